@@ -1,0 +1,1 @@
+SECRET_KEY = "replaced by the server's settings"

@@ -1,0 +1,70 @@
+"""Shared by all tests. It imports nothing that a bare GPU host lacks."""
+
+import os
+import shutil
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+SAMPLES_DIR = Path(os.environ.get("ZOO_SAMPLES_DIR", ROOT.parent / "shared"))
+
+# Set before Django reads its settings, so that no test touches the user's data or server.
+_DATA_DIR = os.environ["ZOO_DATA_DIR"] = tempfile.mkdtemp(prefix="zoo-tests-")
+for _name in list(os.environ):
+    if _name in ("ZOO_SERVER", "ZOO_TOKEN", "ZOO_KERNEL_PATH", "CELERY_BROKER_URL") or (
+        _name.startswith(("GITHUB_", "CI_"))
+    ):
+        del os.environ[_name]
+
+if find_spec("hypothesis"):
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        deadline=None,
+        database=None,
+        max_examples=60,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    settings.load_profile("seeded")
+
+
+def pytest_configure():
+    if find_spec("django"):
+        import django
+
+        os.environ["DJANGO_SETTINGS_MODULE"] = "leaderboard.site.settings"
+        django.setup()
+
+
+def pytest_unconfigure():
+    shutil.rmtree(_DATA_DIR, ignore_errors=True)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`pytest -m gpu` imports only tests/gpu, as the rest needs libraries a GPU host may lack."""
+    if config.option.markexpr == "gpu" and collection_path.parent == ROOT / "tests":
+        return collection_path.name != "gpu"
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("samples") and not SAMPLES_DIR.is_dir():
+        pytest.skip("ZOO_SAMPLES_DIR does not exist")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI installs all that the tests need, so there a skip would hide a gap."""
+    report = yield
+    excused = item.get_closest_marker("gpu") or (
+        item.get_closest_marker("samples") and not SAMPLES_DIR.is_dir()
+    )
+    if report.skipped and os.environ.get("ZOO_FORBID_SKIPS") and not excused:
+        report.outcome = "failed"
+        report.longrepr = f"skipped, which CI forbids: {report.longrepr}"
+    return report

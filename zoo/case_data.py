@@ -1,0 +1,75 @@
+"""The data kinds of case files: from a description to an array."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from zoo.cases import Array, Tensor
+
+# Called as generator(random, shape, **params).
+Generator = Callable[..., Array]
+
+# Values are computed in float64, so a large tensor is filled a piece at a time.
+_PIECE = 2**20
+_VALUE_FIELDS = ("value", "values", "start", "end", "low", "high", "mean")
+
+
+def make_array(
+    tensor: Tensor, data: Mapping[str, Any], generators: Mapping[str, Generator] | None = None
+) -> Array:
+    # Unlike default_rng, RandomState promises the same stream in every NumPy release.
+    random = np.random.RandomState(int(data.get("seed", 0)))
+    if data["kind"] == "generated":
+        generate = (generators or {})[data["generator"]]
+        made = generate(random, tensor.shape, **data.get("params", {}))
+        return np.array(made, dtype=tensor.dtype, order="C").reshape(tensor.shape)
+    flat = np.empty(tensor.size, tensor.dtype)
+    for start in range(0, tensor.size, _PIECE):
+        index = np.arange(start, min(start + _PIECE, tensor.size))
+        flat[start : start + _PIECE] = _values(data, index, tensor.size, random)
+    return flat.reshape(tensor.shape)
+
+
+def _values(data: Mapping[str, Any], index: Array, size: int, random: np.random.RandomState) -> Any:
+    match data["kind"]:
+        case "constant":
+            return np.float64(data["value"])
+        case "values" | "cycle":
+            return np.array(data["values"], np.float64)[index % len(data["values"])]
+        case "linspace":
+            start, end = float(data["start"]), float(data["end"])
+            ramp = index * ((end - start) / max(size - 1, 1)) + start
+            return np.where(index == max(size - 1, 1), end, ramp)
+        case "fillFloat32":
+            sin_step, cos_step = float(data["sinStep"]), float(data["cosStep"])
+            return float(data["scale"]) * (np.sin(index * sin_step) + np.cos(index * cos_step))
+        case "uniform":
+            return random.uniform(data.get("low", 0.0), data.get("high", 1.0), index.size)
+        case "normal":
+            return random.normal(data.get("mean", 0.0), data.get("std", 1.0), index.size)
+        case _:
+            return random.randint(int(data["low"]), int(data["high"]) + 1, index.size, np.int64)
+
+
+def data_faults(tensor: Tensor, data: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """The field and the reason for each way in which the data does not suit its tensor."""
+    if data["kind"] == "values" and len(data["values"]) != tensor.size:
+        yield "values", f"has {len(data['values'])} values for {tensor.size} elements"
+    if data["kind"] in ("uniform", "integers") and data.get("low", 0) > data.get("high", 1):
+        yield "low", "is above high"
+    lowest, highest = _range_of(tensor.dtype)
+    for field in _VALUE_FIELDS:
+        given = data.get(field, [])
+        for value in given if isinstance(given, list) else [given]:
+            if not lowest <= float(value) <= highest:
+                yield field, f"{value} does not fit {tensor.dtype}"
+                break
+
+
+def _range_of(dtype: np.dtype[Any]) -> tuple[float, int | float]:
+    if dtype.kind == "b":
+        return 0, 1
+    if dtype.kind == "f":
+        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    return np.iinfo(dtype).min, np.iinfo(dtype).max

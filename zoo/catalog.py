@@ -1,0 +1,124 @@
+"""Kernel folders, read as data. Nothing here runs their code."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from zoo.case_file import load_cases
+from zoo.cases import Case
+from zoo.errors import InputError, Problem
+from zoo.results import DeviceKind
+from zoo.text import decode, read_file
+
+BUNDLED = Path(__file__).resolve().parent / "kernels"
+KERNEL_NAME = re.compile(r"(?!\.{1,2}$)[A-Za-z0-9._-]+")
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An element passes within `absolute + relative * |expected| + scaled * scale`.
+
+    The scale is the root mean square of the expected output, unless the reference gives its own.
+    """
+
+    relative: float = 0.0
+    scaled: float = 0.0
+    absolute: float = 0.0
+
+
+@dataclass(frozen=True)
+class KernelFolder:
+    name: str
+    path: Path
+    title: str
+    description: str
+    # By the output's dtype name. A dtype without one must match exactly.
+    tolerances: Mapping[str, Tolerance]
+    # By kind of device, "cpu" or "cuda": the implementation that speed-ups are stated against.
+    baselines: Mapping[str, str]
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        return load_cases(self.path / "cases.json")
+
+    def implementations(self, kind: DeviceKind) -> dict[str, Path]:
+        """Name to file. The emulated device runs those written for CUDA."""
+        return _modules_in(self.path / "implementations" / ("cpu" if kind == "cpu" else "cuda"))
+
+    def mutants(self) -> dict[str, Path]:
+        return _modules_in(self.path / "mutants")
+
+
+def kernel_paths() -> dict[str, Path]:
+    """Each kernel's folder. One on ZOO_KERNEL_PATH hides a bundled one of the same name."""
+    listed = os.environ.get("ZOO_KERNEL_PATH", "").split(os.pathsep)
+    roots = [Path(entry).expanduser().resolve() for entry in listed if entry]
+    found: dict[str, Path] = {}
+    for root in [*roots, BUNDLED]:
+        for manifest in [*root.glob("kernel.toml"), *root.glob("*/kernel.toml")]:
+            found.setdefault(manifest.parent.name, manifest.parent)
+    return dict(sorted(found.items()))
+
+
+def find_kernel(name: str) -> KernelFolder:
+    paths = kernel_paths()
+    if name not in paths:
+        raise InputError(
+            f'there is no kernel "{name}"; known kernels: {", ".join(paths)}. '
+            "For one of your own, add the folder that holds it to ZOO_KERNEL_PATH"
+        )
+    return load_kernel(paths[name])
+
+
+def load_kernel(path: Path) -> KernelFolder:
+    manifest = path / "kernel.toml"
+    try:
+        if not KERNEL_NAME.fullmatch(path.name):
+            raise InputError("a kernel's folder is named with letters, digits and . _ - alone")
+        return _read_manifest(path, tomllib.loads(decode(read_file(manifest))))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"not valid TOML: {error}").within(manifest) from None
+    except InputError as error:
+        raise error.within(manifest) from None
+
+
+def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
+    fields = {"title": str, "description": str, "tolerances": dict, "baselines": dict}
+    _check_table("", manifest, fields)
+    baselines = manifest.get("baselines", {})
+    _check_table("baselines.", baselines, {"cpu": str, "cuda": str})
+    tolerances = manifest.get("tolerances", {})
+    _check_table("tolerances.", tolerances, dict.fromkeys(("float16", "float32", "float64"), dict))
+    for dtype, terms in tolerances.items():
+        allowed = dict.fromkeys(("relative", "scaled", "absolute"), float)
+        _check_table(f"tolerances.{dtype}.", terms, allowed)
+    return KernelFolder(
+        name=path.name,
+        path=path,
+        title=manifest.get("title", path.name),
+        description=manifest.get("description", "").strip(),
+        tolerances={dtype: Tolerance(**terms) for dtype, terms in tolerances.items()},
+        baselines=baselines,
+    )
+
+
+def _check_table(prefix: str, table: dict[str, Any], types: Mapping[str, type]) -> None:
+    for key, value in table.items():
+        if key not in types:
+            raise InputError(Problem(prefix + key, f"is not one of {', '.join(types)}"))
+        if types[key] is float:
+            if not (isinstance(value, int | float) and 0 <= value < float("inf")):
+                raise InputError(Problem(prefix + key, "must be a number of at least 0"))
+        elif not isinstance(value, types[key]):
+            wanted = "text" if types[key] is str else "a table"
+            raise InputError(Problem(prefix + key, f"must be {wanted}"))
+
+
+def _modules_in(folder: Path) -> dict[str, Path]:
+    """A file whose name starts with an underscore holds code that the others share."""
+    return {file.stem: file for file in sorted(folder.glob("[!_.]*.py"))}

@@ -1,0 +1,58 @@
+"""The one error for input that a user can correct."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+MAX_PROBLEMS = 100
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is wrong and where. The path is empty when it concerns the whole input."""
+
+    path: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.path else self.message
+
+
+class InputError(ValueError):
+    """Bad input. Commands print it and exit with 2; the API answers 400."""
+
+    def __init__(self, *problems: Problem | str) -> None:
+        self.problems = tuple(Problem("", p) if isinstance(p, str) else p for p in problems)
+        super().__init__(*self.problems)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))
+
+    def within(self, place: object) -> Self:
+        """The same problems, each led by the file or case it was found in."""
+        return type(self)(
+            *(
+                Problem(f"{place}: {p.path}" if p.path else str(place), p.message)
+                for p in self.problems
+            )
+        )
+
+
+def refuse(problems: Iterable[Problem]) -> None:
+    """Raise if there are any problems, with the first MAX_PROBLEMS of them."""
+    if found := list(islice(problems, MAX_PROBLEMS)):
+        raise InputError(*found)
+
+
+def path_of(parts: Iterable[str | int]) -> str:
+    """("cases", 3, "error") becomes cases[3].error."""
+    steps = (f"[{part}]" if isinstance(part, int) else f".{excerpt(part)}" for part in parts)
+    return "".join(steps).removeprefix(".")
+
+
+def excerpt(text: str, width: int = 80) -> str:
+    """A user's text made fit for a message: short, with control characters spelt out."""
+    if len(text) > width:
+        text = f"{text[: width // 2]}...{text[-(width // 2) :]}"
+    return text if text.isprintable() else ascii(text)[1:-1]

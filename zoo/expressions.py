@@ -1,0 +1,97 @@
+"""The formulas of case files, worked out from their syntax tree and never run as code."""
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from zoo.errors import InputError, excerpt
+
+MAX_LENGTH = 500
+
+_OPERATORS: dict[type[ast.operator], Callable[[float, float], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: math.pow,
+}
+_FUNCTIONS: dict[str, Callable[..., float]] = {
+    "min": min,
+    "max": max,
+    "ceil": math.ceil,
+    "floor": math.floor,
+    "log2": math.log2,
+    "sqrt": math.sqrt,
+}
+_ALLOWED = (
+    "numbers, + - * / // % **, attrs.NAME, dim(shapes.NAME, AXIS), numel(shapes.NAME), "
+    f"rank(shapes.NAME) and {', '.join(_FUNCTIONS)}"
+)
+
+
+def evaluate(
+    formula: str, shapes: Mapping[str, tuple[int, ...]], attrs: Mapping[str, object]
+) -> float:
+    """A finite count of at least zero. All arithmetic is in doubles, so its cost is bounded."""
+    if len(formula) > MAX_LENGTH:
+        raise InputError(f"the formula is longer than {MAX_LENGTH} characters")
+    try:
+        value = _Scope(shapes, attrs).number(ast.parse(formula.strip(), mode="eval").body)
+    except InputError:
+        raise
+    except SyntaxError as error:
+        raise InputError(f'"{excerpt(formula)}" is not a formula: {error.msg}') from None
+    except (ArithmeticError, ValueError, TypeError, RecursionError, MemoryError) as error:
+        raise InputError(f'"{excerpt(formula)}" cannot be worked out: {error}') from None
+    if not 0 <= value < math.inf:
+        raise InputError(f'"{excerpt(formula)}" gives {value}, which is not a count')
+    return value
+
+
+@dataclass(frozen=True)
+class _Scope:
+    shapes: Mapping[str, tuple[int, ...]]
+    attrs: Mapping[str, object]
+
+    def number(self, node: ast.expr) -> float:
+        match node:
+            case ast.Constant(int() | float() as value):
+                return float(value)
+            case ast.UnaryOp(ast.USub(), operand):
+                return -self.number(operand)
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](self.number(left), self.number(right))
+            case ast.Attribute(ast.Name("attrs"), name):
+                return self._attr(name)
+            case ast.Call(ast.Name("numel"), [shape], []):
+                return float(math.prod(self._shape(shape)))
+            case ast.Call(ast.Name("rank"), [shape], []):
+                return float(len(self._shape(shape)))
+            case ast.Call(ast.Name("dim"), [shape, axis], []):
+                return self._dim(shape, self.number(axis))
+            case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
+                return float(_FUNCTIONS[name](*map(self.number, arguments)))
+        raise InputError(f'"{excerpt(ast.unparse(node))}" is not allowed; use {_ALLOWED}')
+
+    def _attr(self, name: str) -> float:
+        value = self.attrs.get(name)
+        if not isinstance(value, int | float):
+            raise InputError(f"attrs.{name} is not a number of this case")
+        return float(value)
+
+    def _shape(self, node: ast.expr) -> tuple[int, ...]:
+        match node:
+            case ast.Attribute(ast.Name("shapes"), name) if name in self.shapes:
+                return self.shapes[name]
+        known = ", ".join(f"shapes.{name}" for name in self.shapes)
+        raise InputError(f'"{excerpt(ast.unparse(node))}" is not one of {known}')
+
+    def _dim(self, node: ast.expr, axis: float) -> float:
+        shape = self._shape(node)
+        if not axis.is_integer() or not -len(shape) <= axis < len(shape):
+            raise InputError(f"{ast.unparse(node)} is {list(shape)} and has no axis {axis:g}")
+        return float(shape[int(axis)])

@@ -1,0 +1,28 @@
+"""Importing the Python files of a kernel folder, or a user's loose one."""
+
+import hashlib
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+
+
+def load_module(path: Path) -> ModuleType:
+    """Run a file as a member of a private package that stands for its folder.
+
+    So it reaches its neighbours with `from . import _shared`, and a file named `numpy.py` or
+    `torch.py` still imports the real library.
+    """
+    path = path.resolve()
+    package = "_zoo_folder_" + hashlib.sha256(bytes(path.parent)).hexdigest()[:12]
+    if package not in sys.modules:
+        sys.modules[package] = ModuleType(package)
+        sys.modules[package].__path__ = [str(path.parent)]
+    name = f"{package}.{path.stem.replace('.', '_')}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None:
+        raise ImportError(f"{path} is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # Compiled here because a cached .pyc misses an edit made within the same second.
+    exec(compile(path.read_bytes(), str(path), "exec"), module.__dict__)
+    return module

@@ -1,0 +1,56 @@
+"""Quantities as people read them. Data always holds base units and ratios."""
+
+from enum import StrEnum
+
+
+class Hint(StrEnum):
+    """The kind of quantity that a metric holds."""
+
+    DURATION = "duration"
+    ITEM_RATE = "item_rate"
+    BYTES = "bytes"
+    BYTE_RATE = "byte_rate"
+    SAMPLE_SIZE = "sample_size"
+    PERCENTAGE = "percentage"
+    FREQUENCY = "frequency"
+
+
+def _steps(base: float, *names: str) -> list[tuple[float, str]]:
+    return [(base**power, name) for power, name in enumerate(names)]
+
+
+_SCALES = {
+    Hint.DURATION: [(1e-9, " ns"), (1e-6, " µs"), (1e-3, " ms"), (1.0, " s")],
+    Hint.ITEM_RATE: _steps(1e3, "", "K", "M", "G", "T", "P"),
+    Hint.BYTES: _steps(1024, " B", " KiB", " MiB", " GiB"),
+    Hint.BYTE_RATE: _steps(1e3, " B/s", " KB/s", " MB/s", " GB/s", " TB/s", " PB/s"),
+    Hint.FREQUENCY: _steps(1e3, " Hz", " KHz", " MHz", " GHz"),
+}
+_FLOP_RATE = _steps(1e3, *(f" {prefix}FLOP/s" for prefix in ("", "K", "M", "G", "T", "P")))
+
+
+def format_value(value: float, hint: Hint | None) -> str:
+    """285.873 µs, 58.688G, 64.000 MiB, 1750x or 0.50%; five digits where there is no hint."""
+    if hint is None:
+        return f"{value:.0f}" if abs(value) < 1e15 and value == int(value) else f"{value:.5g}"
+    if hint is Hint.SAMPLE_SIZE:
+        return f"{value:.0f}x"
+    if hint is Hint.PERCENTAGE:
+        return f"{value:.2%}"
+    return _scaled(value, _SCALES[hint])
+
+
+def format_duration(time_s: float) -> str:
+    return format_value(time_s, Hint.DURATION)
+
+
+def format_flop_rate(flops_per_s: float) -> str:
+    return _scaled(flops_per_s, _FLOP_RATE)
+
+
+def _scaled(value: float, scales: list[tuple[float, str]]) -> str:
+    # Rounding first keeps 999.9999 µs from being shown as 1000.000 µs.
+    fitting = [scale for scale in scales if round(abs(value) / scale[0], 6) >= 1]
+    size, unit = fitting[-1] if fitting else scales[0]
+    number = value / size
+    return f"{number:.3f}{unit}" if abs(number) < 1e9 else f"{number:.3e}{unit}"
