@@ -1,0 +1,49 @@
+"""The entry point of `manage.py` and `kernel-zoo`."""
+
+import os
+import sys
+from importlib.metadata import version
+from importlib.util import find_spec
+
+import django
+from django.core.management import execute_from_command_line
+
+from leaderboard.site.database import make_data_dir, prepare_database
+from zoo.errors import InputError
+
+# Django's own commands. Ours prepare the database themselves, where they need one.
+_NEED_TABLES = frozenset(
+    [
+        "changepassword",
+        "clearsessions",
+        "createsuperuser",
+        "dbshell",
+        "dumpdata",
+        "flush",
+        "loaddata",
+        "runserver",
+        "shell",
+    ]
+)
+_NEED_FOLDER = frozenset({"makemigrations", "migrate", "showmigrations", "sqlmigrate"})
+
+
+def main() -> None:
+    # Not a default: a shell set up for another Django project must not redirect this one.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "leaderboard.site.settings"
+    command = sys.argv[1] if len(sys.argv) > 1 else "help"
+    if command in ("version", "--version"):
+        print(version("kernel-zoo"))
+        return
+    try:
+        if os.environ.get("DATABASE_URL", "").startswith("postgres") and not find_spec("psycopg"):
+            raise InputError('DATABASE_URL needs psycopg: pip install "kernel-zoo[postgres]"')
+        if command in _NEED_TABLES and not {"-h", "--help"} & set(sys.argv):
+            django.setup()
+            prepare_database()
+        elif command in _NEED_FOLDER:
+            make_data_dir()
+        execute_from_command_line()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

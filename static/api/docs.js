@@ -1,0 +1,2 @@
+const target = document.getElementById("api");
+SwaggerUIBundle({ url: target.dataset.schema, domNode: target, deepLinking: true, validatorUrl: null });
