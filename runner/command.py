@@ -1,0 +1,40 @@
+"""Running a command: a module with `add_arguments(parser)` and `run(options) -> exit status`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import Protocol
+
+from zoo.errors import InputError
+
+FINE = 0
+FAILED = 1
+FAULT = 2
+INTERRUPTED = 130
+
+
+class CommandModule(Protocol):
+    def add_arguments(self, parser: ArgumentParser) -> None: ...
+
+    def run(self, options: Namespace) -> int: ...
+
+
+def execute(command: CommandModule, options: Namespace) -> int:
+    """The exit status. Bad input and faults of the machine are told without a traceback."""
+    try:
+        return command.run(options)
+    except (InputError, OSError) as error:
+        say(f"error: {error}")
+        return FAULT
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return INTERRUPTED
+
+
+def say(text: str) -> None:
+    """Write a line to stderr, where all but a command's results go."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Others' text with its control characters spelt out, fit for a terminal or a document."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)

@@ -1,0 +1,128 @@
+"""What the runner needs from a device.
+
+Each kind of device has one module, named in BACKENDS, with two functions:
+
+    discover() -> list[DeviceInfo]     raises InputError, saying why, when there is none
+    open_device(index) -> Device       called before the implementation's file is loaded
+
+`open_device`, and CUDA's `discover`, run only in child processes, so CUDA never enters the parent.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from importlib import import_module
+from typing import Any, Protocol, cast
+
+from zoo import results
+from zoo.cases import Array, Tensor
+from zoo.results import DeviceKind
+
+BACKENDS: Mapping[DeviceKind, str] = {
+    "cpu": "runner.devices.cpu",
+    "cuda": "runner.devices.cuda.backend",
+    "emulated": "runner.devices.emulated.backend",
+}
+
+# Bytes on the device. `memory[start:stop]` is a view of a part, as with a uint8 array.
+Memory = Any
+Action = Callable[[], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceInfo:
+    kind: DeviceKind
+    index: int
+    arch: str
+    model: results.Device
+    # The timing method's name, or None on a device that checks correctness alone.
+    timing: str | None
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # What else was using the device before the run began.
+    busy: str | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    # None on a device that checks correctness alone.
+    time_s: float | None
+    # The runner drops such a sample, counts it, pauses and calls again.
+    throttled: bool = False
+    # The hold gave up before the call returned, so the call waits for the device.
+    hold_expired: bool = False
+
+
+class Fault(StrEnum):
+    """What an exception means. The child is replaced after each of these."""
+
+    OUT_OF_MEMORY = "out_of_memory"  # the case is skipped
+    BUILD = "build"  # str(error) holds the compiler's log
+    UNAVAILABLE = "unavailable"  # this device cannot run such code at all
+    DEVICE = "device"  # such as an illegal address, which spoils the context
+
+
+class Device(Protocol):
+    """All work goes to one stream, which is the current one while an implementation runs.
+
+    The runner builds guard bands, poison and snapshots from these operations.
+    """
+
+    def allocate(self, nbytes: int) -> Memory:
+        """At least one byte, aligned to 256. It is freed with its last reference."""
+
+    def view(self, memory: Memory, tensor: Tensor) -> Any:
+        """The array that an implementation sees. The tensor may be empty or of rank 0."""
+
+    def upload(self, target: Memory, source: Array) -> None:
+        """From a uint8 array of the same length; done on return."""
+
+    def download(self, target: Array, source: Memory) -> None:
+        """Into a uint8 array of the same length; done on return."""
+
+    def fill(self, target: Memory, byte: int) -> None:
+        """In stream order. It never waits, for it may be queued behind the hold."""
+
+    def copy(self, target: Memory, source: Memory) -> None:
+        """In stream order. It never waits, for it may be queued behind the hold."""
+
+    def differ(self, pairs: Sequence[tuple[Memory, Memory]]) -> list[bool]:
+        """For each pair of equal, non-zero length, whether any byte differs."""
+
+    def synchronize(self) -> None:
+        """Wait for every stream of the device."""
+
+    def time_call(self, before: Action, call: Action, after: Action, *, hold: bool) -> Sample:
+        """Hold, `before`, flush L2, start, `call`, stop, `after`, release, wait for every stream.
+
+        `before` poisons the outputs and brings in new inputs; `after` snapshots the outputs. Both
+        lie behind the hold, so work on a side stream is wrong whether it ends early or late.
+        The hold is released even if `call` raises. A case's first call is never held.
+        """
+
+    def warm_time_s(self, call: Action, estimate_s: float, *, hold: bool) -> float | None:
+        """The time of one call among many back to back, found within some tens of milliseconds."""
+
+    def floor_s(self) -> float | None:
+        """What `time_call` reports for a call that does nothing: an empty kernel on a GPU."""
+
+    def environment(self) -> Mapping[str, str]:
+        """What is known only once the device is in use, such as its clocks."""
+
+    def guarded(self) -> Mapping[str, tuple[object, str]]:
+        """The library's clocks, which no implementation may replace: name to (owner, attribute)."""
+
+    def classify(self, error: BaseException) -> Fault | None:
+        """None for an error that is not this device's, such as MemoryError or TypeError."""
+
+    def release(self) -> None:
+        """Give cached memory back, between cases."""
+
+
+class Backend(Protocol):
+    def discover(self) -> list[DeviceInfo]: ...
+
+    def open_device(self, index: int) -> Device: ...
+
+
+def backend(kind: DeviceKind) -> Backend:
+    return cast(Backend, import_module(BACKENDS[kind]))

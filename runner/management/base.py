@@ -1,0 +1,34 @@
+"""The Django shell round a plain command module."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import AbstractContextManager
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand
+from django.utils.module_loading import import_string
+
+from runner.command import CommandModule, execute
+from runner.delivery import LocalServer
+
+
+class ShellCommand(BaseCommand):
+    """A subclass sets `module` and `help`. The module's options also hold `local_server`."""
+
+    module: CommandModule
+    # The checks import every page and route, which these commands never use.
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        self.module.add_arguments(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if status := execute(self.module, Namespace(**options, local_server=_local_server)):
+            sys.exit(status)
+
+
+def _local_server() -> AbstractContextManager[LocalServer]:
+    # Named in the settings, because the runner may not import the leaderboard.
+    server: AbstractContextManager[LocalServer] = import_string(settings.ZOO_LOCAL_SERVER)()
+    return server

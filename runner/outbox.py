@@ -1,0 +1,83 @@
+"""Documents on disk, under the data folder.
+
+    outbox/SERVER/   awaiting upload to that server
+    refused/         refused by their server, each beside its reasons
+    results/         saved with no server to go to
+
+There are no locks. A file appears whole, and if two runs send it the server stores it once.
+"""
+
+import hashlib
+import os
+import re
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from zoo.paths import data_dir
+
+_THIS_INSTALLATION = "local"
+
+
+class Outbox:
+    def __init__(self, server: str | None) -> None:
+        """The server is an address, or None for this installation."""
+        name = _THIS_INSTALLATION
+        if server is not None:
+            digest = hashlib.sha256(server.encode()).hexdigest()[:8]
+            name = f"{_file_name(server.partition('//')[2])}-{digest}"
+        self.folder = data_dir() / "outbox" / name
+
+    def add(self, label: str, document: bytes) -> Path:
+        return _save(self.folder, label, ".json", document)
+
+    def waiting(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.folder.glob("[!.]*.json"))
+
+    def waiting_elsewhere(self) -> list[Path]:
+        """The folders that hold documents meant for other servers."""
+        folders = {path.parent for path in self.folder.parent.glob("*/[!.]*.json")}
+        return sorted(folders - {self.folder})
+
+    def set_aside(self, path: Path, reasons: str) -> Path:
+        """Keep a refused document where it holds up no other."""
+        target = data_dir() / "refused" / path.name
+        target.parent.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):
+            path.replace(target)
+        target.with_suffix(".txt").write_text(reasons + "\n", "utf-8", "backslashreplace")
+        return target
+
+
+def save_results(label: str, lines: bytes) -> Path:
+    return _save(data_dir() / "results", label, ".jsonl", lines)
+
+
+def _save(folder: Path, label: str, suffix: str, content: bytes) -> Path:
+    # The data folder also holds the secret key.
+    data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+    stamp = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(seconds))}.{nanoseconds // 1000:06}"
+    path = folder / f"{stamp}-{_file_name(label)}-{uuid.uuid4().hex[:6]}{suffix}"
+    partial = path.with_name(f".{path.name}")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+    return path
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "_", text)[:60]
