@@ -1,0 +1,31 @@
+"""Numbers for table columns and sentences, over zoo.units."""
+
+from zoo.units import Hint, format_value
+
+
+def count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def number(value: float) -> str:
+    return format_value(value, None)
+
+
+def percent(ratio: float) -> str:
+    return format_value(ratio, Hint.PERCENTAGE)
+
+
+def byte_rate(bytes_per_s: float) -> str:
+    return format_value(bytes_per_s, Hint.BYTE_RATE)
+
+
+def factor(ratio: float) -> str:
+    """1.04×, 12.3× or 1,234×: three digits, which is all that a measurement supports."""
+    if not 0.1 <= ratio < 1e6:
+        return f"{ratio:.2g}×"
+    decimals = 2 if ratio < 9.995 else 1 if ratio < 99.95 else 0
+    return f"{ratio:,.{decimals}f}×"
+
+
+def counted(amount: int, singular: str, plural: str = "") -> str:
+    return f"{amount:,} {singular if amount == 1 else plural or singular + 's'}"

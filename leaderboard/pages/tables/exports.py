@@ -1,0 +1,93 @@
+"""A table as a file. CSV and JSON hold base units and ratios; Markdown is for people."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from leaderboard.pages.tables.model import Table, Value
+
+_Plain = str | int | float | bool | None
+
+# Underscores inside a word mean nothing to Markdown, and names are full of them.
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+def to_csv(table: Table[Any]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_spreadsheet_cell, _keys(table)))
+    writer.writerows(map(_spreadsheet_cell, row) for row in _values(table))
+    return text.getvalue()
+
+
+def to_json(table: Table[Any]) -> str:
+    keys = _keys(table)
+    rows = [dict(zip(keys, row, strict=True)) for row in _values(table)]
+    return json.dumps({"table": table.name, "columns": keys, "rows": rows}, allow_nan=False) + "\n"
+
+
+def to_markdown(table: Table[Any]) -> str:
+    columns = table.columns_for("export")
+    lines = [
+        [_markdown_cell(column.title) for column in columns],
+        ["---:" if column.show else "---" for column in columns],
+        *([_markdown_cell(c.text(c.cell(item))) for c in columns] for item in table.items),
+    ]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+@dataclass(frozen=True)
+class Format:
+    title: str
+    content_type: str
+    write: Callable[[Table[Any]], str]
+
+
+FORMATS = {
+    "csv": Format("CSV", "text/csv; charset=utf-8", to_csv),
+    "md": Format("Markdown", "text/markdown; charset=utf-8", to_markdown),
+    "json": Format("JSON", "application/json", to_json),
+}
+
+
+def _keys(table: Table[Any]) -> list[str]:
+    """Users name axes and metrics, so one may be called like another column."""
+    keys: dict[str, None] = {}
+    for column in table.columns_for("export"):
+        key = column.key
+        while key in keys:
+            key += "_"
+        keys[key] = None
+    return list(keys)
+
+
+def _values(table: Table[Any]) -> Iterator[list[_Plain]]:
+    columns = table.columns_for("export")
+    return ([_plain(column.cell(item).value) for column in columns] for item in table.items)
+
+
+def _plain(value: Value) -> _Plain:
+    if isinstance(value, datetime):
+        return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _spreadsheet_cell(value: _Plain) -> _Plain:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return value
+    is_formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
+
+
+def _markdown_cell(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(text.split())).translate(_ENTITIES)

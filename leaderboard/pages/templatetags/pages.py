@@ -1,0 +1,53 @@
+"""`{% load pages %}`: tables, links and human units."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.utils.html import format_html
+
+from leaderboard.pages import formats, links
+from leaderboard.pages.tables import markup, view
+from leaderboard.pages.tables.model import Table, format_time
+from zoo.units import Hint, format_duration, format_flop_rate, format_value
+
+register = template.Library()
+register.simple_tag(links.page, name="link")
+register.filter("pill", markup.pill)
+register.filter("web_address", links.web_address)
+register.filter("counted", formats.counted)
+
+
+@register.inclusion_tag("parts/table.html", takes_context=True)
+def table(context: template.Context, shown: Table[Any], folded: bool = False) -> dict[str, Any]:
+    """`folded` is for the numbers behind a chart."""
+    return view.display(context["request"], shown) | {"folded": folded}
+
+
+@register.inclusion_tag("parts/exports.html", takes_context=True)
+def exports(context: template.Context, offered: Table[Any]) -> dict[str, Any]:
+    return {"table": offered, "exports": view.export_links(context["request"], offered)}
+
+
+@register.filter
+def quantity(value: float | None, hint: str | None = None) -> str:
+    return "–" if value is None else format_value(value, Hint(hint) if hint else None)
+
+
+@register.filter
+def when(moment: datetime | None) -> str:
+    if moment is None:
+        return "–"
+    return format_html('<time datetime="{}">{} UTC</time>', moment.isoformat(), format_time(moment))
+
+
+def _register_unit(name: str, show: Callable[[float], str]) -> None:
+    register.filter(name, lambda value: "–" if value is None else show(value))
+
+
+_register_unit("duration", format_duration)
+_register_unit("flop_rate", format_flop_rate)
+_register_unit("byte_rate", formats.byte_rate)
+_register_unit("percent", formats.percent)
+_register_unit("factor", formats.factor)
