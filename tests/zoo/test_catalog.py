@@ -1,0 +1,92 @@
+import json
+
+import numpy as np
+import pytest
+
+from zoo.catalog import Tolerance, find_kernel, kernel_paths
+from zoo.errors import InputError
+from zoo.loading import load_module
+from zoo.reference import Reference
+
+REFERENCE = """
+def reference(case, inputs):
+    return {"y": inputs["x"] * inputs["a"]}
+
+def random_inputs(case, inputs, rng):
+    return {"x": rng.normal(size=3), "a": 99}
+"""
+CASE = {
+    "name": "three",
+    "inputs": {
+        "x": {"dtype": "float32", "shape": [3], "data": {"kind": "values", "values": [1, 2, 3]}},
+        "a": {"dtype": "float32", "shape": [], "data": {"kind": "constant", "value": 2}},
+    },
+    "outputs": {"y": {"dtype": "float32", "shape": [3]}},
+}
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    path = tmp_path / "scale"
+    (path / "implementations" / "cuda").mkdir(parents=True)
+    (path / "kernel.toml").write_text("[tolerances.float32]\nrelative = 1e-6\n")
+    (path / "cases.json").write_text(json.dumps({"cases": [CASE]}))
+    (path / "reference.py").write_text(REFERENCE)
+    monkeypatch.setenv("ZOO_KERNEL_PATH", str(tmp_path))
+    return path
+
+
+def test_a_users_folder_joins_the_bundled_ones(folder):
+    for name in ("fast.py", "_shared.py", "fast.cu"):
+        (folder / "implementations" / "cuda" / name).touch()
+    kernel = find_kernel("scale")
+    assert {"scale", "nms"} <= kernel_paths().keys()
+    assert kernel.tolerances == {"float32": Tolerance(relative=1e-6)}
+    assert list(kernel.implementations("emulated")) == ["fast"]
+    assert kernel.implementations("cpu") == {}
+
+
+def test_an_unknown_kernel_lists_the_known_ones(folder):
+    with pytest.raises(InputError, match=r'no kernel "scal"; known kernels: .*scale'):
+        find_kernel("scal")
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        ("title = ", "not valid TOML"),
+        ("title = 3", "title: must be text"),
+        ("[baselines]\ngpu = 'x'", "baselines.gpu: is not one of cpu, cuda"),
+        ("[tolerances.float32]\nrelative = -1", "float32.relative: must be a number"),
+    ],
+)
+def test_a_bad_manifest_names_the_field(folder, manifest, message):
+    (folder / "kernel.toml").write_text(manifest)
+    with pytest.raises(InputError, match=f"kernel.toml: .*{message}"):
+        find_kernel("scale")
+
+
+def test_fresh_inputs_keep_their_dtype_and_the_scalars(folder):
+    kernel = find_kernel("scale")
+    reference, [case] = Reference(kernel), kernel.cases
+    inputs = reference.inputs(case)
+    fresh = reference.random_inputs(case, inputs, np.random.default_rng(0))
+    assert reference.outputs(case, inputs)["y"].tolist() == [2, 4, 6]
+    assert (fresh["a"], fresh["x"].dtype) == (2, np.float32)
+    assert fresh["x"].tolist() != [1, 2, 3]
+
+
+def test_a_faulty_reference_is_blamed_with_the_case(folder):
+    (folder / "reference.py").write_text(REFERENCE.replace('inputs["x"] *', 'inputs["x"][:2] *'))
+    kernel = find_kernel("scale")
+    reference, [case] = Reference(kernel), kernel.cases
+    with pytest.raises(InputError, match=r'case "three": .*reference: gave y the shape \[2\]'):
+        reference.outputs(case, reference.inputs(case))
+
+
+def test_a_file_named_after_a_library_imports_the_library_and_its_neighbours(tmp_path):
+    (tmp_path / "_shared.py").write_text("SIZE = 3")
+    (tmp_path / "numpy.py").write_text(
+        "import numpy\nfrom . import _shared\nTOTAL = numpy.ones(_shared.SIZE).sum()"
+    )
+    assert load_module(tmp_path / "numpy.py").TOTAL == 3
