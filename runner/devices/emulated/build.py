@@ -1,0 +1,192 @@
+"""Compiles CUDA source, and the scheduler that runs it, with the host's C++ compiler."""
+
+import atexit
+import hashlib
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from runner.devices.emulated.errors import CompileException, NotEmulatedError
+from runner.devices.emulated.rewrite import Rewritten, rewrite
+
+OLDEST_ARCH = 75
+_HERE = Path(__file__).resolve().parent
+_INCLUDE = _HERE / "include"
+_END_OF_PRELUDE = "namespace emu_prelude_ends_here {}"
+_COMMON_FLAGS = ("-fPIC", "-fno-exceptions", "-fno-rtti", "-fno-stack-protector", "-w")
+_KERNEL_FLAGS = (
+    *("-O1", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fwrapv"),
+    *("-fsigned-char", "-fno-threadsafe-statics", "-fsanitize=alignment", "-Wno-narrowing"),
+    # So a kernel named like a function of the C library, such as `select`, is still itself.
+    "-fvisibility=protected",
+)
+_SHORT_OPTIONS = {"--define-macro": "-D", "--undefine-macro": "-U", "--include-path": "-I"}
+_MISSING_HEADER = re.compile(
+    r"fatal error: '?((?:cub|thrust|cupy|cute|cutlass|cuda|nv|cooperative_groups)/[\w./]+"
+    r"|(?:mma|cu[A-Za-z]\w*|\w+_(?:types|functions))\.h)'?:? (?:No such|file not)"
+)
+# Parts of CUDA that are left out on purpose. Any other unknown name is the source's own mistake.
+_MISSING_NAME = re.compile(
+    r"error: (?:use of undeclared identifier |there are no arguments to )?'("
+    r"(?:tex|surf)(?:[123]D|Cubemap)\w*|cuda[A-Z]\w+|__(?:cvta|pipeline|cluster|nv_|is[A-Z]|v)\w+"
+    r"|__\w+_r[zud]|__(?:h|dp2a|half|bfloat)\w*|(?:erfc?inv|erfcx|normcdfinv|r?norm\w*d|[jy][01n])f?"
+    r"|cyl_bessel\w+|__cluster_dims__)'"
+)
+
+
+@dataclass(frozen=True)
+class Built:
+    path: Path
+    # Kernel names and name expressions. The n-th is described by the function emu_kernel_n.
+    kernels: tuple[str, ...]
+
+
+def cache_dir() -> Path:
+    default = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or default) / "kernel-zoo" / "emulated"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return _private_cache()
+    return folder if os.access(folder, os.W_OK) else _private_cache()
+
+
+def find_compiler() -> list[str] | None:
+    chosen = shlex.split(os.environ.get("CXX", ""))
+    candidates = [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]
+    return next((command for command in candidates if shutil.which(command[0])), None)
+
+
+@cache
+def compiler_version() -> str:
+    return _run_compiler(["--version"], _HERE).partition("\n")[0]
+
+
+def build_scheduler(*flags: str) -> Path:
+    sources = [*sorted((_HERE / "native").iterdir()), _INCLUDE / "zoo_abi.h"]
+    # A fault leaves a fiber by siglongjmp, which the fortified C library takes for an attack.
+    flags = (*flags, "-std=c++17", "-O2", "-U_FORTIFY_SOURCE", *_COMMON_FLAGS)
+    library = _cached_path(*flags, *(source.read_text() for source in sources))
+    if not library.exists():
+        with _workshop() as folder:
+            _link([*flags, str(_HERE / "native" / "grid.cpp")], folder, library)
+    return library
+
+
+def build_module(
+    source: str, options: Sequence[str], name_expressions: Sequence[str], arch: int
+) -> Built:
+    standard = next((f"-std={o[-5:]}" for o in options if o.endswith("c++20")), "-std=c++17")
+    with _workshop() as folder:
+        (folder / "kernel.cu").write_text(source, encoding="utf-8")
+        prelude, code = _choose_branch([standard, *_preprocessor_flags(options)], arch, folder)
+        kernels = code.kernels | {expression: expression for expression in name_expressions}
+        entries = "".join(
+            f'\n# 1 "name_expressions"\nextern "C" const emu::Kernel* emu_kernel_{number}() '
+            f"{{ return emu::describe<({name})>({name}); }}\n"
+            for number, name in enumerate(kernels.values())
+        )
+        text = prelude + code.text + entries
+        flags = [standard, *_KERNEL_FLAGS, *_COMMON_FLAGS]
+        library = _cached_path(*flags, text)
+        if not library.exists():
+            (folder / "kernel.ii").write_text(text, encoding="utf-8")
+            _run_compiler([*flags, "-c", "kernel.ii"], folder)
+            # Linked apart, because the prelude takes the place of the sanitizer's library.
+            _link(["kernel.o"], folder, library)
+    return Built(library, tuple(kernels))
+
+
+def _choose_branch(flags: list[str], arch: int, folder: Path) -> tuple[str, Rewritten]:
+    """Avoid PTX and vendor headers if the source has a branch for older GPUs or for the host."""
+    branches, refusals = [], []
+    for macro in (f"-D__CUDA_ARCH__={arch}0", f"-D__CUDA_ARCH__={OLDEST_ARCH}0", "-U__CUDA_ARCH__"):
+        try:
+            prelude, code = _translate([*flags, macro], folder)
+        except (NotEmulatedError, CompileException) as error:
+            refusals.append(error)
+            if isinstance(error, CompileException):
+                break
+        else:
+            if not code.has_ptx:
+                return prelude, code
+            branches.append((prelude, code))
+    if not branches:
+        raise refusals[0]
+    # Its kernels still run, as long as they do not reach the PTX.
+    return branches[0]
+
+
+def _translate(flags: list[str], folder: Path) -> tuple[str, Rewritten]:
+    (folder / "prelude.h").write_text(f"#include <zoo_prelude.h>\n{_END_OF_PRELUDE}\n")
+    ours = ["-nostdinc", "-I", str(_INCLUDE), "-include", "prelude.h"]
+    text = _run_compiler(["-E", "-w", *ours, *flags, "-x", "c++", "kernel.cu"], folder)
+    prelude, _, code = text.partition(_END_OF_PRELUDE)
+    return prelude, rewrite(code)
+
+
+def _preprocessor_flags(options: Sequence[str]) -> Iterator[str]:
+    """NVRTC's other options concern code generation, and mean nothing here."""
+    remaining = iter(options)
+    for option in remaining:
+        name, _, value = option.strip().partition("=")
+        short = _SHORT_OPTIONS[name] + value if name in _SHORT_OPTIONS else option.strip()
+        if short[:2] in _SHORT_OPTIONS.values():
+            value = short[2:].strip() or next(remaining, "")
+            yield short[:2] + (str(Path(value).resolve()) if short[:2] == "-I" else value)
+
+
+def _link(arguments: list[str], folder: Path, library: Path) -> None:
+    _run_compiler([*arguments, "-shared", "-o", "library.so"], folder)
+    # The rename is atomic, so processes that build the same source at once all get a whole file.
+    (folder / "library.so").replace(library)
+
+
+def _run_compiler(arguments: list[str], folder: Path) -> str:
+    compiler = find_compiler()
+    if compiler is None:
+        raise CompileException("no C++ compiler was found; install g++ or clang++, or set CXX")
+    done = subprocess.run(
+        [*compiler, *arguments],
+        cwd=folder,
+        env=os.environ | {"LC_ALL": "C"},
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if done.returncode == 0:
+        return done.stdout
+    if missing := _MISSING_HEADER.search(done.stderr):
+        raise NotEmulatedError(f"the header <{missing[1]}>")
+    if missing := _MISSING_NAME.search(done.stderr):
+        raise NotEmulatedError(missing[1])
+    raise CompileException(done.stderr.strip())
+
+
+def _cached_path(*parts: str) -> Path:
+    key = "\0".join([compiler_version(), platform.machine(), *parts])
+    return cache_dir() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"
+
+
+@contextmanager
+def _workshop() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(dir=cache_dir(), prefix="build-") as folder:
+        yield Path(folder)
+
+
+@cache
+def _private_cache() -> Path:
+    """For a user with no home folder to write to, as in many containers."""
+    folder = tempfile.mkdtemp(prefix="kernel-zoo-emulated-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

@@ -1,0 +1,142 @@
+// What NVRTC declares before a source's first line. No system header is used: that keeps builds
+// quick, and NVRTC has none either. rewrite.py handles __global__, __shared__ and __launch_bounds__.
+#pragma once
+#include "zoo_abi.h"
+
+#define __CUDACC__ 1
+#define __CUDACC_RTC__ 1
+#define __CUDACC_VER_MAJOR__ 13
+#define __CUDACC_VER_MINOR__ 0
+#define __device__
+#define __host__
+#define __constant__
+#define __managed__
+#define __grid_constant__
+#define __noinline__
+#define __forceinline__ inline
+#define __maxnreg__(count)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_assume(condition) ((void)0)
+#define NULL __null
+
+typedef __SIZE_TYPE__ size_t;
+typedef __PTRDIFF_TYPE__ ptrdiff_t;
+typedef long clock_t;
+
+extern "C" int printf(const char*, ...);
+extern "C" void* memcpy(void*, const void*, size_t);
+extern "C" void* memset(void*, int, size_t);
+extern "C" void* malloc(size_t);
+extern "C" void free(void*);
+inline void* operator new(size_t, void* place) noexcept { return place; }
+
+namespace emu {
+
+static State state;
+
+template <class T> struct Identity { using type = T; };
+// Keeps a parameter out of template deduction, so that its argument converts.
+template <class T> using Same = typename Identity<T>::type;
+
+template <class To, class From> inline To bits_as(const From& from) {
+    To to{};
+    __builtin_memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+    return to;
+}
+
+inline void fault(const char* message, Site site = here()) {
+    state.scheduler->stop(Outcome::Fault, message, site);
+}
+
+inline void not_emulated(const char* what, Site site = here()) {
+    state.scheduler->stop(Outcome::NotEmulated, what, site);
+}
+
+// Part of the condition of every open-ended loop, so that a thread which polls lets others run.
+constexpr bool turn(Site site = here()) {
+    if (!__builtin_is_constant_evaluated() && --state.turns_before_yield < 0)
+        state.scheduler->yield(site);
+    return true;
+}
+
+inline void launch_bounds(u32 threads, u32 = 0, u32 = 0, Site site = here()) {
+    if (state.block_size.x * state.block_size.y * state.block_size.z > threads)
+        fault("the block has more threads than __launch_bounds__ allows", site);
+}
+
+// Follows each __shared__ variable. The first thread of a block to get here fills it with garbage.
+struct SharedVariable {
+    SharedVariable(const volatile void* start, u64 bytes, u64& claimed_by) {
+        if (!state.scheduler) {
+            state.module_shared[state.module_shared_count++ % 256] = {(void*)start, bytes};
+        } else if (claimed_by != state.block_serial) {
+            claimed_by = state.block_serial;
+            state.scheduler->claim_shared((void*)start, bytes);
+        }
+    }
+};
+
+template <class T> constexpr u32 kind_of = __is_class(T) || __is_union(T) ? 's' : 'i';
+template <class T> constexpr u32 kind_of<T*> = 'p';
+template <> constexpr u32 kind_of<float> = 'f';
+template <> constexpr u32 kind_of<double> = 'f';
+
+// CuPy builds every kernel with -ftz=true. That leaves inline PTX alone, and so it leaves alone
+// the branch for the host which runs here in the place of PTX.
+#ifdef __CUDA_ARCH__
+constexpr bool kFlushesDenormals = true;
+#else
+constexpr bool kFlushesDenormals = false;
+#endif
+
+template <u32... I> struct Indices {};
+template <u32 N, u32... I> struct Count : Count<N - 1, N - 1, I...> {};
+template <u32... I> struct Count<0, I...> : Indices<I...> {};
+
+template <class... A, u32... I> inline void apply(void (*kernel)(A...), void** at, Indices<I...>) {
+    kernel(*static_cast<A*>(at[I])...);
+}
+
+template <auto kernel, class... A> const Kernel* describe(void (*)(A...)) {
+    static const Parameter parameters[] = {{sizeof(A), kind_of<A>}..., {}};
+    static const Kernel description = {
+        [](void** at) { apply(kernel, at, Count<sizeof...(A)>()); },
+        &state, parameters, sizeof...(A), kFlushesDenormals};
+    return &description;
+}
+
+// The record that the compiler's -fsanitize=alignment passes to its handler.
+struct Misalignment {
+    const char* file;
+    u32 line, column;
+    const void* type;
+    unsigned char log2_alignment;
+};
+
+}  // namespace emu
+
+extern "C" void __ubsan_handle_type_mismatch_v1(void* record, void* address) {
+    auto* found = static_cast<emu::Misalignment*>(record);
+    emu::state.scheduler->misaligned(
+        address, 1ull << found->log2_alignment, {found->file, (int)found->line});
+}
+
+#define assert(condition) ((condition) ? (void)0 : emu::fault("assertion failed: " #condition))
+inline void __trap(emu::Site site = emu::here()) { emu::fault("__trap() was called", site); }
+
+// The clock ticks once a nanosecond.
+inline long long clock64() { return emu::state.scheduler->now_ns(); }
+inline clock_t clock() { return clock64(); }
+
+#include "zoo_vectors.h"
+
+static const uint3& threadIdx = reinterpret_cast<uint3&>(emu::state.thread);
+static const uint3& blockIdx = reinterpret_cast<uint3&>(emu::state.block);
+static const dim3& blockDim = reinterpret_cast<dim3&>(emu::state.block_size);
+static const dim3& gridDim = reinterpret_cast<dim3&>(emu::state.grid_size);
+static const int warpSize = emu::kWarpSize;
+
+#include "zoo_integers.h"
+#include "zoo_math.h"
+#include "zoo_memory.h"
+#include "zoo_sync.h"

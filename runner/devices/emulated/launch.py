@@ -1,0 +1,120 @@
+"""Loads a compiled module and hands its launches to the scheduler."""
+
+import ctypes
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from runner.devices.emulated import settings
+from runner.devices.emulated.build import build_module, build_scheduler
+from runner.devices.emulated.errors import KernelError, NotEmulatedError
+
+_FAULT, _NOT_EMULATED = 1, 2
+# The largest alignment that a kernel's parameter can ask for.
+_ARGUMENT_ALIGNMENT = 64
+_scheduler_lock = threading.Lock()
+
+
+class Parameter(ctypes.Structure):
+    _fields_ = (("bytes", ctypes.c_uint32), ("kind", ctypes.c_uint32))
+
+
+class _Kernel(ctypes.Structure):
+    _fields_ = (
+        ("call", ctypes.c_void_p),
+        ("state", ctypes.c_void_p),
+        ("parameters", ctypes.POINTER(Parameter)),
+        ("parameter_count", ctypes.c_uint32),
+    )
+
+
+class _Launch(ctypes.Structure):
+    _fields_ = (
+        ("kernel", ctypes.c_void_p),
+        ("arguments", ctypes.POINTER(ctypes.c_void_p)),
+        ("grid", ctypes.c_uint32 * 3),
+        ("block", ctypes.c_uint32 * 3),
+        ("dynamic_shared_bytes", ctypes.c_uint32),
+        ("shared_limit_bytes", ctypes.c_uint32),
+        ("seed", ctypes.c_uint64),
+        ("block_limit_s", ctypes.c_double),
+    )
+
+
+@dataclass(frozen=True)
+class Geometry:
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    dynamic_shared_bytes: int
+    shared_limit_bytes: int
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    address: int
+    parameters: Sequence[Parameter]
+
+    def run(self, geometry: Geometry, arguments: Sequence[bytes]) -> None:
+        stride = (
+            -(-max(map(len, arguments), default=1) // _ARGUMENT_ALIGNMENT) * _ARGUMENT_ALIGNMENT
+        )
+        storage = ctypes.create_string_buffer(stride * (len(arguments) + 1))
+        start = ctypes.addressof(storage) + -ctypes.addressof(storage) % _ARGUMENT_ALIGNMENT
+        pointers = (ctypes.c_void_p * len(arguments))()
+        for number, argument in enumerate(arguments):
+            pointers[number] = start + number * stride
+            ctypes.memmove(start + number * stride, argument, len(argument))
+        chosen = settings.current()
+        request = _Launch(
+            self.address,
+            pointers,
+            geometry.grid,
+            geometry.block,
+            geometry.dynamic_shared_bytes,
+            geometry.shared_limit_bytes,
+            chosen.next_launch_seed(),
+            chosen.block_limit_s,
+        )
+        message = ctypes.c_char_p()
+        with _scheduler_lock:
+            outcome = _scheduler().emu_launch(ctypes.byref(request), ctypes.byref(message))
+            report = (message.value or b"").decode(errors="replace")
+        if outcome == _NOT_EMULATED:
+            raise NotEmulatedError(report)
+        if outcome == _FAULT:
+            raise KernelError(f"kernel {self.name}: {report}")
+
+
+class Module:
+    def __init__(
+        self, source: str, options: Sequence[str], name_expressions: Sequence[str], arch: int
+    ) -> None:
+        built = build_module(source, options, name_expressions, arch)
+        _scheduler()
+        self._library = ctypes.CDLL(str(built.path))
+        self._kernels = built.kernels
+
+    def function(self, name: str) -> Function:
+        if name not in self._kernels:
+            raise KernelError(
+                f'there is no kernel named "{name}"; found: {", ".join(self._kernels) or "none"}. '
+                'A kernel must be extern "C" or be listed in name_expressions'
+            )
+        describe = self._library[f"emu_kernel_{self._kernels.index(name)}"]
+        describe.restype = ctypes.POINTER(_Kernel)
+        kernel = describe().contents
+        return Function(name, ctypes.addressof(kernel), kernel.parameters[: kernel.parameter_count])
+
+    def variable(self, name: str) -> int:
+        """The address of a __device__ or __constant__ variable."""
+        try:
+            return ctypes.addressof(ctypes.c_char.in_dll(self._library, name))
+        except ValueError:
+            raise KernelError(f'there is no variable named "{name}"') from None
+
+
+@cache
+def _scheduler() -> ctypes.CDLL:
+    return ctypes.CDLL(str(build_scheduler()))
