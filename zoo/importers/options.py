@@ -1,12 +1,26 @@
 """What a user may say about a file, the same on the command line, over REST and in the browser."""
 
 import re
-from dataclasses import dataclass, replace
-from datetime import datetime
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime, timedelta
 
+from zoo.errors import InputError, Problem, excerpt, refuse
+from zoo.importers.source import Warn
 from zoo.results import Submission
 
-_KERNEL_ID = re.compile(r"[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+)*")
+HELP = {
+    "kernel": "the kernel's id (default: the program or project in the file, else the file's stem)",
+    "implementation": "the implementation's name (default: the file's own, else its stem)",
+    "device": "the device's model (default: the file's own, else unknown)",
+    "metric": "the unit of a Triton table whose header has none, such as GB/s, TFLOPS or ms",
+    "commit": "the commit that was measured (default: the file's own)",
+    "branch": "the branch; runs off the default branch move no board",
+    "timing": "the timing method; only runs with the same one rank together (default: the tool)",
+    "ran_at": "when the run took place, as 2026-01-31T12:00:00Z (default: the file's own, or now)",
+}
+
+_KERNEL_PART = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,20 +36,63 @@ class Options:
     timing: str | None = None
     ran_at: datetime | None = None
 
-    def apply(self, submission: Submission) -> Submission:
-        implementation, device, commit = (
-            submission.implementation,
-            submission.device,
-            submission.commit,
-        )
+    @classmethod
+    def parse(cls, *, ran_at: str | None = None, **texts: str | None) -> "Options":
+        """From what a user typed. Each problem's path is the name of its option."""
+        given = {name: text.strip() for name, text in texts.items() if text and text.strip()}
+        options = cls(ran_at=_parse_time(ran_at) if ran_at else None, **given)
+        refuse(options._problems())
+        return options
+
+    def apply(self, submissions: Sequence[Submission], warn: Warn) -> Iterator[Submission]:
+        """One name never stands for several of a file's devices or implementations."""
+        device = self.device
+        if device and len(devices := {s.device.name for s in submissions}) > 1:
+            names = excerpt(", ".join(sorted(devices)))
+            warn(f"--device was not used: the file holds several devices ({names})")
+            device = None
+        several = len({s.implementation.name for s in submissions}) > 1
+        for submission in submissions:
+            own = submission.implementation.name
+            name = f"{self.implementation}/{own}" if several else self.implementation
+            yield self._applied(submission, self.implementation and name, device)
+
+    def _applied(self, old: Submission, name: str | None, device: str | None) -> Submission:
+        commit, imported = old.commit, old.imported
+        if self.commit and self.commit != commit.id:
+            commit = replace(commit, id=self.commit, url=None)
         return replace(
-            submission,
-            kernel_id=self.kernel or submission.kernel_id,
-            implementation=replace(implementation, name=self.implementation or implementation.name),
-            device=replace(device, name=self.device or device.name),
-            commit=replace(
-                commit, id=self.commit or commit.id, branch=self.branch or commit.branch
-            ),
-            timing=self.timing or submission.timing,
-            ran_at=self.ran_at or submission.ran_at,
+            old,
+            kernel_id=self.kernel or old.kernel_id,
+            implementation=replace(old.implementation, name=name or old.implementation.name),
+            device=replace(old.device, name=device or old.device.name),
+            commit=replace(commit, branch=self.branch or commit.branch),
+            timing=self.timing or old.timing,
+            ran_at=self.ran_at or old.ran_at,
+            imported=replace(imported, dated=True) if imported and self.ran_at else imported,
         )
+
+    def _problems(self) -> Iterator[Problem]:
+        for name, value in asdict(self).items():
+            if isinstance(value, str) and re.search("[\x00\ud800-\udfff]", value):
+                yield Problem(name, "holds a NUL character or bytes that are not text")
+        if self.kernel and not all(map(_KERNEL_PART.fullmatch, self.kernel.split("/"))):
+            yield Problem(
+                "kernel",
+                f'"{excerpt(self.kernel)}" is not a kernel id: use letters, digits, ".", "_" and '
+                '"-", with "/" between parts',
+            )
+        if self.ran_at and self.ran_at > datetime.now(UTC) + timedelta(days=1):
+            yield Problem("ran_at", "is more than a day ahead")
+
+
+def _parse_time(text: str) -> datetime:
+    # An unescaped + in a query string arrives as a space.
+    plain = re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)", "+", text.strip().upper())
+    try:
+        time = datetime.fromisoformat(plain)
+        # Not the local zone: the same flags must mean the same on every machine.
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        message = f'"{excerpt(text)}" is not a time; write it as 2026-01-31T12:00:00Z'
+        raise InputError(Problem("ran_at", message)) from None

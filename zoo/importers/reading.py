@@ -1,12 +1,53 @@
 """The way in: any importable file to submissions."""
 
-from dataclasses import dataclass
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from typing import Protocol
 
-from zoo import documents, text
+from zoo import documents
 from zoo.errors import InputError
+from zoo.importers import json_values, unreadable
+from zoo.importers.formats import (
+    benchdnn,
+    gbench_csv,
+    gbench_json,
+    kernel_zoo,
+    nvbench_csv,
+    nvbench_json,
+    pytest_benchmark,
+    triton,
+    tvm,
+)
+from zoo.importers.nodes import Node
 from zoo.importers.options import Options
+from zoo.importers.runs import Run
+from zoo.importers.side_files import read_beside
+from zoo.importers.source import SideFiles, Source
 from zoo.results import Submission
+from zoo.text import MAX_INPUT_BYTES, decode, read_file
+
+MAX_SUBMISSIONS = 5_000
+MAX_WARNINGS = 20
+
+
+class Format(Protocol):
+    """The shape of a module in formats/."""
+
+    NAME: str
+
+    def recognises(self, source: Source) -> bool: ...
+
+    def read(self, source: Source) -> Iterable[Run]: ...
+
+
+_JSON_FORMATS: tuple[Format, ...] = (nvbench_json, pytest_benchmark, gbench_json)
+# Triton's table has no mark of its own, so it comes last.
+_TEXT_FORMATS: tuple[Format, ...] = (nvbench_csv, gbench_csv, tvm, benchdnn, triton)
 
 
 @dataclass(frozen=True)
@@ -16,18 +57,88 @@ class Reading:
     warnings: tuple[str, ...] = ()
 
 
-def read(data: bytes, file_name: str = "", options: Options | None = None) -> Reading:
-    """Recognise a file by its content. Opens nothing; errors leave the file's name to the caller."""
-    content = text.decode(data)
-    lines = [line for line in content.split("\n") if line.strip()]
-    whole = len(lines) < 2 or not lines[0].rstrip().endswith("}")
-    found = map(documents.read, [content] if whole else lines)
-    return Reading("kernel-zoo", tuple(map((options or Options()).apply, found)))
+def read(
+    data: bytes,
+    file_name: str = "",
+    options: Options | None = None,
+    side_files: SideFiles | None = None,
+) -> Reading:
+    """Recognise a file by its content. The name only gives defaults, and nothing is opened."""
+    options = options or Options()
+    warnings: dict[str, None] = {}
+    warn = partial(_note, warnings)
+    whole = Source(
+        text=_text(data), json=Node(None), warn=warn, metric=options.metric, side_files=side_files
+    )
+    found = list(islice(_read_file(whole, _stem(file_name), options), MAX_SUBMISSIONS + 1))
+    if len(found) > MAX_SUBMISSIONS:
+        raise InputError(f"holds more than the limit of {MAX_SUBMISSIONS:,} runs; split the file")
+    formats = dict.fromkeys(name for name, _ in found)
+    if options.metric and triton.NAME not in formats:
+        warn("--metric was not used: this format names its own units")
+    submissions = tuple(options.apply([submission for _, submission in found], warn))
+    for (name, _), submission in zip(found, submissions, strict=True):
+        if name != kernel_zoo.NAME:
+            documents.validate(submission)
+    return Reading(", ".join(formats), submissions, tuple(warnings))
 
 
 def read_path(path: Path, options: Options | None = None) -> Reading:
     """Like `read`, with side files from the file's own folder. Errors name the file."""
     try:
-        return read(text.read_file(path), path.name, options)
+        return read(read_file(path), path.name, options, partial(read_beside, path))
     except InputError as error:
         raise error.within(path) from None
+
+
+def _note(warnings: dict[str, None], warning: str) -> None:
+    is_new = warning not in warnings
+    warnings[
+        "more warnings were left out" if is_new and len(warnings) >= MAX_WARNINGS else warning
+    ] = None
+
+
+def _text(data: bytes) -> str:
+    if len(data) > MAX_INPUT_BYTES:
+        raise InputError(f"is larger than the limit of {MAX_INPUT_BYTES // 2**20} MiB")
+    unreadable.refuse_container(data)
+    return decode(data).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _stem(file_name: str) -> str:
+    name = re.split(r"[/\\]", file_name)[-1]
+    return "".join(filter(str.isprintable, name.rpartition(".")[0] or name)).strip()
+
+
+def _read_file(whole: Source, stem: str, options: Options) -> Iterator[tuple[str, Submission]]:
+    if not json_values.is_json(whole.text):
+        yield from _convert(whole, _TEXT_FORMATS, stem, options)
+        return
+    for value in json_values.values(whole.text, whole.warn):
+        source = replace(whole, text=value.text, json=Node(value.parsed))
+        try:
+            if kernel_zoo.recognises(source):
+                yield from ((kernel_zoo.NAME, found) for found in kernel_zoo.read(source))
+            else:
+                yield from _convert(source, _JSON_FORMATS, stem, options)
+        except InputError as error:
+            raise (error.within(f"line {value.line}") if value.line else error) from None
+
+
+def _convert(
+    source: Source, formats: Iterable[Format], stem: str, options: Options
+) -> Iterator[tuple[str, Submission]]:
+    format = next((format for format in formats if format.recognises(source)), None)
+    if format is None:
+        raise unreadable.explain(source)
+    # Of the text, so that the same file saved on Windows is still the same.
+    sha256 = hashlib.sha256(source.text.strip().encode(errors="surrogatepass")).hexdigest()
+    is_empty = True
+    for run in format.read(source):
+        undated = replace(run, date=None) if options.ran_at else run
+        submission = undated.submission(stem, format.NAME, sha256, source.warn)
+        if submission.cases:
+            is_empty = False
+            yield format.NAME, submission
+    if is_empty:
+        raise InputError(f"is in the format {format.NAME}, but holds no results")

@@ -1,0 +1,78 @@
+"""import_results: put other tools' result files on a board."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from runner import delivery
+from runner.command import FAULT, FINE, say
+from zoo.errors import InputError, Problem
+from zoo.importers.options import HELP, Options
+from zoo.importers.reading import Reading, read_path
+from zoo.importers.summary import describe
+
+# --commit and --branch come with the delivery's flags.
+_FLAGS = {
+    "kernel": "K",
+    "implementation": "NAME",
+    "device": "NAME",
+    "metric": "NAME",
+    "timing": "NAME",
+    "ran_at": "TIME",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", type=Path, help="its format is told from its content"
+    )
+    for name, metavar in _FLAGS.items():
+        parser.add_argument(_flag(name), metavar=metavar, help=HELP[name])
+    delivery.add_arguments(parser)
+
+
+def run(options: Namespace) -> int:
+    """A failed case in a file is a result like any other, so it does not fail the import."""
+    given = _parse(options)
+    destination = delivery.destination(options)
+    _refuse_overwriting(options.files, options.output)
+    readings = _read_all(options.files, given)
+    for path, reading in zip(options.files, readings, strict=True):
+        say(f"{path}: {reading.format}")
+        for submission in reading.submissions:
+            say(f"  {describe(submission)}")
+        for warning in reading.warnings:
+            say(f"  warning: {warning}")
+    submissions = [submission for reading in readings for submission in reading.submissions]
+    return FINE if delivery.deliver(submissions, destination, keep=False).ok else FAULT
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _parse(options: Namespace) -> Options:
+    try:
+        return Options.parse(**{name: getattr(options, name) for name in HELP})
+    except InputError as error:
+        raise InputError(*(Problem(_flag(p.path), p.message) for p in error.problems)) from None
+
+
+def _refuse_overwriting(files: list[Path], output: str | None) -> None:
+    if output not in (None, "-") and (target := Path(str(output))).is_file():
+        for path in files:
+            if path.exists() and path.samefile(target):
+                raise InputError(f"--output would overwrite {path}, which is being imported")
+
+
+def _read_all(files: list[Path], options: Options) -> list[Reading]:
+    """Every file's faults are told at once, and then none of the files is uploaded."""
+    readings: list[Reading] = []
+    problems: list[Problem] = []
+    for path in files:
+        try:
+            readings.append(read_path(path, options))
+        except InputError as error:
+            problems += error.problems
+    if problems:
+        raise InputError(*problems, *(["Nothing was imported."] if len(files) > 1 else []))
+    return readings

@@ -1,0 +1,84 @@
+"""Google Benchmark's CSV, with or without the free text above its header."""
+
+import re
+from collections.abc import Iterator
+
+from zoo.errors import excerpt
+from zoo.importers.formats import _gbench
+from zoo.importers.names import program_name
+from zoo.importers.number_style import is_number
+from zoo.importers.runs import Run
+from zoo.importers.source import Source
+from zoo.importers.tables import Layout, Record, Table, find_delimiter, read_tables
+
+NAME = "gbench-csv"
+
+_FIXED = (
+    "name",
+    "iterations",
+    "real_time",
+    "cpu_time",
+    "time_unit",
+    "label",
+    "error_occurred",
+    "error_message",
+)
+_LAYOUT = Layout(
+    is_header=lambda keys: {"name", "real_time"} <= set(keys),
+    is_measured=lambda key: key.endswith(("_time", "_per_second")) or key == "iterations",
+    # "Load Average: 0.7, 0.8, 0.6" stands between runs that were appended.
+    fewest_cells=4,
+)
+
+
+def recognises(source: Source) -> bool:
+    return find_delimiter(source.text, _LAYOUT) is not None
+
+
+def read(source: Source) -> Iterator[Run]:
+    tables = read_tables(source, _LAYOUT)
+    preamble = "\n".join(tables[0].preamble if tables else ())
+    date = re.search(r"(?m)^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ]\d.*", preamble)
+    program = re.search(r"(?m)^Running (.+)", preamble)
+    yield Run(
+        tool=_gbench.TOOL,
+        rows=_gbench.rows([line for table in tables for line in _lines(table)]),
+        kernel=program_name(program[1]) if program else None,
+        date=date[0] if date else None,
+    )
+
+
+def _lines(table: Table) -> Iterator[_gbench.Line]:
+    name, iterations, real_time, cpu_time, unit, _, error, message = map(table.column, _FIXED)
+    counters = [column for column, key in enumerate(table.keys) if key and key not in _FIXED]
+    for record in table.records:
+        if not record.text(name):
+            raise record.error(name, "is empty")
+        count = int(record.time(iterations) or 0)
+        if _gbench.is_complexity(record.text(name), count):
+            continue
+        failed = _error_flag(record, error)
+        # A spreadsheet may fill the empty cells of a true/false column with false.
+        skipped = failed is False and not record.text(real_time)
+        yield _gbench.Line(
+            place=f"line {record.line}",
+            name=record.text(name),
+            iterations=count,
+            real_time=record.number(real_time),
+            cpu_time=record.number(cpu_time),
+            time_unit="ns" if unit is None else record.text(unit).lower(),
+            counters={
+                table.header[column]: record.number(column) or 0.0
+                for column in counters
+                if is_number(record.cells[column])
+            },
+            failed=record.text(message) or "failed" if failed else None,
+            skipped=record.text(message) or "skipped" if skipped else None,
+        )
+
+
+def _error_flag(record: Record, column: int | None) -> bool | None:
+    flags = {"": None, "true": True, "false": False}
+    if (text := record.text(column).lower()) not in flags:
+        raise record.error(column, f'"{excerpt(text)}" is not true, false or empty')
+    return flags[text]

@@ -1,0 +1,84 @@
+"""Google Benchmark's JSON."""
+
+import re
+from collections.abc import Iterator
+
+from zoo.importers.formats import _gbench
+from zoo.importers.names import program_name
+from zoo.importers.nodes import Node
+from zoo.importers.runs import UNKNOWN, Run
+from zoo.importers.source import Source
+from zoo.importers.tables import MAX_LINES
+from zoo.results import Commit, Device
+
+NAME = "gbench-json"
+
+# Numbers on a row that are not counters.
+_BOOKKEEPING = frozenset(
+    {"family_index", "per_family_instance_index", "repetitions", "repetition_index"}
+    | {"threads", "iterations", "real_time", "cpu_time"}
+)
+# Entries that users commonly add to the context.
+_COMMIT_KEY = re.compile(r"(git[_ -])?(commit([_ -](hash|id|sha))?|sha|revision)|git[_ -]hash")
+_DEVICE_KEY = re.compile(r"(gpu|device)[_ -](name|model)|gpu")
+
+
+def recognises(source: Source) -> bool:
+    root = source.json
+    if not root.has("benchmarks") or not isinstance(root["benchmarks"].value, list):
+        return root.has("context", "benchmarks")
+    return root.has("context") or next(root["benchmarks"].elements(), root).has("real_time")
+
+
+def read(source: Source) -> Iterator[Run]:
+    context, benchmarks = source.json["context"], source.json["benchmarks"]
+    if isinstance(benchmarks.value, list) and len(benchmarks.value) > MAX_LINES:
+        raise benchmarks.error(f"has more than the limit of {MAX_LINES:,} rows")
+    entries = {key: str(value) for key, value in context.scalars().items()}
+    lines = (_line(index, row) for index, row in enumerate(benchmarks.elements()))
+    yield Run(
+        tool=_gbench.TOOL,
+        rows=_gbench.rows([line for line in lines if line]),
+        kernel=program_name(entries.pop("executable", "")),
+        date=entries.pop("date", None),
+        device=Device(_entry(entries, _DEVICE_KEY, r"\D.*") or UNKNOWN),
+        commit=Commit(_entry(entries, _COMMIT_KEY, r"[0-9a-f]{7,64}")),
+        environment=entries,
+    )
+
+
+def _entry(entries: dict[str, str], key_form: re.Pattern[str], value_form: str) -> str | None:
+    for key, value in entries.items():
+        is_set = value.lower() not in ("true", "false", "on", "off", "yes", "no", "none")
+        if is_set and key_form.fullmatch(key.lower()) and re.fullmatch(value_form, value):
+            return entries.pop(key)
+    return None
+
+
+def _line(index: int, row: Node) -> _gbench.Line | None:
+    name, iterations = row["name"].name(), row["iterations"].count()
+    aggregate = row["aggregate_name"].text() if row["run_type"].text() else None
+    if aggregate in ("BigO", "RMS") or (not aggregate and _gbench.is_complexity(name, iterations)):
+        return None
+    if row["run_type"].text() == "aggregate" and not aggregate:
+        aggregate = name.rpartition("_")[2]
+    if aggregate:
+        name = row["run_name"].text() or name.removesuffix(f"_{aggregate}")
+    return _gbench.Line(
+        place=f"benchmarks[{index}]",
+        name=name,
+        aggregate=aggregate,
+        iterations=iterations,
+        repetitions=row["repetitions"].count() or iterations,
+        real_time=row["real_time"].number(),
+        cpu_time=row["cpu_time"].number(),
+        # Before the field existed, every time was in nanoseconds.
+        time_unit=row["time_unit"].text().lower() or "ns",
+        counters={
+            key: row[key].number() or 0.0
+            for key, value in row.value.items()
+            if type(value) in (int, float) and key not in _BOOKKEEPING
+        },
+        failed=row["error_message"].text() or "failed" if row["error_occurred"].flag() else None,
+        skipped=row["skip_message"].text() or "skipped" if row["skipped"].flag() else None,
+    )

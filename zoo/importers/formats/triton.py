@@ -1,0 +1,156 @@
+"""The CSV of Triton's perf_report: columns of x values, then a column for each series."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import chain
+
+from zoo.errors import InputError, excerpt
+from zoo.importers.names import CaseName, name_with_axes, plain_number
+from zoo.importers.number_style import is_number
+from zoo.importers.rows import Row
+from zoo.importers.runs import Run
+from zoo.importers.source import Source
+from zoo.importers.tables import (
+    MAX_LINES,
+    Layout,
+    Record,
+    Table,
+    find_delimiter,
+    read_tables,
+    split_line,
+)
+from zoo.metrics import Metric, Quantity, quantity_of
+from zoo.results import Scalar
+from zoo.units import Hint
+
+NAME = "triton-csv"
+
+_Y_LABEL = re.compile(r"(.*\S)\s*\(((?:[^()]|\([^()]*\))+)\)")
+_DIMENSION = re.compile(
+    r"(?i)\w\d?|[a-z]_\w+|n(um)?_\w+|\w*(size|len|length|dim|batch|heads?|ctx|rows|cols|tokens)"
+)
+_NO_VALUE = ("", "nan", "inf", "none", "null", "n/a", "na", "-")
+
+
+def _is_header(keys: list[str]) -> bool:
+    """The x names are a function's arguments. pandas may put an unnamed index before them."""
+    names = keys[1:] if keys and not keys[0] else keys
+    is_named = all(name not in _NO_VALUE and not is_number(name) for name in names[-1:])
+    return len(names) > 1 and names[0].isidentifier() and is_named and all(names)
+
+
+_LAYOUT = Layout(is_header=_is_header, is_measured=lambda key: True)
+
+
+def recognises(source: Source) -> bool:
+    """A header over a row of as many cells, with numbers at both ends or a unit named."""
+    if (delimiter := find_delimiter(source.text, _LAYOUT)) is None:
+        return False
+    lines = source.text[:200_000].split("\n")[:200]
+    header: list[str] = []
+    for cells in filter(None, (split_line(line, delimiter) for line in lines)):
+        if _is_header([cell.lower() for cell in cells]):
+            header = cells
+        elif header:
+            has_unit = source.metric is not None or _series(header[-1])[1] is not None
+            return (is_number(cells[0]) or has_unit) and any(map(is_number, cells[1:]))
+    return False
+
+
+def read(source: Source) -> Iterator[Run]:
+    series: dict[str, list[Iterator[Row]]] = {}
+    tables = [table for table in read_tables(source, _LAYOUT) if table.records]
+    if sum(len(table.records) * len(table.header) for table in tables) > MAX_LINES:
+        raise InputError(f"has more than the limit of {MAX_LINES:,} values; split the file")
+    for table in tables:
+        x_columns = _x_columns(table, source)
+        names = [
+            name_with_axes("", {table.header[c]: _x(record, c) for c in x_columns})
+            for record in table.records
+        ]
+        titles = {c: _series(table.header[c]) for c in range(x_columns[-1] + 1, len(table.header))}
+        if len({name for name, _ in titles.values()}) < len(titles):
+            raise InputError("two series have the same name; rename one")
+        for column, (name, unit) in titles.items():
+            series.setdefault(name, []).append(_rows(table, names, column, _unit(unit, source)))
+    for name, rows in series.items():
+        yield Run(tool="triton", implementation=name, rows=chain.from_iterable(rows))
+
+
+def _series(title: str) -> tuple[str, str | None]:
+    """The name and the unit in "Triton (GB/s)". "Triton (fp16)" is all name."""
+    match = _Y_LABEL.fullmatch(title) if len(title) < 300 else None
+    return (match[1], match[2]) if match and _quantity(match[2]) else (title, None)
+
+
+def _quantity(unit: str) -> Quantity | None:
+    quantity = quantity_of(Metric(unit, 1.0))
+    return quantity if quantity.hint in (Hint.DURATION, Hint.ITEM_RATE, Hint.BYTE_RATE) else None
+
+
+def _unit(in_header: str | None, source: Source) -> str:
+    if in_header and source.metric and _quantity(in_header) != _quantity(source.metric):
+        source.warn(f"--metric was not used where the header names its unit ({excerpt(in_header)})")
+    unit = in_header or source.metric or "value"
+    if not _quantity(unit):
+        cause = f'"{excerpt(unit)}" is no time or rate' if source.metric else "no unit is named"
+        source.warn(
+            f"{cause}, so the values are stored but cannot be ranked or compared; "
+            "pass --metric with their unit, such as GB/s, TFLOPS or ms"
+        )
+    return unit
+
+
+def _x_columns(table: Table, source: Source) -> range:
+    """Nothing marks where the x columns end, unless the series carry a unit."""
+    first, last = (0 if table.keys[0] else 1), len(table.header) - 1
+    with_unit = [c for c in range(first + 1, last + 1) if _series(table.header[c])[1]]
+    end = first + 1
+    while end < min(with_unit, default=last) and (with_unit or _looks_like_x(table, end)):
+        end += 1
+    if not with_unit and end < last and _is_whole(table, end):
+        source.warn(
+            f'"{excerpt(table.header[end])}" was read as a series; if it is an x value, add the '
+            'unit to the header of each series, as in "Triton (GB/s)"'
+        )
+    return range(first, end)
+
+
+def _looks_like_x(table: Table, column: int) -> bool:
+    title = table.header[column]
+    cells = [record.cells[column] for record in table.records]
+    if not title.isidentifier() or any(cell.lower() in _NO_VALUE for cell in cells):
+        return False
+    if not any(map(is_number, cells)):
+        return True
+    # A measurement is whole by chance once or twice, or always where all were rounded.
+    is_telling = len(cells) > 3 and not _is_whole(table, len(table.header) - 1)
+    return _is_whole(table, column) and (is_telling or _DIMENSION.fullmatch(title) is not None)
+
+
+def _is_whole(table: Table, column: int) -> bool:
+    return all(isinstance(_x(record, column), int) for record in table.records)
+
+
+def _x(record: Record, column: int) -> Scalar:
+    text = record.cells[column]
+    return plain_number(record.number(column) or 0.0) if is_number(text) else text
+
+
+def _rows(table: Table, names: list[CaseName], column: int, unit: str) -> Iterator[Row]:
+    quantity = _quantity(unit)
+    for name, record in zip(names, table.records, strict=True):
+        value = record.number(column)
+        if value is None or not 0 < value < math.inf:
+            # Scripts return 0, -1 or NaN for what they cannot run.
+            yield Row(name, skipped=f"no measurement: the cell holds {record.cells[column]!r}")
+        elif quantity is None:
+            yield Row(name, metrics=[Metric(unit, value)])
+        elif quantity.hint is Hint.DURATION:
+            yield Row(name, time_s=value * quantity.value)
+        else:
+            counted = "flops" if quantity.counts_flops else "items"
+            counted = "bytes" if quantity.hint is Hint.BYTE_RATE else counted
+            rate = Metric(f"{counted}_per_s", value * quantity.value, quantity.hint)
+            yield Row(name, metrics=[rate])

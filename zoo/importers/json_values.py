@@ -1,0 +1,80 @@
+"""The values in a JSON file: one, one a line, or several files appended to each other."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from zoo.errors import InputError
+from zoo.importers.source import Warn
+from zoo.strict_json import MAX_DEPTH
+
+# A log may open with a bracket too, as in "[12:00] starting".
+_START = re.compile(r'\s*(\{|\[\s*[\[\]{"])')
+_SPACE = re.compile(r"\s*")
+
+# What Google Benchmark has written over the years that is not JSON.
+_BARE_PATH = re.compile(r'("executable":\s*")([^"\n]*)')
+_NOT_FINITE = re.compile(r'(?<=": )(?:-?(?:nan(?:\(ind\))?|inf)|\d{1,9}%)(?=\s*[,}])')
+_GROUPED = re.compile(r"(?<=\": )\d{1,3}(?:(?:[,' \xa0\u202f]\d{3})+|(?:\.\d{3}){2,})(?=\s*[,}])")
+
+
+@dataclass(frozen=True)
+class Value:
+    text: str
+    parsed: Any
+    line: int | None  # where it starts, if the file holds more than this value
+
+
+def is_json(text: str) -> bool:
+    return _START.match(text) is not None
+
+
+def values(text: str, warn: Warn) -> Iterator[Value]:
+    position, line, mended = _after_space(text, 0), 1, False
+    counted = 0
+    while position < len(text):
+        try:
+            parsed, end = _DECODER.raw_decode(text, position)
+        except json.JSONDecodeError as error:
+            if mended or '"context"' not in text:
+                raise _invalid(error) from None
+            warn("the file is not valid JSON, in ways known of Google Benchmark; they were mended")
+            text, mended = text[:position] + _mend(text[position:]), True
+            continue
+        except RecursionError:
+            raise InputError(f"the JSON is nested more than {MAX_DEPTH} deep") from None
+        except ValueError:
+            raise InputError("the JSON holds an integer with thousands of digits") from None
+        line += text.count("\n", counted, position)
+        following = _after_space(text, end)
+        is_alone = counted == 0 and following == len(text) and not text[:position].strip()
+        yield Value(text[position:end], parsed, None if is_alone else line)
+        counted, position = position, following
+
+
+def _after_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    return space.end() if space else position
+
+
+def _mend(text: str) -> str:
+    text = _BARE_PATH.sub(lambda path: path[1] + path[2].replace("\\", "/"), text)
+    text = _NOT_FINITE.sub("NaN", text)
+    return _GROUPED.sub(lambda number: re.sub(r"\D", "", number[0]), text)
+
+
+def _invalid(error: json.JSONDecodeError) -> InputError:
+    message = f"not valid JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, "
+    is_cut = error.msg.startswith("Unterminated") or error.pos >= len(error.doc.rstrip())
+    return InputError(f"{message}column {error.colno}" + ("; it ends too soon" if is_cut else ""))
+
+
+def _first_wins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A user's counter named "real_time" is written after the real one, and must not replace it."""
+    made = dict(pairs)
+    return made if len(made) == len(pairs) else made | dict(reversed(pairs))
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_first_wins)

@@ -1,0 +1,19 @@
+"""What an import found, in words."""
+
+from collections import Counter
+
+from zoo.errors import excerpt
+from zoo.results import Status, Submission
+
+
+def describe(submission: Submission) -> str:
+    """Such as "kernel scan, implementation cub, device NVIDIA H100: 36 cases, 2 skipped"."""
+    statuses = Counter(case.status for case in submission.cases)
+    total = len(submission.cases)
+    counts = [f"{total:,} {'case' if total == 1 else 'cases'}"]
+    counts += [f"{statuses[s]:,} {s}" for s in (Status.SKIPPED, Status.FAILED) if statuses[s]]
+    return (
+        f"kernel {excerpt(submission.kernel_id)}, "
+        f"implementation {excerpt(submission.implementation.name)}, "
+        f"device {excerpt(submission.device.name)}: {', '.join(counts)}"
+    )

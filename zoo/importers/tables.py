@@ -1,0 +1,206 @@
+"""Delimited text, as a tool wrote it or as a spreadsheet saved it again."""
+
+import csv
+import io
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+
+from zoo.errors import InputError, Problem, excerpt
+from zoo.importers.names import axis_value
+from zoo.importers.number_style import NumberStyle, is_number
+from zoo.importers.source import Source
+from zoo.results import Scalar
+
+MAX_LINES = 250_000
+MAX_COLUMNS = 500
+MAX_CELLS = 2_000_000
+
+DELIMITERS = ",\t;"
+_HEADER_WITHIN = 100  # lines
+_NO_VALUE = frozenset({"", "-", "n/a", "#n/a", "na", "none", "null"})
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a format says about its tables. Column names reach it in lower case."""
+
+    is_header: Callable[[list[str]], bool]
+    # Columns that hold measurements, which show whether the decimal mark is a point or a comma.
+    is_measured: Callable[[str], bool]
+    # A row with fewer cells is a note between the results.
+    fewest_cells: int = 2
+    # For a tool that quotes nothing: a row with too many cells, put together again.
+    rejoin: Callable[[list[str], str], list[str]] = lambda cells, delimiter: cells
+
+
+@dataclass
+class Table:
+    layout: Layout
+    delimiter: str
+    header: list[str]
+    preamble: list[str] = field(default_factory=list)
+    records: list["Record"] = field(default_factory=list)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return _keys(self.header)
+
+    @cached_property
+    def style(self) -> NumberStyle:
+        columns = [index for index, key in enumerate(self.keys) if self.layout.is_measured(key)]
+        cells = (record.cells[column] for record in self.records for column in columns)
+        return NumberStyle.of(cells, self.delimiter)
+
+    def column(self, *keys: str) -> int | None:
+        """The first column with one of these names."""
+        return next((self.keys.index(key) for key in keys if key in self.keys), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A row with a cell for each column. A column that the table lacks (None) reads as empty."""
+
+    table: Table
+    line: int
+    cells: list[str]
+
+    def text(self, column: int | None) -> str:
+        return "" if column is None else self.cells[column]
+
+    def number(self, column: int | None) -> float | None:
+        if self.text(column).lower() in _NO_VALUE:
+            return None
+        try:
+            return self.table.style.read(self.text(column))
+        except InputError as error:
+            raise self.error(column, str(error)) from None
+
+    def time(self, column: int | None) -> float | None:
+        value = self.number(column)
+        if value is not None and not 0 <= value < math.inf:
+            raise self.error(column, f'"{excerpt(self.text(column))}" is not a time')
+        return value
+
+    def axis(self, column: int) -> Scalar:
+        text = self.cells[column]
+        if self.table.style.marks == {","} and text.count(",") == 1 and is_number(text):
+            text = text.replace(",", ".")
+        return axis_value(text)
+
+    def error(self, column: int | None, message: str) -> InputError:
+        place = "" if column is None else f', column "{excerpt(self.table.header[column])}"'
+        return InputError(Problem(f"line {self.line}{place}", message))
+
+
+def find_delimiter(text: str, layout: Layout) -> str | None:
+    """The delimiter under which an early line is this layout's header, if there is one."""
+    for line in text[:200_000].split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]:
+        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
+            if delimiter in line and layout.is_header(_keys(split_line(line, delimiter))):
+                return delimiter
+    return None
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """One line's cells, without padding and without empty ones at the end."""
+    try:
+        return _trimmed(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
+    except csv.Error:
+        return []
+
+
+def refuse_oversized(text: str) -> None:
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"has more than the limit of {MAX_LINES:,} lines; split the file")
+
+
+def read_tables(source: Source, layout: Layout) -> list[Table]:
+    """A table for each header: files that were appended to each other have several."""
+    delimiter = find_delimiter(source.text, layout) or ","
+    tables: list[Table] = []
+    preamble, lines = _split_at_header(source.text, delimiter, layout)
+    cell_count = 0
+    for line, written in _rows(lines, delimiter, first_line=len(preamble) + 1):
+        cells = _trimmed(written)
+        if layout.is_header(keys := _keys(cells)):
+            if not tables or keys != tables[-1].keys:
+                tables.append(Table(layout, delimiter, _checked_header(line, cells), preamble))
+        elif not tables or (len(cells) < layout.fewest_cells and not is_number(cells[0])):
+            source.warn(f'line {line} is not a result: "{excerpt(delimiter.join(cells), 40)}"')
+        else:
+            tables[-1].records.append(_record(tables[-1], line, written))
+            if (cell_count := cell_count + len(tables[-1].header)) > MAX_CELLS:
+                raise InputError(f"has more than the limit of {MAX_CELLS:,} cells; split the file")
+    if tables:
+        _check_last_line(source, tables[-1])
+    return tables
+
+
+def _split_at_header(text: str, delimiter: str, layout: Layout) -> tuple[list[str], Iterable[str]]:
+    """Free text may hold a stray quote, so it is kept from the CSV parser."""
+    refuse_oversized(text)
+    preamble = []
+    for line in islice(io.StringIO(text), _HEADER_WITHIN):
+        cells = split_line(line, delimiter)
+        if layout.is_header(_keys(cells)):
+            break
+        preamble.append(delimiter.join(cells))
+    return preamble, islice(io.StringIO(text), len(preamble), None)
+
+
+def _rows(lines: Iterable[str], delimiter: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter)
+    line = first_line
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        raise InputError(Problem(f"line {line}", f"{error}; is a quote left open?")) from None
+
+
+def _checked_header(line: int, cells: list[str]) -> list[str]:
+    if len(cells) > MAX_COLUMNS:
+        raise InputError(Problem(f"line {line}", f"has more than {MAX_COLUMNS} columns"))
+    return cells
+
+
+def _record(table: Table, line: int, written: list[str]) -> Record:
+    width = len(table.header)
+    if len(written) > width:
+        written = table.layout.rejoin(written, table.delimiter)
+    cells = _trimmed(written)
+    if len(cells) > width:
+        message = (
+            f"has {len(cells)} cells, but the header has {width}; a name or a number that holds "
+            f"{table.delimiter!r} needs quotes around it"
+        )
+        raise InputError(Problem(f"line {line}", message))
+    if len(written) < width and "\n" in written[-1]:
+        raise InputError(Problem(f"line {line}", "opens a quote that is never closed"))
+    return Record(table, line, cells + [""] * (width - len(cells)))
+
+
+def _check_last_line(source: Source, table: Table) -> None:
+    last = source.text.rpartition("\n")[2]
+    is_record = table.records and table.records[-1].line == source.text.count("\n") + 1
+    if is_record and last.count(table.delimiter) < len(table.header) - 1:
+        message = "has fewer cells than the header and no line break; the file seems cut off"
+        if table.delimiter != "\t":  # editors trim tabs at the end of a file
+            raise table.records[-1].error(None, message)
+        source.warn(f"the last line {message}")
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    trimmed = [cell.strip().lstrip("\ufeff") for cell in cells]
+    while trimmed and not trimmed[-1]:
+        trimmed.pop()
+    return trimmed
+
+
+def _keys(cells: list[str]) -> list[str]:
+    return [cell.casefold() for cell in cells]
