@@ -97,22 +97,29 @@ def exact_pairs(random: RandomState, shape: Shape, intersection: int, union: int
     scale, height = random.randint(1, 9, (2, shape[0], shape[1]), np.int64)[:, :, pair]
     step = random.randint(-1, 2, shape[:2], np.int64)
     width = np.where(inner, intersection * scale + step, union * scale)
-    top, left, _ = np.broadcast_arrays(10 * (pair // 16), 10 * union * (pair % 16), width)
-    return np.stack([top, left, top + height, left + width], axis=-1)
+    return _on_a_grid(pair, 10 * union, height, width)
 
 
 def borderline_pairs(random: RandomState, shape: Shape, iou: float) -> Array:
-    """Pairs whose IoU is within a few float32 roundings of `iou`, at most 4,096 of them.
+    """Pairs, one box inside the other, whose IoU is within a few float32 roundings of `iou`.
 
-    Each has a cell between two powers of two, where its coordinates are as precise as its size.
+    Their sides are whole numbers below 4,096, so their areas are exact. Libraries whose compiler
+    fuses a product with a sum therefore agree with those whose compiler does not.
     """
     pair, inner = np.divmod(np.arange(shape[1]), 2)
-    outer = random.uniform(1, 1.1, shape)[:, pair] + [0, 0, 0.8, 0.8]
-    top, left, bottom, right = np.moveaxis(outer.astype(np.float32).astype(np.float64), -1, 0)
-    right = np.where(inner, left + (right - left) * iou, right)
-    row, column = np.divmod(pair, 64)
-    exponents = np.stack([row, column, row, column], axis=-1) - 32
-    return np.ldexp(np.stack([top, left, bottom, right], axis=-1), exponents.astype(np.int32))
+    outer = random.randint(3000, 4096, (2, shape[0], shape[1], 1), np.int64)[:, :, pair]
+    heights = outer[0] - np.arange(int(3000 * (1 - iou)))
+    wanted = iou * outer[0] * outer[1] + random.randint(0, 3, outer[0].shape, np.int64)
+    widths = np.rint(wanted / heights)
+    best = abs(heights * widths - wanted).argmin(axis=-1, keepdims=True)
+    nearest = [np.take_along_axis(side, best, axis=-1) for side in (heights, widths)]
+    height, width = np.where(inner[:, None], nearest, outer)[..., 0]
+    return _on_a_grid(pair, 5000, height, width)
+
+
+def _on_a_grid(cell: Array, pitch: int, height: Array, width: Array) -> Array:
+    top, left, _ = np.broadcast_arrays(pitch * (cell // 16), pitch * (cell % 16), width)
+    return np.stack([top, left, top + height, left + width], axis=-1)
 
 
 BY_NAME = {

@@ -101,6 +101,8 @@ def random_inputs(
         centred=bool(case.attrs.get("center_point_box", 0)),
         flipped=0.05,
     )
+    # On quarter pixels all areas are exact, so no baseline fails by chance on a fused multiply-add.
+    boxes = np.rint(boxes * 4) / 4
     # Three scores in four pass the threshold. Drawn from few levels, some tie and some equal it.
     levels = rng.integers(-1024, 3072, case.inputs["scores"].shape, np.int16).astype(np.float32)
     threshold = np.float32(inputs.get("score_threshold", 0))

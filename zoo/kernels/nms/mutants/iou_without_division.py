@@ -1,0 +1,5 @@
+"""Compares the intersection with threshold * union, which rounds differently."""
+
+from ._flawed import Flaws
+
+prepare = Flaws(divides=False).prepare
