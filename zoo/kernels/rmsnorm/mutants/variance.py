@@ -1,0 +1,14 @@
+"""Takes off the mean before squaring, as LayerNorm does."""
+
+from typing import Any
+
+import numpy as np
+
+
+def prepare(case: Any) -> Any:
+    def run(inputs: Any, outputs: Any) -> None:
+        x = inputs["x"].astype(np.float32)
+        mean_square = x.var(axis=-1, keepdims=True)
+        outputs["y"][...] = x / np.sqrt(mean_square + case.attrs["epsilon"]) * inputs["weight"]
+
+    return run

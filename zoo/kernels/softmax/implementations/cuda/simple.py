@@ -1,0 +1,30 @@
+"""One block a row, with three passes over it and trees in shared memory."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+
+TUNABLES = {"WORKGROUP_SIZE": [64, 128, 256, 512, 1024]}
+
+C_TYPES = {"float32": "float", "float16": "__half"}
+MODULE = cupy.RawModule(
+    code=Path(__file__).with_name("simple.cu").read_text(),
+    name_expressions=[f"softmax<{c_type}>" for c_type in C_TYPES.values()],
+)
+
+
+def prepare(case: Any) -> Any:
+    threads = case.tunables.get("WORKGROUP_SIZE", 256)
+    if threads not in TUNABLES["WORKGROUP_SIZE"]:
+        raise NotImplementedError("WORKGROUP_SIZE must be a power of two from 64 to 1024")
+    x = case.inputs["x"]
+    rows, columns = math.prod(x.shape[:-1]), x.shape[-1]
+    kernel = MODULE.get_function(f"softmax<{C_TYPES[x.dtype.name]}>")
+
+    def run(inputs: Any, outputs: Any) -> None:
+        kernel((rows,), (threads,), (inputs["x"], outputs["y"], np.int32(columns)))
+
+    return run

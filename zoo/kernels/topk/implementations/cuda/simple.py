@@ -1,0 +1,31 @@
+"""One block a row, which finds the next largest element k times."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+
+TUNABLES = {"WORKGROUP_SIZE": [64, 128, 256, 512, 1024]}
+
+C_TYPES = {"float32": "unsigned", "float16": "unsigned short"}
+MODULE = cupy.RawModule(
+    code=Path(__file__).with_name("simple.cu").read_text(),
+    name_expressions=[f"topk<{c_type}>" for c_type in C_TYPES.values()],
+)
+
+
+def prepare(case: Any) -> Any:
+    threads = case.tunables.get("WORKGROUP_SIZE", 256)
+    if threads not in TUNABLES["WORKGROUP_SIZE"]:
+        raise NotImplementedError("WORKGROUP_SIZE must be a power of two from 64 to 1024")
+    x = case.inputs["x"]
+    rows, columns = math.prod(x.shape[:-1]), x.shape[-1]
+    kernel = MODULE.get_function(f"topk<{C_TYPES[x.dtype.name]}>")
+    sizes = np.int32(columns), np.int32(case.attrs["k"])
+
+    def run(inputs: Any, outputs: Any) -> None:
+        kernel((rows,), (threads,), (inputs["x"], outputs["values"], outputs["indices"], *sizes))
+
+    return run
