@@ -112,7 +112,8 @@ class RawKernel(Partial):
     def _dimensions(self, what: str, given: object, limits: tuple[int, ...]) -> tuple[int, ...]:
         if not isinstance(given, tuple):
             raise TypeError(f"the {what} must be a tuple, such as (32,), not {given!r}")
-        sizes = (*map(operator.index, given), 1, 1)[:3]
+        # CuPy launches one where it is asked for none.
+        sizes = (*(operator.index(size) or 1 for size in given), 1, 1)[:3]
         if not 1 <= len(given) <= 3 or not all(map(lambda n, most: 1 <= n <= most, sizes, limits)):
             raise KernelError(
                 f"kernel {self.name}: the {what} {given} must lie between (1, 1, 1) and {limits}"

@@ -18,6 +18,7 @@ _ALIGNMENT = 16
 _GUARD_BYTES = 16 * mmap.PAGESIZE
 _libc = ctypes.CDLL(None)
 _libc.mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+_pinned: list["Memory"] = []
 
 
 class OutOfMemoryError(MemoryError):
@@ -81,6 +82,11 @@ class MemoryPool(Partial):
 
 def alloc(size: int) -> MemoryPointer:
     return MemoryPointer(Memory(size), 0)
+
+
+def host_alloc(size: int, flags: int) -> int:
+    _pinned.append(Memory(size))
+    return _pinned[-1].ptr
 
 
 def total_bytes() -> int:

@@ -16,6 +16,8 @@ from runner.devices.emulated.standin import arrays, device, kernels, memory, str
 
 # Any part of the real CuPy would look for a driver.
 _HIDDEN = ("cupy", "cupyx", "cupy_backends")
+# These reach a GPU by themselves.
+_BLOCKED = (*_HIDDEN, "torch", "triton")
 _FROM_NUMPY = """bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 intp uintp float16 float32
     float64 complex64 complex128 dtype finfo iinfo inf nan pi newaxis"""
 _FROM_ARRAYS = """ndarray empty zeros ones full empty_like zeros_like ones_like full_like array
@@ -46,6 +48,8 @@ def _contents() -> dict[str, dict[str, Any]]:
         "cupy.cuda.memory": _take(memory, "MemoryPointer OutOfMemoryError"),
         "cupy.cuda.runtime": {
             "deviceSynchronize": streams.synchronize_device,
+            "hostAlloc": memory.host_alloc,
+            "hostAllocMapped": 2,
             "getDevice": lambda: 0,
             "getDeviceCount": lambda: 1,
             "getDeviceProperties": device.get_device_properties,
@@ -74,11 +78,11 @@ def modules() -> dict[str, ModuleType]:
 
 
 class _Blocker:
-    """Stops the import of whatever part of CuPy the stand-in does not have."""
+    """Stops the import of what needs a real GPU."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
-        if name.partition(".")[0] in _HIDDEN:
+        if name.partition(".")[0] in _BLOCKED:
             raise ModuleNotFoundError(str(NotEmulatedError(name)), name=name)
 
 
@@ -97,7 +101,7 @@ def installed(chosen: settings.Settings | None = None) -> Iterator[Any]:
     try:
         yield modules()["cupy"]
     finally:
-        streams.discard_pending()
+        streams.reset()
         sys.meta_path.remove(_Blocker)
         remove_cupy()
         sys.modules.update(earlier_modules)

@@ -25,27 +25,36 @@ _retired: list[object] = []
 
 class _Entered(threading.local):
     def __init__(self) -> None:
-        self.streams: list[Stream] = [Stream.null]
+        # As in CuPy, `use` sets the current stream and leaves the stack of `with` blocks alone.
+        self.current = Stream.null
+        self.stack = [Stream.null]
 
 
 class Stream(Partial):
     null: ClassVar["Stream"]
 
-    def __init__(self, null: bool = False, non_blocking: bool = False, ptds: bool = False) -> None:
+    def __init__(
+        self,
+        null: bool = False,
+        non_blocking: bool = False,
+        ptds: bool = False,
+        priority: int | None = None,
+    ) -> None:
         self.ptr = 0 if null else next(_handles)
         self.is_non_blocking = non_blocking
         self._pending: deque[Callable[[], object]] = deque()
         self._queued = 0
 
     def __enter__(self) -> Self:
-        _entered.streams.append(self)
-        return self
+        _entered.stack.append(self)
+        return self.use()
 
     def __exit__(self, *exception: object) -> None:
-        _entered.streams.pop()
+        _entered.stack.pop()
+        _entered.stack[-1].use()
 
     def use(self) -> Self:
-        _entered.streams[-1] = self
+        _entered.current = self
         return self
 
     @property
@@ -112,7 +121,7 @@ _entered = _Entered()
 
 
 def get_current_stream(device_id: int = -1) -> Stream:
-    return _entered.streams[-1]
+    return _entered.current
 
 
 def get_elapsed_time(start_event: Event, end_event: Event) -> float:
@@ -148,6 +157,12 @@ def discard_pending() -> None:
         for stream in _busy:
             stream._pending.clear()
         _busy.clear()
+
+
+def reset() -> None:
+    discard_pending()
+    _entered.stack[1:] = []
+    Stream.null.use()
 
 
 def retire(memory: object) -> None:

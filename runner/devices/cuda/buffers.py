@@ -1,0 +1,59 @@
+"""Bytes on a CuPy device, real or emulated, and the stream that orders all work on them."""
+
+from typing import Any
+
+import numpy as np
+
+from runner.devices.base import Memory
+from zoo.cases import Array, Tensor
+
+_ALIGNMENT = 256
+
+
+class Buffers:
+    def __init__(self, cupy: Any) -> None:
+        self._cupy = cupy
+        # A blocking stream: work that a library puts on the default stream is then ordered with
+        # ours, and timed with it.
+        self._stream = cupy.cuda.Stream()
+        # Entered for good. After `use()`, the end of any `with stream:` block in an implementation
+        # would bring back the default stream.
+        self._stream.__enter__()
+
+    def allocate(self, nbytes: int) -> Memory:
+        nbytes = max(nbytes, 1)
+        # Emulated memory ends at a page's end, so there the padding is what aligns the start.
+        return self._cupy.empty(nbytes + -nbytes % _ALIGNMENT, np.uint8)[:nbytes]
+
+    def view(self, memory: Memory, tensor: Tensor) -> Any:
+        return self._cupy.ndarray(tensor.shape, tensor.dtype, memory.data)
+
+    def upload(self, target: Memory, source: Array) -> None:
+        target.set(source, self._stream)
+        self._stream.synchronize()
+
+    def download(self, target: Array, source: Memory) -> None:
+        source.get(self._stream, out=target)
+
+    def fill(self, target: Memory, byte: int) -> None:
+        target.data.memset_async(byte, target.nbytes, self._stream)
+
+    def copy(self, target: Memory, source: Memory) -> None:
+        target.data.copy_from_device_async(source.data, target.nbytes, self._stream)
+
+    def synchronize(self) -> None:
+        self._cupy.cuda.runtime.deviceSynchronize()
+
+    def guarded(self) -> dict[str, tuple[object, str]]:
+        cuda = self._cupy.cuda
+        return {
+            "cupy.cuda.get_elapsed_time": (cuda, "get_elapsed_time"),
+            "cupy.cuda.Event": (cuda, "Event"),
+            "cupy.cuda.Event.record": (cuda.Event, "record"),
+            "cupy.cuda.Event.synchronize": (cuda.Event, "synchronize"),
+            "cupy.cuda.Stream.synchronize": (cuda.Stream, "synchronize"),
+            "cupy.cuda.runtime.deviceSynchronize": (cuda.runtime, "deviceSynchronize"),
+        }
+
+    def release(self) -> None:
+        self._cupy.get_default_memory_pool().free_all_blocks()

@@ -1,0 +1,34 @@
+"""NVIDIA's driver library, asked directly: that is quick, and it works without CuPy."""
+
+import ctypes
+
+from zoo.errors import InputError
+
+_NO_DEVICE, _STUB_LIBRARY = 100, 34
+
+
+def load_driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+
+
+def start_driver() -> int:
+    """The newest CUDA that the driver supports, such as 13000. This creates no context."""
+    driver = load_driver()
+    status = driver.cuInit(0) if driver else _STUB_LIBRARY
+    if driver is None or status == _STUB_LIBRARY:
+        raise InputError("no NVIDIA driver is installed")
+    if status == _NO_DEVICE:
+        raise InputError("the NVIDIA driver sees no GPU, or CUDA_VISIBLE_DEVICES hides them all")
+    if status:
+        name = ctypes.c_char_p()
+        driver.cuGetErrorName(status, ctypes.byref(name))
+        raise InputError(
+            f"the NVIDIA driver is installed but does not start ({(name.value or b'').decode()}, "
+            f"error {status}); see whether nvidia-smi works"
+        )
+    version = ctypes.c_int()
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    return version.value

@@ -1,0 +1,88 @@
+"""The emulator as a device of the runner. It checks correctness and reports no time."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import numpy as np
+
+from runner.devices.base import Action, Device, DeviceInfo, Fault, Memory, Sample
+from runner.devices.cuda.buffers import Buffers
+from runner.devices.emulated import build, settings
+from runner.devices.emulated.errors import CompileException, KernelError, NotEmulatedError
+from runner.devices.emulated.standin import device, package, streams
+from zoo import results
+from zoo.errors import InputError, excerpt
+
+_FAULTS = {
+    NotEmulatedError: Fault.UNAVAILABLE,
+    ImportError: Fault.UNAVAILABLE,
+    CompileException: Fault.BUILD,
+    KernelError: Fault.DEVICE,
+}
+_for_the_life_of_the_process = ExitStack()
+
+
+class EmulatedDevice(Buffers):
+    def differ(self, pairs: Sequence[tuple[Memory, Memory]]) -> list[bool]:
+        return [not np.array_equal(a.get(), b.get()) for a, b in pairs]
+
+    def time_call(self, before: Action, call: Action, after: Action, *, hold: bool) -> Sample:
+        # Queued work runs only when something waits for it, so that shows a call which waits.
+        reached = []
+        self._stream.use()
+        streams.enqueue(lambda: reached.append(True))
+        before()
+        if not hold:
+            self._stream.synchronize()
+        try:
+            call()
+        finally:
+            self._stream.use()
+        waited = hold and bool(reached)
+        after()
+        # Ours first, so that what was left on a side stream comes too late for the snapshot.
+        self._stream.synchronize()
+        self.synchronize()
+        return Sample(None, hold_expired=waited)
+
+    def warm_time_s(self, call: Action, estimate_s: float, *, hold: bool) -> float | None:
+        return None
+
+    def floor_s(self) -> float | None:
+        return None
+
+    def environment(self) -> dict[str, str]:
+        return {"compiler": build.compiler_version()}
+
+    def classify(self, error: BaseException) -> Fault | None:
+        return next((fault for kind, fault in _FAULTS.items() if isinstance(error, kind)), None)
+
+
+def discover() -> list[DeviceInfo]:
+    if build.find_compiler() is None:
+        raise InputError("the emulated device needs a C++ compiler; install g++ or set CXX")
+    chosen = _settings()
+    return [
+        DeviceInfo(
+            kind="emulated",
+            index=0,
+            arch="emulated",
+            model=results.Device(device.NAME, "emulated"),
+            timing=None,
+            environment={"ZOO_EMULATED_SEED": str(chosen.seed)},
+        )
+    ]
+
+
+def open_device(index: int) -> Device:
+    return EmulatedDevice(
+        _for_the_life_of_the_process.enter_context(package.installed(_settings()))
+    )
+
+
+def _settings() -> settings.Settings:
+    seed = os.environ.get("ZOO_EMULATED_SEED") or "1"
+    if not (seed.isdecimal() and len(seed) <= 20):
+        raise InputError(f'ZOO_EMULATED_SEED must be a whole number, not "{excerpt(seed)}"')
+    return settings.Settings(seed=int(seed))
