@@ -12,19 +12,17 @@ from leaderboard.site.database import make_data_dir, prepare_database
 from zoo.errors import InputError
 
 # Django's own commands. Ours prepare the database themselves, where they need one.
-_NEED_TABLES = frozenset(
-    [
-        "changepassword",
-        "clearsessions",
-        "createsuperuser",
-        "dbshell",
-        "dumpdata",
-        "flush",
-        "loaddata",
-        "runserver",
-        "shell",
-    ]
-)
+_NEED_TABLES = {
+    "changepassword",
+    "clearsessions",
+    "createsuperuser",
+    "dbshell",
+    "dumpdata",
+    "flush",
+    "loaddata",
+    "runserver",
+    "shell",
+}
 _NEED_FOLDER = frozenset({"makemigrations", "migrate", "showmigrations", "sqlmigrate"})
 
 

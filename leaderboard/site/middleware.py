@@ -1,6 +1,14 @@
 from collections.abc import Callable
+from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.conf import settings
+from django.contrib.auth.middleware import LoginRequiredMiddleware
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponsePermanentRedirect
+from django.middleware.common import CommonMiddleware
+
+from leaderboard.site.errors import bad_request
+from leaderboard.tokens import bearer_secret, find_token
+from zoo.errors import InputError, Problem, excerpt
 
 Handler = Callable[[HttpRequest], HttpResponse]
 
@@ -19,3 +27,34 @@ def content_security_policy(get_response: Handler) -> Handler:
         return response
 
     return add_policy
+
+
+class _RedirectKeepingMethod(HttpResponsePermanentRedirect):
+    status_code = 308
+
+
+class Addresses(CommonMiddleware):
+    """Adds a missing final slash, and refuses the one character that PostgreSQL cannot look up."""
+
+    # After a 301, clients repeat an upload as a GET, which would seem to succeed.
+    response_redirect_class = _RedirectKeepingMethod
+
+    def process_view(self, request: HttpRequest, *_: object) -> HttpResponse | None:
+        if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            name = next((key for key, texts in request.GET.lists() if "\0" in "".join(texts)), "")
+            return bad_request(request, InputError(Problem(excerpt(name), "holds a NUL character")))
+        return None
+
+
+class PrivateMode(LoginRequiredMiddleware):
+    """With ZOO_PRIVATE, pages need a login or a token. The API's views see to that themselves."""
+
+    def process_view(
+        self, request: HttpRequest, view_func: Any, view_args: Any, view_kwargs: Any
+    ) -> HttpResponseBase | None:
+        if not settings.ZOO_PRIVATE:
+            return None
+        is_login = request.resolver_match and request.resolver_match.url_name == "login"
+        if is_login or ((secret := bearer_secret(request)) and find_token(secret)):
+            return None
+        return super().process_view(request, view_func, view_args, view_kwargs)

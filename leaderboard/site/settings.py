@@ -33,7 +33,8 @@ ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *ZOO_NAMED_HOSTS]
 if ZOO_PUBLIC_URL.startswith("https:"):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
-    SECURE_REDIRECT_EXEMPT = [r"^health/$"]
+    # Probes and runners on the server's own machine do not go through the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^health/$", r"^api/"]
     # Under the year that browsers' preload lists demand, so the choice can be taken back.
     SECURE_HSTS_SECONDS = 30 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
@@ -43,6 +44,7 @@ INSTALLED_APPS = [
     "leaderboard.accounts",
     "leaderboard.history",
     "leaderboard.jobs",
+    "leaderboard.pages",
     "runner",
     "django.contrib.admin",
     "django.contrib.auth",
@@ -61,13 +63,15 @@ MIDDLEWARE = [
     "leaderboard.site.middleware.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.common.CommonMiddleware",
+    "leaderboard.site.middleware.Addresses",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "leaderboard.site.middleware.PrivateMode",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 
+CSRF_FAILURE_VIEW = "leaderboard.pages.errors.csrf_failure"
 ROOT_URLCONF = "leaderboard.site.urls"
 WSGI_APPLICATION = "leaderboard.site.wsgi.application"
 
@@ -105,7 +109,23 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_INPUT_BYTES
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000
 
 REST_FRAMEWORK: dict[str, Any] = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["leaderboard.api.access.BearerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["leaderboard.api.access.TokenToWrite"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "leaderboard.api.negotiation.AlwaysJson",
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_METADATA_CLASS": None,
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
+    "EXCEPTION_HANDLER": "leaderboard.api.errors.handle_exception",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Kernel Zoo",
+    "DESCRIPTION": "Data holds base units and ratios. Writing needs a token.",
+    "VERSION": "1",
+    "OAS_VERSION": "3.1.0",
+    "SCHEMA_PATH_PREFIX": "/api/v1/",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "POSTPROCESSING_HOOKS": ["leaderboard.api.openapi.add_document_schema"],
 }
 
 CELERY_BROKER_URL = env.str("CELERY_BROKER_URL", default="")
@@ -123,6 +143,9 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "loggers": {
         "django": {"handlers": ["stderr"], "level": "ERROR"},
+        # The answer already says what to set.
+        "django.security.DisallowedHost": {"level": "CRITICAL"},
+        "django.server": {"handlers": ["stderr"], "level": "ERROR", "propagate": False},
         "leaderboard": {"handlers": ["stderr"], "level": "WARNING"},
     },
 }

@@ -1,13 +1,21 @@
 from django.contrib import admin
 from django.urls import include, path
 
+from leaderboard.pages.errors import forbidden
+from leaderboard.site import errors
+from leaderboard.site.health import health
+
 urlpatterns = [
-    path("api/v1/", include("leaderboard.accounts.api_urls")),
-    path("api/v1/", include("leaderboard.history.api_urls")),
-    path("api/v1/", include("leaderboard.jobs.api_urls")),
+    path("api/v1/", include("leaderboard.api.urls")),
+    path("health/", health, name="health"),
     path("admin/", admin.site.urls),
     path("", include("leaderboard.accounts.urls")),
     path("", include("leaderboard.history.urls")),
     path("", include("leaderboard.jobs.urls")),
     path("", include("leaderboard.pages.urls")),
 ]
+
+handler400 = errors.bad_request
+handler403 = forbidden
+handler404 = errors.not_found
+handler500 = errors.server_error

@@ -1,0 +1,56 @@
+"""What the API's views share."""
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest
+from rest_framework import exceptions
+from rest_framework.permissions import SAFE_METHODS
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from leaderboard.models import Token
+from leaderboard.tokens import count_upload
+from zoo.errors import InputError
+from zoo.text import MAX_INPUT_BYTES
+
+
+def absolute_url(request: HttpRequest, path: str) -> str:
+    """Of a page, at the address where people reach it."""
+    origin = settings.ZOO_PUBLIC_URL or request.META.get("zoo.public_url")
+    return f"{origin or f'{request.scheme}://{request.get_host()}'}{path}"
+
+
+class ZooView(APIView):
+    @property
+    def account(self) -> User:
+        if not isinstance(user := self.request.user, User):
+            raise exceptions.NotAuthenticated
+        return user
+
+    def body(self) -> bytes:
+        """The request's content whatever its type says, or 413 before too much is read."""
+        environ = self.request.META
+        if environ.get("HTTP_CONTENT_ENCODING", "identity") != "identity":
+            raise InputError("send the body as it is, with no Content-Encoding")
+        declared = str(environ.get("CONTENT_LENGTH") or "")
+        if declared.isdecimal() and (len(declared) > 18 or int(declared) > MAX_INPUT_BYTES):
+            raise RequestDataTooBig
+        # Django takes a chunked request, which has no length, for an empty one.
+        is_chunked = not declared and environ.get("wsgi.input_terminated")
+        stream = environ["wsgi.input"] if is_chunked else self.request._request
+        try:
+            body: bytes = stream.read(MAX_INPUT_BYTES + 1)
+        except OSError:
+            raise InputError("the connection broke before the whole body had come") from None
+        if len(body) > MAX_INPUT_BYTES:
+            raise RequestDataTooBig
+        return body
+
+
+class UploadView(ZooView):
+    """Each write counts towards its token's rate limit, whether or not it is stored."""
+
+    def check_throttles(self, request: Request) -> None:
+        if request.method not in SAFE_METHODS and isinstance(request.auth, Token):
+            count_upload(request.auth)

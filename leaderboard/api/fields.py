@@ -1,0 +1,40 @@
+from typing import Any
+
+from drf_spectacular.utils import OpenApiResponse
+from rest_framework import serializers
+
+from leaderboard.api.errors import ErrorsSerializer
+
+_MEANINGS = {
+    400: "Bad input. Each error names its path.",
+    401: "No valid token.",
+    403: "The account may not do that.",
+    404: "No such thing.",
+    413: "The body is larger than 32 MiB.",
+    429: "Too many uploads; Retry-After says how long to wait.",
+    503: "The database is unavailable. Nothing was stored.",
+}
+
+
+def errors(*statuses: int) -> dict[int, OpenApiResponse]:
+    """For OpenAPI: the given refusals, and those that any route can answer with."""
+    every = sorted({400, 401, 503, *statuses})
+    return {status: OpenApiResponse(ErrorsSerializer, _MEANINGS[status]) for status in every}
+
+
+def text(help_text: str | None = None, **options: Any) -> serializers.CharField:
+    """Any text, kept as it is."""
+    options = {"allow_blank": True, "trim_whitespace": False, **options}
+    return serializers.CharField(help_text=help_text, **options)
+
+
+def optional(help_text: str | None = None) -> serializers.CharField:
+    return text(help_text, required=False)
+
+
+def number(help_text: str | None = None, **options: Any) -> serializers.FloatField:
+    return serializers.FloatField(help_text=help_text, allow_null=True, **options)
+
+
+def names(help_text: str | None = None, **options: Any) -> serializers.ListField:
+    return serializers.ListField(child=text(), help_text=help_text, **options)

@@ -1,0 +1,31 @@
+from django.urls import include, path
+from drf_spectacular.renderers import OpenApiJsonRenderer2
+from drf_spectacular.views import SpectacularAPIView
+
+from leaderboard.api import catalogue, history, leaderboard, openapi, submissions
+from leaderboard.api.access import TokenToWrite
+
+schema = SpectacularAPIView.as_view(
+    renderer_classes=[OpenApiJsonRenderer2], permission_classes=[TokenToWrite]
+)
+
+urlpatterns = [
+    path("", openapi.Root.as_view()),
+    path("submissions/", submissions.SubmissionList.as_view(), name="api-submissions"),
+    path("submissions/<int:id>/", submissions.SubmissionDetail.as_view(), name="api-submission"),
+    path(
+        "submissions/<int:id>/document/",
+        submissions.SubmissionDocument.as_view(),
+        name="api-document",
+    ),
+    path("leaderboard/", leaderboard.Leaderboard.as_view(), name="api-leaderboard"),
+    path("history/", history.History.as_view(), name="api-history"),
+    path("kernels/", catalogue.KernelList.as_view(), name="api-kernels"),
+    path("kernels/<path:name>/", catalogue.KernelDetail.as_view(), name="api-kernel"),
+    path("devices/", catalogue.DeviceList.as_view(), name="api-devices"),
+    path("schema/", schema, name="api-schema"),
+    path("docs/", openapi.docs, name="api-docs"),
+    path("", include("leaderboard.accounts.api_urls")),
+    path("", include("leaderboard.history.api_urls")),
+    path("", include("leaderboard.jobs.api_urls")),
+]

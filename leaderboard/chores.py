@@ -1,0 +1,6 @@
+from leaderboard.background import chore
+from leaderboard.catalogue import sync_catalogue
+from leaderboard.rankings.leaders import refresh_summaries
+
+chore(every_s=2)(sync_catalogue)
+chore(every_s=1)(refresh_summaries)

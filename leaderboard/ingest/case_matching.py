@@ -1,0 +1,136 @@
+"""Finding the stored case that each uploaded one is, and adding those that are new."""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from django.db.models import Max
+
+from leaderboard.bulk import insert_rows
+from leaderboard.ingest.measurements import Measurement
+from leaderboard.locks import mark_boards_changed
+from leaderboard.models import Case, CaseState, Kernel, RanksBy, key_of
+from zoo.results import Status
+
+_BATCH = 10_000
+_NEW_CASE = {
+    "in_catalogue": False,
+    "leaving": False,
+    "former_names": "[]",
+    "presets": "[]",
+    "primary": False,
+    "notes": "",
+    "definition": "{}",
+}
+
+
+class KnownCase(NamedTuple):
+    id: int
+    name: str
+    fingerprint: str
+    state: str
+    in_catalogue: bool
+    bytes_per_call: float | None
+    flops_per_call: float | None
+
+
+def known_cases(kernel: Kernel) -> list[KnownCase]:
+    rows = Case.objects.filter(kernel=kernel).values_list(*KnownCase._fields)
+    return sorted(map(KnownCase._make, rows))
+
+
+def match_cases(kernel: Kernel, measured: Sequence[Measurement]) -> list[KnownCase]:
+    """A case for each measurement. The first upload with a value settles how the kernel ranks."""
+    settles = not kernel.ranks_by and _settle(kernel, measured)
+    run_state = CaseState.RANKED if settles else CaseState.WAITING
+    states = [
+        run_state if kernel.ranks_by and item.status is not Status.SKIPPED else CaseState.UNMEASURED
+        for item in measured
+    ]
+    found = _look_up(kernel, measured)
+    trios = list(zip(measured, states, found, strict=True))
+    new = [(item, state) for item, state, case in trios if case is None]
+    woken = [case.id for _, state, case in trios if case and _wakes(case, state)]
+    if new:
+        _add(kernel, new)
+    set_state(woken, run_state)
+    if new or woken:
+        mark_boards_changed(kernel)
+        found = _look_up(kernel, measured)
+    return [case for case in found if case]
+
+
+def set_state(case_ids: Sequence[int], state: CaseState) -> None:
+    # SQLite bounds the number of values in one statement.
+    for start in range(0, len(case_ids), _BATCH):
+        Case.objects.filter(pk__in=case_ids[start : start + _BATCH]).update(state=state)
+
+
+def _wakes(case: KnownCase, state: CaseState) -> bool:
+    return case.state == CaseState.UNMEASURED and state != CaseState.UNMEASURED
+
+
+def _settle(kernel: Kernel, measured: Sequence[Measurement]) -> bool:
+    ran = [item for item in measured if item.status not in (Status.SKIPPED, Status.FAILED)]
+    stated = [kind for kind in RanksBy if any(kind in item.values for item in ran)]
+    # Some tools write a time of zero where they measured only a rate.
+    usable = [kind for kind in stated if any(item.values.get(kind, 0) > 0 for item in ran)]
+    if stated:
+        kernel.ranks_by = (usable or stated)[0]
+        kernel.save(update_fields=["ranks_by"])
+    return bool(stated)
+
+
+def _look_up(kernel: Kernel, measured: Sequence[Measurement]) -> list[KnownCase | None]:
+    known = known_cases(kernel)
+    exact = {(case.name, case.fingerprint): case for case in known}
+    # The last of a name wins: the catalogue's, else the ranked one, else the newest.
+    by_currency = sorted(known, key=lambda c: (c.in_catalogue, c.state == CaseState.RANKED))
+    current = {case.name: case for case in by_currency}
+    found = [
+        exact.get((item.name, item.fingerprint)) if item.fingerprint else current.get(item.name)
+        for item in measured
+    ]
+    if kernel.defined and not all(found):
+        _follow_renames(kernel, measured, found, {case.id: case for case in known})
+    return found
+
+
+def _follow_renames(
+    kernel: Kernel,
+    measured: Sequence[Measurement],
+    found: list[KnownCase | None],
+    by_id: dict[int, KnownCase],
+) -> None:
+    """A runner with an older case file still uses the names that the cases had."""
+    former = {
+        name: by_id[case_id]
+        for case_id, names in kernel.cases.values_list("id", "former_names")
+        for name in names
+    }
+    taken = {case.id for case in found if case}
+    for index, item in enumerate(measured):
+        case = None if found[index] else former.get(item.name)
+        if case and case.id not in taken and item.fingerprint in (None, case.fingerprint):
+            found[index] = case
+            taken.add(case.id)
+
+
+def _add(kernel: Kernel, new: Sequence[tuple[Measurement, CaseState]]) -> None:
+    first = (kernel.cases.aggregate(last=Max("position"))["last"] or 0) + 1
+    columns = ("kernel_id", "key", "name", "fingerprint", "state", "position", "label", "axes")
+    rows = (
+        (
+            kernel.pk,
+            key_of(item.name, item.fingerprint or ""),
+            item.name,
+            item.fingerprint or "",
+            state.value,
+            position,
+            item.label,
+            json.dumps(item.axes),
+            *_NEW_CASE.values(),
+        )
+        for position, (item, state) in enumerate(new, start=first)
+    )
+    insert_rows(Case, (*columns, *_NEW_CASE), rows)

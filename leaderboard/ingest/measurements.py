@@ -1,0 +1,80 @@
+"""What the server keeps of each case of a document. This needs no database, so no lock."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from leaderboard import quantiles
+from leaderboard.models import RanksBy
+from zoo.errors import excerpt
+from zoo.metrics import SAMPLE_COUNT, Metric, find_rate, lacks_time_unit, quantity_of
+from zoo.results import CaseResult, Scalar, Status
+from zoo.units import Hint
+
+MAX_REASON_LENGTH = 400
+_MAX_SAMPLE_COUNT = 2**31 - 1
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    name: str
+    fingerprint: str | None
+    label: str
+    axes: Mapping[str, Scalar]
+    status: Status
+    reason: str
+    # By the values of RanksBy: the time and each kind of rate that the case states.
+    values: Mapping[str, float]
+    noise: float | None
+    sample_count: int | None
+    max_abs_err: float | None
+    max_rel_err: float | None
+    synchronizes: bool
+    quantiles: bytes
+    # The name of a metric that would be the time if it had a unit.
+    unitless_time: str | None
+
+
+def measure(case: CaseResult) -> Measurement:
+    stated = {metric.name: metric.value for metric in case.metrics}
+    values = _rates(case.metrics)
+    unitless = None
+    if (time_s := case.time_s) is not None:
+        values[RanksBy.TIME] = time_s
+    else:
+        unitless = next((m.name for m in case.metrics if lacks_time_unit(m)), None)
+    count = stated.get(SAMPLE_COUNT, len(case.samples) or -1)
+    status = case.status
+    is_fine = status in (Status.PASSED, Status.UNCHECKED)
+    return Measurement(
+        name=case.id,
+        fingerprint=case.fingerprint,
+        label=case.label or "",
+        axes=case.axes,
+        status=status,
+        reason="" if is_fine else shorten(case.error or case.accept_reason),
+        values=values,
+        noise=case.noise,
+        sample_count=int(count) if 0 <= count <= _MAX_SAMPLE_COUNT else None,
+        max_abs_err=case.max_abs_err,
+        max_rel_err=case.max_rel_err,
+        synchronizes=bool(stated.get("synchronizes")),
+        quantiles=quantiles.pack(sorted(case.samples)),
+        unitless_time=unitless and excerpt(unitless),
+    )
+
+
+def shorten(reason: str) -> str:
+    """A compiler's log can be megabytes long. The document keeps all of it."""
+    return reason if len(reason) <= MAX_REASON_LENGTH else f"{reason[:MAX_REASON_LENGTH]}…"
+
+
+def _rates(metrics: Sequence[Metric]) -> dict[str, float]:
+    by_kind: dict[str, list[Metric]] = {}
+    for metric in metrics:
+        quantity = quantity_of(metric)
+        if quantity.hint is Hint.BYTE_RATE:
+            by_kind.setdefault(RanksBy.BYTES, []).append(metric)
+        elif quantity.hint is Hint.ITEM_RATE:
+            kind = RanksBy.FLOPS if quantity.counts_flops else RanksBy.ITEMS
+            by_kind.setdefault(kind, []).append(metric)
+    return {kind: rate.value for kind, found in by_kind.items() if (rate := find_rate(found))}

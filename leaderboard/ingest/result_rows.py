@@ -1,0 +1,117 @@
+"""From measurements to rows of results: rates, and whether each may earn a rank."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from leaderboard.bulk import insert_rows
+from leaderboard.ingest.case_matching import KnownCase
+from leaderboard.ingest.measurements import Measurement, shorten
+from leaderboard.models import Kernel, RanksBy, Result
+from leaderboard.rankings.arithmetic import ratio
+from zoo import results
+from zoo.results import Status
+from zoo.units import Hint, format_value
+
+_TIME, _BYTES, _FLOPS = RanksBy.TIME.value, RanksBy.BYTES.value, RanksBy.FLOPS.value
+
+
+class ResultRow(NamedTuple):
+    """The columns of Result, apart from its submission."""
+
+    case_id: int
+    status: str
+    counts: bool
+    held: bool
+    synchronizes: bool
+    value: float | None
+    time_s: float | None
+    bytes_per_s: float | None
+    flops_per_s: float | None
+    noise: float | None
+    sample_count: int | None
+    max_abs_err: float | None
+    max_rel_err: float | None
+    reason: str
+    quantiles: bytes
+
+
+def derive_rows(
+    kernel: Kernel,
+    head: results.Submission,
+    device_peak_bytes_per_s: float | None,
+    measured: Sequence[Measurement],
+    cases: Sequence[KnownCase],
+) -> list[ResultRow]:
+    peak = head.device.peak_bytes_per_s or device_peak_bytes_per_s
+    refusal = "" if head.accept and head.build_ok else shorten(head.accept_reason)
+    return [
+        _derive(kernel, item, case, peak, refusal)
+        for item, case in zip(measured, cases, strict=True)
+    ]
+
+
+def tally(rows: Sequence[ResultRow]) -> dict[str, int]:
+    """The counts that a Submission holds."""
+    statuses = Counter(row.status for row in rows)
+    return {
+        "case_count": len(rows),
+        "held_count": sum(row.held for row in rows),
+        **{f"{status}_count": statuses[status] for status in Status},
+    }
+
+
+def insert_results(submission_id: int, rows: Sequence[ResultRow]) -> None:
+    columns = ("submission_id", *ResultRow._fields)
+    insert_rows(Result, columns, ((submission_id, *row) for row in rows))
+
+
+def _derive(
+    kernel: Kernel, item: Measurement, case: KnownCase, peak: float | None, refusal: str
+) -> ResultRow:
+    values = {} if item.status is Status.SKIPPED else dict(item.values)
+    time_s = values.get(_TIME)
+    for kind, amount in ((_BYTES, case.bytes_per_call), (_FLOPS, case.flops_per_call)):
+        if amount is not None and (rate := ratio(amount, time_s)) is not None:
+            values[kind] = rate
+    value = values.get(kernel.ranks_by)
+    is_offered = item.status in (Status.PASSED, Status.UNCHECKED)
+    doubt = _doubt(kernel, value, values.get(_BYTES), peak) if is_offered else ""
+    reason = (doubt or refusal or _shortfall(kernel, item, value)) if is_offered else item.reason
+    return ResultRow(
+        case.id,
+        item.status.value,
+        is_offered and not reason,
+        bool(doubt),
+        item.synchronizes,
+        value,
+        time_s,
+        values.get(_BYTES),
+        values.get(_FLOPS),
+        item.noise,
+        item.sample_count,
+        item.max_abs_err,
+        item.max_rel_err,
+        reason,
+        item.quantiles,
+    )
+
+
+def _doubt(
+    kernel: Kernel, value: float | None, bytes_per_s: float | None, peak: float | None
+) -> str:
+    if value is not None and value <= 0:
+        return "a time of zero" if kernel.ranks_by == _TIME else "a rate of zero or less"
+    if peak and bytes_per_s and bytes_per_s > peak:
+        reached, limit = (format_value(rate, Hint.BYTE_RATE) for rate in (bytes_per_s, peak))
+        return f"{reached} beats the device's peak bandwidth of {limit}"
+    return ""
+
+
+def _shortfall(kernel: Kernel, item: Measurement, value: float | None) -> str:
+    if value is None:
+        wanted = {"": "time or rate", _TIME: "time"}.get(kernel.ranks_by)
+        return f"no {wanted or f'rate of {kernel.ranks_by}'} among its metrics"
+    if item.status is Status.UNCHECKED and kernel.defined:
+        return "not checked against the kernel's reference"
+    return ""

@@ -1,0 +1,42 @@
+from argparse import ArgumentParser
+from fnmatch import fnmatchcase
+from typing import Any
+
+from leaderboard.catalogue import sync_catalogue
+from leaderboard.management.base import DatabaseCommand
+from leaderboard.models import CaseState, Kernel, key_of
+from leaderboard.moderation import promote
+from zoo.errors import InputError, excerpt
+
+
+class Command(DatabaseCommand):
+    help = "Make a kernel's new and edited cases count towards its ranks."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--kernel", required=True)
+        parser.add_argument(
+            "--case",
+            action="append",
+            metavar="GLOB",
+            help="default: all that wait; for a kernel with a folder, all in its case file",
+        )
+
+    def handle(self, *args: Any, kernel: str, case: list[str] | None, **_: Any) -> None:
+        sync_catalogue()
+        found = Kernel.objects.filter(key=key_of(kernel)).first()
+        if found is None:
+            raise InputError(f'there is no kernel "{excerpt(kernel)}"')
+        waiting = found.cases.filter(state=CaseState.WAITING)
+        names = dict(waiting.values_list("pk", "name"))
+        chosen: list[int] = []
+        for glob in case or ():
+            if not (matches := [pk for pk, name in names.items() if fnmatchcase(name, glob)]):
+                raise InputError(f'no waiting case of {kernel} matches "{excerpt(glob)}"')
+            chosen += matches
+        promoted = promote(found, chosen or None)
+        for row in promoted:
+            self.stdout.write(f"Promoted {row.name}")
+        if left := waiting.count():
+            self.stdout.write(f"Still waiting: {left}. Name them with --case.")
+        elif not promoted:
+            self.stdout.write(f"No case of {kernel} is waiting.")

@@ -1,0 +1,28 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.db import transaction
+
+from leaderboard.catalogue import sync_catalogue
+from leaderboard.ingest.again import derive_again
+from leaderboard.locks import lock_kernel
+from leaderboard.management.base import DatabaseCommand
+from leaderboard.models import Kernel
+from zoo.errors import InputError, excerpt
+
+
+class Command(DatabaseCommand):
+    help = "Derive results and standings anew from the stored documents."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--kernel", help="default: all, one at a time")
+
+    def handle(self, *args: Any, kernel: str | None, **_: Any) -> None:
+        sync_catalogue()
+        names = sorted(Kernel.objects.values_list("name", flat=True))
+        if kernel is not None and kernel not in names:
+            raise InputError(f'there is no kernel "{excerpt(kernel)}"')
+        for name in [kernel] if kernel else names:
+            with transaction.atomic():
+                count = derive_again(lock_kernel(name))
+            self.stdout.write(f"{name}: {count:,} rebuilt")

@@ -1,0 +1,41 @@
+import os
+from argparse import ArgumentParser
+from ipaddress import ip_address
+from typing import Any
+
+from django.conf import settings
+
+from leaderboard.catalogue import sync_catalogue
+from leaderboard.management.base import DatabaseCommand
+from leaderboard.site.serving import listen, serve
+from zoo.errors import InputError
+
+
+class Command(DatabaseCommand):
+    help = "Serve the dashboard and the REST API."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1", help="0.0.0.0 opens it to the network")
+        parser.add_argument("--port", type=int, default=8000, help="0 takes any free one")
+        parser.add_argument("--workers", type=int, metavar="N", help="default: 2 to 4, by cores")
+
+    def handle(self, *args: Any, host: str, port: int, workers: int | None, **_: Any) -> None:
+        if not 0 <= port <= 65535:
+            raise InputError("--port must be between 0 and 65535")
+        if workers is not None and workers < 1:
+            raise InputError("--workers must be at least 1")
+        listener = listen(host, port)
+        bound, port = listener.getsockname()[:2]
+        address = ip_address(bound)
+        shown = "127.0.0.1" if address.is_unspecified else f"[{host}]" if ":" in host else host
+        # Opened to the network without naming itself, it answers to whatever others call it.
+        is_nameless = not address.is_loopback and not settings.ZOO_NAMED_HOSTS
+        settings.ALLOWED_HOSTS.append("*" if is_nameless else shown)
+        sync_catalogue()
+
+        def announce() -> None:
+            public = f" and {settings.ZOO_PUBLIC_URL}/" if settings.ZOO_PUBLIC_URL else ""
+            self.stdout.write(f"Kernel Zoo is at http://{shown}:{port}/{public} (Ctrl-C stops it)")
+            self.stdout.flush()
+
+        serve(listener, workers or min(max(os.cpu_count() or 2, 2), 4), announce)

@@ -1,0 +1,23 @@
+"""Django looks for an app's models here, so this package alone gathers its modules' names."""
+
+from leaderboard.models.boards import Board, Device, Entry, Version
+from leaderboard.models.fields import key_of
+from leaderboard.models.kernels import Case, CaseState, Kernel, RanksBy
+from leaderboard.models.submissions import Document, Result, Submission
+from leaderboard.models.tokens import Token
+
+__all__ = [
+    "Board",
+    "Case",
+    "CaseState",
+    "Device",
+    "Document",
+    "Entry",
+    "Kernel",
+    "RanksBy",
+    "Result",
+    "Submission",
+    "Token",
+    "Version",
+    "key_of",
+]

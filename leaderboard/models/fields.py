@@ -1,0 +1,24 @@
+"""Columns that behave alike on SQLite and PostgreSQL."""
+
+import hashlib
+import json
+from typing import Any
+
+from django.db import models
+
+KEY_LENGTH = 32
+
+
+def key_of(*names: str) -> str:
+    """What is indexed in place of names, which may be longer than PostgreSQL can index."""
+    return hashlib.sha256(json.dumps(names).encode()).hexdigest()[:KEY_LENGTH]
+
+
+class JsonText(models.JSONField):
+    """JSON kept as text. PostgreSQL's own type would reorder keys, such as a case's axes."""
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def get_db_prep_value(self, value: Any, connection: Any, prepared: bool = False) -> str:
+        return json.dumps(value, separators=(",", ":"))

@@ -1,0 +1,111 @@
+from django.conf import settings
+from django.db import models
+
+from leaderboard.models.boards import Device, Entry
+from leaderboard.models.fields import KEY_LENGTH, JsonText
+from leaderboard.models.kernels import Case, Kernel
+from zoo.results import Status
+
+
+class Submission(models.Model):
+    """What lists show of one result document."""
+
+    account = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.PROTECT, related_name="submissions", db_index=False
+    )
+    digest = models.CharField(max_length=64, editable=False)
+    kernel = models.ForeignKey(Kernel, models.PROTECT, related_name="submissions", db_index=False)
+    # As the document names it. The entry's board has the device that this may be an alias of.
+    device = models.ForeignKey(Device, models.PROTECT, related_name="submissions")
+    entry = models.ForeignKey(Entry, models.PROTECT, related_name="submissions", db_index=False)
+    received_at = models.DateTimeField(auto_now_add=True)
+    ran_at = models.DateTimeField()
+    runner_id = models.TextField()
+    source_hash = models.TextField(blank=True)
+    commit_id = models.TextField(blank=True)
+    commit_url = models.TextField(blank=True)
+    commit_base = models.TextField(blank=True)
+    branch = models.TextField(blank=True)
+    # Empty on the kernel's default branch.
+    branch_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
+    dirty = models.BooleanField(default=False)
+    accept = models.BooleanField()
+    build_ok = models.BooleanField()
+    accept_reason = models.TextField()
+    environment = JsonText(default=dict, blank=True)
+    case_count = models.PositiveIntegerField(default=0)
+    passed_count = models.PositiveIntegerField(default=0)
+    not_accepted_count = models.PositiveIntegerField(default=0)
+    failed_count = models.PositiveIntegerField(default=0)
+    unchecked_count = models.PositiveIntegerField(default=0)
+    skipped_count = models.PositiveIntegerField(default=0)
+    held_count = models.PositiveIntegerField(default=0)
+    withdrawn_at = models.DateTimeField(null=True, blank=True)
+    withdrawn_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        models.SET_NULL,
+        null=True,
+        blank=True,
+        related_name="+",
+        db_index=False,
+    )
+    withdrawn_reason = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["account", "digest"], name="submission_once")
+        ]
+        indexes = [
+            models.Index(fields=["entry", "branch_key", "ran_at"], name="submission_series"),
+            models.Index(fields=["kernel", "id"], name="submission_of_kernel"),
+        ]
+
+    def __str__(self) -> str:
+        return f"submission {self.pk}"
+
+
+class Document(models.Model):
+    """An upload as it came, with all else that is needed to store it again."""
+
+    submission = models.OneToOneField(Submission, models.CASCADE, primary_key=True)
+    query = JsonText(default=dict)
+    # The case that each of its cases was taken for: one without a fingerprint takes that day's.
+    case_ids = JsonText(default=list)
+    warnings = JsonText(default=list)
+    compressed = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"document {self.pk}"
+
+
+class Result(models.Model):
+    """One case of one submission. Derived from the document."""
+
+    # One index, which uploads only append to. A series is read through its submissions.
+    submission = models.ForeignKey(
+        Submission, models.CASCADE, related_name="results", db_index=False
+    )
+    case = models.ForeignKey(Case, models.PROTECT, related_name="+", db_index=False)
+    status = models.CharField(max_length=12, choices=[(s.value, s.value) for s in Status])
+    # Whether it can earn a rank; if not, `reason` says why.
+    counts = models.BooleanField()
+    held = models.BooleanField()
+    synchronizes = models.BooleanField()
+    # The time or the rate, as the kernel ranks.
+    value = models.FloatField(null=True)
+    time_s = models.FloatField(null=True)
+    bytes_per_s = models.FloatField(null=True)
+    flops_per_s = models.FloatField(null=True)
+    noise = models.FloatField(null=True)
+    sample_count = models.PositiveIntegerField(null=True)
+    max_abs_err = models.FloatField(null=True)
+    max_rel_err = models.FloatField(null=True)
+    reason = models.TextField(blank=True)
+    # Of the samples; leaderboard.quantiles reads them.
+    quantiles = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["submission", "case"], name="result_once")]
+
+    def __str__(self) -> str:
+        return f"case {self.case_id} of submission {self.submission_id}"

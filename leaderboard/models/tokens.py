@@ -1,0 +1,20 @@
+from django.conf import settings
+from django.db import models
+
+
+class Token(models.Model):
+    """Lets a script act for an account. The secret itself is never stored."""
+
+    account = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
+    name = models.TextField()
+    prefix = models.CharField(max_length=16, editable=False)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    last_used_at = models.DateTimeField(null=True, editable=False)
+    revoked_at = models.DateTimeField(null=True, editable=False)
+    # The rate limit's window, kept here so that it holds across workers and machines.
+    minute_started_at = models.DateTimeField(null=True, editable=False)
+    uploads_in_minute = models.PositiveIntegerField(default=0, editable=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.prefix}…)"

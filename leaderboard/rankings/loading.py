@@ -1,0 +1,72 @@
+"""The three queries behind any number of rankings."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+
+from leaderboard.models import Case, CaseState, Version
+from leaderboard.rankings.standings import StoredCell, source_key
+from leaderboard.rankings.types import BoardCase
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A version that an entry could be shown at."""
+
+    entry_id: int
+    implementation: str
+    account: str
+    board_id: int
+    branch_key: str
+    source_hash: str
+    commit_id: str
+    submission_id: int
+    ran_at: datetime
+    refusal: str
+    cells: Mapping[int, StoredCell]
+
+
+def load_cases(kernel_ids: Collection[int]) -> dict[int, list[BoardCase]]:
+    """By kernel: its ranked and waiting cases, in the order of its case file or first upload."""
+    rows = Case.objects.filter(
+        kernel__in=kernel_ids, state__in=(CaseState.RANKED, CaseState.WAITING)
+    ).values_list(
+        *("kernel_id", "id", "name", "state", "label", "axes", "presets", "primary"),
+        *("bytes_per_call", "flops_per_call"),
+    )
+    cases = defaultdict(list)
+    for kernel_id, pk, name, state, label, axes, presets, *rest in rows.order_by("position", "id"):
+        cases[kernel_id].append(BoardCase(pk, name, state, label, axes, tuple(presets), *rest))
+    return cases
+
+
+def load_candidates(board_ids: Collection[int], branch_key: str) -> list[Candidate]:
+    """The branch's versions before the default branch's, and within each the newest first."""
+    live = Version.objects.filter(
+        entry__board__in=board_ids, branch_key__in={"", branch_key}, live=True
+    )
+    return sorted(
+        _read(live), key=lambda c: (bool(c.branch_key), c.ran_at, c.submission_id), reverse=True
+    )
+
+
+def load_witnesses(board_id: int, candidates: Collection[Candidate]) -> list[Candidate]:
+    """The versions with the same sources that their entries have since moved on from."""
+    keys = {source_key(candidate.source_hash) for candidate in candidates if candidate.source_hash}
+    older = Version.objects.filter(entry__board=board_id, key__in=keys, branch_key="", live=False)
+    return _read(older)
+
+
+def _read(versions: QuerySet[Version]) -> list[Candidate]:
+    rows: Any = versions.values_list(
+        *("entry_id", "entry__implementation", "entry__account__username", "entry__board_id"),
+        *("branch_key", "source_hash", "commit_id", "submission_id", "ran_at", "refusal", "cells"),
+    )
+    return [
+        Candidate(*head, cells={cell.case_id: cell for cell in map(StoredCell._make, cells)})
+        for *head, cells in rows
+    ]

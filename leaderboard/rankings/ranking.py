@@ -1,0 +1,96 @@
+"""The one function that ranks, for pages, API and exports alike."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from leaderboard.ingest.filing import branch_key_of
+from leaderboard.models import Board, CaseState, RanksBy
+from leaderboard.rankings.arithmetic import ratio
+from leaderboard.rankings.judging import Terms, judge, within_noise
+from leaderboard.rankings.loading import Candidate, load_candidates, load_cases, load_witnesses
+from leaderboard.rankings.selection import EVERY_CASE, Selection, choose
+from leaderboard.rankings.types import BoardCase, Ranking, Standing
+
+
+def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = None) -> Ranking:
+    """Three queries at most, however long the history. InputError for a choice of no case.
+
+    With a branch, an entry shows its runs on that branch in place of the default branch's.
+    """
+    cases = load_cases([board.kernel_id])[board.kernel_id]
+    candidates = load_candidates([board.pk], branch_key_of(board.kernel, branch))
+    return rank_loaded(board, cases, candidates, load_witnesses(board.pk, candidates), selection)
+
+
+def rank_loaded(
+    board: Board,
+    cases: Sequence[BoardCase],
+    candidates: Sequence[Candidate],
+    witnesses: Sequence[Candidate] = (),
+    selection: Selection = EVERY_CASE,
+) -> Ranking:
+    chosen, shares = choose(cases, selection)
+    by_time = board.kernel.ranks_by == RanksBy.TIME
+    traffic = {case.id: case.bytes_per_call for case in cases if case.bytes_per_call and by_time}
+    terms = Terms(chosen, shares, traffic, board.device.peak_bytes_per_s)
+    by_entry = defaultdict(list)
+    for candidate in candidates:
+        by_entry[candidate.entry_id].append(candidate)
+    others = [*candidates, *witnesses]
+    judged = [judge(versions, others, terms) for versions in by_entry.values()]
+    baseline = _baseline(board, judged)
+    judged = [replace(s, is_baseline=True) if s is baseline else s for s in judged]
+    scored = sorted(
+        (standing for standing in judged if standing.score),
+        key=lambda s: ((s.score or 0) * (1 if by_time else -1), s.implementation, s.entry_id),
+    )
+    pick = min if by_time else max
+    best = {i: pick(s.cells[i].value or 0 for s in scored) for i in shares} if scored else {}
+    ranks = list(_shared_ranks(scored))
+    holders = Counter(ranks)
+    reference = baseline and baseline.score
+    ranked = [
+        replace(
+            standing,
+            rank=place,
+            tied=holders[place] > 1,
+            speedup=ratio(reference, standing.score)
+            if by_time
+            else ratio(standing.score, reference),
+            cases_won=sum(standing.cells[i].value == value for i, value in best.items()),
+        )
+        for standing, place in zip(scored, ranks, strict=True)
+    ]
+    unranked = sorted(
+        (standing for standing in judged if not standing.score),
+        key=lambda s: (-len(s.good_cases), s.implementation, s.entry_id),
+    )
+    return Ranking(
+        board=board,
+        ranks_by=board.kernel.ranks_by,
+        cases=tuple(chosen),
+        shares=shares,
+        board_cases=tuple(case for case in cases if case.state == CaseState.RANKED),
+        waiting=tuple(case for case in cases if case.state == CaseState.WAITING),
+        entries=(*ranked, *unranked),
+        best=best,
+    )
+
+
+def _shared_ranks(scored: Sequence[Standing]) -> Iterator[int]:
+    """1, 1, 3. Each is held against the best of its group, so that ties do not chain."""
+    place, head = 0, None
+    for position, standing in enumerate(scored, start=1):
+        own = (standing.score or 0, standing.noise or 0)
+        if head is None or not within_noise(*head, *own):
+            place, head = position, own
+        yield place
+
+
+def _baseline(board: Board, judged: Sequence[Standing]) -> Standing | None:
+    """The kernel's baseline for this kind of device; of several accounts', the oldest entry."""
+    baselines, kind = board.kernel.baselines, board.device.kind
+    names = [baselines.get(kind)] if kind else list(baselines.values())
+    named = [standing for standing in judged if standing.implementation in names]
+    return min(named, key=lambda s: (s.score is None, s.entry_id), default=None)

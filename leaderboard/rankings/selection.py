@@ -1,0 +1,87 @@
+"""Choosing the cases that a ranking is over."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from leaderboard.models import CaseState
+from leaderboard.rankings.types import BoardCase
+from zoo.errors import InputError, Problem, excerpt
+
+MAX_PATTERNS = 100
+MAX_PATTERN_LENGTH = 500
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The preset's cases that match any glob and are among the names. Empty parts choose all."""
+
+    preset: str | None = None
+    globs: Sequence[str] = ()
+    names: Sequence[str] | None = None
+    # By case name. A case without one weighs 1; a weight of 0 leaves the case out.
+    weights: Mapping[str, float] = field(default_factory=dict)
+
+
+EVERY_CASE = Selection()
+
+
+def choose(
+    cases: Sequence[BoardCase], selection: Selection
+) -> tuple[list[BoardCase], dict[int, float]]:
+    """The chosen cases and their shares. A waiting case is chosen only if no ranked one fits."""
+    ranked = {case.name for case in cases if case.state == CaseState.RANKED}
+    pool = list(
+        {c.name: c for c in cases if c.state == CaseState.RANKED or c.name not in ranked}.values()
+    )
+    if selection.preset:
+        pool = _in_preset(pool, selection.preset)
+    names = {case.name for case in pool}
+    chosen = _prefer(names, ranked) if selection.preset else ranked
+    if selection.names is not None:
+        chosen = names = names.intersection(selection.names)
+    if selection.globs:
+        chosen = _matching(names, ranked, selection.globs)
+    picked = [case for case in pool if case.name in chosen]
+    shares = _shares(picked, selection.weights)
+    return [case for case in picked if case.id in shares], shares
+
+
+def _prefer(names: set[str], ranked: set[str]) -> set[str]:
+    return names & ranked or names
+
+
+def _in_preset(pool: Sequence[BoardCase], preset: str) -> list[BoardCase]:
+    if found := [case for case in pool if preset in case.presets]:
+        return found
+    known = ", ".join(sorted({name for case in pool for name in case.presets})) or "none"
+    message = f'no case has the preset "{excerpt(preset)}"; presets: {known}'
+    raise InputError(Problem("preset", message))
+
+
+def _matching(names: set[str], ranked: set[str], globs: Iterable[str]) -> set[str]:
+    matched = names.intersection(globs)
+    patterns = sorted(set(globs) - matched)
+    if len(patterns) > MAX_PATTERNS or any(len(glob) > MAX_PATTERN_LENGTH for glob in patterns):
+        message = f"takes up to {MAX_PATTERNS} patterns of {MAX_PATTERN_LENGTH} characters"
+        raise InputError(Problem("case", message))
+    for glob in patterns:
+        if not (found := {name for name in names if fnmatchcase(name, glob)}):
+            raise InputError(Problem("case", f'no case matches "{excerpt(glob)}"'))
+        matched |= _prefer(found, ranked)
+    return matched
+
+
+def _shares(cases: Sequence[BoardCase], weights: Mapping[str, float]) -> dict[int, float]:
+    for name, weight in weights.items():
+        if not 0 <= weight < math.inf:
+            message = f'the weight of "{excerpt(name)}" must be a number of at least 0'
+            raise InputError(Problem("weight", message))
+    given = {case.id: weight for case in cases if (weight := weights.get(case.name, 1.0))}
+    if cases and not given:
+        raise InputError(Problem("weight", "at least one case must weigh more than 0"))
+    # Scaled first, as the sum of huge weights would overflow.
+    largest = max(given.values(), default=1.0)
+    total = math.fsum(weight / largest for weight in given.values())
+    return {case_id: weight / largest / total for case_id, weight in given.items()}

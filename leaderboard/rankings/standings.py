@@ -1,0 +1,161 @@
+"""Each version's standing, kept up to date upload by upload.
+
+A standing holds a version's last few runs of each case, so neither an upload nor a ranking
+reads history. It does not depend on which cases are ranked.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from django.db.models import Q
+
+from leaderboard.ingest.measurements import shorten
+from leaderboard.ingest.result_rows import ResultRow
+from leaderboard.models import Entry, Result, Submission, Version, key_of
+from leaderboard.rankings.arithmetic import median
+from zoo.results import Status
+
+RUNS_KEPT = 5
+_SKIPPED = Status.SKIPPED.value
+
+
+class StoredCell(NamedTuple):
+    """An item of Version.cells. The first six fields describe the case's latest run."""
+
+    submission_id: int
+    status: str
+    counts: bool
+    held: bool
+    synchronizes: bool
+    reason: str
+    case_id: int
+    # Medians over the recent runs that count; None where none does.
+    value: float | None
+    noise: float | None
+    bytes_per_s: float | None
+    run_count: int
+
+
+class _CaseRuns:
+    """A version's runs of one case. Plain lists, as they go to and from JSON on each upload."""
+
+    def __init__(self, latest: list[Any], good: list[list[Any]]) -> None:
+        # Whether it ran, when, and the first six fields of StoredCell.
+        self.latest = latest
+        # When, submission, value, noise and bytes a second; oldest first.
+        self.good = good
+
+    def cell(self, case_id: int) -> tuple[Any, ...]:
+        medians = (
+            median([run[column] for run in self.good if run[column] is not None])
+            for column in (2, 3, 4)
+        )
+        return (*self.latest[2:], case_id, *medians, len(self.good))
+
+
+def source_key(source_hash: str) -> str:
+    return key_of("source", source_hash)
+
+
+def version_key(submission: Submission) -> str:
+    if submission.source_hash:
+        return source_key(submission.source_hash)
+    if submission.commit_id:
+        return key_of("commit", submission.commit_id)
+    return key_of("submission", str(submission.pk))
+
+
+def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> None:
+    key = version_key(submission)
+    line = Version.objects.filter(entry=submission.entry_id, branch_key=submission.branch_key)
+    version = next(iter(line.filter(key=key)), None) or _new_version(submission, key)
+    _fold(version, [(submission, rows)])
+    others = list(line.filter(~Q(key=key), live=True).only("ran_at", "submission_id", "cells"))
+    _mark_live([version, *others])
+    version.save()
+    if outdated := [other.pk for other in others if not other.live]:
+        Version.objects.filter(pk__in=outdated).update(live=False)
+
+
+def rebuild_entry(entry: Entry) -> bool:
+    """From its results. Returns whether it has any on the default branch."""
+    Version.objects.filter(entry=entry).delete()
+    kept = Submission.objects.filter(entry=entry, withdrawn_at=None).defer("environment")
+    groups: dict[tuple[str, str], list[Submission]] = {}
+    for submission in kept:
+        groups.setdefault((submission.branch_key, version_key(submission)), []).append(submission)
+    newest_first = sorted(
+        groups.items(), key=lambda g: (g[0][0], max((s.ran_at, s.pk) for s in g[1])), reverse=True
+    )
+    for _, line in groupby(newest_first, key=lambda group: group[0][0]):
+        frontier = _Frontier()
+        for (_, key), submissions in line:
+            version = _new_version(submissions[0], key)
+            _fold(version, ((submission, _rows_of(submission)) for submission in submissions))
+            version.live = frontier.admit(version)
+            version.save()
+    return any(not branch_key for branch_key, _ in groups)
+
+
+def _rows_of(submission: Submission) -> list[ResultRow]:
+    rows = Result.objects.filter(submission=submission).values_list(*ResultRow._fields)
+    return list(map(ResultRow._make, rows))
+
+
+def _new_version(submission: Submission, key: str) -> Version:
+    version = Version(entry_id=submission.entry_id, branch_key=submission.branch_key, key=key)
+    _describe(version, submission)
+    return version
+
+
+def _describe(version: Version, newest: Submission) -> None:
+    version.submission_id, version.ran_at = newest.pk, newest.ran_at
+    version.source_hash, version.commit_id = newest.source_hash, newest.commit_id
+    version.refusal = "" if newest.accept and newest.build_ok else shorten(newest.accept_reason)
+
+
+def _fold(version: Version, runs: Iterable[tuple[Submission, Sequence[ResultRow]]]) -> None:
+    """The order in which submissions are folded in makes no difference."""
+    cases = {case_id: _CaseRuns(latest, good) for case_id, latest, good in version.recent}
+    for submission, rows in runs:
+        if (submission.ran_at, submission.pk) > (version.ran_at, version.submission_id):
+            _describe(version, submission)
+        when = [submission.ran_at.timestamp(), submission.pk]
+        for row in rows:
+            # A skip is not a run, so it never displaces one.
+            ran = row.status != _SKIPPED
+            latest = [ran, *when, row.status, row.counts, row.held, row.synchronizes, row.reason]
+            case = cases.get(row.case_id) or cases.setdefault(row.case_id, _CaseRuns(latest, []))
+            case.latest = max(case.latest, latest)
+            if row.counts:
+                run = [*when, row.value, row.noise, row.bytes_per_s]
+                case.good = sorted([*case.good, run])[-RUNS_KEPT:]
+    version.recent = [(case_id, case.latest, case.good) for case_id, case in cases.items()]
+    version.cells = [case.cell(case_id) for case_id, case in cases.items()]
+
+
+class _Frontier:
+    """Shown versions newest first, it admits those that some choice of cases could still need."""
+
+    def __init__(self) -> None:
+        self._ran: list[set[int]] = []
+        self._good: list[set[int]] = []
+
+    def admit(self, version: Version) -> bool:
+        cells = list(map(StoredCell._make, version.cells))
+        ran = {cell.case_id for cell in cells if cell.status != _SKIPPED}
+        good = {cell.case_id for cell in cells if cell.run_count}
+        is_needed = False
+        for own, newer in ((ran, self._ran), (good, self._good)):
+            if not any(own <= covered for covered in newer):
+                newer.append(own)
+                is_needed = True
+        return is_needed
+
+
+def _mark_live(versions: Iterable[Version]) -> None:
+    frontier = _Frontier()
+    for version in sorted(versions, key=attrgetter("ran_at", "submission_id"), reverse=True):
+        version.live = frontier.admit(version)

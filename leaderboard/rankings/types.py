@@ -1,0 +1,114 @@
+"""What a ranking holds. A value is a time in seconds or a rate, as the kernel ranks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from leaderboard.models import Board, RanksBy
+from zoo.results import Scalar, Status
+
+
+class Trust(StrEnum):
+    REPRODUCED = "reproduced"
+    SELF_REPORTED = "self-reported"
+    UNCHECKED = "unchecked"
+
+
+@dataclass(frozen=True, slots=True)
+class BoardCase:
+    id: int
+    name: str
+    state: str
+    label: str
+    axes: Mapping[str, Scalar]
+    presets: tuple[str, ...]
+    primary: bool
+    bytes_per_call: float | None
+    flops_per_call: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """One entry on one case. All but the three medians describe its latest run."""
+
+    submission_id: int
+    status: Status
+    counts: bool
+    held: bool
+    synchronizes: bool
+    reason: str
+    # None unless the latest run counts.
+    value: float | None
+    noise: float | None
+    bytes_per_s: float | None
+    run_count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """An entry as the board shows it."""
+
+    entry_id: int
+    implementation: str
+    account: str
+    # The version shown, and its newest submission.
+    source_hash: str
+    commit_id: str
+    submission_id: int
+    ran_at: datetime
+    on_branch: bool
+    # A newer version that is not shown, as it has not run every case.
+    newer_submission_id: int | None
+    # By case id, waiting cases included.
+    cells: Mapping[int, Cell]
+    trust: Trust
+    synchronizes: bool
+    flagged: bool
+    is_baseline: bool = False
+
+    # For the ranked.
+    rank: int | None = None
+    tied: bool = False
+    score: float | None = None
+    noise: float | None = None
+    speedup: float | None = None
+    cases_won: int = 0
+    share_of_peak: float | None = None
+
+    # For the unranked.
+    reason: str = ""
+    last_good_score: float | None = None
+    failed_cases: tuple[str, ...] = ()
+    missing_cases: tuple[str, ...] = ()
+    # Those of the chosen cases that it could be ranked on.
+    good_cases: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranking:
+    board: Board
+    # A value of RanksBy, or empty while the kernel has no measurement.
+    ranks_by: str
+    # The cases that this ranking is over, and by case id each one's share of the score.
+    cases: tuple[BoardCase, ...]
+    shares: Mapping[int, float]
+    # All the kernel's ranked cases, chosen or not, and those that wait for promotion.
+    board_cases: tuple[BoardCase, ...]
+    waiting: tuple[BoardCase, ...]
+    # The ranked, best first, and then the unranked.
+    entries: tuple[Standing, ...]
+    # By case id: the best value among the ranked entries.
+    best: Mapping[int, float]
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.ranks_by not in ("", RanksBy.TIME)
+
+    @property
+    def ranked(self) -> tuple[Standing, ...]:
+        return tuple(entry for entry in self.entries if entry.rank is not None)
+
+    @property
+    def unranked(self) -> tuple[Standing, ...]:
+        return tuple(entry for entry in self.entries if entry.rank is None)

@@ -1,0 +1,78 @@
+"""This installation on a loopback port, for the length of a command's upload."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.core.handlers.wsgi import WSGIHandler
+from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
+from django.db import DatabaseError
+from django.utils import timezone
+
+from leaderboard.catalogue import sync_catalogue
+from leaderboard.models import Token
+from leaderboard.site.database import prepare_database
+from leaderboard.tokens import LOCAL_ACCOUNT, account_named, create_token
+
+DEFAULT_PUBLIC_URL = "http://127.0.0.1:8000"
+_TOKEN_NAME = "a running command"
+
+
+@dataclass(frozen=True)
+class LocalServer:
+    url: str
+    token: str
+    # Where `serve` shows the pages.
+    public_url: str
+
+
+@contextmanager
+def local_server() -> Iterator[LocalServer]:
+    """Raises InputError or OSError if the database cannot be used."""
+    prepare_database()
+    public_url = settings.ZOO_PUBLIC_URL or DEFAULT_PUBLIC_URL
+    with (
+        _passing_token() as secret,
+        ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server,
+    ):
+        handler = WSGIHandler()
+
+        def application(environ: Any, start_response: Any) -> Any:
+            return handler(environ | {"zoo.public_url": public_url}, start_response)
+
+        server.set_app(application)
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield LocalServer(f"http://127.0.0.1:{server.server_port}", secret, public_url)
+        finally:
+            server.shutdown()
+
+
+@contextmanager
+def _passing_token() -> Iterator[str]:
+    with _as_os_error():
+        sync_catalogue()
+        account = account_named(LOCAL_ACCOUNT)
+        # Those of commands that were killed. Their secrets went with them.
+        long_ago = timezone.now() - timedelta(days=1)
+        left_over = account.tokens.filter(name=_TOKEN_NAME, created_at__lt=long_ago)
+        left_over.exclude(last_used_at__gte=long_ago).delete()
+        token, secret = create_token(account, _TOKEN_NAME)
+    try:
+        yield secret
+    finally:
+        with _as_os_error():
+            Token.objects.filter(pk=token.pk).delete()
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """The runner knows nothing of Django."""
+    try:
+        yield
+    except DatabaseError as error:
+        raise OSError(f"the database failed: {error}") from None

@@ -1,0 +1,46 @@
+"""Accounts and uploads for the tests of the leaderboard."""
+
+import json
+
+import pytest
+from django.test import Client
+
+from leaderboard.ingest.upload import ingest
+from leaderboard.models import Submission
+from leaderboard.tokens import account_named, create_token
+from tests.payloads import payload
+
+
+@pytest.fixture(autouse=True)
+def _quick_settings(settings):
+    # Otherwise each test client lists every static file, and each login takes 0.3 s.
+    settings.WHITENOISE_AUTOREFRESH = True
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+
+
+@pytest.fixture
+def account(db):
+    return account_named("local")
+
+
+@pytest.fixture
+def token(account):
+    """The secret of a token of `account`."""
+    return create_token(account, "tests")[1]
+
+
+@pytest.fixture
+def api(token):
+    """A client that sends the token."""
+    return Client(headers={"Authorization": f"Bearer {token}"})
+
+
+@pytest.fixture
+def upload(db):
+    """upload(by="local", **overrides of the payload) stores a document and returns its row."""
+
+    def store(by="local", **overrides):
+        receipt = ingest(json.dumps(payload(**overrides)).encode(), account_named(by))
+        return Submission.objects.get(pk=receipt.submission_id)
+
+    return store

@@ -1,0 +1,116 @@
+"""A real `serve` on a scratch database: PostgreSQL if DATABASE_URL is set, else SQLite."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlencode, urlsplit
+
+MANAGE = [sys.executable, str(Path(__file__).resolve().parent.parent / "manage.py")]
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Installation:
+    """A data folder and database, the commands on them, and at times a server."""
+
+    def __init__(self, folder, env):
+        self.folder, self.env = folder, env
+        self.process = self.url = self._token = None
+        self.log = folder / "serve.log"
+
+    def manage(self, *arguments, check=True, **env):
+        done = subprocess.run(
+            [*MANAGE, *map(str, arguments)], env=self.env | env, capture_output=True, text=True
+        )
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    @property
+    def token(self):
+        self._token = self._token or self.manage("create_token", "tests").stdout.split()[-1]
+        return self._token
+
+    def start(self, workers=1, prefix=(), **env):
+        """Serve, on the same port as before if there was one. `prefix` wraps the command."""
+        port = urlsplit(self.url).port if self.url else 0
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [*prefix, *MANAGE, "serve", "--port", str(port), "--workers", str(workers)],
+                env=self.env | env,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                start_new_session=True,
+            )
+        address = re.search(r"http://[\d.]+:\d+", self.process.stdout.readline())
+        assert address, self.log.read_text()
+        self.url = address[0]
+        return self
+
+    def kill(self):
+        """SIGKILL to the server and all its processes."""
+        if self.process:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            # The pipe closes once the last of them, and with it the port, is gone.
+            self.process.communicate()
+            self.process = None
+
+    def request(self, path, body=None, headers=None):
+        """The status and the content, parsed if it is JSON."""
+        request = urllib.request.Request(self.url + path, body, headers or {})
+        try:
+            response = _DIRECT.open(request, timeout=120)
+        except urllib.error.HTTPError as refusal:
+            response = refusal
+        with response:
+            is_json = response.headers.get_content_type() == "application/json"
+            return response.status, json.load(response) if is_json else response.read().decode()
+
+    def get(self, route, **query):
+        """The answer of a route under /api/v1/, which must be 200."""
+        status, answer = self.request(f"/api/v1/{route}/?{urlencode(query, doseq=True)}")
+        assert status == 200, answer
+        return answer
+
+    def upload(self, document, token=None):
+        """The status and the answer, for a payload or for bytes."""
+        body = document if isinstance(document, bytes) else json.dumps(document).encode()
+        headers = {"Authorization": f"Bearer {token or self.token}"}
+        return self.request("/api/v1/submissions/", body, headers)
+
+
+@contextmanager
+def installation(folder, *, sqlite=False, **env):
+    """An empty installation. Whatever it has started is killed on leaving."""
+    folder.mkdir(parents=True, exist_ok=True)
+    base = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
+    with _scratch_database(None if sqlite else os.environ.get("DATABASE_URL")) as database:
+        made = Installation(folder, base | {"ZOO_DATA_DIR": str(folder / "data")} | database | env)
+        try:
+            yield made
+        finally:
+            made.kill()
+
+
+@contextmanager
+def _scratch_database(url):
+    if not url:
+        yield {}
+        return
+    import psycopg
+
+    name = f"zoo_scratch_{uuid.uuid4().hex}"
+    with psycopg.connect(url, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        try:
+            yield {"DATABASE_URL": urlsplit(url)._replace(path=f"/{name}").geturl()}
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
