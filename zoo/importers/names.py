@@ -45,7 +45,9 @@ def name_with_axes(benchmark: str, axes: Mapping[str, Scalar]) -> CaseName:
     folded = {name.lower(): value for name, value in axes.items()}
     distinct = folded if len(folded) == len(axes) else axes
     pairs = sorted((name, str(value)) for name, value in distinct.items())
-    readable = ".".join([slug(benchmark), *(slug(f"{name}-{value}") for name, value in pairs)])
+    readable = ".".join(
+        [slug(benchmark), *(f"{slug(name)}-{slug(value)}" for name, value in pairs)]
+    )
     label = " ".join([benchmark, *(f"{name}={value}" for name, value in axes.items())])
     return CaseName(case_id(json.dumps([benchmark, pairs]), readable), label.lstrip(), axes)
 

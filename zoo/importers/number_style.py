@@ -16,7 +16,8 @@ _EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}%?")
 _GROUPING: dict[Mark, str] = {".": ",", ",": "."}
 _FORMS = {
     mark: re.compile(
-        rf"[-+]?(?=[{mark}]?[0-9])([0-9]*|[1-9][0-9]{{0,2}}([{group}' \xa0\u202f’][0-9]{{3}})+)"
+        rf"[-+]?(?=[{mark}]?[0-9])"
+        rf"([0-9]*|[1-9][0-9]{{0,2}}([{group}' \xa0\u202f’])[0-9]{{3}}(\2[0-9]{{3}})*)"
         rf"([{mark}][0-9]*)?([eE][-+]?[0-9]+)?\s?%?"
     )
     for mark, group in _GROUPING.items()
@@ -57,8 +58,15 @@ class NumberStyle:
                 f'"{text}" has lost its decimal point, as in a spreadsheet that expects commas'
             )
         mark = self._choose(text) if _EITHER.fullmatch(text) else marks[0]
-        digits = re.sub(rf"[^-+0-9eE{mark}]", "", text).replace(",", ".")
+        digits = _plain(text, mark)
         return float(digits) / 100 if text.endswith("%") else float(digits)
+
+    def respell(self, text: str) -> str:
+        """A number in a name as its tool wrote it: 1.024,0 was 1024. Other text is unchanged."""
+        mark: Mark = "," if self.marks == {","} else "."
+        if text.isalnum() or text.endswith("%") or mark not in _marks(text):
+            return text
+        return re.sub(r"\.0+$", "", _plain(text, mark))
 
     def _choose(self, text: str) -> Mark:
         if len(self.marks) == 1:
@@ -67,6 +75,10 @@ class NumberStyle:
             f'"{text}" could hold a decimal mark or a thousands separator; save the file with '
             "decimal points and no separators"
         )
+
+
+def _plain(text: str, mark: Mark) -> str:
+    return re.sub(rf"[^-+0-9eE{mark}]", "", text.replace("−", "-")).replace(",", ".")
 
 
 def _marks(text: str) -> list[Mark]:

@@ -68,7 +68,12 @@ def read(
     warnings: dict[str, None] = {}
     warn = partial(_note, warnings)
     whole = Source(
-        text=_text(data), json=Node(None), warn=warn, metric=options.metric, side_files=side_files
+        text=_text(data),
+        json=Node(None),
+        warn=warn,
+        metric=options.metric,
+        branch=options.branch,
+        side_files=side_files,
     )
     found = list(islice(_read_file(whole, _stem(file_name), options), MAX_SUBMISSIONS + 1))
     if len(found) > MAX_SUBMISSIONS:

@@ -18,4 +18,5 @@ class Source:
     json: Node
     warn: Warn
     metric: str | None = None
+    branch: str | None = None
     side_files: SideFiles | None = None

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,8 +20,11 @@ MAX_COLUMNS = 500
 MAX_CELLS = 2_000_000
 
 DELIMITERS = ",\t;"
+# Columns of free text, which never say which case a row is.
+REMARKS = ("comments", "comment", "notes", "note", "remarks", "remark")
+
 _HEADER_WITHIN = 100  # lines
-_NO_VALUE = frozenset({"", "-", "n/a", "#n/a", "na", "none", "null"})
+NO_VALUE = frozenset({"", "-", "n/a", "#n/a", "na", "none", "null"})
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class Record:
         return "" if column is None else self.cells[column]
 
     def number(self, column: int | None) -> float | None:
-        if self.text(column).lower() in _NO_VALUE:
+        if self.text(column).lower() in NO_VALUE:
             return None
         try:
             return self.table.style.read(self.text(column))
@@ -85,10 +89,7 @@ class Record:
         return value
 
     def axis(self, column: int) -> Scalar:
-        text = self.cells[column]
-        if self.table.style.marks == {","} and text.count(",") == 1 and is_number(text):
-            text = text.replace(",", ".")
-        return axis_value(text)
+        return axis_value(self.table.style.respell(self.cells[column]))
 
     def error(self, column: int | None, message: str) -> InputError:
         place = "" if column is None else f', column "{excerpt(self.table.header[column])}"'
@@ -180,7 +181,7 @@ def _record(table: Table, line: int, written: list[str]) -> Record:
             f"{table.delimiter!r} needs quotes around it"
         )
         raise InputError(Problem(f"line {line}", message))
-    if len(written) < width and "\n" in written[-1]:
+    if len(written) < width and table.delimiter in written[-1].partition("\n")[2]:
         raise InputError(Problem(f"line {line}", "opens a quote that is never closed"))
     return Record(table, line, cells + [""] * (width - len(cells)))
 
@@ -188,7 +189,8 @@ def _record(table: Table, line: int, written: list[str]) -> Record:
 def _check_last_line(source: Source, table: Table) -> None:
     last = source.text.rpartition("\n")[2]
     is_record = table.records and table.records[-1].line == source.text.count("\n") + 1
-    if is_record and last.count(table.delimiter) < len(table.header) - 1:
+    is_short = last.count(table.delimiter) < len(table.header) - 1 and not last.endswith('"')
+    if is_record and is_short:
         message = "has fewer cells than the header and no line break; the file seems cut off"
         if table.delimiter != "\t":  # editors trim tabs at the end of a file
             raise table.records[-1].error(None, message)
@@ -203,4 +205,4 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 
 def _keys(cells: list[str]) -> list[str]:
-    return [cell.casefold() for cell in cells]
+    return [unicodedata.normalize("NFKC", cell).casefold() for cell in cells]

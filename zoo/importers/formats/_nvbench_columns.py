@@ -6,9 +6,9 @@ each later benchmark appends its new axes and then its new summaries.
 
 import math
 
-from zoo.errors import excerpt
+from zoo.errors import InputError, excerpt
 from zoo.importers.source import Warn
-from zoo.importers.tables import Record, Table
+from zoo.importers.tables import REMARKS, Record, Table
 from zoo.units import Hint
 
 _SUFFIXES = {
@@ -21,7 +21,7 @@ _RATIOS = ("noise", "bwutil", "bwpeak", "hbwpeak", "loadeff", "storeeff", "l1hit
 _KNOWN = dict.fromkeys(_RATIOS, Hint.PERCENTAGE) | dict.fromkeys(
     ("samples", "batch"), Hint.SAMPLE_SIZE
 )
-_NOT_AXES = ("", "benchmark", "device", "device name")
+_NOT_AXES = ("", "benchmark", "device", "device name", *REMARKS)
 
 
 def unit_of(key: str) -> Hint | None:
@@ -34,6 +34,7 @@ def is_measured(key: str) -> bool:
 
 def axis_columns(table: Table, warn: Warn) -> list[int]:
     skipped = table.keys.index("skipped")
+    _check_order(table, skipped)
     benchmarks: dict[str, list[Record]] = {}
     for record in table.records:
         benchmarks.setdefault(record.text(table.column("benchmark")), []).append(record)
@@ -60,6 +61,14 @@ def axis_columns(table: Table, warn: Warn) -> list[int]:
                 "be a measurement; nvbench's JSON leaves no doubt"
             )
     return sorted(axes)
+
+
+def _check_order(table: Table, skipped: int) -> None:
+    time = table.column("gpu time (sec)", "cpu time (sec)", "batch gpu (sec)")
+    if time is None and any(record.cells[skipped].lower() == "no" for record in table.records):
+        raise InputError('the table has no column of times, such as "GPU Time (sec)"')
+    if time is not None and time < skipped:
+        raise InputError("the columns were put in another order, so the axes cannot be told")
 
 
 def _could_be_axis(table: Table, column: int, benchmarks: list[list[Record]]) -> bool:

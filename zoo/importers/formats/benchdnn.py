@@ -18,16 +18,19 @@ from zoo.units import Hint
 
 NAME = "benchdnn"
 
-# What a CI's log viewer puts before every line.
-_TIMESTAMP = r"(?:\d{4}-\d\d-\d\dT[\d:.]{8,20}Z )?"
+# What a CI's log adds: a time before every line, and colours.
+_DECORATION = re.compile(r"(?m)^\d{4}-\d\d-\d\dT[\d:.]{8,20}Z |\x1b\[[\d;]{0,20}m")
 _HEADER = re.compile(r'(?i)"?(?:output template|template entries): *(.+)')
 _PLAIN_HEADER = re.compile(r"(?i)\b(?:min|avg|max)_(?:time|[kmg]?flops)\b")
 _RESULT = re.compile(r'(?i)"?(?:perf"?[,;\t]|--[a-z])')
 _STATUS = re.compile(r'"?\d{1,9}:([A-Z_]{6,20})(?: \((?!errors:|\d+ ms)(.{0,300}?)\)(?= |$))?')
 _MARK = re.compile(
-    rf'(?im)^{_TIMESTAMP} {{0,8}}"?(?:output template:|template entries:|perf"?[,;\t]|--mode=\w'
-    r"|prb[,;\t]|\d{1,9}:[A-Z_]{6,20} .{0,300}__REPRO:|--[a-z]+ .{1,999}[,;\t]\d)"
+    r'(?im)^ {0,8}"?(?:output template:|template entries:|perf"?[,;\t]|--mode=\w'
+    r"|(?:\w{1,20} ?[,;\t] ?){0,20}prb ?(?:[,;\t]|$)"
+    r"|\d{1,9}:[A-Z_]{6,20} .{0,300}__REPRO:|--[a-z]+ .{1,999}[,;\t]\d)"
 )
+_DISPLACED = re.compile(r"(?:--mode=[PF] |perf,[cg]pu,).{1,2000},[\d.]{1,20}$")
+_ENDS = 1_000_000
 _FAILURES = ("FAILED", "UNTESTED_FAILED", "INVALID_ARGUMENTS")
 _SKIPS = ("SKIPPED", "UNIMPLEMENTED", "DEFERRED")
 _TIMES = {"-": "min_s", "0": "mean_s", "+": "max_s"}
@@ -36,7 +39,9 @@ _ZERO = "benchdnn printed a time of 0, as it does for a problem that it skips"
 
 
 def recognises(source: Source) -> bool:
-    return _MARK.search(source.text) is not None
+    # The head and the tail, where the results follow a long build.
+    ends = f"{source.text[:_ENDS]}\n{source.text[_ENDS:][-_ENDS:]}"
+    return "Output template: " in source.text or bool(_MARK.search(_DECORATION.sub("", ends)))
 
 
 def read(source: Source) -> Iterator[Run]:
@@ -49,7 +54,7 @@ def _rows(source: Source) -> Iterator[Row]:
     status: Row | None = None
     has_results = False
     for number, written in enumerate(source.text.split("\n"), start=1):
-        line = re.sub(f"^{_TIMESTAMP}", "", written).strip().lstrip("\ufeff")
+        line = _DECORATION.sub("", written).strip().lstrip("\ufeff")
         try:
             if header := _header(line):
                 template = header
@@ -79,7 +84,7 @@ def _header(line: str) -> Template | None:
     if match := _HEADER.match(line):
         delimiter = _delimiter(line)
         return from_header(split_line(match[1].replace('"', ""), delimiter), delimiter)
-    if "_" in line and _PLAIN_HEADER.search(line) and " " not in line.replace(", ", ","):
+    if "_" in line and _PLAIN_HEADER.search(line) and not re.search(r"\w \w", line):
         return from_header(split_line(line, _delimiter(line)), _delimiter(line))
     return None
 
@@ -107,6 +112,8 @@ def _result(line: str, number: int, template: Template | None, source: Source) -
     prefix = template.prefix if template else ""
     is_expected = _RESULT.match(line) or (prefix and line.lower().startswith(prefix))
     if not is_expected and (template is None or prefix or template.fields[0] == "prb"):
+        if _DISPLACED.search(line[:2000]):
+            source.warn(f"line {number} was left out, as other text stands before its result")
         return None
     # Logs that were appended to each other need not all have kept their headers.
     if template and prefix == "perf" and line.startswith("--"):

@@ -37,6 +37,8 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Run]:
     tables = read_tables(source, _LAYOUT)
+    if any("time_unit" not in table.keys for table in tables):
+        source.warn("there is no time_unit column, as in the oldest files; times were read as ns")
     preamble = "\n".join(tables[0].preamble if tables else ())
     date = re.search(r"(?m)^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ]\d.*", preamble)
     program = re.search(r"(?m)^Running (.+)", preamble)

@@ -34,7 +34,7 @@ def read(source: Source) -> Iterator[Run]:
     if version := root["version"].text():
         environment["pytest-benchmark"] = version
     # As with our own runner, only --branch keeps a run off the board.
-    if (branch := _known(commit["branch"])) not in (None, "main", "master"):
+    if (branch := _known(commit["branch"])) not in (None, "main", "master") and not source.branch:
         source.warn(f"measured on {excerpt(str(branch))}; pass --branch to keep it off the board")
     commit_id = _known(commit["id"])
     yield Run(

@@ -13,6 +13,8 @@ from zoo.importers.runs import Run
 from zoo.importers.source import Source
 from zoo.importers.tables import (
     MAX_LINES,
+    NO_VALUE,
+    REMARKS,
     Layout,
     Record,
     Table,
@@ -30,13 +32,13 @@ _Y_LABEL = re.compile(r"(.*\S)\s*\(((?:[^()]|\([^()]*\))+)\)")
 _DIMENSION = re.compile(
     r"(?i)\w\d?|[a-z]_\w+|n(um)?_\w+|\w*(size|len|length|dim|batch|heads?|ctx|rows|cols|tokens)"
 )
-_NO_VALUE = ("", "nan", "inf", "none", "null", "n/a", "na", "-")
+_NOT_NAMES = NO_VALUE | {"nan", "inf"}
 
 
 def _is_header(keys: list[str]) -> bool:
     """The x names are a function's arguments. pandas may put an unnamed index before them."""
     names = keys[1:] if keys and not keys[0] else keys
-    is_named = all(name not in _NO_VALUE and not is_number(name) for name in names[-1:])
+    is_named = all(name not in _NOT_NAMES and not is_number(name) for name in names[-1:])
     return len(names) > 1 and names[0].isidentifier() and is_named and all(names)
 
 
@@ -65,11 +67,16 @@ def read(source: Source) -> Iterator[Run]:
         raise InputError(f"has more than the limit of {MAX_LINES:,} values; split the file")
     for table in tables:
         x_columns = _x_columns(table, source)
+        for column in x_columns:
+            _check_x(table, column)
         names = [
-            name_with_axes("", {table.header[c]: _x(record, c) for c in x_columns})
+            name_with_axes(
+                "", {table.header[c]: _x(record, c) for c in x_columns if record.cells[c]}
+            )
             for record in table.records
         ]
-        titles = {c: _series(table.header[c]) for c in range(x_columns[-1] + 1, len(table.header))}
+        rest = range(x_columns.stop, len(table.header))
+        titles = {c: _series(table.header[c]) for c in rest if table.keys[c] not in REMARKS}
         if len({name for name, _ in titles.values()}) < len(titles):
             raise InputError("two series have the same name; rename one")
         for column, (name, unit) in titles.items():
@@ -117,10 +124,18 @@ def _x_columns(table: Table, source: Source) -> range:
     return range(first, end)
 
 
+def _check_x(table: Table, column: int) -> None:
+    """Among sizes, a row with another kind of x is a total or a damaged cell, not a case."""
+    others = [record for record in table.records if isinstance(_x(record, column), str)]
+    odd = [record for record in others if record.cells[column].lower() not in ("", "none")]
+    if odd and len(others) * 2 < len(table.records):
+        raise odd[0].error(column, f'"{excerpt(odd[0].cells[column])}" is not a number')
+
+
 def _looks_like_x(table: Table, column: int) -> bool:
     title = table.header[column]
     cells = [record.cells[column] for record in table.records]
-    if not title.isidentifier() or any(cell.lower() in _NO_VALUE for cell in cells):
+    if not title.isidentifier() or any(cell.lower() in _NOT_NAMES for cell in cells):
         return False
     if not any(map(is_number, cells)):
         return True

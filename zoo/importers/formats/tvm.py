@@ -10,7 +10,7 @@ from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row, relative_spread, seconds
 from zoo.importers.runs import Run
 from zoo.importers.source import Source
-from zoo.importers.tables import Layout, Record, Table, find_delimiter, read_tables
+from zoo.importers.tables import REMARKS, Layout, Record, Table, find_delimiter, read_tables
 from zoo.metrics import Metric, quantity_of
 from zoo.units import Hint
 
@@ -20,9 +20,8 @@ _TIMING = re.compile(
     r"timings_(median|mean|min|max|stddev)_(\w+)|(median|mean|min|max|stddev) ?\((.+)\)"
 )
 _STATUS = ("row_status", "status")
-_REMARKS = ("comments", "comment", "notes", "note")
 # The folder is a new temporary one in every run.
-_NOT_AXES = ("", *_STATUS, *_REMARKS, "host_files_dir", "host_files_dir_path")
+_NOT_AXES = ("", *_STATUS, *REMARKS, "host_files_dir", "host_files_dir_path")
 
 _LAYOUT = Layout(
     is_header=lambda keys: "row_status" in keys or any(map(_TIMING.fullmatch, keys)),
@@ -40,7 +39,7 @@ def read(source: Source) -> Iterator[Run]:
 
 def _rows(table: Table) -> Iterator[Row]:
     timings = _timing_columns(table)
-    status, remark = table.column(*_STATUS), table.column(*_REMARKS)
+    status, remark = table.column(*_STATUS), table.column(*REMARKS)
     own = [c for c, k in enumerate(table.keys) if k not in _NOT_AXES and not _TIMING.fullmatch(k)]
     # The caller orders the columns, so one after the status is an axis too, unless it has a unit.
     extras = [c for c in own if c > (status or 0) and _is_time_or_rate(table.header[c])]

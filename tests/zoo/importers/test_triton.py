@@ -1,0 +1,82 @@
+import pytest
+
+from tests.zoo.importers.reading import file_text, metrics, only_case, reading, warnings
+from zoo.errors import InputError
+
+
+def test_each_series_is_an_implementation_with_a_rate_and_no_time():
+    triton, torch = reading(file_text("triton.csv"), "softmax-speed.csv").submissions
+
+    assert (triton.implementation.name, torch.implementation.name) == ("Triton", "Torch (fp16)")
+    assert triton.kernel_id == torch.kernel_id == "softmax-speed"
+    first = triton.cases[0]
+    assert (first.label, first.time_s, first.rate.value) == ("M=4096 N=256", None, 150.5e9)
+    assert torch.cases[2].status == "skipped"
+
+
+def test_one_implementation_name_does_not_merge_the_series():
+    submissions = reading(file_text("triton.csv"), implementation="v2").submissions
+
+    assert [s.implementation.name for s in submissions] == ["v2/Triton", "v2/Torch (fp16)"]
+
+
+@pytest.mark.parametrize(
+    ("title", "metric", "expected"),
+    [
+        ("Mine", "TFLOPS", {"flops_per_s": 2.5e12}),
+        ("Mine", "gbps", {"bytes_per_s": 2.5e9}),
+        ("Mine", "ms", {"time_s": 0.0025}),
+        ("Mine (Time (us))", None, {"time_s": 2.5e-6}),
+        ("Mine (GB/s)", "ms", {"bytes_per_s": 2.5e9}),
+        ("Mine", None, {"value": 2.5}),
+        ("Mine", "speedup", {"speedup": 2.5}),
+    ],
+)
+def test_the_unit_comes_from_the_header_or_else_from_the_flag(title, metric, expected):
+    case = only_case(f"N,{title}\n8.0,2.5\n", metric=metric)
+
+    assert metrics(case) == pytest.approx(expected | {"sample_count": 1})
+
+
+def test_values_without_a_unit_say_what_to_pass():
+    assert "pass --metric" in warnings("N,Mine\n8,2.5\n")
+
+
+def test_a_repeated_x_is_folded_by_its_median():
+    assert only_case("N,Mine (GB/s)\n8,1\n8.0,9\n8,2\n").rate.value == 2e9
+
+
+@pytest.mark.parametrize("cell", ["0.0", "nan", "inf", "-1"])
+def test_a_value_that_is_no_measurement_never_ranks(cell):
+    assert only_case(f"N,Mine (ms)\n8,{cell}\n").status == "skipped"
+
+
+@pytest.mark.parametrize(
+    ("text", "series"),
+    [
+        ("M,N,K,cuBLAS,Triton\n8.0,8.0,8.0,17.0,4.0", ["cuBLAS", "Triton"]),
+        ("batch,seq_len,causal,Flash\n1,128,True,2.5", ["Flash"]),
+        ("N,experts,A,B\n1,8,1.5,2.5\n2,8,1.5,2.5\n3,8,1.5,2.5\n4,8,1.5,2.5", ["A", "B"]),
+        (",N,Mine\n0,8,2.5", ["Mine"]),
+    ],
+)
+def test_the_x_columns_are_found_without_a_unit(text, series):
+    assert [s.implementation.name for s in reading(text + "\n").submissions] == series
+
+
+def test_a_doubtful_split_is_told():
+    assert '"cuBLAS" was read as a series' in warnings("M,cuBLAS,Triton\n8.0,17.0,4.5\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("N,A (ms),A (ms)\n8,1,2\n", "same name"),
+        ("N,A (ms)\n8,1\n16,2\nTotal,3\n", '"Total" is not a number'),
+        ("N,A (ms)\n8,1\n16,#DIV/0!\n", "is not a number"),
+        ("name,age\nsomeone,3\n", "not recognised"),
+    ],
+)
+def test_a_table_that_cannot_be_read_says_why(text, message):
+    with pytest.raises(InputError, match=message):
+        reading(text)
