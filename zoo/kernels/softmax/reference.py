@@ -43,13 +43,14 @@ def check_case(case: Any, inputs: Arrays) -> None:
 def random_inputs(case: Any, inputs: Arrays, rng: np.random.Generator) -> Arrays:
     x = rng.random(case.inputs["x"].shape, np.float32)
     x -= rng.random()
-    x *= rng.choice([2.0, 8.0, 32.0])
+    # A wide spread would leave most float16 results subnormal, with few digits to check.
+    x *= 2 if case.inputs["x"].dtype == np.float16 else rng.choice([2, 8, 32])
     return {"x": x}
 
 
 def causal(random: np.random.RandomState, shape: tuple[int, ...]) -> Any:
     """Attention scores in which a query sees only itself and the keys before it."""
-    return np.where(np.tri(*shape[-2:], dtype=bool), random.normal(0, 2, shape), -np.inf)
+    return np.where(np.tri(*shape[-2:], dtype=np.bool_), random.normal(0, 2, shape), -np.inf)
 
 
 def left_padded(random: np.random.RandomState, shape: tuple[int, ...]) -> Any:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import cupy
 import torch
 
 if not torch.cuda.is_available():
@@ -12,11 +11,9 @@ if not torch.cuda.is_available():
 def prepare(case: Any) -> Any:
     torch.set_float32_matmul_precision("highest")
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
-    stream = torch.cuda.ExternalStream(cupy.cuda.get_current_stream().ptr)
 
     def run(inputs: Any, outputs: Any) -> None:
-        with torch.cuda.stream(stream):
-            a, b = torch.from_dlpack(inputs["a"]), torch.from_dlpack(inputs["b"])
-            torch.mm(a, b, out=torch.from_dlpack(outputs["c"]))
+        a, b = torch.from_dlpack(inputs["a"]), torch.from_dlpack(inputs["b"])
+        torch.mm(a, b, out=torch.from_dlpack(outputs["c"]))
 
     return run

@@ -42,7 +42,7 @@ def prepare(case: Any) -> Any:
     depth = DEPTH_STEP * math.ceil(k / max(1, wanted // tiles) / DEPTH_STEP)
     stretches = math.ceil(k / depth)
     partial = cupy.empty(stretches * m * n if stretches > 1 else 1, np.float32)
-    sizes = tuple(np.int32([m, k, n, depth]))
+    sizes = tuple(map(np.int32, [m, k, n, depth]))
 
     def run(inputs: Any, outputs: Any) -> None:
         a, b, c = inputs["a"], inputs["b"], outputs["c"]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import cupy
 import torch
 
 if not torch.cuda.is_available():
@@ -10,11 +9,8 @@ if not torch.cuda.is_available():
 
 
 def prepare(case: Any) -> Any:
-    stream = torch.cuda.ExternalStream(cupy.cuda.get_current_stream().ptr)
-
     def run(inputs: Any, outputs: Any) -> None:
-        with torch.cuda.stream(stream):
-            x, y = torch.from_dlpack(inputs["x"]), torch.from_dlpack(outputs["y"])
-            torch.cumsum(x, 0, dtype=x.dtype, out=y)
+        x, y = torch.from_dlpack(inputs["x"]), torch.from_dlpack(outputs["y"])
+        torch.cumsum(x, 0, dtype=x.dtype, out=y)
 
     return run

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import cupy
 import torch
 
 if not torch.cuda.is_available():
@@ -11,12 +10,10 @@ if not torch.cuda.is_available():
 
 def prepare(case: Any) -> Any:
     epsilon = case.attrs["epsilon"]
-    stream = torch.cuda.ExternalStream(cupy.cuda.get_current_stream().ptr)
 
     def run(inputs: Any, outputs: Any) -> None:
-        with torch.cuda.stream(stream):
-            x, weight = torch.from_dlpack(inputs["x"]), torch.from_dlpack(inputs["weight"])
-            y = torch.nn.functional.rms_norm(x, weight.shape, weight, epsilon)
-            torch.from_dlpack(outputs["y"]).copy_(y)
+        x, weight = torch.from_dlpack(inputs["x"]), torch.from_dlpack(inputs["weight"])
+        y = torch.nn.functional.rms_norm(x, weight.shape, weight, epsilon)
+        torch.from_dlpack(outputs["y"]).copy_(y)
 
     return run

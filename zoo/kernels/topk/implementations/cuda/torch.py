@@ -5,7 +5,6 @@ torch.topk promises no order among equal values, so it meets the contract only w
 
 from typing import Any
 
-import cupy
 import torch
 
 if not torch.cuda.is_available():
@@ -14,18 +13,16 @@ if not torch.cuda.is_available():
 
 def prepare(case: Any) -> Any:
     k, distinct = case.attrs["k"], case.attrs.get("distinct")
-    stream = torch.cuda.ExternalStream(cupy.cuda.get_current_stream().ptr)
 
     def run(inputs: Any, outputs: Any) -> None:
-        with torch.cuda.stream(stream):
-            x = torch.from_dlpack(inputs["x"])
-            values = torch.from_dlpack(outputs["values"])
-            indices = torch.from_dlpack(outputs["indices"])
-            if distinct:
-                torch.topk(x, k, out=(values, indices))
-            else:
-                ordered = torch.sort(x, stable=True, descending=True)
-                values.copy_(ordered.values[..., :k])
-                indices.copy_(ordered.indices[..., :k])
+        x = torch.from_dlpack(inputs["x"])
+        values = torch.from_dlpack(outputs["values"])
+        indices = torch.from_dlpack(outputs["indices"])
+        if distinct:
+            torch.topk(x, k, out=(values, indices))
+        else:
+            ordered = torch.sort(x, stable=True, descending=True)
+            values.copy_(ordered.values[..., :k])
+            indices.copy_(ordered.indices[..., :k])
 
     return run

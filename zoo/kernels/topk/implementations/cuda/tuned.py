@@ -29,7 +29,7 @@ def prepare(case: Any) -> Any:
     x, k = case.inputs["x"], case.attrs["k"]
     rows, columns = math.prod(x.shape[:-1]), x.shape[-1]
     c_type, index_bits = C_TYPES[x.dtype.name], (columns - 1).bit_length()
-    sizes = tuple(np.int32([rows, columns, k, index_bits]))
+    sizes = tuple(map(np.int32, [rows, columns, k, index_bits]))
 
     if columns <= 256 and k <= 32:
         rounds, warps = [], rows
@@ -59,7 +59,7 @@ def _plan_rounds(x: Any, k: int, threads: int, index_bits: int) -> list[tuple[An
         # A part is at least 4k long, so that each round leaves a quarter at most.
         parts = max(1, length // max(threads * KEYS_PER_THREAD, 4 * k))
         kernel = MODULE.get_function(f"keep_largest<{source}>")
-        scalars = tuple(np.int32([length, parts, k, index_bits, key_bits]))
+        scalars = tuple(map(np.int32, [length, parts, k, index_bits, key_bits]))
         rounds.append((kernel, rows * parts, cupy.empty(rows * parts * k, np.uint64), scalars))
         source, length = "Key", parts * k
     return rounds
