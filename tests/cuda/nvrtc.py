@@ -6,6 +6,7 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -43,8 +44,7 @@ def compile_with_nvrtc(program: Program, arch: int) -> Compiled:
     nvrtc.nvrtcCreateProgram(ctypes.byref(handle), program.source.encode(), b"k.cu", 0, None, None)
     for expression in program.name_expressions:
         nvrtc.nvrtcAddNameExpression(handle, expression.encode())
-    headers = _wheel_file("nvidia-cuda-runtime", r"cuda_fp16\.h").parent
-    options = [*program.options, *CUPY_OPTIONS, f"-I{headers}", f"-arch=sm_{arch}"]
+    options = [*program.options, *CUPY_OPTIONS, *_include_options(), f"-arch=sm_{arch}"]
     encoded = [option.encode() for option in [*options, "--ptxas-options=-v"]]
     status = nvrtc.nvrtcCompileProgram(
         handle, len(encoded), (ctypes.c_char_p * len(encoded))(*encoded)
@@ -103,6 +103,12 @@ def _read(handle, what):
     text = ctypes.create_string_buffer(size.value + 1)
     getattr(_library(), f"nvrtcGet{what}")(handle, text)
     return text.value.decode()
+
+
+def _include_options():
+    [cupy] = PathFinder.find_spec("cupy").submodule_search_locations
+    yield f"-I{cupy}/_core/include/cupy/_cccl/libcudacxx"
+    yield "-I" + str(_wheel_file("nvidia-cuda-runtime", r"cuda_fp16\.h").parent)
 
 
 @cache

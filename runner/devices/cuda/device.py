@@ -1,6 +1,5 @@
 """A real GPU, through CuPy."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -72,11 +71,7 @@ class CudaDevice(Buffers):
             "memory_clock": self._monitor.memory_clock_hz(),
         }
         # Clocks move in steps of several MHz, so finer digits would be the measurement's noise.
-        found = {name: f"{round(hz / 5e6) * 5} MHz" for name, hz in clocks_hz.items() if hz}
-        for name in ("torch", "torchvision", "triton"):
-            if version := getattr(sys.modules.get(name), "__version__", None):
-                found[name] = str(version)
-        return found
+        return {name: f"{round(hz / 5e6) * 5} MHz" for name, hz in clocks_hz.items() if hz}
 
     def classify(self, error: BaseException) -> Fault | None:
         names = [kind.__name__ for kind in type(error).__mro__]

@@ -4,7 +4,6 @@ import atexit
 import hashlib
 import os
 import platform
-import re
 import shlex
 import shutil
 import subprocess
@@ -16,6 +15,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from runner.devices.emulated.compiler_log import explain_log
 from runner.devices.emulated.errors import CompileException, NotEmulatedError
 from runner.devices.emulated.rewrite import Rewritten, rewrite
 
@@ -31,17 +31,6 @@ _KERNEL_FLAGS = (
     "-fvisibility=protected",
 )
 _SHORT_OPTIONS = {"--define-macro": "-D", "--undefine-macro": "-U", "--include-path": "-I"}
-_MISSING_HEADER = re.compile(
-    r"fatal error: '?((?:cub|thrust|cupy|cute|cutlass|cuda|nv|cooperative_groups)/[\w./]+"
-    r"|(?:mma|cu[A-Za-z]\w*|\w+_(?:types|functions))\.h)'?:? (?:No such|file not)"
-)
-# Parts of CUDA that are left out on purpose. Any other unknown name is the source's own mistake.
-_MISSING_NAME = re.compile(
-    r"error: (?:use of undeclared identifier |there are no arguments to )?'("
-    r"(?:tex|surf)(?:[123]D|Cubemap)\w*|cuda[A-Z]\w+|__(?:cvta|pipeline|cluster|nv_|is[A-Z]|v)\w+"
-    r"|__\w+_r[zud]|__(?:h|dp2a|half|bfloat)\w*|(?:erfc?inv|erfcx|normcdfinv|r?norm\w*d|[jy][01n])f?"
-    r"|cyl_bessel\w+|__cluster_dims__)'"
-)
 
 
 @dataclass(frozen=True)
@@ -166,11 +155,7 @@ def _run_compiler(arguments: list[str], folder: Path) -> str:
     )
     if done.returncode == 0:
         return done.stdout
-    if missing := _MISSING_HEADER.search(done.stderr):
-        raise NotEmulatedError(f"the header <{missing[1]}>")
-    if missing := _MISSING_NAME.search(done.stderr):
-        raise NotEmulatedError(missing[1])
-    raise CompileException(done.stderr.strip())
+    raise explain_log(done.stderr)
 
 
 def _cached_path(*parts: str) -> Path:

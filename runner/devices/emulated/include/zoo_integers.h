@@ -75,6 +75,7 @@ inline long long __mul64hi(long long a, long long b) { return (__int128)a * b >>
 inline emu::u64 __umul64hi(emu::u64 a, emu::u64 b) { return (unsigned __int128)a * b >> 64; }
 inline int __mul24(int a, int b) { return (a << 8 >> 8) * (b << 8 >> 8); }
 inline unsigned __umul24(unsigned a, unsigned b) { return (a & 0xffffff) * (b & 0xffffff); }
+inline int __hadd(int a, int b) { return ((long long)a + b) >> 1; }
 inline int __rhadd(int a, int b) { return ((long long)a + b + 1) >> 1; }
 inline unsigned __uhadd(unsigned a, unsigned b) { return ((emu::u64)a + b) >> 1; }
 inline unsigned __urhadd(unsigned a, unsigned b) { return ((emu::u64)a + b + 1) >> 1; }

@@ -26,7 +26,7 @@ EMU_BINARY(atan2) EMU_BINARY(copysign) EMU_BINARY(fdim) EMU_BINARY(fmod) EMU_BIN
 EMU_BINARY(nextafter) EMU_BINARY(pow) EMU_BINARY(remainder)
 
 namespace emu {
-constexpr double kPi = 3.14159265358979323846;
+constexpr double kPi = 3.14159265358979323846, kInfinity = __builtin_inf(), kNan = __builtin_nan("");
 // As on a GPU, NaN loses and +0 is greater than -0.
 template <class T> inline T greater(T x, T y) {
     return x > y || y != y || (x == y && !__builtin_signbit(x)) ? x : y;

@@ -19,6 +19,10 @@ EMU_STORE(__stcg) EMU_STORE(__stcs) EMU_STORE(__stwb) EMU_STORE(__stwt)
 #define EMU_ATOMIC(name, result) \
     EMU_ATOMIC_AS(name, result) EMU_ATOMIC_AS(name##_block, result) EMU_ATOMIC_AS(name##_system, result)
 EMU_ATOMIC(atomicAdd, old + value)
+// Of the 64-bit integers, a GPU adds to unsigned long long alone.
+void atomicAdd(long*, long) = delete;
+void atomicAdd(long long*, long long) = delete;
+void atomicAdd(unsigned long*, unsigned long) = delete;
 EMU_ATOMIC(atomicSub, old - value)
 EMU_ATOMIC(atomicExch, value)
 // A GPU has no atomic minimum or maximum of floats, so `| 0` refuses them.

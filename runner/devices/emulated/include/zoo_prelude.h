@@ -139,4 +139,5 @@ static const int warpSize = emu::kWarpSize;
 #include "zoo_integers.h"
 #include "zoo_math.h"
 #include "zoo_memory.h"
+#include "zoo_std.h"
 #include "zoo_sync.h"
