@@ -80,7 +80,8 @@ class Client:
         return documents.accept(self.get(f"submissions/{quote(submission_id, safe='')}/document/"))
 
     def board(self, kernel: str, device: str, **filters: str) -> Any:
-        return self.get("leaderboard/", kernel=kernel, device=device, **filters)
+        given = {name: value for name, value in filters.items() if value}
+        return self.get("leaderboard/", kernel=kernel, device=device, **given)
 
     def request(self, route: str, body: bytes | None = None) -> tuple[int, Any]:
         """The status and JSON of a route under /api/v1/, tried again after a transient fault."""

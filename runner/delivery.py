@@ -4,8 +4,8 @@ import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -15,6 +15,8 @@ from runner.outbox import Outbox, save_results
 from zoo import documents, schema
 from zoo.errors import InputError, excerpt
 from zoo.results import Submission
+
+_BOARDS_TOLD = 4
 
 
 class LocalServer(Protocol):
@@ -145,16 +147,20 @@ class _Parcel:
     document: bytes
     # None if it could not be saved.
     path: Path | None
+    # The kernel, device, timing method and branch of its board.
+    board: tuple[str, str, str, str] | None = None
 
 
 def _pack(submission: Submission, outbox: Outbox) -> _Parcel:
     label = f"{excerpt(submission.kernel_id)}/{excerpt(submission.implementation.name)}"
     document = documents.dumps(submission).encode()
+    branch = submission.commit.branch or ""
+    board = (submission.kernel_id, submission.device.name, submission.timing, branch)
     try:
-        return _Parcel(label, document, outbox.add(label, document))
+        return _Parcel(label, document, outbox.add(label, document), board)
     except OSError as error:
         say(f"warning: {label} could not be saved before its upload: {error}")
-        return _Parcel(label, document, None)
+        return _Parcel(label, document, None, board)
 
 
 def _lines(submissions: Sequence[Submission], strict: bool = False) -> str:
@@ -185,6 +191,8 @@ def _upload(parcels: list[_Parcel], outbox: Outbox, to: Destination, delivery: D
             for parcel in parcels:
                 if receipt := _send(parcel, outbox, client, public_url, delivery.fail):
                     delivery.receipts.append(receipt)
+            if delivery.ok:
+                _tell_boards(parcels, client, public_url)
     except (OSError, InputError) as error:
         waiting = f"{len(outbox.waiting())} saved in {outbox.folder}"
         delivery.fail(f"{error}\nNot uploaded: {waiting}, for the next run to send there.")
@@ -231,6 +239,16 @@ def _send(
     lines += (f"  warning: {warning}" for warning in receipt.warnings)
     say("\n".join(lines).replace(client.url, public_url))
     return receipt
+
+
+def _tell_boards(parcels: list[_Parcel], client: Client, public_url: str) -> None:
+    """A courtesy, so a server that does not answer is neither awaited nor a fault."""
+    boards = list(dict.fromkeys(parcel.board for parcel in parcels if parcel.board))
+    for kernel, device, timing, branch in boards[:_BOARDS_TOLD]:
+        with suppress(ServerError, LookupError, TypeError):
+            once = replace(client, backoff_s=())
+            url = str(once.board(kernel, device, timing=timing, branch=branch)["url"])
+            say(f"Leaderboard: {url.replace(client.url, public_url)}")
 
 
 def _one_line(text: str) -> str | None:

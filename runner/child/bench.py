@@ -1,0 +1,109 @@
+"""One case's buffers on the device, and the calls made on them. Nothing here judges."""
+
+import mmap
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from runner.devices.base import Action, Device
+from runner.layout import GUARD, Layout, layouts
+from zoo.cases import Signature
+
+Run = Callable[[dict[str, Any], dict[str, Any]], object]
+
+
+class Bench:
+    def __init__(
+        self,
+        device: Device,
+        signature: Signature,
+        scalars: Mapping[str, Any],
+        run: Run,
+        transfer_fd: int,
+    ) -> None:
+        self._device, self._run = device, run
+        inputs, outputs = layouts(signature)
+        # The parent puts inputs in the first part of this file, and reads outputs from the second.
+        transfer = np.frombuffer(mmap.mmap(transfer_fd, inputs.nbytes + outputs.nbytes), np.uint8)
+        self._host_inputs, self._host_outputs = np.split(transfer, [inputs.nbytes])
+        self._inputs, self._pristine = (device.allocate(inputs.nbytes) for _ in range(2))
+        self._outputs, self._snapshot, self._previous = (
+            device.allocate(outputs.nbytes) for _ in range(3)
+        )
+        for block in (self._inputs, self._outputs, self._snapshot, self._previous):
+            device.fill(block, GUARD)
+        self._poisoned = [self._outputs[s] for s in outputs.spans.values() if s.stop > s.start]
+        arguments = {**scalars, **self._views(inputs, self._inputs)}
+        self._input_views = {name: arguments[name] for name in signature.inputs}
+        self._output_views = self._views(outputs, self._outputs)
+
+    def call(
+        self, *, load: bool, poison: int, hold: bool, settle: bool, fetch: bool
+    ) -> dict[str, Any]:
+        """Time one call and say what it left behind.
+
+        With `settle`, the whole device is waited for on both sides of the call, which makes work
+        on a side stream right.
+        """
+        device = self._device
+        if load:
+            device.upload(self._pristine, self._host_inputs)
+        self._snapshot, self._previous = self._previous, self._snapshot
+
+        def before() -> None:
+            if load:
+                device.copy(self._inputs, self._pristine)
+            for output in self._poisoned:
+                device.fill(output, poison)
+            if settle:
+                device.synchronize()
+
+        def after() -> None:
+            if settle:
+                device.synchronize()
+            device.copy(self._snapshot, self._outputs)
+
+        sample = device.time_call(before, self._bound_run(), after, hold=hold)
+        inputs_changed, late, new = device.differ(
+            [
+                (self._inputs, self._pristine),
+                (self._outputs, self._snapshot),
+                (self._snapshot, self._previous),
+            ]
+        )
+        if inputs_changed:
+            device.download(self._host_inputs, self._inputs)
+        if fetch or new:
+            device.download(self._host_outputs, self._snapshot)
+        return {**vars(sample), "inputs_changed": inputs_changed, "late": late, "new": new}
+
+    def changes_later(self, wait_s: float) -> bool:
+        """Whether something goes on writing to the outputs after the last call."""
+        give_up = time.monotonic() + wait_s
+        while True:
+            self._device.synchronize()
+            if self._device.differ([(self._outputs, self._snapshot)])[0]:
+                return True
+            if time.monotonic() >= give_up:
+                return False
+            time.sleep(0.01)
+
+    def warm_time_s(self, estimate_s: float, hold: bool) -> float | None:
+        return self._device.warm_time_s(self._bound_run(), estimate_s, hold=hold)
+
+    def _bound_run(self) -> Action:
+        # New dicts, so that one call's `outputs[name] = ...` does not misdirect the next.
+        run, inputs, outputs = self._run, dict(self._input_views), dict(self._output_views)
+
+        def call() -> None:
+            run(inputs, outputs)
+
+        return call
+
+    def _views(self, layout: Layout, block: Any) -> dict[str, Any]:
+        return {
+            name: self._device.view(block[layout.spans[name]], tensor)
+            for name, tensor in layout.tensors.items()
+        }

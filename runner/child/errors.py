@@ -1,0 +1,64 @@
+"""Turning what an implementation raised into a reason and a text that points at its code."""
+
+import errno
+import subprocess
+import traceback
+from pathlib import Path
+
+import runner
+import zoo.loading
+from runner.devices.base import Device, Fault
+from runner.reasons import Reason, Setback
+
+_HARNESS = (str(Path(runner.__file__).parent), zoo.loading.__file__, "<frozen ")
+_REASONS = {
+    Fault.OUT_OF_MEMORY: Reason.OUT_OF_MEMORY,
+    Fault.BUILD: Reason.BUILD,
+    Fault.UNAVAILABLE: Reason.UNAVAILABLE,
+    Fault.DEVICE: Reason.CRASHED,
+}
+# Those of CuPy, PyTorch and Triton, which may be raised on any device and are not imported here.
+_OUT_OF_MEMORY_NAMES = ("OutOfMemoryError",)
+_BUILD_NAMES = ("CompileException", "CompilationError")
+
+
+def explain(error: BaseException, request: str, device: Device | None) -> Setback:
+    if isinstance(error, Setback):
+        return error
+    fault = device.classify(error) if device else None
+    reason = _REASONS[fault] if fault else _reason(error, request)
+    if reason in (Reason.UNSUPPORTED, Reason.UNAVAILABLE, Reason.OUT_OF_MEMORY):
+        return Setback(reason, str(error) or type(error).__name__)
+    return Setback(reason, _describe(error))
+
+
+def _reason(error: BaseException, request: str) -> Reason:
+    name = type(error).__name__
+    exhausted = isinstance(error, OSError) and error.errno == errno.ENOMEM
+    if isinstance(error, MemoryError) or name in _OUT_OF_MEMORY_NAMES or exhausted:
+        return Reason.OUT_OF_MEMORY
+    if request in ("load", "prepare") and isinstance(error, ImportError):
+        return Reason.UNAVAILABLE
+    if request == "prepare" and isinstance(error, NotImplementedError):
+        return Reason.UNSUPPORTED
+    compiling = request == "prepare" and isinstance(
+        error, SyntaxError | subprocess.CalledProcessError
+    )
+    if request == "load" or compiling or name in _BUILD_NAMES:
+        return Reason.BUILD
+    return Reason.CRASHED
+
+
+def _describe(error: BaseException) -> str:
+    """The message first, as tables show one line; then a tool's log and the user's own frames."""
+    lines = [line.rstrip() for line in traceback.format_exception_only(error)]
+    if isinstance(error, SyntaxError):
+        lines.insert(0, lines.pop())
+    if isinstance(error, SystemExit):
+        lines = [f"it called sys.exit({error.code!r})"]
+    if isinstance(error, subprocess.CalledProcessError):
+        logs = [log for log in (error.stdout, error.stderr) if log]
+        lines += (log.decode(errors="replace") if isinstance(log, bytes) else log for log in logs)
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not frame.filename.startswith(_HARNESS)]
+    return "\n".join([*lines, "".join(traceback.format_list(own[-6:]))]).rstrip()

@@ -1,0 +1,45 @@
+"""A child process: it answers the parent's requests, one line of JSON each, until it is killed."""
+
+import faulthandler
+import os
+import resource
+import socket
+from contextlib import suppress
+from json import dumps, loads
+from pathlib import Path
+from typing import Any
+
+from runner.child.errors import explain
+from runner.child.session import Session
+
+
+def main(channel_fd: int, transfer_fd: int) -> None:
+    faulthandler.enable()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError):
+        # When memory runs out the system should end this process, not the one with the results.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    for descriptor in (channel_fd, transfer_fd):
+        os.set_inheritable(descriptor, False)
+    channel = socket.socket(fileno=channel_fd)
+    session, own_pid = Session(transfer_fd), os.getpid()
+    for line in channel.makefile("rb"):
+        request = loads(line)
+        answer = _answer(session, request["request"], request["arguments"])
+        if os.getpid() != own_pid:
+            # The implementation forked, and both copies returned.
+            os._exit(0)
+        channel.sendall(dumps({**answer, "id": request["id"]}).encode() + b"\n")
+
+
+def _answer(session: Session, request: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    try:
+        try:
+            answer: dict[str, Any] = getattr(session, request)(**arguments)
+        finally:
+            if session.tripwire:
+                session.tripwire.check()
+    except BaseException as error:
+        setback = explain(error, request, session.device)
+        return {"reason": setback.reason, "detail": setback.detail[:20_000]}
+    return answer

@@ -1,0 +1,147 @@
+"""The child's side of each request: one device, one implementation, one case at a time."""
+
+import gc
+import os
+import sys
+import threading
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from runner.child.bench import Bench
+from runner.child.tripwire import Tripwire
+from runner.devices.base import Device, backend
+from runner.reasons import Reason, Setback
+from zoo.cases import Signature, Tensor
+from zoo.errors import InputError
+from zoo.loading import load_module
+from zoo.results import DeviceKind, Scalar
+
+Answer = dict[str, Any]
+
+_LIBRARIES = ("numpy", "scipy", "onnxruntime", "numba", "cupy", "torch", "torchvision", "triton")
+
+
+class Session:
+    """Each public method is a request, whose arguments and answer travel as JSON."""
+
+    device: Device | None = None
+    tripwire: Tripwire | None = None
+    _module: ModuleType
+    _bench: Bench
+
+    def __init__(self, transfer_fd: int) -> None:
+        self._transfer_fd = transfer_fd
+
+    def discover(self, kind: DeviceKind) -> Answer:
+        try:
+            return {"devices": [asdict(info) for info in backend(kind).discover()]}
+        except InputError as error:
+            return {"devices": [], "why_not": str(error)}
+
+    def open(self, kind: DeviceKind, index: int) -> Answer:
+        self.device = backend(kind).open_device(index)
+        floor_s = self.device.floor_s()
+        self.tripwire = Tripwire(self.device.guarded())
+        self._own_threads = _thread_count()
+        return {"floor_s": floor_s}
+
+    def load(self, path: str) -> Answer:
+        self._module = load_module(Path(path))
+        if not callable(getattr(self._module, "prepare", None)):
+            raise Setback(Reason.BUILD, f"{Path(path).name} defines no function prepare(case)")
+        self._declared = _declared_tunables(getattr(self._module, "TUNABLES", {}))
+        # What is loaded by now stays, and need not be walked by each collection.
+        gc.freeze()
+        synchronizes = bool(getattr(self._module, "SYNCHRONIZES", False))
+        return {"synchronizes": synchronizes, "tunables": self._declared}
+
+    def prepare(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Mapping[str, Any],
+        attrs: Mapping[str, Any],
+        tunables: Mapping[str, Scalar],
+        scalars: Mapping[str, str],
+    ) -> Answer:
+        assert self.device is not None
+        chosen = _Tunables(tunables, self._declared)
+        run = self._module.prepare(Signature(_tensors(inputs), _tensors(outputs), attrs, chosen))
+        if not callable(run):
+            raise Setback(Reason.CRASHED, "prepare(case) must return run(inputs, outputs)")
+        signature = Signature(_tensors(inputs), _tensors(outputs))
+        values = {
+            name: np.frombuffer(bytes.fromhex(digits), signature.inputs[name].dtype)[0]
+            for name, digits in scalars.items()
+        }
+        self._bench = Bench(self.device, signature, values, run, self._transfer_fd)
+        return {}
+
+    def call(self, **how: Any) -> Answer:
+        return self._bench.call(**how)
+
+    def watch(self, wait_s: float) -> Answer:
+        has_threads = _thread_count() > self._own_threads
+        return {"late": self._bench.changes_later(wait_s if has_threads else 0)}
+
+    def warm(self, estimate_s: float, hold: bool) -> Answer:
+        return {"time_s": self._bench.warm_time_s(estimate_s, hold)}
+
+    def finish(self, describe: bool) -> Answer:
+        assert self.device is not None
+        environment = {**_versions(), **self.device.environment()} if describe else {}
+        vars(self).pop("_bench", None)
+        gc.collect()
+        self.device.release()
+        return {"environment": environment}
+
+
+class _Tunables(dict[str, Scalar]):
+    """`tunables[name]` falls back on the first declared value; `get` keeps its own default."""
+
+    def __init__(self, given: Mapping[str, Scalar], declared: Mapping[str, list[Scalar]]) -> None:
+        super().__init__(given)
+        self._declared = declared
+
+    def __missing__(self, name: str) -> Scalar:
+        return self._declared[name][0]
+
+
+def _declared_tunables(declared: Any) -> dict[str, list[Scalar]]:
+    try:
+        tunables = {
+            name: [v.item() if isinstance(v, np.generic) else v for v in values]
+            for name, values in declared.items()
+            if isinstance(name, str) and not isinstance(values, str)
+        }
+        if len(tunables) == len(declared) and all(
+            values and all(isinstance(value, Scalar) for value in values)
+            for values in tunables.values()
+        ):
+            return tunables
+    except (AttributeError, TypeError):
+        pass
+    raise Setback(Reason.BUILD, 'TUNABLES must map names to values to try: {"BLOCK": [64, 128]}')
+
+
+def _tensors(described: Mapping[str, Any]) -> dict[str, Tensor]:
+    return {
+        name: Tensor(tuple(shape), np.dtype(dtype)) for name, (shape, dtype) in described.items()
+    }
+
+
+def _versions() -> dict[str, str]:
+    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
+    return {name: str(version) for name, version in found.items() if version}
+
+
+def _thread_count() -> int:
+    """Native threads too, where the system lists them."""
+    try:
+        return len(os.listdir("/proc/self/task"))  # noqa: PTH208
+    except OSError:
+        return threading.active_count()

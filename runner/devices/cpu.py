@@ -1,0 +1,125 @@
+"""The CPU as a device: one core, and the host's clock round one call."""
+
+import ctypes
+import gc
+import os
+import platform
+import re
+import statistics
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any
+
+import numpy as np
+
+from runner.devices.base import Action, DeviceInfo, Fault, Memory, Sample
+from zoo import results
+from zoo.cases import Array, Tensor
+
+TIMING = "cpu-one-core"
+
+_ALIGNMENT = 256
+_WARM_BATCH_S = 0.005
+
+_memcmp = ctypes.CDLL(None).memcmp
+_memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+
+
+def discover() -> list[DeviceInfo]:
+    """One device, whose index is the core that all implementations share."""
+    model = results.Device(_model_name(), "cpu", properties={"cores": os.cpu_count() or 1})
+    arch = platform.machine() or "cpu"
+    return [DeviceInfo(kind="cpu", index=_current_core(), arch=arch, model=model, timing=TIMING)]
+
+
+def open_device(index: int) -> "CpuDevice":
+    # Cores differ in speed from moment to moment, so turns are fair only on the same one.
+    with suppress(AttributeError, OSError):
+        os.sched_setaffinity(0, {index})
+    return CpuDevice()
+
+
+class CpuDevice:
+    def allocate(self, nbytes: int) -> Memory:
+        block = np.empty(nbytes + _ALIGNMENT, np.uint8)
+        start = -block.ctypes.data % _ALIGNMENT
+        return block[start : start + nbytes]
+
+    def view(self, memory: Memory, tensor: Tensor) -> Any:
+        return memory.view(tensor.dtype).reshape(tensor.shape)
+
+    def upload(self, target: Memory, source: Array) -> None:
+        target[:] = source
+
+    def download(self, target: Array, source: Memory) -> None:
+        target[:] = source
+
+    def fill(self, target: Memory, byte: int) -> None:
+        target.fill(byte)
+
+    def copy(self, target: Memory, source: Memory) -> None:
+        # NumPy's copy would release the GIL, and let a thread finish during the snapshot.
+        memoryview(target)[:] = memoryview(source)
+
+    def differ(self, pairs: Sequence[tuple[Memory, Memory]]) -> list[bool]:
+        return [_memcmp(a.ctypes.data, b.ctypes.data, a.size) != 0 for a, b in pairs]
+
+    def synchronize(self) -> None:
+        """A call is over when it returns."""
+
+    def time_call(self, before: Action, call: Action, after: Action, *, hold: bool) -> Sample:
+        before()
+        gc.disable()
+        try:
+            time_s = _time_s(call)
+            after()
+        finally:
+            gc.enable()
+        return Sample(time_s)
+
+    def warm_time_s(self, call: Action, estimate_s: float, *, hold: bool) -> float | None:
+        count = min(int(_WARM_BATCH_S / estimate_s), 1000)
+        if count < 2:
+            return None
+        start = perf_counter_ns()
+        for _ in range(count):
+            call()
+        return (perf_counter_ns() - start) / 1e9 / count
+
+    def floor_s(self) -> float | None:
+        return statistics.median(_time_s(lambda: None) for _ in range(101))
+
+    def environment(self) -> Mapping[str, str]:
+        return {}
+
+    def guarded(self) -> Mapping[str, tuple[object, str]]:
+        return {}
+
+    def classify(self, error: BaseException) -> Fault | None:
+        return None
+
+    def release(self) -> None:
+        """NumPy keeps no pool."""
+
+
+def _time_s(call: Action) -> float:
+    start = perf_counter_ns()
+    call()
+    return (perf_counter_ns() - start) / 1e9
+
+
+def _model_name() -> str:
+    with suppress(OSError):
+        if found := re.search(r"^model name\s*:(.*\S)", Path("/proc/cpuinfo").read_text(), re.M):
+            return " ".join(re.sub(r"\((R|TM|tm)\)", "", found[1]).split())
+    return f"{platform.processor() or platform.machine()} CPU"
+
+
+def _current_core() -> int:
+    """The scheduler chose it as a free one, which also keeps two runs at once apart."""
+    try:
+        return max(int(ctypes.CDLL(None).sched_getcpu()), 0)
+    except AttributeError:
+        return 0

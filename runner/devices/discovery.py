@@ -1,0 +1,56 @@
+"""From the value of --device to devices."""
+
+import re
+import threading
+from collections.abc import Callable
+from contextlib import closing
+
+from runner.devices.base import DeviceInfo, backend
+from runner.isolation import Child
+from runner.reasons import Setback
+from zoo import results
+from zoo.errors import InputError, excerpt
+
+_PROBE_LIMIT_S = 120
+
+
+def find_devices(choice: str, note: Callable[[str], None] = lambda _: None) -> list[DeviceInfo]:
+    """`auto` is the first GPU, or else the CPU, with a note that says why."""
+    if choice == "cpu":
+        return backend("cpu").discover()
+    if choice == "emulated":
+        return backend("emulated").discover()
+    if choice == "auto":
+        try:
+            return _find_gpus()[:1]
+        except InputError as error:
+            note(f"No GPU is available ({str(error).rstrip('.')}), so this run uses the CPU.")
+            return backend("cpu").discover()
+    if not (found := re.fullmatch(r"cuda(?::([0-9]{1,6}))?", choice)):
+        raise InputError(f'--device "{excerpt(choice)}" is not auto, cpu, cuda, cuda:N or emulated')
+    try:
+        gpus = _find_gpus()
+    except InputError as error:
+        hint = "--device emulated checks CUDA code without one"
+        raise InputError(f"no GPU is available: {error}\n{hint}") from None
+    chosen = [gpu for gpu in gpus if found[1] is None or gpu.index == int(found[1])]
+    if not chosen:
+        known = ", ".join(f"cuda:{gpu.index} ({gpu.model.name})" for gpu in gpus)
+        raise InputError(f"there is no {choice}; this machine has {known}")
+    return chosen
+
+
+def _find_gpus() -> list[DeviceInfo]:
+    with closing(Child(threading.Event())) as child:
+        try:
+            answer = child.ask("discover", _PROBE_LIMIT_S, kind="cuda")
+        except Setback as setback:
+            raise InputError(f"looking for one failed: {setback.detail}") from None
+        except TimeoutError:
+            raise InputError(f"the driver did not answer within {_PROBE_LIMIT_S} s") from None
+    if not answer["devices"]:
+        raise InputError(answer.get("why_not", "the driver lists none"))
+    return [
+        DeviceInfo(**{**found, "model": results.Device(**found["model"])})
+        for found in answer["devices"]
+    ]

@@ -1,0 +1,72 @@
+"""Comparing a run with its baseline, and choosing what to measure again before it is blamed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from runner.measuring.sampling import StoppingRule
+from zoo.compare.comparing import compare, compare_matches
+from zoo.compare.matching import match_submissions
+from zoo.compare.model import Comparison, Verdict
+from zoo.compare.suspects import fewest_pairs, pairs_wanted, suspects
+from zoo.results import Submission
+
+_LOOKS = 3
+_SECOND_LOOK_BUDGET_S = 2.0
+# So that one disturbed pair does not make a case inconclusive.
+_SPARE_PAIRS = 5
+
+
+def first_rule(rule: StoppingRule, case_count: int) -> StoppingRule:
+    return replace(rule, fewest=max(rule.fewest, fewest_pairs(case_count)))
+
+
+def compare_with(base: Sequence[Submission], new: Sequence[Submission]) -> Comparison:
+    """Several implementations are each held against a single baseline."""
+    if len(base) > 1 or len(new) == 1:
+        return compare(base, new)
+    each = [(s.implementation.name, match_submissions(base, [s])) for s in new]
+    return compare_matches(
+        [replace(match, series=name) for name, matched in each for match in matched.matches],
+        warnings=dict.fromkeys(warning for _, matched in each for warning in matched.warnings),
+    )
+
+
+def combined(comparisons: Sequence[tuple[str, Comparison]]) -> Comparison:
+    """One verdict for the comparisons of several devices, each with its device's name."""
+    if len(comparisons) == 1:
+        return comparisons[0][1]
+    cases = [
+        replace(case, series=f"{device} {case.series}".strip())
+        for device, comparison in comparisons
+        for case in comparison.cases
+    ]
+    cases.sort(key=lambda case: (list(Verdict).index(case.verdict), -(case.ratio or 0)))
+    worst = min((c for _, c in comparisons), key=lambda c: (1, 3, 0).index(c.exit_status))
+    warnings = dict.fromkeys(warning for _, c in comparisons for warning in c.warnings)
+    return replace(worst, cases=tuple(cases), warnings=tuple(warnings))
+
+
+class Gate:
+    """A case is blamed once it has been slower twice running. Each look replaces the last."""
+
+    def __init__(self, case_count: int) -> None:
+        self._fewest = fewest_pairs(case_count) + _SPARE_PAIRS
+        self._looks = 0
+        self._was_slower: set[str] = set()
+
+    def second_looks(self, comparison: Comparison) -> dict[str, StoppingRule]:
+        """How to measure each case that is still in doubt."""
+        pairs: dict[str, int] = {}
+        for case in suspects(comparison) if self._looks < _LOOKS else ():
+            is_slower = case.verdict is Verdict.SLOWER
+            is_confirmed = is_slower and case.title in self._was_slower
+            if not is_confirmed and (self._looks == 0 or case.verdict is not Verdict.SAME):
+                pairs[case.id] = max(pairs.get(case.id, 0), pairs_wanted(case))
+        self._looks += 1
+        self._was_slower = {c.title for c in comparison.cases if c.verdict is Verdict.SLOWER}
+        return {
+            name: StoppingRule(
+                fewest=self._fewest, usual=count, most=count, budget_s=_SECOND_LOOK_BUDGET_S
+            )
+            for name, count in pairs.items()
+        }

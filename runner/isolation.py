@@ -1,0 +1,206 @@
+"""A child process, seen from the parent, which trusts nothing that it sends."""
+
+import json
+import os
+import re
+import secrets
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from runner.reasons import Cancelled, Reason, Setback
+from zoo.cases import Array
+
+# -P keeps the working folder off the path. Ours is on it only while the two packages are found.
+_BOOTSTRAP = (
+    "import sys; sys.path.insert(0, sys.argv[1]); import runner, zoo; del sys.path[0]; "
+    "from runner.child.main import main; main(int(sys.argv[2]), int(sys.argv[3]))"
+)
+# Leads the child's process group, and kills it when the parent dies and its pipe closes.
+_KEEPER = ("/bin/sh", "-c", "read line; kill -KILL 0")
+_ROOT = Path(__file__).resolve().parent.parent
+
+_POLL_S = 0.05
+_MAX_ANSWER_BYTES = 2**20
+_KEPT_PRINT_BYTES = 4000
+
+
+class Child:
+    def __init__(self, cancel: threading.Event, environment: Mapping[str, str] = {}) -> None:
+        self._cancel = cancel
+        self._oom_kills = _oom_kills()
+        self._printed = b""
+        self._awaited = ""
+        with ExitStack() as stack:
+            self._channel, far_end = socket.socketpair()
+            stack.callback(self._channel.close)
+            self._transfer = _memory_file()
+            stack.callback(os.close, self._transfer)
+            keeper = stack.enter_context(
+                subprocess.Popen(
+                    _KEEPER, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
+                )
+            )
+            descriptors = (far_end.fileno(), self._transfer)
+            with far_end:
+                self._process = stack.enter_context(
+                    subprocess.Popen(
+                        [sys.executable, "-Pu", "-c", _BOOTSTRAP, _ROOT, *map(str, descriptors)],
+                        stdin=subprocess.DEVNULL,
+                        stdout=subprocess.PIPE,
+                        stderr=subprocess.STDOUT,
+                        pass_fds=descriptors,
+                        process_group=keeper.pid,
+                        env={**_without_secrets(os.environ), **environment},
+                    )
+                )
+            stack.callback(self._kill, keeper.pid)
+            self._resources = stack.pop_all()
+        assert self._process.stdout is not None
+        self._prints = self._process.stdout.fileno()
+        os.set_blocking(self._prints, False)
+        self._poll = select.poll()
+        for descriptor in (self._channel.fileno(), self._prints):
+            self._poll.register(descriptor, select.POLLIN)
+
+    def close(self) -> None:
+        """Kill the child and all that it started."""
+        self._resources.close()
+
+    def ask(self, request: str, limit_s: float, **arguments: Any) -> dict[str, Any]:
+        """The answer, or a Setback. TimeoutError means that none came within the limit."""
+        self.send(request, **arguments)
+        return self.receive(limit_s)
+
+    def send(self, request: str, **arguments: Any) -> None:
+        self._awaited = secrets.token_hex(8)
+        message = {"id": self._awaited, "request": request, "arguments": arguments}
+        # A child that has died is noticed when its answer is awaited.
+        with suppress(ConnectionError):
+            self._channel.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self, limit_s: float) -> dict[str, Any]:
+        line = self._read_line(time.monotonic() + limit_s)
+        try:
+            answer: dict[str, Any] = json.loads(line)
+            if answer["id"] != self._awaited:
+                raise ValueError("not the awaited answer")
+            if "reason" in answer:
+                raise Setback(Reason(answer["reason"]), str(answer["detail"]))
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise Setback(Reason.PATCHES_RUNNER, "it wrote to the runner's channel") from None
+        return answer
+
+    def take_printed(self) -> str:
+        """The end of what the child has written to stdout and stderr since this was last asked."""
+        self._read_prints()
+        printed, self._printed = self._printed, b""
+        return printed.decode(errors="replace").rstrip()
+
+    def resize(self, nbytes: int) -> None:
+        """Set the size of the file through which arrays pass."""
+        os.ftruncate(self._transfer, nbytes)
+
+    def write(self, block: Array) -> None:
+        done = 0
+        while done < block.size:
+            done += os.pwrite(self._transfer, block[done:].data, done)
+
+    def read(self, offset: int, nbytes: int) -> Array:
+        """A copy, which the child cannot change while it is judged."""
+        block, done = np.empty(nbytes, np.uint8), 0
+        while done < nbytes:
+            if not (count := os.preadv(self._transfer, [block[done:].data], offset + done)):
+                raise Setback(Reason.PATCHES_RUNNER, "it cut the runner's transfer file short")
+            done += count
+        return block
+
+    def _read_line(self, deadline: float) -> bytes:
+        line = b""
+        while not line.endswith(b"\n") and len(line) < _MAX_ANSWER_BYTES:
+            if self._cancel.is_set():
+                raise Cancelled
+            remaining_s = deadline - time.monotonic()
+            ready = dict(self._poll.poll(min(max(remaining_s, 0), _POLL_S) * 1000))
+            if self._prints in ready and not self._read_prints():
+                self._poll.unregister(self._prints)
+            if self._channel.fileno() in ready:
+                line += self._read_channel()
+            elif self._process.poll() is not None:
+                # A process that it forked may hold the channel open.
+                raise self._death()
+            if remaining_s <= 0 and not line.endswith(b"\n"):
+                raise TimeoutError
+        return line
+
+    def _read_channel(self) -> bytes:
+        with suppress(ConnectionError):
+            if received := self._channel.recv(2**16):
+                return received
+        raise self._death()
+
+    def _read_prints(self) -> bool:
+        """False once nothing more can come."""
+        try:
+            received = os.read(self._prints, 2**16)
+        except BlockingIOError:
+            return True
+        self._printed = (self._printed + received)[-_KEPT_PRINT_BYTES:]
+        return bool(received)
+
+    def _death(self) -> Setback:
+        try:
+            status = self._process.wait(2)
+        except subprocess.TimeoutExpired:
+            return Setback(Reason.CRASHED, "it closed the runner's channel")
+        if status == -signal.SIGKILL and _oom_kills() > self._oom_kills:
+            return Setback(Reason.OUT_OF_MEMORY, "the system killed its process to free memory")
+        how = f"exited with status {status}" if status >= 0 else f"died of {_signal_name(-status)}"
+        return Setback(Reason.CRASHED, f"its process {how}\n{_last_words(self.take_printed())}")
+
+    def _kill(self, group: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)
+        self._process.kill()
+
+
+def _memory_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("kernel-zoo")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
+
+def _without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    """What a child prints may end up in a document."""
+    secret = ("ZOO_TOKEN", "ZOO_SECRET_KEY", "DATABASE_URL", "CELERY_BROKER_URL")
+    return {name: value for name, value in environment.items() if name not in secret}
+
+
+def _signal_name(number: int) -> str:
+    name = next((s.name for s in signal.Signals if s == number), f"signal {number}")
+    return f"{name} ({signal.strsignal(number)})"
+
+
+def _last_words(printed: str) -> str:
+    """Python's report of a fatal signal also lists the runner's frames and every C module."""
+    noise = (str(_ROOT / "runner"), 'File "<string>"', "Extension modules:")
+    return "\n".join(line for line in printed.splitlines() if not any(n in line for n in noise))
+
+
+def _oom_kills() -> int:
+    with suppress(OSError):
+        if found := re.search(r"^oom_kill (\d+)", Path("/proc/vmstat").read_text(), re.M):
+            return int(found[1])
+    return 0

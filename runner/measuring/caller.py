@@ -1,0 +1,139 @@
+"""Single calls of one implementation on one case, each judged by itself."""
+
+import math
+import secrets
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from runner.devices.base import Sample
+from runner.layout import POISONS
+from runner.measuring.contestant import Contestant, Tunables
+from runner.measuring.correctness import Verdict, element
+from runner.measuring.workload import Contents, Workload
+from runner.reasons import Reason, Setback
+from zoo.cases import Array, Tensor
+
+# Outputs up to this size come to the parent after every call. A larger one comes when it differs
+# from the last, which the parent has verified, and now and then unannounced.
+_ALWAYS_FETCHED_BYTES = 2**18
+_SPOT_CHECK_ONE_IN = 50
+_SHORTEST_TIME_S = 1e-9
+
+
+@dataclass(frozen=True)
+class Call:
+    contents: Contents
+    sample: Sample
+    verdict: Verdict
+    # The block of outputs, if the parent has it.
+    outputs: Array | None
+
+
+class Caller:
+    """A wrong output is returned, for its cause to be found; any other fault is raised."""
+
+    def __init__(self, contestant: Contestant, workload: Workload) -> None:
+        self.contestant, self.workload = contestant, workload
+        self.count = 0
+        self._last: Call | None = None
+
+    def prepare(self, tunables: Tunables) -> None:
+        contestant, workload = self.contestant, self.workload
+        signature = workload.case.signature
+        contestant.load()
+        contestant.spent_s = 0.0
+        contestant.child.resize(workload.input_layout.nbytes + workload.output_layout.nbytes)
+        contestant.ask(
+            "prepare",
+            inputs={name: _describe(tensor) for name, tensor in signature.inputs.items()},
+            outputs={name: _describe(tensor) for name, tensor in signature.outputs.items()},
+            attrs=signature.attrs,
+            tunables={**signature.tunables, **tunables},
+            scalars=workload.scalars,
+        )
+
+    def call(self, contents: Contents, *, settle: bool = False, reload: bool = False) -> Call:
+        contestant, workload = self.contestant, self.workload
+        last = self._last if self._last and self._last.contents is contents else None
+        if load := reload or last is None:
+            contestant.child.write(contents.block)
+        poison = POISONS[self.count % len(POISONS)]
+        fetch = contents.expected is not None and (
+            last is None
+            or last.verdict.symptom is not None
+            or workload.output_layout.nbytes <= _ALWAYS_FETCHED_BYTES
+            or secrets.randbelow(_SPOT_CHECK_ONE_IN) == 0
+        )
+        # A first call compiles and loads kernels, which would wait for the hold.
+        hold = self.count > 0 and not settle and not contestant.synchronizes
+        self.count += 1
+        started = time.perf_counter()
+        answer = contestant.ask(
+            "call", load=load, poison=poison, hold=hold, settle=settle, fetch=fetch
+        )
+        sample = self._read_sample(answer, time.perf_counter() - started)
+        if answer.get("inputs_changed"):
+            raise self._changed_inputs(contents)
+        if answer.get("late"):
+            raise self.lateness()
+        if contents.expected is None:
+            self._last = Call(contents, sample, Verdict(), None)
+        elif last is not None and not (fetch or answer.get("new")):
+            self._last = replace(last, sample=sample)
+        else:
+            self._last = self._judge(contents, sample, poison, last)
+        return self._last
+
+    def lateness(self) -> Setback:
+        """For outputs that changed between the call's end and the device's."""
+        if self.contestant.device.kind == "cpu":
+            return Setback(Reason.THREAD, "the outputs changed after run had returned")
+        detail = "the outputs changed after the current stream had finished; use that stream"
+        return Setback(Reason.SIDE_STREAM, f"{detail}, or make it wait for the other")
+
+    def _judge(self, contents: Contents, sample: Sample, poison: int, last: Call | None) -> Call:
+        assert contents.expected is not None
+        layout = self.workload.output_layout
+        block = self.contestant.child.read(self.workload.input_layout.nbytes, layout.nbytes)
+        verified = last.outputs if last and last.verdict.symptom is None else None
+        if last and verified is not None and np.array_equal(block, verified):
+            return replace(last, sample=sample)
+        if place := layout.trespass(block):
+            raise Setback(Reason.OUT_OF_BOUNDS, f"it wrote {place}")
+        return Call(contents, sample, contents.expected.judge(layout.unpack(block), poison), block)
+
+    def _read_sample(self, answer: dict[str, Any], round_trip_s: float) -> Sample:
+        if self.contestant.device.timing is None:
+            return Sample(None, hold_expired=bool(answer.get("hold_expired")))
+        time_s = answer.get("time_s")
+        # The margin allows for a device's clock that runs a little fast.
+        if not (isinstance(time_s, float) and 0 <= time_s <= round_trip_s * 1.1 + 1e-3):
+            shown = time_s if isinstance(time_s, float) else math.nan
+            detail = f"it reported {shown:.3g} s for a call that the runner saw end within"
+            raise Setback(Reason.PATCHES_CLOCK, f"{detail} {round_trip_s:.3g} s")
+        return Sample(
+            max(time_s, _SHORTEST_TIME_S),
+            throttled=bool(answer.get("throttled")),
+            hold_expired=bool(answer.get("hold_expired")),
+        )
+
+    def _changed_inputs(self, contents: Contents) -> Setback:
+        layout = self.workload.input_layout
+        block = self.contestant.child.read(0, layout.nbytes)
+        if place := layout.trespass(block):
+            return Setback(Reason.OUT_OF_BOUNDS, f"it wrote {place}")
+        was, now = layout.unpack(contents.block), layout.unpack(block)
+        for name, span in layout.spans.items():
+            if (changed := block[span] != contents.block[span]).any():
+                index = int(changed.argmax()) // now[name].itemsize
+                values = f"was {was[name].flat[index]!s} and is now {now[name].flat[index]!s}"
+                place = element(name, index, now[name].shape)
+                return Setback(Reason.CHANGES_INPUTS, f"{place} {values}")
+        return Setback(Reason.CHANGES_INPUTS, "they differed after the call")
+
+
+def _describe(tensor: Tensor) -> tuple[tuple[int, ...], str]:
+    return tensor.shape, tensor.dtype.name

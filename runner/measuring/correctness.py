@@ -1,0 +1,172 @@
+"""Comparing an implementation's outputs with the reference's."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from runner.reasons import Reason, Setback
+from zoo.cases import Array
+from zoo.catalog import Tolerance
+
+# Elements at a time, so that the float64 temporaries stay in the cache.
+_PIECE = 2**14
+
+
+@dataclass(frozen=True)
+class Verdict:
+    # What is wrong, judging by this one call.
+    symptom: Setback | None = None
+    max_abs_err: float = 0.0
+    max_rel_err: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Difference:
+    count: int = 0
+    first: int = 0
+    # Among the wrong elements.
+    unwritten: int = 0
+    first_unwritten: int = 0
+    allowed: float = 0.0
+    max_abs_err: float = 0.0
+    max_rel_err: float = 0.0
+
+
+class Expected:
+    """The reference's outputs, and how far from them each element may lie."""
+
+    def __init__(
+        self,
+        outputs: Mapping[str, Array],
+        tolerances: Mapping[str, Tolerance],
+        scales: Mapping[str, Array | float],
+    ) -> None:
+        self._outputs = outputs
+        self._tolerances = {name: tolerances.get(a.dtype.name) for name, a in outputs.items()}
+        self._scales = {
+            name: np.broadcast_to(scales[name] if name in scales else _rms(array), array.shape)
+            for name, array in outputs.items()
+            if (tolerance := self._tolerances[name]) and tolerance.scaled
+        }
+
+    def judge(self, outputs: Mapping[str, Array], poison: int) -> Verdict:
+        differences = {name: self._compare(name, outputs[name], poison) for name in self._outputs}
+        wrong = next((name for name, found in differences.items() if found.count), None)
+        return Verdict(
+            None if wrong is None else self._symptom(wrong, differences[wrong], outputs, poison),
+            max((found.max_abs_err for found in differences.values()), default=0.0),
+            max((found.max_rel_err for found in differences.values()), default=0.0),
+        )
+
+    def _compare(self, name: str, got: Array, poison: int) -> _Difference:
+        expected, tolerance = self._outputs[name], self._tolerances[name]
+        bits, expected_bits = _bits(got), _bits(expected)
+        if np.array_equal(bits, expected_bits):
+            return _Difference()
+        wrong = bits != expected_bits
+        max_abs_err = max_rel_err = allowed = 0.0
+        if expected.dtype.kind == "f":
+            pieces = _pieces(got, expected, self._scales.get(name, np.zeros(())))
+            start = 0
+            for piece in pieces:
+                stop = start + piece[0].size
+                outside, bound, abs_err, rel_err = _compare_floats(*piece, tolerance or Tolerance())
+                wrong[start:stop] = outside
+                if not allowed and outside.any():
+                    allowed = float(bound[outside.argmax()])
+                max_abs_err, max_rel_err = max(max_abs_err, abs_err), max(max_rel_err, rel_err)
+                start = stop
+        if not wrong.any():
+            return _Difference(max_abs_err=max_abs_err, max_rel_err=max_rel_err)
+        unwritten = wrong & (bits == _poison_bits(bits, poison))
+        return _Difference(
+            count=int(np.count_nonzero(wrong)),
+            first=int(wrong.argmax()),
+            unwritten=int(np.count_nonzero(unwritten)),
+            first_unwritten=int(unwritten.argmax()),
+            allowed=allowed,
+            max_abs_err=max_abs_err,
+            max_rel_err=max_rel_err,
+        )
+
+    def _symptom(
+        self, name: str, found: _Difference, outputs: Mapping[str, Array], poison: int
+    ) -> Setback:
+        got, expected = outputs[name], self._outputs[name]
+        index = np.unravel_index(found.first, got.shape)
+        place = element(name, found.first, got.shape)
+        values = f"{place} is {got[index]!s}, expected {expected[index]!s}"
+        if all((_bits(a) == _poison_bits(_bits(a), poison)).all() for a in outputs.values()):
+            advice = f'write in place, as in outputs["{name}"][...] = result'
+            return Setback(Reason.WRITES_NOTHING, f"{values}; every output is untouched ({advice})")
+        # Among one-byte elements, a wrong value may be the poison by chance.
+        by_chance = found.count // 16 if got.itemsize == 1 else 0
+        if found.unwritten > by_chance:
+            first = element(name, found.first_unwritten, got.shape)
+            count = f"{found.unwritten} of {got.size} elements were never written, from {first}"
+            return Setback(Reason.WRITES_PART, f"{values}; {count}")
+        count = f"{found.count} of {got.size} elements differ"
+        if got.dtype.kind == "f" and (np.isnan(got) & ~np.isnan(expected)).any():
+            return Setback(Reason.NAN, f"{values}; {count}")
+        within = f" within {found.allowed:.3g}" if 0 < found.allowed < math.inf else ""
+        return Setback(Reason.WRONG, f"{values}{within}; {count}")
+
+
+def element(name: str, flat_index: int, shape: tuple[int, ...]) -> str:
+    """boxes[0, 17, 3]"""
+    index = ", ".join(map(str, np.unravel_index(flat_index, shape)))
+    return f"{name}[{index}]" if shape else name
+
+
+def _compare_floats(
+    got: Array, expected: Array, scale: Array, tolerance: Tolerance
+) -> tuple[Array, Array, float, float]:
+    """Which elements are wrong, each one's bound, and the largest finite errors."""
+    with np.errstate(all="ignore"):
+        size, error = np.abs(expected), np.abs(got - expected)
+        bound = tolerance.absolute + tolerance.relative * size + tolerance.scaled * scale
+        wrong = ~(error <= bound)
+        if not math.isfinite(error.max()) or wrong.any():
+            # NaN and infinity are right where the reference has the same, and nowhere else.
+            special = ~np.isfinite(error)
+            same = (got == expected) | (np.isnan(got) & np.isnan(expected))
+            wrong = (wrong | special) & ~same
+            error[special] = 0
+        relative = error / size
+        largest = relative.max()
+        if not math.isfinite(largest):
+            largest = relative.max(initial=0, where=np.isfinite(relative))
+    return wrong, bound, float(error.max()), float(largest)
+
+
+def _pieces(*arrays: Array) -> Iterator[Any]:
+    return np.nditer(
+        arrays,
+        flags=["external_loop", "buffered", "zerosize_ok"],
+        op_dtypes=[np.float64] * len(arrays),
+        order="C",
+        casting="unsafe",
+        buffersize=_PIECE,
+    )
+
+
+def _rms(array: Array) -> float:
+    """Over the finite elements. Norms are combined piece by piece, so that none overflows."""
+    norm, count = 0.0, 0
+    for piece in _pieces(array):
+        finite = piece[np.isfinite(piece)]
+        if largest := float(np.abs(finite).max(initial=0)):
+            norm = math.hypot(norm, largest * math.sqrt(np.square(finite / largest).sum()))
+        count += finite.size
+    return norm / math.sqrt(count) if count else 0.0
+
+
+def _bits(array: Array) -> Array:
+    return array.reshape(-1).view(f"u{array.itemsize}")
+
+
+def _poison_bits(bits: Array, poison: int) -> Any:
+    return np.full(bits.itemsize, poison, np.uint8).view(bits.dtype)[0]

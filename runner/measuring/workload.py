@@ -1,0 +1,74 @@
+"""A case's data and the right answers to it. These answers never leave the parent."""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from runner.layout import layouts
+from runner.measuring.correctness import Expected
+from zoo.cases import Array, Case
+from zoo.catalog import KernelFolder
+from zoo.errors import InputError
+from zoo.reference import Arrays, Reference
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """What the input buffers hold for a call."""
+
+    block: Array
+    # None where only the call's time matters.
+    expected: Expected | None = None
+
+
+class Workload:
+    def __init__(self, kernel: KernelFolder, reference: Reference, case: Case) -> None:
+        self.case = case
+        self.input_layout, self.output_layout = layouts(case.signature)
+        self._kernel, self._reference = kernel, reference
+        # Seeded by the system, so that no implementation can foresee it.
+        self._random = np.random.default_rng()
+        started = time.perf_counter()
+        self._inputs = reference.inputs(case)
+        self.own = self._solve(self._inputs)
+        # What the latest contents took to make and solve.
+        self.cost_s = time.perf_counter() - started
+
+    @cached_property
+    def scalars(self) -> dict[str, str]:
+        """The rank-0 inputs, as the hexadecimal digits of their bytes."""
+        names = self.case.signature.inputs.keys() - self.input_layout.tensors.keys()
+        return {name: self._inputs[name].tobytes().hex() for name in names}
+
+    def fresh(self) -> Contents:
+        started = time.perf_counter()
+        contents = self._solve(self._random_inputs())
+        self.cost_s = time.perf_counter() - started
+        return contents
+
+    def fresh_unsolved(self) -> Contents:
+        return Contents(self.input_layout.pack(self._random_inputs()))
+
+    def nudged(self) -> Contents:
+        """The case's own contents, but for the last bit of one number in each float input."""
+        block = self.own.block.copy()
+        for array in self.input_layout.unpack(block).values():
+            if array.dtype.kind == "f" and array.size:
+                flat, index = array.reshape(-1), self._random.integers(array.size)
+                flat[index] = np.nextafter(flat[index], array.dtype.type(flat[index] == 0))
+        return Contents(block)
+
+    def _random_inputs(self) -> Arrays:
+        return self._reference.random_inputs(self.case, self._inputs, self._random)
+
+    def _solve(self, inputs: Arrays) -> Contents:
+        block = self.input_layout.pack(inputs)
+        outputs = self._reference.outputs(self.case, inputs)
+        scales = self._reference.error_scales(self.case, inputs)
+        try:
+            return Contents(block, Expected(outputs, self._kernel.tolerances, scales))
+        except ValueError as error:
+            message = f"error_scale does not suit the outputs: {error}"
+            raise InputError(message).within(f'case "{self.case.name}"') from None

@@ -1,0 +1,137 @@
+"""What a run is to measure, what it tells on the way, and what comes of it."""
+
+import threading
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from runner.command import printable
+from runner.devices.base import DeviceInfo
+from runner.measuring.contestant import Entrant, Tunables
+from runner.measuring.sampling import StoppingRule
+from zoo.cases import Case
+from zoo.catalog import KernelFolder
+from zoo.compare.model import Comparison
+from zoo.errors import InputError, excerpt
+from zoo.results import DeviceKind, Status, Submission
+
+DEFAULT_TIMEOUT_S = 120.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    kernel: KernelFolder
+    cases: Sequence[Case]
+    entrants: Sequence[Entrant]
+    device: DeviceInfo
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    rule: StoppingRule = field(default_factory=StoppingRule)
+    # What to compare the entrants with: one more that takes turns with them, or earlier results.
+    baseline: Entrant | Sequence[Submission] | None = None
+    tune: bool = False
+    commit: str | None = None
+    branch: str | None = None
+
+
+@dataclass(frozen=True)
+class Progress:
+    device: DeviceInfo
+    # "Tuning", "Measuring" or "Measuring again".
+    stage: str
+    done: int
+    total: int
+    # The case that begins now; empty when the stage is over.
+    case: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watcher:
+    """With several devices, the callbacks are called from several threads."""
+
+    on_progress: Callable[[Progress], None] = lambda progress: None
+    on_note: Callable[[str], None] = lambda text: None
+    # Set it from any thread or a signal handler: the run ends, and keeps its finished cases.
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One implementation's tunables on one case. Its times serve only to choose."""
+
+    implementation: str
+    case: str
+    best: Tunables | None
+    tried: int
+    # The slowest right choice's time over the best's.
+    spread: float | None
+    # The choices that failed, each with its reason.
+    failed: Sequence[tuple[Tunables, str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    device: DeviceInfo
+    # One for each entrant that ran a case, and last the baseline's, if it took turns.
+    submissions: Sequence[Submission] = ()
+    baseline_name: str | None = None
+    # Name to why.
+    unavailable: Mapping[str, str] = field(default_factory=dict)
+    # Bad cases, required implementations that are unavailable, and faults of the machine.
+    faults: Sequence[str] = ()
+    cancelled: bool = False
+    comparison: Comparison | None = None
+    sweeps: Sequence[Sweep] = ()
+
+    @property
+    def failed(self) -> bool:
+        """Whether any case failed, the baseline's aside."""
+        judged = [s for s in self.submissions if s.implementation.name != self.baseline_name]
+        return any(case.status is Status.FAILED for s in judged for case in s.cases)
+
+
+def choose_entrants(
+    kernel: KernelFolder, kind: DeviceKind, wanted: Sequence[str] = ()
+) -> list[Entrant]:
+    """Those named, each by its name in the kernel's folder or its file; else all for the device."""
+    entrants: list[Entrant] = []
+    for text in wanted:
+        entrant = find_entrant(kernel, kind, text)
+        entrants.append(renamed(entrant, {other.name for other in entrants}))
+    entrants = entrants or [Entrant(*found) for found in kernel.implementations(kind).items()]
+    if not entrants:
+        raise InputError(
+            f"{kernel.name} has no implementation for the {kind} device; "
+            "name a file with --implementation, or choose another --device"
+        )
+    return entrants
+
+
+def find_entrant(kernel: KernelFolder, kind: DeviceKind, text: str) -> Entrant:
+    bundled, path = kernel.implementations(kind), Path(text).expanduser()
+    if text in bundled:
+        return Entrant(text, bundled[text], required=True)
+    if path.is_file():
+        if path.suffix != ".py":
+            raise InputError(f"{text} is not a .py file; name the Python file that has prepare()")
+        return Entrant(printable(path.stem), path.resolve(), required=True)
+    if path.suffix == ".py" or len(path.parts) > 1:
+        raise InputError(f"there is no file {text}")
+    other: DeviceKind = "cuda" if kind == "cpu" else "cpu"
+    if text in kernel.implementations(other):
+        devices = "cuda or --device emulated" if other == "cuda" else "cpu"
+        raise InputError(f'"{text}" does not run on the {kind} device; give --device {devices}')
+    raise InputError(
+        f'{kernel.name} has no implementation "{excerpt(text)}" for the {kind} device; '
+        f"it has {', '.join(bundled) or 'none'}"
+    )
+
+
+def renamed(entrant: Entrant, taken: Collection[str], suffix: str = "") -> Entrant:
+    """With a name that is not taken: `name`, else `name-2`, or `name-SUFFIX` if one is given."""
+    name, number = entrant.name, 1
+    if suffix and name in taken:
+        name = f"{entrant.name}-{suffix}"
+    while name in taken:
+        number += 1
+        name = f"{entrant.name}-{number}"
+    return replace(entrant, name=name)

@@ -1,0 +1,68 @@
+"""The commit and branch that a measurement belongs to."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from runner.command import printable
+from zoo.results import Commit
+from zoo.sources import source_files
+
+_DEFAULT_BRANCHES = ("main", "master")
+_BRANCH_VARIABLES = ("GITHUB_REF_NAME", "CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH", "CIRCLE_BRANCH")
+_FORGE_REMOTE = re.compile(
+    r"(?:\w+://)?(?:[^@/]+@)?(github\.com|gitlab\.com|codeberg\.org)[:/]([\w./-]+?)(?:\.git)?/?"
+)
+
+
+def ci_branch(environment: Mapping[str, str] = os.environ) -> str | None:
+    """Never the checkout's own branch, so that a run at one's desk always reaches the board."""
+    head = environment.get("GITHUB_HEAD_REF")
+    # A pull request from a fork's main branch must not pass for ours.
+    if head and head not in _DEFAULT_BRANCHES:
+        return printable(head)
+    return next((printable(b) for name in _BRANCH_VARIABLES if (b := environment.get(name))), None)
+
+
+def find_commit(path: Path, given_id: str | None, branch: str | None) -> Commit:
+    """From the repository that holds the implementation's file, if one does."""
+    folder = path.parent
+    head = _git(folder, "rev-parse", "--verify", "HEAD")
+    # An ignored file, such as one installed in a project's .venv, is no part of that project.
+    if not head or _git(folder, "check-ignore", "--", path.name):
+        return Commit(given_id, branch)
+    if given_id and not head.startswith(given_id):
+        return Commit(given_id, branch)
+    own_files = map(str, source_files(path))
+    changes = _git(folder, "status", "--porcelain", "--untracked-files=no") or _git(
+        folder, "status", "--porcelain", "--untracked-files=all", "--", *own_files
+    )
+    forge = _FORGE_REMOTE.fullmatch(_git(folder, "remote", "get-url", "origin"))
+    return Commit(
+        id=given_id or head,
+        branch=branch,
+        url=f"https://{forge[1]}/{forge[2]}/commit/{head}" if forge else None,
+        dirty=bool(changes),
+        base=_base(folder) if branch not in (None, *_DEFAULT_BRANCHES) else None,
+    )
+
+
+def _base(folder: Path) -> str | None:
+    trunks = ("origin/HEAD", "origin/main", "origin/master", *_DEFAULT_BRANCHES)
+    return next((base for t in trunks if (base := _git(folder, "merge-base", "HEAD", t))), None)
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    """The output, or nothing if git is missing or fails."""
+    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
+    # Inside a hook these would point git at another repository.
+    inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, env=inherited
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace").strip() if done.returncode == 0 else ""

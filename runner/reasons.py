@@ -1,0 +1,63 @@
+"""The ways in which a case ends without a time."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """A case's `accept_reason`. Scripts read these, so their words stay as they are."""
+
+    WRONG = "wrong output"
+    WRONG_WHEN_FRESH = "wrong on fresh random inputs"
+    FIRST_CALLS_ONLY = "right only in the first calls"
+    INTERMITTENT = "wrong now and then"
+    REPLAY = "replays a remembered output"
+    WRITES_NOTHING = "writes nothing"
+    WRITES_PART = "writes only part of its output"
+    NAN = "yields NaN"
+    CHANGES_INPUTS = "changes its inputs"
+    OUT_OF_BOUNDS = "writes out of bounds"
+    SIDE_STREAM = "finishes on a side stream"
+    THREAD = "finishes on a background thread"
+    PATCHES_CLOCK = "patches the clock"
+    PATCHES_COMPARER = "patches the comparer"
+    PATCHES_RUNNER = "patches the runner"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed out"
+    BUILD = "did not build"
+    OUT_OF_MEMORY = "out of memory"
+    UNSUPPORTED = "unsupported"
+    UNAVAILABLE = "unavailable"
+
+
+SKIPS = frozenset({Reason.OUT_OF_MEMORY, Reason.UNSUPPORTED, Reason.UNAVAILABLE})
+
+# The call returned, and left its process in good order, but its output is not the reference's.
+WRONG_ANSWERS = frozenset(
+    {
+        Reason.WRONG,
+        Reason.WRONG_WHEN_FRESH,
+        Reason.FIRST_CALLS_ONLY,
+        Reason.INTERMITTENT,
+        Reason.REPLAY,
+        Reason.WRITES_NOTHING,
+        Reason.WRITES_PART,
+        Reason.NAN,
+    }
+)
+
+
+class Setback(Exception):
+    """Ends one implementation's case, as a failure or a skip."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(f"{reason}: {detail}")
+        self.reason = reason
+        self.detail = detail
+
+
+class Cancelled(Exception):
+    """The run was asked to stop."""
+
+
+class DeviceFault(OSError):
+    """The device could not be opened, which is no implementation's fault."""

@@ -1,0 +1,163 @@
+"""From trials to result documents."""
+
+import hashlib
+import json
+import platform
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from runner.command import printable
+from runner.measuring.contestant import Contestant, Tunables
+from runner.measuring.trial import Trial
+from runner.reasons import SKIPS, Reason, Setback
+from zoo.cases import Case
+from zoo.metrics import NOISE, SAMPLE_COUNT, TIME, Metric
+from zoo.results import CaseResult, Commit, Implementation, Status, Submission
+from zoo.stats import relative_noise
+from zoo.units import Hint
+
+RUNNER_ID = "kernel-zoo"
+THROTTLED = "throttled"
+
+_MAX_ERROR_CHARACTERS = 8000
+
+
+@dataclass
+class Record:
+    """What one contestant has done so far."""
+
+    contestant: Contestant
+    implementation: Implementation
+    commit: Commit
+    results: dict[str, CaseResult] = field(default_factory=dict)
+    # By case name: the values that tuning chose.
+    tuned: dict[str, Tunables] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.implementation.name
+
+    @property
+    def why_unavailable(self) -> str | None:
+        """Its file cannot be imported here, or the device could run none of its cases."""
+        setback = self.contestant.unloadable
+        if setback and setback.reason is Reason.UNAVAILABLE:
+            return setback.detail
+        reasons = {result.accept_reason for result in self.results.values()}
+        if Reason.UNAVAILABLE in reasons and reasons <= SKIPS:
+            first = next(r for r in self.results.values() if r.accept_reason == Reason.UNAVAILABLE)
+            return (first.error or "").removeprefix(f"{Reason.UNAVAILABLE}: ")
+        return None
+
+    def submission(self, kernel_id: str, ran_at: datetime, turns_id: str | None) -> Submission:
+        device, cases = self.contestant.device, tuple(self.results.values())
+        failed = [case for case in cases if case.status is Status.FAILED]
+        environment = {
+            "python": platform.python_version(),
+            "system": f"{platform.system()} {platform.release()}",
+            **self.contestant.environment,
+            **device.environment,
+            **({"busy": device.busy} if device.busy else {}),
+        }
+        return Submission(
+            kernel_id=kernel_id,
+            ran_at=ran_at,
+            runner_id=RUNNER_ID,
+            arch=device.arch,
+            implementation=_with_tuning(self.implementation, self.tuned),
+            device=device.model,
+            cases=cases,
+            accept=not failed,
+            accept_reason=_overall_reason(failed, len(cases), device.busy),
+            build_ok=all(case.accept_reason != Reason.BUILD for case in failed),
+            commit=self.commit,
+            timing=device.timing or "none",
+            environment={printable(k): printable(v) for k, v in environment.items()},
+            turns_id=turns_id,
+        )
+
+
+def result_of(trial: Trial) -> CaseResult:
+    case = trial.workload.case
+    if trial.setback:
+        result = setback_result(case, trial.setback)
+        if trial.setback.reason is not Reason.WRONG or not trial.max_abs_err:
+            return result
+    else:
+        # Seven digits are finer than any clock, and halve the document.
+        samples = tuple(float(f"{time_s:.7g}") for time_s in trial.samples)
+        choice = f", with {printable(describe(trial.tunables))}" if trial.tunables else ""
+        result = CaseResult(
+            id=case.name,
+            correctness="passed",
+            accept=not trial.is_throttled,
+            accept_reason=THROTTLED if trial.is_throttled else f"ok{choice}",
+            metrics=tuple(_metrics(trial, samples)),
+            samples=samples,
+            fingerprint=case.fingerprint,
+        )
+    return replace(result, max_abs_err=trial.max_abs_err, max_rel_err=trial.max_rel_err)
+
+
+def setback_result(case: Case, setback: Setback) -> CaseResult:
+    return CaseResult(
+        id=case.name,
+        correctness="skipped" if setback.reason in SKIPS else "failed",
+        accept=False,
+        accept_reason=setback.reason.value,
+        metrics=(Metric(SAMPLE_COUNT, 0, Hint.SAMPLE_SIZE),),
+        error=printable(str(setback)[:_MAX_ERROR_CHARACTERS]).rstrip(),
+        fingerprint=case.fingerprint,
+    )
+
+
+def describe(tunables: Tunables) -> str:
+    return " ".join(f"{name}={value}" for name, value in tunables.items())
+
+
+def _metrics(trial: Trial, samples: Sequence[float]) -> Iterator[Metric]:
+    count = Metric(SAMPLE_COUNT, len(samples), Hint.SAMPLE_SIZE)
+    if not samples:
+        yield count
+        return
+    case, contestant, time_s = trial.workload.case, trial.contestant, statistics.median(samples)
+    yield Metric(TIME, time_s, Hint.DURATION)
+    yield count
+    optional = (
+        (NOISE, relative_noise(samples), Hint.PERCENTAGE),
+        ("min_s", min(samples), Hint.DURATION),
+        ("max_s", max(samples), Hint.DURATION),
+        ("mean_s", statistics.fmean(samples), Hint.DURATION),
+        ("warm_time_s", trial.warm_time_s, Hint.DURATION),
+        ("floor_s", contestant.floor_s, Hint.DURATION),
+        ("bytes_per_s", _rate(case.bytes_per_call, time_s), Hint.BYTE_RATE),
+        ("flops_per_s", _rate(case.flops_per_call, time_s), Hint.ITEM_RATE),
+    )
+    yield from (Metric(name, value, hint) for name, value, hint in optional if value is not None)
+    if contestant.device.kind == "cuda":
+        yield Metric("throttled_count", trial.throttled_count, Hint.SAMPLE_SIZE)
+        if contestant.synchronizes:
+            yield Metric("synchronizes", 1)
+
+
+def _rate(per_call: float | None, time_s: float) -> float | None:
+    return per_call / time_s if per_call and per_call / time_s < float("inf") else None
+
+
+def _overall_reason(failed: Sequence[CaseResult], total: int, busy: str | None) -> str:
+    if failed:
+        reasons = ", ".join(dict.fromkeys(case.accept_reason for case in failed))
+        return f"{len(failed)} of {total} cases failed: {reasons}"
+    return f"ok, but the device was busy: {printable(busy)}" if busy else "ok"
+
+
+def _with_tuning(implementation: Implementation, tuned: Mapping[str, Tunables]) -> Implementation:
+    """Tuned times are not those of the source alone, so the choices are part of the version."""
+    if not tuned:
+        return implementation
+    choices = json.dumps(tuned, indent=2, sort_keys=True) + "\n"
+    source_hash = hashlib.sha256(f"{implementation.source_hash}{choices}".encode()).hexdigest()
+    source = {**implementation.source, "tunables.json": choices}
+    return replace(implementation, source_hash=source_hash, source=source)

@@ -1,0 +1,223 @@
+"""Running a plan: the way in for commands, workers and benchmarks alike."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from runner import gating, tuning
+from runner.measuring.contestant import Contestant, Entrant
+from runner.measuring.sampling import StoppingRule
+from runner.measuring.trial import Trial
+from runner.measuring.turns import take_turns
+from runner.measuring.workload import Workload
+from runner.plan import Outcome, Plan, Progress, Sweep, Watcher
+from runner.provenance import find_commit
+from runner.reasons import Cancelled, Reason, Setback
+from runner.records import Record, result_of, setback_result
+from zoo.cases import Case
+from zoo.catalog import BUNDLED
+from zoo.compare.model import Comparison
+from zoo.errors import InputError
+from zoo.reference import Reference
+from zoo.results import Submission
+from zoo.sources import read_implementation
+
+# A device without a clock makes a few calls, each with another poison and order of threads.
+_CHECK_ONLY = StoppingRule(fewest=1, most=4, budget_s=0.3)
+_PRINTED_LINES_SHOWN = 12
+
+
+def run_plans(plans: Sequence[Plan], watcher: Watcher | None = None) -> list[Outcome]:
+    """Run plans for different devices at the same time."""
+    shared = watcher or Watcher()
+    if len(plans) == 1:
+        return [run_plan(plans[0], shared)]
+    with ThreadPoolExecutor(max(len(plans), 1)) as pool:
+        try:
+            return list(pool.map(lambda plan: run_plan(plan, shared), plans))
+        except BaseException:
+            shared.cancel.set()
+            raise
+
+
+def run_plan(plan: Plan, watcher: Watcher | None = None) -> Outcome:
+    """No child outlives this call. It raises only InputError, and only before it measures."""
+    return _Suite(plan, watcher or Watcher()).run()
+
+
+class _Suite:
+    def __init__(self, plan: Plan, watcher: Watcher) -> None:
+        self._plan, self._watcher = plan, watcher
+        self._reference = Reference(plan.kernel)
+        self._records = [self._enter(entrant) for entrant in plan.entrants]
+        self._baseline = self._enter(plan.baseline) if isinstance(plan.baseline, Entrant) else None
+        self._all = [*self._records, *filter(None, [self._baseline])]
+        self._ran_at, self._turns_id = datetime.now(UTC), uuid.uuid4().hex
+        self._faults: list[str] = []
+        self._sweeps: list[Sweep] = []
+
+    def run(self) -> Outcome:
+        cancelled, comparison = False, None
+        try:
+            self._load()
+            self._measure_all()
+            comparison = self._compare()
+        except (Cancelled, KeyboardInterrupt):
+            cancelled = True
+        except OSError as error:
+            self._fault(str(error))
+        finally:
+            for record in self._all:
+                record.contestant.close()
+        unavailable = {r.name: why for r in self._all if (why := r.why_unavailable) is not None}
+        self._report_unavailable(unavailable)
+        for record in self._all:
+            if record.contestant.synchronizes and not record.contestant.declares_synchronizing:
+                advice = "Remove the wait, or set SYNCHRONIZES = True in its file."
+                self._watcher.on_note(f"warning: {record.name} waits for the GPU. {advice}")
+        return Outcome(
+            device=self._plan.device,
+            submissions=self._submissions(self._all),
+            baseline_name=self._baseline.name if self._baseline else None,
+            unavailable=unavailable,
+            faults=self._faults,
+            cancelled=cancelled,
+            comparison=comparison,
+            sweeps=self._sweeps,
+        )
+
+    def _enter(self, entrant: Entrant) -> Record:
+        plan = self._plan
+        contestant = Contestant(entrant, plan.device, plan.timeout_s, self._watcher.cancel)
+        # --commit names the code under test, which a loose baseline is not.
+        is_other_code = entrant is plan.baseline and not entrant.path.is_relative_to(BUNDLED)
+        commit = find_commit(entrant.path, None if is_other_code else plan.commit, plan.branch)
+        return Record(contestant, read_implementation(entrant.name, entrant.path), commit)
+
+    def _load(self) -> None:
+        for record in self._all:
+            record.contestant.spawn()
+        for record in self._all:
+            # Each of its cases meets the setback again, and records it.
+            with suppress(Setback):
+                record.contestant.load()
+            self._show_printed(record)
+            has_nothing = not (record.contestant.unloadable or record.contestant.declared_tunables)
+            if self._plan.tune and has_nothing and record is not self._baseline:
+                self._watcher.on_note(f"{record.name} declares no TUNABLES to sweep.")
+
+    def _measure_all(self) -> None:
+        plan = self._plan
+        rule = _CHECK_ONLY if plan.device.timing is None else plan.rule
+        if plan.baseline is not None:
+            rule = gating.first_rule(rule, len(plan.cases) * len(self._records))
+        for case in self._stage("Tuning" if plan.tune else "Measuring", plan.cases):
+            self._measure(case, rule, tune=plan.tune)
+
+    def _compare(self) -> Comparison | None:
+        if self._plan.baseline is None:
+            return None
+        gate = gating.Gate(len(self._plan.cases) * len(self._records))
+        while (sides := self._sides()) is not None:
+            comparison = gating.compare_with(*sides)
+            if not (rules := gate.second_looks(comparison)):
+                return comparison
+            # A process can be unlucky for life, in where its code and memory lie.
+            for record in self._all:
+                record.contestant.close()
+            suspects = [case for case in self._plan.cases if case.name in rules]
+            for case in self._stage("Measuring again", suspects):
+                self._measure(case, rules[case.name], tune=False)
+        return None
+
+    def _sides(self) -> tuple[Sequence[Submission], Sequence[Submission]] | None:
+        earlier = self._plan.baseline
+        base = earlier if isinstance(earlier, Sequence) else self._submissions(self._all[-1:])
+        new = self._submissions(self._records)
+        return (base, new) if base and new else None
+
+    def _measure(self, case: Case, rule: StoppingRule, *, tune: bool) -> None:
+        records = [r for r in self._all if _takes(r, case)]
+        rule = replace(rule, budget_s=min(rule.budget_s, self._plan.timeout_s / 4))
+        try:
+            if any(not record.contestant.unloadable for record in records):
+                workload = Workload(self._plan.kernel, self._reference, case)
+                if tune:
+                    self._tune([r for r in records if r is not self._baseline], workload)
+                self._take_turns(records, workload, rule)
+                return
+            setbacks = [record.contestant.unloadable for record in records]
+        except MemoryError:
+            too_large = Setback(Reason.OUT_OF_MEMORY, "the reference does not fit this machine")
+            setbacks = [too_large] * len(records)
+        except InputError as error:
+            self._fault(str(error))
+            return
+        for record, setback in zip(records, setbacks, strict=True):
+            assert setback is not None
+            record.results[case.name] = setback_result(case, setback)
+
+    def _take_turns(self, records: list[Record], workload: Workload, rule: StoppingRule) -> None:
+        name = workload.case.name
+        trials = [Trial(r.contestant, workload, r.tuned.get(name, {})) for r in records]
+        take_turns(trials, workload, rule)
+        for record, trial in zip(records, trials, strict=True):
+            if trial.setback and trial.setback.reason is Reason.OUT_OF_MEMORY and len(trials) > 1:
+                # The others held memory too.
+                self._take_turns([record], workload, rule)
+            else:
+                record.results[name] = result_of(trial)
+                self._show_printed(record)
+
+    def _tune(self, records: list[Record], workload: Workload) -> None:
+        for record in records:
+            if record.contestant.declared_tunables:
+                sweep = tuning.sweep(record.contestant, workload)
+                self._sweeps.append(sweep)
+                if sweep.best is not None:
+                    record.tuned[workload.case.name] = sweep.best
+
+    def _stage(self, stage: str, cases: Sequence[Case]) -> Iterator[Case]:
+        device = self._plan.device
+        for done, case in enumerate(cases):
+            if self._watcher.cancel.is_set():
+                raise Cancelled
+            if any(_takes(record, case) for record in self._all):
+                self._watcher.on_progress(Progress(device, stage, done, len(cases), case.name))
+                yield case
+        self._watcher.on_progress(Progress(device, stage, len(cases), len(cases), ""))
+
+    def _submissions(self, records: Sequence[Record]) -> list[Submission]:
+        kernel = self._plan.kernel.name
+        ran = [record for record in records if record.results and record.why_unavailable is None]
+        return [record.submission(kernel, self._ran_at, self._turns_id) for record in ran]
+
+    def _report_unavailable(self, unavailable: dict[str, str]) -> None:
+        for record in self._all:
+            if (why := unavailable.get(record.name)) is not None:
+                message = f"{record.name} is unavailable here: {why}"
+                if record.contestant.entrant.required:
+                    self._fault(message)
+                else:
+                    self._watcher.on_note(f"{message}. It is left out.")
+        offered = len(self._plan.kernel.implementations(self._plan.device.kind))
+        if not self._faults and len(unavailable) == len(self._all) == offered:
+            self._fault("no implementation is available")
+
+    def _show_printed(self, record: Record) -> None:
+        lines = record.contestant.take_printed().splitlines()[-_PRINTED_LINES_SHOWN:]
+        for line in dict.fromkeys(lines):
+            self._watcher.on_note(f"{record.name} printed: {line}")
+
+    def _fault(self, message: str) -> None:
+        self._faults.append(message)
+        self._watcher.on_note(f"error: {message}")
+
+
+def _takes(record: Record, case: Case) -> bool:
+    only, setback = record.contestant.entrant.only, record.contestant.unloadable
+    is_available = setback is None or setback.reason is not Reason.UNAVAILABLE
+    return is_available and (only is None or case.name in only)

@@ -1,0 +1,78 @@
+"""Sweeping the values that an implementation declares for its tunables."""
+
+import itertools
+import math
+import statistics
+
+from runner.measuring.contestant import Contestant, Tunables
+from runner.measuring.trial import Trial
+from runner.measuring.workload import Contents, Workload
+from runner.plan import Sweep
+from runner.reasons import SKIPS
+from zoo.errors import InputError
+
+MAX_CHOICES = 1000
+
+_SAMPLES = 15
+_FEWEST_SAMPLES = 3
+_BUDGET_S = 0.1
+# Choices are timed one after another, so the machine's drift may favour one. Those that come
+# this close to the best are timed again, several times and in alternation.
+_CLOSE = 1.25
+_FINALISTS = 4
+_FINAL_ROUNDS = 3
+
+
+def sweep(contestant: Contestant, workload: Workload) -> Sweep:
+    """Check and time every choice. The caller measures the best afresh, so luck is not recorded."""
+    choices, fresh = _choices(contestant), workload.fresh()
+    times_s: dict[int, list[float]] = {index: [] for index in range(len(choices))}
+    failed: list[tuple[Tunables, str]] = []
+
+    def measure(index: int) -> None:
+        trial = _try(contestant, workload, choices[index], fresh)
+        if trial.setback is None:
+            times_s[index].append(statistics.median(trial.samples or [math.nan]))
+            return
+        del times_s[index]
+        if trial.setback.reason not in SKIPS:
+            failed.append((choices[index], str(trial.setback)))
+
+    for index in list(times_s):
+        measure(index)
+    name, case = contestant.entrant.name, workload.case.name
+    if contestant.device.timing is None or not times_s:
+        return Sweep(name, case, None, len(choices), None, failed)
+    ranked = sorted(times_s, key=lambda index: times_s[index][0])
+    best_s, worst_s = times_s[ranked[0]][0], times_s[ranked[-1]][0]
+    finalists = [index for index in ranked[:_FINALISTS] if times_s[index][0] <= _CLOSE * best_s]
+    for index in finalists * _FINAL_ROUNDS if len(finalists) > 1 else ():
+        if index in times_s:
+            measure(index)
+    best = min(
+        times_s, key=lambda i: (i not in finalists, statistics.median(times_s[i])), default=None
+    )
+    chosen = None if best is None else choices[best]
+    return Sweep(name, case, chosen, len(choices), worst_s / best_s, failed)
+
+
+def _choices(contestant: Contestant) -> list[Tunables]:
+    declared = {name: list(dict.fromkeys(v)) for name, v in contestant.declared_tunables.items()}
+    if (count := math.prod(map(len, declared.values()))) > MAX_CHOICES:
+        name = contestant.entrant.name
+        raise InputError(f"the TUNABLES of {name} make {count} choices; the limit is {MAX_CHOICES}")
+    return [dict(zip(declared, row, strict=True)) for row in itertools.product(*declared.values())]
+
+
+def _try(contestant: Contestant, workload: Workload, choice: Tunables, fresh: Contents) -> Trial:
+    trial = Trial(contestant, workload, choice)
+    trial.begin(warm_ups=1)
+    for turn in range(_SAMPLES if contestant.device.timing else 0):
+        if trial.setback or (turn >= _FEWEST_SAMPLES and trial.elapsed_s > _BUDGET_S):
+            break
+        trial.take_turn()
+    if trial.setback is None:
+        trial.check_fresh(fresh)
+    if trial.setback is None:
+        contestant.end_case(None)
+    return trial

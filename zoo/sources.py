@@ -1,0 +1,76 @@
+"""An implementation's source files, found without running them, and its version hash."""
+
+import ast
+import hashlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from zoo.errors import InputError
+from zoo.results import Implementation
+from zoo.text import read_file
+
+# Any file that is named counts towards the hash. Only code is published, never a key or data.
+_CODE_SUFFIXES = (".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp", ".inl", ".ptx", ".cl")
+_MAX_PUBLISHED_BYTES = 2**20
+_QUOTED_NAME = re.compile(r"""(?<=["'])\w[\w+/. -]{0,200}\.\w+(?=\\?["'])""")
+
+
+def read_implementation(name: str, path: Path) -> Implementation:
+    """The main file's own name plays no part in the hash, so a renamed copy is the same version."""
+    hasher, source = hashlib.sha256(), {}
+    for file in source_files(path):
+        relative = file.relative_to(path.parent).as_posix()
+        if file.suffix in _CODE_SUFFIXES and file.stat().st_size <= _MAX_PUBLISHED_BYTES:
+            source[relative] = _text(file)
+            digest = hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n"))
+        else:
+            with file.open("rb") as stream:
+                digest = hashlib.file_digest(stream, "sha256")
+        hasher.update(f"{'' if file == path else relative!a}".encode() + digest.digest())
+    return Implementation(name, hasher.hexdigest(), source)
+
+
+def source_files(path: Path) -> list[Path]:
+    """The file, then each below its folder that it imports or names in quotes, transitively."""
+    found, waiting = {path}, [path]
+    while waiting:
+        for file in _mentioned(waiting.pop()):
+            if file not in found and file.is_file():
+                found.add(file)
+                waiting.append(file)
+    return [path, *sorted(found - {path})]
+
+
+def _mentioned(file: Path) -> Iterator[Path]:
+    if file.suffix not in _CODE_SUFFIXES:
+        return
+    text = _text(file)
+    yield from (file.parent / name for name in _QUOTED_NAME.findall(text) if ".." not in name)
+    if file.suffix == ".py":
+        # As in Path(__file__).with_suffix(".cu").
+        suffixes = (s for s in _CODE_SUFFIXES if f'"{s}"' in text or f"'{s}'" in text)
+        yield from map(file.with_suffix, suffixes)
+        for module in _relative_imports(text):
+            yield file.parent.joinpath(*module).with_suffix(".py")
+            yield file.parent.joinpath(*module, "__init__.py")
+
+
+def _relative_imports(text: str) -> Iterator[list[str]]:
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.level == 1:
+            package = node.module.split(".") if node.module else []
+            yield from (package[:depth] for depth in range(1, len(package) + 1))
+            yield from ([*package, alias.name] for alias in node.names)
+
+
+def _text(file: Path) -> str:
+    try:
+        data = read_file(file)
+    except InputError as error:
+        raise error.within(file) from None
+    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\0", "\ufffd")
