@@ -1,0 +1,78 @@
+"""The default rule: a slowdown must be larger than both the least effect and the noise."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from zoo.compare import evidence
+from zoo.compare.evidence import CLEAR_GAP, LEAST_EFFECT, PLAIN_THRESHOLD, Estimate
+from zoo.compare.model import CaseComparison, Evidence, Match, Run, Verdict
+from zoo.results import Status
+
+# The chance that noise alone makes any case of a comparison significant.
+FALSE_ALARM_CHANCE = 0.01
+
+# A slowdown that reaches this share of the noise's margin is neither blamed nor passed.
+_NEARLY = 0.8
+_BLIND = math.log(2)
+_ROUNDING = 1e-9
+
+
+def judge(match: Match, case: CaseComparison, case_count: int) -> CaseComparison:
+    """Give the verdict on a case whose runs all have values above zero."""
+    shift = math.log(case.ratio or 1.0)
+    estimate = _best_estimate(match, shift, FALSE_ALARM_CHANCE / case_count)
+    least = math.log1p(LEAST_EFFECT[estimate.evidence])
+    verdict = _verdict(estimate, least - _ROUNDING)
+    note = case.note
+    if verdict is Verdict.INCONCLUSIVE:
+        if _values(match.base) == _values(match.new):
+            verdict = Verdict.SAME
+        else:
+            note = note or "too noisy to tell"
+    elif verdict is Verdict.SLOWER and estimate.shift < CLEAR_GAP and _disowned(match):
+        verdict = Verdict.INCONCLUSIVE
+    return replace(
+        case,
+        verdict=verdict,
+        ratio=bounded_exp(estimate.shift) if estimate.evidence is Evidence.PAIRS else case.ratio,
+        evidence=estimate.evidence,
+        count=estimate.count,
+        detectable=bounded_exp(max(least, estimate.below)) - 1,
+        note=note,
+    )
+
+
+def bounded_exp(power: float) -> float:
+    """Documents may hold any double, and a ratio of two must still be one, and not zero."""
+    return math.exp(min(max(power, -700.0), 700.0))
+
+
+def _best_estimate(match: Match, shift: float, chance: float) -> Estimate:
+    base, new = match.base, match.new
+    return (
+        (None if match.unit.is_rate else evidence.from_pairs(base, new, chance))
+        or evidence.from_history(match.history, (len(base), len(new)), shift, chance)
+        or evidence.from_runs(_values(base), _values(new), shift, chance)
+        or evidence.from_samples(base[0], new[0], shift, chance)
+        or Estimate(Evidence.SINGLE, 1, shift)
+    )
+
+
+def _verdict(estimate: Estimate, least: float) -> Verdict:
+    shift = estimate.shift
+    if shift >= least and shift > estimate.below:
+        return Verdict.SLOWER
+    if -shift >= least and -shift > estimate.above:
+        return Verdict.FASTER
+    is_suspect = shift >= max(least, min(_NEARLY * estimate.below, PLAIN_THRESHOLD))
+    could_hide_doubling = estimate.below > _BLIND and shift + estimate.above > _BLIND
+    return Verdict.INCONCLUSIVE if is_suspect or could_hide_doubling else Verdict.SAME
+
+
+def _values(runs: Sequence[Run]) -> list[float]:
+    return sorted(run.value for run in runs if run.value)
+
+
+def _disowned(match: Match) -> bool:
+    return any(run.status is Status.NOT_ACCEPTED for run in match.new)

@@ -1,0 +1,45 @@
+"""What differed between two sides besides their results: source, driver, clocks and so on."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from zoo.compare.model import Difference
+from zoo.results import Submission
+
+_SHORT_HASH = 12
+
+
+def differences_between(base: Sequence[Submission], new: Sequence[Submission]) -> list[Difference]:
+    return [
+        *changes(_merged([_identity(s) for s in base]), _merged([_identity(s) for s in new])),
+        *changes(_merged([s.environment for s in base]), _merged([s.environment for s in new])),
+    ]
+
+
+def changes(base: Mapping[str, str], new: Mapping[str, str]) -> list[Difference]:
+    return [
+        Difference(name, base.get(name), new.get(name))
+        for name in {**base, **new}
+        if base.get(name) != new.get(name)
+    ]
+
+
+def _identity(submission: Submission) -> dict[str, str]:
+    commit, implementation = submission.commit, submission.implementation
+    facts = {
+        "implementation": implementation.name,
+        "source": (implementation.source_hash or "")[:_SHORT_HASH],
+        "commit": (commit.id or "")[:_SHORT_HASH] + (" (uncommitted changes)" * bool(commit.dirty)),
+        "branch": commit.branch,
+        "device": submission.device.name,
+        "timing": submission.timing,
+    }
+    return {name: value.strip() for name, value in facts.items() if value}
+
+
+def _merged(runs: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    values: dict[str, set[str]] = defaultdict(set)
+    for facts in runs:
+        for name, value in facts.items():
+            values[name].add(value)
+    return {name: ", ".join(sorted(found)) for name, found in values.items()}

@@ -1,0 +1,143 @@
+"""How large a difference is, and how large one noise alone could make.
+
+All sizes here are logarithms of new cost over base cost, so a shift above zero is a slowdown.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from zoo.changepoints import run_spread
+from zoo.compare.model import Evidence, Run
+from zoo.distributions import sign_rank, t_critical
+from zoo.stats import relative_noise
+
+# Smaller differences are never blamed. The weaker the evidence, the more of the machine's mood
+# it cannot see.
+LEAST_EFFECT = {
+    Evidence.PAIRS: 0.025,
+    Evidence.RUNS: 0.03,
+    Evidence.HISTORY: 0.03,
+    Evidence.SAMPLES: 0.08,
+    Evidence.SINGLE: 0.10,
+}
+PLAIN_THRESHOLD = math.log1p(LEAST_EFFECT[Evidence.SINGLE])
+
+# When the bulks of the two sides lie this far apart, no test is needed.
+CLEAR_GAP = math.log(1.5)
+
+# With two or three runs, Student's t asks for dozens of standard errors. That would make a
+# second run lose slowdowns that one run finds by the plain threshold.
+_MOST_ERRORS = 8
+
+# Samples of one run are correlated, so more than these tell nothing new about the next run.
+_MOST_SAMPLES = 25
+_MEDIAN_ERROR = math.sqrt(math.pi / 2)
+_FEWEST_IN_HISTORY = 5
+_TRIMMED_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Estimate:
+    evidence: Evidence
+    count: int
+    shift: float
+    # How far below and above `shift` the truth may lie.
+    below: float = 0.0
+    above: float = 0.0
+
+
+def from_pairs(base: Sequence[Run], new: Sequence[Run], chance: float) -> Estimate | None:
+    """The median ratio of the samples that took turns, bounded by the sign test."""
+    partners = {run.turns_id: run.samples for run in base if run.turns_id}
+    parts = [
+        np.log(run.samples[:count]) - np.log(partner[:count])
+        for run in new
+        if (partner := partners.get(run.turns_id or ""))
+        and (count := min(len(partner), len(run.samples)))
+    ]
+    if not parts:
+        return None
+    shifts = np.sort(np.concatenate(parts)).tolist()
+    if not (rank := sign_rank(chance, len(shifts))):
+        return None
+    shift = statistics.median(shifts)
+    quarter = len(shifts) // 4
+    low = max(shifts[rank - 1], shifts[quarter] - CLEAR_GAP)
+    high = min(shifts[-rank], shifts[-quarter - 1] + CLEAR_GAP)
+    return Estimate(Evidence.PAIRS, len(shifts), shift, shift - low, high - shift)
+
+
+def from_runs(
+    base: Sequence[float], new: Sequence[float], shift: float, chance: float
+) -> Estimate | None:
+    """Yuen's t-test on trimmed runs, so that one disturbed run hides nothing."""
+    if len(base) + len(new) < 3:
+        return None
+    sides = [_Trimmed.of(base), _Trimmed.of(new)]
+    degrees = sum(side.kept - 1 for side in sides)
+    variance = sum(side.squares for side in sides) / degrees
+    error = math.sqrt(variance * sum(1 / side.kept for side in sides))
+    margin = min(_margin(error, degrees, chance), CLEAR_GAP + sum(side.reach for side in sides))
+    return Estimate(Evidence.RUNS, min(len(base), len(new)), shift, margin, margin)
+
+
+def from_history(
+    history: Sequence[float], counts: tuple[int, int], shift: float, chance: float
+) -> Estimate | None:
+    """For sides with fewer runs than their series has had."""
+    values = [value for value in history if value > 0]
+    if len(values) < max(_FEWEST_IN_HISTORY, sum(counts)):
+        return None
+    spread, degrees = run_spread(np.log(values)[np.newaxis])
+    error = float(spread[0]) * math.sqrt(sum(1 / count for count in counts))
+    margin = min(_margin(error, int(degrees[0]), chance), CLEAR_GAP + 2 * float(spread[0]))
+    return Estimate(Evidence.HISTORY, len(values), shift, margin, margin)
+
+
+def from_samples(base: Run, new: Run, shift: float, chance: float) -> Estimate | None:
+    base_noise, new_noise = _noise(base), _noise(new)
+    if base_noise is None or new_noise is None:
+        return None
+    counts = [len(run.samples) or run.sample_count or 1 for run in (base, new)]
+    useful = [min(count, _MOST_SAMPLES) for count in counts]
+    error = _MEDIAN_ERROR * math.hypot(
+        base_noise / math.sqrt(useful[0]), new_noise / math.sqrt(useful[1])
+    )
+    reach = statistics.NormalDist().inv_cdf(0.75) * (base_noise + new_noise)
+    margin = min(_margin(error, max(sum(useful) - 2, 1), chance), CLEAR_GAP + reach)
+    return Estimate(Evidence.SAMPLES, min(counts), shift, margin, margin)
+
+
+def _margin(error: float, degrees: int, chance: float) -> float:
+    return min(t_critical(chance, degrees) * error, max(_MOST_ERRORS * error, PLAIN_THRESHOLD))
+
+
+def _noise(run: Run) -> float | None:
+    noise = relative_noise(run.samples) if run.noise is None else run.noise
+    if noise is None and len(run.samples) > 1:
+        return _Trimmed.of(run.samples).reach
+    # A tool that took one sample may print a deviation of zero.
+    return None if len(run.samples) < 2 and run.sample_count == 1 else noise
+
+
+@dataclass(frozen=True)
+class _Trimmed:
+    kept: int
+    # The sum of squares, with the extremes pulled in to the kept range.
+    squares: float
+    # From the median to the far end of the kept range.
+    reach: float
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "_Trimmed":
+        logs = sorted(map(math.log, values))
+        cut = int(len(logs) * _TRIMMED_SHARE)
+        low, middle, high = logs[cut], statistics.median(logs), logs[-cut - 1]
+        pulled = [min(max(value, low), high) for value in logs]
+        mean = statistics.fmean(pulled)
+        squares = sum((value - mean) ** 2 for value in pulled)
+        return cls(len(logs) - 2 * cut, squares, max(middle - low, high - middle))

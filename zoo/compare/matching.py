@@ -1,0 +1,147 @@
+"""Finding each case on both sides, by what it is."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from zoo.compare.model import Match, Run, Unit
+from zoo.compare.series import SeriesPair, pair_series
+from zoo.errors import excerpt
+from zoo.metrics import NOISE, SAMPLE_COUNT
+from zoo.results import CaseResult, Status, Submission
+from zoo.units import Hint
+
+# Each line of such a log is the best time of a process of its own, so its samples are runs.
+_FORMATS_OF_RUNS = frozenset({"benchdnn"})
+
+
+@dataclass(frozen=True)
+class Matched:
+    series: list[SeriesPair]
+    matches: list[Match]
+    warnings: list[str]
+
+
+@dataclass(eq=False)
+class _Case:
+    id: str
+    name: str
+    fingerprint: str | None
+    results: list[tuple[Submission, CaseResult]] = field(default_factory=list)
+
+
+def match_submissions(base: Sequence[Submission], new: Sequence[Submission]) -> Matched:
+    series = pair_series(base, new)
+    matches = [match for pair in series for match in _match_cases(pair)]
+    warnings = dict.fromkeys(warning for pair in series for warning in _warnings(pair))
+    return Matched(series, matches, list(warnings))
+
+
+def _match_cases(pair: SeriesPair) -> Iterator[Match]:
+    base, new = _cases(pair.base), _cases(pair.new)
+    partners: dict[_Case, _Case] = {}
+    _pair_by(lambda case: (case.id, case.fingerprint), base, new, partners)
+    _pair_by(lambda case: case.fingerprint, base, new, partners)
+    _pair_by(lambda case: case.id, base, new, partners)
+    for before in base:
+        after = partners.get(before)
+        if after and len({before.fingerprint, after.fingerprint} - {None}) > 1:
+            note = "its workload was changed, so the times cannot be compared"
+            yield replace(_match(pair, before, before, None), note=note)
+            yield replace(_match(pair, after, None, after), note=note)
+        else:
+            yield _match(pair, after or before, before, after)
+    taken = set(partners.values())
+    yield from (_match(pair, after, None, after) for after in new if after not in taken)
+
+
+def _cases(submissions: Sequence[Submission]) -> list[_Case]:
+    cases: dict[tuple[str, str | None], _Case] = {}
+    for submission in submissions:
+        for result in submission.cases:
+            key = result.id, result.fingerprint
+            if key not in cases:
+                cases[key] = _Case(result.id, result.label or result.id, result.fingerprint)
+            cases[key].results.append((submission, result))
+    return list(cases.values())
+
+
+def _pair_by(
+    key_of: Callable[[_Case], Hashable],
+    base: list[_Case],
+    new: list[_Case],
+    partners: dict[_Case, _Case],
+) -> None:
+    taken = set(partners.values())
+    waiting: dict[Hashable, deque[_Case]] = defaultdict(deque)
+    for case in new:
+        if case not in taken and (key := key_of(case)) is not None:
+            waiting[key].append(case)
+    for case in base:
+        if case not in partners and (candidates := waiting.get(key_of(case))):
+            partners[case] = candidates.popleft()
+
+
+def _match(pair: SeriesPair, named: _Case, base: _Case | None, new: _Case | None) -> Match:
+    sides = [case.results if case else [] for case in (base, new)]
+    unit = Unit()
+    runs = [_runs(side, unit) for side in sides]
+    if not all(any(run.value is not None for run in side) for side in runs if side):
+        rates = [{_rate_unit(result) for _, result in side} for side in sides if side]
+        shared = [each for each in set.intersection(*rates) if each]
+        untimed = all(run.value is None for side in runs for run in side)
+        if candidates := shared or [each for each in rates[0] if each and untimed]:
+            unit = min(candidates, key=lambda each: (each.hint, each.counts_flops))
+            runs = [_runs(side, unit) for side in sides]
+    return Match(named.name, runs[0], runs[1], unit, id=named.id, series=pair.name)
+
+
+def _rate_unit(result: CaseResult) -> Unit | None:
+    rate = result.rate
+    return Unit(rate.hint, rate.counts_flops) if rate and rate.hint else None
+
+
+def _runs(results: list[tuple[Submission, CaseResult]], unit: Unit) -> tuple[Run, ...]:
+    runs: list[Run] = []
+    for submission, result in results:
+        run = _run(submission, result, unit)
+        if run.samples and submission.imported and submission.imported.format in _FORMATS_OF_RUNS:
+            runs += [Run(sample, run.status, run.reason) for sample in run.samples]
+        else:
+            runs.append(run)
+    return tuple(runs)
+
+
+def _run(submission: Submission, result: CaseResult, unit: Unit) -> Run:
+    if not submission.build_ok and result.status is not Status.FAILED:
+        return Run(None, Status.FAILED, f"did not build: {submission.accept_reason}")
+    if unit.is_rate:
+        rate = result.rate
+        value = rate.value if rate and _rate_unit(result) == unit else None
+    else:
+        value = result.time_s
+    named = {metric.name: metric for metric in result.metrics}
+    noise, count = named.get(NOISE), named.pop(SAMPLE_COUNT, None)
+    return Run(
+        value,
+        result.status,
+        result.error or result.accept_reason,
+        samples=() if unit.is_rate else result.samples,
+        noise=noise.value if noise and noise.hint is Hint.PERCENTAGE and noise.value >= 0 else None,
+        sample_count=int(count.value) if count and count.value >= 1 else None,
+        turns_id=submission.turns_id,
+        unread=tuple(named.values()) if value is None else (),
+    )
+
+
+def _warnings(pair: SeriesPair) -> Iterator[str]:
+    yield from pair.warnings
+    for side, submissions in (("base", pair.base), ("new", pair.new)):
+        if refused := next((each for each in submissions if not each.accept), None):
+            yield f"A {side} run was not accepted by its runner: {excerpt(refused.accept_reason)}"
+    if pair.base and pair.new:
+        before, after = pair.base[0], pair.new[0]
+        if before.device.name != after.device.name:
+            yield "The sides ran on different devices, so a difference need not be the code's."
+        if before.timing != after.timing:
+            yield "The sides were timed by different methods, so their times may not be comparable."
