@@ -4,13 +4,16 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+import struct
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from zoo import schema, strict_json
-from zoo.errors import InputError, Problem, excerpt, refuse
+from zoo.errors import MAX_PROBLEMS, InputError, Problem, excerpt, refuse
+from zoo.json_parts import LongList, parse_in_parts
 from zoo.metrics import Metric, is_time, lacks_time_unit, quantity_of
 from zoo.results import (
     UNSPECIFIED_TIMING,
@@ -19,6 +22,7 @@ from zoo.results import (
     Device,
     Implementation,
     Imported,
+    Scalar,
     Submission,
 )
 from zoo.units import Hint
@@ -28,25 +32,39 @@ Document = dict[str, Any]
 MAX_CASES = 20_000
 MAX_SAMPLES = 10_000
 
+_SAMPLES = re.compile(rb'"samples"\s*:\s*\[([^]]*)')
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
 
 def read(data: bytes | str) -> Submission:
     """The submission in a JSON text, or an InputError with the path of each fault."""
-    return accept(strict_json.loads(data))
+    head, cases = read_in_parts(data)
+    return replace(from_document(head), cases=tuple(cases))
+
+
+def read_in_parts(data: bytes | str) -> tuple[Document, Iterator[CaseResult]]:
+    """A valid document without its cases, and those one by one, so that none need be kept.
+
+    Faults in the cases raise InputError at the end of the iteration.
+    """
+    head, cases = parse_in_parts(data, LongList("cases", MAX_CASES, _refuse_many_samples))
+    return head, _accept_parts(head, cases)
 
 
 def accept(document: Any) -> Submission:
-    """Check what strict_json has parsed against the schema and the rules beyond it."""
-    refuse(schema.problems("submission", document))
-    submission = from_document(document)
-    refuse(_unsound(submission))
-    return submission
+    """Check a parsed document against the schema and the rules beyond it."""
+    head, listed = document, []
+    if isinstance(document, dict) and isinstance(cases := document.get("cases"), list):
+        if len(cases) > MAX_CASES:
+            raise InputError(Problem("cases", f"has more than the limit of {MAX_CASES:,} items"))
+        head, listed = document | {"cases": []}, cases
+    accepted = tuple(_accept_parts(head, listed))
+    return replace(from_document(head), cases=accepted)
 
 
 def validate(submission: Submission) -> None:
     """Raise the InputError that the server would answer this submission with."""
-    document = to_document(submission)
-    strict_json.check(document)
-    accept(document)
+    accept(to_document(submission))
 
 
 def from_document(document: Document) -> Submission:
@@ -104,17 +122,35 @@ def dumps(submission: Submission, *, strict: bool = False) -> str:
     return json.dumps(document, separators=(",", ":"), allow_nan=False)
 
 
-def digest(submission: Submission) -> str:
-    """The same for a repeat of a document, however that is indented or ordered."""
+def digest(submission: Submission, case_digests: Iterable[bytes] = ()) -> str:
+    """The same for a repeat of a document, however that is indented or ordered.
+
+    Cases that the submission no longer holds may be given by their digests.
+    """
     document = to_document(replace(submission, cases=()))
     if submission.imported and not submission.imported.dated:
         del document["ran_at"]
-    hasher = hashlib.sha256(json.dumps(document, sort_keys=True).encode())
-    for case in sorted(submission.cases, key=lambda case: case.id):
-        written = _write_case(case, strict=False)
-        written["metrics"].sort(key=lambda metric: (metric["name"], metric["value"]))
-        hasher.update(json.dumps(written, sort_keys=True).encode())
-    return hasher.hexdigest()
+    parts = sorted([*map(case_digest, submission.cases), *case_digests])
+    return hashlib.sha256(b"".join([_canonical(document).encode(), *parts])).hexdigest()
+
+
+def case_digest(case: CaseResult) -> bytes:
+    metrics = sorted(
+        (m.name, m.value, m.hint or "", m.short_name or "", m.description or "")
+        for m in case.metrics
+    )
+    verdict = (case.correctness, case.accept, case.accept_reason, case.error)
+    errors = (case.max_abs_err, case.max_rel_err)
+    axes = {name: _plain(value) for name, value in case.axes.items()}
+    text = _canonical([case.id, case.label, case.fingerprint, axes, verdict, errors, metrics])
+    # Printing the samples would cost more than all the rest of an upload.
+    samples = struct.pack(f"<{len(case.samples)}d", *case.samples)
+    return hashlib.sha256(text.encode() + samples).digest()
+
+
+def _plain(value: Scalar) -> Scalar:
+    """Tools that rewrite JSON turn 1.0 into 1 and back."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _present(**fields: Any) -> Document:
@@ -188,22 +224,61 @@ def _write_metric(metric: Metric, strict: bool) -> Document:
     )
 
 
-def _unsound(submission: Submission) -> Iterator[Problem]:
-    if {".", ".."} & set(submission.kernel_id.split("/")):
-        yield Problem("kernel_id", 'may not have "." or ".." as a part')
-    if submission.ran_at > datetime.now(UTC) + timedelta(days=1):
-        yield Problem("ran_at", "is more than a day ahead; check the runner's clock")
+def _accept_parts(head: Any, cases: Iterable[Any]) -> Iterator[CaseResult]:
+    problems = _first(strict_json.problems(head)) or _first(schema.problems("submission", head))
+    problems = problems or list(_unsound_head(head))
+    accepted = _accept_cases(cases, problems)
+    # With a bad head this yields nothing, and raises now.
+    return iter(tuple(accepted)) if problems else accepted
+
+
+def _accept_cases(cases: Iterable[Any], problems: list[Problem]) -> Iterator[CaseResult]:
     first_index: dict[str, int] = {}
-    for index, case in enumerate(submission.cases):
-        path = f"cases[{index}]"
-        if case.id in (".", ".."):
-            yield Problem(f"{path}.test_case_id", 'may not be "." or ".."')
-        if (first := first_index.setdefault(case.id, index)) != index:
-            message = f'"{excerpt(case.id)}" is a duplicate of cases[{first}]'
-            yield Problem(f"{path}.test_case_id", message)
-        for position, metric in enumerate(case.metrics):
-            if fault := _metric_fault(metric):
-                yield Problem(f"{path}.metrics[{position}].value", fault)
+    for index, raw in enumerate(cases):
+        found = _first(strict_json.problems(raw, ("cases", index)))
+        found = found or _first(schema.case_problems(raw, index))
+        if not found:
+            case = _read_case(raw)
+            found = _first(_unsound_case(case, index, first_index.setdefault(case.id, index)))
+        problems += found
+        if not problems:
+            yield case
+        elif len(problems) >= MAX_PROBLEMS:
+            break
+    refuse(problems)
+
+
+def _first(problems: Iterable[Problem]) -> list[Problem]:
+    return list(islice(problems, MAX_PROBLEMS))
+
+
+def _refuse_many_samples(index: int, text: memoryview) -> None:
+    found = len(text) > 2 * MAX_SAMPLES and _SAMPLES.search(text)
+    if found and found[1].count(b",") >= MAX_SAMPLES:
+        message = f"has more than the limit of {MAX_SAMPLES:,} items"
+        raise InputError(Problem(f"cases[{index}].samples", message))
+
+
+def _unsound_head(head: Document) -> Iterator[Problem]:
+    if {".", ".."} & set(head["kernel_id"].split("/")):
+        yield Problem("kernel_id", 'may not have "." or ".." as a part')
+    try:
+        if _read_time(head["ran_at"]) > datetime.now(UTC) + timedelta(days=1):
+            yield Problem("ran_at", "is more than a day ahead; check the runner's clock")
+    except InputError as error:
+        yield from error.problems
+
+
+def _unsound_case(case: CaseResult, index: int, first_of_its_id: int) -> Iterator[Problem]:
+    path = f"cases[{index}]"
+    if case.id in (".", ".."):
+        yield Problem(f"{path}.test_case_id", 'may not be "." or ".."')
+    if first_of_its_id != index:
+        message = f'"{excerpt(case.id)}" is a duplicate of cases[{first_of_its_id}]'
+        yield Problem(f"{path}.test_case_id", message)
+    for position, metric in enumerate(case.metrics):
+        if fault := _metric_fault(metric):
+            yield Problem(f"{path}.metrics[{position}].value", fault)
 
 
 def _metric_fault(metric: Metric) -> str | None:

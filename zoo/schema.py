@@ -6,13 +6,14 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
-from zoo.errors import Problem, excerpt, path_of
+from zoo.errors import MAX_PROBLEMS, Problem, excerpt, path_of
 from zoo.paths import resource_dir
 
 if TYPE_CHECKING:
     import jsonschema_rs
 
 SchemaName = Literal["benchmark_output", "submission", "cases"]
+_Path = tuple[str | int, ...]
 
 
 def load(name: SchemaName) -> dict[str, Any]:
@@ -27,24 +28,47 @@ def validator_available() -> bool:
 
 
 def problems(name: SchemaName, value: Any) -> Iterator[Problem]:
-    """Each way in which a value breaks the schema; none where there is no validator."""
-    if not validator_available() or _validator(name).is_valid(value):
+    """Ways in which a value breaks the schema; none where there is no validator."""
+    return _problems(name, False, value, ())
+
+
+def case_problems(case: Any, index: int) -> Iterator[Problem]:
+    """The same for one of a submission's cases."""
+    return _problems("submission", True, case, ("cases", index))
+
+
+def _problems(name: SchemaName, is_case: bool, value: Any, at: _Path) -> Iterator[Problem]:
+    if not validator_available() or (validator := _validator(name, is_case)).is_valid(value):
         return
-    for error in _validator(name).iter_errors(value):
-        yield from _explain(error)
+    # The validator builds all its errors before it gives the first, at a kilobyte each. So it
+    # is shown the shortest beginnings of the lists that are at fault.
+    length = 2 * MAX_PROBLEMS
+    while validator.is_valid(shortened := _shorten(value, length)):
+        length *= 2
+    for error in validator.iter_errors(shortened):
+        yield from _explain(error, at)
+
+
+def _shorten(value: Any, length: int) -> Any:
+    if isinstance(value, dict):
+        return {key: _shorten(item, length) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_shorten(item, length) for item in value[:length]]
+    return value
 
 
 @cache
-def _validator(name: SchemaName) -> "jsonschema_rs.Validator":
+def _validator(name: SchemaName, is_case: bool) -> "jsonschema_rs.Validator":
     import jsonschema_rs
 
-    return jsonschema_rs.validator_for(load(name), validate_formats=True, mask="the value")
+    schema = load(name)["properties"]["cases"]["items"] if is_case else load(name)
+    return jsonschema_rs.validator_for(schema, validate_formats=True, mask="the value")
 
 
-def _explain(error: "jsonschema_rs.ValidationError") -> Iterator[Problem]:
+def _explain(error: "jsonschema_rs.ValidationError", at: _Path) -> Iterator[Problem]:
     from jsonschema_rs import ValidationErrorKind as Kind
 
-    path, kind = error.instance_path, error.kind
+    path, kind = [*at, *error.instance_path], error.kind
     if isinstance(kind, Kind.Required):
         yield Problem(path_of([*path, str(kind.property)]), "is required")
     elif isinstance(kind, Kind.AdditionalProperties):
@@ -60,4 +84,6 @@ def _explain(error: "jsonschema_rs.ValidationError") -> Iterator[Problem]:
 def _shown(value: Any) -> str:
     if isinstance(value, dict | list):
         return "the object" if isinstance(value, dict) else "the list"
+    if isinstance(value, str) and len(value) > 1000:
+        value = value[:500] + value[-500:]
     return excerpt(json.dumps(value, ensure_ascii=False))

@@ -4,16 +4,19 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from zoo.errors import InputError, Problem, path_of, refuse
+from zoo.json_scan import MAX_DEPTH, landmarks
 from zoo.text import decode
 
-MAX_DEPTH = 32
+# More than 32 MiB of any tool's results hold.
+MAX_CONTAINERS = 1_000_000
+TOO_DEEP = f"is nested more than {MAX_DEPTH} deep"
+ALL_TOO_DEEP = f"the JSON {TOO_DEEP}"
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_TOO_DEEP = f"is nested more than {MAX_DEPTH} deep"
 
 _Path = tuple[str | int, ...]
 
@@ -33,6 +36,7 @@ def loads(data: bytes | str) -> Any:
 
 def parse(data: bytes | str) -> Any:
     """The first half of `loads`: the value is not safe to use until `check` has passed it."""
+    check_bulk(data)
     text = decode(data) if isinstance(data, bytes) else data
     try:
         return json.loads(text, object_pairs_hook=_make_object)
@@ -41,14 +45,59 @@ def parse(data: bytes | str) -> Any:
             f"not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}"
         ) from None
     except RecursionError:
-        raise InputError(f"the JSON {_TOO_DEEP}") from None
+        raise InputError(ALL_TOO_DEEP) from None
     except ValueError:
         raise InputError("the JSON holds an integer with thousands of digits") from None
 
 
 def check(value: Any) -> None:
     """Refuse repeated keys, numbers that are not finite, unstorable text and deep nesting."""
-    refuse(Problem(path_of(path), message) for path, message in _faults(value, ()))
+    refuse(problems(value))
+
+
+def problems(value: Any, at: _Path = ()) -> Iterator[Problem]:
+    """What `check` refuses, for a value that stands at the given path."""
+    if not _is_plainly_fine([value], MAX_DEPTH - len(at)):
+        yield from (Problem(path_of(path), message) for path, message in _faults(value, at))
+
+
+def check_bulk(data: bytes | str) -> None:
+    """Refuse, before it is parsed, a text whose objects and lists would fill the memory."""
+    if len(data) <= MAX_CONTAINERS:
+        return
+    for mark in landmarks(as_utf8(data), down_to=-(2**30)):
+        if mark.depth > MAX_DEPTH:
+            raise InputError(ALL_TOO_DEEP)
+        if mark.containers > MAX_CONTAINERS:
+            raise InputError(f"the JSON holds more than {MAX_CONTAINERS:,} objects and lists")
+
+
+def as_utf8(data: bytes | str) -> bytes:
+    if isinstance(data, bytes) and json.detect_encoding(data).startswith("utf-8"):
+        return data
+    return (decode(data) if isinstance(data, bytes) else data).encode(errors="surrogatepass")
+
+
+def _is_plainly_fine(items: Iterable[Any], depth_left: int) -> bool:
+    """The usual case, ten times faster than finding paths. False only means: look closer."""
+    for item in items:
+        kind = type(item)
+        if kind is str:
+            is_fine = not _UNSTORABLE.search(item)
+        elif kind is float or kind is int:
+            is_fine = -1e308 < item < 1e308
+        elif kind is dict:
+            is_fine = depth_left > 0 and not _UNSTORABLE.search("".join(item))
+            is_fine = is_fine and _is_plainly_fine(item.values(), depth_left - 1)
+        elif kind is list:
+            is_fine = depth_left > 0 and (
+                _all_finite(item) or _is_plainly_fine(item, depth_left - 1)
+            )
+        else:
+            is_fine = item is None or kind is bool
+        if not is_fine:
+            return False
+    return True
 
 
 def _make_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -68,7 +117,7 @@ def _faults(value: Any, path: _Path) -> Iterator[tuple[_Path, str]]:
         if not _all_finite([value]):
             yield path, "is NaN, infinite or beyond the range of a double"
     elif value is not None and len(path) >= MAX_DEPTH:
-        yield path, _TOO_DEEP
+        yield path, TOO_DEEP
     elif isinstance(value, dict):
         yield from _object_faults(value, path)
     elif isinstance(value, list) and not _all_finite(value):

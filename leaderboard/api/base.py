@@ -1,9 +1,14 @@
 """What the API's views share."""
 
+import threading
+from contextlib import ExitStack
+from io import BytesIO
+from typing import Any
+
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import RequestDataTooBig
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponseBase
 from rest_framework import exceptions
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
@@ -14,6 +19,10 @@ from leaderboard.tokens import count_upload
 from zoo.errors import InputError
 from zoo.text import MAX_INPUT_BYTES
 
+_LARGE_BYTES = 2**20
+# A worker's threads take turns with large bodies, which bounds its memory.
+_one_large_body = threading.Lock()
+
 
 def absolute_url(request: HttpRequest, path: str) -> str:
     """Of a page, at the address where people reach it."""
@@ -22,6 +31,10 @@ def absolute_url(request: HttpRequest, path: str) -> str:
 
 
 class ZooView(APIView):
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        with ExitStack() as self._held:
+            return super().dispatch(request, *args, **kwargs)
+
     @property
     def account(self) -> User:
         if not isinstance(user := self.request.user, User):
@@ -39,13 +52,18 @@ class ZooView(APIView):
         # Django takes a chunked request, which has no length, for an empty one.
         is_chunked = not declared and environ.get("wsgi.input_terminated")
         stream = environ["wsgi.input"] if is_chunked else self.request._request
+        body = BytesIO()
         try:
-            body: bytes = stream.read(MAX_INPUT_BYTES + 1)
+            # In pieces, as each layer below would copy one large read.
+            while body.tell() <= MAX_INPUT_BYTES and (piece := stream.read(_LARGE_BYTES)):
+                if body.tell() == _LARGE_BYTES:
+                    self._held.enter_context(_one_large_body)
+                body.write(piece)
         except OSError:
             raise InputError("the connection broke before the whole body had come") from None
-        if len(body) > MAX_INPUT_BYTES:
+        if body.tell() > MAX_INPUT_BYTES:
             raise RequestDataTooBig
-        return body
+        return body.getvalue()
 
 
 class UploadView(ZooView):

@@ -1,6 +1,5 @@
 """Finding the stored case that each uploaded one is, and adding those that are new."""
 
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -128,7 +127,7 @@ def _add(kernel: Kernel, new: Sequence[tuple[Measurement, CaseState]]) -> None:
             state.value,
             position,
             item.label,
-            json.dumps(item.axes),
+            item.axes_json,
             *_NEW_CASE.values(),
         )
         for position, (item, state) in enumerate(new, start=first)

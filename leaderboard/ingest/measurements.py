@@ -1,5 +1,6 @@
 """What the server keeps of each case of a document. This needs no database, so no lock."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from leaderboard import quantiles
 from leaderboard.models import RanksBy
 from zoo.errors import excerpt
 from zoo.metrics import SAMPLE_COUNT, Metric, find_rate, lacks_time_unit, quantity_of
-from zoo.results import CaseResult, Scalar, Status
+from zoo.results import CaseResult, Status
 from zoo.units import Hint
 
 MAX_REASON_LENGTH = 400
@@ -19,7 +20,7 @@ class Measurement:
     name: str
     fingerprint: str | None
     label: str
-    axes: Mapping[str, Scalar]
+    axes_json: str
     status: Status
     reason: str
     # By the values of RanksBy: the time and each kind of rate that the case states.
@@ -49,7 +50,7 @@ def measure(case: CaseResult) -> Measurement:
         name=case.id,
         fingerprint=case.fingerprint,
         label=case.label or "",
-        axes=case.axes,
+        axes_json=json.dumps(case.axes) if case.axes else "{}",
         status=status,
         reason="" if is_fine else shorten(case.error or case.accept_reason),
         values=values,

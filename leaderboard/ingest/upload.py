@@ -1,7 +1,7 @@
 """Storing an uploaded document: whole, once, and with its board up to date."""
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from django.contrib.auth.models import User
@@ -24,7 +24,7 @@ from leaderboard.ingest.warnings import find_warnings
 from leaderboard.locks import lock_kernel
 from leaderboard.models import Document, Kernel, Submission
 from leaderboard.rankings.standings import add_submission
-from zoo import documents, results, strict_json
+from zoo import documents, results
 from zoo.catalog import kernel_paths
 from zoo.errors import InputError, Problem
 
@@ -65,16 +65,19 @@ def ingest(body: bytes, account: User, overrides: Overrides = NO_OVERRIDES) -> R
 
 def _prepare(body: bytes, overrides: Overrides) -> _Upload:
     """All that can be done before the lock is taken."""
-    document = strict_json.loads(body)
-    submission = documents.accept(document)
-    if submission.device.kind == "emulated":
+    document, cases = documents.read_in_parts(body)
+    measured, digests = [], []
+    for case in cases:
+        measured.append(measure(case))
+        digests.append(documents.case_digest(case))
+    head = documents.from_document(apply_overrides(document, overrides))
+    if head.device.kind == "emulated":
         message = "the emulated device checks correctness alone, so its results are not stored"
         raise InputError(Problem("device.kind", message))
-    head = documents.from_document(apply_overrides(document | {"cases": []}, overrides))
     return _Upload(
         head=head,
-        measured=[measure(case) for case in submission.cases],
-        digest=documents.digest(replace(head, cases=submission.cases)),
+        measured=measured,
+        digest=documents.digest(head, digests),
         compressed=zlib.compress(body, level=1),
         overrides=overrides,
         warnings=list(ignored_overrides(document, overrides)),
