@@ -1,0 +1,56 @@
+"""The reference and the CPU implementations, held against onnxruntime."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from tests.zoo.kernels.nms.problems import BOX_KINDS, NMS, SCORE_KINDS, problem, random_problem
+
+OURS = NMS.implementations("cpu")
+ONNXRUNTIME = OURS.pop("onnxruntime")
+
+
+def check(drawn):
+    expected = drawn.expected()
+    # ONNX gives NaN scores no place in the order, unless a threshold removes them.
+    if "score_threshold" in drawn.inputs or not np.isnan(drawn.inputs["scores"]).any():
+        np.testing.assert_array_equal(expected, drawn.run_on_cpu(ONNXRUNTIME), "reference")
+    for name, path in OURS.items():
+        np.testing.assert_array_equal(drawn.run_on_cpu(path), expected, name)
+
+
+@st.composite
+def small_problems(draw):
+    batches, classes, count = (draw(st.integers(1, most)) for most in (2, 3, 12))
+    numbers = draw(st.sampled_from([st.integers(-2, 5), st.floats(0, 4, width=32)]))
+    numbers = draw(st.sampled_from([numbers, numbers, numbers | st.floats(width=32)]))
+    return problem(
+        draw(arrays(np.float32, (batches, count, 4), elements=numbers, fill=st.nothing())),
+        draw(arrays(np.float32, (batches, classes, count), elements=numbers)),
+        draw(st.integers(-1, 14) | st.sampled_from([14, 2**62, None])),
+        draw(st.sampled_from([None, 0.25, 0.5]) | st.floats(0, 1, width=32)),
+        draw(st.none() | numbers),
+        centred=draw(st.booleans()),
+    )
+
+
+@settings(max_examples=200)
+@given(small_problems())
+def test_all_agree_with_onnxruntime_on_any_small_problem(drawn):
+    check(drawn)
+
+
+@pytest.mark.parametrize("boxes", BOX_KINDS)
+def test_all_agree_with_onnxruntime_past_their_first_shortlist(boxes):
+    sizes = [(129, 200), (700, 5), (1100, 70), (300, 150)]
+    for seed, scores in enumerate(SCORE_KINDS):
+        check(random_problem(seed + len(boxes), *sizes[seed % 4], boxes=boxes, scores=scores))
+
+
+@pytest.mark.parametrize("shape", [(0, 2, 5), (2, 0, 5), (2, 2, 0)])
+def test_an_empty_input_gives_only_padding(shape):
+    empty = problem(np.zeros((shape[0], shape[2], 4)), np.zeros(shape), 3, rows=4)
+    for output in (empty.expected(), *map(empty.run_on_cpu, OURS.values())):
+        assert (output == np.iinfo(np.int64).max).all()
