@@ -15,6 +15,14 @@ def percent(ratio: float) -> str:
     return format_value(ratio, Hint.PERCENTAGE)
 
 
+def items(amount: float) -> str:
+    return format_value(amount, Hint.ITEM_RATE)
+
+
+def error(size: float) -> str:
+    return f"{size:.2e}" if size else "0"
+
+
 def byte_rate(bytes_per_s: float) -> str:
     return format_value(bytes_per_s, Hint.BYTE_RATE)
 

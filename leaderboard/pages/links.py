@@ -33,6 +33,10 @@ def compare(base_id: int, new_id: int) -> str:
     return page("compare", base=base_id, new=new_id)
 
 
+def compare_entries(base_id: int, new_id: int, branch: str | None = None) -> str:
+    return page("compare", base=f"e{base_id}", new=f"e{new_id}", branch=branch)
+
+
 def page(route: str, /, **query: Argument) -> str:
     """A named route with the arguments that have a value. Cheap enough for every row of a table."""
     path = _path(route, get_script_prefix())

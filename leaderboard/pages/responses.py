@@ -17,9 +17,13 @@ View = Callable[..., HttpResponse]
 
 
 def page(view: View) -> View:
-    """For a view that only reads. Its InputError becomes a 400 that names the cause."""
+    """For a view that only reads."""
+    return require_safe(refusing(view))
 
-    @require_safe
+
+def refusing(view: View) -> View:
+    """Answer the view's InputError with a 400 that names the cause."""
+
     @wraps(view)
     def guarded(request: HttpRequest, **arguments: Any) -> HttpResponse:
         try:

@@ -1,17 +1,30 @@
 from django.urls import path
-from django.views.generic import TemplateView
 
-_soon = TemplateView.as_view(template_name="base.html")
+from leaderboard.pages.views import (
+    badge,
+    board,
+    case,
+    cases,
+    compare,
+    home,
+    implementation,
+    scaling,
+    submission,
+    submissions,
+    workload,
+)
 
 urlpatterns = [
-    path("", _soon, name="home"),
-    path("leaderboard/", _soon, name="board"),
-    path("workload/", _soon, name="workload"),
-    path("scaling/", _soon, name="scaling"),
-    path("case/", _soon, name="case"),
-    path("implementation/", _soon, name="implementation"),
-    path("submissions/", _soon, name="submissions"),
-    path("submissions/<int:submission_id>/", _soon, name="submission"),
-    path("compare/", _soon, name="compare"),
-    path("badge.svg", _soon, name="badge"),
+    path("", home.home, name="home"),
+    path("leaderboard/", board.board, name="board"),
+    path("leaderboard/promote/", board.promote, name="promote"),
+    path("workload/", workload.workload, name="workload"),
+    path("scaling/", scaling.scaling, name="scaling"),
+    path("cases/", cases.cases, name="cases"),
+    path("case/", case.case, name="case"),
+    path("implementation/", implementation.implementation, name="implementation"),
+    path("submissions/", submissions.submissions, name="submissions"),
+    path("submissions/<int:submission_id>/", submission.submission, name="submission"),
+    path("compare/", compare.compare, name="compare"),
+    path("badge.svg", badge.badge, name="badge"),
 ]

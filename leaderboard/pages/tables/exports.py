@@ -4,19 +4,15 @@ import csv
 import io
 import json
 import math
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from leaderboard.pages.tables.model import Table, Value
+from zoo import markdown
 
 _Plain = str | int | float | bool | None
-
-# Underscores inside a word mean nothing to Markdown, and names are full of them.
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]|~$@#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def to_csv(table: Table[Any]) -> str:
@@ -35,12 +31,11 @@ def to_json(table: Table[Any]) -> str:
 
 def to_markdown(table: Table[Any]) -> str:
     columns = table.columns_for("export")
-    lines = [
-        [_markdown_cell(column.title) for column in columns],
-        ["---:" if column.show else "---" for column in columns],
-        *([_markdown_cell(c.text(c.cell(item))) for c in columns] for item in table.items),
-    ]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return markdown.table(
+        [column.title for column in columns],
+        [bool(column.show) for column in columns],
+        ([column.text(column.cell(item)) for column in columns] for item in table.items),
+    )
 
 
 @dataclass(frozen=True)
@@ -59,10 +54,12 @@ FORMATS = {
 
 def _keys(table: Table[Any]) -> list[str]:
     """Users name axes and metrics, so one may be called like another column."""
+    columns = table.columns_for("export")
+    ours = {column.key for column in columns if column.reserved}
     keys: dict[str, None] = {}
-    for column in table.columns_for("export"):
+    for column in columns:
         key = column.key
-        while key in keys:
+        while key in keys or (key in ours and not column.reserved):
             key += "_"
         keys[key] = None
     return list(keys)
@@ -87,7 +84,3 @@ def _spreadsheet_cell(value: _Plain) -> _Plain:
         return value
     is_formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if is_formula else value
-
-
-def _markdown_cell(text: str) -> str:
-    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(text.split())).translate(_ENTITIES)

@@ -53,7 +53,7 @@ def _cell(column: Column[Any], css: str, cell: Cell) -> str:
         content = f'<a href="{escape(cell.href)}">{content}</a>'
     if cell.bar is None:
         content = _dot(cell.colour) + content
-    is_name = "name" in css
+    is_name = "name" in css or "short" in css
     if is_name:
         content = f'<span class="clip">{content}</span>'
     for mark in cell.marks:
@@ -77,8 +77,9 @@ def _dot(colour: int | None) -> str:
     return "" if colour is None else f'<i class="dot c{colour}"></i>'
 
 
-def _bar(share: float, colour: int | None) -> str:
-    # SVG takes its width as an attribute; the Content-Security-Policy forbids a style.
-    width = f"{min(max(share, 0.01), 1):.1%}"
-    shape = f'<rect width="{width}" height="100%" rx="2"/>'
-    return f'<svg class="bar c{colour or 0}" aria-hidden="true">{shape}</svg>'
+def _bar(ends: tuple[float, float], colour: int | None) -> str:
+    # SVG takes its sizes as attributes; the Content-Security-Policy forbids a style.
+    start, end = sorted(min(max(place, 0), 1) for place in ends)
+    shape = f'<rect x="{start:.1%}" width="{max(end - start, 0.01):.1%}" height="100%" rx="2"/>'
+    classes = "bar" if colour is None else f"bar c{colour}"
+    return f'<svg class="{classes}" aria-hidden="true">{shape}</svg>'

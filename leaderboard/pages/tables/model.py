@@ -35,8 +35,8 @@ class Cell(NamedTuple):
     marks: Sequence[Mark] = ()
     # A second, quieter line.
     note: str = ""
-    # From 0 to 1: a bar of this length takes the place of the text.
-    bar: float | None = None
+    # A bar in place of the text: its two ends, from 0 to 1.
+    bar: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,12 @@ class Column(Generic[Item]):
     show: Callable[[float], str] | None = None
     _: KW_ONLY
     hint: str = ""
-    # "name" may be cut short, "prose" wraps, "mono" is for hashes, "minor" is hidden on a phone.
+    # "name" and "short" may be cut, "prose" wraps, "mono" is for hashes, phones hide "minor".
     css: str = ""
     only: Literal["page", "export"] | None = None
     colour: int | None = None
+    # Off where users chose the key, which then gives way to ours of the same name.
+    reserved: bool = True
 
     def cell(self, item: Item) -> Cell:
         found = self.read(item)

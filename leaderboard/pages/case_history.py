@@ -1,0 +1,101 @@
+"""A case's runs over time, as a chart and as a table."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from leaderboard.pages import cells, formats, links
+from leaderboard.pages.charts import Chart, Line, unit_steps
+from leaderboard.pages.scope import Scope
+from leaderboard.pages.tables.model import Cell, Column, Mark, Table
+from leaderboard.series import Point
+
+MAX_POINTS = 5_000
+AlertMark = Any
+
+
+class EntryName(NamedTuple):
+    label: str
+    implementation: str
+    account: str
+
+
+def history_chart(
+    scope: Scope,
+    points: Sequence[Point],
+    names: Mapping[int, EntryName],
+    marks: Sequence[AlertMark],
+) -> Chart | None:
+    plotted: dict[int, list[Any]] = defaultdict(list)
+    times_ms = {point.submission_id: round(point.ran_at.timestamp() * 1000) for point in points}
+    for point in points:
+        # A wrong answer's time and a time of zero would only stretch the axis.
+        if point.value and point.value > 0 and point.status != "failed":
+            run = (point.value, point.submission_id, point.commit_id[:8], _remark(scope, point))
+            plotted[point.entry_id].append((times_ms[point.submission_id], *run))
+    if not plotted:
+        return None
+    lines = [
+        Line(name=name.label, colour=scope.colour(name.implementation), points=plotted[entry_id])
+        for entry_id, name in names.items()
+        if entry_id in plotted
+    ]
+    data = {
+        "kind": "history",
+        "series": lines,
+        "unit": unit_steps(scope.measure.show),
+        "submissions": links.page("submissions"),
+        "marks": [
+            {
+                "time": times_ms[mark.submission_id],
+                "submission": mark.submission_id,
+                "text": mark.text,
+                "open": mark.state == "open",
+            }
+            for mark in marks
+            if mark.submission_id in times_ms
+        ],
+    }
+    cut = f"The latest {MAX_POINTS:,} runs. " if len(points) >= MAX_POINTS else ""
+    return Chart("history", "History", f"{cut}Drag to zoom; a point opens its submission.", data)
+
+
+def history_table(
+    scope: Scope,
+    points: Sequence[Point],
+    names: Mapping[int, EntryName],
+    marks: Sequence[AlertMark],
+) -> Table[Point]:
+    alerts = {mark.submission_id: mark for mark in marks}
+
+    def implementation(point: Point) -> Cell:
+        name = names[point.entry_id]
+        branch = [Mark("branch", "info")] if _is_on_branch(scope, point) else []
+        return Cell(name.label, colour=scope.colour(name.implementation), marks=branch)
+
+    def alert(point: Point) -> Cell | None:
+        mark = alerts.get(point.submission_id)
+        return mark and Cell(mark.text, href=mark.url)
+
+    columns: list[Column[Point]] = [
+        Column("submission", "Run", lambda p: cells.submission_cell(p.submission_id), css="tight"),
+        Column("ran_at", "Ran (UTC)", lambda p: p.ran_at),
+        Column("implementation", "Implementation", implementation, css="name short"),
+        Column(scope.measure.key, scope.measure.title, lambda p: p.value, scope.measure.show),
+        Column("noise", "Noise", lambda p: p.noise, formats.percent),
+        Column("status", "Status", lambda p: cells.status_cell(p.status, p.held)),
+        Column("commit", "Commit", lambda p: cells.hash_cell(p.commit_id), css="mono"),
+        Column("branch", "Branch", lambda p: p.branch, only="export"),
+        Column("alert", "Alert", alert, only=None if alerts else "export"),
+    ]
+    return Table("history", "History as a table", columns, points[::-1], page_size=50)
+
+
+def _remark(scope: Scope, point: Point) -> str:
+    if not point.counts:
+        return f"Does not count: {point.reason[:80]}"
+    return f"On the branch {point.branch[:80]}" if _is_on_branch(scope, point) else ""
+
+
+def _is_on_branch(scope: Scope, point: Point) -> bool:
+    return bool(scope.branch) and point.branch == scope.branch

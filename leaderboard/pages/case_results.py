@@ -1,0 +1,188 @@
+"""Each entry's result on one case, as charts and as a table."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from leaderboard import quantiles
+from leaderboard.models import Case, Device, Result
+from leaderboard.pages import cells, charts, formats, links
+from leaderboard.pages.case_history import EntryName
+from leaderboard.pages.charts import Bar, Box, Chart, Row
+from leaderboard.pages.measures import BANDWIDTH, FLOPS, TIME, Measure
+from leaderboard.pages.scope import Scope
+from leaderboard.pages.tables.model import Cell, Column, Table
+from leaderboard.rankings.arithmetic import ratio
+from leaderboard.rankings.judging import MOST_NOISE, UNKNOWN_NOISE, within_noise
+from leaderboard.rankings.types import Ranking
+from leaderboard.series import Point
+from zoo.units import format_duration
+
+_MAX_BARS = 60
+_MIDDLE, _QUARTER = quantiles.STEPS // 2, quantiles.STEPS // 4
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The figures that the board uses, which are None unless `latest` counts."""
+
+    name: EntryName
+    latest: Result
+    value: float | None
+    noise: float | None
+    bytes_per_s: float | None
+    flops_per_s: float | None
+    quantiles_s: Sequence[float]
+
+
+def load_outcomes(
+    scope: Scope,
+    case: Case,
+    ranking: Ranking,
+    points: Sequence[Point],
+    names: Mapping[int, EntryName],
+) -> list[Outcome]:
+    """Best first. Where the board's version of an entry has not run the case, its last run."""
+    shown = {e.entry_id: cell for e in ranking.entries if (cell := e.cells.get(case.pk))}
+    latest = {point.entry_id: point.submission_id for point in points}
+    latest |= {entry_id: cell.submission_id for entry_id, cell in shown.items()}
+    entry_of = {submission_id: entry_id for entry_id, submission_id in latest.items()}
+    outcomes = []
+    for result in Result.objects.filter(submission__in=entry_of, case=case).order_by("pk"):
+        entry_id = entry_of[result.submission_id]
+        source = shown.get(entry_id, result)
+        figures: tuple[float | None, ...] = (None,) * 4
+        if result.counts:
+            by_formula = scope.measure is TIME and ratio(case.flops_per_call, source.value)
+            flops = by_formula or result.flops_per_s
+            figures = (source.value, source.noise, source.bytes_per_s, flops)
+        value, noise, traffic, flops = figures
+        spread = quantiles.unpack(result.quantiles)
+        outcomes.append(Outcome(names[entry_id], result, value, noise, traffic, flops, spread))
+    return sorted(outcomes, key=lambda o: (o.value is None, scope.measure.cost(o.value or 0)))
+
+
+def are_close(one: Outcome, other: Outcome) -> bool:
+    """Whether noise could explain the difference between two that count."""
+    noises = [UNKNOWN_NOISE if o.noise is None else min(o.noise, MOST_NOISE) for o in (one, other)]
+    return within_noise(one.value or 1, noises[0], other.value or 1, noises[1])
+
+
+def result_charts(scope: Scope, device: Device, outcomes: Sequence[Outcome]) -> list[Chart]:
+    measure = scope.measure
+    good = [outcome for outcome in outcomes if outcome.value][:_MAX_BARS]
+    peaks = {BANDWIDTH: device.peak_bytes_per_s, FLOPS: device.peak_flops_per_s}
+    readers: dict[Measure, Callable[[Outcome], float | None]] = {
+        BANDWIDTH: lambda outcome: outcome.bytes_per_s,
+        FLOPS: lambda outcome: outcome.flops_per_s,
+    }
+    readers.pop(measure, None)
+    found = [
+        _bars(scope, measure, good, lambda outcome: outcome.value, peaks.get(measure)),
+        _spread(scope, good),
+        *(_bars(scope, rate, good, read, peaks[rate]) for rate, read in readers.items()),
+    ]
+    return [chart for chart in found if chart.data["rows"]]
+
+
+def results_table(scope: Scope, device: Device, outcomes: Sequence[Outcome]) -> Table[Outcome]:
+    measure = scope.measure
+    best = outcomes[0].value if outcomes else None
+
+    def name(outcome: Outcome) -> Cell:
+        label, implementation, account = outcome.name
+        marks = [cells.SYNCHRONIZES] if outcome.latest.synchronizes else []
+        href = scope.entry_link(implementation, account)
+        return Cell(label, href=href, colour=scope.colour(implementation), marks=marks)
+
+    def share(outcome: Outcome) -> float | None:
+        return ratio(outcome.bytes_per_s, device.peak_bytes_per_s)
+
+    rates: list[Column[Outcome]] = [
+        Column(BANDWIDTH.key, BANDWIDTH.title, lambda o: o.bytes_per_s, BANDWIDTH.show),
+        Column("share_of_peak", "Of peak", share, formats.percent),
+        Column(FLOPS.key, FLOPS.title, lambda o: o.flops_per_s, FLOPS.show),
+    ]
+    columns: list[Column[Outcome]] = [
+        Column("implementation", "Implementation", name, css="name short"),
+        Column("status", "Status", lambda o: cells.status_cell(o.latest.status, o.latest.held)),
+        Column(measure.key, measure.title, lambda o: Cell(o.value, css="strong"), measure.show),
+        Column("noise", "Noise", lambda o: o.noise, formats.percent),
+        Column("gap", "Gap", lambda o: measure.gap(o.value, best), formats.factor),
+        *(column for column in rates if column.key != measure.key),
+        Column("max_abs_err", "Abs. error", lambda o: o.latest.max_abs_err, formats.error),
+        Column("max_rel_err", "Rel. error", lambda o: o.latest.max_rel_err, formats.error),
+        Column("submission", "Run", lambda o: cells.submission_cell(o.latest.submission_id)),
+        Column("reason", "Reason", lambda o: o.latest.reason, css="prose"),
+    ]
+    caption = (
+        "Medians of each entry's last five runs; errors are the largest against the reference."
+    )
+    return Table(
+        "results", "Results", cells.hide_empty(columns, outcomes), outcomes, caption=caption
+    )
+
+
+def samples_table(scope: Scope, outcomes: Sequence[Outcome]) -> Table[Outcome]:
+    def name(outcome: Outcome) -> Cell:
+        return Cell(outcome.name.label, colour=scope.colour(outcome.name.implementation))
+
+    def quantile(key: str, title: str, step: int) -> Column[Outcome]:
+        return Column(key, title, lambda outcome: outcome.quantiles_s[step], format_duration)
+
+    columns: list[Column[Outcome]] = [
+        Column("implementation", "Implementation", name, css="name short"),
+        Column("sample_count", "Samples", lambda o: o.latest.sample_count, formats.count),
+        quantile("min_s", "Min", 0),
+        quantile("p5_s", "5%", 1),
+        quantile("p25_s", "25%", _QUARTER),
+        quantile("median_s", "Median", _MIDDLE),
+        quantile("p75_s", "75%", -1 - _QUARTER),
+        quantile("p95_s", "95%", -2),
+        quantile("max_s", "Max", -1),
+    ]
+    sampled = [outcome for outcome in outcomes if outcome.quantiles_s]
+    return Table("samples", "Samples as a table", columns, sampled)
+
+
+def _row(scope: Scope, outcome: Outcome, hint: list[str]) -> Row:
+    return Row(
+        name=outcome.name.label,
+        colour=scope.colour(outcome.name.implementation),
+        href=links.submission(outcome.latest.submission_id),
+        hint=hint,
+    )
+
+
+def _bars(
+    scope: Scope,
+    measure: Measure,
+    outcomes: Sequence[Outcome],
+    read: Callable[[Outcome], float | None],
+    peak: float | None,
+) -> Chart:
+    rows: list[Bar] = []
+    for outcome in outcomes:
+        if (value := read(outcome)) and value > 0:
+            text, noise = measure.show(value), outcome.noise
+            hint = [text, *([f"noise {formats.percent(noise)}"] if noise else [])]
+            hint += [f"{formats.percent(value / peak)} of peak"] if peak else []
+            rows.append(
+                {**_row(scope, outcome, hint), "value": value, "noise": noise, "text": text}
+            )
+    whiskers = "; whiskers show noise" if any(row["noise"] for row in rows) else ""
+    caption = f"{measure.direction.capitalize()}{whiskers}."
+    return Chart(measure.key, measure.title, caption, charts.bars(rows, measure.show, peak))
+
+
+def _spread(scope: Scope, outcomes: Sequence[Outcome]) -> Chart:
+    rows: list[Box] = []
+    for outcome in outcomes:
+        if times := outcome.quantiles_s:
+            offsets = [round(time_s / times[_MIDDLE] - 1, 6) for time_s in times]
+            named = (("min", 0), ("median", _MIDDLE), ("max", -1))
+            hint = [f"{name} {format_duration(times[step])}" for name, step in named]
+            box = (offsets[_QUARTER], offsets[-1 - _QUARTER])
+            # One interrupted sample would flatten all the rest, so the extremes are left out.
+            rows.append({**_row(scope, outcome, hint), "box": box, "dots": offsets[1:-1]})
+    caption = "The latest run: a dot every 5%, the middle half boxed."
+    return Chart("spread", "Sample distribution", caption, {"kind": "spread", "rows": rows})

@@ -1,0 +1,56 @@
+"""Data for the charts that static/js/charts draws."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+Show = Callable[[float], str]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    title: str
+    caption: str
+    data: Mapping[str, Any]
+
+
+class Row(TypedDict):
+    """What a bar and a box have in common."""
+
+    name: str
+    colour: int
+    href: str
+    hint: list[str]
+
+
+class Bar(Row):
+    value: float
+    noise: float | None
+    text: str
+
+
+class Box(Row):
+    """Offsets from the median, as ratios."""
+
+    box: tuple[float, float]
+    dots: list[float]
+
+
+class Line(TypedDict):
+    name: str
+    colour: int
+    points: Sequence[Any]
+
+
+def bars(rows: Sequence[Bar], show: Show, peak: float | None = None) -> dict[str, Any]:
+    limit = {"value": peak, "text": f"peak {show(peak)}"} if peak else None
+    return {"kind": "bars", "rows": rows, "unit": unit_steps(show), "limit": limit}
+
+
+def unit_steps(show: Show) -> list[tuple[float, str]]:
+    """The sizes at which `show` changes unit, so that axes use the units of the tables."""
+    sizes = [float(f"1e{power}") for power in range(-9, 16, 3)]
+    found = [(size, re.fullmatch(r"1\.000((?!e).*)", show(size))) for size in sizes]
+    return [(size, match[1]) for size, match in found if match] or [(1.0, "")]

@@ -1,0 +1,47 @@
+"""Commands that pages offer to be pasted into a shell."""
+
+import re
+import shlex
+
+from leaderboard.models import Kernel, Submission
+from zoo.catalog import find_kernel
+from zoo.errors import InputError
+from zoo.results import DeviceKind
+
+
+def run_kernel(kernel: str, case: str = "") -> str:
+    return _command("run_benchmarks", kernel=kernel, case=case)
+
+
+def reproduce(submission: Submission, files: list[str]) -> str | None:
+    """None where this installation cannot run it, or its name could not be pasted safely."""
+    kernel, name = submission.kernel, submission.entry.implementation
+    if not kernel.defined or not name.isprintable():
+        return None
+    kind = submission.entry.board.device.kind
+    if not _is_in_folder(kernel, name, "cpu" if kind == "cpu" else "cuda"):
+        if f"{name}.py" not in files:
+            return None
+        name += ".py"
+    run = _command("run_benchmarks", kernel=kernel.name, implementation=name, device=kind)
+    if re.fullmatch(r"[0-9a-f]{7,64}", submission.commit_id) and not submission.dirty:
+        return f"git checkout {submission.commit_id}\n{run}"
+    return run
+
+
+def _is_in_folder(kernel: Kernel, name: str, kind: DeviceKind) -> bool:
+    try:
+        return name in find_kernel(kernel.name).implementations(kind)
+    except InputError:
+        return False
+
+
+def _command(name: str, **options: str) -> str:
+    words = ["kernel-zoo", name]
+    for option, value in options.items():
+        # Joined to its flag, a value that starts with a dash is not taken for another flag.
+        if value.startswith("-"):
+            words.append(f"--{option}={value}")
+        elif value:
+            words += [f"--{option}", value]
+    return shlex.join(words)

@@ -1,0 +1,115 @@
+"""An implementation's files as highlighted HTML, whole or as a diff."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from html import escape
+from pathlib import PurePosixPath
+
+from django.utils.safestring import SafeString, mark_safe
+from pygments.lexers import get_lexer_by_name
+from pygments.token import STANDARD_TYPES
+
+# Uploaded text decides how long lexing and matching take, so a page does only so much of each.
+HIGHLIGHTED_CHARACTERS = 100_000
+MAX_LINES = 5_000
+MAX_FILES = 50
+_MAX_LINE_LENGTH = 1_000
+_MAX_LINE_PAIRS = 40_000
+_CONTEXT_LINES = 3
+
+_LANGUAGES = {
+    ".py": "python",
+    **dict.fromkeys((".cu", ".cuh"), "cuda"),
+    **dict.fromkeys((".c", ".cc", ".cpp", ".h", ".hpp", ".hip", ".cl", ".metal"), "cpp"),
+    ".ptx": "ptx",
+    ".rs": "rust",
+    ".wgsl": "wgsl",
+}
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    summary: str
+    html: SafeString
+
+
+def listings(files: Mapping[str, str]) -> list[Listing]:
+    found = []
+    coloured = _is_small(files)
+    for name in list(files)[:MAX_FILES]:
+        plain, is_cut = _split(files[name])
+        lines = _highlight(name, plain, coloured)
+        html = "".join(_line(number, line) for number, line in enumerate(lines, start=1))
+        summary = f"{'the first ' if is_cut else ''}{len(lines):,} lines"
+        found.append(Listing(name, summary, mark_safe(html)))
+    return found
+
+
+def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[Listing]:
+    """One listing for each file that changed."""
+    changed = [name for name in {**new, **old} if old.get(name) != new.get(name)]
+    coloured = _is_small(old) and _is_small(new)
+    return [
+        _difference(name, old.get(name, ""), new.get(name, ""), coloured)
+        for name in changed[:MAX_FILES]
+    ]
+
+
+def _difference(name: str, old_text: str, new_text: str, coloured: bool) -> Listing:
+    (old, old_is_cut), (new, new_is_cut) = _split(old_text), _split(new_text)
+    before, after = _highlight(name, old, coloured), _highlight(name, new, coloured)
+    rows: list[str] = []
+    added = removed = 0
+    for index, group in enumerate(_hunks(old, new)):
+        if index:
+            rows.append('<span class="line fold">⋯\n</span>')
+        for tag, old_start, old_end, new_start, new_end in group:
+            style = ""
+            if tag != "equal":
+                style = " added"
+                rows += (_line(n + 1, before[n], " removed") for n in range(old_start, old_end))
+                removed += old_end - old_start
+                added += new_end - new_start
+            rows += (_line(n + 1, after[n], style) for n in range(new_start, new_end))
+    where = f" in the first {MAX_LINES:,} lines" if old_is_cut or new_is_cut else ""
+    return Listing(name, f"+{added} −{removed}{where}", mark_safe("".join(rows)))
+
+
+def _hunks(old: list[str], new: list[str]) -> Iterator[list[tuple[str, int, int, int, int]]]:
+    # Ignoring very common lines bounds the time on long files, for a coarser diff.
+    matcher = SequenceMatcher(None, old, new, autojunk=len(old) * len(new) > _MAX_LINE_PAIRS)
+    return matcher.get_grouped_opcodes(_CONTEXT_LINES)
+
+
+def _is_small(files: Mapping[str, str]) -> bool:
+    return sum(map(len, files.values())) <= HIGHLIGHTED_CHARACTERS
+
+
+def _split(text: str) -> tuple[list[str], bool]:
+    """The lines to show, and whether there were more."""
+    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    if not lines[-1]:
+        lines.pop()
+    return lines[:MAX_LINES], len(lines) > MAX_LINES
+
+
+def _highlight(name: str, lines: list[str], coloured: bool) -> list[str]:
+    language = _LANGUAGES.get(PurePosixPath(name).suffix.lower())
+    if not (coloured and language and lines) or max(map(len, lines)) > _MAX_LINE_LENGTH:
+        return [escape(line) for line in lines]
+    html = [""]
+    lexer = get_lexer_by_name(language, stripnl=False)
+    for token, text in lexer.get_tokens("\n".join(lines) + "\n"):
+        style = STANDARD_TYPES.get(token, "")
+        for index, part in enumerate(text.split("\n")):
+            if index:
+                html.append("")
+            is_plain = style in ("", "n", "o", "p", "w") or not part
+            html[-1] += escape(part) if is_plain else f'<span class="{style}">{escape(part)}</span>'
+    return html[: len(lines)]
+
+
+def _line(number: int, html: str, style: str = "") -> str:
+    return f'<span class="line{style}" data-line="{number}">{html}\n</span>'

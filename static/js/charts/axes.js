@@ -1,0 +1,85 @@
+// Axes in human units. `unit` is the server's list of [size, suffix] steps, smallest first.
+
+export function formatValue(value, unit, digits = 4) {
+  if (value === 0) return "0";
+  const [size, suffix] = unit.findLast(([step]) => Math.abs(value) / step > 0.999999) ?? unit[0];
+  const number = Number((value / size).toPrecision(digits));
+  const plain = Math.abs(number) < 1e9 && Math.abs(number) >= 1e-4;
+  return (plain ? number.toLocaleString("en-US", { maximumFractionDigits: 9 }) : number.toExponential()) + suffix;
+}
+
+export function extent(values) {
+  return values.reduce(([low, high], v) => [Math.min(low, v), Math.max(high, v)], [Infinity, -Infinity]);
+}
+
+export function spansDecades(values, factor) {
+  const [low, high] = extent(values);
+  return low > 0 && high / low > factor;
+}
+
+export function valueAxis(unit, logarithmic) {
+  const ticks = { callback: (value) => formatValue(value, unit, 6), maxRotation: 0, padding: 6 };
+  const common = { border: { display: false }, grid: { drawTicks: false } };
+  if (!logarithmic) return { ...common, type: "linear", ticks: { ...ticks, maxTicksLimit: 7 } };
+  return { ...common, type: "logarithmic", ticks: { ...ticks, autoSkipPadding: 14 }, afterBuildTicks: roundLogTicks };
+}
+
+// Chart.js would tick every digit of every decade.
+function roundLogTicks(scale) {
+  const [low, high] = [Math.log10(scale.min), Math.log10(scale.max)];
+  if (!(high - low > 0.7 && high - low < 40)) return;
+  const digits = high - low > 2.5 ? [1] : [1, 2, 5];
+  scale.ticks = [];
+  for (let power = Math.floor(low); power <= Math.ceil(high); power++) {
+    for (const value of digits.map((digit) => Number(`${digit}e${power}`))) {
+      if (value >= scale.min && value <= scale.max) scale.ticks.push({ value });
+    }
+  }
+}
+
+export function nameAxis(theme) {
+  return {
+    grid: { display: false },
+    ticks: {
+      autoSkip: false,
+      color: theme.text,
+      callback(index) {
+        return shorten(this.getLabelForValue(index), this.chart.width < 480 ? 14 : 24);
+      },
+    },
+  };
+}
+
+// Names tend to differ at their ends, so the middle goes.
+export function shorten(text, width) {
+  const letters = [...text];
+  if (letters.length <= width) return text;
+  const half = Math.floor((width - 1) / 2);
+  return `${letters.slice(0, half).join("")}…${letters.slice(-half).join("")}`;
+}
+
+// A click on a bar or point opens the page that `addressOf` names.
+export function followClicks(addressOf) {
+  return {
+    onClick: (_, [element]) => element && location.assign(addressOf(element)),
+    onHover: (_, elements, chart) => (chart.canvas.style.cursor = elements.length ? "pointer" : ""),
+  };
+}
+
+export function strokeLine(context, colour, [x1, y1], [x2, y2], dash = []) {
+  context.save();
+  context.strokeStyle = colour;
+  context.setLineDash(dash);
+  context.beginPath();
+  context.moveTo(x1, y1);
+  context.lineTo(x2, y2);
+  context.stroke();
+  context.restore();
+}
+
+export function drawText(context, theme, text, [x, y], align, colour = theme.text) {
+  context.save();
+  Object.assign(context, { fillStyle: colour, font: `12px ${theme.font}`, textAlign: align, textBaseline: "middle" });
+  context.fillText(text, x, y);
+  context.restore();
+}

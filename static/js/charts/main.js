@@ -1,0 +1,59 @@
+// Draws each [data-chart] from the JSON that the server put beside it (leaderboard/pages/charts.py).
+import { bars } from "./bars.js";
+import { history, wireHistory } from "./history.js";
+import { lines } from "./lines.js";
+import { spread } from "./spread.js";
+import { readTheme } from "./theme.js";
+
+const KINDS = { bars, history, lines, spread };
+
+function setDefaults(theme) {
+  const { defaults } = Chart;
+  defaults.animation = false;
+  defaults.maintainAspectRatio = false;
+  defaults.color = theme.muted;
+  defaults.borderColor = theme.line;
+  defaults.font.family = theme.font;
+  defaults.plugins.legend.display = false;
+  Object.assign(defaults.plugins.tooltip, {
+    backgroundColor: theme.text,
+    titleColor: theme.surface,
+    bodyColor: theme.surface,
+    footerColor: theme.surface,
+    footerFont: { weight: "normal" },
+    displayColors: false,
+    padding: 9,
+  });
+}
+
+// The legend is HTML above the chart: it covers no data, and the keyboard reaches it.
+function applyLegend(figure, chart) {
+  figure.querySelectorAll("[data-series]").forEach((button, index) => {
+    chart.setDatasetVisibility(index, button.getAttribute("aria-pressed") === "true");
+    button.onclick = () => {
+      const shown = !chart.isDatasetVisible(index);
+      button.setAttribute("aria-pressed", shown);
+      chart.setDatasetVisibility(index, shown);
+      chart.update();
+    };
+  });
+  chart.update();
+}
+
+function drawAll() {
+  const theme = readTheme();
+  setDefaults(theme);
+  for (const figure of document.querySelectorAll("[data-chart]")) {
+    const spec = JSON.parse(figure.querySelector("script").textContent);
+    const canvas = figure.querySelector("canvas");
+    Chart.getChart(canvas)?.destroy();
+    if (spec.rows) canvas.parentElement.style.height = `${spec.rows.length * 28 + 56}px`;
+    const chart = new Chart(canvas, KINDS[spec.kind](spec, theme));
+    if (spec.series) applyLegend(figure, chart);
+    if (spec.kind === "history") wireHistory(figure, chart);
+  }
+}
+
+drawAll();
+document.addEventListener("themechange", drawAll);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
