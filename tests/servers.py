@@ -9,8 +9,10 @@ import sys
 import urllib.error
 import urllib.request
 import uuid
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, Self
 from urllib.parse import urlencode, urlsplit
 
 MANAGE = [sys.executable, str(Path(__file__).resolve().parent.parent / "manage.py")]
@@ -20,12 +22,15 @@ _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 class Installation:
     """A data folder and database, the commands on them, and at times a server."""
 
-    def __init__(self, folder, env):
+    def __init__(self, folder: Path, env: dict[str, str]) -> None:
         self.folder, self.env = folder, env
-        self.process = self.url = self._token = None
+        self.process: subprocess.Popen[str] | None = None
+        self.url = self._token = ""
         self.log = folder / "serve.log"
 
-    def manage(self, *arguments, check=True, **env):
+    def manage(
+        self, *arguments: object, check: bool = True, **env: str
+    ) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
             [*MANAGE, *map(str, arguments)], env=self.env | env, capture_output=True, text=True
         )
@@ -33,11 +38,11 @@ class Installation:
         return done
 
     @property
-    def token(self):
+    def token(self) -> str:
         self._token = self._token or self.manage("create_token", "tests").stdout.split()[-1]
         return self._token
 
-    def start(self, workers=1, prefix=(), **env):
+    def start(self, workers: int = 1, prefix: Sequence[str] = (), **env: str) -> Self:
         """Serve, on the same port as before if there was one. `prefix` wraps the command."""
         port = urlsplit(self.url).port if self.url else 0
         with self.log.open("a") as log:
@@ -49,12 +54,13 @@ class Installation:
                 text=True,
                 start_new_session=True,
             )
+        assert self.process.stdout
         address = re.search(r"http://[\d.]+:\d+", self.process.stdout.readline())
         assert address, self.log.read_text()
         self.url = address[0]
         return self
 
-    def kill(self):
+    def kill(self) -> None:
         """SIGKILL to the server and all its processes."""
         if self.process:
             with suppress(ProcessLookupError):
@@ -63,7 +69,9 @@ class Installation:
             self.process.communicate()
             self.process = None
 
-    def request(self, path, body=None, headers=None):
+    def request(
+        self, path: str, body: bytes | None = None, headers: dict[str, str] | None = None
+    ) -> tuple[int, Any]:
         """The status and the content, parsed if it is JSON."""
         request = urllib.request.Request(self.url + path, body, headers or {})
         try:
@@ -74,13 +82,13 @@ class Installation:
             is_json = response.headers.get_content_type() == "application/json"
             return response.status, json.load(response) if is_json else response.read().decode()
 
-    def get(self, route, **query):
+    def get(self, route: str, **query: object) -> Any:
         """The answer of a route under /api/v1/, which must be 200."""
         status, answer = self.request(f"/api/v1/{route}/?{urlencode(query, doseq=True)}")
         assert status == 200, answer
         return answer
 
-    def upload(self, document, token=None):
+    def upload(self, document: object, token: str | None = None) -> tuple[int, Any]:
         """The status and the answer, for a payload or for bytes."""
         body = document if isinstance(document, bytes) else json.dumps(document).encode()
         headers = {"Authorization": f"Bearer {token or self.token}"}
@@ -88,7 +96,7 @@ class Installation:
 
 
 @contextmanager
-def installation(folder, *, sqlite=False, **env):
+def installation(folder: Path, *, sqlite: bool = False, **env: str) -> Iterator[Installation]:
     """An empty installation. Whatever it has started is killed on leaving."""
     folder.mkdir(parents=True, exist_ok=True)
     base = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
@@ -101,7 +109,7 @@ def installation(folder, *, sqlite=False, **env):
 
 
 @contextmanager
-def _scratch_database(url):
+def _scratch_database(url: str | None) -> Iterator[dict[str, str]]:
     if not url:
         yield {}
         return

@@ -49,7 +49,7 @@ class KernelSerializer(serializers.Serializer[Any]):
     cases = CaseSerializer(many=True)
 
 
-class DeviceSerializer(serializers.Serializer[Device]):
+class DeviceSerializer(serializers.Serializer[Any]):
     name = text()
     arch = text()
     kind = text()

@@ -143,11 +143,11 @@ class SubmissionDetail(ZooView):
     @extend_schema(
         operation_id="read_submission", responses={200: SubmissionDetailSerializer, **errors(404)}
     )
-    def get(self, request: Request, id: int) -> Response:
+    def get(self, request: Request, submission_id: int) -> Response:
         """One submission, with each case as the server has read it."""
-        submission = _visible(request, id)
+        submission = _visible(request, submission_id)
         shown = ("status", "counts", "held", "reason", "time_s", "bytes_per_s", "flops_per_s")
-        rows = Result.objects.filter(submission=id).order_by("pk")
+        rows = Result.objects.filter(submission=submission_id).order_by("pk")
         cases = [
             {
                 "case": name,
@@ -165,7 +165,7 @@ class SubmissionDetail(ZooView):
                 **_describe(request, [submission])[0],
                 "withdrawn_at": withdrawn_at,
                 "environment": submission.environment,
-                **Document.objects.values("query", "warnings").get(pk=id),
+                **Document.objects.values("query", "warnings").get(pk=submission_id),
                 "cases": cases,
             }
         )
@@ -176,9 +176,9 @@ class SubmissionDocument(ZooView):
         operation_id="read_document",
         responses={200: OpenApiResponse(DOCUMENT, "The document."), **errors(404)},
     )
-    def get(self, request: Request, id: int) -> HttpResponse:
+    def get(self, request: Request, submission_id: int) -> HttpResponse:
         """The document as it was uploaded."""
-        document = _visible(request, id).document
+        document = _visible(request, submission_id).document
         return HttpResponse(document_text(document), content_type="application/json")
 
 

@@ -12,9 +12,13 @@ schema = SpectacularAPIView.as_view(
 urlpatterns = [
     path("", openapi.Root.as_view()),
     path("submissions/", submissions.SubmissionList.as_view(), name="api-submissions"),
-    path("submissions/<int:id>/", submissions.SubmissionDetail.as_view(), name="api-submission"),
     path(
-        "submissions/<int:id>/document/",
+        "submissions/<int:submission_id>/",
+        submissions.SubmissionDetail.as_view(),
+        name="api-submission",
+    ),
+    path(
+        "submissions/<int:submission_id>/document/",
         submissions.SubmissionDocument.as_view(),
         name="api-document",
     ),

@@ -50,7 +50,9 @@ def load_candidates(board_ids: Collection[int], branch_key: str) -> list[Candida
         entry__board__in=board_ids, branch_key__in={"", branch_key}, live=True
     )
     return sorted(
-        _read(live), key=lambda c: (bool(c.branch_key), c.ran_at, c.submission_id), reverse=True
+        read_candidates(live),
+        key=lambda c: (bool(c.branch_key), c.ran_at, c.submission_id),
+        reverse=True,
     )
 
 
@@ -58,15 +60,16 @@ def load_witnesses(board_id: int, candidates: Collection[Candidate]) -> list[Can
     """The versions with the same sources that their entries have since moved on from."""
     keys = {source_key(candidate.source_hash) for candidate in candidates if candidate.source_hash}
     older = Version.objects.filter(entry__board=board_id, key__in=keys, branch_key="", live=False)
-    return _read(older)
+    return read_candidates(older)
 
 
-def _read(versions: QuerySet[Version]) -> list[Candidate]:
+def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:
     rows: Any = versions.values_list(
         *("entry_id", "entry__implementation", "entry__account__username", "entry__board_id"),
         *("branch_key", "source_hash", "commit_id", "submission_id", "ran_at", "refusal", "cells"),
     )
-    return [
-        Candidate(*head, cells={cell.case_id: cell for cell in map(StoredCell._make, cells)})
-        for *head, cells in rows
-    ]
+    return [Candidate(*(*head, _by_case(cells))) for *head, cells in rows]
+
+
+def _by_case(cells: list[Any]) -> dict[int, StoredCell]:
+    return {cell.case_id: cell for cell in map(StoredCell._make, cells)}

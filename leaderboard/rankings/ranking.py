@@ -49,7 +49,7 @@ def rank_loaded(
     best = {i: pick(s.cells[i].value or 0 for s in scored) for i in shares} if scored else {}
     ranks = list(_shared_ranks(scored))
     holders = Counter(ranks)
-    reference = baseline and baseline.score
+    reference = baseline.score if baseline else None
     ranked = [
         replace(
             standing,
