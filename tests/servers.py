@@ -69,18 +69,23 @@ class Installation:
             self.process.communicate()
             self.process = None
 
-    def request(
+    def fetch(
         self, path: str, body: bytes | None = None, headers: dict[str, str] | None = None
-    ) -> tuple[int, Any]:
-        """The status and the content, parsed if it is JSON."""
+    ) -> tuple[int, bytes]:
         request = urllib.request.Request(self.url + path, body, headers or {})
         try:
             response = _DIRECT.open(request, timeout=120)
         except urllib.error.HTTPError as refusal:
             response = refusal
         with response:
-            is_json = response.headers.get_content_type() == "application/json"
-            return response.status, json.load(response) if is_json else response.read().decode()
+            return response.status, response.read()
+
+    def request(
+        self, path: str, body: bytes | None = None, headers: dict[str, str] | None = None
+    ) -> tuple[int, Any]:
+        """The status and the content: parsed if it is a JSON object, else as text."""
+        status, content = self.fetch(path, body, headers)
+        return status, json.loads(content) if content.startswith(b"{") else content.decode()
 
     def get(self, route: str, **query: object) -> Any:
         """The answer of a route under /api/v1/, which must be 200."""

@@ -9,10 +9,7 @@ from leaderboard.rankings.reasons import explain
 from leaderboard.rankings.standings import StoredCell
 from leaderboard.rankings.types import BoardCase, Cell, Standing, Trust
 from zoo.results import Status
-
-UNKNOWN_NOISE = 0.01
-# Identical samples say more about the clock than the kernel, and noise must not buy a rank.
-LEAST_NOISE, MOST_NOISE = 0.001, 0.10
+from zoo.ties import score_noise, within_noise
 
 _STATUSES = {status.value: status for status in Status}
 _SKIPPED = Status.SKIPPED.value
@@ -70,10 +67,6 @@ def judge(versions: Sequence[Candidate], others: Sequence[Candidate], terms: Ter
     )
 
 
-def within_noise(one: float, one_noise: float, other: float, other_noise: float) -> bool:
-    return max(one, other) / min(one, other) <= 1 + max(one_noise, other_noise)
-
-
 def _cases_run(version: Candidate, terms: Terms) -> int:
     cells = version.cells
     return sum(case_id in cells and cells[case_id].status != _SKIPPED for case_id in terms.shares)
@@ -100,10 +93,7 @@ def _score(version: Candidate, terms: Terms) -> float | None:
 
 
 def _noise(version: Candidate, terms: Terms) -> float:
-    # The mean, not less: a slow spell of the machine hits the cases of one run alike.
-    noises = ((share, version.cells[case_id].noise) for case_id, share in terms.shares.items())
-    mean = sum(share * (UNKNOWN_NOISE if noise is None else noise) for share, noise in noises)
-    return min(max(mean, LEAST_NOISE), MOST_NOISE)
+    return score_noise((share, version.cells[i].noise) for i, share in terms.shares.items())
 
 
 def _reproduces(

@@ -7,10 +7,11 @@ from dataclasses import replace
 from leaderboard.ingest.filing import branch_key_of
 from leaderboard.models import Board, CaseState, RanksBy
 from leaderboard.rankings.arithmetic import ratio
-from leaderboard.rankings.judging import Terms, judge, within_noise
+from leaderboard.rankings.judging import Terms, judge
 from leaderboard.rankings.loading import Candidate, load_candidates, load_cases, load_witnesses
 from leaderboard.rankings.selection import EVERY_CASE, Selection, choose
 from leaderboard.rankings.types import BoardCase, Ranking, Standing
+from zoo.ties import within_noise
 
 
 def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = None) -> Ranking:

@@ -1,0 +1,73 @@
+"""The server's speed against its targets, under `serve` with 2 workers, on synthetic data.
+
+    python benchmarks/server.py [--quick] [--only uploads|pages]
+
+It uses scratch databases: SQLite, or PostgreSQL if DATABASE_URL names a server that lets it
+create some. Exit status 1 means that a target was missed. docs/performance.md has the method.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.server_pages import page_times
+from benchmarks.server_report import Line
+from benchmarks.server_uploads import large_uploads, refusals, upload_rate
+from tests.servers import installation
+
+WORKERS = 2
+
+
+def uploads(folder: Path, quick: bool) -> Iterator[Line]:
+    with installation(folder / "uploads", CELERY_BROKER_URL="") as zoo:
+        zoo.start(WORKERS)
+        for clients in (4, 1):
+            yield from upload_rate(zoo, 120 if quick else 600, clients)
+        yield from large_uploads(zoo, (1250, 2500) if quick else (2500, 5000, 10_000, 20_000))
+        yield from refusals(zoo)
+
+
+def pages(folder: Path, quick: bool) -> Iterator[Line]:
+    results = 50_000 if quick else 1_000_000
+    with (
+        installation(folder / "small", CELERY_BROKER_URL="") as small,
+        installation(folder / "large", CELERY_BROKER_URL="") as large,
+    ):
+        started = time.perf_counter()
+        fillers = [
+            subprocess.Popen([sys.executable, "-m", "benchmarks.server_data", str(n)], env=zoo.env)
+            for zoo, n in ((small, results // 10), (large, results))
+        ]
+        if any([filler.wait() for filler in fillers]):  # noqa: C419 - wait for both
+            raise RuntimeError("the databases could not be filled")
+        yield Line(f"Storing {results:,} results, and a tenth", time.perf_counter() - started, "s")
+        yield from page_times(small.start(WORKERS), large.start(WORKERS), 20 if quick else 100)
+
+
+def main() -> int:
+    parts = {"uploads": uploads, "pages": pages}
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
+    parser.add_argument("--only", choices=parts)
+    options = parser.parse_args()
+    database = "PostgreSQL" if os.environ.get("DATABASE_URL") else "SQLite"
+    size = ", small sizes" if options.quick else ""
+    print(f"Synthetic data on {database}, {os.cpu_count()} cores, {WORKERS} workers{size}\n")
+    print("| What | Measured | Target |\n|---|--:|---|")
+    missed = 0
+    with tempfile.TemporaryDirectory(prefix="zoo-benchmark-") as folder:
+        for name in [options.only] if options.only else parts:
+            for line in parts[name](Path(folder), options.quick):
+                print(line, flush=True)
+                missed += line.is_missed
+    print(f"\nTargets missed: {missed}")
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

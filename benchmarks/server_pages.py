@@ -1,0 +1,50 @@
+"""Pages on a large database beside the same pages on one a tenth of its size."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from urllib.parse import urlencode
+
+from benchmarks.server_data import LONG_ENTRY, TIMED_DEVICE, TIMED_KERNEL
+from benchmarks.server_report import Line, peak_worker_mb
+from tests.servers import Installation
+
+_WARM_UP = 6
+
+
+def page_times(small: Installation, large: Installation, requests: int) -> Iterator[Line]:
+    """The two servers take turns, request by request. Neither has a response cache."""
+    paths = [_paths(zoo) for zoo in (small, large)]
+    for name in paths[0]:
+        turns = [
+            [_time_ms(zoo, own[name]) for zoo, own in zip((small, large), paths, strict=True)]
+            for _ in range(_WARM_UP + requests)
+        ]
+        small_ms, large_ms = (
+            statistics.quantiles(times, n=20, method="inclusive")[-1]
+            for times in zip(*turns[_WARM_UP:], strict=True)
+        )
+        yield Line(f"{name}, 95th percentile", large_ms, "ms", most=100)
+        yield Line(f"{name}, over its time at a tenth", large_ms / small_ms, "x", most=1.5)
+    yield Line("Worker's peak memory for those", peak_worker_mb(large), "MB", most=200)
+
+
+def _paths(zoo: Installation) -> dict[str, str]:
+    board = {"kernel": TIMED_KERNEL, "device": TIMED_DEVICE}
+    long_series = {**board, "implementation": LONG_ENTRY}
+    new, base = (row["id"] for row in zoo.get("submissions", **long_series, limit=2)["results"])
+    return {
+        "Home page": "/",
+        "Board page": f"/leaderboard/?{urlencode(board)}",
+        "Case page, with its history": f"/case/?{urlencode({**board, 'case': 'case7'})}",
+        "History of that case over REST": f"/api/v1/history/?{urlencode({**board, 'case': 'case7'})}",
+        "Compare page": f"/compare/?{urlencode({'base': base, 'new': new})}",
+    }
+
+
+def _time_ms(zoo: Installation, path: str) -> float:
+    started = time.perf_counter()
+    status, _ = zoo.fetch(path)
+    if status != 200:
+        raise RuntimeError(f"{path} was answered {status}")
+    return (time.perf_counter() - started) * 1e3

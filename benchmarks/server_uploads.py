@@ -1,0 +1,132 @@
+"""Uploads: their rate beside a bare store, large ones, and input past the limits."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.server_data import document
+from benchmarks.server_report import Line, peak_worker_mb, reset_peak_memory
+from tests.servers import Installation
+from zoo.text import MAX_INPUT_BYTES
+
+CASES, SAMPLES, ENTRIES, ROUNDS = 50, 100, 4, 3
+_ALERT_PATIENCE_S = 60
+
+
+def upload_rate(zoo: Installation, uploads: int, clients: int) -> Iterator[Line]:
+    """The server and the bare store take turns, so that the machine's mood hits both."""
+    kernel, runs = f"synthetic/rate{clients}", uploads // ENTRIES
+    # The first entry slows down for its last ten runs, which must raise an alert.
+    bodies = [
+        document(
+            kernel,
+            cases=CASES,
+            samples=SAMPLES,
+            entry=entry,
+            run=run,
+            slowdown=1.5 if entry == 0 and run >= runs - 10 else 1.0,
+        )
+        for run in range(runs)
+        for entry in range(ENTRIES)
+    ]
+    bare_s = served_s = 0.0
+    step = -(-len(bodies) // ROUNDS)
+    for start in range(0, len(bodies), step):
+        bare_s += _store_bare(zoo.folder / "bare.sqlite3", bodies[start : start + step])
+        served_s += _upload_all(zoo, bodies[start : start + step], clients)
+    entries = zoo.get("leaderboard", kernel=kernel)["entries"]
+    results, name = len(bodies) * CASES, f"{clients} at a time"
+    yield Line(f"Bare json + sqlite3, beside {name}", results / bare_s, "results/s")
+    yield Line(f"Uploads, {name}", results / served_s, "results/s")
+    yield Line(f"Uploads' time over bare, {name}", served_s / bare_s, "x", most=5)
+    is_current = [entry["implementation"] for entry in entries if entry["rank"]][-1:] == ["impl0"]
+    yield Line(f"Boards out of date, {name}", not is_current, "", most=0)
+    yield Line(f"Alerts lost, {name}", not _alert_comes(zoo, kernel), "", most=0)
+
+
+def _store_bare(path: Path, bodies: Sequence[bytes]) -> float:
+    """A row a result, with its samples, and a durable commit a document. Nothing is checked."""
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;"
+            "CREATE TABLE IF NOT EXISTS run (id INTEGER PRIMARY KEY, kernel, ran_at);"
+            "CREATE TABLE IF NOT EXISTS result (run, name, time_s, samples);"
+        )
+        started = time.perf_counter()
+        for body in bodies:
+            parsed = json.loads(body)
+            with database:
+                head = (parsed["kernel_id"], parsed["ran_at"])
+                run = database.execute("INSERT INTO run VALUES (NULL, ?, ?)", head).lastrowid
+                rows = [
+                    (run, c["test_case_id"], c["metrics"][0]["value"], json.dumps(c["samples"]))
+                    for c in parsed["cases"]
+                ]
+                database.executemany("INSERT INTO result VALUES (?, ?, ?, ?)", rows)
+        return time.perf_counter() - started
+
+
+def _upload_all(zoo: Installation, bodies: Sequence[bytes], clients: int) -> float:
+    token, started = zoo.token, time.perf_counter()
+    with ThreadPoolExecutor(clients) as pool:
+        for status, answer in pool.map(lambda body: zoo.upload(body, token), bodies):
+            if status != 201:
+                raise RuntimeError(f"an upload was answered {status}: {answer}")
+    return time.perf_counter() - started
+
+
+def _alert_comes(zoo: Installation, kernel: str) -> bool:
+    deadline = time.monotonic() + _ALERT_PATIENCE_S
+    while not (alerts := zoo.get("alerts", kernel=kernel)["results"]):
+        if time.monotonic() > deadline:
+            break
+        time.sleep(0.5)
+    return bool(alerts)
+
+
+def large_uploads(zoo: Installation, sizes: Sequence[int]) -> Iterator[Line]:
+    """Each makes a new kernel, which is the slowest kind. 20,000 cases come near 32 MiB."""
+    seconds_a_case = []
+    for cases in sizes:
+        body = document(f"synthetic/large{cases}", cases=cases, samples=SAMPLES, digits=5)
+        reset_peak_memory(zoo)
+        seconds = _upload_all(zoo, [body], clients=1)
+        seconds_a_case.append(seconds / cases)
+        name = f"{cases:,} cases ({len(body) / 2**20:.0f} MiB)"
+        yield Line(f"Upload of {name}", seconds, "s", most=3 if cases <= 10_000 else None)
+        yield Line(f"Worker's peak memory for {name}", peak_worker_mb(zoo), "MB", most=200)
+    growth = seconds_a_case[-1] / seconds_a_case[0]
+    yield Line("Time a case, largest upload over smallest", growth, "x", most=1.5)
+
+
+def refusals(zoo: Installation) -> Iterator[Line]:
+    room = MAX_INPUT_BYTES - 1000
+    head = json.loads(document("synthetic/refused", cases=1, samples=1))
+    case = json.dumps(head["cases"][0] | {"samples": "@"}).encode()
+
+    def with_cases(cases: bytes) -> bytes:
+        return json.dumps(head | {"cases": "@"}).encode().replace(b'"@"', b"[%s]" % cases)
+
+    bodies = {
+        "a body over 32 MiB": lambda: b" " * (MAX_INPUT_BYTES + 1),
+        "too many cases": lambda: with_cases(b"{}," * (room // 3) + b"{}"),
+        "too many samples": lambda: with_cases(
+            case.replace(b'"@"', b"[%s1]" % (b"1," * (room // 2)))
+        ),
+        "deep nesting": lambda: b"[" * room,
+        "a million faults": lambda: with_cases(
+            b",".join([case.replace(b'"@"', b"[%s0]" % (b"0," * 9999))] * 1500)
+        ),
+    }
+    reset_peak_memory(zoo)
+    for name, make in bodies.items():
+        body, started = make(), time.perf_counter()
+        status, answer = zoo.upload(body)
+        if status not in (400, 413):
+            raise RuntimeError(f"{name} was answered {status}: {answer}")
+        yield Line(f"Refusal of {name}", time.perf_counter() - started, "s", most=1)
+    yield Line("Worker's peak memory for those", peak_worker_mb(zoo), "MB", most=200)
