@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from leaderboard.accounts.api import Imports
+
+urlpatterns = [path("imports/", Imports.as_view(), name="api-imports")]

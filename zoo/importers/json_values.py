@@ -8,7 +8,7 @@ from typing import Any
 
 from zoo.errors import InputError
 from zoo.importers.source import Warn
-from zoo.strict_json import MAX_DEPTH
+from zoo.strict_json import MAX_DEPTH, check_bulk
 
 # A log may open with a bracket too, as in "[12:00] starting".
 _START = re.compile(r'\s*(\{|\[\s*[\[\]{"])')
@@ -32,13 +32,14 @@ def is_json(text: str) -> bool:
 
 
 def values(text: str, warn: Warn) -> Iterator[Value]:
+    check_bulk(text)
     position, line, mended = _after_space(text, 0), 1, False
     counted = 0
     while position < len(text):
         try:
             parsed, end = _DECODER.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            if mended or '"context"' not in text:
+            if mended or '"real_time"' not in text or '"kernel_id"' in text:
                 raise _invalid(error) from None
             warn("the file is not valid JSON, in ways known of Google Benchmark; they were mended")
             text, mended = text[:position] + _mend(text[position:]), True

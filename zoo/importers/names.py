@@ -30,7 +30,8 @@ def case_id(identity: str, readable: str | None = None) -> str:
     """The identity itself where it is a valid id; else a readable part and the identity's hash."""
     if len(identity) <= _READABLE_LENGTH and _USABLE.fullmatch(identity):
         return identity
-    head = slug(identity if readable is None else readable) or "case"
+    text = identity if readable is None else readable
+    head = slug(text if len(text) < 2000 else text[:1000] + text[-1000:]) or "case"
     if len(head) > _READABLE_LENGTH:
         half = _READABLE_LENGTH // 2 - 1
         head = f"{head[:half]}..{head[-half:]}"

@@ -10,6 +10,7 @@ from zoo.errors import InputError, excerpt
 Mark = Literal[".", ","]
 
 _LONGEST = 400
+_PLAIN = re.compile(r"-?[0-9]{1,99}(\.[0-9]{1,99})?([eE][-+]?[0-9]{1,9})?")
 _NOT_FINITE = re.compile(r"[-+]?(nan|inf|infinity)", re.IGNORECASE)
 # 1,234 and 1.234 are each a fraction in some countries and a thousand in others.
 _EITHER = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}%?")
@@ -25,7 +26,7 @@ _FORMS = {
 
 
 def is_number(text: str) -> bool:
-    return bool(_marks(text) or _NOT_FINITE.fullmatch(text))
+    return bool(_PLAIN.fullmatch(text) or _marks(text) or _NOT_FINITE.fullmatch(text))
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class NumberStyle:
 
     def read(self, text: str) -> float:
         """The value, which may be NaN or infinite. A percentage becomes a ratio."""
-        if _NOT_FINITE.fullmatch(text):
+        if _NOT_FINITE.fullmatch(text) or (self.marks == {"."} and _PLAIN.fullmatch(text)):
             return float(text)
         text = text.replace("−", "-")
         marks = _marks(text)

@@ -23,6 +23,7 @@ from zoo.importers.formats import (
     triton,
     tvm,
 )
+from zoo.importers.limits import MAX_SUBMISSIONS, past_limit
 from zoo.importers.nodes import Node
 from zoo.importers.options import Options
 from zoo.importers.runs import Run
@@ -31,7 +32,6 @@ from zoo.importers.source import SideFiles, Source
 from zoo.results import Submission
 from zoo.text import MAX_INPUT_BYTES, decode, read_file
 
-MAX_SUBMISSIONS = 5_000
 MAX_WARNINGS = 20
 
 
@@ -77,7 +77,7 @@ def read(
     )
     found = list(islice(_read_file(whole, _stem(file_name), options), MAX_SUBMISSIONS + 1))
     if len(found) > MAX_SUBMISSIONS:
-        raise InputError(f"holds more than the limit of {MAX_SUBMISSIONS:,} runs; split the file")
+        raise past_limit(MAX_SUBMISSIONS, "runs")
     formats = dict.fromkeys(name for name, _ in found)
     if options.metric and triton.NAME not in formats:
         warn("--metric was not used: this format names its own units")

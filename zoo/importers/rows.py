@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from zoo.documents import MAX_CASES, MAX_SAMPLES
-from zoo.errors import InputError, excerpt
+from zoo.errors import excerpt
+from zoo.importers.limits import past_limit
 from zoo.importers.names import CaseName
 from zoo.importers.source import Warn
 from zoo.metrics import NOISE, SAMPLE_COUNT, TIME, Metric
@@ -48,7 +49,7 @@ def fold(rows: Iterable[Row], warn: Warn) -> tuple[CaseResult, ...]:
     for row in rows:
         groups.setdefault(row.name.id, []).append(row)
         if len(groups) > MAX_CASES:
-            raise InputError(f"holds more than the limit of {MAX_CASES:,} cases; split the file")
+            raise past_limit(MAX_CASES, "cases")
     merged = [_merge(group, warn) for group in groups.values()]
     most = _most_samples([len(row.samples) for row in merged])
     if zeros := [row.name.label for row in merged if row.time_s == 0]:

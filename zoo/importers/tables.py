@@ -10,14 +10,11 @@ from functools import cached_property
 from itertools import islice
 
 from zoo.errors import InputError, Problem, excerpt
+from zoo.importers.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, past_limit, refuse_oversized
 from zoo.importers.names import axis_value
 from zoo.importers.number_style import NumberStyle, is_number
 from zoo.importers.source import Source
 from zoo.results import Scalar
-
-MAX_LINES = 250_000
-MAX_COLUMNS = 500
-MAX_CELLS = 2_000_000
 
 DELIMITERS = ",\t;"
 # Columns of free text, which never say which case a row is.
@@ -113,11 +110,6 @@ def split_line(line: str, delimiter: str) -> list[str]:
         return []
 
 
-def refuse_oversized(text: str) -> None:
-    if text.count("\n") > MAX_LINES:
-        raise InputError(f"has more than the limit of {MAX_LINES:,} lines; split the file")
-
-
 def read_tables(source: Source, layout: Layout) -> list[Table]:
     """A table for each header: files that were appended to each other have several."""
     delimiter = find_delimiter(source.text, layout) or ","
@@ -134,7 +126,7 @@ def read_tables(source: Source, layout: Layout) -> list[Table]:
         else:
             tables[-1].records.append(_record(tables[-1], line, written))
             if (cell_count := cell_count + len(tables[-1].header)) > MAX_CELLS:
-                raise InputError(f"has more than the limit of {MAX_CELLS:,} cells; split the file")
+                raise past_limit(MAX_CELLS, "cells")
     if tables:
         _check_last_line(source, tables[-1])
     return tables
@@ -142,7 +134,7 @@ def read_tables(source: Source, layout: Layout) -> list[Table]:
 
 def _split_at_header(text: str, delimiter: str, layout: Layout) -> tuple[list[str], Iterable[str]]:
     """Free text may hold a stray quote, so it is kept from the CSV parser."""
-    refuse_oversized(text)
+    refuse_oversized(text, MAX_ROWS)
     preamble = []
     for line in islice(io.StringIO(text), _HEADER_WITHIN):
         cells = split_line(line, delimiter)

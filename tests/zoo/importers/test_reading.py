@@ -193,6 +193,8 @@ def test_a_file_that_cannot_be_imported_says_why(content, message):
         (lambda: "--mode=P --ip 1,1\n" * 250_001, "250,000 lines"),
         (lambda: "N," + ",".join(f"s{n}" for n in range(500)) + "\n1,1\n", "500 columns"),
         (lambda: (json.dumps(payload()) + "\n") * 5_001, "5,000 runs"),
+        (lambda: "N,A (ms)\n1,2\n" + "1," * 200_000, "characters in a line"),
+        (lambda: "[" + "[]," * 1_500_000, "1,000,000"),
         (lambda: "[" * 100_000, "nested"),
     ],
 )

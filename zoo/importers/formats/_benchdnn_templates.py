@@ -87,7 +87,7 @@ def from_shape(cells: list[str], delimiter: str) -> Template:
             raise InputError('has no "Output template:" line above it to say which is the time')
         return Template(("prb", "-time", "unknown")[: max(numbers, 1) + 1], delimiter)
     problem = next((index for index, cell in enumerate(cells) if cell.startswith("--")), None)
-    numbers = min(_trailing_numbers(cells), 6)
+    numbers = _trailing_numbers(cells)
     if numbers == 2 and problem == 2:
         return Template(("perf", "engine", "prb", "-time", "0time"), delimiter, "perf")
     if numbers < 5 or len(cells) < 8:
@@ -103,7 +103,9 @@ def from_shape(cells: list[str], delimiter: str) -> Template:
 
 
 def _trailing_numbers(cells: list[str]) -> int:
-    return next((n for n, cell in enumerate(reversed(cells)) if not is_number(cell)), len(cells))
+    """Up to the six that end the built-in templates."""
+    last = cells[:-7:-1]
+    return next((count for count, cell in enumerate(last) if not is_number(cell)), len(last))
 
 
 def _field(text: str) -> str:

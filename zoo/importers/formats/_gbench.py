@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from zoo.documents import MAX_CASES
 from zoo.errors import InputError, excerpt
+from zoo.importers.limits import past_limit
 from zoo.importers.names import CaseName, axis_value, case_id
 from zoo.importers.rows import Row, relative_spread, seconds
 from zoo.metrics import Metric
@@ -17,6 +19,7 @@ TOOL = "google-benchmark"
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 _STANDARD_AGGREGATES = ("mean", "median", "stddev", "cv")
+_MOST_ARGUMENTS = 64
 _SETTINGS = re.compile(
     r"(min_time|min_warmup_time|iterations|repeats):.*|(real|manual|process)_time"
 )
@@ -50,9 +53,9 @@ def is_complexity(name: str, iterations: int) -> bool:
     return name.lower().endswith(("_bigo", "_rms")) and not iterations
 
 
-def rows(lines: Sequence[Line]) -> Iterator[Row]:
+def rows(written: Iterable[Line]) -> Iterator[Row]:
     """The repetitions; and the aggregates of those benchmarks that have no repetitions listed."""
-    lines = _with_aggregates_marked(lines)
+    lines = _with_aggregates_marked(list(_within_limit(written)))
     repeated = {line.name for line in lines if not line.aggregate}
     aggregates: dict[str, dict[str, list[Line]]] = {}
     for line in lines:
@@ -62,6 +65,17 @@ def rows(lines: Sequence[Line]) -> Iterator[Row]:
             aggregates.setdefault(line.name, {}).setdefault(line.aggregate, []).append(line)
     for by_kind in aggregates.values():
         yield from _aggregate_rows(by_kind)
+
+
+def _within_limit(lines: Iterable[Line]) -> Iterator[Line]:
+    """Too many cases are refused here already, before the rest of the file is gone through."""
+    names = set()
+    for line in lines:
+        base, _, suffix = line.name.rpartition("_")
+        names.add(base if suffix in (*_STANDARD_AGGREGATES, "min", "max") else line.name)
+        if len(names) > MAX_CASES:
+            raise past_limit(MAX_CASES, "cases")
+        yield line
 
 
 def _with_aggregates_marked(lines: Sequence[Line]) -> list[Line]:
@@ -135,7 +149,7 @@ def _axes(name: str) -> dict[str, Scalar]:
     """BM_copy/64/rows:8 has the axes benchmark, arg0 and rows."""
     family, axes = [], {}
     positions = count()
-    for part in name.split("/"):
+    for part in name.split("/", _MOST_ARGUMENTS):
         if _SETTINGS.fullmatch(part):
             continue
         if argument := re.fullmatch(r"(?:([^:]+):)?(-?[0-9]+)", part):

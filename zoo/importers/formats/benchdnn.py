@@ -8,11 +8,12 @@ from dataclasses import replace
 from zoo.errors import InputError, excerpt
 from zoo.importers.formats._benchdnn_problems import problem_name, without_impl
 from zoo.importers.formats._benchdnn_templates import Template, from_header, from_shape
+from zoo.importers.limits import MAX_LOG_LINES, refuse_oversized
 from zoo.importers.number_style import NumberStyle, is_number
 from zoo.importers.rows import Row, seconds
 from zoo.importers.runs import Run
 from zoo.importers.source import Source
-from zoo.importers.tables import DELIMITERS, refuse_oversized, split_line
+from zoo.importers.tables import DELIMITERS, split_line
 from zoo.metrics import Metric
 from zoo.units import Hint
 
@@ -45,7 +46,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Run]:
-    refuse_oversized(source.text)
+    refuse_oversized(source.text, MAX_LOG_LINES)
     yield Run(tool="benchdnn", rows=_rows(source))
 
 

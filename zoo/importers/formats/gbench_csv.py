@@ -44,7 +44,7 @@ def read(source: Source) -> Iterator[Run]:
     program = re.search(r"(?m)^Running (.+)", preamble)
     yield Run(
         tool=_gbench.TOOL,
-        rows=_gbench.rows([line for table in tables for line in _lines(table)]),
+        rows=_gbench.rows(line for table in tables for line in _lines(table)),
         kernel=program_name(program[1]) if program else None,
         date=date[0] if date else None,
     )

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from zoo.importers.formats import _gbench
+from zoo.importers.limits import MAX_ROWS, past_limit
 from zoo.importers.names import program_name
 from zoo.importers.nodes import Node
 from zoo.importers.runs import UNKNOWN, Run
 from zoo.importers.source import Source
-from zoo.importers.tables import MAX_LINES
 from zoo.results import Commit, Device
 
 NAME = "gbench-json"
@@ -32,13 +32,13 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Run]:
     context, benchmarks = source.json["context"], source.json["benchmarks"]
-    if isinstance(benchmarks.value, list) and len(benchmarks.value) > MAX_LINES:
-        raise benchmarks.error(f"has more than the limit of {MAX_LINES:,} rows")
+    if isinstance(benchmarks.value, list) and len(benchmarks.value) > MAX_ROWS:
+        raise past_limit(MAX_ROWS, "rows")
     entries = {key: str(value) for key, value in context.scalars().items()}
     lines = (_line(index, row) for index, row in enumerate(benchmarks.elements()))
     yield Run(
         tool=_gbench.TOOL,
-        rows=_gbench.rows([line for line in lines if line]),
+        rows=_gbench.rows(filter(None, lines)),
         kernel=program_name(entries.pop("executable", "")),
         date=entries.pop("date", None),
         device=Device(_entry(entries, _DEVICE_KEY, r"\D.*") or UNKNOWN),

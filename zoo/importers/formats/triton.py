@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+from zoo.documents import MAX_CASES
 from zoo.errors import InputError, excerpt
+from zoo.importers.limits import MAX_ROWS, past_limit
 from zoo.importers.names import CaseName, name_with_axes, plain_number
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row
 from zoo.importers.runs import Run
 from zoo.importers.source import Source
 from zoo.importers.tables import (
-    MAX_LINES,
     NO_VALUE,
     REMARKS,
     Layout,
@@ -63,12 +64,14 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[Run]:
     series: dict[str, list[Iterator[Row]]] = {}
     tables = [table for table in read_tables(source, _LAYOUT) if table.records]
-    if sum(len(table.records) * len(table.header) for table in tables) > MAX_LINES:
-        raise InputError(f"has more than the limit of {MAX_LINES:,} values; split the file")
+    if sum(len(table.records) * (len(table.header) - 1) for table in tables) > MAX_ROWS:
+        raise past_limit(MAX_ROWS, "values")
     for table in tables:
         x_columns = _x_columns(table, source)
         for column in x_columns:
             _check_x(table, column)
+        if len({tuple(record.cells[: x_columns.stop]) for record in table.records}) > MAX_CASES:
+            raise past_limit(MAX_CASES, "cases")
         names = [
             name_with_axes(
                 "", {table.header[c]: _x(record, c) for c in x_columns if record.cells[c]}

@@ -1,0 +1,48 @@
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.db.models import F
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST
+
+from leaderboard.accounts.forms import TokenForm
+from leaderboard.accounts.views.access import for_account
+from leaderboard.api.base import absolute_url
+from leaderboard.models import Token
+from leaderboard.tokens import create_token, revoke_token
+from zoo.errors import InputError
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+@for_account
+def tokens(request: HttpRequest, account: User) -> HttpResponse:
+    """A new secret is in this one answer alone: a redirect would have to store it."""
+    form = TokenForm(request.POST if request.method == "POST" else None)
+    secret = None
+    if form.is_valid():
+        try:
+            secret = create_token(account, form.cleaned_data["name"])[1]
+            form = TokenForm()
+        except InputError as error:
+            form.add_error("name", str(error))
+    own = Token.objects.filter(account=account)
+    context = {
+        "form": form,
+        "secret": secret,
+        "server": absolute_url(request, ""),
+        "tokens": own.order_by(F("revoked_at").desc(nulls_first=True), "-pk"),
+    }
+    return render(request, "accounts/tokens.html", context)
+
+
+@require_POST
+@for_account
+def revoke(request: HttpRequest, account: User, token_id: int) -> HttpResponse:
+    token = Token.objects.filter(account=account, pk=token_id).first()
+    if token is None:
+        raise Http404("You have no such token.")
+    revoke_token(token)
+    messages.success(request, f"The token {token} is revoked.")
+    return redirect("tokens")

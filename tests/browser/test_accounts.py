@@ -1,0 +1,94 @@
+import re
+
+import pytest
+from django.contrib.auth.models import User
+from playwright.sync_api import expect
+
+from leaderboard.tokens import find_token
+from tests.zoo.importers.reading import FILES
+
+PASSWORD = "a long pass phrase"
+
+
+def log_in(page, password=PASSWORD):
+    page.get_by_label("Username").fill("member")
+    page.get_by_label("Password").fill(password)
+    page.get_by_label("Password").press("Enter")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+@pytest.fixture(autouse=True)
+def _member(page, settings):
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    User.objects.create_user("member", password=PASSWORD)
+
+
+def test_logging_in_making_and_revoking_a_token_and_logging_out(page):
+    page.goto("/account/")
+    log_in(page, "wrong")
+    expect(page.get_by_role("alert")).to_contain_text("wrong")
+    log_in(page)
+
+    page.get_by_label("New token").fill("<b>nightly</b>")
+    press(page, "Make token")
+    secret = page.locator("#secret").inner_text()
+    assert find_token(secret).name == "<b>nightly</b>"
+
+    press(page, "Revoke <b>nightly</b>")
+    expect(page.get_by_role("row", name="<b>nightly</b>")).to_contain_text("revoked")
+    assert secret not in page.content()
+    assert find_token(secret) is None
+
+    press(page, "Log out")
+    expect(page.get_by_role("link", name="Log in")).to_be_visible()
+
+
+def test_a_faulty_upload_is_mended_stored_withdrawn_and_reinstated(page):
+    page.goto("/upload/")
+    log_in(page)
+    file = page.get_by_label("File", exact=True)
+
+    file.set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": b"N,A (ms)\n8,1,5\n"})
+    press(page, "Upload")
+    expect(file).to_have_accessible_description(re.compile("line 2: has 3 cells"))
+
+    file.set_input_files(FILES / "gbench.json")
+    page.get_by_text("Names, unit, commit and time").click()
+    page.get_by_label("Kernel", exact=True).fill("my kernel")
+    press(page, "Upload")
+    kernel = page.get_by_label("Kernel", exact=True)
+    expect(kernel).to_have_accessible_description(re.compile("is not a kernel id"))
+
+    file.set_input_files(FILES / "gbench.json")
+    kernel.fill("copy")
+    press(page, "Upload")
+    expect(page.get_by_text("Stored from gbench-json: kernel copy")).to_be_visible()
+
+    press(page, "Withdraw…")
+    page.get_by_label("Reason (optional)").fill("wrong clocks")
+    press(page, "Withdraw")
+    expect(page.get_by_text("wrong clocks")).to_be_visible()
+    press(page, "Reinstate")
+    expect(page.get_by_role("button", name="Withdraw…")).to_be_visible()
+
+    address = page.url
+    press(page, "Log out")
+    page.goto(address)
+    expect(page.get_by_role("button", name="Withdraw…")).to_have_count(0)
+
+
+def test_on_a_phone_each_series_of_a_table_leads_to_its_board(page):
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto("/upload/")
+    log_in(page)
+
+    page.get_by_label("File", exact=True).set_input_files(FILES / "triton.csv")
+    press(page, "Upload")
+
+    expect(page.get_by_text("holds 2 submissions")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    page.get_by_role("link", name="triton on unknown").first.click()
+    expect(page.get_by_role("link", name="Torch (fp16)").first).to_be_visible()

@@ -1,0 +1,76 @@
+import json
+from argparse import ArgumentParser
+
+import pytest
+
+from runner import import_results
+from runner.command import execute
+from tests.zoo.importers.reading import FILES, gbench
+
+
+@pytest.fixture
+def run(capsys):
+    def run_command(*arguments):
+        parser = ArgumentParser()
+        import_results.add_arguments(parser)
+        status = execute(import_results, parser.parse_args([*map(str, arguments), "--no-upload"]))
+        return status, *capsys.readouterr()
+
+    return run_command
+
+
+def test_it_says_what_it_recognised_and_writes_only_documents_to_stdout(run):
+    status, out, err = run(FILES / "nvbench.json", FILES / "triton.csv", "--output", "-")
+
+    assert status == 0
+    assert [json.loads(line)["kernel_id"] for line in out.splitlines()] == [
+        "scan_bench",
+        "triton",
+        "triton",
+    ]
+    assert "nvbench.json: nvbench-json" in err
+    assert "device Example GPU: 3 cases, 1 skipped, 1 failed" in err
+
+
+def test_every_flag_reaches_the_document(run):
+    flags = "--kernel k --implementation i --device d --commit c --branch b --timing t"
+
+    _, out, _ = run(FILES / "tvm.csv", *flags.split(), "--ran-at", "2026-01-05", "--output", "-")
+
+    document = json.loads(out)
+    assert (document["kernel_id"], document["ran_at"]) == ("k", "2026-01-05T00:00:00Z")
+    assert (document["implementation"], document["device"]) == ({"name": "i"}, {"name": "d"})
+    assert (document["commit"], document["timing"]) == ({"id": "c", "branch": "b"}, "t")
+
+
+def test_one_bad_file_stops_all_and_every_bad_one_is_named(run, tmp_path):
+    (tmp_path / "empty.csv").touch()
+    files = [FILES / "tvm.csv", tmp_path / "empty.csv", tmp_path / "absent.csv", tmp_path]
+
+    status, out, err = run(*files, "--output", "-")
+
+    assert (status, out) == (2, "")
+    assert "empty.csv: is empty" in err
+    assert err.count("cannot be read") == 2
+
+
+def test_a_bad_flag_is_named(run):
+    status, _, err = run(FILES / "tvm.csv", "--ran-at", "monday")
+
+    assert status == 2
+    assert '--ran-at: "monday" is not a time' in err
+
+
+def test_the_output_never_overwrites_an_input(run, tmp_path):
+    path = tmp_path / "run.json"
+    path.write_text(json.dumps(gbench()))
+
+    assert run(path, "--output", path)[0] == 2
+    assert json.loads(path.read_text()) == gbench()
+
+
+def test_a_file_s_text_cannot_steer_the_terminal(run, tmp_path):
+    path = tmp_path / "run.json"
+    path.write_text(json.dumps(gbench({"name": "\x1b[2J", "real_time": 0}, gpu_name="A\x1b[2J")))
+
+    assert "\x1b" not in run(path)[2]

@@ -1,0 +1,24 @@
+"""Bounds on the time and memory that one file can take, beyond those on a document."""
+
+from zoo.errors import InputError
+
+MAX_SUBMISSIONS = 5_000
+MAX_ROWS = 100_000
+MAX_LOG_LINES = 250_000
+MAX_LINE_LENGTH = 100_000
+MAX_COLUMNS = 500
+MAX_CELLS = 3_000_000
+
+
+def past_limit(limit: int, what: str) -> InputError:
+    return InputError(f"holds more than the limit of {limit:,} {what}")
+
+
+def refuse_oversized(text: str, most_lines: int) -> None:
+    """Of a table or a log, before any of it is parsed."""
+    if text.count("\n") > most_lines:
+        raise past_limit(most_lines, "lines")
+    if max(map(len, text.split("\n"))) > MAX_LINE_LENGTH:
+        raise past_limit(MAX_LINE_LENGTH, "characters in a line")
+    if max(map(text.count, ",;\t")) > MAX_CELLS:
+        raise past_limit(MAX_CELLS, "cells")
