@@ -8,13 +8,13 @@ from leaderboard.models import Case, Device, Result
 from leaderboard.pages import cells, charts, formats, links
 from leaderboard.pages.case_history import EntryName
 from leaderboard.pages.charts import Bar, Box, Chart, Row
-from leaderboard.pages.measures import BANDWIDTH, FLOPS, TIME, Measure
+from leaderboard.pages.measures import BANDWIDTH, FLOPS, TIME, Measure, peak_of
 from leaderboard.pages.scope import Scope
-from leaderboard.pages.tables.model import Cell, Column, Table
+from leaderboard.pages.tables.model import Cell, Column, Mark, Table
 from leaderboard.rankings.arithmetic import ratio
-from leaderboard.rankings.judging import MOST_NOISE, UNKNOWN_NOISE, within_noise
 from leaderboard.rankings.types import Ranking
 from leaderboard.series import Point
+from zoo.ties import score_noise, within_noise
 from zoo.units import format_duration
 
 _MAX_BARS = 60
@@ -32,6 +32,12 @@ class Outcome:
     bytes_per_s: float | None
     flops_per_s: float | None
     quantiles_s: Sequence[float]
+    # Right here, but wrong on another case, so it is not named the fastest.
+    fails_elsewhere: bool
+
+    @property
+    def contends(self) -> bool:
+        return bool(self.value) and not self.fails_elsewhere
 
 
 def load_outcomes(
@@ -46,6 +52,7 @@ def load_outcomes(
     latest = {point.entry_id: point.submission_id for point in points}
     latest |= {entry_id: cell.submission_id for entry_id, cell in shown.items()}
     entry_of = {submission_id: entry_id for entry_id, submission_id in latest.items()}
+    wrong = {entry.entry_id for entry in ranking.entries if entry.failed_cases}
     outcomes = []
     for result in Result.objects.filter(submission__in=entry_of, case=case).order_by("pk"):
         entry_id = entry_of[result.submission_id]
@@ -57,29 +64,34 @@ def load_outcomes(
             figures = (source.value, source.noise, source.bytes_per_s, flops)
         value, noise, traffic, flops = figures
         spread = quantiles.unpack(result.quantiles)
-        outcomes.append(Outcome(names[entry_id], result, value, noise, traffic, flops, spread))
-    return sorted(outcomes, key=lambda o: (o.value is None, scope.measure.cost(o.value or 0)))
+        suspect = result.counts and entry_id in wrong
+        outcomes.append(
+            Outcome(names[entry_id], result, value, noise, traffic, flops, spread, suspect)
+        )
+    return sorted(
+        outcomes,
+        key=lambda o: (o.value is None, o.fails_elsewhere, scope.measure.cost(o.value or 0)),
+    )
 
 
 def are_close(one: Outcome, other: Outcome) -> bool:
     """Whether noise could explain the difference between two that count."""
-    noises = [UNKNOWN_NOISE if o.noise is None else min(o.noise, MOST_NOISE) for o in (one, other)]
+    noises = [score_noise([(1, outcome.noise)]) for outcome in (one, other)]
     return within_noise(one.value or 1, noises[0], other.value or 1, noises[1])
 
 
 def result_charts(scope: Scope, device: Device, outcomes: Sequence[Outcome]) -> list[Chart]:
     measure = scope.measure
-    good = [outcome for outcome in outcomes if outcome.value][:_MAX_BARS]
-    peaks = {BANDWIDTH: device.peak_bytes_per_s, FLOPS: device.peak_flops_per_s}
+    good = [outcome for outcome in outcomes if outcome.contends][:_MAX_BARS]
     readers: dict[Measure, Callable[[Outcome], float | None]] = {
         BANDWIDTH: lambda outcome: outcome.bytes_per_s,
         FLOPS: lambda outcome: outcome.flops_per_s,
     }
     readers.pop(measure, None)
     found = [
-        _bars(scope, measure, good, lambda outcome: outcome.value, peaks.get(measure)),
+        _bars(scope, measure, good, lambda outcome: outcome.value, peak_of(device, measure)),
         _spread(scope, good),
-        *(_bars(scope, rate, good, read, peaks[rate]) for rate, read in readers.items()),
+        *(_bars(scope, rate, good, read, peak_of(device, rate)) for rate, read in readers.items()),
     ]
     return [chart for chart in found if chart.data["rows"]]
 
@@ -91,6 +103,7 @@ def results_table(scope: Scope, device: Device, outcomes: Sequence[Outcome]) -> 
     def name(outcome: Outcome) -> Cell:
         label, implementation, account = outcome.name
         marks = [cells.SYNCHRONIZES] if outcome.latest.synchronizes else []
+        marks += [Mark("fails another case", "bad")] if outcome.fails_elsewhere else []
         href = scope.entry_link(implementation, account)
         return Cell(label, href=href, colour=scope.colour(implementation), marks=marks)
 

@@ -45,8 +45,16 @@ class Line(TypedDict):
 
 
 def bars(rows: Sequence[Bar], show: Show, peak: float | None = None) -> dict[str, Any]:
-    limit = {"value": peak, "text": f"peak {show(peak)}"} if peak else None
-    return {"kind": "bars", "rows": rows, "unit": unit_steps(show), "limit": limit}
+    return {"kind": "bars", "rows": rows, "unit": unit_steps(show), "limit": _limit(show, peak)}
+
+
+def lines(series: Sequence[Line], show: Show, axis: str, peak: float | None) -> dict[str, Any]:
+    scales = {"unit": unit_steps(show), "axis": axis, "limit": _limit(show, peak)}
+    return {"kind": "lines", "series": series, **scales}
+
+
+def _limit(show: Show, peak: float | None) -> dict[str, Any] | None:
+    return {"value": peak, "text": f"peak {show(peak)}"} if peak else None
 
 
 def unit_steps(show: Show) -> list[tuple[float, str]]:

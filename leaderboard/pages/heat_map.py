@@ -35,8 +35,8 @@ def heat_table(scope: Scope, ranking: Ranking) -> Table[_Row]:
                 labels[entry.entry_id],
                 partial(_gap, measure, entry, is_crowded),
                 formats.factor,
-                hint=labels[entry.entry_id],
-                css="gap",
+                hint=labels[entry.entry_id] + ("" if entry.rank else " (unranked)"),
+                css="gap" if entry.rank else "gap unranked",
                 colour=scope.colour(entry.implementation),
                 reserved=False,
             )
@@ -72,7 +72,9 @@ def _gap(measure: Measure, entry: Standing, is_crowded: bool, row: _Row) -> Cell
     if cell.value is None or (gap := measure.gap(cell.value, best)) is None:
         return _without_value(cell, is_crowded)
     text = _terse(gap) if is_crowded else None
-    return Cell(gap, text, css=f"h{bisect_left(_STEPS, gap)}", hint=measure.show(cell.value))
+    # Speed that comes with wrong answers earns no colour.
+    shade = "quiet" if entry.failed_cases else f"h{bisect_left(_STEPS, gap)}"
+    return Cell(gap, text, css=shade, hint=measure.show(cell.value))
 
 
 def _without_value(cell: types.Cell, is_crowded: bool) -> Cell:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from leaderboard.models import Kernel, RanksBy
+from leaderboard.models import Device, Kernel, RanksBy
 from leaderboard.pages import formats
 from leaderboard.rankings.arithmetic import ratio
 from zoo.units import format_duration, format_flop_rate
@@ -40,6 +40,10 @@ _BY_RANKING: dict[str, Measure] = {
     RanksBy.FLOPS: FLOPS,
     RanksBy.ITEMS: ITEMS,
 }
+
+
+def peak_of(device: Device, measure: Measure) -> float | None:
+    return {BANDWIDTH: device.peak_bytes_per_s, FLOPS: device.peak_flops_per_s}.get(measure)
 
 
 def measure_of(kernel: Kernel) -> Measure:

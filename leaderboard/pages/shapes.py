@@ -59,8 +59,8 @@ def shape_of(case: Case) -> Shape:
 
 
 def describe(shape: Shape) -> str:
-    """boxes 1×8400×4, scores 1×80×8400; or the axes of a case that has no definition."""
-    tensors = [f"{name} {lengths(tensor['shape'])}" for name, tensor in shape.tensors.items()]
+    """boxes [1×8400×4], scores [1×80×8400]; or the axes of a case that has no definition."""
+    tensors = [f"{name} [{lengths(tensor['shape'])}]" for name, tensor in shape.tensors.items()]
     return ", ".join(tensors or [f"{name}={value}" for name, value in shape.values.items()])
 
 

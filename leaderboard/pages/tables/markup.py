@@ -10,6 +10,7 @@ from leaderboard.pages.tables.model import Cell, Column, Mark
 
 # Text longer than this may be cut by the style sheet, so it is repeated as a tooltip.
 _ALWAYS_FITS = 24
+_GAP = '<span class="none">–</span>'
 
 
 def header(
@@ -44,7 +45,7 @@ def pill(mark: Mark) -> SafeString:
 
 def _cell(column: Column[Any], css: str, cell: Cell) -> str:
     text = column.text(cell)
-    content = escape(text) or '<span class="none">–</span>'
+    content = escape(text) or (_GAP if column.title and "prose" not in css else "")
     if cell.bar is not None:
         content = _bar(cell.bar, cell.colour)
     elif cell.tone:

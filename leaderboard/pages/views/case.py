@@ -52,7 +52,7 @@ def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
     names = {pk: EntryName(labels[pk], name, account) for pk, name, account in entries}
     outcomes = case_results.load_outcomes(scope, shown, ranking, points, names)
     marks: list[Any] = []
-    best, second, *_ = [*(outcome for outcome in outcomes if outcome.value), None, None]
+    best, second, *_ = [*(outcome for outcome in outcomes if outcome.contends), None, None]
     order = [each.name for each in ranking.cases]
     position = order.index(shown.name) if shown.name in order else None
     return {

@@ -27,6 +27,7 @@ def home(request: HttpRequest) -> HttpResponse:
         for summary in summaries
         if _matches(words, summary.board.kernel, summary.board.device.name, *summary.leaders)
     ]
+    found.sort(key=lambda s: (not s.board.kernel.defined, s.board.kernel.name.casefold()))
     idle = [kernel for kernel in _defined_kernels() if kernel[0].pk not in measured]
     recent = list(listed()[:_RECENT])
     colours = load_colours(measured | {submission.kernel_id for submission in recent})
@@ -60,8 +61,7 @@ def _leaders_table(
 
     def kernel(summary: BoardSummary) -> Cell:
         shown = summary.board.kernel
-        marks = [] if shown.defined else [Mark("external", hint="Known from uploads alone")]
-        return Cell(shown.name, href=address(summary), hint=shown.title, marks=marks)
+        return Cell(shown.name, href=address(summary), hint=shown.title, css="link")
 
     def device(summary: BoardSummary) -> Cell:
         marks = [Mark(timing[:40])] if (timing := other_timing(summary)) else []
@@ -90,10 +90,10 @@ def _leaders_table(
         return Cell(summary.score, show(summary.score) if summary.score else None, css="strong")
 
     columns: list[Column[BoardSummary]] = [
-        Column("kernel", "Kernel", kernel, css="name"),
-        Column("device", "Device", device, css="name"),
+        Column("kernel", "Kernel", kernel, css="short"),
+        Column("device", "Device", device, css="short"),
         Column("timing", "Timing", lambda s: s.board.timing, only="export"),
-        Column("leader", "Leader", leader, css="name"),
+        Column("leader", "Leader", leader, css="short"),
         Column("score", "Geometric mean", score, formats.number),
         Column("unit", "Unit", lambda s: measure_of(s.board.kernel).key, only="export"),
         Column(
@@ -107,7 +107,7 @@ def _leaders_table(
 
 def _idle_table(kernels: Sequence[tuple[Kernel, int]]) -> Table[tuple[Kernel, int]]:
     def name(row: tuple[Kernel, int]) -> Cell:
-        return Cell(row[0].name, href=links.board(row[0].name))
+        return Cell(row[0].name, href=links.board(row[0].name), css="link")
 
     columns: list[Column[tuple[Kernel, int]]] = [
         Column("kernel", "Kernel", name, css="name"),

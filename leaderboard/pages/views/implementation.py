@@ -17,8 +17,7 @@ from leaderboard.pages.scope import Scope, read_scope
 from leaderboard.pages.standings import rank_cell
 from leaderboard.pages.submission_list import commit_cell, with_names
 from leaderboard.pages.tables.model import Cell, Column, Mark, Table
-from leaderboard.rankings.loading import _read as read_candidates
-from leaderboard.rankings.loading import load_cases
+from leaderboard.rankings.loading import load_cases, read_candidates
 from leaderboard.rankings.ranking import rank_loaded
 from leaderboard.rankings.types import Ranking, Standing
 from leaderboard.stored import read_submission

@@ -7,11 +7,11 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from leaderboard.pages import formats, query
-from leaderboard.pages.charts import Chart, Line, unit_steps
+from leaderboard.pages import charts, formats, query
+from leaderboard.pages.charts import Chart, Line
 from leaderboard.pages.colours import PALETTE_SIZE
 from leaderboard.pages.devices import standings_of
-from leaderboard.pages.measures import BANDWIDTH, FLOPS, TIME, Measure
+from leaderboard.pages.measures import BANDWIDTH, FLOPS, TIME, Measure, peak_of
 from leaderboard.pages.responses import page, respond
 from leaderboard.pages.scope import Scope, read_scope, standing_labels
 from leaderboard.pages.shapes import load_shapes
@@ -25,6 +25,8 @@ from leaderboard.rankings.types import BoardCase, Ranking
 from zoo.errors import excerpt
 
 _SWEEPS_OFFERED = 200
+# Operations a byte. Above about this, arithmetic limits a kernel before memory does.
+_COMPUTE_BOUND = 10
 _SIZES_PER_S = Measure("size_per_s", "Throughput", lambda rate: f"{formats.items(rate)}/s")
 
 
@@ -55,24 +57,28 @@ class _Plot:
         return self.sweep and self.sweep.sizes[case.id]
 
     def measures(self, series: Sequence[_Series]) -> list[Measure]:
-        """What the board ranks by, and beside a time the throughput that most points have."""
+        """What the board ranks by, and beside a time the throughput that suits the cases."""
         if self.scope.measure is not TIME:
             return [self.scope.measure]
 
         def known(rate: Measure) -> int:
             return sum(bool(self.value(rate, s, case)) for s in series for case in self.cases)
 
-        rates = [rate for rate in (BANDWIDTH, FLOPS) if known(rate) > len(series)]
-        return [TIME, *(rates or [_SIZES_PER_S])]
+        largest = self.cases[-1]
+        intensity = ratio(largest.flops_per_call, largest.bytes_per_call) or 0
+        rates = (FLOPS, BANDWIDTH) if intensity > _COMPUTE_BOUND else (BANDWIDTH, FLOPS)
+        return [TIME, next((rate for rate in rates if known(rate) > len(series)), _SIZES_PER_S)]
 
-    def chart(self, name: str, measure: Measure, series: Sequence[_Series]) -> Chart:
+    def chart(
+        self, name: str, measure: Measure, series: Sequence[_Series], peak: float | None = None
+    ) -> Chart:
         axis = self.sweep.dimension if self.sweep else ""
         lines = [
             Line(name=each.name, colour=each.colour, points=points)
             for each in series
             if (points := self._points(measure, each))
         ]
-        data = {"kind": "lines", "series": lines, "unit": unit_steps(measure.show), "axis": axis}
+        data = charts.lines(lines, measure.show, axis, peak)
         caption = f"{measure.direction.capitalize()}."
         if measure is _SIZES_PER_S:
             caption = f"{excerpt(axis, 40)} over the time; higher is better."
@@ -161,6 +167,7 @@ def _by_size(plot: _Plot, ranking: Ranking) -> dict[str, Any]:
     series = [
         _Series(labels[entry.entry_id], scope.colour(entry.implementation), entry.cells, {})
         for entry in ranking.entries
+        if not entry.failed_cases
     ]
     winners = [(best, case) for case in plot.cases if (best := plot.best(series, case))]
     if not winners:
@@ -171,7 +178,10 @@ def _by_size(plot: _Plot, ranking: Ranking) -> dict[str, Any]:
     (first, smallest), (last, largest) = winners[0], winners[-1]
     return {
         **tables,
-        "plots": [(plot.chart("size", m, series), tables[m.key]) for m in measures],
+        "plots": [
+            (plot.chart("size", m, series, peak_of(ranking.board.device, m)), tables[m.key])
+            for m in measures
+        ],
         "first": first,
         "last": last,
         "always": all(best is first for best, _ in winners),
@@ -199,11 +209,11 @@ def _across_devices(plot: _Plot, ranking: Ranking) -> dict[str, Any]:
     ]
     title = f"{excerpt(labels[entry.entry_id], 60)} across devices"
     measures = plot.measures(series) if plot.sweep and len(series) > 1 else []
-    charts = [plot.chart("devices", measure, series) for measure in measures]
+    drawn = [plot.chart("devices", measure, series) for measure in measures]
     return {
         "implementations": list(labels.values()),
         "implementation": labels[entry.entry_id],
         "device_count": len(series),
-        "device_charts": [chart for chart in charts if chart.data["series"]],
+        "device_charts": [chart for chart in drawn if chart.data["series"]],
         "devices": plot.table("devices", title, scope.measure, series),
     }

@@ -27,7 +27,14 @@ export function valueAxis(unit, logarithmic) {
 // Chart.js would tick every digit of every decade.
 function roundLogTicks(scale) {
   const [low, high] = [Math.log10(scale.min), Math.log10(scale.max)];
-  if (!(high - low > 0.7 && high - low < 40)) return;
+  if (!(high - low < 600)) return;
+  if (high - low < 0.7) {
+    const rough = (scale.max - scale.min) / 6;
+    const step = [1, 2, 5, 10].map((digit) => digit * 10 ** Math.floor(Math.log10(rough))).find((size) => size >= rough);
+    const first = Math.ceil(scale.min / step);
+    scale.ticks = Array.from({ length: Math.floor(scale.max / step) - first + 1 }, (_, n) => ({ value: (first + n) * step }));
+    return;
+  }
   const digits = high - low > 2.5 ? [1] : [1, 2, 5];
   scale.ticks = [];
   for (let power = Math.floor(low); power <= Math.ceil(high); power++) {
@@ -80,6 +87,9 @@ export function strokeLine(context, colour, [x1, y1], [x2, y2], dash = []) {
 export function drawText(context, theme, text, [x, y], align, colour = theme.text) {
   context.save();
   Object.assign(context, { fillStyle: colour, font: `12px ${theme.font}`, textAlign: align, textBaseline: "middle" });
+  // An outline in the background's colour keeps lines from running through the text.
+  Object.assign(context, { strokeStyle: theme.surface, lineWidth: 6, lineJoin: "round" });
+  context.strokeText(text, x, y);
   context.fillText(text, x, y);
   context.restore();
 }

@@ -6,6 +6,8 @@ export function bars({ rows, unit, limit }, theme) {
   const shown = limit ? [...values, limit.value] : values;
   const logarithmic = spansDecades(shown, 50);
   const x = { ...valueAxis(unit, logarithmic), suggestedMax: limit?.value };
+  if (limit && limit.value >= extent(values)[1]) x.max = limit.value;
+  x.ticks.includeBounds = false;
   if (logarithmic) x.min = 10 ** Math.floor(Math.log10(extent(shown)[0] / 2));
   return {
     type: "bar",
@@ -49,6 +51,6 @@ function annotate({ ctx, scales, chartArea }, rows, limit, theme) {
       strokeLine(ctx, theme.text, [low, y], [high, y]);
       for (const x of [low, high]) strokeLine(ctx, theme.text, [x, y - 4], [x, y + 4]);
     }
-    drawText(ctx, theme, text, [high + 7, y], "left");
+    drawText(ctx, theme, text, [high + 8, y], "left");
   });
 }

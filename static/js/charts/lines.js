@@ -1,8 +1,12 @@
 // A quantity against size, on log axes. A point is {x, y, hint, href}.
-import { followClicks, formatValue, shorten, valueAxis } from "./axes.js";
+import { drawText, extent, followClicks, formatValue, shorten, strokeLine, valueAxis } from "./axes.js";
 import { shapeOf } from "./theme.js";
 
-export function lines({ series, unit, axis }, theme) {
+export function lines({ series, unit, axis, limit }, theme) {
+  const values = series.flatMap(({ points }) => points.map((point) => point.y));
+  const [low, high] = extent(limit ? [...values, limit.value] : values);
+  const margin = Math.max((high / low) ** 0.05, 1.05);
+  const y = { ...valueAxis(unit, true), min: low / margin, max: high * margin };
   const sizes = [...new Set(series.flatMap(({ points }) => points.map((point) => point.x)))].sort((a, b) => a - b);
   const x = valueAxis([[1, ""]], sizes[0] > 0);
   Object.assign(x, { min: sizes[0], max: sizes.at(-1), title: { display: true, text: shorten(axis, 60) } });
@@ -26,11 +30,19 @@ export function lines({ series, unit, axis }, theme) {
     },
     options: {
       interaction: { mode: "nearest", intersect: true },
-      scales: { x, y: valueAxis(unit, true) },
+      layout: { padding: { top: 8 } },
+      scales: { x, y },
       plugins: { tooltip: { callbacks: { title: ([item]) => item.dataset.label, label: ({ raw }) => raw.hint } } },
       ...followClicks(({ datasetIndex, index }) => series[datasetIndex].points[index].href),
     },
+    plugins: limit ? [{ id: "limit", beforeDatasetsDraw: (chart) => drawLimit(chart, limit, theme) }] : [],
   };
+}
+
+function drawLimit({ ctx, scales, chartArea }, { value, text }, theme) {
+  const y = scales.y.getPixelForValue(value);
+  strokeLine(ctx, theme.muted, [chartArea.left, y], [chartArea.right, y], [4, 3]);
+  drawText(ctx, theme, text, [chartArea.left + 8, y], "left", theme.muted);
 }
 
 function formatSize(size) {
@@ -46,5 +58,5 @@ function readable(scale, sizes) {
   for (const size of sizes) {
     if (!kept.length || position(size) - position(kept.at(-1)) >= gap) kept.push(size);
   }
-  return kept;
+  return kept.length > 1 ? [...kept.slice(0, -1), sizes.at(-1)] : kept;
 }
