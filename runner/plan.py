@@ -15,7 +15,7 @@ from zoo.compare.model import Comparison
 from zoo.errors import InputError, excerpt
 from zoo.results import DeviceKind, Status, Submission
 
-DEFAULT_TIMEOUT_S = 120.0
+DEFAULT_TIMEOUT_S = 60.0
 
 
 @dataclass(frozen=True, kw_only=True)

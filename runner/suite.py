@@ -22,7 +22,7 @@ from zoo.catalog import BUNDLED
 from zoo.compare.model import Comparison
 from zoo.errors import InputError
 from zoo.reference import Reference
-from zoo.results import Submission
+from zoo.results import Status, Submission
 from zoo.sources import read_implementation
 
 # A device without a clock makes a few calls, each with another poison and order of threads.
@@ -169,7 +169,11 @@ class _Suite:
                 # The others held memory too.
                 self._take_turns([record], workload, rule)
             else:
-                record.results[name] = result_of(trial)
+                result = result_of(trial)
+                reasons = {earlier.accept_reason for earlier in record.results.values()}
+                if result.status is Status.FAILED and result.accept_reason not in reasons:
+                    self._watcher.on_note(f"{record.name} failed {name}: {result.accept_reason}")
+                record.results[name] = result
                 self._show_printed(record)
 
     def _tune(self, records: list[Record], workload: Workload) -> None:

@@ -105,9 +105,11 @@ class CpuDevice:
 
 
 def _time_s(call: Action) -> float:
-    start = perf_counter_ns()
+    # Bound before the call, which therefore cannot swap it.
+    clock = perf_counter_ns
+    start = clock()
     call()
-    return (perf_counter_ns() - start) / 1e9
+    return (clock() - start) / 1e9
 
 
 def _model_name() -> str:

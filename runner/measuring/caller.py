@@ -20,6 +20,7 @@ from zoo.cases import Array, Tensor
 # from the last, which the parent has verified, and now and then unannounced.
 _ALWAYS_FETCHED_BYTES = 2**18
 _SPOT_CHECK_ONE_IN = 50
+_KEPT_BYTES = 2**24
 _SHORTEST_TIME_S = 1e-9
 
 
@@ -28,7 +29,7 @@ class Call:
     contents: Contents
     sample: Sample
     verdict: Verdict
-    # The block of outputs, if the parent has it.
+    # The block of outputs, if it is wrong or small.
     outputs: Array | None
 
 
@@ -103,7 +104,9 @@ class Caller:
             return replace(last, sample=sample)
         if place := layout.trespass(block):
             raise Setback(Reason.OUT_OF_BOUNDS, f"it wrote {place}")
-        return Call(contents, sample, contents.expected.judge(layout.unpack(block), poison), block)
+        verdict = contents.expected.judge(layout.unpack(block), poison)
+        is_kept = verdict.symptom is not None or block.size <= _KEPT_BYTES
+        return Call(contents, sample, verdict, block if is_kept else None)
 
     def _read_sample(self, answer: dict[str, Any], round_trip_s: float) -> Sample:
         if self.contestant.device.timing is None:

@@ -57,6 +57,8 @@ def _probe(
 
 def _time_s(caller: Caller, contents: Contents) -> float:
     """Every call here loads its inputs, so that both of a pair meet the same caches."""
+    # These calls come of the runner's doubt, so they must not add up to a missed deadline.
+    caller.contestant.spent_s = 0.0
     call = caller.call(contents, reload=True)
     if call.verdict.symptom:
         raise Setback(

@@ -91,8 +91,6 @@ class Trial:
             if self.samples and self._fresh_times_s:
                 usual_s = statistics.median(self.samples)
                 if min(self._fresh_times_s) > memo.SUSPECT_RATIO * usual_s:
-                    # These calls are the runner's doubt, so they get a deadline of their own.
-                    self.contestant.spent_s = 0.0
                     memo.check_for_cache(self._caller)
             self.contestant.end_case(None)
 

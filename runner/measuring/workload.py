@@ -31,8 +31,9 @@ class Workload:
         # Seeded by the system, so that no implementation can foresee it.
         self._random = np.random.default_rng()
         started = time.perf_counter()
-        self._inputs = reference.inputs(case)
-        self.own = self._solve(self._inputs)
+        inputs = reference.inputs(case)
+        self.own = self._solve(inputs)
+        self._inputs = inputs | self.input_layout.unpack(self.own.block)
         # What the latest contents took to make and solve.
         self.cost_s = time.perf_counter() - started
 
@@ -61,7 +62,9 @@ class Workload:
         return Contents(block)
 
     def _random_inputs(self) -> Arrays:
-        return self._reference.random_inputs(self.case, self._inputs, self._random)
+        # Copies, for the reference may shuffle them in place.
+        inputs = {name: value.copy() for name, value in self._inputs.items()}
+        return self._reference.random_inputs(self.case, inputs, self._random)
 
     def _solve(self, inputs: Arrays) -> Contents:
         block = self.input_layout.pack(inputs)

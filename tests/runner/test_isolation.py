@@ -1,0 +1,178 @@
+"""One bad case or implementation costs the others nothing, and no process is left behind."""
+
+import json
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from runner.plan import Watcher
+from runner.reasons import Reason
+from runner.suite import run_plans
+from tests.runner.toy import HONEST, case_entry
+
+# On the second case it starts a process, says so, and hangs without ever releasing the GIL.
+HANG = f"""
+if size == 100:
+    helper = subprocess.Popen(["sleep", "600"])
+    open("pids.tmp", "w").write(f"{{os.getpid()}} {{helper.pid}}")
+    os.rename("pids.tmp", "pids")
+    ctypes.PyDLL(None).sleep(600)
+{HONEST}
+"""
+
+
+def reasons(outcome):
+    return {s.implementation.name: [c.accept_reason for c in s.cases] for s in outcome.submissions}
+
+
+def wait_for(condition):
+    give_up = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.02)
+
+
+def assert_gone(pids_file):
+    def is_gone(pid):
+        try:
+            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+        except OSError:
+            return True
+
+    wait_for(lambda: all(map(is_gone, pids_file.read_text().split())))
+
+
+@pytest.mark.parametrize(
+    ("crash", "words"),
+    [
+        ("1 / 0", ["ZeroDivisionError", "bad.py"]),
+        ("ctypes.string_at(0)", ["SIGSEGV", "bad.py"]),
+        ("sys.exit(0)", ["sys.exit(0)"]),
+        ("os._exit(0)", ["exited with status 0"]),
+        ("os.fork() and os._exit(3); time.sleep(600)", ["exited with status 3"]),
+    ],
+)
+def test_a_crash_costs_one_case(toy, crash, words):
+    bad = toy.write("bad", f"if size == 64 and calls == 7: {crash}\n{HONEST}")
+    outcome = toy.measure(bad, toy.write("good"), cases=())
+    assert reasons(outcome) == {"bad": [Reason.CRASHED, "ok"], "good": ["ok", "ok"]}
+    crashed = outcome.submissions[0]
+    assert (crashed.accept, crashed.build_ok, outcome.failed) == (False, True, True)
+    for word in words:
+        assert word in crashed.cases[0].error
+
+
+def test_a_hang_costs_one_case_and_none_of_the_others_time(toy, monkeypatch):
+    monkeypatch.chdir(toy.root)
+    toy.set_cases(case_entry("large", 100), case_entry("small", 64))
+    outcome = toy.measure(toy.write("bad", HANG), toy.write("good"), cases=(), timeout_s=2)
+    assert reasons(outcome) == {"bad": [Reason.TIMED_OUT, "ok"], "good": ["ok", "ok"]}
+    assert_gone(toy.root / "pids")
+
+
+def test_endless_printing_is_a_hang_like_any_other(toy):
+    assert toy.result("while True: print('x' * 999)", timeout_s=0.3).accept_reason == "timed out"
+
+
+@pytest.mark.parametrize(
+    ("parts", "log"),
+    [
+        ({"top": "def broken(:"}, "SyntaxError"),
+        ({"top": "raise RuntimeError('no such kernel')"}, "no such kernel"),
+        ({"top": "TUNABLES = {'TILE': 8}"}, "TUNABLES must"),
+        (
+            {"prepare": "subprocess.run('c++ -xc++ -c -'.split(), input=b'oops', check=True)"},
+            "oops",
+        ),
+    ],
+)
+def test_a_failed_build_shows_the_compilers_log(toy, parts, log):
+    [submission] = toy.measure(toy.write("bad", **parts), cases=()).submissions
+    assert not submission.build_ok
+    assert [case.accept_reason for case in submission.cases] == [Reason.BUILD] * 2
+    assert log in submission.cases[1].error
+
+
+def test_cuda_that_does_not_build_shows_the_compilers_log(toy):
+    source = 'extern "C" __global__ void k() { undeclared_name(); }'
+    case = toy.result(
+        f"cupy.RawKernel({source!r}, 'k')((1,), (1,), ())", top="import cupy", device="emulated"
+    )
+    assert case.accept_reason == Reason.BUILD
+    assert "undeclared_name" in case.error
+
+
+@pytest.mark.parametrize(
+    ("prepare", "reason"),
+    [
+        ("np.empty(2**50)", Reason.OUT_OF_MEMORY),
+        ("raise NotImplementedError('only large sizes')", Reason.UNSUPPORTED),
+    ],
+)
+def test_a_case_that_it_cannot_run_is_a_skip(toy, prepare, reason):
+    outcome = toy.measure(toy.write("mine", prepare=f"if size == 64: {prepare}"), cases=())
+    assert reasons(outcome) == {"mine": [reason, "ok"]}
+    skipped = outcome.submissions[0].cases[0]
+    assert (skipped.correctness, skipped.accept, outcome.failed) == ("skipped", False, False)
+
+
+def test_what_does_not_fit_beside_the_others_is_measured_alone(toy):
+    flag = str(toy.root / "crowded")
+    prepare = f"if not os.path.exists({flag!r}): os.mkdir({flag!r}); raise MemoryError"
+    outcome = toy.measure(toy.write("big", prepare=prepare), toy.write("good"))
+    assert reasons(outcome) == {"big": ["ok"], "good": ["ok"]}
+
+
+def test_a_case_that_the_kernel_refuses_costs_no_other(toy):
+    toy.set_cases(case_entry("odd", 8, factor=13), case_entry("small", 64))
+    outcome = toy.measure(toy.write("mine"), cases=())
+    assert [case.id for case in outcome.submissions[0].cases] == ["small"]
+    assert outcome.faults == ['case "odd": inputs.factor is unlucky']
+
+
+def test_the_token_stays_out_of_the_child(toy, monkeypatch):
+    monkeypatch.setenv("ZOO_TOKEN", "secret")
+    assert toy.result(prepare="assert 'ZOO_TOKEN' not in os.environ").accept_reason == "ok"
+
+
+def test_children_are_not_misled_by_the_working_folder(toy, monkeypatch):
+    for name in ("runner", "zoo", "numpy"):
+        (toy.root / f"{name}.py").write_text("raise SystemExit('shadowed')")
+    monkeypatch.chdir(toy.root)
+    assert reasons(toy.measure(toy.write("numpy"))) == {"numpy": ["ok"]}
+
+
+def test_plans_for_several_devices_run_at_once(toy):
+    meet = "open(__file__ + '.here', 'w').close()\nwhile not os.path.exists('{}'): time.sleep(0.01)"
+    paths = [
+        toy.write(own, prepare=meet.format(toy.root / f"{other}.py.here"))
+        for own, other in ("ab", "ba")
+    ]
+    outcomes = run_plans([toy.plan(path) for path in paths])
+    assert list(map(reasons, outcomes)) == [{"a": ["ok"]}, {"b": ["ok"]}]
+
+
+def test_cancelling_keeps_the_finished_cases(toy):
+    watcher = Watcher(on_progress=lambda progress: progress.done and watcher.cancel.set())
+    outcome = toy.measure(toy.write("mine"), cases=(), watcher=watcher)
+    assert (outcome.cancelled, reasons(outcome)) == (True, {"mine": ["ok"]})
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_keeps_what_was_measured_and_leaves_no_process(toy, stop):
+    with toy.start("--implementation", toy.write("mine", HANG), "--output", "-") as process:
+        wait_for((toy.root / "pids").exists)
+        process.send_signal(stop)
+        out, err = process.communicate()
+    assert (process.returncode, "Traceback" in err) == (130, False)
+    assert [case["test_case_id"] for case in json.loads(out)["cases"]] == ["small"]
+    assert_gone(toy.root / "pids")
+
+
+def test_children_die_with_a_killed_parent(toy):
+    with toy.start("--implementation", toy.write("mine", HANG)) as process:
+        wait_for((toy.root / "pids").exists)
+        process.kill()
+    assert_gone(toy.root / "pids")
