@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.contrib.admin.forms import AdminAuthenticationForm
 from django.contrib.auth import forms as auth_forms
+from django.http import HttpRequest
 
 from leaderboard.accounts.login_limit import limited_attempt
 from zoo.errors import InputError
@@ -30,14 +31,15 @@ class AdminLoginForm(LoginForm, AdminAuthenticationForm):
 
 
 class PasswordForm(auth_forms.PasswordChangeForm):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+    def __init__(self, request: HttpRequest, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.request = request
         self.fields["new_password1"].help_text = "At least 8 characters, and not a common one."
         self.fields["new_password2"].label = "New password again"
         self.fields["new_password2"].help_text = ""
 
     def clean_old_password(self) -> str:
-        with limited_attempt(None, self.user.get_username()):
+        with limited_attempt(self.request, self.user.get_username()):
             return super().clean_old_password()
 
 

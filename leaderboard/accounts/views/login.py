@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.contrib import messages
 from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.views import LoginView, PasswordChangeView
@@ -25,6 +27,9 @@ class ChangePassword(PasswordChangeView):
     form_class = PasswordForm
     template_name = "accounts/password.html"
     success_url = reverse_lazy("tokens")
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        return {**super().get_form_kwargs(), "request": self.request}
 
     def form_valid(self, form: PasswordForm) -> HttpResponse:
         messages.success(self.request, "The password is changed. Other browsers are logged out.")
