@@ -1,0 +1,7 @@
+from runner import new_kernel
+from runner.management.base import ShellCommand
+
+
+class Command(ShellCommand):
+    help = new_kernel.__doc__ or ""
+    module = new_kernel
