@@ -62,7 +62,7 @@ def _suppress(corners: Array, order: Array, limit: int, threshold: np.float32) -
     kept: list[int] = []
     for start in range(0, len(order), _BLOCK):
         block = order[start : start + _BLOCK]
-        suppressed = (_iou(corners[kept], corners[block]) > threshold).any(axis=0)
+        suppressed = np.logical_or.reduce(_iou(corners[kept], corners[block]) > threshold)
         suppresses = _iou(corners[block], corners[block]) > threshold
         for position, box in enumerate(block.tolist()):
             if len(kept) >= limit:
@@ -106,8 +106,9 @@ def random_inputs(
     # Three scores in four pass the threshold. Drawn from few levels, some tie and some equal it.
     levels = rng.integers(-1024, 3072, case.inputs["scores"].shape, np.int16).astype(np.float32)
     threshold = np.float32(inputs.get("score_threshold", 0))
+    step = max(abs(float(threshold)), 1) / 4096
     with np.errstate(over="ignore"):
-        return {"boxes": boxes, "scores": threshold + levels * (max(abs(threshold), 1) / 4096)}
+        return {"boxes": boxes, "scores": threshold + levels * step}
 
 
 def check_case(case: Any, inputs: Mapping[str, Any]) -> None:

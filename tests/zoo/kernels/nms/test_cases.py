@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.conftest import SAMPLES_DIR
-from tests.zoo.kernels.nms.problems import NMS, Problem
+from tests.zoo.kernels.nms.problems import NMS, REFERENCE, Problem
 from zoo.case_file import load_cases
 from zoo.cases import select
 from zoo.loading import load_module
@@ -70,6 +70,25 @@ def test_every_case_tagged_suppressing_does_suppress_and_smoke_has_one():
     assert len(suppressing) >= 12
     assert [case.name for case in suppressing if not catches(case, TOP_K)] == []
     assert any("smoke" in case.presets for case in suppressing)
+
+
+@pytest.mark.parametrize("fused", ["other area", "area and intersection"])
+def test_no_answer_depends_on_how_a_library_fuses_multiply_adds(fused, monkeypatch):
+    """Else a baseline's rank would rest on its compiler. A fused product is one not rounded."""
+
+    def product(name, sides):
+        return sides.prod(axis=0, dtype=float if name in fused.split(" and ") else np.float32)
+
+    def iou(these, those):
+        a, b = these.T[:, :, None], those.T[:, None].copy()
+        sides = np.maximum(np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2]), 0)
+        areas = np.float32(product("area", a[2:] - a[:2]) + product("other area", b[2:] - b[:2]))
+        return sides.prod(axis=0) / np.float32(areas - product("intersection", sides))
+
+    answers = {case.name: solved(case.name) for case in SEEDED}
+    monkeypatch.setattr(REFERENCE, "_iou", iou)
+    for name, (given, expected) in answers.items():
+        np.testing.assert_array_equal(given.expected(), expected, name)
 
 
 def test_outputs_are_full_short_and_empty():

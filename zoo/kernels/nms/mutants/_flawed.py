@@ -50,7 +50,7 @@ class Flaws:
                 low, high = low - high / 2, low + high / 2
             elif self.normalises_corners:
                 low, high = np.minimum(low, high), np.maximum(low, high)
-            edges = np.array([low, high], self.iou_dtype, order="C")
+            edges: Array = np.array([low, high], self.iou_dtype, order="C")
             for label, scores in enumerate(inputs["scores"][batch]):
                 order = self._order(scores, inputs.get("score_threshold"))
                 kept = self._kept(edges, order, inputs.get("iou_threshold", 0))
@@ -69,7 +69,8 @@ class Flaws:
             tile = order[start : start + _TILE]
             contenders = np.concatenate([rivals, tile])
             beats = self._beats(edges.take(contenders, -1), edges.take(tile, -1), threshold)
-            lost, beats = beats[: len(rivals)].any(axis=0), np.triu(beats[len(rivals) :], 1)
+            lost = np.asarray(beats[: len(rivals)].any(axis=0))
+            beats = np.triu(beats[len(rivals) :], 1)
             for place, box in enumerate(tile.tolist()):
                 if not lost[place]:
                     yield box

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 from ._common import Array, Run, write_rows
 
 # In the operator's order, with the dtypes that it takes.
-_INPUTS = {
+_INPUTS: dict[str, np.dtype[Any]] = {
     "boxes": np.dtype(np.float32),
     "scores": np.dtype(np.float32),
     "max_output_boxes_per_class": np.dtype(np.int64),

@@ -91,19 +91,21 @@ struct Group {
     const Settings settings;
     const int id;
     const float4* boxes;
+    // Those of all groups. A 32-bit offset into them takes half the instructions a load.
     const float* scores;
+    const unsigned first_score;
     Key lowest;  // A score passes if its key is from this up to ABOVE_ALL.
 
     __device__ Group(Settings all, int group, const float4* all_boxes, const float* all_scores)
-        : settings(all), id(group) {
+        : settings(all), id(group), scores(all_scores), first_score(group * all.count) {
         boxes = all_boxes + group / all.classes * all.count;
-        scores = all_scores + group * all.count;
         lowest = ((make_key(all.score_threshold, 0) >> 32) + all.has_score_threshold) << 32;
     }
 
     // Past the end it is a NaN, which passes no test.
     __device__ float score(int index) const {
-        return index < settings.count ? __ldg(scores + index) : __uint_as_float(0x7fffffffu);
+        if (index >= settings.count) return __uint_as_float(0x7fffffffu);
+        return __ldg(scores + (first_score + index));
     }
 
     __device__ Box box(int index) const { return corners(__ldg(boxes + index)); }

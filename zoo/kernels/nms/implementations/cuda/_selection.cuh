@@ -17,6 +17,16 @@ __device__ __forceinline__ int warp_running_sum(int value) {
     return value;
 }
 
+// Enough to hand data from one block to another. __threadfence also orders all fences among
+// themselves, which costs more.
+__device__ __forceinline__ void fence_release_acquire() {
+#ifdef __CUDA_ARCH__
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#else
+    __threadfence();
+#endif
+}
+
 struct Selection {
     const Group& group;
     void* output;
@@ -98,13 +108,13 @@ struct Selection {
         __syncthreads();
         if (threadIdx.x == 0) {
             counts[group.id] = count;
-            __threadfence();  // With the barrier, puts the whole block's writes before the tally.
+            fence_release_acquire();  // After the barrier, it covers the whole block's writes.
             const unsigned long long before = atomicAdd(tally, (1ull << 32) + count);
             total_if_last = reserved;
             if (int(before >> 32) == all.groups - 1) {
                 *tally = 0;
                 total_if_last = int(unsigned(before)) + count;
-                if (total_if_last < reserved) __threadfence();
+                if (total_if_last < reserved) fence_release_acquire();
             }
         }
         __syncthreads();

@@ -9,7 +9,6 @@ coordinates and changes the answer.
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import cupy
 import numpy as np
 import torch
 from torchvision.ops import nms
@@ -27,13 +26,12 @@ def prepare(case: Any) -> Callable[[Mapping[str, Any], Mapping[str, Any]], None]
     signed = np.dtype(f"int{8 * dtype.itemsize}")
     padding = np.array(np.iinfo(dtype).max, dtype).view(signed).item()
 
+    # The runner has made its stream torch's current one.
     def run(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
-        stream = torch.cuda.ExternalStream(cupy.cuda.get_current_stream().ptr)
-        with torch.cuda.stream(stream), torch.inference_mode():
-            selected = torch.from_dlpack(outputs["selected_indices"].view(signed))
-            selected.fill_(padding)
-            corners = _corners(torch.from_dlpack(inputs["boxes"]), centred)
-            _select(corners, torch.from_dlpack(inputs["scores"]), inputs, selected)
+        selected = torch.from_dlpack(outputs["selected_indices"].view(signed))
+        selected.fill_(padding)
+        corners = _corners(torch.from_dlpack(inputs["boxes"]), centred)
+        _select(corners, torch.from_dlpack(inputs["scores"]), inputs, selected)
 
     return run
 
