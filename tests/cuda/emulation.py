@@ -6,6 +6,9 @@ from runner.devices.emulated.settings import Settings
 from runner.devices.emulated.standin.package import installed
 from zoo.loading import load_module
 
+# NaN as a half, huge as a float or an index, and not the padding of an NMS output.
+GARBAGE = 0x7F
+
 
 def run_emulated(path, signature, inputs, *, calls=1, **settings):
     """The outputs, as NumPy arrays, of the last of `calls` calls of one prepared `run`.
@@ -14,21 +17,19 @@ def run_emulated(path, signature, inputs, *, calls=1, **settings):
     garbage, and an access past the end of any array raises KernelError.
     """
     with installed(Settings(**settings)) as cupy:
-        run = load_module(path).prepare(signature)
-        on_device = {
-            name: cupy.asarray(inputs[name], tensor.dtype)
-            if tensor.shape
-            else tensor.dtype.type(inputs[name])
-            for name, tensor in signature.inputs.items()
-        }
-        outputs = {name: cupy.empty(t.shape, t.dtype) for name, t in signature.outputs.items()}
-        for _ in range(calls):
-            for output in outputs.values():
-                output[...] = cupy.empty_like(output)
-            run(on_device, outputs)
-            cupy.cuda.Device().synchronize()
-        for name, tensor in signature.inputs.items():
-            if tensor.shape:
-                given = np.asarray(inputs[name], tensor.dtype)
-                assert on_device[name].get().tobytes() == given.tobytes(), f"{name} was changed"
-        return {name: output.get() for name, output in outputs.items()}
+        return run_on(cupy, load_module(path), signature, inputs, calls=calls)
+
+
+def run_on(cupy, implementation, signature, inputs, *, calls=1):
+    run = implementation.prepare(signature)
+    given = {name: np.asarray(inputs[name], t.dtype) for name, t in signature.inputs.items()}
+    on_device = {name: cupy.asarray(a) if a.ndim else a[()] for name, a in given.items()}
+    outputs = {name: cupy.empty(t.shape, t.dtype) for name, t in signature.outputs.items()}
+    for _ in range(calls):
+        for output in outputs.values():
+            output.data.memset_async(GARBAGE, output.nbytes)
+        run(on_device, outputs)
+        cupy.cuda.Device().synchronize()
+    for name, array in given.items():
+        assert cupy.asnumpy(on_device[name]).tobytes() == array.tobytes(), f"{name} was changed"
+    return {name: output.get() for name, output in outputs.items()}

@@ -108,18 +108,18 @@ def _read(handle, what):
 def _include_options():
     [cupy] = PathFinder.find_spec("cupy").submodule_search_locations
     yield f"-I{cupy}/_core/include/cupy/_cccl/libcudacxx"
-    yield "-I" + str(_wheel_file("nvidia-cuda-runtime", r"cuda_fp16\.h").parent)
+    yield "-I" + str(wheel_file("nvidia-cuda-runtime", r"cuda_fp16\.h").parent)
 
 
 @cache
 def _library():
     # NVRTC opens its built-ins by name, so they must be loaded already.
-    ctypes.CDLL(_wheel_file("nvidia-cuda-nvrtc", r"libnvrtc-builtins\.so\.[\d.]+"))
-    return ctypes.CDLL(_wheel_file("nvidia-cuda-nvrtc", r"libnvrtc\.so\.\d+"))
+    ctypes.CDLL(wheel_file("nvidia-cuda-nvrtc", r"libnvrtc-builtins\.so\.[\d.]+"))
+    return ctypes.CDLL(wheel_file("nvidia-cuda-nvrtc", r"libnvrtc\.so\.\d+"))
 
 
 @cache
-def _wheel_file(distribution, pattern):
+def wheel_file(distribution, pattern):
     for name in (distribution, f"{distribution}-cu12"):
         for wheel in importlib.metadata.distributions(name=name):
             for file in wheel.files:

@@ -26,8 +26,8 @@ KERNEL traps(int* x) { __trap(); }
 KERNEL __launch_bounds__(16) bounded(int* x) {}
 KERNEL too_much_shared(int* x) { __shared__ int a[8000], b[8000]; *x = a[0] + b[0]; }
 KERNEL past_dynamic_shared(int* x) { extern __shared__ int tile[]; tile[threadIdx.x] = 1; }
-__device__ int descend(volatile int* x) { volatile int own[64]; own[0] = *x; return descend(own) + own[0]; }
-KERNEL recurses(int* x) { *x = descend(x); }
+__device__ int deep(volatile int* x) { volatile int own[64]; *own = *x; return deep(own) + *own; }
+KERNEL recurses(int* x) { *x = deep(x); }
 KERNEL waits_for_all_blocks(int* x) { atomicAdd(x, 1); while (*(volatile int*)x < gridDim.x) {} }
 KERNEL lacks_barrier(int* x) {
     __shared__ int tile[32];

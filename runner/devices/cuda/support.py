@@ -16,7 +16,8 @@ def load_kernels(cupy: Any) -> Any:
 
 def mapped_array(cupy: Any, length: int, dtype: type[np.generic]) -> Array:
     """Zeroed, and kept until the process ends. It has the same address on the GPU."""
-    runtime, size = cupy.cuda.runtime, length * np.dtype(dtype).itemsize
+    runtime = cupy.cuda.runtime
+    size = length * np.dtype(dtype).itemsize
     start = runtime.hostAlloc(size, runtime.hostAllocMapped)
     array = np.frombuffer(memoryview((ctypes.c_char * size).from_address(start)), dtype)
     array.fill(0)

@@ -57,10 +57,11 @@ class Timer:
         return statistics.median(self._batch_s(call, calls, hold) for _ in range(rounds)) / calls
 
     def floor_s(self) -> float:
-        samples = [
-            self.cold(_nothing, self._launch_empty_kernel, _nothing, hold=True)
-            for _ in range(_FLOOR_SAMPLES)
-        ]
+        samples, hold = [], True
+        for _ in range(_FLOOR_SAMPLES):
+            samples.append(self.cold(_nothing, self._launch_empty_kernel, _nothing, hold=hold))
+            # A profiler or CUDA_LAUNCH_BLOCKING makes every launch wait, the hold's own included.
+            hold = hold and not samples[-1].hold_expired
         steady = [sample for sample in samples if not sample.throttled] or samples
         return statistics.median(sample.time_s or 0.0 for sample in steady)
 

@@ -1,5 +1,6 @@
 """The emulator as a device of the runner. It checks correctness and reports no time."""
 
+import atexit
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -20,7 +21,6 @@ _FAULTS = {
     CompileException: Fault.BUILD,
     KernelError: Fault.DEVICE,
 }
-_for_the_life_of_the_process = ExitStack()
 
 
 class EmulatedDevice(Buffers):
@@ -76,9 +76,9 @@ def discover() -> list[DeviceInfo]:
 
 
 def open_device(index: int) -> Device:
-    return EmulatedDevice(
-        _for_the_life_of_the_process.enter_context(package.installed(_settings()))
-    )
+    until_exit = ExitStack()
+    atexit.register(until_exit.close)
+    return EmulatedDevice(until_exit.enter_context(package.installed(_settings())))
 
 
 def _settings() -> settings.Settings:

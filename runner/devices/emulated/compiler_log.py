@@ -18,6 +18,7 @@ _MISSING_NAME = re.compile(
 _MISSING_MEMBER = re.compile(
     r"error: '(\w+)' (?:is not a member of|in namespace) '(?:cuda|cooperative_groups)"
     r"|error: '(?:const )?struct cooperative_groups::.*' has no member named '(\w+)'"
+    r"|error: no \w+ named '(\w+)' in (?:namespace )?'(?:cuda|cooperative_groups)"
     r"|static.assert\w* failed.*the emulated device lacks ([\w -]+)"
 )
 _NEEDS_STANDARD_HEADER = re.compile(

@@ -168,8 +168,10 @@ class _Rewriter:
         register = _READ_REGISTER.fullmatch(body[0])
         if body[0] == '""' and body[1:2] in ([], [":"], ["::"]):
             replacement = 'asm volatile("" ::: "memory")'
-        elif register and register[1] in _REGISTERS and body[1] == ":":
-            self._erase(at, opening + 3)
+        elif register and register[1] in _REGISTERS and body[1:4:2] == [":", "("]:
+            target = opening + 4
+            self._erase(at, target - 1)
+            self._erase(self._partner(target) + 1, close)
             self.output[close] = f" = {_REGISTERS[register[1]]}"
             return
         else:

@@ -4,6 +4,10 @@
 
 namespace emu {
 
+template <bool> struct If {};
+template <> struct If<true> : Identity<void> {};
+template <bool condition> using Only = typename If<condition>::type;
+
 // M bits of mantissa: 10 for a half, 7 for a bfloat16.
 template <int M> struct Float16 {
     static constexpr int kBias = (1 << (14 - M)) - 1;
@@ -11,7 +15,7 @@ template <int M> struct Float16 {
     unsigned short bits;
 
     Float16() = default;
-    template <class T, class = char[!__is_class(T)], class = decltype(T() * 1.0)>
+    template <class T, class = Only<!__is_class(T)>, class = decltype(T() * 1.0)>
     Float16(T value) : bits(rounded(value)) {}
 
     static unsigned short rounded(double value) {

@@ -1,0 +1,210 @@
+"""Measure the GPU targets, and say of each whether it is met: python -m benchmarks.gpu
+
+It needs NumPy and CuPy, and PyTorch with torchvision for the targets that name them. Speed-ups
+are geometric means. Exit status: 0 all are met, 1 one is missed, 2 there is no GPU or the run
+broke, 3 one could not be measured.
+"""
+
+import sys
+import time
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+if not __package__:  # run as a file, in a checkout that is not installed
+    sys.path[0] = str(Path(__file__).resolve().parent.parent)
+
+from benchmarks import gpu_targets as targets
+from benchmarks.gpu_targets import Target, Verdict
+from runner import tables
+from runner.command import FAILED, FAULT, FINE, INTERRUPTED, say
+from runner.devices.base import DeviceInfo
+from runner.devices.discovery import find_devices
+from runner.measuring.contestant import Entrant
+from runner.measuring.sampling import StoppingRule
+from runner.plan import Plan, Watcher, choose_entrants
+from runner.progress import watching
+from runner.reasons import Cancelled
+from runner.suite import run_plan
+from zoo import documents
+from zoo.cases import Case, Signature, Tensor, select
+from zoo.catalog import BUNDLED, KernelFolder, load_kernel
+from zoo.errors import InputError
+from zoo.results import Submission
+
+HERE = Path(__file__).resolve().parent
+EXAMPLES = HERE.parent / "examples" / "results"
+INCONCLUSIVE = 3
+BANDWIDTH_BOUND = ("softmax", "rmsnorm", "reduce_sum", "prefix_sum")
+PARTS = ("timer", "nms", *BANDWIDTH_BOUND, "topk", "matmul")
+SPINS_S = (10e-6, 100e-6, 1e-3)
+PICKER, TWIN = "by_shape", "by_shape-again"
+# Ninety cases of four implementations each have to fit in the run as well.
+CATALOGUE_RULE = StoppingRule(budget_s=0.1)
+
+
+@dataclass
+class Benchmark:
+    device: DeviceInfo
+    watcher: Watcher
+    targets: list[Target] = field(default_factory=list)
+    # Those of the bundled implementations, one each.
+    results: list[Submission] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+    def measure(self, part: str) -> None:
+        if part == "timer":
+            spins = [copy_case(f"spin-{s * 1e6:.0f}us", 1, duration_s=s) for s in SPINS_S]
+            self.targets += targets.timer(self._yardstick("spin", spins), spins)
+        elif part == "nms":
+            self._nms(load_kernel(BUNDLED / part))
+        else:
+            self._catalogue(load_kernel(BUNDLED / part))
+
+    def _nms(self, kernel: KernelFolder) -> None:
+        entrants = choose_entrants(kernel, "cuda")
+        picker = next(entrant for entrant in entrants if entrant.name == PICKER)
+        started = time.monotonic()
+        ran = self._run(kernel, kernel.cases, [*entrants, Entrant(TWIN, picker.path)])
+        each_s = (time.monotonic() - started) / max(len(ran), 1)
+        twin = ran.pop(TWIN, None)
+        self.results += ran.values()
+        baseline = ran.pop(kernel.baselines["cuda"], None)
+        self.targets += targets.nms_speed(list(ran.values()), baseline, kernel.cases)
+        self.targets.append(targets.twins(ran.get(PICKER), twin, _names(kernel.cases)))
+
+        # Alone, an implementation has nobody to share the reference's time with.
+        started = time.monotonic()
+        self._run(kernel, kernel.cases, [picker], show=False)
+        slower_s = max(each_s, time.monotonic() - started)
+        self.targets.append(targets.duration("an nms implementation", slower_s, targets.SUITE_S))
+
+    def _catalogue(self, kernel: KernelFolder) -> None:
+        ran = self._run(kernel, kernel.cases, choose_entrants(kernel, "cuda"), CATALOGUE_RULE)
+        self.results += ran.values()
+        tuned = ran.get("tuned")
+        if kernel.name == "topk":
+            # Elsewhere ties force a stable sort, so the baseline is not the bare torch.topk.
+            distinct = select(kernel.cases, preset="distinct")
+            self.targets.append(targets.topk(tuned, ran.get("torch"), _names(distinct)))
+        elif kernel.name == "matmul":
+            self.targets.append(targets.matmul(tuned, ran.get("cupy"), _names(kernel.cases)))
+        else:
+            large = select(kernel.cases, preset="large")
+            moved = {targets.copy_name(case): case.bytes_per_call or 0 for case in large}
+            copies = [copy_case(name, round(size / 8)) for name, size in moved.items()]
+            copy = self._yardstick("memcpy", copies)
+            self.targets.append(targets.bandwidth(kernel.name, tuned, copy, large))
+
+    def _yardstick(self, name: str, cases: Sequence[Case]) -> Submission | None:
+        kernel = load_kernel(HERE / "gpu_copy")
+        entrant = Entrant(name, kernel.path / f"{name}.py", required=True)
+        return self._run(kernel, cases, [entrant]).get(name)
+
+    def _run(
+        self,
+        kernel: KernelFolder,
+        cases: Sequence[Case],
+        entrants: Sequence[Entrant],
+        rule: StoppingRule | None = None,
+        show: bool = True,
+    ) -> dict[str, Submission]:
+        say(f"{kernel.name}: {', '.join(entrant.name for entrant in entrants)}")
+        rule = rule or StoppingRule()
+        plan = Plan(kernel=kernel, cases=cases, entrants=entrants, device=self.device, rule=rule)
+        outcome = run_plan(plan, self.watcher)
+        if outcome.cancelled:
+            raise Cancelled
+        self.faults += outcome.faults
+        if show and outcome.submissions:
+            table = tables.render(outcome, kernel.baselines.get("cuda"))
+            print(f"\n== {kernel.title} ==\n{table}", flush=True)
+        return {submission.implementation.name: submission for submission in outcome.submissions}
+
+
+def copy_case(name: str, words: int, **attrs: float) -> Case:
+    """A copy of four-byte words, so each moves eight bytes: four read and four written."""
+    tensor = Tensor((words,), np.dtype(np.int32))
+    return Case(
+        name=name,
+        signature=Signature({"x": tensor}, {"y": tensor}, attrs),
+        data={"x": {"kind": "cycle", "values": [1, 2, 3]}},
+        bytes_per_call=2 * tensor.nbytes,
+    )
+
+
+def report(device: DeviceInfo, judged: Sequence[Target]) -> str:
+    rows = [("Verdict", "Target", "Measured"), *((t.verdict, t.goal, t.found) for t in judged)]
+    software = ", ".join(f"{name} {value}" for name, value in device.environment.items())
+    busy = [f"The GPU was busy, so do not publish these: {device.busy}"] if device.busy else []
+    title = f"== Targets on {device.model.name} =="
+    return "\n".join([title, *tables.columns(rows, "<<<"), software, *busy])
+
+
+def exit_status(judged: Sequence[Target]) -> int:
+    verdicts = {target.verdict for target in judged}
+    if Verdict.MISSED in verdicts:
+        return FAILED
+    return INCONCLUSIVE if Verdict.NOT_MEASURED in verdicts else FINE
+
+
+def write_results(results: Sequence[Submission], folder: Path) -> list[Path]:
+    """One file for each kernel and device model, which a later run there replaces."""
+    lines: dict[Path, list[str]] = {}
+    for submission in results:
+        model = "".join(c if c.isalnum() else "-" for c in submission.device.name.lower())
+        path = folder / f"{submission.kernel_id}-{model}.jsonl"
+        lines.setdefault(path, []).append(documents.dumps(submission) + "\n")
+    for path, texts in lines.items():
+        path.write_text("".join(texts), encoding="utf-8")
+    return list(lines)
+
+
+def _names(cases: Sequence[Case]) -> list[str]:
+    return [case.name for case in cases]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--gpu", metavar="N", type=int, default=0, help="which GPU (default: 0)")
+    add("--only", action="append", choices=PARTS, help="one part alone; repeatable")
+    add(
+        "--write",
+        metavar="DIR",
+        type=Path,
+        nargs="?",
+        const=EXAMPLES,
+        help="write the result documents (default: examples/results, which make demo loads)",
+    )
+    options, started = parser.parse_args(arguments), time.monotonic()
+    try:
+        [device] = find_devices(f"cuda:{options.gpu}")
+        if options.write:
+            options.write.mkdir(parents=True, exist_ok=True)
+        with watching() as watcher:
+            benchmark = Benchmark(device, watcher)
+            for part in dict.fromkeys(options.only or PARTS):
+                benchmark.measure(part)
+        judged = benchmark.targets
+        if benchmark.results:
+            judged.append(targets.correctness(benchmark.results))
+        if not options.only:
+            took_s = time.monotonic() - started
+            judged.append(targets.duration("this run", took_s, targets.WHOLE_RUN_S))
+        print(f"\n{report(device, judged)}")
+        for path in write_results(benchmark.results, options.write) if options.write else ():
+            say(f"Wrote {path}")
+    except (InputError, OSError) as error:
+        say(f"error: {error}")
+        return FAULT
+    except Cancelled:
+        return INTERRUPTED
+    return FAULT if benchmark.faults else exit_status(judged)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,11 @@
+"""The hardware gives the results that the emulator is held to."""
+
+import pytest
+
+from tests.cuda.conformance import Conformance
+
+pytestmark = pytest.mark.gpu
+
+
+class TestOnTheGpu(Conformance):
+    pass
