@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from leaderboard.history import api
+
+urlpatterns = [
+    path("alerts/", api.AlertList.as_view(), name="api-alerts"),
+    path("alerts/<int:id>/", api.AlertDetail.as_view(), name="api-alert"),
+]

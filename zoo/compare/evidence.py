@@ -94,7 +94,7 @@ def from_history(
         return None
     spread, degrees = run_spread(np.log(values)[np.newaxis])
     error = float(spread[0]) * math.sqrt(sum(1 / count for count in counts))
-    margin = min(_margin(error, int(degrees[0]), chance), CLEAR_GAP + 2 * float(spread[0]))
+    margin = min(_margin(error, degrees, chance), CLEAR_GAP + 2 * float(spread[0]))
     return Estimate(Evidence.HISTORY, len(values), shift, margin, margin)
 
 
