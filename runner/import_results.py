@@ -1,5 +1,6 @@
 """import_results: put other tools' result files on a board."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -7,9 +8,11 @@ from runner import delivery
 from runner.command import FAULT, FINE, say
 from zoo.errors import InputError, Problem
 from zoo.importers.options import HELP, Options
-from zoo.importers.reading import Reading, read_path
+from zoo.importers.reading import Reading, read, read_path
 from zoo.importers.summary import describe
+from zoo.text import MAX_INPUT_BYTES
 
+_STDIN = Path("-")
 # --commit and --branch come with the delivery's flags.
 _FLAGS = {
     "kernel": "K",
@@ -23,7 +26,7 @@ _FLAGS = {
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "files", metavar="FILE", nargs="+", type=Path, help="its format is told from its content"
+        "files", metavar="FILE", nargs="+", type=Path, help="in any format; - is stdin"
     )
     for name, metavar in _FLAGS.items():
         parser.add_argument(_flag(name), metavar=metavar, help=HELP[name])
@@ -70,9 +73,16 @@ def _read_all(files: list[Path], options: Options) -> list[Reading]:
     problems: list[Problem] = []
     for path in files:
         try:
-            readings.append(read_path(path, options))
+            readings.append(_read_stdin(options) if path == _STDIN else read_path(path, options))
         except InputError as error:
             problems += error.problems
     if problems:
         raise InputError(*problems, *(["Nothing was imported."] if len(files) > 1 else []))
     return readings
+
+
+def _read_stdin(options: Options) -> Reading:
+    try:
+        return read(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1), "", options)
+    except InputError as error:
+        raise error.within("stdin") from None

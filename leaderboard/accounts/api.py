@@ -13,10 +13,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from leaderboard.accounts.imports import Stored, store
-from leaderboard.api.base import UploadView, absolute_url
+from leaderboard.api.base import UploadView
 from leaderboard.api.fields import errors, names, text
-from leaderboard.api.submissions import ReceiptSerializer
-from leaderboard.pages import links
+from leaderboard.api.submissions import ReceiptSerializer, receipt_answer
 from zoo.errors import InputError, Problem, excerpt, refuse
 from zoo.importers.options import HELP, Options
 from zoo.importers.reading import read
@@ -100,17 +99,16 @@ def _only_file(body: bytes, request: Request) -> tuple[bytes, dict[str, str]]:
         raise InputError(
             Problem("file", f"send one file, as with -F file=@PATH; {len(found)} came")
         )
-    return found[0].read(), {"name": found[0].name or "", **fields.dict()}
+    texts = {name: str(value) for name, value in fields.items()}
+    return found[0].read(), {"name": found[0].name or "", **texts}
 
 
 def _describe(request: Request, stored: Stored) -> dict[str, Any]:
     submission, receipt = stored.submission, stored.receipt
     return {
-        "id": receipt.submission_id,
-        "url": absolute_url(request, links.submission(receipt.submission_id)),
+        **receipt_answer(request, receipt),
         "created": receipt.created,
         "kernel": submission.kernel_id,
         "implementation": submission.implementation.name,
         "device": submission.device.name,
-        "warnings": receipt.warnings,
     }

@@ -1,9 +1,12 @@
+import re
 from typing import Any
 
 from django import forms
 from django.contrib.admin.forms import AdminAuthenticationForm
 from django.contrib.auth import forms as auth_forms
+from django.forms.utils import pretty_name
 from django.http import HttpRequest
+from django.utils.text import capfirst
 
 from leaderboard.accounts.login_limit import limited_attempt
 from zoo.errors import InputError
@@ -65,20 +68,22 @@ class UploadForm(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         for name, text in HELP.items():
-            help_text = f"{text[0].upper()}{text[1:]}."
-            self.fields[name] = forms.CharField(required=False, help_text=help_text)
+            self.fields[name] = forms.CharField(required=False, help_text=f"{capfirst(text)}.")
 
     def options(self) -> Options:
         return Options.parse(**{name: self.cleaned_data[name] for name in HELP})
 
-    def add_problems(self, error: InputError, *, of_file: bool) -> None:
+    def add_faults_of_file(self, error: InputError) -> None:
         for problem in error.problems[:_MOST_ERRORS]:
-            if of_file:
-                is_predicate = not problem.path and problem.message.startswith(
-                    ("is ", "holds ", "has ")
-                )
-                self.add_error("file", f"The file {problem}" if is_predicate else str(problem))
-            else:
-                self.add_error(problem.path, problem.message)
+            self.add_error("file", str(problem) if problem.path else as_sentence(problem.message))
         if (rest := len(error.problems) - _MOST_ERRORS) > 0:
             self.add_error("file", f"There are at least {rest} more faults.")
+
+
+def as_sentence(message: str) -> str:
+    """An importer's message for a page. It was worded to follow a file's name on a terminal."""
+    text = re.sub(r"^(?=(is|has|holds) )", "the file ", message)
+    text = re.sub(r"\bpass (?=--)", "fill in ", text)
+    for name in HELP:
+        text = text.replace(f"--{name.replace('_', '-')} ", f"the field {pretty_name(name)} ")
+    return f"{capfirst(text)}."

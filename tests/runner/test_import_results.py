@@ -1,3 +1,4 @@
+import io
 import json
 from argparse import ArgumentParser
 
@@ -74,3 +75,11 @@ def test_a_file_s_text_cannot_steer_the_terminal(run, tmp_path):
     path.write_text(json.dumps(gbench({"name": "\x1b[2J", "real_time": 0}, gpu_name="A\x1b[2J")))
 
     assert "\x1b" not in run(path)[2]
+
+
+def test_a_dash_reads_stdin(run, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"--mode=P --ip ic8oc8,0.5")))
+
+    status, out, _ = run("-", "--output", "-")
+
+    assert (status, json.loads(out)["kernel_id"]) == (0, "benchdnn")

@@ -8,7 +8,8 @@ from typing import Any
 
 from zoo.errors import InputError
 from zoo.importers.source import Warn
-from zoo.strict_json import MAX_DEPTH, check_bulk
+from zoo.json_scan import MAX_DEPTH
+from zoo.strict_json import check_bulk
 
 # A log may open with a bracket too, as in "[12:00] starting".
 _START = re.compile(r'\s*(\{|\[\s*[\[\]{"])')

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -12,6 +13,7 @@ from typing import Protocol
 from zoo import documents
 from zoo.errors import InputError
 from zoo.importers import json_values, unreadable
+from zoo.importers.disk import Piece, pieces, read_beside
 from zoo.importers.formats import (
     benchdnn,
     gbench_csv,
@@ -27,10 +29,9 @@ from zoo.importers.limits import MAX_SUBMISSIONS, past_limit
 from zoo.importers.nodes import Node
 from zoo.importers.options import Options
 from zoo.importers.runs import Run
-from zoo.importers.side_files import read_beside
 from zoo.importers.source import SideFiles, Source
 from zoo.results import Submission
-from zoo.text import MAX_INPUT_BYTES, decode, read_file
+from zoo.text import MAX_INPUT_BYTES, decode
 
 MAX_WARNINGS = 20
 
@@ -57,27 +58,39 @@ class Reading:
     warnings: tuple[str, ...] = ()
 
 
-def read(
-    data: bytes,
-    file_name: str = "",
-    options: Options | None = None,
-    side_files: SideFiles | None = None,
-) -> Reading:
+def read(data: bytes, file_name: str = "", options: Options | None = None) -> Reading:
     """Recognise a file by its content. The name only gives defaults, and nothing is opened."""
-    options = options or Options()
+    return _read([(None, data)], file_name, options or Options(), side_files=None)
+
+
+def read_path(path: Path, options: Options | None = None) -> Reading:
+    """Like `read`, with side files from the file's own folder. Errors name the file."""
+    try:
+        return _read(pieces(path), path.name, options or Options(), partial(read_beside, path))
+    except InputError as error:
+        raise error.within(path) from None
+
+
+def _read(
+    parts: Iterable[Piece], file_name: str, options: Options, side_files: SideFiles | None
+) -> Reading:
     warnings: dict[str, None] = {}
     warn = partial(_note, warnings)
-    whole = Source(
-        text=_text(data),
+    blank = Source(
+        text="",
         json=Node(None),
         warn=warn,
         metric=options.metric,
         branch=options.branch,
         side_files=side_files,
     )
-    found = list(islice(_read_file(whole, _stem(file_name), options), MAX_SUBMISSIONS + 1))
-    if len(found) > MAX_SUBMISSIONS:
-        raise past_limit(MAX_SUBMISSIONS, "runs")
+    found: list[tuple[str, Submission]] = []
+    for line, data in parts:
+        with _on_line(line):
+            results = _read_file(replace(blank, text=_text(data)), _stem(file_name), options)
+            found += islice(results, MAX_SUBMISSIONS + 1)
+        if len(found) > MAX_SUBMISSIONS:
+            raise past_limit(MAX_SUBMISSIONS, "runs")
     formats = dict.fromkeys(name for name, _ in found)
     if options.metric and triton.NAME not in formats:
         warn("--metric was not used: this format names its own units")
@@ -88,19 +101,17 @@ def read(
     return Reading(", ".join(formats), submissions, tuple(warnings))
 
 
-def read_path(path: Path, options: Options | None = None) -> Reading:
-    """Like `read`, with side files from the file's own folder. Errors name the file."""
-    try:
-        return read(read_file(path), path.name, options, partial(read_beside, path))
-    except InputError as error:
-        raise error.within(path) from None
-
-
 def _note(warnings: dict[str, None], warning: str) -> None:
-    is_new = warning not in warnings
-    warnings[
-        "more warnings were left out" if is_new and len(warnings) >= MAX_WARNINGS else warning
-    ] = None
+    is_too_many = warning not in warnings and len(warnings) >= MAX_WARNINGS
+    warnings["more warnings were left out" if is_too_many else warning] = None
+
+
+@contextmanager
+def _on_line(line: int | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise (error.within(f"line {line}") if line else error) from None
 
 
 def _text(data: bytes) -> str:
@@ -121,13 +132,11 @@ def _read_file(whole: Source, stem: str, options: Options) -> Iterator[tuple[str
         return
     for value in json_values.values(whole.text, whole.warn):
         source = replace(whole, text=value.text, json=Node(value.parsed))
-        try:
+        with _on_line(value.line):
             if kernel_zoo.recognises(source):
                 yield from ((kernel_zoo.NAME, found) for found in kernel_zoo.read(source))
             else:
                 yield from _convert(source, _JSON_FORMATS, stem, options)
-        except InputError as error:
-            raise (error.within(f"line {value.line}") if value.line else error) from None
 
 
 def _convert(

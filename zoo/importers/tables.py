@@ -33,6 +33,8 @@ class Layout:
     is_measured: Callable[[str], bool]
     # A row with fewer cells is a note between the results.
     fewest_cells: int = 2
+    # A row with this many cells is whole, even if the header has more.
+    whole_at: int = MAX_COLUMNS
     # For a tool that quotes nothing: a row with too many cells, put together again.
     rejoin: Callable[[list[str], str], list[str]] = lambda cells, delimiter: cells
 
@@ -44,6 +46,8 @@ class Table:
     header: list[str]
     preamble: list[str] = field(default_factory=list)
     records: list["Record"] = field(default_factory=list)
+    # With the empty cells that end the header or the first row.
+    padded_width: int = 0
 
     @cached_property
     def keys(self) -> list[str]:
@@ -121,6 +125,7 @@ def read_tables(source: Source, layout: Layout) -> list[Table]:
         if layout.is_header(keys := _keys(cells)):
             if not tables or keys != tables[-1].keys:
                 tables.append(Table(layout, delimiter, _checked_header(line, cells), preamble))
+            tables[-1].padded_width = len(written)
         elif not tables or (len(cells) < layout.fewest_cells and not is_number(cells[0])):
             source.warn(f'line {line} is not a result: "{excerpt(delimiter.join(cells), 40)}"')
         else:
@@ -167,9 +172,12 @@ def _record(table: Table, line: int, written: list[str]) -> Record:
     if len(written) > width:
         written = table.layout.rejoin(written, table.delimiter)
     cells = _trimmed(written)
-    if len(cells) > width:
+    if not table.records:
+        table.padded_width = max(table.padded_width, len(written))
+    # A row that is shifted may push nothing but empty cells past the end.
+    if len(cells) > width or len(written) > table.padded_width:
         message = (
-            f"has {len(cells)} cells, but the header has {width}; a name or a number that holds "
+            f"has {len(written)} cells, but the header has {width}; a name or a number that holds "
             f"{table.delimiter!r} needs quotes around it"
         )
         raise InputError(Problem(f"line {line}", message))
@@ -181,8 +189,9 @@ def _record(table: Table, line: int, written: list[str]) -> Record:
 def _check_last_line(source: Source, table: Table) -> None:
     last = source.text.rpartition("\n")[2]
     is_record = table.records and table.records[-1].line == source.text.count("\n") + 1
-    is_short = last.count(table.delimiter) < len(table.header) - 1 and not last.endswith('"')
-    if is_record and is_short:
+    if is_record and last.count(table.delimiter) + 1 < min(
+        len(table.header), table.layout.whole_at
+    ):
         message = "has fewer cells than the header and no line break; the file seems cut off"
         if table.delimiter != "\t":  # editors trim tabs at the end of a file
             raise table.records[-1].error(None, message)

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from leaderboard.accounts.forms import UploadForm
+from leaderboard.accounts.forms import UploadForm, as_sentence
 from leaderboard.accounts.imports import Stored, store
 from leaderboard.accounts.views.access import for_account
 from leaderboard.api.base import absolute_url
@@ -36,25 +36,25 @@ def _import(form: UploadForm, account: User) -> tuple[Reading, list[Stored]] | N
     try:
         options = form.options()
     except InputError as error:
-        form.add_problems(error, of_file=False)
+        for problem in error.problems:
+            form.add_error(problem.path, problem.message)
         return None
     file = form.cleaned_data["file"]
     try:
         reading = read(file.read(MAX_INPUT_BYTES + 1), file.name, options)
         return reading, store(reading, account)
     except InputError as error:
-        form.add_problems(error, of_file=True)
+        form.add_faults_of_file(error)
         return None
 
 
 def _show(request: HttpRequest, reading: Reading, stored: list[Stored]) -> HttpResponse:
+    for warning in reading.warnings:
+        messages.warning(request, as_sentence(warning))
     if len(stored) > 1:
-        context = {"reading": reading, "stored": stored}
+        context = {"format": reading.format, "stored": stored}
         return render(request, "accounts/uploaded.html", context)
     [only] = stored
     verb = "Stored" if only.receipt.created else "Already stored"
     messages.success(request, f"{verb} from {reading.format}: {describe(only.submission)}.")
-    # The submission's page shows the server's own warnings.
-    for warning in reading.warnings:
-        messages.warning(request, warning)
     return redirect(links.submission(only.receipt.submission_id))

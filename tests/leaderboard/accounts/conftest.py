@@ -1,17 +1,12 @@
 import pytest
 
-from leaderboard.tokens import account_named
-
 PASSWORD = "a long pass phrase"
 
 
 @pytest.fixture
-def member(db):
+def member(django_user_model):
     """An account with the password PASSWORD."""
-    user = account_named("member")
-    user.set_password(PASSWORD)
-    user.save()
-    return user
+    return django_user_model.objects.create_user("member", password=PASSWORD)
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ def test_a_file_of_several_submissions_lists_them_with_its_warnings(visitor):
 
     assert "holds 2 submissions" in text
     assert "&lt;i&gt;A" in text
-    assert "pass --metric" in text
+    assert "fill in the field Metric with" in text
 
 
 @pytest.mark.parametrize(

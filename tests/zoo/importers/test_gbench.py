@@ -42,7 +42,7 @@ def test_a_row_gives_its_real_time_counters_and_axes():
 
 @pytest.mark.parametrize("name", ["gbench.json", "gbench.csv"])
 def test_errors_and_skips_have_no_time(name):
-    found = cases(file_text(name))
+    found = cases(file_text(name).rstrip())
 
     assert (found["BM_large"].status, found["BM_large"].error) == ("failed", "allocation failed")
     assert (found["BM_half"].status, found["BM_half"].accept_reason) == (

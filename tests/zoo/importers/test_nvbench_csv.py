@@ -69,3 +69,10 @@ def test_appended_files_may_have_other_columns():
 def test_reordered_columns_are_refused():
     with pytest.raises(InputError, match="another order"):
         reading("GPU Time (sec),Skipped,T,Benchmark\n1,No,I8,a\n")
+
+
+def test_a_comma_in_a_later_axis_cannot_spill_into_an_empty_column():
+    text = f"{HEADER},Shape,Mode\na,0,G,I8,No,9,1,0,,\nb,0,G,I8,No,9,1,0,8,8,\n"
+
+    with pytest.raises(InputError, match="line 3: has 11 cells"):
+        reading(text)

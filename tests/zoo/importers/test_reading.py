@@ -192,13 +192,15 @@ def test_a_file_that_cannot_be_imported_says_why(content, message):
         (lambda: gbench(*({"name": f"BM_{n}"} for n in range(20_001))), "20,000 cases"),
         (lambda: "--mode=P --ip 1,1\n" * 250_001, "250,000 lines"),
         (lambda: "N," + ",".join(f"s{n}" for n in range(500)) + "\n1,1\n", "500 columns"),
-        (lambda: (json.dumps(payload()) + "\n") * 5_001, "5,000 runs"),
+        (lambda: (json.dumps(payload()) + "\n") * 4, "3 runs"),
         (lambda: "N,A (ms)\n1,2\n" + "1," * 200_000, "characters in a line"),
         (lambda: "[" + "[]," * 1_500_000, "1,000,000"),
         (lambda: "[" * 100_000, "nested"),
     ],
 )
-def test_input_past_a_limit_is_refused(make, message):
+def test_input_past_a_limit_is_refused(make, message, monkeypatch):
+    monkeypatch.setattr("zoo.importers.reading.MAX_SUBMISSIONS", 3)
+
     with pytest.raises(InputError, match=message):
         reading(make())
 
@@ -207,3 +209,13 @@ def test_warnings_are_bounded():
     found = reading("N,A (ms)\n8,1\n" + "note\n" * 100)
 
     assert (len(found.warnings), found.warnings[-1]) == (21, "more warnings were left out")
+
+
+def test_on_disk_the_limit_on_size_holds_for_each_of_our_documents(tmp_path):
+    line = json.dumps(payload(environment={"log": "x" * (MAX_INPUT_BYTES // 2)}))
+    (tmp_path / "long.jsonl").write_text(f"{line}\n\n{line}\n")
+    (tmp_path / "wide.jsonl").write_text(f"{line}\n{line}{line}\n")
+
+    assert len(read_path(tmp_path / "long.jsonl").submissions) == 2
+    with pytest.raises(InputError, match="line 2: is larger than the limit"):
+        read_path(tmp_path / "wide.jsonl")

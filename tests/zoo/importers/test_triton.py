@@ -74,6 +74,7 @@ def test_a_doubtful_split_is_told():
         ("N,A (ms),A (ms)\n8,1,2\n", "same name"),
         ("N,A (ms)\n8,1\n16,2\nTotal,3\n", '"Total" is not a number'),
         ("N,A (ms)\n8,1\n16,#DIV/0!\n", "is not a number"),
+        ("mode,A (ms)\nfast,1\nslow,OOM\nsafe,3\n", "line 4: stands under a row"),
         ("name,age\nsomeone,3\n", "not recognised"),
     ],
 )

@@ -28,6 +28,8 @@ _LAYOUT = Layout(
     is_measured=lambda key: key.endswith(("_time", "_per_second")) or key == "iterations",
     # "Load Average: 0.7, 0.8, 0.6" stands between runs that were appended.
     fewest_cells=4,
+    # Errors and skips have no cells for the counters.
+    whole_at=10,
 )
 
 

@@ -67,6 +67,8 @@ def read(source: Source) -> Iterator[Run]:
     if sum(len(table.records) * (len(table.header) - 1) for table in tables) > MAX_ROWS:
         raise past_limit(MAX_ROWS, "values")
     for table in tables:
+        if table.keys[0] != tables[0].keys[0]:
+            raise table.records[0].error(None, "stands under a row that is no result or header")
         x_columns = _x_columns(table, source)
         for column in x_columns:
             _check_x(table, column)
