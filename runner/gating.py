@@ -1,15 +1,13 @@
-"""Comparing a run with its baseline, and choosing what to measure again before it is blamed."""
+"""For a run with a baseline: how much to measure, and what to measure again before blame."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.measuring.sampling import StoppingRule
-from zoo.compare.comparing import compare, compare_matches
-from zoo.compare.matching import match_submissions
-from zoo.compare.model import Comparison, Verdict
+from zoo.compare.model import Comparison, Evidence, Verdict
 from zoo.compare.suspects import fewest_pairs, pairs_wanted, suspects
-from zoo.results import Submission
 
+_USUAL_PAIRS = 40
 _LOOKS = 3
 _SECOND_LOOK_BUDGET_S = 2.0
 # So that one disturbed pair does not make a case inconclusive.
@@ -17,17 +15,8 @@ _SPARE_PAIRS = 5
 
 
 def first_rule(rule: StoppingRule, case_count: int) -> StoppingRule:
-    return replace(rule, fewest=max(rule.fewest, fewest_pairs(case_count)))
-
-
-def compare_with(base: Sequence[Submission], new: Sequence[Submission]) -> Comparison:
-    """Several implementations are each held against a single baseline."""
-    if len(base) > 1 or len(new) == 1:
-        return compare(base, new)
-    each = [(s.implementation.name, match_submissions(base, [s])) for s in new]
-    return compare_matches(
-        [replace(match, series=name) for name, matched in each for match in matched.matches],
-        warnings=dict.fromkeys(warning for _, matched in each for warning in matched.warnings),
+    return replace(
+        rule, fewest=max(rule.fewest, fewest_pairs(case_count)), usual=max(rule.usual, _USUAL_PAIRS)
     )
 
 
@@ -60,7 +49,9 @@ class Gate:
         for case in suspects(comparison) if self._looks < _LOOKS else ():
             is_slower = case.verdict is Verdict.SLOWER
             is_confirmed = is_slower and case.title in self._was_slower
-            if not is_confirmed and (self._looks == 0 or case.verdict is not Verdict.SAME):
+            # Noise that could hide a slowdown gets one more look, where more pairs can help.
+            is_blurred = self._looks == 0 and case.evidence is Evidence.PAIRS
+            if not is_confirmed and (is_blurred or case.verdict is not Verdict.SAME):
                 pairs[case.id] = max(pairs.get(case.id, 0), pairs_wanted(case))
         self._looks += 1
         self._was_slower = {c.title for c in comparison.cases if c.verdict is Verdict.SLOWER}

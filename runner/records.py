@@ -136,10 +136,10 @@ def _metrics(trial: Trial, samples: Sequence[float]) -> Iterator[Metric]:
         ("flops_per_s", _rate(case.flops_per_call, time_s), Hint.ITEM_RATE),
     )
     yield from (Metric(name, value, hint) for name, value, hint in optional if value is not None)
-    if contestant.device.kind == "cuda":
+    if contestant.device.kind == "cuda" or trial.throttled_count:
         yield Metric("throttled_count", trial.throttled_count, Hint.SAMPLE_SIZE)
-        if contestant.synchronizes:
-            yield Metric("synchronizes", 1)
+    if contestant.synchronizes:
+        yield Metric("synchronizes", 1)
 
 
 def _rate(per_call: float | None, time_s: float) -> float | None:

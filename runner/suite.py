@@ -19,6 +19,7 @@ from runner.reasons import Cancelled, Reason, Setback
 from runner.records import Record, result_of, setback_result
 from zoo.cases import Case
 from zoo.catalog import BUNDLED
+from zoo.compare.comparing import compare
 from zoo.compare.model import Comparison
 from zoo.errors import InputError
 from zoo.reference import Reference
@@ -122,7 +123,7 @@ class _Suite:
             return None
         gate = gating.Gate(len(self._plan.cases) * len(self._records))
         while (sides := self._sides()) is not None:
-            comparison = gating.compare_with(*sides)
+            comparison = compare(*sides)
             if not (rules := gate.second_looks(comparison)):
                 return comparison
             # A process can be unlucky for life, in where its code and memory lie.

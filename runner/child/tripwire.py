@@ -7,6 +7,7 @@ effect. They fail all the same, since no honest implementation makes one.
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from types import ModuleType
 
 import numpy as np
 
@@ -62,7 +63,8 @@ def _own_code() -> Iterator[_Watched]:
             for value in vars(module).values()
             if isinstance(value, type) and value.__module__.startswith("runner.")
         ]
-        for owner in (module, *classes):
+        owners: list[ModuleType | type] = [module, *classes]
+        for owner in owners:
             for attribute, value in vars(owner).items():
                 if callable(value):
                     yield _reason(attribute), f"{owner.__name__}.{attribute}", owner, attribute

@@ -84,7 +84,7 @@ class Contestant:
         except Setback as setback:
             self.unloadable = self._with_log(setback)
         else:
-            self.declares_synchronizing = bool(answer["synchronizes"])
+            self.declares_synchronizing = bool(answer["synchronizes"]) and self.device.kind != "cpu"
             self.synchronizes |= self.declares_synchronizing
             self.declared_tunables = answer["tunables"]
             self._loaded = True

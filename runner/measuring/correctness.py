@@ -73,7 +73,7 @@ class Expected:
             start = 0
             for piece in pieces:
                 stop = start + piece[0].size
-                outside, bound, abs_err, rel_err = _compare_floats(*piece, tolerance or Tolerance())
+                outside, bound, abs_err, rel_err = _compare_floats(piece, tolerance or Tolerance())
                 wrong[start:stop] = outside
                 if not allowed and outside.any():
                     allowed = float(bound[outside.argmax()])
@@ -122,9 +122,10 @@ def element(name: str, flat_index: int, shape: tuple[int, ...]) -> str:
 
 
 def _compare_floats(
-    got: Array, expected: Array, scale: Array, tolerance: Tolerance
+    piece: tuple[Array, Array, Array], tolerance: Tolerance
 ) -> tuple[Array, Array, float, float]:
     """Which elements are wrong, each one's bound, and the largest finite errors."""
+    got, expected, scale = piece
     with np.errstate(all="ignore"):
         size, error = np.abs(expected), np.abs(got - expected)
         bound = tolerance.absolute + tolerance.relative * size + tolerance.scaled * scale

@@ -62,7 +62,8 @@ def test_prepare_sees_shapes_and_tunables_but_no_data(toy):
     toy.set_cases(case_entry("small", 64, attrs={"mode": 1}, tunables={"TILE": 8}))
     prepare = """
     assert sorted(vars(case)) == ["attrs", "inputs", "outputs", "tunables"]
-    assert (case.attrs, case.tunables, case.inputs["factor"].shape) == ({"mode": 1}, {"TILE": 8}, ())
+    assert (case.attrs, case.tunables) == ({"mode": 1}, {"TILE": 8})
+    assert case.inputs["factor"].shape == ()
     assert case.outputs["y"].dtype == np.float32
     """
     case = toy.result(f"assert type(factor) is np.float32\n{HONEST}", prepare=prepare)

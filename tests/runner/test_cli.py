@@ -1,0 +1,112 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from runner.tables import WIDTH
+from tests.runner.toy import HONEST, case_entry
+from zoo import schema
+
+
+def test_the_table_has_status_median_noise_and_rate_within_80_columns(toy, run_toy):
+    toy.set_cases(case_entry("a-case-whose-name-is-" + "long" * 10, 64))
+    wrong = toy.write("wrong", f"{HONEST}; y[2] = 0")
+    ran = run_toy("--implementation", "plain", "--implementation", wrong)
+    assert ran.status == 1
+    assert max(map(len, ran.out.splitlines())) <= WIDTH
+    row = next(line for line in ran.out.splitlines() if line.startswith("  plain"))
+    assert all(part in row for part in ("passed", "s ", "%", "B/s"))
+    assert "y[2] is 0.0, expected 6.0" in ran.out
+
+
+def test_with_no_server_the_results_are_saved(toy, run_toy):
+    ran = run_toy("--preset", "smoke")
+    [saved] = (toy.root / "data" / "results").iterdir()
+    assert (ran.status, str(saved) in ran.err) == (0, True)
+    assert [case["test_case_id"] for case in json.loads(saved.read_text())["cases"]] == ["small"]
+
+
+def test_prints_reach_stderr_as_text_and_leave_the_output_clean(toy):
+    noisy = toy.write("noisy", f"print('\\x1b[2Jhello'); os.write(1, b'raw\\n'); {HONEST}")
+    with toy.start("--implementation", noisy, "--output", "-", "--strict") as process:
+        out, err = process.communicate()
+    assert process.returncode == 0
+    assert not list(schema.problems("benchmark_output", json.loads(out)))
+    assert "noisy printed: \\x1b[2Jhello" in err
+
+
+def test_it_needs_only_numpy(toy):
+    barred = ("django", "rich", "scipy", "jsonschema_rs", "pynvml", "leaderboard")
+    script = f"import runpy, sys; sys.modules.update(dict.fromkeys({barred})); "
+    script += "runpy.run_module('runner', run_name='__main__')"
+    arguments = ["--kernel", "toy", "--device", "cpu", "--case", "small", "--baseline", "plain"]
+    slow = toy.write("slow", f"time.sleep(0.001); {HONEST}")
+    command = [sys.executable, "-c", script, *arguments, "--implementation", slow]
+    done = subprocess.run(command, env=toy.env, capture_output=True, text=True)
+    assert done.returncode == 1, done.stderr
+    assert "slower" in done.stdout
+    assert "validation is left to the server" in done.stderr
+
+
+def test_auto_says_when_it_falls_back_on_the_cpu(run_toy, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    ran = run_toy("--device", "auto", "--case", "small")
+    assert ran.status == 0
+    assert "No GPU is available" in ran.err
+    assert "uses the CPU" in ran.err
+
+
+def test_an_unavailable_implementation_is_an_error_only_when_named(toy, run_toy):
+    toy.write("kernels/toy/implementations/cpu/fancy", top="import no_such_library")
+    every = run_toy("--case", "small", "--output", "-")
+    assert (every.status, list(every.documents)) == (0, ["plain"])
+    assert "fancy is unavailable here: No module named 'no_such_library'" in every.err
+    names = ("--implementation", "fancy", "--implementation", "plain")
+    named = run_toy("--case", "small", "--output", "-", *names)
+    assert (named.status, list(named.documents)) == (2, ["plain"])
+
+
+def test_an_implementation_entered_twice_gets_two_documents(toy, run_toy):
+    toy.set_cases(case_entry("other", 8))
+    cases = (toy.folder / "cases.json").rename(toy.root / "other.json")
+    ran = run_toy("--cases", cases, "--output", "-", *["--implementation", "plain"] * 2)
+    assert list(ran.documents) == ["plain", "plain-2"]
+    assert ran.documents["plain"]["cases"][0]["test_case_id"] == "other"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--kernel", "nope"], 'no kernel "nope"'),
+        (["--implementation", "nope"], "it has plain"),
+        (["--implementation", "nope.py"], "no file nope.py"),
+        (["--implementation", "kernels/toy/kernel.toml"], "not a .py file"),
+        (["--case", "nope*"], 'matches "nope*"'),
+        (["--preset", "nope"], "presets: smoke"),
+        (["--cases", "nope.json"], "nope.json: cannot be read"),
+        (["--device", "tpu"], "is not auto, cpu"),
+        (["--device", "cuda"], "no GPU is available"),
+        (["--device", "emulated"], "no implementation for the emulated device"),
+        (["--device", "emulated", "--implementation", "plain"], "give --device cpu"),
+        (["--report", "report.md"], "needs --baseline"),
+        (["--baseline", "plain", "--report", "report.pdf"], "must end in .md"),
+        (["--baseline", "plain"], "nothing to compare"),
+        (["--stale"], "give --server"),
+        (["--server", "example"], "not a server's address"),
+        (["--output", "nowhere/out.jsonl"], "no folder nowhere"),
+    ],
+)
+def test_bad_usage_is_told_before_anything_runs(toy, run_toy, monkeypatch, arguments, message):
+    monkeypatch.chdir(toy.root)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    ran = run_toy(*arguments)
+    assert (ran.status, ran.out) == (2, "")
+    assert message in ran.err
+    assert "Measuring" not in ran.err
+
+
+@pytest.mark.parametrize("seconds", ["0", "-1", "nan", "inf", "soon"])
+def test_the_timeout_is_a_number_above_zero(run_toy, seconds):
+    with pytest.raises(SystemExit, match="2"):
+        run_toy("--timeout", seconds)

@@ -1,0 +1,58 @@
+import json
+
+from runner.reasons import Reason
+from tests.runner.toy import HONEST
+
+# TILE 1 is the fastest but wrong, and 2 is unsupported. Of the rest, the best depends on the case.
+TUNABLE = {
+    "top": "TUNABLES = {'TILE': [64, 1, 2, 100]}",
+    "prepare": "tile = case.tunables['TILE']\nif tile == 2: raise NotImplementedError",
+    "run": f"""
+{HONEST}
+if tile == 1: y[0] = 0
+else: time.sleep(0.0002 if tile == size else 0.004)
+""",
+}
+
+
+def test_the_best_right_choice_for_each_case_is_reported(toy, run_toy):
+    ran = run_toy("--implementation", toy.write("mine", **TUNABLE), "--tune", "--output", "-")
+    document = ran.documents["mine"]
+    assert ran.status == 0
+    assert json.loads(document["implementation"]["source"]["tunables.json"]) == {
+        "small": {"TILE": 64},
+        "large": {"TILE": 100},
+    }
+    assert document["cases"][1]["accept_reason"] == "ok, with TILE=100"
+    assert "mine with TILE=1 failed small" in ran.err
+    assert "TILE=2 failed" not in ran.err
+
+
+def test_the_winner_is_measured_afresh_so_that_luck_is_not_recorded(toy):
+    top = "TUNABLES = {'TILE': [1, 2]}\nseen = set()"
+    prepare = """
+    tile = case.tunables['TILE']
+    pause_s = 0 if tile == 2 and tile not in seen else 0.002
+    seen.add(tile)
+    """
+    path = toy.write("mine", f"time.sleep(pause_s); {HONEST}", top=top, prepare=prepare)
+    outcome = toy.measure(path, tune=True)
+    assert outcome.sweeps[0].best == {"TILE": 2}
+    assert min(outcome.submissions[0].cases[0].samples) >= 0.002
+
+
+def test_a_tuned_run_is_another_version_than_a_plain_one(toy):
+    path = toy.write("mine", **TUNABLE)
+    plain, tuned = (toy.measure(path, tune=tune).submissions[0] for tune in (False, True))
+    assert plain.accept
+    assert plain.implementation.source_hash != tuned.implementation.source_hash
+
+
+def test_a_case_fails_when_no_choice_is_right(toy):
+    case = toy.result("y[...] = x", top="TUNABLES = {'TILE': [1, 2]}", tune=True)
+    assert case.accept_reason == Reason.WRONG
+
+
+def test_it_says_when_there_is_nothing_to_tune(run_toy):
+    ran = run_toy("--tune", "--case", "small")
+    assert (ran.status, "plain declares no TUNABLES" in ran.err) == (0, True)
