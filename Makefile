@@ -1,6 +1,6 @@
 PYTHON ?= python3
-HOST ?= 127.0.0.1
-PORT ?= 8000
+HOST = 127.0.0.1
+PORT = 8000
 PYTEST_ARGS ?= -n auto
 
 BIN := .venv/bin
@@ -10,14 +10,13 @@ GPU_RESULTS := $(wildcard examples/results/*.jsonl)
 
 .PHONY: demo test lint setup
 
-# Status 1 means that a case failed, which the board shows; anything higher stops the demo.
-demo: export ZOO_PUBLIC_URL ?= http://$(HOST):$(PORT)
-demo: export ZOO_SERVER :=
-demo: export ZOO_TOKEN :=
+# The demo uploads to this installation, whatever server the shell names. Status 1 means that a
+# case failed, which the board shows; anything higher stops the demo.
+LOCAL := ZOO_SERVER= ZOO_TOKEN= ZOO_PUBLIC_URL=http://127.0.0.1:$(PORT) $(BIN)/python manage.py
 demo: $(READY)
-	$(BIN)/python manage.py run_benchmarks --kernel nms || [ $$? -eq 1 ]
-	$(if $(GPU_RESULTS),$(BIN)/python manage.py import_results $(GPU_RESULTS))
-	$(BIN)/python manage.py serve --host $(HOST) --port $(PORT)
+	@$(LOCAL) run_benchmarks --kernel nms || [ $$? -eq 1 ]
+	@$(if $(GPU_RESULTS),$(LOCAL) import_results $(GPU_RESULTS))
+	@$(BIN)/python manage.py serve --host $(HOST) --port $(PORT)
 
 test: lint
 	$(BIN)/pytest $(PYTEST_ARGS)
