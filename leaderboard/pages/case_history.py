@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from leaderboard.history.marks import AlertMark
 from leaderboard.pages import cells, formats, links
 from leaderboard.pages.charts import Chart, Line, unit_steps
 from leaderboard.pages.scope import Scope
@@ -11,7 +12,6 @@ from leaderboard.pages.tables.model import Cell, Column, Mark, Table
 from leaderboard.series import Point
 
 MAX_POINTS = 5_000
-AlertMark = Any
 
 
 class EntryName(NamedTuple):

@@ -125,7 +125,7 @@ def results_table(scope: Scope, device: Device, outcomes: Sequence[Outcome]) -> 
         Column("max_abs_err", "Abs. error", lambda o: o.latest.max_abs_err, formats.error),
         Column("max_rel_err", "Rel. error", lambda o: o.latest.max_rel_err, formats.error),
         Column("submission", "Run", lambda o: cells.submission_cell(o.latest.submission_id)),
-        Column("reason", "Reason", lambda o: o.latest.reason, css="prose"),
+        Column("reason", "Reason", lambda o: o.latest.reason, css="prose reason"),
     ]
     caption = (
         "Medians of each entry's last five runs; errors are the largest against the reference."

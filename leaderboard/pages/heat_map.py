@@ -28,7 +28,7 @@ def heat_table(scope: Scope, ranking: Ranking) -> Table[_Row]:
     is_crowded = len(entries) > _ROOMY_ENTRIES
     columns: list[Column[_Row]] = [
         Column("case", "Case", lambda row: scope.case_cell(row[0]), css="name"),
-        Column(f"best_{measure.key}", "Best", lambda row: row[1], measure.show, css="tight"),
+        Column(f"best_{measure.key}", "Best", lambda row: row[1], measure.show, css="tight minor"),
         *(
             Column(
                 labels[entry.entry_id],

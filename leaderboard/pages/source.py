@@ -48,13 +48,24 @@ def listings(files: Mapping[str, str]) -> list[Listing]:
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[Listing]:
-    """One listing for each file that changed."""
-    changed = [name for name in {**new, **old} if old.get(name) != new.get(name)]
+    """One listing for each file that changed. One that went pairs with a new one of its kind."""
+    gone = [name for name in old if name not in new]
+    changed = [name for name in new if old.get(name) != new[name]]
+    files = []
+    for name in changed[:MAX_FILES]:
+        alike = (each for each in gone if _language(each) == _language(name))
+        if name not in old and (former := next(alike, None)):
+            gone.remove(former)
+            files.append((f"{former} → {name}", old[former], new[name]))
+        else:
+            files.append((name, old.get(name, ""), new[name]))
+    files += ((name, old[name], "") for name in gone)
     coloured = _is_small(old) and _is_small(new)
-    return [
-        _difference(name, old.get(name, ""), new.get(name, ""), coloured)
-        for name in changed[:MAX_FILES]
-    ]
+    return [_difference(*file, coloured) for file in files[:MAX_FILES]]
+
+
+def _language(name: str) -> str | None:
+    return _LANGUAGES.get(PurePosixPath(name).suffix.lower())
 
 
 def _difference(name: str, old_text: str, new_text: str, coloured: bool) -> Listing:
@@ -96,7 +107,7 @@ def _split(text: str) -> tuple[list[str], bool]:
 
 
 def _highlight(name: str, lines: list[str], coloured: bool) -> list[str]:
-    language = _LANGUAGES.get(PurePosixPath(name).suffix.lower())
+    language = _language(name)
     if not (coloured and language and lines) or max(map(len, lines)) > _MAX_LINE_LENGTH:
         return [escape(line) for line in lines]
     html = [""]

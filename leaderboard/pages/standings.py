@@ -4,6 +4,7 @@ from leaderboard.pages import cells, formats, links, query
 from leaderboard.pages.scope import Scope
 from leaderboard.pages.tables.model import Cell, Column, Mark, Table, Tone
 from leaderboard.rankings.types import Ranking, Standing, Trust
+from zoo.ties import MOST_NOISE
 
 _TRUST: dict[Trust, tuple[Tone, str]] = {
     Trust.REPRODUCED: ("good", "Another account measured the same source within noise"),
@@ -38,9 +39,7 @@ def ranks_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
             measure.show,
             hint=f"{measure.title} over the cases; {measure.direction}",
         ),
-        Column(
-            "noise", "Noise", lambda e: Cell(e.noise, css="quiet"), formats.percent, css="minor"
-        ),
+        Column("noise", "Noise", _noise, formats.percent, css="minor"),
         Column("gap", "Gap", gap, formats.factor, hint="How many times slower than the leader"),
         Column(
             "speedup", "Speed-up", lambda e: e.speedup, formats.factor, hint="Over the baseline"
@@ -75,7 +74,7 @@ def unranked_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
 
     columns: list[Column[Standing]] = [
         Column("implementation", "Implementation", lambda e: _name(scope, e), css="name"),
-        Column("reason", "Reason", lambda e: e.reason, css="prose"),
+        Column("reason", "Reason", lambda e: e.reason, css="prose reason"),
         Column("rerank", "", rerank, only="page"),
         Column("last_good_score", "Last good", lambda e: e.last_good_score, scope.measure.show),
         *_provenance(ranking),
@@ -100,6 +99,11 @@ def _name(scope: Scope, entry: Standing) -> Cell:
         (entry.newer_submission_id, Mark("older version", "plain", newer)),
     ]
     return scope.entry_cell(entry, [mark for applies, mark in marks if applies])
+
+
+def _noise(entry: Standing) -> Cell:
+    is_capped = entry.noise == MOST_NOISE
+    return Cell(entry.noise, f"≥ {MOST_NOISE:.0%}" if is_capped else None, css="quiet")
 
 
 def _trust(entry: Standing) -> Cell:

@@ -102,7 +102,7 @@ def cases_table(submission: Submission, rows: Sequence[CaseRow]) -> Table[CaseRo
     columns: list[Column[CaseRow]] = [
         Column("case", "Case", name, css="name"),
         Column("status", "Status", lambda row: cells.status_cell(row.case.status, row.held)),
-        Column("reason", "Reason", reason, css="prose"),
+        Column("reason", "Reason", reason, css="prose reason"),
         Column(TIME, "Time", lambda row: Cell(row.case.time_s, css="strong"), format_duration),
         *(_metric_column(metric) for metric in examples.values() if metric.name != TIME),
         Column("max_abs_err", "Abs. error", lambda row: row.case.max_abs_err, formats.error),

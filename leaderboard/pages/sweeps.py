@@ -1,6 +1,7 @@
 """Finding the groups of cases that differ in one dimension or axis alone."""
 
 import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
@@ -11,6 +12,7 @@ from zoo.results import Scalar
 
 # The search takes cases times dimensions squared.
 _MAX_DIMENSIONS = 24
+_ALL = "all"
 _WORD_AND_NUMBER = re.compile(r"([A-Za-z]*)[._-]?([0-9]+)")
 
 
@@ -22,9 +24,16 @@ class Sweep:
     # By case id, smallest first.
     sizes: Mapping[int, float]
 
+    @property
+    def is_scatter(self) -> bool:
+        """Whether the cases differ in more than size, so that no line may join them."""
+        return self.key == _ALL
+
 
 def find_sweeps(shapes: Mapping[int, Shape]) -> list[Sweep]:
-    """Those with the most cases first, and among them the widest."""
+    """Those with the most cases first, and among them the widest. All cases by their input size
+    come after the curves, but before mere pairs.
+    """
     values = {pk: shape.values or _named_sizes(shape.name) for pk, shape in shapes.items()}
     kinds = {pk: _kind(shape) for pk, shape in shapes.items()}
     sweeps = []
@@ -38,7 +47,19 @@ def find_sweeps(shapes: Mapping[int, Shape]) -> list[Sweep]:
             sizes = {pk: size for size, pk in sorted(group.items())}
             key = f"{names[0]}:{shapes[next(iter(sizes))].name}"
             sweeps.append(Sweep(key, " = ".join(names), sizes))
-    return sorted(sweeps, key=lambda sweep: (-len(sweep.sizes), -_span(sweep)))
+    sweeps.sort(key=lambda sweep: (-len(sweep.sizes), -_span(sweep)))
+    position = sum(len(sweep.sizes) > 2 for sweep in sweeps)
+    return [*sweeps[:position], *_by_input_size(shapes), *sweeps[position:]]
+
+
+def _by_input_size(shapes: Mapping[int, Shape]) -> Iterator[Sweep]:
+    totals = [
+        (sum(math.prod(tensor["shape"]) for tensor in shape.tensors.values()), pk)
+        for pk, shape in shapes.items()
+    ]
+    sizes = {pk: total for total, pk in sorted(totals) if total}
+    if len(set(sizes.values())) > 1:
+        yield Sweep(_ALL, "input elements", sizes)
 
 
 def _dimensions(values: Mapping[int, Mapping[str, Scalar]]) -> Iterator[list[str]]:

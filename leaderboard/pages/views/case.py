@@ -6,6 +6,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
+from leaderboard.history.marks import alert_marks
 from leaderboard.models import Board, Case
 from leaderboard.pages import case_history, case_results, commands, query, shapes
 from leaderboard.pages.case_history import EntryName
@@ -51,7 +52,7 @@ def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
     labels = entry_labels(entries)
     names = {pk: EntryName(labels[pk], name, account) for pk, name, account in entries}
     outcomes = case_results.load_outcomes(scope, shown, ranking, points, names)
-    marks: list[Any] = []
+    marks = alert_marks(board.pk, shown.pk)
     best, second, *_ = [*(outcome for outcome in outcomes if outcome.contends), None, None]
     order = [each.name for each in ranking.cases]
     position = order.index(shown.name) if shown.name in order else None

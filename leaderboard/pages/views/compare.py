@@ -2,14 +2,15 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
 
+from leaderboard.history.baselines import history_before
 from leaderboard.models import Document, Entry, Submission
-from leaderboard.pages import cells, formats, links, query
+from leaderboard.pages import cells, formats, links, query, source
 from leaderboard.pages.colours import load_colours
 from leaderboard.pages.responses import page, respond
 from leaderboard.pages.submission_list import listed, submissions_table
@@ -54,7 +55,13 @@ def compare(request: HttpRequest) -> HttpResponse:
     sides = [(name, side) for name, side in (("Base", base), ("New", new)) if side]
     if base and new:
         colours = load_colours({base.row.kernel_id, new.row.kernel_id})
-        context = _result(request, base, new, compare_sides(_open(base), _open(new), rule))
+        before, after = _open(base), _open(new)
+        context = _result(
+            request, new, compare_sides(before, after, rule, history_before(base.row))
+        )
+        context |= _source(
+            request, before[-1].implementation.source, after[-1].implementation.source
+        )
     else:
         chosen = base or new
         offered = listed().filter(kernel=chosen.row.kernel_id) if chosen else listed()
@@ -116,9 +123,7 @@ def _picker(request: HttpRequest, name: str) -> Column[Submission]:
     return Column(name, "", choose, css="tight", only="page")
 
 
-def _result(
-    request: HttpRequest, base: _Side, new: _Side, comparison: Comparison
-) -> dict[str, Any]:
+def _result(request: HttpRequest, new: _Side, comparison: Comparison) -> dict[str, Any]:
     differences: list[Column[Difference]] = [
         Column("what", "What", lambda each: each.what, css="name tight"),
         Column("base", "Base", lambda each: each.base, css="prose"),
@@ -131,7 +136,6 @@ def _result(
         "times": ratio and max(ratio, 1 / ratio),
         "method": wording.method(comparison),
         "swap": query.changed(request, swapped),
-        "diff": _diff_link(base.row, new.row),
         "cases": _cases_table(new.row, comparison.cases),
         "differences": Table(
             "differences",
@@ -144,14 +148,15 @@ def _result(
     }
 
 
-def _diff_link(base: Submission, new: Submission) -> str | None:
-    owners = {(row.kernel_id, row.account_id, row.entry.implementation) for row in (base, new)}
-    hashes = {base.source_hash, new.source_hash} - {""}
-    if len(owners) > 1 or len(hashes) < 2 or base.withdrawn_at or new.withdrawn_at:
-        return None
-    name, account = new.entry.implementation, new.account.get_username()
-    address = links.implementation(new.kernel.name, name, account, version=new.pk, against=base.pk)
-    return f"{address}#source"
+def _source(
+    request: HttpRequest, base: Mapping[str, str], new: Mapping[str, str]
+) -> dict[str, Any]:
+    """On request alone, as highlighting takes longer than all the rest of the page."""
+    if not (base and new) or base == new:
+        return {}
+    if query.choice(request, "show", ["source"]):
+        return {"listings": source.differences(base, new)}
+    return {"diff": f"{query.changed(request, {'show': 'source'})}#source"}
 
 
 def _cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[CaseComparison]:
@@ -195,7 +200,7 @@ def _cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[Case
             hint="The smallest slowdown that would have been called slower",
         ),
         Column("evidence", "Evidence", lambda case: Cell(wording.evidence_text(case), css="quiet")),
-        Column("note", "Note", lambda case: case.note, css="prose"),
+        Column("note", "Note", lambda case: case.note, css="prose reason"),
     ]
     shown = cells.hide_empty(columns, cases)
     return Table(

@@ -199,6 +199,6 @@ def _standings_table(scope: Scope, places: Sequence[_Place]) -> Table[_Place]:
         Column("speedup", "Speed-up", lambda p: p[1].speedup, formats.factor),
         Column("cases_won", "Cases won", lambda p: p[1].cases_won, formats.count),
         Column("share_of_peak", "Of peak", lambda p: p[1].share_of_peak, formats.percent),
-        Column("reason", "Unranked because", lambda p: p[1].reason, css="prose"),
+        Column("reason", "Unranked because", lambda p: p[1].reason, css="prose reason"),
     ]
     return Table("standings", "On each device", cells.hide_empty(columns, places), places)

@@ -79,6 +79,7 @@ class _Plot:
             if (points := self._points(measure, each))
         ]
         data = charts.lines(lines, measure.show, axis, peak)
+        data["joined"] = not (self.sweep and self.sweep.is_scatter)
         caption = f"{measure.direction.capitalize()}."
         if measure is _SIZES_PER_S:
             caption = f"{excerpt(axis, 40)} over the time; higher is better."
@@ -140,7 +141,7 @@ def scaling(request: HttpRequest) -> HttpResponse:
     measured = {pk for entry in ranking.entries for pk, cell in entry.cells.items() if cell.value}
     # Sweeps are the kernel's, so that one keeps its name from device to device.
     sweeps = find_sweeps({pk: shape for pk, shape in shapes.items() if pk in cases})
-    sweeps.sort(key=lambda sweep: -len(measured.intersection(sweep.sizes)))
+    sweeps.sort(key=lambda sweep: len(measured.intersection(sweep.sizes)) < 2)
     key = query.choice(request, "sweep", [sweep.key for sweep in sweeps])
     sweep = next((sweep for sweep in sweeps if key in (None, sweep.key)), None)
     plot = _Plot(scope, sweep, [cases[pk] for pk in sweep.sizes] if sweep else ranking.cases)
@@ -158,6 +159,8 @@ def scaling(request: HttpRequest) -> HttpResponse:
 def _describe(sweep: Sweep, cases: Mapping[int, BoardCase]) -> str:
     (first, low), *_, (_, high) = sweep.sizes.items()
     span = f"{formats.number(low)} to {formats.number(high)}"
+    if sweep.is_scatter:
+        return f"all {len(sweep.sizes)} cases, by {sweep.dimension}"
     like = excerpt(cases[first].label or cases[first].name, 48)
     return f"{excerpt(sweep.dimension, 40)} from {span}: {len(sweep.sizes)} cases like {like}"
 

@@ -51,7 +51,11 @@ export function nameAxis(theme) {
       autoSkip: false,
       color: theme.text,
       callback(index) {
-        return shorten(this.getLabelForValue(index), this.chart.width < 480 ? 14 : 24);
+        const [{ ctx, width }, name] = [this.chart, this.getLabelForValue(index)];
+        ctx.font = `12px ${theme.font}`;
+        let length = 40;
+        while (length > 5 && ctx.measureText(shorten(name, length)).width > width / 3.4) length--;
+        return shorten(name, length);
       },
     },
   };

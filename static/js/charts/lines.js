@@ -2,17 +2,21 @@
 import { drawText, extent, followClicks, formatValue, shorten, strokeLine, valueAxis } from "./axes.js";
 import { shapeOf } from "./theme.js";
 
-export function lines({ series, unit, axis, limit }, theme) {
+export function lines({ series, unit, axis, limit, joined }, theme) {
   const values = series.flatMap(({ points }) => points.map((point) => point.y));
   const [low, high] = extent(limit ? [...values, limit.value] : values);
   const margin = Math.max((high / low) ** 0.05, 1.05);
   const y = { ...valueAxis(unit, true), min: low / margin, max: high * margin };
   const sizes = [...new Set(series.flatMap(({ points }) => points.map((point) => point.x)))].sort((a, b) => a - b);
   const x = valueAxis([[1, ""]], sizes[0] > 0);
-  Object.assign(x, { min: sizes[0], max: sizes.at(-1), title: { display: true, text: shorten(axis, 60) } });
-  // Ticks stand at the measured sizes, which are seldom powers of ten.
-  x.afterBuildTicks = (scale) => (scale.ticks = readable(scale, sizes).map((value) => ({ value })));
-  x.ticks = { ...x.ticks, autoSkip: false, callback: formatSize };
+  x.title = { display: true, text: shorten(axis, 60) };
+  if (joined) {
+    // Ticks stand at the measured sizes, which are seldom powers of ten.
+    x.afterBuildTicks = (scale) => (scale.ticks = readable(scale, sizes).map((value) => ({ value })));
+    Object.assign(x, { min: sizes[0], max: sizes.at(-1), ticks: { ...x.ticks, autoSkip: false, callback: formatSize } });
+  } else {
+    Object.assign(x, { min: sizes[0] / 1.3, max: sizes.at(-1) * 1.3 });
+  }
   return {
     type: "line",
     data: {
@@ -22,6 +26,7 @@ export function lines({ series, unit, axis, limit }, theme) {
         borderColor: theme.series[colour],
         backgroundColor: theme.series[colour],
         borderWidth: 1.75,
+        showLine: joined,
         pointStyle: shapeOf(colour),
         pointRadius: 3.5,
         pointHitRadius: 8,
