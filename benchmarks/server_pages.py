@@ -31,13 +31,14 @@ def page_times(small: Installation, large: Installation, requests: int) -> Itera
 
 def _paths(zoo: Installation) -> dict[str, str]:
     board = {"kernel": TIMED_KERNEL, "device": TIMED_DEVICE}
+    case = urlencode({**board, "case": "case7"})
     long_series = {**board, "implementation": LONG_ENTRY}
     new, base = (row["id"] for row in zoo.get("submissions", **long_series, limit=2)["results"])
     return {
         "Home page": "/",
         "Board page": f"/leaderboard/?{urlencode(board)}",
-        "Case page, with its history": f"/case/?{urlencode({**board, 'case': 'case7'})}",
-        "History of that case over REST": f"/api/v1/history/?{urlencode({**board, 'case': 'case7'})}",
+        "Case page, with its history": f"/case/?{case}",
+        "History of that case over REST": f"/api/v1/history/?{case}",
         "Compare page": f"/compare/?{urlencode({'base': base, 'new': new})}",
     }
 

@@ -14,6 +14,7 @@ from zoo import schema
 
 _ROUTES = (
     "submissions",
+    "imports",
     "leaderboard",
     "history",
     "kernels",

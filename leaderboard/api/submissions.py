@@ -12,7 +12,7 @@ from leaderboard.api.base import UploadView, ZooView, absolute_url
 from leaderboard.api.fields import errors, names, number, optional, text
 from leaderboard.api.paging import PageQuery, page_of, read_query, respond_with_page
 from leaderboard.ingest.overrides import Overrides
-from leaderboard.ingest.upload import ingest
+from leaderboard.ingest.upload import Receipt, ingest
 from leaderboard.models import Document, Result, Submission, key_of
 from leaderboard.moderation import may_withdraw
 from leaderboard.pages import links
@@ -131,12 +131,7 @@ class SubmissionList(UploadView):
         """Upload one result document. It is stored whole or not at all, and only once."""
         supplied = read_query(request, UploadQuery) if request.query_params else {}
         receipt = ingest(self.body(), self.account, Overrides(**supplied))
-        answer = {
-            "id": receipt.submission_id,
-            "url": absolute_url(request, links.submission(receipt.submission_id)),
-            "warnings": receipt.warnings,
-        }
-        return Response(answer, status=201 if receipt.created else 200)
+        return Response(receipt_answer(request, receipt), status=201 if receipt.created else 200)
 
 
 class SubmissionDetail(ZooView):
@@ -180,6 +175,15 @@ class SubmissionDocument(ZooView):
         """The document as it was uploaded."""
         document = _visible(request, submission_id).document
         return HttpResponse(document_text(document), content_type="application/json")
+
+
+def receipt_answer(request: Request, receipt: Receipt) -> dict[str, Any]:
+    answer = {
+        "id": receipt.submission_id,
+        "url": absolute_url(request, links.submission(receipt.submission_id)),
+        "warnings": receipt.warnings,
+    }
+    return answer
 
 
 def _submissions() -> QuerySet[Submission]:

@@ -12,6 +12,11 @@ import environ
 from zoo.errors import InputError
 from zoo.paths import data_dir
 
+_BAD_DATABASE_URL = (
+    "DATABASE_URL must look like postgres://USER:PASSWORD@HOST/NAME; "
+    "leave it unset for SQLite in ZOO_DATA_DIR"
+)
+
 
 def secret_key() -> str:
     """ZOO_SECRET_KEY, or else a key that is made once and kept in the data folder."""
@@ -34,11 +39,11 @@ def database() -> dict[str, Any]:
     lasting = {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
     if url := os.environ.get("DATABASE_URL"):
         if not url.startswith(("postgres://", "postgresql://")):
-            raise InputError(
-                "DATABASE_URL must look like postgres://USER:PASSWORD@HOST/NAME; "
-                "leave it unset for SQLite in ZOO_DATA_DIR"
-            )
-        config = environ.Env.db_url_config(url)
+            raise InputError(_BAD_DATABASE_URL)
+        try:
+            config = environ.Env.db_url_config(url)
+        except ValueError:
+            raise InputError(_BAD_DATABASE_URL) from None
         return {**lasting, **config, "OPTIONS": {"connect_timeout": 5, **config.get("OPTIONS", {})}}
     return {
         **lasting,
@@ -69,6 +74,14 @@ def host_of(url: str) -> str:
     """As ALLOWED_HOSTS writes it: no port, and an IPv6 address in brackets."""
     host = urlsplit(url).hostname or ""
     return f"[{host}]" if ":" in host else host
+
+
+def switch(name: str) -> bool:
+    """A misspelt value is an error: taken for "off", it could open a private site."""
+    text = os.environ.get(name, "").strip().lower()
+    if text not in ("1", "true", "yes", "on", "0", "false", "no", "off", ""):
+        raise InputError(f"{name} must be 1 or 0")
+    return text in ("1", "true", "yes", "on")
 
 
 def whole_number(name: str, default: int) -> int:

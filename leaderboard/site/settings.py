@@ -5,7 +5,14 @@ from typing import Any
 import environ
 from django.utils.functional import SimpleLazyObject
 
-from leaderboard.site.environment import database, host_of, public_url, secret_key, whole_number
+from leaderboard.site.environment import (
+    database,
+    host_of,
+    public_url,
+    secret_key,
+    switch,
+    whole_number,
+)
 from zoo.paths import data_dir, resource_dir
 from zoo.text import MAX_INPUT_BYTES
 
@@ -13,7 +20,7 @@ env = environ.Env()
 
 ZOO_DATA_DIR = data_dir()
 ZOO_PUBLIC_URL = public_url()
-ZOO_PRIVATE = env.bool("ZOO_PRIVATE", default=False)
+ZOO_PRIVATE = switch("ZOO_PRIVATE")
 ZOO_UPLOADS_PER_MINUTE = whole_number("ZOO_UPLOADS_PER_MINUTE", default=6000)
 # The runner may not import the leaderboard, so its commands find this by name.
 ZOO_LOCAL_SERVER = "leaderboard.site.local_server.local_server"

@@ -1,13 +1,13 @@
-"""Accounts and uploads for the tests of the leaderboard."""
+"""Accounts and uploads for the tests of the leaderboard.
+
+pytest may load this file before Django is set up, so the fixtures import the models themselves.
+"""
 
 import json
 
 import pytest
 from django.test import Client
 
-from leaderboard.ingest.upload import ingest
-from leaderboard.models import Submission
-from leaderboard.tokens import account_named, create_token
 from tests.payloads import payload
 
 
@@ -20,12 +20,16 @@ def _quick_settings(settings):
 
 @pytest.fixture
 def account(db):
+    from leaderboard.tokens import account_named
+
     return account_named("local")
 
 
 @pytest.fixture
 def token(account):
     """The secret of a token of `account`."""
+    from leaderboard.tokens import create_token
+
     return create_token(account, "tests")[1]
 
 
@@ -38,9 +42,19 @@ def api(token):
 @pytest.fixture
 def upload(db):
     """upload(by="local", **overrides of the payload) stores a document and returns its row."""
+    from leaderboard.ingest.upload import ingest
+    from leaderboard.models import Submission
+    from leaderboard.tokens import account_named
 
     def store(by="local", **overrides):
         receipt = ingest(json.dumps(payload(**overrides)).encode(), account_named(by))
         return Submission.objects.get(pk=receipt.submission_id)
 
     return store
+
+
+@pytest.fixture
+def kernel_root(tmp_path, monkeypatch):
+    """A folder on ZOO_KERNEL_PATH, for tests.leaderboard.boards.write_kernel."""
+    monkeypatch.setenv("ZOO_KERNEL_PATH", str(tmp_path))
+    return tmp_path

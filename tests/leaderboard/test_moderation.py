@@ -1,0 +1,86 @@
+import pytest
+from django.contrib.auth.models import AnonymousUser
+
+from leaderboard import moderation
+from leaderboard.models import Case, Device, Kernel, Submission, Token
+from leaderboard.tokens import account_named
+from tests.leaderboard.boards import entry, ranking, ranks, run
+from zoo.errors import InputError
+
+
+def act(admin_client, model, action, rows):
+    form = {"action": action, "_selected_action": [row.pk for row in rows]}
+    assert admin_client.post(f"/admin/leaderboard/{model}/", form).status_code == 302
+
+
+def test_withdrawing_brings_back_the_version_before(upload, account):
+    upload(**run("k", 1, "v1", x=1))
+    newest = upload(**run("k", 2, "v2", x=5))
+    moderation.withdraw(newest, account, "a busy GPU")
+    assert entry("k").score == 1
+    assert Submission.objects.get(pk=newest.pk).withdrawn_reason == "a busy GPU"
+    moderation.reinstate(newest)
+    assert entry("k").score == 5
+
+
+def test_only_owners_and_admins_withdraw_or_promote(upload, account, admin_user):
+    stored = upload()
+    people = [account, admin_user, account_named("bob"), AnonymousUser()]
+    allowed = [True, True, False, False]
+    assert [moderation.may_withdraw(user, stored) for user in people] == allowed
+    assert [moderation.may_promote(user, stored.kernel) for user in people] == allowed
+
+
+def test_an_alias_merges_old_and_new_results_and_can_be_undone(upload, admin_client):
+    upload(**run("k", 1, "v1", x=1), device={"name": "NVIDIA H100"})
+    upload(**run("k", 2, "v1", x=3), device={"name": "H100"})
+    full, short = Device.objects.order_by("pk")
+    admin_client.post(f"/admin/leaderboard/device/{short.pk}/change/", {"alias_of": full.pk})
+    upload(**run("k", 3, "v1", x=9), device={"name": "H100"})
+    assert ranking(device="H100").board.device == full
+    assert entry("k", device="H100").score == 3
+    with pytest.raises(InputError):
+        moderation.set_alias(full, Device.objects.get(pk=short.pk))
+    moderation.set_alias(short, None)
+    assert (entry("k", device="NVIDIA H100").score, entry("k", device="H100").score) == (1, 6)
+
+
+def test_the_admin_names_a_kernels_default_branch_and_baseline(upload, admin_client):
+    kernel = upload(**run("k", x=1), commit={"branch": "develop"}).kernel
+    assert ranks() == {}
+    form = {"default_branch": "develop", "baselines": '{"cuda": "k"}'}
+    admin_client.post(f"/admin/leaderboard/kernel/{kernel.pk}/change/", form)
+    assert entry("k").speedup == 1
+
+
+def test_the_admin_promotes_retires_and_withdraws(upload, admin_client):
+    upload(**run("first", a=1))
+    second = upload(**run("second", a=2, b=2))
+    act(admin_client, "kernel", "promote", Kernel.objects.all())
+    assert ranks() == {"second": 1, "first": None}
+    act(admin_client, "case", "retire", Case.objects.filter(name="b"))
+    assert ranks() == {"first": 1, "second": 2}
+    act(admin_client, "case", "promote", Case.objects.filter(name="b"))
+    act(admin_client, "submission", "withdraw", [second])
+    assert ranks() == {"first": None}
+
+
+def test_the_admin_revokes_a_token(api, admin_client):
+    act(admin_client, "token", "revoke", Token.objects.all())
+    assert api.post("/api/v1/submissions/").status_code == 401
+
+
+@pytest.mark.parametrize("model", [Token, Kernel, Case, Device, Submission])
+def test_the_admin_shows_rows_but_adds_none(upload, token, admin_client, model):
+    upload()
+    base = f"/admin/leaderboard/{model._meta.model_name}/"
+    paths = ("?q=s", f"{model.objects.first().pk}/change/", "add/")
+    assert [admin_client.get(base + path).status_code for path in paths] == [200, 200, 403]
+
+
+def test_the_admin_neither_edits_nor_deletes_a_submission(upload, admin_client):
+    stored = upload()
+    base = f"/admin/leaderboard/submission/{stored.pk}/"
+    admin_client.post(f"{base}change/", {"commit_id": "forged"})
+    assert admin_client.post(f"{base}delete/", {"post": "yes"}).status_code == 403
+    assert Submission.objects.get().commit_id == ""
