@@ -58,12 +58,13 @@ def test_a_block_size_that_the_designs_cannot_use_is_unsupported():
         check("by_shape", odd)
 
 
+@pytest.mark.parametrize("arch", [90, 100], ids="sm_{}".format)  # They have different compilers.
 @pytest.mark.parametrize("design", DESIGNS)
-def test_nothing_flushes_denormals_or_fuses_but_the_quick_tests(design):
+def test_nothing_flushes_denormals_or_fuses_but_the_quick_tests(design, arch):
     """The emulated device runs the host's arithmetic, so this looks at what a GPU would run."""
     [program] = programs_of(FILES[design], [NMS.cases[0].signature])
     instructions = set(
-        re.findall(r"^\s*([a-z][\w.]*\.f32)\s", compile_with_nvrtc(program, 90).ptx, re.M)
+        re.findall(r"^\s*([a-z][\w.]*\.f32)\s", compile_with_nvrtc(program, arch).ptx, re.M)
     )
     exact = {"add.rn.f32", "sub.rn.f32", "mul.rn.f32", "div.rn.f32", "min.f32", "max.f32"}
     arithmetic = {name for name in instructions if not re.match(r"(ld|st|mov|selp)\.", name)}

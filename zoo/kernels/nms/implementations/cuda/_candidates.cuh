@@ -30,10 +30,17 @@ __device__ __forceinline__ bool above(float a, float b) {
         : "=r"(result) : "f"(a), "f"(b));
     return result;
 }
+// For sm_100, masks on __float_as_uint's result are turned back into float operations, which flush.
+__device__ __forceinline__ unsigned bits_of(float a) {
+    unsigned result;
+    asm("mov.b32 %0, %1;" : "=r"(result) : "f"(a));
+    return result;
+}
 #else
 #define EXACT(name, instruction, on_host) \
     __device__ __forceinline__ float name(float a, float b) { return on_host; }
 __device__ __forceinline__ bool above(float a, float b) { return a > b; }
+__device__ __forceinline__ unsigned bits_of(float a) { return __float_as_uint(a); }
 #endif
 EXACT(add, "add.rn.f32", a + b)
 EXACT(sub, "sub.rn.f32", a - b)
@@ -54,7 +61,7 @@ typedef unsigned long long Key;
 constexpr Key ABOVE_ALL = 0xff800001ull << 32;  // Just past +inf. A NaN lies beyond either end.
 
 __device__ __forceinline__ Key make_key(float score, int index) {
-    const unsigned bits = __float_as_uint(score);
+    const unsigned bits = exact::bits_of(score);
     const unsigned order = bits >> 31 ? 0u - bits : bits | 0x80000000u;
     return Key(order) << 32 | ~unsigned(index);
 }

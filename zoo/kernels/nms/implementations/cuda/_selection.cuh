@@ -72,7 +72,7 @@ struct Selection {
     template <class Visit>
     __device__ void scan(int first, int stride, const Key& floor, Key ceiling, bool thin,
                          Visit visit) const {
-        constexpr int IN_FLIGHT = 3;
+        constexpr int IN_FLIGHT = 2;  // More would spill at 1,024 threads a block.
         const float least = score_of(floor);
         for (; first < group.settings.count; first += IN_FLIGHT * stride) {
             float scores[IN_FLIGHT];

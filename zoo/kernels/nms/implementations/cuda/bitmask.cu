@@ -72,7 +72,7 @@ mark_overlaps(float iou_threshold, int window, const int* sizes, const Box* sort
     for (int n = warp_id(); n < 32 && 32 * span + n <= own_word; n += GRID_THREADS / 32) {
         const int word = 32 * span + n;
         unsigned bits = 0;
-#pragma unroll
+#pragma unroll 8
         for (int bit = 0; bit < 32; ++bit)
             if (touches(rivals[32 * n + bit], box)) bits |= 1u << bit;
         if (word == own_word) bits &= (1u << lane_id()) - 1;
@@ -140,7 +140,7 @@ resolve(Settings settings, const float4* boxes, const float* scores, void* selec
     for (int first = 0; first < size && kept.room(); first += blockDim.x) {
         const int c = first + threadIdx.x, word = c / 32, span = first / SPAN;
         bool open = c < size;
-        const Key key = open ? sorted_keys[c] : 0;
+        const int index = open ? index_of(sorted_keys[c]) : 0;
         const Box box = open ? sorted_boxes[c] : nowhere();
         unsigned pending = open ? summaries[span * window + c] : 0;
         const unsigned own_bit = 1u << word % 32;
@@ -164,7 +164,7 @@ resolve(Settings settings, const float4* boxes, const float* scores, void* selec
         const unsigned of_each_warp = lane < warps ? verdicts[first / 32 + lane].kept : 0;
         const int ends = warp_running_sum(__popc(of_each_warp));
         const int place = __shfl_sync(ALL_LANES, ends, warp_id()) - __popc(taken >> lane);
-        if (taken >> lane & 1) kept.put(kept.count + place, index_of(key), box);
+        if (taken >> lane & 1) kept.put(kept.count + place, index, box);
         kept.count = min(kept.count + __shfl_sync(ALL_LANES, ends, 31), settings.limit);
     }
     __syncthreads();
