@@ -1,3 +1,4 @@
+import string
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -60,6 +61,61 @@ def test_a_branch_without_ptx_is_preferred(cupy, guard, arch):
             return 0;
         }}"""
     assert value_of(cupy, "arch() + 1", preamble) == arch + 1
+
+
+def test_the_sources_macros_do_not_reach_the_emulators_headers(cupy):
+    headers = ("cuda_bf16.h", "cooperative_groups/reduce.h", "cuda/std/limits")
+    preamble = "".join(f"#include <{header}>\n" for header in headers)
+    letters = (f"-D{letter}=2" for letter in string.ascii_uppercase)
+    options = (*letters, "-DON", "-D", "selector=9", "-UZ")
+    assert value_of(cupy, "M * N + ON + selector", preamble + "int Z;", options) == 14
+
+
+def test_ordinary_ways_to_write_a_kernel_are_understood(cupy):
+    source = r"""
+    #include <cuda_fp16.h>
+    #define WIDTH 4
+    constexpr int log2_of(int n) { int bits = 0; while (n >>= 1) ++bits; return bits; }
+    template <class T> struct Storage { typedef T Tile[log2_of(16)][2]; };
+    __device__ float atomicMax(float* at, float value) { return *at = fmaxf(*at, value); }
+    template <class T> __device__ __forceinline__ T* scratch() {
+        extern __shared__ unsigned char bytes[];
+        return reinterpret_cast<T*>(bytes);
+    }
+    namespace mine {
+    template <class T, int N>
+    __global__ __launch_bounds__(N * 8, 1) void k(T* const __restrict__ x) {
+        static __shared__ typename Storage<T>::Tile tile;
+        __shared__ union { int whole; float real; } either, *chosen;
+        __shared__ __align__(16) __half2 pair;
+        extern volatile __shared__ T rows[][N];
+        const char* text = "while (__shared__ asm {";
+        int total = text[0] == 'w';
+        #pragma unroll
+        for (int step : {1, 2}) total += step;
+        int left = 2;
+        while (int step = left--) total += step;
+        do { total += 10; } while (0);
+        asm volatile("" ::: "memory");
+        chosen = &either;
+        pair = __half2(1.0f, 2.0f);
+        rows[1][1] = tile[3][1] = chosen->whole = [&] { return total; }();
+        *x = scratch<T>()[N + 1] + __high2float(pair);
+        atomicMax(x, 1);
+    }
+    }
+    """
+    name = "mine::k<float, WIDTH>"
+    x = cupy.zeros(1, np.float32)
+    kernel = cupy.RawModule(code=source, name_expressions=[name]).get_function(name)
+    kernel((1,), (1,), (x,), shared_mem=32)
+    assert x.item() == 19
+
+
+@pytest.mark.parametrize("preamble", ["__half h;", '#include "custom.h"'])
+def test_a_forgotten_header_is_the_sources_mistake(cupy, preamble):
+    with pytest.raises(CompileException):
+        value_of(cupy, "1", preamble)
 
 
 def test_an_edit_to_an_included_file_is_noticed(tmp_path):

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -77,15 +77,14 @@ def build_module(
 ) -> Built:
     standard = next((f"-std={o[-5:]}" for o in options if o.endswith("c++20")), "-std=c++17")
     with _workshop() as folder:
-        (folder / "kernel.cu").write_text(source, encoding="utf-8")
-        prelude, code = _choose_branch([standard, *_preprocessor_flags(options)], arch, folder)
-        kernels = code.kernels | {expression: expression for expression in name_expressions}
-        entries = "".join(
-            f'\n# 1 "name_expressions"\nextern "C" const emu::Kernel* emu_kernel_{number}() '
-            f"{{ return emu::describe<({name})>({name}); }}\n"
-            for number, name in enumerate(kernels.values())
-        )
-        text = prelude + code.text + entries
+        (folder / "kernel.cu").write_text(source + _entries(name_expressions), encoding="utf-8")
+        given = list(_preprocessor_options(options))
+        # The source's macros follow the prelude, whose own names they might replace.
+        macros = "".join(_directive(flag, value) for flag, value in given if flag != "-I")
+        (folder / "prelude.h").write_text(f"#include <zoo_prelude.h>\n{_END_OF_PRELUDE}\n{macros}")
+        folders = [f"-I{Path(value).resolve()}" for flag, value in given if flag == "-I"]
+        prelude, code = _choose_branch([standard, *folders], arch, folder)
+        text = prelude + code.text + _entries(code.kernels.values(), len(name_expressions))
         flags = [standard, *_KERNEL_FLAGS, *_COMMON_FLAGS]
         library = _cached_path(*flags, text)
         if not library.exists():
@@ -93,7 +92,7 @@ def build_module(
             _run_compiler([*flags, "-c", "kernel.ii"], folder)
             # Linked apart, because the prelude takes the place of the sanitizer's library.
             _link(["kernel.o"], folder, library)
-    return Built(library, tuple(kernels))
+    return Built(library, (*name_expressions, *code.kernels))
 
 
 def _choose_branch(flags: list[str], arch: int, folder: Path) -> tuple[str, Rewritten]:
@@ -117,22 +116,33 @@ def _choose_branch(flags: list[str], arch: int, folder: Path) -> tuple[str, Rewr
 
 
 def _translate(flags: list[str], folder: Path) -> tuple[str, Rewritten]:
-    (folder / "prelude.h").write_text(f"#include <zoo_prelude.h>\n{_END_OF_PRELUDE}\n")
     ours = ["-nostdinc", "-I", str(_INCLUDE), "-include", "prelude.h"]
     text = _run_compiler(["-E", "-w", *ours, *flags, "-x", "c++", "kernel.cu"], folder)
     prelude, _, code = text.partition(_END_OF_PRELUDE)
     return prelude, rewrite(code)
 
 
-def _preprocessor_flags(options: Sequence[str]) -> Iterator[str]:
+def _preprocessor_options(options: Sequence[str]) -> Iterator[tuple[str, str]]:
     """NVRTC's other options concern code generation, and mean nothing here."""
     remaining = iter(options)
     for option in remaining:
         name, _, value = option.strip().partition("=")
         short = _SHORT_OPTIONS[name] + value if name in _SHORT_OPTIONS else option.strip()
         if short[:2] in _SHORT_OPTIONS.values():
-            value = short[2:].strip() or next(remaining, "")
-            yield short[:2] + (str(Path(value).resolve()) if short[:2] == "-I" else value)
+            yield short[:2], short[2:].strip() or next(remaining, "")
+
+
+def _directive(flag: str, setting: str) -> str:
+    name, equals, value = setting.partition("=")
+    return f"#undef {name}\n" if flag == "-U" else f"#define {name} {value if equals else 1}\n"
+
+
+def _entries(kernels: Iterable[str], first: int = 0) -> str:
+    return "".join(
+        f'\n# 1 "name_expressions"\nextern "C" const emu::Kernel* emu_kernel_{number}() '
+        f"{{ return emu::describe<({name})>({name}); }}\n"
+        for number, name in enumerate(kernels, first)
+    )
 
 
 def _link(arguments: list[str], folder: Path, library: Path) -> None:

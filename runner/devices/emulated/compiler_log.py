@@ -6,13 +6,15 @@ from runner.devices.emulated.errors import CompileException, NotEmulatedError
 
 _MISSING_HEADER = re.compile(
     r"fatal error: '?((?:cub|thrust|cupy|cute|cutlass|cuda|nv|cooperative_groups)/[\w./]+"
-    r"|(?:mma|cu[A-Za-z]\w*|\w+_(?:types|functions))\.h)'?:? (?:No such|file not)"
+    r"|(?:mma|cu(?:da|blas|rand|fft|Complex)\w*"
+    r"|(?:device|math|vector|sm_\d+)_\w+)\.h)'?:? (?:No such|file not)"
 )
 # Parts of CUDA that are left out on purpose. Any other unknown name is the source's own mistake.
 _MISSING_NAME = re.compile(
     r"error: (?:use of undeclared identifier |there are no arguments to )?'("
     r"(?:tex|surf)(?:[123]D|Cubemap)\w*|cuda[A-Z]\w+|__(?:cvta|pipeline|cluster|nv_|is[A-Z]|v)\w+"
-    r"|__\w+_r[zud]|__(?:h|dp2a|half|bfloat)\w*|(?:erfc?inv|erfcx|normcdfinv|r?norm\w*d|[jy][01n])f?"
+    r"|__\w+_r[zud]|__(?!half2?\b|half2float)(?:h|dp2a|bfloat)\w*"
+    r"|(?:erfc?inv|erfcx|normcdfinv|r?norm\w*d|[jy][01n])f?"
     r"|cyl_bessel\w+|__cluster_dims__)'"
 )
 _MISSING_MEMBER = re.compile(
@@ -34,7 +36,8 @@ _STANDARD_HEADER_HINT = (
 def explain_log(log: str) -> Exception:
     if missing := _MISSING_HEADER.search(log):
         return NotEmulatedError(f"the header <{missing[1]}>")
-    if missing := _MISSING_NAME.search(log) or _MISSING_MEMBER.search(log):
+    first_error = next((line for line in log.splitlines() if "error: " in line), "")
+    if missing := _MISSING_NAME.search(first_error) or _MISSING_MEMBER.search(first_error):
         return NotEmulatedError(next(filter(None, missing.groups())))
     hint = _STANDARD_HEADER_HINT if _NEEDS_STANDARD_HEADER.search(log) else ""
     return CompileException(log.strip() + hint)

@@ -4,10 +4,10 @@
 #define EMU_MIN_MAX(R, A, B)                                     \
     inline R min(A a, B b) { return (R)a < (R)b ? (R)a : (R)b; } \
     inline R max(A a, B b) { return (R)a > (R)b ? (R)a : (R)b; }
-#define EMU_INTEGER(T)                            \
-    EMU_MIN_MAX(T, T, T)                          \
-    EMU_MIN_MAX(unsigned T, unsigned T, T)        \
-    EMU_MIN_MAX(unsigned T, T, unsigned T)        \
+#define EMU_INTEGER(T)                              \
+    EMU_MIN_MAX(T, T, T)                            \
+    EMU_MIN_MAX(unsigned T, unsigned T, T)          \
+    EMU_MIN_MAX(unsigned T, T, unsigned T)          \
     EMU_MIN_MAX(unsigned T, unsigned T, unsigned T) \
     inline T abs(T a) { return a < 0 ? -a : a; }
 EMU_INTEGER(int)

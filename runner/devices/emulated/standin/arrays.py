@@ -76,6 +76,9 @@ class ndarray(Partial):
     def ravel(self) -> "ndarray":
         return ascontiguousarray(self).reshape(-1)
 
+    def flatten(self) -> "ndarray":
+        return self.copy().reshape(-1)
+
     def astype(self, dtype: DTypeLike, copy: bool = True) -> "ndarray":
         if not copy and np.dtype(dtype) == self.dtype:
             return self

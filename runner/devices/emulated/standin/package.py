@@ -42,9 +42,12 @@ def _contents() -> dict[str, dict[str, Any]]:
             **_take(streams, "Stream Event get_current_stream get_elapsed_time"),
             **_take(memory, "Memory MemoryPointer MemoryPool UnownedMemory alloc"),
             "Device": device.Device,
+            "get_device_id": lambda: 0,
             "is_available": lambda: True,
         },
         "cupy.cuda.compiler": {"CompileException": CompileException},
+        "cupy.cuda.device": {"Device": device.Device},
+        "cupy.cuda.stream": _take(streams, "Stream Event get_current_stream"),
         "cupy.cuda.memory": _take(memory, "MemoryPointer OutOfMemoryError"),
         "cupy.cuda.runtime": {
             "deviceSynchronize": streams.synchronize_device,

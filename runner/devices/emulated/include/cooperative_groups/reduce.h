@@ -4,7 +4,7 @@
 namespace cooperative_groups {
 
 #define EMU_OPERATION(name, result) \
-    template <class T> struct name { T operator()(T a, T b) const { return result; } };
+    template <class _T> struct name { _T operator()(_T a, _T b) const { return result; } };
 EMU_OPERATION(plus, a + b)
 EMU_OPERATION(less, b < a ? b : a)
 EMU_OPERATION(greater, a < b ? b : a)
@@ -13,8 +13,8 @@ EMU_OPERATION(bit_or, a | b)
 EMU_OPERATION(bit_xor, a ^ b)
 #undef EMU_OPERATION
 
-template <class Tile, class T, class Operation>
-T reduce(const Tile& tile, T value, Operation operation, EMU_SITE) {
+template <class Tile, class _T, class Operation>
+_T reduce(const Tile& tile, _T value, Operation operation, EMU_SITE) {
     for (int distance = tile.size() / 2; distance; distance /= 2)
         value = operation(value, tile.shfl_xor(value, distance, site));
     return value;
