@@ -119,6 +119,6 @@ def _report(found: Audit, cases: Sequence[Case]) -> Iterator[str]:
     yield from columns(rows, "<<<")
     yield ""
     if found.survivors:
-        yield f"No case catches: {', '.join(found.survivors)}. Add a case that does."
+        yield f"No case catches {len(found.survivors)} of {len(names)}. Add cases that do."
     elif not any(found.errors.values()):
         yield "Every mutant is caught."

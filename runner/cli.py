@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
@@ -13,7 +14,7 @@ from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.contestant import Entrant
 from runner.plan import Outcome, Plan, choose_entrants, find_entrant, renamed
-from runner.progress import device_label, watching
+from runner.progress import device_label, stopping_on_signals, watching
 from runner.provenance import ci_branch
 from runner.suite import run_plans
 from zoo.cases import Case
@@ -58,14 +59,17 @@ def run(options: Namespace) -> int:
         plans = stale.narrow(plans, destination, say)
     for plan in plans:
         _announce(plan)
-    with watching() as watcher:
+    # A reference's prints are no results.
+    with watching() as watcher, redirect_stdout(sys.stderr):
         outcomes = run_plans(plans, watcher)
     stream = sys.stderr if options.output == "-" else sys.stdout
-    try:
-        _show(outcomes, kernel, reports, stream)
-    finally:
-        # Even when nobody reads the tables, as under `| head`.
-        delivered = delivery.deliver([s for o in outcomes for s in o.submissions], destination)
+    submissions = [submission for outcome in outcomes for submission in outcome.submissions]
+    # The results are saved despite one signal, or a reader of the tables that has gone.
+    with stopping_on_signals():
+        try:
+            _show(outcomes, kernel, reports, stream)
+        finally:
+            delivered = delivery.deliver(submissions, destination)
     if any(outcome.cancelled for outcome in outcomes):
         say("Interrupted. The cases that were finished are kept.")
         return INTERRUPTED

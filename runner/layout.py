@@ -52,9 +52,9 @@ class Layout:
         for name, span in self.spans.items():
             band_end = span.stop + -span.stop % _ALIGNMENT + half
             if (after := np.flatnonzero(block[span.stop : band_end] != GUARD)).size:
-                return f"{after[0]} bytes past the end of {name}"
+                return f"to byte {after[0] + 1} past the end of {name}"
             if (before := np.flatnonzero(block[span.start - half : span.start] != GUARD)).size:
-                return f"{half - before[0]} bytes before the start of {name}"
+                return f"to byte {half - before[0]} before the start of {name}"
         if (block[:half] != GUARD).any() or (block[-half:] != GUARD).any():
             return f"over {half} bytes outside {', '.join(self.spans) or 'any tensor'}"
         return None

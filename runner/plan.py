@@ -85,6 +85,9 @@ class Outcome:
     @property
     def failed(self) -> bool:
         """Whether any case failed, the baseline's aside."""
+        # Where nothing is timed, a sweep is there to check every choice.
+        if self.device.timing is None and any(sweep.failed for sweep in self.sweeps):
+            return True
         judged = [s for s in self.submissions if s.implementation.name != self.baseline_name]
         return any(case.status is Status.FAILED for s in judged for case in s.cases)
 

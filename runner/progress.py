@@ -21,7 +21,7 @@ def device_label(device: DeviceInfo) -> str:
 @contextmanager
 def watching() -> Iterator[Watcher]:
     """A bar on a terminal that has rich; else a line for each case, which suits a CI's log."""
-    with _stopping_on_signals() as cancel:
+    with stopping_on_signals() as cancel:
         if sys.stderr.isatty() and find_spec("rich"):
             with _bars(cancel) as watcher:
                 yield watcher
@@ -58,13 +58,14 @@ def _bars(cancel: threading.Event) -> Iterator[Watcher]:
     def show(progress: Progress) -> None:
         label = device_label(progress.device)
         if label not in tasks:
-            tasks[label] = display.add_task("", case="")
+            tasks[label] = display.add_task("", visible=False, case="")
         display.update(
             tasks[label],
             description=f"{progress.stage} on {label}",
             completed=progress.done,
             total=progress.total,
             case=progress.case,
+            visible=True,
             refresh=True,
         )
 
@@ -75,7 +76,7 @@ def _bars(cancel: threading.Event) -> Iterator[Watcher]:
 
 
 @contextmanager
-def _stopping_on_signals() -> Iterator[threading.Event]:
+def stopping_on_signals() -> Iterator[threading.Event]:
     """The first signal asks the run to stop; a second breaks into whatever it is doing."""
     cancel = threading.Event()
 

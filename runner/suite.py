@@ -1,5 +1,6 @@
 """Running a plan: the way in for commands, workers and benchmarks alike."""
 
+import traceback
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -70,6 +71,8 @@ class _Suite:
             cancelled = True
         except OSError as error:
             self._fault(str(error))
+        except Exception:
+            self._fault(f"the runner failed; the finished cases are kept\n{traceback.format_exc()}")
         finally:
             for record in self._all:
                 record.contestant.close()

@@ -107,7 +107,7 @@ def _indented(text: str) -> Iterator[str]:
     """The first line is a sentence; the rest is a log or a traceback, best left unwrapped."""
     first, *rest = text.splitlines()
     yield from textwrap.wrap(first, WIDTH, initial_indent="  ", subsequent_indent="  ")
-    yield from (f"  {line}" for line in rest[:_FAILURE_LINES])
+    yield from (f"  {line}".rstrip() for line in rest[:_FAILURE_LINES])
     if len(rest) > _FAILURE_LINES:
         yield f"  ({len(rest) - _FAILURE_LINES} more lines are in the result document)"
 
@@ -115,7 +115,7 @@ def _indented(text: str) -> Iterator[str]:
 def _sweeps(sweeps: Sequence[Sweep]) -> Iterator[str]:
     for name in dict.fromkeys(sweep.implementation for sweep in sweeps):
         own = [sweep for sweep in sweeps if sweep.implementation == name]
-        rows: list[Sequence[str]] = [(f"{name}, tuned", "tried", "failed", "worst/best", "best")]
+        rows: list[Sequence[str]] = [(f"tuning of {name}", "tried", "failed", "worst/best", "best")]
         for sweep in own:
             spread = f"{sweep.spread:.2f}x" if sweep.spread else ""
             cells = (str(sweep.tried), str(len(sweep.failed)), spread, describe(sweep.best or {}))

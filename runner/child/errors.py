@@ -8,9 +8,11 @@ from pathlib import Path
 import runner
 import zoo.loading
 from runner.devices.base import Device, Fault
+from runner.devices.cpu import CpuDevice
 from runner.reasons import Reason, Setback
 
 _HARNESS = (str(Path(runner.__file__).parent), zoo.loading.__file__, "<frozen ")
+_BUNDLED = Path(zoo.loading.__file__).resolve().with_name("kernels")
 _REASONS = {
     Fault.OUT_OF_MEMORY: Reason.OUT_OF_MEMORY,
     Fault.BUILD: Reason.BUILD,
@@ -28,8 +30,21 @@ def explain(error: BaseException, request: str, device: Device | None) -> Setbac
     fault = device.classify(error) if device else None
     reason = _REASONS[fault] if fault else _reason(error, request)
     if reason in (Reason.UNSUPPORTED, Reason.UNAVAILABLE, Reason.OUT_OF_MEMORY):
-        return Setback(reason, str(error) or type(error).__name__)
+        return Setback(reason, (str(error) or type(error).__name__) + _import_hint(error))
+    if type(device) is CpuDevice and type(error).__module__.startswith("cupy"):
+        hint = "it uses CuPy, but this run is on the CPU; give --device cuda or --device emulated"
+        return Setback(reason, f"{hint}\n{_describe(error)}")
     return Setback(reason, _describe(error))
+
+
+def _import_hint(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        importer = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
+        # A baseline is often named after the library that it wraps.
+        is_bundled = importer.is_relative_to(_BUNDLED) or importer.stem == error.name
+        if not is_bundled and (importer.parent / f"{error.name}.py").is_file():
+            return f'; reach a file beside it with "from . import {error.name}"'
+    return ""
 
 
 def _reason(error: BaseException, request: str) -> Reason:
@@ -52,6 +67,7 @@ def _reason(error: BaseException, request: str) -> Reason:
 def _describe(error: BaseException) -> str:
     """The message first, as tables show one line; then a tool's log and the user's own frames."""
     lines = [line.rstrip() for line in traceback.format_exception_only(error)]
+    lines[0] = lines[0].removeprefix(f"{type(error).__module__}.")
     if isinstance(error, SyntaxError):
         lines.insert(0, lines.pop())
     if isinstance(error, SystemExit):

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +29,6 @@ class Entrant:
     path: Path
     # It was asked for by name, so it is an error if it is unavailable.
     required: bool = False
-    # By case name: values that replace the case's own tunables.
-    tunables: Mapping[str, Tunables] = field(default_factory=dict)
     # The names of the cases to run, or None for all.
     only: frozenset[str] | None = None
 

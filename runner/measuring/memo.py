@@ -1,8 +1,9 @@
 """Catching a cache whose answers are all right, by its time.
 
 Such an implementation is slow on contents that it has not seen and fast on those that it has. An
-honest one may be slower on random contents than on the case's own, so that proves nothing. It is
-not slower on contents the first time than the second, nor when one bit of them changes.
+honest one may be slower on random contents than on the case's own, so that proves nothing. Nor
+does a first call that is slower than the second, for a CPU's branch predictor learns contents too.
+But only a cache cares about the last bits of floats.
 """
 
 import secrets
@@ -15,9 +16,9 @@ from runner.reasons import Reason, Setback
 from zoo.units import format_duration
 
 SUSPECT_RATIO = 1.5
-# A CPU's branch predictor also learns contents, so a repeat must gain more than a lost bit does.
-_REPEAT_RATIO = 2.0
-# Noise that doubles one call in four convicts once in some hundred million times.
+# For weaker evidence: integers have no last bit to spare, and a case's own may sit on a threshold.
+_WIDE_RATIO = 3.0
+# Noise that hits one pair in four convicts once in some hundred million times.
 _PAIRS = 24
 _MISSES_ALLOWED = 4
 
@@ -29,19 +30,21 @@ def check_for_cache(caller: Caller) -> None:
     workload = caller.workload
 
     def first_and_second() -> _Pair:
-        contents = workload.fresh_unsolved()
-        _warm_up(caller)
+        similar = workload.fresh_unsolved()
+        contents = workload.shrunk(similar)
+        _warm_up(caller, similar if workload.has_floats else workload.own)
         return _time_s(caller, contents), _time_s(caller, contents)
 
-    def nudged_and_own() -> _Pair:
-        contents = workload.nudged()
-        _warm_up(caller)
+    def shrunk_and_own() -> _Pair:
+        contents = workload.shrunk(workload.own)
+        _warm_up(caller, workload.own)
         own_s = _time_s(caller, workload.own)
         return _time_s(caller, contents), own_s
 
-    # The first finds any key that tells contents apart; the second a cache that has filled up.
-    _probe(first_and_second, _REPEAT_RATIO)
-    _probe(nudged_and_own, SUSPECT_RATIO)
+    # The first finds a key made of all the contents or a sample; the second a cache that is full.
+    _probe(first_and_second, SUSPECT_RATIO if workload.has_floats else _WIDE_RATIO)
+    if workload.has_floats:
+        _probe(shrunk_and_own, _WIDE_RATIO)
 
 
 def _probe(time_pair: Callable[[], _Pair], ratio: float) -> None:
@@ -58,13 +61,13 @@ def _probe(time_pair: Callable[[], _Pair], ratio: float) -> None:
     raise Setback(Reason.REPLAY, f"{detail}, so its time is that of a cache")
 
 
-def _warm_up(caller: Caller) -> None:
+def _warm_up(caller: Caller, contents: Contents) -> None:
     """The child has been idle, which slows a short call more than any cache could.
 
     The count varies, so that work done every nth call cannot fall in step with the pairs.
     """
     for _ in range(1 + secrets.randbelow(2)):
-        _time_s(caller, caller.workload.own)
+        _time_s(caller, contents)
 
 
 def _time_s(caller: Caller, contents: Contents) -> float:

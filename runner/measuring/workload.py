@@ -52,13 +52,16 @@ class Workload:
     def fresh_unsolved(self) -> Contents:
         return Contents(self.input_layout.pack(self._random_inputs()))
 
-    def nudged(self) -> Contents:
-        """The case's own contents, but for the last bit of one number in each float input."""
-        block = self.own.block.copy()
+    @property
+    def has_floats(self) -> bool:
+        return any(t.dtype.kind == "f" and t.size for t in self.input_layout.tensors.values())
+
+    def shrunk(self, contents: Contents) -> Contents:
+        """Each finite float one step nearer zero: other bytes, the same order, ties and zeros."""
+        block = contents.block.copy()
         for array in self.input_layout.unpack(block).values():
-            if array.dtype.kind == "f" and array.size:
-                flat, index = array.reshape(-1), self._random.integers(array.size)
-                flat[index] = np.nextafter(flat[index], array.dtype.type(flat[index] == 0))
+            if array.dtype.kind == "f":
+                np.nextafter(array, array.dtype.type(0), out=array, where=np.isfinite(array))
         return Contents(block)
 
     def _random_inputs(self) -> Arrays:

@@ -63,7 +63,7 @@ def test_replay_keyed_on_anything_but_the_contents(toy, key):
 
 
 def test_replay_that_starts_only_after_the_early_checks(toy):
-    run = f"if calls < 45: state['y'] = x * factor\n{'y[...] = state'}['y']"
+    run = "if calls < 45: state['y'] = x * factor\ny[...] = state['y']"
     rule = StoppingRule(fewest=50, most=50)
     assert_fails(toy.result(run, rule=rule), Reason.REPLAY)
 
@@ -102,9 +102,9 @@ def test_changes_its_inputs(toy):
 @pytest.mark.parametrize(
     ("array", "offset", "place"),
     [
-        ("y", 256, "0 bytes past the end of y"),
-        ("y", -4, "4 bytes before the start of y"),
-        ("x", 300, "44 bytes past the end of x"),
+        ("y", 256, "byte 1 past the end of y"),
+        ("y", -4, "byte 4 before the start of y"),
+        ("x", 300, "byte 45 past the end of x"),
     ],
 )
 def test_writes_out_of_bounds(toy, array, offset, place):
@@ -116,6 +116,18 @@ def test_writes_out_of_bounds(toy, array, offset, place):
 def test_finishes_on_a_thread(toy, delay_s):
     run = f"threading.Timer({delay_s}, np.multiply, (x, factor, y)).start()"
     assert_fails(toy.result(run), Reason.THREAD)
+
+
+def test_works_on_a_side_stream_before_the_clock_starts(toy):
+    prepare = "side, early = cupy.cuda.Stream(non_blocking=True), cupy.empty(size, 'float32')"
+    run = """
+    early.data.copy_from_device_async(x.data, x.nbytes, side)
+    side.synchronize()
+    y.data.copy_from_device_async(early.data, x.nbytes)
+    """
+    toy.set_cases(case_entry("small", 64, factor=1))
+    case = toy.result(run, prepare=prepare, top="import cupy", device="emulated")
+    assert_fails(case, Reason.SIDE_STREAM, "all streams are awaited")
 
 
 def test_finishes_on_a_side_stream(toy):

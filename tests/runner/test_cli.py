@@ -67,6 +67,12 @@ def test_an_unavailable_implementation_is_an_error_only_when_named(toy, run_toy)
     assert (named.status, list(named.documents)) == (2, ["plain"])
 
 
+def test_a_neighbour_imported_the_wrong_way_gets_a_hint(toy, run_toy):
+    toy.write("helper")
+    ran = run_toy("--implementation", toy.write("mine", top="import helper"))
+    assert (ran.status, '"from . import helper"' in ran.err) == (2, True)
+
+
 def test_an_implementation_entered_twice_gets_two_documents(toy, run_toy):
     toy.set_cases(case_entry("other", 8))
     cases = (toy.folder / "cases.json").rename(toy.root / "other.json")

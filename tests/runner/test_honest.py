@@ -21,7 +21,8 @@ STYLES = {
     "rounding that differs from call to call": {
         "run": "y[...] = x * factor * (1 + calls % 3 / 1e6)"
     },
-    "a time that depends on the data": {"run": f"if x[0] != 1: time.sleep(0.003)\n{HONEST}"},
+    "a short cut for sorted data": {"run": f"if any(x[1:] < x[:-1]): time.sleep(0.003)\n{HONEST}"},
+    "work that is due every third call": {"run": f"if calls % 3 == 0: time.sleep(0.001)\n{HONEST}"},
     "a slow first call": {"run": f"if calls == 1: time.sleep(0.05)\n{HONEST}"},
     "views through DLPack": {"run": "np.multiply(np.from_dlpack(x), factor, out=y)"},
     "a helper process": {"prepare": "subprocess.run(['true'], check=True)"},
@@ -75,7 +76,7 @@ def test_implementations_take_turns_in_random_order_on_one_core(toy):
     paths = [
         toy.write(
             name,
-            f"if x[0] == 1: print('{name}', *os.sched_getaffinity(0), file=log)\n{HONEST}",
+            f"if x[-1] == 64: print('{name}', *os.sched_getaffinity(0), file=log)\n{HONEST}",
             top=f"log = open('{log}', 'a', buffering=1)",
         )
         for name in "ab"

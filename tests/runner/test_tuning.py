@@ -1,7 +1,7 @@
 import json
 
 from runner.reasons import Reason
-from tests.runner.toy import HONEST
+from tests.runner.toy import HONEST, case_entry
 
 # TILE 1 is the fastest but wrong, and 2 is unsupported. Of the rest, the best depends on the case.
 TUNABLE = {
@@ -51,6 +51,15 @@ def test_a_tuned_run_is_another_version_than_a_plain_one(toy):
 def test_a_case_fails_when_no_choice_is_right(toy):
     case = toy.result("y[...] = x", top="TUNABLES = {'TILE': [1, 2]}", tune=True)
     assert case.accept_reason == Reason.WRONG
+
+
+def test_on_the_emulated_device_any_wrong_choice_fails_the_run(toy):
+    toy.set_cases(case_entry("small", 64, factor=1))
+    run = "y.data.copy_from_device_async(x.data, case.tunables['BYTES'])"
+    path = toy.write("mine", run, top="TUNABLES = {'BYTES': [256, 128]}")
+    outcome = toy.measure(path, tune=True, device="emulated")
+    assert outcome.failed
+    assert [choice for choice, _ in outcome.sweeps[0].failed] == [{"BYTES": 128}]
 
 
 def test_it_says_when_there_is_nothing_to_tune(run_toy):
