@@ -75,7 +75,7 @@ def history_table(
 
     def alert(point: Point) -> Cell | None:
         mark = alerts.get(point.submission_id)
-        return mark and Cell(mark.text, href=mark.url)
+        return Cell(mark.text, href=mark.url) if mark else None
 
     columns: list[Column[Point]] = [
         Column("submission", "Run", lambda p: cells.submission_cell(p.submission_id), css="tight"),
@@ -88,7 +88,7 @@ def history_table(
         Column("branch", "Branch", lambda p: p.branch, only="export"),
         Column("alert", "Alert", alert, only=None if alerts else "export"),
     ]
-    return Table("history", "History as a table", columns, points[::-1], page_size=50)
+    return Table("runs", "History as a table", columns, points[::-1], page_size=50)
 
 
 def _remark(scope: Scope, point: Point) -> str:

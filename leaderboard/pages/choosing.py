@@ -16,8 +16,6 @@ from leaderboard.rankings.selection import MAX_PATTERN_LENGTH, MAX_PATTERNS, Sel
 from leaderboard.rankings.types import Ranking
 from zoo.errors import InputError, Problem, excerpt
 
-FILTERS = ("preset", "case", "shape", "weight", "cases_of")
-
 
 def rank_chosen(scope: Scope, board: Board) -> Ranking:
     request = scope.request
@@ -41,13 +39,9 @@ def rank_chosen(scope: Scope, board: Board) -> Ranking:
         ranking = rank(
             board, Selection(names=entry.good_cases, weights=selection.weights), scope.branch
         )
-    if not ranking.cases and is_filtered(request):
+    if not ranking.cases and scope.filters:
         raise InputError("No case meets all of these filters.")
     return ranking
-
-
-def is_filtered(request: HttpRequest) -> bool:
-    return any(query.texts(request, name) for name in FILTERS)
 
 
 def _words(request: HttpRequest, name: str) -> list[str]:

@@ -1,12 +1,13 @@
 """Addresses of the pages. Names travel in the query, as they may hold any character."""
 
 from collections.abc import Sequence
-from functools import cache
-from urllib.parse import urlencode
+from functools import cache, lru_cache
+from urllib.parse import quote_plus
 
 from django.urls import get_script_prefix, reverse
 
 Argument = str | int | Sequence[str] | None
+_SINGLE = (str, int)
 
 
 def board(
@@ -40,14 +41,28 @@ def compare_entries(base_id: int, new_id: int, branch: str | None = None) -> str
 def page(route: str, /, **query: Argument) -> str:
     """A named route with the arguments that have a value. Cheap enough for every row of a table."""
     path = _path(route, get_script_prefix())
-    given = {name: value for name, value in query.items() if value is not None and value != ""}
-    encoded = urlencode(given, doseq=True)
-    return f"{path}?{encoded}" if encoded else path
+    pairs = [
+        f"{name}={_quoted(str(each))}"
+        for name, value in query.items()
+        if value is not None and value != ""
+        for each in ((value,) if isinstance(value, _SINGLE) else value)
+    ]
+    return f"{path}?{'&'.join(pairs)}" if pairs else path
 
 
 def web_address(url: str | None) -> str | None:
     """An uploaded address if it is safe to link to. Any other scheme could run script."""
     return url if url and url.lower().startswith(("http://", "https://")) else None
+
+
+def _quoted(text: str) -> str:
+    # The same few names recur in every row. Long ones are left out to bound the cache.
+    return _quote_short(text) if len(text) <= 200 else quote_plus(text)
+
+
+@lru_cache(maxsize=4096)
+def _quote_short(text: str) -> str:
+    return quote_plus(text)
 
 
 @cache

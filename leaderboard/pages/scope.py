@@ -16,6 +16,7 @@ from leaderboard.pages.tables.model import Cell, Mark
 from leaderboard.rankings.boards import boards_of, find_board, find_kernel
 from leaderboard.rankings.types import BoardCase, Standing
 
+FILTERS = ("preset", "case", "shape", "weight", "cases_of")
 _BRANCHES_OFFERED = 5
 # These name entries of one board, so they mean nothing on another.
 _LEFT_BEHIND = {"cases_of": None, "implementation": None, "from": None, "to": None}
@@ -49,6 +50,11 @@ class Scope:
             arguments |= self.naming(self.board)
         return arguments | ({"branch": self.branch} if self.branch else {})
 
+    @cached_property
+    def filters(self) -> dict[str, list[str]]:
+        """What the address gives of the arguments that choose cases."""
+        return {name: given for name in FILTERS if (given := query.texts(self.request, name))}
+
     def naming(self, board: Board) -> dict[str, str]:
         is_alone = all(b == board or b.device_id != board.device_id for b in self.boards)
         return {"device": board.device.name} | ({} if is_alone else {"timing": board.timing})
@@ -75,7 +81,8 @@ class Scope:
         return self.colours.get(implementation, 0)
 
     def tabs(self) -> list[Option]:
-        kept = {name: query.texts(self.request, name) for name in ("preset", "shape", "weight")}
+        is_ranking = self.request.path in (links.page("board"), links.page("workload"))
+        kept = self.filters if is_ranking else {}
         tabs = [("Leaderboard", "board", kept), ("Cases", "cases", {})]
         if self.board:
             tabs[1:1] = [("Rank for my workload", "workload", kept), ("Scaling", "scaling", {})]
@@ -116,7 +123,11 @@ def read_scope(request: HttpRequest) -> Scope:
     kernel = find_kernel(query.required(request, "kernel"))
     device, timing, branch = (query.text(request, name) for name in ("device", "timing", "branch"))
     counted = boards_of(kernel)
-    board = find_board(kernel, device, timing) if counted else None
+    # Most addresses name a board exactly, which spares the queries for aliases and advice.
+    exact = (
+        b for b, _ in counted if device in (None, b.device.name) and timing in (None, b.timing)
+    )
+    board = next(exact, None) or (find_board(kernel, device, timing) if counted else None)
     boards = [each for each, entry_count in counted if entry_count or each == board]
     return Scope(request, kernel, boards, board, branch, load_colours([kernel.pk])[kernel.pk])
 

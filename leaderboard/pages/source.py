@@ -1,6 +1,6 @@
 """An implementation's files as highlighted HTML, whole or as a diff."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from html import escape
@@ -88,7 +88,7 @@ def _difference(name: str, old_text: str, new_text: str, coloured: bool) -> List
     return Listing(name, f"+{added} −{removed}{where}", mark_safe("".join(rows)))
 
 
-def _hunks(old: list[str], new: list[str]) -> Iterator[list[tuple[str, int, int, int, int]]]:
+def _hunks(old: list[str], new: list[str]) -> Iterable[list[tuple[str, int, int, int, int]]]:
     # Ignoring very common lines bounds the time on long files, for a coarser diff.
     matcher = SequenceMatcher(None, old, new, autojunk=len(old) * len(new) > _MAX_LINE_PAIRS)
     return matcher.get_grouped_opcodes(_CONTEXT_LINES)

@@ -16,16 +16,17 @@ _TRUST: dict[Trust, tuple[Tone, str]] = {
 def ranks_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
     ranked, measure = ranking.ranked, scope.measure
     leader = ranked[0] if ranked else None
+    best = leader.score if leader else None
 
     def gap(entry: Standing) -> Cell:
-        ratio = measure.gap(entry.score, leader and leader.score)
+        ratio = measure.gap(entry.score, best)
         if leader is None or entry is leader:
             return Cell(ratio, css="quiet")
         href = links.compare_entries(leader.entry_id, entry.entry_id, scope.branch)
         return Cell(ratio, href=href, hint="Compare with the leader, case by case")
 
     def speed(entry: Standing) -> Cell:
-        share = measure.gap(leader and leader.score, entry.score) or 0
+        share = measure.gap(best, entry.score) or 0
         return Cell(share, colour=scope.colour(entry.implementation), bar=(0, share))
 
     columns: list[Column[Standing]] = [

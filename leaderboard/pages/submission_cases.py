@@ -115,7 +115,7 @@ def cases_table(submission: Submission, rows: Sequence[CaseRow]) -> Table[CaseRo
 def _metric_column(example: Metric) -> Column[CaseRow]:
     def read(row: CaseRow) -> Cell | None:
         metric = row.metrics.get(example.name)
-        return metric and Cell(quantity_of(metric).value, _show(metric))
+        return Cell(quantity_of(metric).value, _show(metric)) if metric else None
 
     title = _TITLES.get(example.name) or example.short_name or example.name
     hint = example.description or example.name

@@ -10,7 +10,8 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from leaderboard import moderation
-from leaderboard.pages import choosing, formats, heat_map, query
+from leaderboard.history import alerts
+from leaderboard.pages import choosing, formats, heat_map
 from leaderboard.pages.responses import page, refusing, respond
 from leaderboard.pages.scope import Scope, read_scope
 from leaderboard.pages.standings import ranks_table, unranked_table
@@ -29,10 +30,10 @@ def board(request: HttpRequest) -> HttpResponse:
         "scope": scope,
         "ranking": ranking,
         **verdict(scope, ranking),
-        "is_filtered": choosing.is_filtered(request),
-        "workload": scope.link(
-            "workload", **{n: query.texts(request, n) for n in choosing.FILTERS}
-        ),
+        "alert_count": alerts.listed(state="open")
+        .filter(submission__entry__board=scope.board)
+        .count(),
+        "workload": scope.link("workload", **scope.filters),
         "presets": sorted({name for case in ranking.board_cases for name in case.presets}),
         "may_promote": ranking.waiting and moderation.may_promote(request.user, scope.kernel),
         "ranks": ranks_table(scope, ranking),

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 
+from leaderboard.history import alerts
 from leaderboard.models import CaseState, Kernel
 from leaderboard.pages import cells, commands, formats, links, query
 from leaderboard.pages.colours import load_colours
@@ -35,6 +36,7 @@ def home(request: HttpRequest) -> HttpResponse:
         "kernel_count": len(measured),
         "device_count": len({summary.board.device_id for summary in summaries}),
         "latest": recent[0] if recent else None,
+        "alert_count": alerts.listed(state="open").count(),
         "command": commands.run_kernel("nms"),
         "leaders": _leaders_table(found, colours),
         "idle": _idle_table([kernel for kernel in idle if _matches(words, kernel[0])]),

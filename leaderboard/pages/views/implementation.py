@@ -1,6 +1,6 @@
 """How does this implementation stand, what is its code, and what changed between its versions?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -23,7 +23,7 @@ from leaderboard.rankings.types import Ranking, Standing
 from leaderboard.stored import read_submission
 from zoo.errors import excerpt
 
-_VERSIONS_LISTED = 100
+_VERSIONS_LISTED = 50
 _Place = tuple[Ranking, Standing]
 
 
@@ -112,7 +112,7 @@ def _load_versions(scope: Scope, entries: QuerySet[Entry]) -> list[_Version]:
     return versions[::-1]
 
 
-def _download(files: Any, name: str) -> HttpResponse:
+def _download(files: Mapping[str, str], name: str) -> HttpResponse:
     if name not in files:
         raise Http404(f'This version has no file "{excerpt(name)}".')
     response = HttpResponse(files[name], content_type="text/plain; charset=utf-8")
@@ -153,7 +153,7 @@ def _versions_table(
     scope: Scope, versions: Sequence[_Version], shown: Submission
 ) -> Table[_Version]:
     def address(version: Submission, against: Submission | None = None) -> str:
-        changes = {"version": str(version.pk), "against": against and str(against.pk)}
+        changes = {"version": str(version.pk), "against": str(against.pk) if against else None}
         return f"{query.changed(scope.request, changes)}#source"
 
     def name(version: _Version) -> Cell:
@@ -167,8 +167,9 @@ def _versions_table(
         return Cell("Diff", href=address(version.newest, version.before)) if has_source else None
 
     def compare(version: _Version) -> Cell | None:
-        before = version.before
-        return before and Cell("Compare", href=links.compare(before.pk, version.newest.pk))
+        if version.before is None:
+            return None
+        return Cell("Compare", href=links.compare(version.before.pk, version.newest.pk))
 
     columns: list[Column[_Version]] = [
         Column("version", "Version", name, css="mono"),

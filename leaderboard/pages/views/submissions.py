@@ -10,7 +10,7 @@ from leaderboard.pages.responses import page, respond
 from leaderboard.pages.submission_list import listed, submissions_table
 
 _ON_A_PAGE = 50
-_IN_AN_EXPORT = 10_000
+_IN_AN_EXPORT = 5_000
 
 
 @page

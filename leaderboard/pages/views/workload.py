@@ -7,7 +7,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from leaderboard.pages import cells, choosing, formats, query
+from leaderboard.pages import cells, choosing, formats
 from leaderboard.pages.responses import page, respond
 from leaderboard.pages.scope import Scope, read_scope
 from leaderboard.pages.shapes import Shape, as_number, describe, load_shapes
@@ -52,7 +52,7 @@ def workload(request: HttpRequest) -> HttpResponse:
         "picks": _picks_table(scope, picks, shapes),
         "ranks": ranks_table(scope, ranking),
         "unranked": unranked_table(scope, ranking),
-        "board_link": scope.link("board", **{n: query.texts(request, n) for n in choosing.FILTERS}),
+        "board_link": scope.link("board", **scope.filters),
     }
     return respond(request, "pages/workload.html", context)
 
@@ -61,7 +61,7 @@ def _form(scope: Scope, shapes: Mapping[int, Shape]) -> dict[str, Any]:
     cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
     names = list(dict.fromkeys(name for shape in shapes.values() for name in shape.values))
     return {
-        "given": {name: ", ".join(query.texts(scope.request, name)) for name in choosing.FILTERS},
+        "given": {name: ", ".join(texts) for name, texts in scope.filters.items()},
         "presets": sorted({name for case in cases for name in case.presets}),
         "shape_names": names[:_NAMES_SUGGESTED],
         "shape_example": _example_condition(shapes),
@@ -115,7 +115,7 @@ def _picks_table(scope: Scope, picks: Sequence[_Pick], shapes: Mapping[int, Shap
 
     def shape(pick: _Pick) -> Cell:
         known = shapes.get(pick.case.id)
-        return Cell(known and describe(known), css="quiet")
+        return Cell(describe(known) if known else None, css="quiet")
 
     columns: list[Column[_Pick]] = [
         Column("case", "Case", lambda p: scope.case_cell(p.case), css="name"),
@@ -123,10 +123,10 @@ def _picks_table(scope: Scope, picks: Sequence[_Pick], shapes: Mapping[int, Shap
         Column(
             "implementation",
             "Best",
-            lambda p: p.entry and scope.entry_cell(p.entry),
+            lambda p: scope.entry_cell(p.entry) if p.entry else None,
             css="name short",
         ),
-        Column("account", "Account", lambda p: p.entry and p.entry.account, only="export"),
+        Column("account", "Account", lambda p: p.entry.account if p.entry else None, only="export"),
         Column(measure.key, measure.title, lambda p: p.value, measure.show),
         Column(f"single_{measure.key}", "Best single", lambda p: p.single, measure.show),
         Column("gain", "Gain", gain, formats.factor, hint="Over the best single implementation"),
