@@ -15,6 +15,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.server_data import KERNELS
 from benchmarks.server_pages import page_times
 from benchmarks.server_report import Line
 from benchmarks.server_uploads import large_uploads, refusals, upload_rate
@@ -33,19 +34,19 @@ def uploads(folder: Path, quick: bool) -> Iterator[Line]:
 
 
 def pages(folder: Path, quick: bool) -> Iterator[Line]:
-    results = 50_000 if quick else 1_000_000
     with (
         installation(folder / "small", CELERY_BROKER_URL="") as small,
         installation(folder / "large", CELERY_BROKER_URL="") as large,
     ):
+        kernels = "1" if quick else str(KERNELS)
         started = time.perf_counter()
         fillers = [
-            subprocess.Popen([sys.executable, "-m", "benchmarks.server_data", str(n)], env=zoo.env)
-            for zoo, n in ((small, results // 10), (large, results))
+            subprocess.Popen([sys.executable, "-m", "benchmarks.server_fill", *sizes], env=zoo.env)
+            for zoo, sizes in ((small, (kernels, "1")), (large, (kernels, "10")))
         ]
         if any([filler.wait() for filler in fillers]):  # noqa: C419 - wait for both
             raise RuntimeError("the databases could not be filled")
-        yield Line(f"Storing {results:,} results, and a tenth", time.perf_counter() - started, "s")
+        yield Line("Filling both databases", time.perf_counter() - started, "s")
         yield from page_times(small.start(WORKERS), large.start(WORKERS), 20 if quick else 100)
 
 

@@ -102,7 +102,8 @@ def _keep_sending(wanted: threading.Event) -> None:
         try:
             run_upload_chores.apply_async(retry=False, expires=10 * CATCH_UP_S)
         except Exception as error:
-            _log.warning("The broker cannot be reached, so `serve` will catch up: %s", error)
+            cause = str(error)
+            _log.warning("The broker cannot be reached, so `serve` will catch up: %s", cause)
             time.sleep(5.0)
         # One task covers all the uploads that came meanwhile.
         time.sleep(_TICK_S)

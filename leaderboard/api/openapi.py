@@ -21,6 +21,7 @@ _ROUTES = (
     "devices",
     "alerts",
     "jobs",
+    "workers",
     "schema",
 )
 

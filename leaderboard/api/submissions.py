@@ -11,6 +11,7 @@ from leaderboard import quantiles
 from leaderboard.api.base import UploadView, ZooView, absolute_url
 from leaderboard.api.fields import errors, names, number, optional, text
 from leaderboard.api.paging import PageQuery, page_of, read_query, respond_with_page
+from leaderboard.history.baselines import comparison_url
 from leaderboard.ingest.overrides import Overrides
 from leaderboard.ingest.upload import Receipt, ingest
 from leaderboard.models import Document, Result, Submission, key_of
@@ -183,6 +184,9 @@ def receipt_answer(request: Request, receipt: Receipt) -> dict[str, Any]:
         "url": absolute_url(request, links.submission(receipt.submission_id)),
         "warnings": receipt.warnings,
     }
+    if not receipt.on_default_branch:
+        path = comparison_url(_submissions().get(pk=receipt.submission_id))
+        answer |= {"comparison_url": absolute_url(request, path)} if path else {}
     return answer
 
 

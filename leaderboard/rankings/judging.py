@@ -9,7 +9,7 @@ from leaderboard.rankings.reasons import explain
 from leaderboard.rankings.standings import StoredCell
 from leaderboard.rankings.types import BoardCase, Cell, Standing, Trust
 from zoo.results import Status
-from zoo.ties import MOST_NOISE, UNKNOWN_NOISE, score_noise, within_noise  # noqa: F401
+from zoo.ties import score_noise, within_noise
 
 _STATUSES = {status.value: status for status in Status}
 _SKIPPED = Status.SKIPPED.value

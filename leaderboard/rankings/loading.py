@@ -73,6 +73,3 @@ def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:
 
 def _by_case(cells: list[Any]) -> dict[int, StoredCell]:
     return {cell.case_id: cell for cell in map(StoredCell._make, cells)}
-
-
-_read = read_candidates

@@ -22,6 +22,10 @@ ZOO_DATA_DIR = data_dir()
 ZOO_PUBLIC_URL = public_url()
 ZOO_PRIVATE = switch("ZOO_PRIVATE")
 ZOO_UPLOADS_PER_MINUTE = whole_number("ZOO_UPLOADS_PER_MINUTE", default=6000)
+ZOO_JOB_LEASE_S = whole_number("ZOO_JOB_LEASE_S", default=60)
+ZOO_JOB_ATTEMPTS = whole_number("ZOO_JOB_ATTEMPTS", default=3)
+ZOO_NIGHTLY_KERNELS = [name.strip() for name in env.list("ZOO_NIGHTLY_KERNELS", default=[])]
+ZOO_NIGHTLY_AT = env.str("ZOO_NIGHTLY_AT", default="02:00")
 # The runner may not import the leaderboard, so its commands find this by name.
 ZOO_LOCAL_SERVER = "leaderboard.site.local_server.local_server"
 

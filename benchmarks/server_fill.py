@@ -1,0 +1,104 @@
+"""Fills the installation that the environment names with synthetic results.
+
+    python -m benchmarks.server_fill KERNELS SCALE
+
+With 20 kernels, scale 1 gives 100,000 results and a series of 200 runs; scale 10 ten times that.
+"""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import islice, product
+
+import django
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "leaderboard.site.settings"
+django.setup()
+
+# ruff: noqa: E402
+from django.core.management.color import no_style
+from django.db import connection, transaction
+from django.db.models import F, Model
+
+from benchmarks.server_data import (
+    DEVICES,
+    ENTRIES,
+    OTHER_CASES,
+    TIMED_CASES,
+    TIMED_KERNEL,
+    document,
+)
+from leaderboard.background import run_chores
+from leaderboard.ingest.upload import ingest
+from leaderboard.models import Document, Entry, Result, Submission
+from leaderboard.site.database import prepare_database
+from leaderboard.tokens import account_named
+
+LONG_RUNS_A_SCALE = 200
+
+
+def fill(kernels: int, scale: int) -> None:
+    prepare_database()
+    boards = list(product(range(kernels), range(DEVICES)))[1:]
+    _store(
+        document(
+            f"synthetic/k{kernel}",
+            cases=OTHER_CASES if kernel else TIMED_CASES,
+            samples=10,
+            device=device,
+            entry=entry,
+        )
+        for entry in range(ENTRIES)
+        for kernel, device in boards
+    )
+    # The other boards are only weight: their further runs are copies of their rows, which is
+    # fifty times quicker than uploading, and their history is not searched for alerts.
+    _repeat_all(scale - 1)
+    Entry.objects.update(analysed_revision=F("revision"))
+    _store(_timed_board(scale))
+    run_chores()
+    print(f"{Result.objects.count():,} results stored", file=sys.stderr)
+
+
+def _timed_board(scale: int) -> Iterator[bytes]:
+    for run in range(LONG_RUNS_A_SCALE * scale):
+        for entry in range(ENTRIES) if run % LONG_RUNS_A_SCALE == 0 else [0]:
+            yield document(TIMED_KERNEL, cases=TIMED_CASES, samples=10, entry=entry, run=run)
+
+
+def _store(bodies: Iterable[bytes]) -> None:
+    """Through the server's own ingest, without HTTP and with many uploads to a commit."""
+    account, rest = account_named("synthetic"), iter(bodies)
+    while batch := list(islice(rest, 50)):
+        with transaction.atomic():
+            for body in batch:
+                ingest(body, account)
+
+
+@transaction.atomic
+def _repeat_all(copies: int) -> None:
+    last = Submission.objects.latest("pk").pk
+    with connection.cursor() as cursor:
+        for copy in range(1, copies + 1):
+            shift = f"+ {copy * last}"
+            digest = f"substr(digest, 4) || '{copy:03}'"
+            for statement in (
+                _copy(Submission, f"id <= {last}", id=f"id {shift}", digest=digest),
+                _copy(Document, f"submission_id <= {last}", submission_id=f"submission_id {shift}"),
+                _copy(Result, f"submission_id <= {last}", submission_id=f"submission_id {shift}"),
+            ):
+                cursor.execute(statement)
+        for statement in connection.ops.sequence_reset_sql(no_style(), [Submission]):
+            cursor.execute(statement)
+
+
+def _copy(model: type[Model], condition: str, **changed: str) -> str:
+    columns = [str(field.column) for field in model._meta.concrete_fields]
+    values = {name: name for name in columns if name != "id"} | changed
+    table = model._meta.db_table
+    source = f"SELECT {', '.join(values.values())} FROM {table} WHERE {condition}"
+    return f"INSERT INTO {table} ({', '.join(values)}) {source}"
+
+
+if __name__ == "__main__":
+    fill(*map(int, sys.argv[1:]))
