@@ -34,9 +34,9 @@ _CLEAR_STEP = 12.0
 _LEAST_SPREAD = 0.001
 # How many runs' worth of belief a row puts in the spread of the other rows.
 _BORROWED_DEGREES = 8
-_MOST_MOVE = 2
+_MOST_MOVE = 3
 # The log odds that two cases which step a run apart really stepped together.
-_TOGETHER = 3.0
+_TOGETHER = 4.0
 _ROWS_AT_ONCE = 1000
 
 
@@ -173,7 +173,7 @@ def _agreed_move(cut: _Cut, votes: Counter[int]) -> int:
         crossing = cut.after[:move] if move >= 0 else cut.before[move:]
         misfit = abs(float((crossing - (low + high) / 2).sum())) * (high - low) / cut.spread**2
         others = votes[int(cut.columns[cut.place + move])] - (move == 0)
-        return (_TOGETHER + math.log(others) if others else 0) - misfit
+        return (_TOGETHER + 1.5 * math.log(others) if others else 0) - misfit
 
     earliest, latest = min(_MOST_MOVE, len(cut.before) - 1), min(_MOST_MOVE, len(cut.after) - 1)
     return max(range(-earliest, latest + 1), key=log_odds)

@@ -14,7 +14,7 @@ from zoo.changepoints import Floats, find_steps, still_holds
 from zoo.compare.default_rule import bounded_exp
 
 # A step this near to a known one is that one, placed better.
-_NEAR = 2
+_NEAR = 3
 
 
 @dataclass(frozen=True, slots=True)

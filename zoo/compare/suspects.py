@@ -8,8 +8,8 @@ from zoo.compare.model import CaseComparison, Comparison, Evidence, Verdict
 
 # A live comparison should not pass a case that may be this much slower.
 _WANTED_SENSITIVITY = 0.05
-_FIRST_PAIRS = 40
-_MOST_PAIRS = 2000
+_FEWEST_FRESH_PAIRS = 80
+_MOST_PAIRS = 600
 
 
 def fewest_pairs(case_count: int) -> int:
@@ -25,9 +25,9 @@ def suspects(comparison: Comparison) -> list[CaseComparison]:
 def pairs_wanted(case: CaseComparison) -> int:
     """How many fresh pairs should settle a suspect. The margin shrinks with their square root."""
     if case.evidence is not Evidence.PAIRS or case.detectable is None:
-        return 2 * _FIRST_PAIRS
+        return _FEWEST_FRESH_PAIRS
     excess = min(case.detectable / LEAST_EFFECT[Evidence.PAIRS], _MOST_PAIRS)
-    return min(max(math.ceil(2 * case.count * excess**2), 2 * _FIRST_PAIRS), _MOST_PAIRS)
+    return min(max(math.ceil(1.25 * case.count * excess**2), _FEWEST_FRESH_PAIRS), _MOST_PAIRS)
 
 
 def _is_suspect(case: CaseComparison) -> bool:

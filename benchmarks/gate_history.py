@@ -1,0 +1,121 @@
+"""Alerts on seeded histories, through the server's own ingest and analysis. Needs Django set up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+import numpy as np
+
+from leaderboard.history.analysis import analyse_changes
+from leaderboard.history.models import Alert
+from leaderboard.ingest.upload import ingest
+from leaderboard.tokens import account_named
+from zoo import documents
+from zoo.changepoints import Floats
+from zoo.compare.comparing import compare
+from zoo.compare.model import Outcome, Rule
+from zoo.metrics import TIME, Metric
+from zoo.results import CaseResult, Commit, Device, Implementation, Submission
+
+CASE_COUNT = 50
+NOISE = 0.01
+STEP = 0.05
+_RUNS_BETWEEN_STEPS = 12
+_CASES_IN_A_STEP = (1, 5, 50)
+_RUNS_IN_A_QUIET_HISTORY = 100
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    # For each history, the numbers of the runs that were blamed.
+    quiet: list[set[int]]
+    stepped: set[int]
+    steps: set[int]
+
+    @property
+    def submission_count(self) -> int:
+        return len(self.quiet) * _RUNS_IN_A_QUIET_HISTORY
+
+    @property
+    def false_count(self) -> int:
+        return sum(map(len, self.quiet))
+
+    @property
+    def placed_count(self) -> int:
+        return len(self.stepped & self.steps)
+
+    @property
+    def stray_count(self) -> int:
+        return len(self.stepped - self.steps)
+
+
+def measure(quiet_count: int, step_count: int, seed: int) -> list[Score]:
+    """The server's score, and that of oneDNN's rule between each run and the one before."""
+    random = np.random.default_rng(seed)
+    quiet = [
+        list(_history(f"quiet-{number}", np.ones((_RUNS_IN_A_QUIET_HISTORY, CASE_COUNT)), random))
+        for number in range(quiet_count)
+    ]
+    levels = np.ones(((step_count + 1) * _RUNS_BETWEEN_STEPS, CASE_COUNT))
+    steps = range(_RUNS_BETWEEN_STEPS, len(levels), _RUNS_BETWEEN_STEPS)
+    for number, run in enumerate(steps):
+        count = _CASES_IN_A_STEP[number % len(_CASES_IN_A_STEP)]
+        levels[run:, random.choice(CASE_COUNT, count, replace=False)] *= 1 + STEP
+    stepped = list(_history("stepped", levels, random))
+    return [
+        Score(
+            "alerts",
+            [set().union(*_alerts_after_each_upload(runs)) for runs in quiet],
+            list(_alerts_after_each_upload(stepped))[-1],
+            set(steps),
+        ),
+        Score(
+            "oneDNN's rule",
+            list(map(_blamed_by_onednn, quiet)),
+            _blamed_by_onednn(stepped),
+            set(steps),
+        ),
+    ]
+
+
+def _history(kernel: str, levels: Floats, random: np.random.Generator) -> Iterator[Submission]:
+    times = levels * np.geomspace(1e-5, 1e-2, CASE_COUNT) * random.normal(1, NOISE, levels.shape)
+    for number, row in enumerate(times.tolist()):
+        yield Submission(
+            kernel_id=kernel,
+            ran_at=datetime(2024, 1, 1, tzinfo=UTC) + timedelta(hours=number),
+            runner_id="seeded",
+            arch="none",
+            implementation=Implementation("seeded"),
+            device=Device("none"),
+            commit=Commit(str(number)),
+            cases=tuple(
+                CaseResult(
+                    id=f"case-{index}",
+                    correctness="passed",
+                    accept=True,
+                    accept_reason="ok",
+                    metrics=(Metric(TIME, time_s),),
+                )
+                for index, time_s in enumerate(row)
+            ),
+        )
+
+
+def _alerts_after_each_upload(runs: list[Submission]) -> Iterator[set[int]]:
+    account = account_named("benchmark")
+    shown = Alert.objects.filter(submission__kernel__name=runs[0].kernel_id, retracted=False)
+    for run in runs:
+        ingest(documents.dumps(run).encode(), account)
+        analyse_changes()
+        yield set(map(int, shown.values_list("submission__commit_id", flat=True)))
+
+
+def _blamed_by_onednn(runs: list[Submission]) -> set[int]:
+    return {
+        number
+        for number, (base, new) in enumerate(pairwise(runs), start=1)
+        if compare([base], [new], Rule.ONEDNN).outcome is Outcome.REGRESSION
+    }

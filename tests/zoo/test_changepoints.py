@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from zoo.changepoints import find_steps, run_spread, still_holds
+
+
+def history(rows, runs, noise=0.01, seed=0):
+    return np.exp(np.random.default_rng(seed).normal(0, noise, (rows, runs)))
+
+
+def places(costs):
+    return [(step.row, step.column) for step in find_steps(costs)]
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.1])
+def test_noise_alone_seldom_makes_a_step(noise):
+    histories = [history(50, 40, noise, seed) for seed in range(5)]
+    blamed = [
+        {step.column for runs in range(41) for step in find_steps(costs[:, :runs])}
+        for costs in histories
+    ]
+    assert sum(map(len, blamed)) <= 2
+
+
+def test_five_percent_steps_are_placed_as_well_as_one_percent_noise_allows():
+    right = 0
+    for seed in range(100):
+        costs = history(10, 30, seed=seed)
+        costs[3, 20:] *= 1.05
+        right += places(costs) == [(3, 20)]
+    assert right >= 96
+
+
+def test_cases_that_step_together_are_placed_together():
+    costs = history(50, 30)
+    costs[:, 20:] *= 1.05
+    costs[7, 19] = 1.035
+    assert places(costs[7:8]) == [(0, 19)]
+    assert places(costs) == [(row, 20) for row in range(50)]
+
+
+def test_a_clear_step_one_run_from_the_others_keeps_its_place():
+    costs = history(20, 30)
+    costs[:, 20:] *= 1.2
+    costs[0, 19] *= 1.2
+    assert places(costs)[:2] == [(0, 19), (1, 20)]
+
+
+def test_spikes_speed_ups_and_small_steps_are_passed_over():
+    costs = history(4, 30, noise=0.002)
+    costs[0, 12] *= 5
+    costs[1, 15:] *= 0.5
+    costs[2, 15:] *= 1.02
+    costs[3, 12] *= 0.2
+    assert places(costs) == []
+
+
+def test_a_slowdown_that_was_reverted_is_still_found():
+    costs = history(1, 60)
+    costs[0, 30:33] *= 1.1
+    [step] = find_steps(costs)
+    assert (step.column, step.after / step.before) == (30, pytest.approx(1.1, abs=0.02))
+
+
+def test_a_coarse_timer_that_flips_between_two_values_makes_no_step():
+    assert places(np.random.default_rng(0).choice([2.0, 2.1], (20, 60))) == []
+
+
+def test_gaps_are_stepped_over():
+    costs = history(2, 20)
+    costs[1, 10:] *= 1.2
+    costs[1, [3, 10]] = np.nan
+    assert places(costs) == [(1, 11)]
+
+
+def test_the_newest_run_alone_must_be_far_slower_and_is_unconfirmed():
+    costs = history(2, 15)
+    costs[:, -1] = 1.07, 1.5
+    assert [(step.row, step.confirmed) for step in find_steps(costs)] == [(1, False)]
+
+
+def test_a_step_holds_while_most_runs_after_it_are_higher():
+    assert still_holds(np.array([1, 1, 1, 1.03, 1.02, 1.0]), 3)
+    assert not still_holds(np.array([1, 1, 1, 2.0, 1.0]), 3)
+
+
+def test_steps_do_not_inflate_the_spread():
+    costs = history(1, 400)
+    costs[0, 200:] *= 3
+    assert run_spread(np.log(costs))[0] == pytest.approx([0.01], rel=0.15)
+
+
+@given(arrays(float, (2, 9), elements=st.floats(5e-324, allow_infinity=False) | st.just(np.nan)))
+def test_any_doubles_give_sound_steps(costs):
+    for step in find_steps(costs):
+        assert np.isfinite([costs[step.row, step.column], step.before, step.after]).all()
