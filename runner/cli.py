@@ -105,7 +105,7 @@ def _plan(options: Namespace, kernel: KernelFolder, cases: list[Case], device: D
 
 
 def _with_baseline(plan: Plan, options: Namespace) -> Plan:
-    path = Path(options.baseline).expanduser()
+    path = Path(options.baseline)
     is_bundled = options.baseline in plan.kernel.implementations(plan.device.kind)
     if path.exists() and path.suffix != ".py" and not is_bundled:
         is_narrowed = bool(options.case or options.preset)

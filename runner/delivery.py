@@ -153,6 +153,7 @@ class _Parcel:
 
 def _pack(submission: Submission, outbox: Outbox) -> _Parcel:
     label = f"{excerpt(submission.kernel_id)}/{excerpt(submission.implementation.name)}"
+    label += f" on {excerpt(submission.device.name)}"
     document = documents.dumps(submission).encode()
     branch = submission.commit.branch or ""
     board = (submission.kernel_id, submission.device.name, submission.timing, branch)

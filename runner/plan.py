@@ -110,7 +110,7 @@ def choose_entrants(
 
 
 def find_entrant(kernel: KernelFolder, kind: DeviceKind, text: str) -> Entrant:
-    bundled, path = kernel.implementations(kind), Path(text).expanduser()
+    bundled, path = kernel.implementations(kind), Path(text)
     if text in bundled:
         return Entrant(text, bundled[text], required=True)
     if path.is_file():

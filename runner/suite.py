@@ -109,8 +109,11 @@ class _Suite:
             with suppress(Setback):
                 record.contestant.load()
             self._show_printed(record)
-            has_nothing = not (record.contestant.unloadable or record.contestant.declared_tunables)
-            if self._plan.tune and has_nothing and record is not self._baseline:
+        for record in self._records if self._plan.tune else ():
+            count, limit = tuning.choice_count(record.contestant), tuning.MAX_CHOICES
+            if count > limit:
+                self._fault(f"{record.name} is not tuned: {count} choices are more than {limit}")
+            elif not (count or record.contestant.unloadable):
                 self._watcher.on_note(f"{record.name} declares no TUNABLES to sweep.")
 
     def _measure_all(self) -> None:
@@ -182,7 +185,7 @@ class _Suite:
 
     def _tune(self, records: list[Record], workload: Workload) -> None:
         for record in records:
-            if record.contestant.declared_tunables:
+            if 0 < tuning.choice_count(record.contestant) <= tuning.MAX_CHOICES:
                 sweep = tuning.sweep(record.contestant, workload)
                 self._sweeps.append(sweep)
                 if sweep.best is not None:

@@ -9,7 +9,6 @@ from runner.measuring.trial import Trial
 from runner.measuring.workload import Contents, Workload
 from runner.plan import Sweep
 from runner.reasons import SKIPS
-from zoo.errors import InputError
 
 MAX_CHOICES = 1000
 
@@ -21,6 +20,11 @@ _BUDGET_S = 0.1
 _CLOSE = 1.25
 _FINALISTS = 4
 _FINAL_ROUNDS = 3
+
+
+def choice_count(contestant: Contestant) -> int:
+    declared = contestant.declared_tunables
+    return math.prod(len(set(values)) for values in declared.values()) if declared else 0
 
 
 def sweep(contestant: Contestant, workload: Workload) -> Sweep:
@@ -58,9 +62,6 @@ def sweep(contestant: Contestant, workload: Workload) -> Sweep:
 
 def _choices(contestant: Contestant) -> list[Tunables]:
     declared = {name: list(dict.fromkeys(v)) for name, v in contestant.declared_tunables.items()}
-    if (count := math.prod(map(len, declared.values()))) > MAX_CHOICES:
-        name = contestant.entrant.name
-        raise InputError(f"the TUNABLES of {name} make {count} choices; the limit is {MAX_CHOICES}")
     return [dict(zip(declared, row, strict=True)) for row in itertools.product(*declared.values())]
 
 

@@ -13,7 +13,7 @@ from zoo.text import read_file
 # Any file that is named counts towards the hash. Only code is published, never a key or data.
 _CODE_SUFFIXES = (".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp", ".inl", ".ptx", ".cl")
 _MAX_PUBLISHED_BYTES = 2**20
-_QUOTED_NAME = re.compile(r"""(?<=["'])\w[\w+/. -]{0,200}\.\w+(?=\\?["'])""")
+_QUOTED_NAME = re.compile(r"""(?<=["'])\w[\w+/. -]{0,200}\.\w{1,16}(?=\\?["'])""")
 
 
 def read_implementation(name: str, path: Path) -> Implementation:
@@ -36,10 +36,17 @@ def source_files(path: Path) -> list[Path]:
     found, waiting = {path}, [path]
     while waiting:
         for file in _mentioned(waiting.pop()):
-            if file not in found and file.is_file():
+            if file not in found and _is_file(file):
                 found.add(file)
                 waiting.append(file)
     return [path, *sorted(found - {path})]
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:
+        return False  # A quoted sentence may be too long for a file's name.
 
 
 def _mentioned(file: Path) -> Iterator[Path]:

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from runner.tables import WIDTH
+from tests.cuda.pretend_gpu import child_environment
 from tests.runner.toy import HONEST, case_entry
 from zoo import schema
 
@@ -47,6 +48,24 @@ def test_it_needs_only_numpy(toy):
     assert done.returncode == 1, done.stderr
     assert "slower" in done.stdout
     assert "validation is left to the server" in done.stderr
+
+
+def test_auto_takes_a_gpu_and_marks_what_waits_for_it(toy, run_toy, monkeypatch):
+    """The real CUDA device's code, over the emulator dressed as a GPU."""
+    for name, value in child_environment().items():
+        monkeypatch.setenv(name, value)
+    toy.set_cases(case_entry("small", 64, factor=1))
+    copy = "y.data.copy_from_device_async(x.data, x.nbytes)"
+    toy.write("kernels/toy/implementations/cuda/held", copy)
+    toy.write("kernels/toy/implementations/cuda/waits", f"{copy}; y.get()")
+    ran = run_toy("--device", "auto", "--output", "-")
+    assert ran.status == 0, ran.err
+    for name, document in ran.documents.items():
+        metrics = {metric["name"] for metric in document["cases"][0]["metrics"]}
+        assert document["timing"] == "cuda-events-cold"
+        assert {"time_s", "floor_s", "warm_time_s", "throttled_count"} <= metrics
+        assert ("synchronizes" in metrics) is (name == "waits")
+    assert "warning: waits waits for the GPU" in ran.err
 
 
 def test_auto_says_when_it_falls_back_on_the_cpu(run_toy, monkeypatch):

@@ -62,6 +62,13 @@ def test_on_the_emulated_device_any_wrong_choice_fails_the_run(toy):
     assert [choice for choice, _ in outcome.sweeps[0].failed] == [{"BYTES": 128}]
 
 
+def test_too_many_choices_are_a_fault_that_costs_no_measurement(toy):
+    path = toy.write("mine", top="TUNABLES = {'A': range(100), 'B': range(100)}")
+    outcome = toy.measure(path, tune=True)
+    assert outcome.faults == ["mine is not tuned: 10000 choices are more than 1000"]
+    assert outcome.submissions[0].accept
+
+
 def test_it_says_when_there_is_nothing_to_tune(run_toy):
     ran = run_toy("--tune", "--case", "small")
     assert (ran.status, "plain declares no TUNABLES" in ran.err) == (0, True)
