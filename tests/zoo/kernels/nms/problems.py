@@ -98,6 +98,8 @@ def hard_problems():
         ),
         "survivors below the window": problem(one_pile, falling[..., :9000], 6),
         "several spans": drawn(2200, 600, "few_piles", "ties", threads=128),
+        "a window from many chunks": drawn(9000, 150, "piles", "ties", groups=(1, 2)),
+        "a window left part empty": drawn(9000, 150, "piles", "sparse", groups=(1, 2), least=0.0),
         "a floor that lets too many in": problem(piles, one_owner, 20, threads=32),
         "few threads with many each": problem(piles, one_owner, 20, 0.5, 0.5, threads=32),
         "all minus infinity": problem(

@@ -59,9 +59,11 @@ __device__ void rank_leaders(Chunk& chunk, int wanted) {
               [&](int rank, Key key, int) { chunk.ranked[rank] = key; });
 }
 
-// Fills chunk.keys with about `wanted` of the best keys below `ceiling`, and returns their floor.
+// Fills chunk.keys with the best keys below `ceiling`, about `wanted` of them if a chunk holds
+// that many, and returns their floor.
 __device__ Key collect(Chunk& chunk, const Selection& kept, Key ceiling, int wanted, bool thin) {
     const Group& group = kept.group;
+    wanted = min(max(wanted, 16), min(MOST_LEADERS, int(blockDim.x)) / 4 * 3);
     // An odd stride, for the same reason as the turn above. It leaves the last thread idle.
     const int stride = blockDim.x - 1;
     const int first = threadIdx.x < stride ? threadIdx.x : group.settings.count;
@@ -91,6 +93,15 @@ __device__ Key collect(Chunk& chunk, const Selection& kept, Key ceiling, int wan
         if (threadIdx.x == 0) chunk.size = 0;
         __syncthreads();
     }
+}
+
+// Calls put(rank, key, box) for each key that `collect` found, and returns their number.
+template <class Put>
+__device__ int sort_chunk(const Chunk& chunk, const Group& group, Put put) {
+    const int size = chunk.size;
+    rank_keys(chunk.keys, size, [&](Key key) { return __ldg(group.boxes + index_of(key)); },
+              [&](int rank, Key key, float4 given) { put(rank, key, group.corners(given)); });
+    return size;
 }
 
 // Greedy NMS among a warp's candidates, best in lane 0. `rivals` has a bit for each better lane
@@ -165,15 +176,10 @@ __device__ void select_and_tile(Selection& kept, Key ceiling, int examined) {
     while (kept.room() && ceiling > group.lowest) {
         // Where a few boxes suppress nearly all others, it pays to drop those before sorting.
         const bool thin = 0 < kept.count && kept.count <= min(16, examined / 8);
-        const int wanted = min(max(max(kept.room(), examined), 16),
-                               min(MOST_LEADERS, threads) / 4 * 3);
-        ceiling = collect(chunk, kept, ceiling, wanted, thin);
-        const int size = chunk.size;
-        rank_keys(chunk.keys, size, [&](Key key) { return __ldg(group.boxes + index_of(key)); },
-                  [&](int rank, Key key, float4 given) {
-                      chunk.boxes[rank] = group.corners(given);
-                      chunk.indices[rank] = index_of(key);
-                  });
+        ceiling = collect(chunk, kept, ceiling, max(kept.room(), examined), thin);
+        const int size = sort_chunk(chunk, group, [&](int rank, Key key, Box box) {
+            chunk.boxes[rank] = box, chunk.indices[rank] = index_of(key);
+        });
         for (int start = 0; start < size && kept.room();) {
             const int enough = (max(kept.room(), examined) + 31) / 32 * 32;
             const int tile = min(min(enough, size - start), min(TILE, threads));

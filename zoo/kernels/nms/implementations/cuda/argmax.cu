@@ -37,7 +37,7 @@ __device__ __forceinline__ Candidate best_in_block(Candidate mine, int turn) {
     return {winner, boxes[turn][__ffs(__ballot_sync(ALL_LANES, key == winner)) - 1]};
 }
 
-extern "C" __global__ void __launch_bounds__(MAX_THREADS)
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1)
 argmax(Settings settings, const float4* boxes, const float* scores, void* selected,
        int* workspace) {
     const Group group(settings, blockIdx.x, boxes, scores);

@@ -1,12 +1,12 @@
-// Bit mask: the whole GPU sorts a window of each group's best candidates and tests all its pairs,
-// then one block for each group decides from the bits. Three launches.
+// Bit mask, in three launches: sort a window of each group's best candidates, test all its pairs
+// on the whole GPU, then decide from the bits with one block for each group.
 //
 // A candidate has a word of bits for every 32 better ones, and a summary with a bit for each word.
 // Words without an overlap are neither written nor read. Should a window keep too few boxes, its
 // block goes on below it by select-then-tile, so the workspace need not grow with the input.
 #include "_tiles.cuh"
 
-constexpr int GRID_THREADS = 256;  // Of the first two kernels. A block of either has 32 candidates.
+constexpr int GRID_THREADS = 256;  // Of the kernels whose blocks have 32 candidates each.
 constexpr int SPAN = 32 * 32;      // The rivals that one summary covers.
 constexpr int LONGEST_WINDOW = 8192;
 
@@ -16,7 +16,7 @@ __device__ __forceinline__ size_t start_of(int group, int rows, int window) {
     return size_t(group) * rows * window;
 }
 
-// A candidate's place is the number of better ones. `sizes` must be zero.
+// Sorts on the whole GPU: a candidate's place is the number of better ones. `sizes` must be zero.
 extern "C" __global__ void __launch_bounds__(GRID_THREADS)
 sort_window(Settings settings, const float4* boxes, const float* scores, int window, int* sizes,
             Key* sorted_keys, Box* sorted_boxes) {
@@ -46,6 +46,25 @@ sort_window(Settings settings, const float4* boxes, const float* scores, int win
         sorted_boxes[start_of(group.id, 1, window) + place] = group.corners(given);
         atomicAdd(sizes + group.id, 1);
     }
+}
+
+// The same result from one block for each group, where comparing all pairs would take too long.
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1)
+select_window(Settings settings, const float4* boxes, const float* scores, void* selected,
+              int* workspace, int window, int* sizes, Key* sorted_keys, Box* sorted_boxes) {
+    __shared__ Chunk chunk;
+    const Group group(settings, blockIdx.x, boxes, scores);
+    const Selection none(group, selected, workspace);
+    int size = 0;
+    for (Key ceiling = ABOVE_ALL; size < window && ceiling > group.lowest;) {
+        ceiling = collect(chunk, none, ceiling, window - size, false);
+        const size_t start = start_of(group.id, 1, window) + size;
+        const int room = window - size;
+        size += sort_chunk(chunk, group, [&](int rank, Key key, Box box) {
+            if (rank < room) sorted_keys[start + rank] = key, sorted_boxes[start + rank] = box;
+        });
+    }
+    if (threadIdx.x == 0) sizes[group.id] = min(size, window);
 }
 
 // Block (x, y) tests 32 candidates against the better ones in span y.
@@ -124,7 +143,7 @@ __device__ __forceinline__ unsigned consult(bool& open, unsigned pending, const 
 
 // A thread for each candidate of a stretch. Every round settles at least one more warp, and most
 // often nearly all of them.
-extern "C" __global__ void __launch_bounds__(MAX_THREADS)
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, 1)
 resolve(Settings settings, const float4* boxes, const float* scores, void* selected,
         int* workspace, int window, int* sizes, const Key* sorted_keys, const Box* sorted_boxes,
         const unsigned* summaries, const unsigned* mask) {

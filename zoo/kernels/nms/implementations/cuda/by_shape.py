@@ -16,8 +16,8 @@ def prepare(case: Any) -> Run:
     # About eight rounds of arg-max cost what selecting, sorting and one tile do.
     if limit <= 8:
         return argmax.prepare(case)
-    # One multiprocessor's limit**2 pair tests, against two more launches and a sort that compares
-    # all pairs of every group, but on some 100 multiprocessors and at a quarter of the cost each.
-    if limit >= 384 and groups * count**2 <= 400 * limit**2:
+    # From there, one block's limit**2 pair tests outweigh two more launches. The mask tests several
+    # times as many pairs, which pays only while most multiprocessors would otherwise be idle.
+    if limit >= 384 and groups <= 16:
         return bitmask.prepare(case)
     return select_tile.prepare(case)
