@@ -49,8 +49,8 @@ def format_flop_rate(flops_per_s: float) -> str:
 
 
 def _scaled(value: float, scales: list[tuple[float, str]]) -> str:
-    # Rounding first keeps 999.9999 µs from being shown as 1000.000 µs.
-    fitting = [scale for scale in scales if round(abs(value) / scale[0], 6) >= 1]
-    size, unit = fitting[-1] if fitting else scales[0]
+    # The margin keeps 999.9999 µs from being shown as 1000.000 µs.
+    reach = abs(value) * (1 + 5e-7)
+    size, unit = next((scale for scale in reversed(scales) if reach >= scale[0]), scales[0])
     number = value / size
     return f"{number:.3f}{unit}" if abs(number) < 1e9 else f"{number:.3e}{unit}"
