@@ -12,6 +12,7 @@ from leaderboard.pages.tables.model import Cell, Column, Mark, Table
 from leaderboard.series import Point
 
 MAX_POINTS = 5_000
+_ALERTS_LISTED = 5
 
 
 class EntryName(NamedTuple):
@@ -89,6 +90,15 @@ def history_table(
         Column("alert", "Alert", alert, only=None if alerts else "export"),
     ]
     return Table("runs", "History as a table", columns, points[::-1], page_size=50)
+
+
+def latest_alerts(
+    points: Sequence[Point], names: Mapping[int, EntryName], marks: Sequence[AlertMark]
+) -> list[tuple[str, AlertMark]]:
+    """Each with its entry's label, newest first."""
+    by_run = {mark.submission_id: mark for mark in marks}
+    marked = [point for point in reversed(points) if point.submission_id in by_run]
+    return [(names[p.entry_id].label, by_run[p.submission_id]) for p in marked[:_ALERTS_LISTED]]
 
 
 def _remark(scope: Scope, point: Point) -> str:

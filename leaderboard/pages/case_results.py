@@ -116,7 +116,7 @@ def results_table(scope: Scope, device: Device, outcomes: Sequence[Outcome]) -> 
         Column(FLOPS.key, FLOPS.title, lambda o: o.flops_per_s, FLOPS.show),
     ]
     columns: list[Column[Outcome]] = [
-        Column("implementation", "Implementation", name, css="name short"),
+        Column("implementation", "Implementation", name, css="name"),
         Column("status", "Status", lambda o: cells.status_cell(o.latest.status, o.latest.held)),
         Column(measure.key, measure.title, lambda o: Cell(o.value, css="strong"), measure.show),
         Column("noise", "Noise", lambda o: o.noise, formats.percent),
@@ -143,7 +143,7 @@ def samples_table(scope: Scope, outcomes: Sequence[Outcome]) -> Table[Outcome]:
         return Column(key, title, lambda outcome: outcome.quantiles_s[step], format_duration)
 
     columns: list[Column[Outcome]] = [
-        Column("implementation", "Implementation", name, css="name short"),
+        Column("implementation", "Implementation", name, css="name"),
         Column("sample_count", "Samples", lambda o: o.latest.sample_count, formats.count),
         quantile("min_s", "Min", 0),
         quantile("p5_s", "5%", 1),

@@ -24,6 +24,8 @@ def reproduce(submission: Submission, files: list[str]) -> str | None:
             return None
         name += ".py"
     run = _command("run_benchmarks", kernel=kernel.name, implementation=name, device=kind)
+    # The runner adds this file to the source of a run that it tuned.
+    run += " --tune" if "tunables.json" in files else ""
     if re.fullmatch(r"[0-9a-f]{7,64}", submission.commit_id) and not submission.dirty:
         return f"git checkout {submission.commit_id}\n{run}"
     return run

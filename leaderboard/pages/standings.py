@@ -4,7 +4,7 @@ from leaderboard.pages import cells, formats, links, query
 from leaderboard.pages.scope import Scope
 from leaderboard.pages.tables.model import Cell, Column, Mark, Table, Tone
 from leaderboard.rankings.types import Ranking, Standing, Trust
-from zoo.ties import MOST_NOISE
+from zoo.ties import MOST_NOISE, UNKNOWN_NOISE
 
 _TRUST: dict[Trust, tuple[Tone, str]] = {
     Trust.REPRODUCED: ("good", "Another account measured the same source within noise"),
@@ -103,6 +103,8 @@ def _name(scope: Scope, entry: Standing) -> Cell:
 
 
 def _noise(entry: Standing) -> Cell:
+    if all(cell.noise is None for cell in entry.cells.values()):
+        return Cell(None, hint=f"Unknown; {UNKNOWN_NOISE:.0%} is assumed for ties")
     is_capped = entry.noise == MOST_NOISE
     return Cell(entry.noise, f"≥ {MOST_NOISE:.0%}" if is_capped else None, css="quiet")
 

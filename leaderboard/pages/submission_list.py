@@ -83,4 +83,6 @@ def submissions_table(
         Column("ran_at", "Ran (UTC)", lambda s: s.ran_at),
     ]
     empty = "No submission matches."
-    return Table("submissions", title, columns, submissions, empty=empty, sortable=False)
+    return Table(
+        "submissions", title, columns, submissions, empty=empty, css="dense", sortable=False
+    )

@@ -116,7 +116,7 @@ def test_history_zooms_keeps_its_range_and_leads_to_submissions(page, rivals):
     run_chores()
     page.goto("/case/?kernel=saxpy&case=n10")
     assert read(page, "history", "c.data.datasets[0].data.map(p => p.y)") == [3e-6, 2e-6, 1e-6]
-    expect(page.get_by_role("link", name=re.compile("▼ started failing"))).to_be_visible()
+    expect(page.get_by_role("link", name=re.compile("▼ light started failing"))).to_be_visible()
     days = "(c.scales.x.max - c.scales.x.min) / 864e5"
     whole = read(page, "history", days)
     x, y = place_of(page, "history", 0, 1)
@@ -130,7 +130,8 @@ def test_history_zooms_keeps_its_range_and_leads_to_submissions(page, rivals):
     page.get_by_role("button", name="Reset").press("Enter")
     assert read(page, "history", days) == whole
     assert "from=" not in page.url
-    page.get_by_role("button", name="heavy").press("Space")
+    page.get_by_role("button", name="light", exact=True).click(modifiers=["Shift"])
+    expect(page).to_have_url(re.compile("hide=heavy$"))
     assert read(page, "history", "c.isDatasetVisible(1)") is False
     page.mouse.click(*place_of(page, "history", 0, 1))
     expect(page.locator("h1")).to_contain_text(f"Submission #{rivals[1]}")

@@ -52,11 +52,11 @@ def _cell(column: Column[Any], css: str, cell: Cell) -> str:
         content = pill(Mark(text, cell.tone))
     if cell.href:
         content = f'<a href="{escape(cell.href)}">{content}</a>'
-    if cell.bar is None:
-        content = _dot(cell.colour) + content
     is_name = "name" in css or "short" in css
     if is_name:
         content = f'<span class="clip">{content}</span>'
+    if cell.bar is None:
+        content = _dot(cell.colour) + content
     for mark in cell.marks:
         content += f" {pill(mark)}"
     if cell.note:

@@ -72,7 +72,7 @@ def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
         "samples": case_results.samples_table(scope, outcomes),
         "history_chart": case_history.history_chart(scope, points, names, marks),
         "runs": case_history.history_table(scope, points, names, marks),
-        "alerts": sorted(marks, key=lambda mark: -mark.submission_id)[:5],
+        "alerts": case_history.latest_alerts(points, names, marks),
     }
 
 

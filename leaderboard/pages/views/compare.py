@@ -192,6 +192,7 @@ def _cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[Case
         Column("change", "", change, css="bars centred minor", only="page"),
         Column("base", "Base", lambda case: amount(case, case.base), formats.number),
         Column("new", "New", lambda case: amount(case, case.new), formats.number),
+        Column("quantity", "Quantity", lambda case: case.unit.hint.value, only="export"),
         Column(
             "detectable",
             "Could see",

@@ -90,10 +90,12 @@ export function strokeLine(context, colour, [x1, y1], [x2, y2], dash = []) {
 
 export function drawText(context, theme, text, [x, y], align, colour = theme.text) {
   context.save();
-  Object.assign(context, { fillStyle: colour, font: `12px ${theme.font}`, textAlign: align, textBaseline: "middle" });
-  // An outline in the background's colour keeps lines from running through the text.
-  Object.assign(context, { strokeStyle: theme.surface, lineWidth: 6, lineJoin: "round" });
-  context.strokeText(text, x, y);
+  Object.assign(context, { font: `12px ${theme.font}`, textAlign: align, textBaseline: "middle" });
+  // A patch of the background keeps lines from running through the text.
+  const { width } = context.measureText(text);
+  context.fillStyle = theme.surface;
+  context.fillRect((align === "center" ? x - width / 2 : x) - 3, y - 8, width + 6, 16);
+  context.fillStyle = colour;
   context.fillText(text, x, y);
   context.restore();
 }

@@ -1,6 +1,7 @@
 // Draws each [data-chart] from the JSON that the server put beside it (leaderboard/pages/charts.py).
 import { bars } from "./bars.js";
 import { history, wireHistory } from "./history.js";
+import { wireLegend } from "./legend.js";
 import { lines } from "./lines.js";
 import { spread } from "./spread.js";
 import { readTheme } from "./theme.js";
@@ -26,20 +27,6 @@ function setDefaults(theme) {
   });
 }
 
-// The legend is HTML above the chart: it covers no data, and the keyboard reaches it.
-function applyLegend(figure, chart) {
-  figure.querySelectorAll("[data-series]").forEach((button, index) => {
-    chart.setDatasetVisibility(index, button.getAttribute("aria-pressed") === "true");
-    button.onclick = () => {
-      const shown = !chart.isDatasetVisible(index);
-      button.setAttribute("aria-pressed", shown);
-      chart.setDatasetVisibility(index, shown);
-      chart.update();
-    };
-  });
-  chart.update();
-}
-
 function drawAll() {
   const theme = readTheme();
   setDefaults(theme);
@@ -49,7 +36,7 @@ function drawAll() {
     Chart.getChart(canvas)?.destroy();
     if (spec.rows) canvas.parentElement.style.height = `${spec.rows.length * 28 + 56}px`;
     const chart = new Chart(canvas, KINDS[spec.kind](spec, theme));
-    if (spec.series) applyLegend(figure, chart);
+    if (spec.series) wireLegend(figure, chart);
     if (spec.kind === "history") wireHistory(figure, chart);
   }
 }

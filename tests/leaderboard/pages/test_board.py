@@ -106,7 +106,7 @@ def test_an_implementation_keeps_its_colour_on_every_page_and_device(client, upl
         f"{BOARD}?kernel=saxpy&device=two",
         "/case/?kernel=saxpy&case=x",
     ):
-        dots = re.findall(r'dot (c\d)"></i>(?:<[^>]*>)?second', get(client, path))
+        dots = re.findall(r'dot (c\d)"></i>(?:<[^>]*>)*second', get(client, path))
         assert set(dots) == {"c1"}, path
 
 

@@ -11,6 +11,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from leaderboard.moderation import withdraw
+from leaderboard.pages import errors
 from tests.leaderboard.pages.reading import HOSTILE, entry, failure, get, plain
 from tests.payloads import case_payload
 
@@ -162,3 +163,10 @@ def test_query_counts_do_not_grow_with_the_data(client, upload):
     few = counts(fill(2))
     assert counts(fill(6)) == few
     assert max(few) <= 20
+
+
+def test_refusals_before_a_view_and_failures_need_no_database(client, rf):
+    refused = client.get("/", headers={"host": "other.example"})
+    assert refused.status_code == 400
+    assert "names a host that this server is not" in refused.content.decode()
+    assert "The server failed" in errors.server_error(rf.get("/")).content.decode()
