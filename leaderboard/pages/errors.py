@@ -13,8 +13,8 @@ def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     title = "That request cannot be answered"
     if isinstance(exception, InputError):
         return _error(request, 400, title, [str(problem) for problem in exception.problems])
-    # Django refuses some requests before the session or the host name can be trusted.
-    advice = "The request is too large or malformed, or names a host that this server is not."
+    # Django refuses some requests that cannot even be parsed, so the page must not read them.
+    advice = "The request is too large or malformed."
     return _bare_error(400, title, advice)
 
 

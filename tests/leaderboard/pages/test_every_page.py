@@ -166,7 +166,7 @@ def test_query_counts_do_not_grow_with_the_data(client, upload):
 
 
 def test_refusals_before_a_view_and_failures_need_no_database(client, rf):
-    refused = client.get("/", headers={"host": "other.example"})
+    refused = client.get("/?" + "q=1&" * 6000)
     assert refused.status_code == 400
-    assert "names a host that this server is not" in refused.content.decode()
+    assert "too large or malformed" in refused.content.decode()
     assert "The server failed" in errors.server_error(rf.get("/")).content.decode()
