@@ -10,6 +10,7 @@ from benchmarks.server_report import Line, peak_worker_mb
 from tests.servers import Installation
 
 _WARM_UP = 6
+_WHOLE_SERIES = "REST history, all points"
 
 
 def page_times(small: Installation, large: Installation, requests: int) -> Iterator[Line]:
@@ -25,7 +26,9 @@ def page_times(small: Installation, large: Installation, requests: int) -> Itera
             for times in zip(*turns[_WARM_UP:], strict=True)
         )
         yield Line(f"{name}, 95th percentile", large_ms, "ms", most=100)
-        yield Line(f"{name}, over its time at a tenth", large_ms / small_ms, "x", most=1.5)
+        # That one answer holds ten times the points, so it cannot be flat.
+        most = None if name == _WHOLE_SERIES else 1.5
+        yield Line(f"{name}, over its time at a tenth", large_ms / small_ms, "x", most)
     yield Line("Worker's peak memory for those", peak_worker_mb(large), "MB", most=200)
 
 
@@ -38,7 +41,8 @@ def _paths(zoo: Installation) -> dict[str, str]:
         "Home page": "/",
         "Board page": f"/leaderboard/?{urlencode(board)}",
         "Case page, with its history": f"/case/?{case}",
-        "History of that case over REST": f"/api/v1/history/?{case}",
+        "REST history, newest 200 points": f"/api/v1/history/?{case}&limit=200",
+        _WHOLE_SERIES: f"/api/v1/history/?{case}",
         "Compare page": f"/compare/?{urlencode({'base': base, 'new': new})}",
     }
 

@@ -16,6 +16,8 @@ from django.conf import settings
 from django.db import close_old_connections
 from django.utils.module_loading import autodiscover_modules
 
+from zoo.fleet import hide_secrets
+
 CATCH_UP_S = 30.0
 _TICK_S = 0.25
 
@@ -102,7 +104,7 @@ def _keep_sending(wanted: threading.Event) -> None:
         try:
             run_upload_chores.apply_async(retry=False, expires=10 * CATCH_UP_S)
         except Exception as error:
-            cause = str(error)
+            cause = hide_secrets(str(error))
             _log.warning("The broker cannot be reached, so `serve` will catch up: %s", cause)
             time.sleep(5.0)
         # One task covers all the uploads that came meanwhile.

@@ -41,7 +41,8 @@ def _set_withdrawal(submission: Submission, **columns: object) -> None:
     is_changed = to_change.update(**columns)
     submission.refresh_from_db()
     if is_changed:
-        filing.mark_changed(submission.entry, listed=rebuild_entry(submission.entry))
+        is_listed = rebuild_entry(submission.entry, only_version_of=submission)
+        filing.mark_changed(submission.entry, listed=is_listed)
         transaction.on_commit(background.after_upload)
 
 

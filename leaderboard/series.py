@@ -1,20 +1,21 @@
 """A case's results on a board over time."""
 
-from dataclasses import dataclass, fields
-from datetime import datetime
+from datetime import UTC, datetime
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from django.db.models import FilteredRelation, Q
+from django.db import connection
+from django.db.models import FilteredRelation, Q, QuerySet
 from django.http import Http404
 
 from leaderboard.ingest.filing import branch_key_of
-from leaderboard.models import Board, Case, CaseState, Kernel, Submission
+from leaderboard.models import Board, Case, CaseState, Kernel, Submission, key_of
 from zoo.errors import excerpt
 
 MAX_POINTS = 10_000
 
 
-@dataclass(frozen=True, slots=True)
-class Point:
+class Point(NamedTuple):
     entry_id: int
     submission_id: int
     ran_at: datetime
@@ -32,12 +33,16 @@ class Point:
 
 
 _OWN = ("entry_id", "pk", "ran_at", "source_hash", "commit_id", "branch", "dirty")
-_COLUMNS = (*_OWN, *(f"result__{field.name}" for field in fields(Point)[len(_OWN) :]))
+_COLUMNS = ("withdrawn_at", *_OWN, *(f"result__{name}" for name in Point._fields[len(_OWN) :]))
+_STATUS = _COLUMNS.index("result__status")
 
 
 def find_case(kernel: Kernel, name: str, fingerprint: str | None = None) -> Case:
     """Of the cases of that name: the ranked one, else the catalogue's, else the newest."""
     named = [c for c in kernel.cases.filter(name=name) if fingerprint in (None, c.fingerprint)]
+    if not named:
+        renamed = kernel.cases.filter(in_catalogue=True)
+        named = [case for case in renamed if name in case.former_names]
     if not named:
         raise Http404(f'{excerpt(kernel.name)} has no case "{excerpt(name)}".')
     return max(named, key=lambda case: (case.state == CaseState.RANKED, case.in_catalogue, case.pk))
@@ -51,18 +56,32 @@ def read_series(
     implementation: str | None = None,
     limit: int = MAX_POINTS,
 ) -> list[Point]:
-    """The newest points of the default branch and the given one, oldest first. One query."""
-    submissions = Submission.objects.filter(
-        entry__board=board,
-        branch_key__in={"", branch_key_of(board.kernel, branch)},
-        withdrawn_at=None,
-    )
+    """The newest points of the default branch and the given one, oldest first."""
+    branch_keys = {"", branch_key_of(board.kernel, branch)}
+    runs = Submission.objects.filter(entry__board=board, branch_key__in=branch_keys)
     if implementation:
-        submissions = submissions.filter(entry__implementation=implementation)
+        runs = runs.filter(entry__key=key_of(implementation))
+    # An index alone gives the newest runs. Only if many lack the case is there more to read.
+    reach = limit + limit // 4
+    while True:
+        rows = _fetch(runs.order_by("-ran_at", "-pk").values("pk")[:reach], case)
+        points = [
+            Point._make((row[1], row[2], row[3].replace(tzinfo=UTC), *row[4:]))
+            for row in rows
+            if row[0] is None and row[_STATUS] is not None
+        ]
+        if len(points) >= limit or len(rows) < reach:
+            return sorted(points, key=attrgetter("ran_at", "submission_id"))[-limit:]
+        reach *= 8
+
+
+def _fetch(submission_ids: QuerySet[Submission, Any], case: Case) -> list[tuple[Any, ...]]:
     rows = (
-        submissions.annotate(result=FilteredRelation("results", condition=Q(results__case=case)))
-        .filter(result__isnull=False)
-        .order_by("-ran_at", "-pk")
-        .values_list(*_COLUMNS)[:limit]
+        Submission.objects.filter(pk__in=submission_ids)
+        .annotate(result=FilteredRelation("results", condition=Q(results__case=case)))
+        .values_list(*_COLUMNS)
     )
-    return [Point(*row) for row in reversed(list(rows))]
+    # Past the ORM, whose conversion of each value would double the time. The driver gives UTC.
+    with connection.cursor() as cursor:
+        cursor.execute(*rows.query.sql_with_params())
+        return list(cursor.fetchall())

@@ -101,7 +101,7 @@ class History(ZooView):
 def _describe(point: Point, by_time: bool) -> dict[str, Any]:
     return {
         "submission": point.submission_id,
-        "ran_at": point.ran_at,
+        "ran_at": point.ran_at.isoformat().replace("+00:00", "Z"),
         "value": point.value,
         "time_s": point.value if by_time else None,
         "noise": point.noise,

@@ -12,7 +12,7 @@ from zoo.results import Status
 from zoo.ties import score_noise, within_noise
 
 _STATUSES = {status.value: status for status in Status}
-_SKIPPED = Status.SKIPPED.value
+_SKIPPED, _UNCHECKED = Status.SKIPPED, Status.UNCHECKED
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class Terms:
 def judge(versions: Sequence[Candidate], others: Sequence[Candidate], terms: Terms) -> Standing:
     """From an entry's versions, newest first, and other versions that might reproduce one."""
     # The first of the most complete: the newest that has run every case, if any has.
-    shown = max(versions, key=lambda version: _cases_run(version, terms))
+    shown = max(versions, key=lambda v: _cases_run(v, terms)) if versions[1:] else versions[0]
     cells = {case_id: _cell(stored, terms) for case_id, stored in shown.cells.items()}
     chosen = [(case.name, cells.get(case.id)) for case in terms.cases]
-    ran = [(name, cell) for name, cell in chosen if cell and cell.status is not Status.SKIPPED]
-    is_unchecked = any(cell.status is Status.UNCHECKED for _, cell in ran)
+    ran = [(name, cell) for name, cell in chosen if cell and cell.status is not _SKIPPED]
+    is_unchecked = any(cell.status is _UNCHECKED for _, cell in ran)
     standing = Standing(
         entry_id=shown.entry_id,
         implementation=shown.implementation,
@@ -57,7 +57,7 @@ def judge(versions: Sequence[Candidate], others: Sequence[Candidate], terms: Ter
             standing = replace(standing, trust=Trust.REPRODUCED)
         return replace(standing, score=score, noise=noise, share_of_peak=_peak(cells, terms))
     bad = [(name, cell) for name, cell in ran if not cell.counts]
-    missing = [(name, cell) for name, cell in chosen if not cell or cell.status is Status.SKIPPED]
+    missing = [(name, cell) for name, cell in chosen if not cell or cell.status is _SKIPPED]
     return replace(
         standing,
         reason=explain(shown.refusal, bad, missing, len(chosen)) or _why_no_cases(cells),
@@ -78,8 +78,8 @@ def _cell(stored: StoredCell, terms: Terms) -> Cell:
         value = noise = rate = None
     elif case_id in terms.bytes_per_call:
         rate = ratio(terms.bytes_per_call[case_id], value)
-    return Cell(
-        submission_id, _STATUSES[status], counts, held, waits, reason, value, noise, rate, runs
+    return Cell._make(
+        (submission_id, _STATUSES[status], counts, held, waits, reason, value, noise, rate, runs)
     )
 
 

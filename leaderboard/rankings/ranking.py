@@ -21,7 +21,9 @@ def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = N
     """
     cases = load_cases([board.kernel_id])[board.kernel_id]
     candidates = load_candidates([board.pk], branch_key_of(board.kernel, branch))
-    return rank_loaded(board, cases, candidates, load_witnesses(board.pk, candidates), selection)
+    has_rivals = len({candidate.account for candidate in candidates}) > 1
+    witnesses = load_witnesses(board.pk, candidates) if has_rivals else []
+    return rank_loaded(board, cases, candidates, witnesses, selection)
 
 
 def rank_loaded(

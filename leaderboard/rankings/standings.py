@@ -4,12 +4,12 @@ A standing holds a version's last few runs of each case, so neither an upload no
 reads history. It does not depend on which cases are ranked.
 """
 
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from leaderboard.ingest.measurements import shorten
 from leaderboard.ingest.result_rows import ResultRow
@@ -19,6 +19,12 @@ from zoo.results import Status
 
 RUNS_KEPT = 5
 _SKIPPED = Status.SKIPPED.value
+_BATCH = 20
+# The columns of a submission that its version depends on.
+_FOLDED = (
+    *("entry_id", "branch_key", "source_hash", "commit_id", "ran_at"),
+    *("accept", "build_ok", "accept_reason"),
+)
 
 
 class StoredCell(NamedTuple):
@@ -79,29 +85,46 @@ def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> None:
         Version.objects.filter(pk__in=outdated).update(live=False)
 
 
-def rebuild_entry(entry: Entry) -> bool:
+def rebuild_entry(entry: Entry, only_version_of: Submission | None = None) -> bool:
     """From its results. Returns whether it has any on the default branch."""
-    Version.objects.filter(entry=entry).delete()
-    kept = Submission.objects.filter(entry=entry, withdrawn_at=None).defer("environment")
+    versions = Version.objects.filter(entry=entry)
+    kept = Submission.objects.filter(entry=entry, withdrawn_at=None).only(*_FOLDED)
     groups: dict[tuple[str, str], list[Submission]] = {}
     for submission in kept:
         groups.setdefault((submission.branch_key, version_key(submission)), []).append(submission)
-    newest_first = sorted(
-        groups.items(), key=lambda g: (g[0][0], max((s.ran_at, s.pk) for s in g[1])), reverse=True
-    )
-    for _, line in groupby(newest_first, key=lambda group: group[0][0]):
-        frontier = _Frontier()
-        for (_, key), submissions in line:
-            version = _new_version(submissions[0], key)
-            _fold(version, ((submission, _rows_of(submission)) for submission in submissions))
-            version.live = frontier.admit(version)
-            version.save()
-    return any(not branch_key for branch_key, _ in groups)
+    is_listed = any(not branch_key for branch_key, _ in groups)
+    if only_version_of:
+        branch_key, key = wanted = only_version_of.branch_key, version_key(only_version_of)
+        groups = {wanted: groups[wanted]} if wanted in groups else {}
+        versions.filter(branch_key=branch_key, key=key).delete()
+    else:
+        versions.delete()
+    for (_, key), submissions in groups.items():
+        version = _new_version(submissions[0], key)
+        _fold(version, _with_results(submissions))
+        version.save()
+    _mark_all_live(versions)
+    return is_listed
 
 
-def _rows_of(submission: Submission) -> list[ResultRow]:
-    rows = Result.objects.filter(submission=submission).values_list(*ResultRow._fields)
-    return list(map(ResultRow._make, rows))
+def _with_results(
+    submissions: Sequence[Submission],
+) -> Iterator[tuple[Submission, Sequence[ResultRow]]]:
+    for start in range(0, len(submissions), _BATCH):
+        batch = submissions[start : start + _BATCH]
+        rows = defaultdict(list)
+        results = Result.objects.filter(submission__in=batch)
+        for submission_id, *row in results.values_list("submission_id", *ResultRow._fields):
+            rows[submission_id].append(ResultRow._make(row))
+        yield from ((submission, rows[submission.pk]) for submission in batch)
+
+
+def _mark_all_live(versions: QuerySet[Version]) -> None:
+    frontiers: dict[str, _Frontier] = defaultdict(_Frontier)
+    newest_first = versions.defer("recent").order_by("-ran_at", "-submission_id")
+    live = [v.pk for v in newest_first.iterator(_BATCH) if frontiers[v.branch_key].admit(v)]
+    versions.filter(live=True).update(live=False)
+    versions.filter(pk__in=live).update(live=True)
 
 
 def _new_version(submission: Submission, key: str) -> Version:

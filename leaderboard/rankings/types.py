@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from leaderboard.models import Board, RanksBy
 from zoo.results import Scalar, Status
@@ -28,9 +29,11 @@ class BoardCase:
     flops_per_call: float | None
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
-    """One entry on one case. All but the three medians describe its latest run."""
+class Cell(NamedTuple):
+    """One entry on one case. All but the three medians describe its latest run.
+
+    A tuple, as a board builds thousands of them.
+    """
 
     submission_id: int
     status: Status

@@ -1,5 +1,7 @@
 """gunicorn, set up for this application."""
 
+import errno
+import gc
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +21,7 @@ from zoo.errors import InputError
 _THREADS = 4
 _SILENCE_S = 60
 _DRAIN_S = 5.0
+_PORT_PATIENCE_S = 1.5
 # gunicorn's own ceiling is 8 kB, and a board's address may name each of its cases.
 message.MAX_REQUEST_LINE = 2**16
 
@@ -26,12 +29,24 @@ message.MAX_REQUEST_LINE = 2**16
 def listen(host: str, port: int) -> socket.socket:
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family, backlog=2048)
+        return _bind(family, address)
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise InputError(
             f"cannot listen on {host} port {port}: {cause}; choose another with --host or --port"
         ) from None
+
+
+def _bind(family: socket.AddressFamily, address: Any) -> socket.socket:
+    # The workers of a server that was killed hold its port until they notice.
+    deadline = time.monotonic() + _PORT_PATIENCE_S
+    while True:
+        try:
+            return socket.create_server(address, family=family, backlog=2048)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
 
 
 def serve(listener: socket.socket, workers: int, announce: Callable[[], None]) -> None:
@@ -40,6 +55,9 @@ def serve(listener: socket.socket, workers: int, announce: Callable[[], None]) -
     # Loaded before the fork, so that the workers share it and answer their first request at once.
     get_resolver().check()
     connections.close_all()
+    # Else the collector walks all of Django in every few requests, which doubles their time.
+    gc.freeze()
+    gc.set_threshold(50_000)
     chores = ChoreProcess()
     options = {
         "bind": f"fd://{listener.detach()}",

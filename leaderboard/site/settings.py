@@ -13,6 +13,7 @@ from leaderboard.site.environment import (
     switch,
     whole_number,
 )
+from zoo.fleet import TRANSPORT_OPTIONS
 from zoo.paths import data_dir, resource_dir
 from zoo.text import MAX_INPUT_BYTES
 
@@ -140,6 +141,7 @@ SPECTACULAR_SETTINGS = {
 }
 
 CELERY_BROKER_URL = env.str("CELERY_BROKER_URL", default="")
+CELERY_BROKER_TRANSPORT_OPTIONS = TRANSPORT_OPTIONS
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_DEFAULT_QUEUE = "zoo.server"
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True

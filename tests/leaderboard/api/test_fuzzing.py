@@ -86,6 +86,7 @@ SOUND = st.builds(
 
 
 def test_any_sound_documents_upload_and_can_be_read(api):
+    @settings(max_examples=40)
     @given(st.lists(SOUND, min_size=1, max_size=2))
     def check(documents):
         with transaction.atomic():

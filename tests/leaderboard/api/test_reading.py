@@ -36,6 +36,14 @@ def test_history_has_each_entrys_runs_in_the_order_they_ran(client, upload, acco
     assert [point["time_s"] for point in series["points"]] == [3, 4]
 
 
+def test_history_reaches_past_newer_runs_that_lack_the_case(client, upload):
+    upload(**run("k", 1, rare=7, usual=1))
+    for day in (2, 3, 4):
+        upload(**run("k", day, usual=1))
+    [series] = get(client, "history", kernel="saxpy", case="rare", limit=1)["series"]
+    assert [point["time_s"] for point in series["points"]] == [7]
+
+
 def test_submissions_are_paged_and_filtered(client, upload):
     ids = [upload(**run("k", day, x=1)).pk for day in (1, 2, 3)]
     upload(kernel_id="other", arch="sm_80")

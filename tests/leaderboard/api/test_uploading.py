@@ -33,6 +33,12 @@ def test_the_document_comes_back_as_uploaded_whatever_the_query(api):
     assert api.get(page).json()["implementation"] == "mine"
 
 
+def test_a_branchs_upload_links_to_its_comparison(api):
+    base = post(api).json()["id"]
+    answer = post(api, query="?branch=faster").json()
+    assert answer["comparison_url"].endswith(f"/compare/?base={base}&new={answer['id']}")
+
+
 def test_any_content_type_will_do(api):
     body = json.dumps(payload())
     assert api.post(URL, body, "application/x-www-form-urlencoded").status_code == 201

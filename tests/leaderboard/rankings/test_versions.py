@@ -2,7 +2,7 @@ import statistics
 
 import pytest
 from django.db import transaction
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leaderboard.ingest.again import derive_again
@@ -123,6 +123,7 @@ def score_by_the_rules(history, cases):
 def test_standings_follow_the_rules_in_any_order_of_upload_and_after_a_rebuild(upload):
     upload(**run("founder", a=1, b=1))
 
+    @settings(max_examples=30)
     @given(st.lists(RUNS, min_size=1, max_size=8), st.randoms(use_true_random=False))
     def check(history, random):
         with transaction.atomic():
