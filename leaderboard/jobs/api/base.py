@@ -1,0 +1,61 @@
+from typing import Any
+
+from drf_spectacular.utils import OpenApiResponse
+from rest_framework import exceptions, serializers
+from rest_framework.response import Response
+
+from leaderboard.api.base import ZooView, absolute_url
+from leaderboard.api.errors import ErrorsSerializer
+from leaderboard.jobs.attempts import NotHeld
+from leaderboard.jobs.queueing import QueueUnavailable
+from zoo import strict_json
+from zoo.errors import InputError, Problem, excerpt, refuse
+
+# A full report, with every character escaped.
+_MAX_BODY_BYTES = 2**23
+_MAX_VALUES = 20_000
+
+
+class _Conflict(exceptions.APIException):
+    status_code = 409
+
+
+def conflict(meaning: str) -> dict[int, OpenApiResponse]:
+    return {409: OpenApiResponse(ErrorsSerializer, meaning)}
+
+
+class QueueView(ZooView):
+    def handle_exception(self, exc: Exception) -> Response:
+        is_conflict = isinstance(exc, NotHeld | QueueUnavailable)
+        return super().handle_exception(_Conflict(str(exc)) if is_conflict else exc)
+
+    def read_body(
+        self, shape: type[serializers.Serializer[Any]], *, closed: bool = False
+    ) -> dict[str, Any]:
+        """With `closed` an unknown field is refused. A newer worker's are passed over."""
+        if len(body := self.body()) > _MAX_BODY_BYTES:
+            raise InputError(f"the body is larger than {_MAX_BODY_BYTES // 2**20} MiB")
+        if not isinstance(given := strict_json.loads(body), dict):
+            raise InputError("the body must be a JSON object")
+        if _count_values(given) > _MAX_VALUES:
+            raise InputError(f"the body holds more than {_MAX_VALUES:,} values")
+        form = shape(data=given)
+        if closed:
+            message = f"is not one of {', '.join(form.fields)}"
+            refuse(Problem(excerpt(name), message) for name in given if name not in form.fields)
+        form.is_valid(raise_exception=True)
+        return dict(form.validated_data)
+
+    def show(self, shape: type[serializers.Serializer[Any]], shown: Any) -> Any:
+        context = {"origin": absolute_url(self.request, "")}
+        return shape(shown, many=isinstance(shown, list), context=context).data
+
+
+def _count_values(given: dict[str, Any]) -> int:
+    """Serializers take microseconds over each, so this stops counting past the limit."""
+    count, containers = 0, list[Any]([given])
+    while containers and (count := count + len(containers[-1])) <= _MAX_VALUES:
+        last = containers.pop()
+        values = last.values() if isinstance(last, dict) else last
+        containers += (value for value in values if isinstance(value, dict | list))
+    return count

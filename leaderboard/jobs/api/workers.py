@@ -1,0 +1,85 @@
+"""The routes that a worker uses."""
+
+from django.conf import settings
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from leaderboard.api.fields import errors
+from leaderboard.api.paging import PageQuery, page_of, respond_with_page
+from leaderboard.jobs import attempts, workers
+from leaderboard.jobs.api import shapes
+from leaderboard.jobs.api.base import QueueView, conflict
+from leaderboard.jobs.models import Worker
+from leaderboard.jobs.queueing import QueueUnavailable, find_job, why_unavailable
+from zoo.errors import InputError, Problem
+from zoo.fleet import Ending
+
+_REFUSALS = {**errors(404, 413), **conflict("The job is not this worker's to run.")}
+
+
+class WorkerList(QueueView):
+    @extend_schema(
+        operation_id="list_workers",
+        parameters=[PageQuery],
+        responses={200: page_of(shapes.WorkerSerializer), **errors()},
+    )
+    def get(self, request: Request) -> Response:
+        """The workers of the last 30 days."""
+        found = Worker.objects.select_related("account")
+        return respond_with_page(request, found, lambda p: self.show(shapes.WorkerSerializer, p))
+
+    @extend_schema(
+        operation_id="announce_worker",
+        request=shapes.AnnouncementSerializer,
+        responses={200: shapes.WelcomeSerializer, **errors(413), **conflict("There is no broker.")},
+    )
+    def post(self, request: Request) -> Response:
+        """Say that a worker is there and what it can run. It does so several times a lease."""
+        facts = self.read_body(shapes.AnnouncementSerializer)
+        if reason := why_unavailable():
+            raise QueueUnavailable(reason)
+        worker = workers.announce(self.account, **facts)
+        return Response({"id": worker.pk, "lease_s": settings.ZOO_JOB_LEASE_S})
+
+
+class JobClaim(QueueView):
+    @extend_schema(
+        operation_id="claim_job",
+        request=shapes.ClaimSerializer,
+        responses={200: shapes.JobSerializer, **_REFUSALS},
+    )
+    def post(self, request: Request, id: int) -> Response:
+        """Begin an attempt. Of several workers that ask, one gets the job."""
+        job, given = find_job(id), self.read_body(shapes.ClaimSerializer)
+        if not (worker := Worker.objects.filter(pk=given["worker"], account=self.account).first()):
+            raise InputError(Problem("worker", "is not one that this account has announced"))
+        attempts.claim_job(job, worker, given["claim"])
+        return Response(self.show(shapes.JobSerializer, job))
+
+
+class JobHeartbeat(QueueView):
+    @extend_schema(
+        operation_id="report_on_job",
+        request=shapes.ReportSerializer,
+        responses={204: None, **_REFUSALS},
+    )
+    def post(self, request: Request, id: int) -> Response:
+        """Extend the lease, with progress and new log lines. After a 409 the worker must stop."""
+        report = attempts.Report(**self.read_body(shapes.ReportSerializer))
+        attempts.extend_lease(find_job(id), self.account, report)
+        return Response(status=204)
+
+
+class JobFinish(QueueView):
+    @extend_schema(
+        operation_id="finish_job",
+        request=shapes.EndingSerializer,
+        responses={204: None, **_REFUSALS},
+    )
+    def post(self, request: Request, id: int) -> Response:
+        """End the attempt. `interrupted` puts the job back in the queue."""
+        given = self.read_body(shapes.EndingSerializer)
+        ending = Ending(given.pop("ending")), given.pop("summary"), given.pop("submission_ids")
+        attempts.end_attempt(find_job(id), self.account, attempts.Report(**given), *ending)
+        return Response(status=204)

@@ -1,0 +1,175 @@
+"""Putting jobs in the queue, finding them, and taking them out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.contrib.auth.models import AnonymousUser, User
+from django.core.exceptions import PermissionDenied
+from django.db.models import QuerySet
+from django.http import Http404
+from django.utils import timezone
+
+from leaderboard.jobs import dispatch, workers
+from leaderboard.jobs.log import noted
+from leaderboard.jobs.models import OPEN, Job, JobState, Worker
+from leaderboard.models import key_of
+from leaderboard.pages import links
+from leaderboard.rankings.reasons import some_of
+from zoo import fleet
+from zoo.catalog import find_kernel, kernel_paths
+from zoo.errors import InputError, Problem, excerpt
+
+MAX_OPEN_JOBS = 1000
+MAX_DEVICE_LENGTH = 200
+
+
+class QueueUnavailable(InputError):
+    """The request is sound, but the installation cannot take it."""
+
+
+@dataclass(frozen=True)
+class Order:
+    kernel: str
+    # Empty for every model that has a worker.
+    device: str = ""
+    implementations: Sequence[str] = ()
+    preset: str = ""
+    stale: bool = False
+
+
+@dataclass(frozen=True)
+class Queued:
+    # Each with whether it is new. An equal job that still waits is not queued twice.
+    jobs: list[tuple[Job, bool]]
+    warnings: list[str]
+
+
+def why_unavailable() -> str | None:
+    try:
+        fleet.check_broker(settings.CELERY_BROKER_URL)
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def enqueue(order: Order, account: User) -> Queued:
+    if reason := why_unavailable():
+        raise QueueUnavailable(reason)
+    known = workers.expected()
+    _check_names(order)
+    _check_known(order, known)
+    able = [worker for worker in known if _can_run(worker, order)]
+    models = _choose_models(order, known, able)
+    if Job.objects.filter(state__in=OPEN).count() >= MAX_OPEN_JOBS:
+        raise QueueUnavailable(f"The queue holds {MAX_OPEN_JOBS:,} jobs; wait, or cancel some.")
+    jobs = [_add(order, model, account) for model in models]
+    online = {worker.device for worker in able if worker.is_online}
+    others = f" There are workers for {some_of(sorted(online))}." if online else ""
+    warnings = [
+        f'No worker for "{model}" that has {order.kernel} is online, so its job waits.{others}'
+        for model in models
+        if model not in online
+    ]
+    if fault := dispatch.send([job for job, _ in jobs if job.sent_at is None]):
+        warnings.append(fault)
+    return Queued(jobs, warnings)
+
+
+def listed() -> QuerySet[Job]:
+    return Job.objects.select_related("account", "worker").defer("log", "worker__kernels")
+
+
+def find_job(job_id: int) -> Job:
+    try:
+        return listed().defer(None).get(pk=job_id)
+    except Job.DoesNotExist:
+        raise Http404("There is no such job.") from None
+
+
+def address(job_id: int) -> str:
+    return f"{links.page('jobs')}{job_id}/"
+
+
+def may_cancel(user: User | AnonymousUser, job: Job) -> bool:
+    owners = (job.account_id, job.worker and job.worker.account_id)
+    return user.is_authenticated and (user.pk in owners or user.has_perm("jobs.change_job"))
+
+
+def cancel(job: Job, by: User) -> bool:
+    """False if it had already ended. A worker learns of it with its next heartbeat."""
+    if not may_cancel(by, job):
+        raise PermissionDenied(
+            "Only who queued a job, its worker's owner and admins may cancel it."
+        )
+    summary = f"Cancelled by {by.get_username()}."
+    ending = {"state": JobState.CANCELLED, "summary": summary, "finished_at": timezone.now()}
+    return bool(Job.objects.filter(pk=job.pk, state__in=OPEN).update(**ending, log=noted(summary)))
+
+
+def _check_names(order: Order) -> None:
+    names = [("kernel", order.kernel), *(("implementations", n) for n in order.implementations)]
+    for path, name in [*names, *([("preset", order.preset)] if order.preset else [])]:
+        if not fleet.NAME.match(name):
+            raise InputError(
+                Problem(path, f'"{excerpt(name)}" is not a name; a job holds no path and no code')
+            )
+    if len(order.device) > MAX_DEVICE_LENGTH or not order.device.isprintable():
+        raise InputError(Problem("device", f"is one line of up to {MAX_DEVICE_LENGTH} characters"))
+
+
+def _check_known(order: Order, known: Sequence[Worker]) -> None:
+    """A kernel may be on the server, on a worker, or on both in different versions."""
+    kernels = {*kernel_paths(), *(name for worker in known for name in worker.kernels)}
+    if order.kernel not in kernels:
+        message = f'neither this server nor a worker has a folder for "{excerpt(order.kernel)}"'
+        raise InputError(Problem("kernel", f"{message}; there are {some_of(sorted(kernels))}"))
+    offered = {name for worker in known for name in worker.kernels.get(order.kernel, ())}
+    if order.kernel in kernel_paths():
+        folder = find_kernel(order.kernel)
+        offered |= {*folder.implementations("cpu"), *folder.implementations("cuda")}
+        if order.preset and not any(order.preset in case.presets for case in folder.cases):
+            raise InputError(Problem("preset", f'no case of {order.kernel} has "{order.preset}"'))
+    if unknown := sorted(set(order.implementations) - offered):
+        message = f'{order.kernel} has no "{unknown[0]}"; it has {", ".join(sorted(offered))}'
+        raise InputError(Problem("implementations", message))
+
+
+def _can_run(worker: Worker, order: Order) -> bool:
+    offered = worker.kernels.get(order.kernel)
+    return bool(offered) and set(order.implementations) <= set(offered)
+
+
+def _choose_models(order: Order, known: Sequence[Worker], able: Sequence[Worker]) -> list[str]:
+    if order.device:
+        called = workers.models_called(order.device, able)
+        if called := called or workers.models_called(order.device, known):
+            return called
+        if order.device not in ("cpu", "cuda"):
+            return [order.device]
+    elif able:
+        return sorted({worker.device for worker in able})
+    raise InputError(
+        Problem(
+            "device",
+            f"no such worker has offered to run {order.kernel} within a day; start one with "
+            "`kernel-zoo run_worker`, or name a device model to queue the job for later",
+        )
+    )
+
+
+def _add(order: Order, model: str, account: User) -> tuple[Job, bool]:
+    names = sorted(set(order.implementations))
+    return Job.objects.get_or_create(
+        key=key_of(order.kernel, model, order.preset, str(order.stale), *names),
+        state=JobState.QUEUED,
+        started_at=None,
+        defaults={
+            "kernel": order.kernel,
+            "device": model,
+            "implementations": names,
+            "preset": order.preset,
+            "stale": order.stale,
+            "account": account,
+        },
+    )

@@ -1,0 +1,63 @@
+"""What the server and its workers agree on.
+
+A message holds a job's id and nothing else. The worker asks the server for the job itself, so
+a message may be lost or repeated.
+"""
+
+import hashlib
+import os
+import re
+from enum import StrEnum
+from urllib.parse import unquote
+
+from zoo.errors import InputError
+
+RUN_JOB = "zoo.run_job"
+# Without time-outs, a broker that has gone silent blocks its clients for good.
+TRANSPORT_OPTIONS = {"socket_connect_timeout": 3, "socket_timeout": 5, "socket_keepalive": True}
+NO_BROKER = (
+    "The job queue needs a broker. Set CELERY_BROKER_URL to a Redis or Valkey address, such as "
+    "redis://127.0.0.1:6379/0, for the server and for each worker."
+)
+
+# Of a kernel, an implementation or a preset in a job. It can be neither a path nor a flag.
+NAME = re.compile(r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,199}\Z")
+MAX_LINES_A_REPORT = 500
+MAX_LINE_LENGTH = 1000
+
+_SCHEMES = ("redis://", "rediss://", "redis+socket://")
+
+
+class Ending(StrEnum):
+    """How a worker ends an attempt."""
+
+    DONE = "done"
+    FAILED = "failed"
+    # The worker is stopping. The job goes back to the queue, and the attempt is not counted.
+    INTERRUPTED = "interrupted"
+
+
+def queue_of(device_model: str) -> str:
+    """Each device model has a queue, and none of them is the server's own."""
+    return f"zoo.jobs.{hashlib.sha256(device_model.encode()).hexdigest()[:16]}"
+
+
+def check_broker(url: str) -> None:
+    if not url:
+        raise InputError(NO_BROKER)
+    if not url.startswith(_SCHEMES):
+        raise InputError(
+            "CELERY_BROKER_URL must start with redis://, rediss:// or redis+socket://, "
+            "for Valkey too."
+        )
+
+
+def hide_secrets(text: str) -> str:
+    """The text without this process's token and broker password."""
+    url = os.environ.get("CELERY_BROKER_URL", "")
+    # Not urlsplit, which takes the start of a password with a stray / or # for the host.
+    passwords = re.findall(r"//[^:]*:(.+)@", url) + re.findall(r"password=([^&]+)", url)
+    secrets = {os.environ.get("ZOO_TOKEN", "").strip(), *passwords, *map(unquote, passwords)}
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "[hidden]")
+    return text
