@@ -92,7 +92,7 @@ def large_uploads(zoo: Installation, sizes: Sequence[int]) -> Iterator[Line]:
     """Each makes a new kernel, which is the slowest kind. 20,000 cases come near 32 MiB."""
     seconds_a_case = []
     for cases in sizes:
-        body = document(f"synthetic/large{cases}", cases=cases, samples=SAMPLES, digits=5)
+        body = document(f"synthetic/large{cases}", cases=cases, samples=SAMPLES, digits=9)
         reset_peak_memory(zoo)
         seconds = _upload_all(zoo, [body], clients=1)
         seconds_a_case.append(seconds / cases)

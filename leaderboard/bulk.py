@@ -15,7 +15,7 @@ def insert_rows(
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
             slots = ", ".join(["%s"] * len(columns))
-            cursor.executemany(f"INSERT INTO {target} VALUES ({slots})", list(rows))
+            cursor.executemany(f"INSERT INTO {target} VALUES ({slots})", rows)  # type: ignore[arg-type]
             return
         with connection.wrap_database_errors, cursor.copy(f"COPY {target} FROM STDIN") as copy:
             for row in rows:

@@ -32,6 +32,7 @@ Document = dict[str, Any]
 MAX_CASES = 20_000
 MAX_SAMPLES = 10_000
 
+_FINITE_IN_ANY_UNIT = 1e200
 _SAMPLES = re.compile(rb'"samples"\s*:\s*\[([^]]*)')
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
@@ -277,7 +278,7 @@ def _unsound_case(case: CaseResult, index: int, first_of_its_id: int) -> Iterato
         message = f'"{excerpt(case.id)}" is a duplicate of cases[{first_of_its_id}]'
         yield Problem(f"{path}.test_case_id", message)
     for position, metric in enumerate(case.metrics):
-        if fault := _metric_fault(metric):
+        if not 0 <= metric.value < _FINITE_IN_ANY_UNIT and (fault := _metric_fault(metric)):
             yield Problem(f"{path}.metrics[{position}].value", fault)
 
 

@@ -74,6 +74,9 @@ def _explain(error: "jsonschema_rs.ValidationError", at: _Path) -> Iterator[Prob
     elif isinstance(kind, Kind.AdditionalProperties):
         for key in kind.unexpected:
             yield Problem(path_of([*path, key]), "is not a known field")
+    elif isinstance(kind, Kind.Format) and kind.format == "date-time":
+        example = "2026-01-31T09:30:00Z or 2026-01-31T10:30:00+01:00"
+        yield Problem(path_of(path), f"{_shown(error.instance)} is not a time like {example}")
     elif isinstance(kind, Kind.Enum):
         options = ", ".join(map(str, kind.options))
         yield Problem(path_of(path), f"{_shown(error.instance)} is not one of {options}")

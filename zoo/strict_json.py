@@ -83,7 +83,7 @@ def _is_plainly_fine(items: Iterable[Any], depth_left: int) -> bool:
     for item in items:
         kind = type(item)
         if kind is str:
-            is_fine = not _UNSTORABLE.search(item)
+            is_fine = item.isprintable() or not _UNSTORABLE.search(item)
         elif kind is float or kind is int:
             is_fine = -1e308 < item < 1e308
         elif kind is dict:
@@ -136,6 +136,7 @@ def _object_faults(value: dict[str, Any], path: _Path) -> Iterator[tuple[_Path, 
 
 def _all_finite(items: list[Any]) -> bool:
     try:
-        return all(map(math.isfinite, items))
+        # The sum is quicker, and overflows only for numbers near the limit.
+        return math.isfinite(sum(items, 0.0)) or all(map(math.isfinite, items))
     except (TypeError, OverflowError):
         return False

@@ -24,6 +24,24 @@ _ROUTES = (
     "workers",
     "schema",
 )
+_EXAMPLE = {
+    "schema_version": "1",
+    "kernel_id": "example",
+    "ran_at": "2026-01-31T09:30:00Z",
+    "runner_id": "my_script",
+    "arch": "sm_90",
+    "overall": {"accept": True, "accept_reason": "ok", "build_ok": True},
+    "cases": [
+        {
+            "test_case_id": "n_1024",
+            "correctness": "passed",
+            "accept": True,
+            "accept_reason": "ok",
+            "metrics": [{"name": "latency_us", "value": 12.5}],
+            "error": None,
+        }
+    ],
+}
 
 
 class Root(ZooView):
@@ -42,5 +60,5 @@ def docs(request: HttpRequest) -> HttpResponse:
 def add_document_schema(result: dict[str, Any], **_: object) -> dict[str, Any]:
     """Uploads are described by the very JSON Schema that checks them."""
     document = {key: part for key, part in schema.load("submission").items() if key[0] != "$"}
-    result["components"]["schemas"]["Document"] = document
+    result["components"]["schemas"]["Document"] = document | {"examples": [_EXAMPLE]}
     return result

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from leaderboard import quantiles
 from leaderboard.models import RanksBy
@@ -72,10 +73,15 @@ def shorten(reason: str) -> str:
 def _rates(metrics: Sequence[Metric]) -> dict[str, float]:
     by_kind: dict[str, list[Metric]] = {}
     for metric in metrics:
-        quantity = quantity_of(metric)
-        if quantity.hint is Hint.BYTE_RATE:
-            by_kind.setdefault(RanksBy.BYTES, []).append(metric)
-        elif quantity.hint is Hint.ITEM_RATE:
-            kind = RanksBy.FLOPS if quantity.counts_flops else RanksBy.ITEMS
+        # Units stand at a name's end; the cut bounds what the cache can hold.
+        if kind := _kind_of_rate(metric.name[-200:], metric.hint):
             by_kind.setdefault(kind, []).append(metric)
     return {kind: rate.value for kind, found in by_kind.items() if (rate := find_rate(found))}
+
+
+@lru_cache(maxsize=1024)
+def _kind_of_rate(name: str, hint: Hint | None) -> RanksBy | None:
+    unit = quantity_of(Metric(name, 1.0, hint))
+    if unit.hint is Hint.ITEM_RATE:
+        return RanksBy.FLOPS if unit.counts_flops else RanksBy.ITEMS
+    return RanksBy.BYTES if unit.hint is Hint.BYTE_RATE else None

@@ -51,6 +51,7 @@ class _Upload:
 def ingest(body: bytes, account: User, overrides: Overrides = NO_OVERRIDES) -> Receipt:
     """Store a document, or give back the first copy of it. InputError stores nothing."""
     upload = _prepare(body, overrides)
+    del body  # up to 32 MiB that storing does not need
     name = upload.head.kernel_id
     path: Path | None = kernel_paths().get(name)
     definition = read_definition(path) if path else None

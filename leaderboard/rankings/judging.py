@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from leaderboard.rankings.arithmetic import geometric_mean, ratio
 from leaderboard.rankings.loading import Candidate
 from leaderboard.rankings.reasons import explain
-from leaderboard.rankings.standings import StoredCell
+from leaderboard.rankings.recent_runs import StoredCell
 from leaderboard.rankings.types import BoardCase, Cell, Standing, Trust
 from zoo.results import Status
 from zoo.ties import score_noise, within_noise

@@ -9,7 +9,8 @@ from typing import Any
 from django.db.models import QuerySet
 
 from leaderboard.models import Case, CaseState, Version
-from leaderboard.rankings.standings import StoredCell, source_key
+from leaderboard.rankings.recent_runs import StoredCell
+from leaderboard.rankings.standings import source_key
 from leaderboard.rankings.types import BoardCase
 
 

@@ -7,17 +7,16 @@ reads history. It does not depend on which cases are ranked.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
 
 from django.db.models import Q, QuerySet
 
 from leaderboard.ingest.measurements import shorten
 from leaderboard.ingest.result_rows import ResultRow
 from leaderboard.models import Entry, Result, Submission, Version, key_of
-from leaderboard.rankings.arithmetic import median
+from leaderboard.rankings import recent_runs
+from leaderboard.rankings.recent_runs import StoredCell
 from zoo.results import Status
 
-RUNS_KEPT = 5
 _SKIPPED = Status.SKIPPED.value
 _BATCH = 20
 # The columns of a submission that its version depends on.
@@ -25,40 +24,6 @@ _FOLDED = (
     *("entry_id", "branch_key", "source_hash", "commit_id", "ran_at"),
     *("accept", "build_ok", "accept_reason"),
 )
-
-
-class StoredCell(NamedTuple):
-    """An item of Version.cells. The first six fields describe the case's latest run."""
-
-    submission_id: int
-    status: str
-    counts: bool
-    held: bool
-    synchronizes: bool
-    reason: str
-    case_id: int
-    # Medians over the recent runs that count; None where none does.
-    value: float | None
-    noise: float | None
-    bytes_per_s: float | None
-    run_count: int
-
-
-class _CaseRuns:
-    """A version's runs of one case. Plain lists, as they go to and from JSON on each upload."""
-
-    def __init__(self, latest: list[Any], good: list[list[Any]]) -> None:
-        # Whether it ran, when, and the first six fields of StoredCell.
-        self.latest = latest
-        # When, submission, value, noise and bytes a second; oldest first.
-        self.good = good
-
-    def cell(self, case_id: int) -> tuple[Any, ...]:
-        medians = (
-            median([run[column] for run in self.good if run[column] is not None])
-            for column in (2, 3, 4)
-        )
-        return (*self.latest[2:], case_id, *medians, len(self.good))
 
 
 def source_key(source_hash: str) -> str:
@@ -141,22 +106,15 @@ def _describe(version: Version, newest: Submission) -> None:
 
 def _fold(version: Version, runs: Iterable[tuple[Submission, Sequence[ResultRow]]]) -> None:
     """The order in which submissions are folded in makes no difference."""
-    cases = {case_id: _CaseRuns(latest, good) for case_id, latest, good in version.recent}
+    recent = {item[0]: item for item in version.recent}
     for submission, rows in runs:
         if (submission.ran_at, submission.pk) > (version.ran_at, version.submission_id):
             _describe(version, submission)
-        when = [submission.ran_at.timestamp(), submission.pk]
+        when = (submission.ran_at.timestamp(), submission.pk)
         for row in rows:
-            # A skip is not a run, so it never displaces one.
-            ran = row.status != _SKIPPED
-            latest = [ran, *when, row.status, row.counts, row.held, row.synchronizes, row.reason]
-            case = cases.get(row.case_id) or cases.setdefault(row.case_id, _CaseRuns(latest, []))
-            case.latest = max(case.latest, latest)
-            if row.counts:
-                run = [*when, row.value, row.noise, row.bytes_per_s]
-                case.good = sorted([*case.good, run])[-RUNS_KEPT:]
-    version.recent = [(case_id, case.latest, case.good) for case_id, case in cases.items()]
-    version.cells = [case.cell(case_id) for case_id, case in cases.items()]
+            recent[row.case_id] = recent_runs.add(recent.get(row.case_id), when, row)
+    version.recent = list(recent.values())
+    version.cells = list(map(recent_runs.summarise, version.recent))
 
 
 class _Frontier:
@@ -167,9 +125,12 @@ class _Frontier:
         self._good: list[set[int]] = []
 
     def admit(self, version: Version) -> bool:
-        cells = list(map(StoredCell._make, version.cells))
-        ran = {cell.case_id for cell in cells if cell.status != _SKIPPED}
-        good = {cell.case_id for cell in cells if cell.run_count}
+        ran, good = set(), set()
+        for cell in map(StoredCell._make, version.cells):
+            if cell.status != _SKIPPED:
+                ran.add(cell.case_id)
+            if cell.run_count:
+                good.add(cell.case_id)
         is_needed = False
         for own, newer in ((ran, self._ran), (good, self._good)):
             if not any(own <= covered for covered in newer):

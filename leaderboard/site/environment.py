@@ -54,7 +54,7 @@ def database() -> dict[str, Any]:
             "transaction_mode": "IMMEDIATE",
             "timeout": 60,
             # An upload is answered only once it is on the disk.
-            "init_command": "PRAGMA synchronous=FULL; PRAGMA cache_size=-16000",
+            "init_command": "PRAGMA synchronous=FULL",
         },
     }
 

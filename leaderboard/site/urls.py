@@ -1,5 +1,7 @@
+from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path
+from django.views.generic import RedirectView
 
 from leaderboard.pages.errors import forbidden
 from leaderboard.site import errors
@@ -8,6 +10,8 @@ from leaderboard.site.health import health
 urlpatterns = [
     path("api/v1/", include("leaderboard.api.urls")),
     path("health/", health, name="health"),
+    # For the admin and for JSON in a browser, which name no icon.
+    path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}icon.svg")),
     path("admin/", admin.site.urls),
     path("", include("leaderboard.accounts.urls")),
     path("", include("leaderboard.history.urls")),
