@@ -149,10 +149,11 @@ def _choose_models(order: Order, known: Sequence[Worker], able: Sequence[Worker]
             return [order.device]
     elif able:
         return sorted({worker.device for worker in able})
+    where = f" on {order.device}" if order.device else ""
     raise InputError(
         Problem(
             "device",
-            f"no such worker has offered to run {order.kernel} within a day; start one with "
+            f"no worker has offered to run {order.kernel}{where} within a day; start one with "
             "`kernel-zoo run_worker`, or name a device model to queue the job for later",
         )
     )

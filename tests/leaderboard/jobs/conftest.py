@@ -1,0 +1,78 @@
+"""The queue with its real routes and rows. tests/system has it with a real broker and workers."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+
+class Caller:
+    """The API as a client with a token uses it."""
+
+    def __init__(self, client):
+        self.client = client
+
+    def post(self, route, **content):
+        return self.client.post(f"/api/v1/{route}/", content, content_type="application/json")
+
+    def job(self, job_id):
+        return self.client.get(f"/api/v1/jobs/{job_id}/").json()
+
+    def announce(self, name="host/cuda:0", device="H100", **facts):
+        facts = {"kind": "cuda", "kernels": {"nms": ["bitmask", "argmax"]}, **facts}
+        return self.post("workers", name=name, device=device, **facts).json()["id"]
+
+    def queue(self, **order):
+        [job] = self.post("jobs", **{"kernel": "nms", "device": "H100", **order}).json()["jobs"]
+        return job["id"]
+
+    def start(self, claim="first", **order):
+        """A job that a worker has claimed."""
+        worker, job_id = self.announce(), self.queue(**order)
+        assert self.post(f"jobs/{job_id}/claim", worker=worker, claim=claim).status_code == 200
+        return job_id
+
+
+@pytest.fixture
+def sent(settings, monkeypatch):
+    """The messages that would have reached the broker, as (queue, arguments)."""
+    from leaderboard.site.celery import app
+
+    settings.CELERY_BROKER_URL = "redis://broker.invalid/0"
+    messages = []
+    connect = app.connection_for_write
+    monkeypatch.setattr(app, "connection_for_write", lambda *_, **__: connect("memory://"))
+    monkeypatch.setattr(
+        app, "send_task", lambda _, args, **to: messages.append((to["queue"], args))
+    )
+    return messages
+
+
+@pytest.fixture
+def caller(api, sent):
+    return Caller(api)
+
+
+@pytest.fixture
+def stranger(db, sent):
+    from django.test import Client
+
+    from leaderboard.tokens import account_named, create_token
+
+    secret = create_token(account_named("stranger"), "tests")[1]
+    return Caller(Client(headers={"Authorization": f"Bearer {secret}"}))
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """wait(seconds) moves the clock on, and runs the queue's chores."""
+    from leaderboard.jobs.attempts import expire_leases
+    from leaderboard.jobs.dispatch import send_owed
+
+    def move(seconds):
+        before = timezone.now
+        monkeypatch.setattr(timezone, "now", lambda: before() + timedelta(seconds=seconds))
+        expire_leases()
+        send_owed()
+
+    return move

@@ -1,0 +1,80 @@
+import sys
+import threading
+from argparse import ArgumentParser
+
+import pytest
+
+from runner.client import Client
+from runner.command import execute
+from runner.devices.discovery import find_devices
+from runner.worker import cli, supervisor
+from runner.worker.station import Station
+from zoo.fleet import hide_secrets
+
+KILLED_ONCE = """
+import os, sys
+with open(sys.argv[1], "a") as starts:
+    is_first = starts.tell() == 0
+    starts.write("start ")
+os.kill(os.getpid(), 9) if is_first else sys.exit(2)
+"""
+
+
+def run(*arguments):
+    parser = ArgumentParser()
+    cli.add_arguments(parser)
+    return execute(cli, parser.parse_args(arguments))
+
+
+def test_every_missing_setting_is_named_at_once(capsys):
+    assert run() == 2
+    told = capsys.readouterr().err
+    assert all(name in told for name in ("CELERY_BROKER_URL", "ZOO_SERVER", "ZOO_TOKEN"))
+
+
+@pytest.mark.parametrize(("device", "message"), [("emulated", "no times"), ("tpu", "is not auto")])
+def test_a_device_that_cannot_serve_is_refused(monkeypatch, capsys, device, message):
+    monkeypatch.setenv("CELERY_BROKER_URL", "redis://broker.invalid/0")
+    monkeypatch.setenv("ZOO_TOKEN", "zoo_token")
+
+    assert run("--server", "http://zoo.invalid", "--device", device) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_killed_worker_is_started_again_and_one_that_gave_up_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(supervisor, "_LOOK_EVERY_S", 0.02)
+    starts = tmp_path / "starts"
+
+    assert supervisor.supervise({"cuda:0": [sys.executable, "-c", KILLED_ONCE, str(starts)]}) == 2
+    assert starts.read_text() == "start start "
+
+
+def test_two_workers_on_one_device_take_turns(toy):
+    [device] = find_devices("cpu")
+    first, second = (Station(Client("http://zoo.invalid"), name, device) for name in "ab")
+    entered = threading.Event()
+
+    def enter():
+        with second.alone_on_device():
+            entered.set()
+
+    with first.alone_on_device():
+        threading.Thread(target=enter).start()
+        assert not entered.wait(0.2)
+    assert entered.wait(60)
+
+
+@pytest.mark.parametrize(
+    ("url", "leak"),
+    [
+        ("redis://:p%40ss@host/0", "p@ss"),
+        ("rediss://user:a/b#c@host:6379/0", "a/b#c"),
+        ("redis+socket:///run/redis.sock?password=sesame&virtual_host=1", "sesame"),
+    ],
+)
+def test_the_brokers_password_and_the_token_are_hidden(monkeypatch, url, leak):
+    monkeypatch.setenv("CELERY_BROKER_URL", url)
+    monkeypatch.setenv("ZOO_TOKEN", "zoo_token")
+
+    assert hide_secrets(f"with {leak} and zoo_token") == "with [hidden] and [hidden]"
+    assert "[hidden]" in hide_secrets(url)
