@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from leaderboard import quantiles
 from leaderboard.models import RanksBy
@@ -16,8 +16,7 @@ MAX_REASON_LENGTH = 400
 _MAX_SAMPLE_COUNT = 2**31 - 1
 
 
-@dataclass(frozen=True, slots=True)
-class Measurement:
+class Measurement(NamedTuple):
     name: str
     fingerprint: str | None
     label: str
