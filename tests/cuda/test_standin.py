@@ -6,6 +6,7 @@ import pytest
 
 from runner.devices.emulated.errors import NotEmulatedError
 from runner.devices.emulated.standin.package import installed
+from runner.devices.emulated.standin.streams import enqueue
 
 
 def test_views_share_memory_and_know_their_address(cupy):
@@ -28,6 +29,45 @@ def test_device_and_host_arrays_do_not_mix_by_accident(cupy):
         np.asarray(cupy.zeros(3))
     with pytest.raises(TypeError, match=r"use \.set"):
         cupy.zeros(3)[...] = np.zeros(3)
+    with pytest.raises(TypeError, match=r"copy it with cupy\.asarray"):
+        np.zeros(3) + cupy.zeros(3)
+
+
+def scattered(xp, x):
+    x[x > 2] = 0
+    x[xp.arange(2), 1] += 5
+    return x
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda xp, x: (1 - x) * np.float32(2) / (np.float32(3) + x**2),
+        lambda xp, x: xp.take_along_axis(x, xp.argsort(-x, axis=-1), axis=-1),
+        lambda xp, x: x[1][x[0].argsort()[::-1]],
+        lambda xp, x: x[(x > 1) & ~(x == 4)],
+        lambda xp, x: x.ravel()[: (x > 1).sum()],
+        lambda xp, x: xp.where(x > 1, x, -xp.inf).max(axis=0, keepdims=True),
+        lambda xp, x: xp.stack(xp.nonzero(x > 1), axis=1),
+        lambda xp, x: xp.cumsum(x, axis=1, out=xp.empty_like(x)),
+        lambda xp, x: xp.add(np.sqrt(x), xp.maximum(x, 1.5), x),
+        lambda xp, x: xp.concatenate([x, xp.reshape(x, (-1, 3))]).mean(),
+        scattered,
+    ],
+)
+def test_common_array_functions_agree_with_numpy(cupy, use):
+    host = np.array([[3, 1, 2], [0, 4, 8]], np.float32)
+    found, expected = use(cupy, cupy.asarray(host)).get(), use(np, host)
+    np.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_array_functions_wait_only_where_the_data_decides_the_shape(cupy):
+    x, reached = cupy.arange(4), []
+    enqueue(lambda: reached.append(True))
+    reversed_x = x[cupy.argsort(-x)]
+    assert not reached
+    assert reversed_x[reversed_x > 1].shape == (2,)
+    assert reached
 
 
 def test_running_out_of_memory_is_a_memory_error(cupy):
@@ -39,11 +79,11 @@ def test_running_out_of_memory_is_a_memory_error(cupy):
     "use",
     [
         lambda cupy, x: cupy.matmul(x, x),
-        lambda cupy, x: x.sum(),
-        lambda cupy, x: 2 * x,
-        lambda cupy, x: x == x,
-        lambda cupy, x: np.exp(x),
-        lambda cupy, x: x[x],
+        lambda cupy, x: x @ x,
+        lambda cupy, x: x.var(),
+        lambda cupy, x: np.arctan(x),
+        lambda cupy, x: np.add.at(x, x, 1),
+        lambda cupy, x: x[x + 3].get(),
         lambda cupy, x: np.from_dlpack(x),
         lambda cupy, x: cupy.cuda.Stream().begin_capture(),
         lambda cupy, x: cupy.cuda.Device().attributes["EccEnabled"],

@@ -1,8 +1,8 @@
-"""Arrays that can be made, viewed, filled and copied. Computing on them is left to kernels."""
+"""Arrays that can be made, indexed, filled and copied. computing.py adds their arithmetic."""
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -116,14 +116,18 @@ class ndarray(Partial):
         return self.get().tolist()
 
     def __getitem__(self, key: Any) -> "ndarray":
-        parts = key if isinstance(key, tuple) else (key,)
-        if any(isinstance(part, ndarray | np.ndarray | list | tuple) for part in parts):
-            raise NotEmulatedError("CuPy's indexing by arrays")
+        parts = _index_parts(key)
+        if _gathers(parts):
+            has_mask = any(isinstance(part, ndarray) and part.dtype == bool for part in parts)
+            return asarray((compute_now if has_mask else compute)(operator.getitem, self, parts))
         # With an ellipsis, NumPy gives a view even of a single element.
         return self._view(self._host[parts if ... in parts else (*parts, ...)])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        copyto(self[key], value, "unsafe")
+        if _gathers(parts := _index_parts(key)):
+            _queue(operator.setitem, self, parts, value)
+        else:
+            copyto(self[parts], value, "unsafe")
 
     def __len__(self) -> int:
         return len(self._host)
@@ -150,29 +154,59 @@ class ndarray(Partial):
         self.__dlpack__()
 
 
-def _refuse_arithmetic(*operands: object, **options: object) -> NoReturn:
-    raise NotEmulatedError("CuPy's arithmetic on arrays")
+def compute(function: Callable[..., Any], *operands: Any) -> ndarray:
+    """Queue a NumPy function, the shape of whose result does not depend on the data."""
+    with np.errstate(all="ignore"):
+        like = np.asarray(function(*_unwrap(operands, blank=True)))
+    result = ndarray(like.shape, like.dtype)
+    _queue(lambda host, *rest: np.copyto(host, function(*rest)), result, *operands)
+    return result
 
 
-for _name in (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and",
-    "or",
-    "xor",
-):
-    for _form in ("", "r", "i"):
-        setattr(ndarray, f"__{_form}{_name}__", _refuse_arithmetic)
-for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "abs", "invert", "lshift", "rshift"):
-    setattr(ndarray, f"__{_name}__", _refuse_arithmetic)
-for _name in ("array_ufunc", "array_function"):
-    setattr(ndarray, f"__{_name}__", _refuse_arithmetic)
+def compute_now(function: Callable[..., Any], *operands: Any) -> Any:
+    """As in CuPy, a result whose shape depends on the data waits for the stream."""
+    get_current_stream().synchronize()
+    result = function(*_unwrap(operands))
+    return tuple(map(asarray, result)) if isinstance(result, tuple) else asarray(result)
+
+
+def _queue(function: Callable[..., Any], *operands: Any) -> None:
+    hosts = _unwrap(operands)
+
+    def work() -> None:
+        try:
+            with np.errstate(all="ignore"):
+                function(*hosts)
+        except IndexError as error:
+            raise NotEmulatedError(f"CuPy's wrapping of indices ({error})") from None
+
+    enqueue(work)
+
+
+def _unwrap(value: Any, *, blank: bool = False) -> Any:
+    """Blanks stand for data that queued work has yet to write."""
+    if isinstance(value, ndarray):
+        return np.zeros(value.shape, value.dtype) if blank else value._host
+    if isinstance(value, list | tuple):
+        items = [_unwrap(item, blank=blank) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, dict):
+        return {name: _unwrap(item, blank=blank) for name, item in value.items()}
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _index_parts(key: Any) -> tuple[Any, ...]:
+    def plain(part: Any) -> Any:
+        if not isinstance(part, slice):
+            return part
+        bounds = (part.start, part.stop, part.step)
+        return slice(*(int(b) if isinstance(b, ndarray) else b for b in bounds))
+
+    return tuple(map(plain, key if isinstance(key, tuple) else (key,)))
+
+
+def _gathers(parts: tuple[Any, ...]) -> bool:
+    return any(isinstance(part, ndarray | np.ndarray | list | tuple) for part in parts)
 
 
 def copyto(dst: ndarray, src: Any, casting: Any = "same_kind") -> None:
