@@ -155,3 +155,10 @@ def test_a_doubtful_date_imports_with_a_warning(date, is_dated, warning):
     assert reading(gbench(date=date)).submissions[0].imported.dated is is_dated
     assert warning in warnings(gbench(date=date))
     assert warnings(gbench(date=date), ran_at=datetime(2020, 1, 1, tzinfo=UTC)) == ""
+
+
+@pytest.mark.parametrize(("word", "status"), [("WAHR", "failed"), ("FAUX", "skipped")])
+def test_an_error_flag_that_a_spreadsheet_translated_is_read(word, status):
+    header = "name;iterations;real_time;cpu_time;time_unit;error_occurred;error_message"
+
+    assert only_case(f"{header}\nBM_a;;;;;{word};no\n").status == status

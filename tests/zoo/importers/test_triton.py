@@ -81,3 +81,9 @@ def test_a_doubtful_split_is_told():
 def test_a_table_that_cannot_be_read_says_why(text, message):
     with pytest.raises(InputError, match=message):
         reading(text)
+
+
+def test_error_bars_are_no_implementations():
+    table = "N,Mine (ms),soft-max (ms),Mine-min (ms),Mine-max (ms)\n8,2.5,3.5,2.1,2.9\n"
+
+    assert [s.implementation.name for s in reading(table).submissions] == ["Mine", "soft-max"]

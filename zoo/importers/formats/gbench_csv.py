@@ -82,7 +82,10 @@ def _lines(table: Table) -> Iterator[_gbench.Line]:
 
 
 def _error_flag(record: Record, column: int | None) -> bool | None:
-    flags = {"": None, "true": True, "false": False}
+    # A spreadsheet saves these words in its own language.
+    flags: dict[str, bool | None] = {"": None}
+    flags |= dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "waar"), True)
+    flags |= dict.fromkeys(("false", "falsch", "faux", "falso", "onwaar"), False)
     if (text := record.text(column).lower()) not in flags:
         raise record.error(column, f'"{excerpt(text)}" is not true, false or empty')
     return flags[text]

@@ -84,7 +84,12 @@ def read(source: Source) -> Iterator[Run]:
         titles = {c: _series(table.header[c]) for c in rest if table.keys[c] not in REMARKS}
         if len({name for name, _ in titles.values()}) < len(titles):
             raise InputError("two series have the same name; rename one")
+        # Some scripts keep the error bars of a series, which are no implementations.
+        bars = {f"{name}-{end}" for name, _ in titles.values() for end in ("min", "max")}
         for column, (name, unit) in titles.items():
+            if name in bars:
+                source.warn(f'"{excerpt(name)}" is an error bar of a series, and was left out')
+                continue
             series.setdefault(name, []).append(_rows(table, names, column, _unit(unit, source)))
     for name, rows in series.items():
         yield Run(tool="triton", implementation=name, rows=chain.from_iterable(rows))
