@@ -98,6 +98,7 @@ def _plan(options: Namespace, kernel: KernelFolder, cases: list[Case], device: D
         device=device,
         timeout_s=options.timeout,
         tune=options.tune,
+        keep_failures=True,
         commit=options.commit,
         branch=options.branch or ci_branch(),
     )

@@ -165,6 +165,9 @@ def _pack(submission: Submission, outbox: Outbox) -> _Parcel:
 
 
 def _lines(submissions: Sequence[Submission], strict: bool = False) -> str:
+    if strict:
+        # The base schema has no other place for the name, and readers take it from there.
+        submissions = [replace(s, runner_id=s.implementation.name) for s in submissions]
     return "".join(documents.dumps(submission, strict=strict) + "\n" for submission in submissions)
 
 

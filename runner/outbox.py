@@ -3,21 +3,28 @@
     outbox/SERVER/   awaiting upload to that server
     refused/         refused by their server, each beside its reasons
     results/         saved with no server to go to
+    failures/        the latest inputs that an implementation got wrong
 
 There are no locks. A file appears whole, and if two runs send it the server stores it once.
 """
 
 import hashlib
+import io
 import os
 import re
 import time
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from zoo.paths import data_dir
 
 _THIS_INSTALLATION = "local"
+_MAX_FAILURE_BYTES = 64 * 2**20
 
 
 class Outbox:
@@ -53,6 +60,19 @@ class Outbox:
 
 def save_results(label: str, lines: bytes) -> Path:
     return _save(data_dir() / "results", label, ".jsonl", lines)
+
+
+def save_failure(label: str, arrays: Mapping[str, Any]) -> Path | None:
+    """It replaces the last of that label. This is only an aid, so None if it cannot be had."""
+    if sum(array.nbytes for array in arrays.values()) > _MAX_FAILURE_BYTES:
+        return None
+    content, folder = io.BytesIO(), data_dir() / "failures"
+    try:
+        np.savez(content, **arrays)
+        saved = _save(folder, label, ".npz", content.getvalue())
+        return saved.replace(folder / f"{_file_name(label)}.npz")
+    except (OSError, TypeError):  # The latter for a tensor named like a parameter of savez.
+        return None
 
 
 def _save(folder: Path, label: str, suffix: str, content: bytes) -> Path:

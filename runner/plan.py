@@ -29,6 +29,8 @@ class Plan:
     # What to compare the entrants with: one more that takes turns with them, or earlier results.
     baseline: Entrant | Sequence[Submission] | None = None
     tune: bool = False
+    # Whether the inputs of each entrant's first wrong answer are saved, for its author to debug.
+    keep_failures: bool = False
     commit: str | None = None
     branch: str | None = None
 

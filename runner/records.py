@@ -101,6 +101,12 @@ def result_of(trial: Trial) -> CaseResult:
     return replace(result, max_abs_err=trial.max_abs_err, max_rel_err=trial.max_rel_err)
 
 
+def measured_alone(result: CaseResult) -> CaseResult:
+    """Marks samples that pair up with no other implementation's, despite the shared `turns_id`."""
+    mark = [Metric("measured_alone", 1)] if result.samples else []
+    return replace(result, metrics=(*result.metrics, *mark))
+
+
 def setback_result(case: Case, setback: Setback) -> CaseResult:
     return CaseResult(
         id=case.name,

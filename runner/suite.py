@@ -14,10 +14,11 @@ from runner.measuring.sampling import StoppingRule
 from runner.measuring.trial import Trial
 from runner.measuring.turns import take_turns
 from runner.measuring.workload import Workload
+from runner.outbox import save_failure
 from runner.plan import Outcome, Plan, Progress, Sweep, Watcher
 from runner.provenance import find_commit
 from runner.reasons import Cancelled, Reason, Setback
-from runner.records import Record, result_of, setback_result
+from runner.records import Record, measured_alone, result_of, setback_result
 from zoo.cases import Case
 from zoo.catalog import BUNDLED
 from zoo.compare.comparing import compare
@@ -60,6 +61,7 @@ class _Suite:
         self._ran_at, self._turns_id = datetime.now(UTC), uuid.uuid4().hex
         self._faults: list[str] = []
         self._sweeps: list[Sweep] = []
+        self._kept: set[str] = set()
 
     def run(self) -> Outcome:
         cancelled, comparison = False, None
@@ -175,13 +177,24 @@ class _Suite:
             if trial.setback and trial.setback.reason is Reason.OUT_OF_MEMORY and len(trials) > 1:
                 # The others held memory too.
                 self._take_turns([record], workload, rule)
+                record.results[name] = measured_alone(record.results[name])
             else:
                 result = result_of(trial)
                 reasons = {earlier.accept_reason for earlier in record.results.values()}
                 if result.status is Status.FAILED and result.accept_reason not in reasons:
                     self._watcher.on_note(f"{record.name} failed {name}: {result.accept_reason}")
                 record.results[name] = result
+                self._keep_failure(record, trial)
                 self._show_printed(record)
+
+    def _keep_failure(self, record: Record, trial: Trial) -> None:
+        if not self._plan.keep_failures or trial.got_wrong is None or record.name in self._kept:
+            return
+        arrays = trial.workload.arrays(trial.got_wrong)
+        if path := save_failure(f"{self._plan.kernel.name}-{record.name}", arrays):
+            self._kept.add(record.name)
+            what = f"The inputs of {trial.workload.case.name} that {record.name} got wrong"
+            self._watcher.on_note(f"{what}, with the right answer: {path}")
 
     def _tune(self, records: list[Record], workload: Workload) -> None:
         for record in records:

@@ -91,7 +91,12 @@ class Bench:
             time.sleep(0.01)
 
     def warm_time_s(self, estimate_s: float, hold: bool) -> float | None:
-        return self._device.warm_time_s(self._bound_run(), estimate_s, hold=hold)
+        run, inputs, outputs = self._run, self._input_views, self._output_views
+
+        def call() -> None:
+            run(inputs.copy(), outputs.copy())
+
+        return self._device.warm_time_s(call, estimate_s, hold=hold)
 
     def _bound_run(self) -> Action:
         # New dicts, so that one call's `outputs[name] = ...` does not misdirect the next.

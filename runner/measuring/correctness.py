@@ -44,7 +44,7 @@ class Expected:
         tolerances: Mapping[str, Tolerance],
         scales: Mapping[str, Array | float],
     ) -> None:
-        self._outputs = outputs
+        self.outputs = outputs
         self._tolerances = {name: tolerances.get(a.dtype.name) for name, a in outputs.items()}
         self._scales = {
             name: np.broadcast_to(scales[name] if name in scales else _rms(array), array.shape)
@@ -53,7 +53,7 @@ class Expected:
         }
 
     def judge(self, outputs: Mapping[str, Array], poison: int) -> Verdict:
-        differences = {name: self._compare(name, outputs[name], poison) for name in self._outputs}
+        differences = {name: self._compare(name, outputs[name], poison) for name in self.outputs}
         wrong = next((name for name, found in differences.items() if found.count), None)
         return Verdict(
             None if wrong is None else self._symptom(wrong, differences[wrong], outputs, poison),
@@ -62,7 +62,7 @@ class Expected:
         )
 
     def _compare(self, name: str, got: Array, poison: int) -> _Difference:
-        expected, tolerance = self._outputs[name], self._tolerances[name]
+        expected, tolerance = self.outputs[name], self._tolerances[name]
         bits, expected_bits = _bits(got), _bits(expected)
         if np.array_equal(bits, expected_bits):
             return _Difference()
@@ -95,7 +95,7 @@ class Expected:
     def _symptom(
         self, name: str, found: _Difference, outputs: Mapping[str, Array], poison: int
     ) -> Setback:
-        got, expected = outputs[name], self._outputs[name]
+        got, expected = outputs[name], self.outputs[name]
         index = np.unravel_index(found.first, got.shape)
         place = element(name, found.first, got.shape)
         values = f"{place} is {got[index]!s}, expected {expected[index]!s}"

@@ -35,6 +35,8 @@ class Trial:
         # On the case's own contents.
         self.max_abs_err: float | None = None
         self.max_rel_err: float | None = None
+        # The inputs to which it gave a wrong answer.
+        self.got_wrong: Contents | None = None
         self._caller = Caller(contestant, workload)
         self._fresh_times_s: list[float] = []
         self._expired_holds = 0
@@ -100,6 +102,7 @@ class Trial:
             self.max_abs_err = max(self.max_abs_err or 0.0, call.verdict.max_abs_err)
             self.max_rel_err = max(self.max_rel_err or 0.0, call.verdict.max_rel_err)
         if call.verdict.symptom:
+            self.got_wrong = contents
             raise diagnose(self._caller, call)
         if call.sample.hold_expired:
             self._expired_holds += 1

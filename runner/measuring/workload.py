@@ -52,6 +52,12 @@ class Workload:
     def fresh_unsolved(self) -> Contents:
         return Contents(self.input_layout.pack(self._random_inputs()))
 
+    def arrays(self, contents: Contents) -> Arrays:
+        """Every input by its name, and each right answer as `expected_NAME`."""
+        expected = contents.expected.outputs if contents.expected else {}
+        answers = {f"expected_{name}": array for name, array in expected.items()}
+        return answers | self._inputs | self.input_layout.unpack(contents.block)
+
     @property
     def has_floats(self) -> bool:
         return any(t.dtype.kind == "f" and t.size for t in self.input_layout.tensors.values())

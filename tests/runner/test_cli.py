@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from runner.tables import WIDTH
@@ -135,3 +136,19 @@ def test_bad_usage_is_told_before_anything_runs(toy, run_toy, monkeypatch, argum
 def test_the_timeout_is_a_number_above_zero(run_toy, seconds):
     with pytest.raises(SystemExit, match="2"):
         run_toy("--timeout", seconds)
+
+
+def test_the_inputs_behind_a_wrong_answer_are_kept_for_debugging(toy, run_toy):
+    sorting = toy.write("sorting", "y[...] = np.sort(x) * factor")
+    ran = run_toy("--implementation", sorting, "--no-upload")
+    [path] = (toy.root / "data" / "failures").iterdir()
+    assert ran.err.count(str(path)) == 1
+    with np.load(path) as kept:
+        np.testing.assert_array_equal(kept["expected_y"], kept["x"] * kept["factor"])
+        assert (np.sort(kept["x"]) != kept["x"]).any()
+
+
+def test_strict_documents_still_tell_the_implementations_apart(toy, run_toy):
+    both = ("--implementation", "plain", "--implementation", toy.write("mine"))
+    ran = run_toy(*both, "--case", "small", "--output", "-", "--strict")
+    assert [json.loads(line)["runner_id"] for line in ran.out.splitlines()] == ["plain", "mine"]

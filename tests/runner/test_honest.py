@@ -25,6 +25,7 @@ STYLES = {
     "work that is due every third call": {"run": f"if calls % 3 == 0: time.sleep(0.001)\n{HONEST}"},
     "a slow first call": {"run": f"if calls == 1: time.sleep(0.05)\n{HONEST}"},
     "views through DLPack": {"run": "np.multiply(np.from_dlpack(x), factor, out=y)"},
+    "taking the arrays out of their dicts": {"run": f"{HONEST}; inputs.clear(); outputs.clear()"},
     "a helper process": {"prepare": "subprocess.run(['true'], check=True)"},
 }
 

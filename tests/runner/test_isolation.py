@@ -123,6 +123,8 @@ def test_what_does_not_fit_beside_the_others_is_measured_alone(toy):
     prepare = f"if not os.path.exists({flag!r}): os.mkdir({flag!r}); raise MemoryError"
     outcome = toy.measure(toy.write("big", prepare=prepare), toy.write("good"))
     assert reasons(outcome) == {"big": ["ok"], "good": ["ok"]}
+    names = [{metric.name for metric in s.cases[0].metrics} for s in outcome.submissions]
+    assert ["measured_alone" in each for each in names] == [True, False]
 
 
 def test_a_case_that_the_kernel_refuses_costs_no_other(toy):
