@@ -11,7 +11,8 @@ from leaderboard.pages.scope import Scope
 from leaderboard.pages.tables.model import Cell, Column, Mark, Table
 from leaderboard.series import Point
 
-MAX_POINTS = 5_000
+# About as many as a chart has room to tell apart. The address can ask for the rest.
+RECENT_POINTS = 600
 _ALERTS_LISTED = 5
 
 
@@ -57,8 +58,7 @@ def history_chart(
             if mark.submission_id in times_ms
         ],
     }
-    cut = f"The latest {MAX_POINTS:,} runs. " if len(points) >= MAX_POINTS else ""
-    return Chart("history", "History", f"{cut}Drag to zoom; a point opens its submission.", data)
+    return Chart("history", "History", "Drag to zoom; a point opens its submission.", data)
 
 
 def history_table(

@@ -99,7 +99,7 @@ def test_a_cases_charts_plot_its_numbers_in_each_implementations_colour(page, ri
     follow(page, "n10")
     assert read(page, "time_s", "c.data.labels") == ["light", "heavy"]
     assert read(page, "time_s", "c.data.datasets[0].data") == [1e-6, 4e-6]
-    assert read(page, "time_s", "c.scales.x.ticks.at(-1).label") == "4 µs"
+    assert "4 µs" in read(page, "time_s", "c.scales.x.ticks.map(tick => tick.label)")
     assert read(page, "time_s", "c.data.datasets[0].backgroundColor") == colours
     assert read(page, "history", "c.data.datasets.map(d => d.borderColor)") == colours
     assert read(page, "spread", "c.data.datasets[0].data[0]") == pytest.approx([-0.05, 0.05])

@@ -15,7 +15,7 @@ from leaderboard.pages.scope import Scope, entry_labels, read_scope
 from leaderboard.pages.tables.model import Column, Table
 from leaderboard.pages.views.cases import state_marks
 from leaderboard.rankings.ranking import rank
-from leaderboard.series import find_case, read_series
+from leaderboard.series import MAX_POINTS, find_case, read_series
 from zoo.errors import excerpt
 
 _Tensor = tuple[str, str, Mapping[str, Any]]
@@ -44,7 +44,10 @@ def case(request: HttpRequest) -> HttpResponse:
 
 def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
     ranking = rank(board, branch=scope.branch)
-    points = read_series(board, shown, branch=scope.branch, limit=case_history.MAX_POINTS)
+    wants_all = query.choice(scope.request, "runs", ["all"]) or "export" in scope.request.GET
+    limit = MAX_POINTS if wants_all else case_history.RECENT_POINTS
+    found = read_series(board, shown, branch=scope.branch, limit=limit + 1)
+    points = found[-limit:]
     # Read last, so that it holds the entry of any upload that lands meanwhile.
     entries = list(
         board.entries.order_by("pk").values_list("pk", "implementation", "account__username")
@@ -72,6 +75,7 @@ def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
         "samples": case_results.samples_table(scope, outcomes),
         "history_chart": case_history.history_chart(scope, points, names, marks),
         "runs": case_history.history_table(scope, points, names, marks),
+        "cut_at": len(found) > limit and limit,
         "alerts": case_history.latest_alerts(points, names, marks),
     }
 

@@ -5,7 +5,7 @@ export function bars({ rows, unit, limit }, theme) {
   const values = rows.map((row) => row.value);
   const shown = limit ? [...values, limit.value] : values;
   const logarithmic = spansDecades(shown, 50);
-  const x = { ...valueAxis(unit, logarithmic), suggestedMax: limit?.value };
+  const x = { ...valueAxis(unit, logarithmic), suggestedMax: extent(rows.map(({ value, noise }) => value * (1 + Math.min(noise, 1))))[1] };
   if (limit && limit.value >= extent(values)[1]) x.max = limit.value;
   x.ticks.includeBounds = false;
   if (logarithmic) x.min = 10 ** Math.floor(Math.log10(extent(shown)[0] / 2));

@@ -55,3 +55,14 @@ def test_an_alert_is_marked_at_its_submission(client, upload):
     [mark] = chart(page, "history")["marks"]
     assert (mark["submission"], mark["text"]) == (broken.pk, "started failing")
     assert "wrong output" in get(client, link(page, "started failing"))
+
+
+def test_a_long_history_starts_with_its_latest_runs_and_links_to_all(client, upload, monkeypatch):
+    monkeypatch.setattr("leaderboard.pages.case_history.RECENT_POINTS", 2)
+    for day in (1, 2, 3):
+        upload(**entry("a", {"x": day}, ran_at=f"2026-01-0{day}T00:00:00Z"))
+    recent = get(client, CASE, kernel="saxpy", case="x")
+    whole = get(client, CASE + link(recent, "Show earlier runs too").removesuffix("#history"))
+    for page, times_s in ((recent, [2, 3]), (whole, [1, 2, 3])):
+        assert [point[1] for point in chart(page, "history")["series"][0]["points"]] == times_s
+    assert len(rows(client, CASE, "runs", kernel="saxpy", case="x")) == 3
