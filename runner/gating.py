@@ -1,14 +1,16 @@
 """For a run with a baseline: how much to measure, and what to measure again before blame."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.measuring.sampling import StoppingRule
-from zoo.compare.model import Comparison, Evidence, Verdict
+from runner.measuring.trial import Trial
+from zoo.compare.model import Comparison, Verdict
 from zoo.compare.suspects import fewest_pairs, pairs_wanted, suspects
 
 _USUAL_PAIRS = 40
-_LOOKS = 3
+_LOOKS = 4
 _SECOND_LOOK_BUDGET_S = 2.0
 # So that one disturbed pair does not make a case inconclusive.
 _SPARE_PAIRS = 5
@@ -35,8 +37,24 @@ def combined(comparisons: Sequence[tuple[str, Comparison]]) -> Comparison:
     return replace(worst, cases=tuple(cases), warnings=tuple(warnings))
 
 
+class Pool:
+    """The further looks' samples. The first look's are left out, as they chose the suspects."""
+
+    def __init__(self) -> None:
+        self._samples: dict[tuple[str, str], list[float]] = defaultdict(list)
+
+    def join(self, trials: Sequence[Trial]) -> None:
+        """Put the earlier looks' samples before each trial's own, so that they still pair up."""
+        timed = [trial for trial in trials if trial.setback is None]
+        count = min((len(trial.samples) for trial in timed), default=0)
+        for trial in timed:
+            pooled = self._samples[trial.contestant.entrant.name, trial.workload.case.name]
+            pooled += trial.samples[:count]
+            trial.samples = list(pooled)
+
+
 class Gate:
-    """A case is blamed once it has been slower twice running. Each look replaces the last."""
+    """A case is blamed once it has been slower twice running, by more than luck explains."""
 
     def __init__(self, case_count: int) -> None:
         self._fewest = fewest_pairs(case_count) + _SPARE_PAIRS
@@ -46,15 +64,13 @@ class Gate:
     def second_looks(self, comparison: Comparison) -> dict[str, StoppingRule]:
         """How to measure each case that is still in doubt."""
         pairs: dict[str, int] = {}
-        for case in suspects(comparison) if self._looks < _LOOKS else ():
-            is_slower = case.verdict is Verdict.SLOWER
-            is_confirmed = is_slower and case.title in self._was_slower
-            # Noise that could hide a slowdown gets one more look, where more pairs can help.
-            is_blurred = self._looks == 0 and case.evidence is Evidence.PAIRS
-            if not is_confirmed and (is_blurred or case.verdict is not Verdict.SAME):
+        slower = [case for case in comparison.cases if case.verdict is Verdict.SLOWER]
+        unconfirmed = [case for case in slower if case.title not in self._was_slower]
+        if self._looks < _LOOKS:
+            for case in (*suspects(comparison, self._looks), *unconfirmed):
                 pairs[case.id] = max(pairs.get(case.id, 0), pairs_wanted(case))
         self._looks += 1
-        self._was_slower = {c.title for c in comparison.cases if c.verdict is Verdict.SLOWER}
+        self._was_slower = {case.title for case in slower}
         return {
             name: StoppingRule(
                 fewest=self._fewest, usual=count, most=count, budget_s=_SECOND_LOOK_BUDGET_S

@@ -13,6 +13,7 @@ from runner.measuring.contestant import Contestant, Tunables
 from runner.measuring.trial import Trial
 from runner.reasons import SKIPS, Reason, Setback
 from zoo.cases import Case
+from zoo.compare.matching import MEASURED_ALONE
 from zoo.metrics import NOISE, SAMPLE_COUNT, TIME, Metric
 from zoo.results import CaseResult, Commit, Implementation, Status, Submission
 from zoo.stats import relative_noise
@@ -103,7 +104,7 @@ def result_of(trial: Trial) -> CaseResult:
 
 def measured_alone(result: CaseResult) -> CaseResult:
     """Marks samples that pair up with no other implementation's, despite the shared `turns_id`."""
-    mark = [Metric("measured_alone", 1)] if result.samples else []
+    mark = [Metric(MEASURED_ALONE, 1)] if result.samples else []
     return replace(result, metrics=(*result.metrics, *mark))
 
 

@@ -61,6 +61,7 @@ class _Suite:
         self._ran_at, self._turns_id = datetime.now(UTC), uuid.uuid4().hex
         self._faults: list[str] = []
         self._sweeps: list[Sweep] = []
+        self._pool: gating.Pool | None = None
         self._kept: set[str] = set()
 
     def run(self) -> Outcome:
@@ -130,6 +131,7 @@ class _Suite:
         if self._plan.baseline is None:
             return None
         gate = gating.Gate(len(self._plan.cases) * len(self._records))
+        self._pool = gating.Pool()
         while (sides := self._sides()) is not None:
             comparison = compare(*sides)
             if not (rules := gate.second_looks(comparison)):
@@ -173,6 +175,8 @@ class _Suite:
         name = workload.case.name
         trials = [Trial(r.contestant, workload, r.tuned.get(name, {})) for r in records]
         take_turns(trials, workload, rule)
+        if self._pool:
+            self._pool.join(trials)
         for record, trial in zip(records, trials, strict=True):
             if trial.setback and trial.setback.reason is Reason.OUT_OF_MEMORY and len(trials) > 1:
                 # The others held memory too.

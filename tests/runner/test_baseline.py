@@ -55,3 +55,14 @@ def test_the_worst_device_decides():
     both = combined([("cuda:0", compare([base], [base])), ("cuda:1", compare([base], [slow]))])
     assert both.exit_status == 1
     assert [case.title for case in both.cases] == ["cuda:1: small", "cuda:0: small"]
+
+
+def test_further_looks_are_pooled_and_stay_paired(toy, monkeypatch):
+    def twice(comparison, looks):
+        return comparison.cases if looks < 2 else ()
+
+    monkeypatch.setattr("runner.gating.suspects", twice)
+    monkeypatch.setattr("runner.gating.pairs_wanted", lambda case: 15)
+    outcome = toy.measure(toy.write("mine"), baseline=Entrant("old", toy.write("old", SLOW)))
+    assert [len(s.cases[0].samples) for s in outcome.submissions] == [30, 30]
+    assert outcome.comparison.cases[0].count == 30

@@ -13,6 +13,8 @@ from zoo.units import Hint
 
 # Each line of such a log is the best time of a process of its own, so its samples are runs.
 _FORMATS_OF_RUNS = frozenset({"benchdnn"})
+# The metric of a case that did not take turns, though the rest of its run did.
+MEASURED_ALONE = "measured_alone"
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,7 @@ def _run(submission: Submission, result: CaseResult, unit: Unit) -> Run:
         samples=() if unit.is_rate else result.samples,
         noise=noise.value if noise and noise.hint is Hint.PERCENTAGE and noise.value >= 0 else None,
         sample_count=int(count.value) if count and count.value >= 1 else None,
-        turns_id=submission.turns_id,
+        turns_id=None if MEASURED_ALONE in named else submission.turns_id,
         unread=tuple(named.values()) if value is None else (),
     )
 

@@ -1,4 +1,9 @@
-"""For live comparisons: how much to measure, and what to measure again before it is blamed."""
+"""For live comparisons: how much to measure, and what to measure again before it is blamed.
+
+Two processes that run the same code can differ by a few percent for as long as they live, and no
+number of pairs from those two shows it. So each further look takes fresh processes, and its pairs
+are pooled with those of the other further looks.
+"""
 
 import math
 
@@ -8,8 +13,12 @@ from zoo.compare.model import CaseComparison, Comparison, Evidence, Verdict
 
 # A live comparison should not pass a case that may be this much slower.
 _WANTED_SENSITIVITY = 0.05
-_FEWEST_FRESH_PAIRS = 80
-_MOST_PAIRS = 600
+# A smaller slowdown is settled as none.
+_LEAST_SUSPICIOUS = 0.015
+# What the luck of one pair of processes may add to a slowdown.
+_PROCESS_LUCK = 0.03
+_PAIRS_IN_A_LOOK = 100
+_MOST_PAIRS = 1000
 
 
 def fewest_pairs(case_count: int) -> int:
@@ -17,22 +26,29 @@ def fewest_pairs(case_count: int) -> int:
     return math.ceil(math.log2(max(case_count, 1) / FALSE_ALARM_CHANCE))
 
 
-def suspects(comparison: Comparison) -> list[CaseComparison]:
-    """The cases that look slower, or whose noise could hide a slowdown of 5%."""
-    return [case for case in comparison.cases if _is_suspect(case)]
+def suspects(comparison: Comparison, looks: int = 0) -> list[CaseComparison]:
+    """The cases that are not settled once this many further looks have been pooled."""
+    return [case for case in comparison.cases if _is_suspect(case, looks)]
 
 
 def pairs_wanted(case: CaseComparison) -> int:
-    """How many fresh pairs should settle a suspect. The margin shrinks with their square root."""
-    if case.evidence is not Evidence.PAIRS or case.detectable is None:
-        return _FEWEST_FRESH_PAIRS
-    excess = min(case.detectable / LEAST_EFFECT[Evidence.PAIRS], _MOST_PAIRS)
-    return min(max(math.ceil(1.25 * case.count * excess**2), _FEWEST_FRESH_PAIRS), _MOST_PAIRS)
+    """The same for each look, so that no process outweighs the others, unless noise needs more."""
+    if case.verdict is Verdict.INCONCLUSIVE and case.evidence is Evidence.PAIRS:
+        return min(max(case.count, _PAIRS_IN_A_LOOK), _MOST_PAIRS)
+    return _PAIRS_IN_A_LOOK
 
 
-def _is_suspect(case: CaseComparison) -> bool:
+def _is_suspect(case: CaseComparison, looks: int) -> bool:
     if case.ratio is None or case.detectable is None:
         return False
-    if case.verdict in (Verdict.SLOWER, Verdict.INCONCLUSIVE):
+    if case.verdict is Verdict.INCONCLUSIVE or (case.verdict is Verdict.SLOWER and not looks):
         return True
-    return case.verdict is Verdict.SAME and case.ratio - 1 + case.detectable >= _WANTED_SENSITIVITY
+    if case.evidence is not Evidence.PAIRS:
+        return False
+    slowdown = case.ratio - 1
+    if not looks:
+        return slowdown >= min(_LEAST_SUSPICIOUS, _WANTED_SENSITIVITY - case.detectable)
+    beyond_luck = LEAST_EFFECT[Evidence.PAIRS] + _PROCESS_LUCK / math.sqrt(looks)
+    return slowdown >= _LEAST_SUSPICIOUS and (
+        case.verdict is Verdict.SAME or slowdown < beyond_luck
+    )

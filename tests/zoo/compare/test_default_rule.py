@@ -121,12 +121,17 @@ def test_the_fewest_pairs_are_just_enough_for_the_sign_test():
     assert (evidence(fewest - 1), evidence(fewest)) == (Evidence.SAMPLES, Evidence.PAIRS)
 
 
-def test_suspects_are_the_slower_and_the_blurred():
-    levels = {"quiet": (1.0, 0.005), "slow": (1.1, 0.005), "blurred": (1.0, 0.2)}
-    matches = [paired(noisy(1.0), noisy(*told, seed=1), name) for name, told in levels.items()]
-    wanted = {case.name: pairs_wanted(case) for case in suspects(compare_matches(matches))}
-    assert wanted.keys() == {"slow", "blurred"}
-    assert wanted["blurred"] > wanted["slow"] >= 100
+def test_a_slowdown_is_suspect_until_enough_processes_have_shown_it():
+    levels = {"quiet": (1.0, 0.005), "4.5%": (1.045, 0.005), "10%": (1.1, 0.005), "noisy": (1, 0.2)}
+    matches = [paired([1.0] * 100, noisy(*told, seed=1), name) for name, told in levels.items()]
+    comparison = compare_matches(matches)
+    unsettled = [{case.name for case in suspects(comparison, looks)} for looks in (0, 1, 3)]
+    assert unsettled == [{"4.5%", "10%", "noisy"}, {"4.5%"}, set()]
+
+
+def test_an_inconclusive_case_doubles_its_pairs():
+    [case] = compare_matches([paired([1.0] * 300, [0.8, 1.7] * 150)]).cases
+    assert (case.verdict, pairs_wanted(case)) == ("inconclusive", 300)
 
 
 _TIMES = st.floats(min_value=5e-324, allow_infinity=False)

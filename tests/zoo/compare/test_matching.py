@@ -121,3 +121,13 @@ def test_repetitions_that_are_named_after_their_files_are_pooled():
     comparison = compare(base, new)
     assert [(case.evidence, case.count) for case in comparison.cases] == [(Evidence.RUNS, 3)]
     assert "repetitions" in comparison.warnings[0]
+
+
+def test_a_case_that_was_measured_alone_has_no_pairs():
+    samples = {"samples": [1e-3] * 20}
+    alone = samples | metric("measured_alone", 1)
+    base, new = (
+        run({"a": samples, "b": samples}, turns_id="t"),
+        run({"a": samples, "b": alone}, turns_id="t"),
+    )
+    assert [case.evidence for case in compare([base], [new]).cases] == ["pairs", "samples"]
