@@ -39,6 +39,10 @@ INPUT_HASHES = {
     "tied_scores_n3000_c4_k100": "5273f49ba5cf",
     "tiny_scores_n300_c2_k300": "9e69d5048d77",
     "empty_output_n2100_c20_k50": "d13a4f48227a",
+    "scene_n256_c4_k100": "5b58030acf19",
+    "scene_n1024_c4_k100": "990f91dbebed",
+    "scene_n4096_c4_k100": "a094ffc06732",
+    "scene_n16384_c4_k100": "26b760cc13a4",
 }
 
 
