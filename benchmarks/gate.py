@@ -22,7 +22,7 @@ from zoo.compare.model import Outcome
 
 
 def live(folder: Path, quick: bool) -> list[bool]:
-    scores = gate_live.measure(folder, *((2, 2) if quick else (20, 3)))
+    scores = gate_live.measure(folder, *((2, 2) if quick else (20, 2)))
     titles = ["Rule", "Unchanged code failed", "Inconclusive", "5% slowdown found"]
     rows = [
         [

@@ -112,7 +112,7 @@ def _alike(costs: Floats) -> Iterator[tuple[list[int], Indices]]:
 
 
 def _rises(costs: Floats, rows: list[int], columns: Indices) -> Iterator[_Cut]:
-    logs = np.log(costs[np.ix_(rows, columns)])
+    logs = np.log(costs[rows][:, columns])
     rough, _ = run_spread(logs)
     typical = float(np.median(rough))
     borrowed = min(_BORROWED_DEGREES, len(rows) - 1)

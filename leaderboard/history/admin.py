@@ -22,8 +22,14 @@ class WebhookAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
 @admin.register(Delivery)
 class DeliveryAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
-    list_display = ["alert", "webhook", "attempts", "delivered_at", "due_at", "error"]
-    readonly_fields = list_display
+    list_display = readonly_fields = (
+        "alert",
+        "webhook",
+        "attempts",
+        "delivered_at",
+        "due_at",
+        "error",
+    )
     actions = ["send_again"]
 
     def has_add_permission(self, request: HttpRequest) -> bool:

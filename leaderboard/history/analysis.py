@@ -49,7 +49,8 @@ def analyse(entry_id: int) -> None:
         if is_rewritten:
             _retract_unwatched(entry_id)
         newest_id = max((run.id for run in runs), default=0)
-        Progress(entry_id, newest_id, _digest(runs, newest_id)).save()
+        digest = _digest(runs, newest_id)
+        Progress(entry_id=entry_id, newest_submission_id=newest_id, digest=digest).save()
 
 
 def _digest(runs: Sequence[RunRow], newest_id: int) -> str:

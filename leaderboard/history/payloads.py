@@ -16,7 +16,7 @@ CASES_IN_A_LIST = 100
 
 class FindingSerializer(serializers.Serializer[Any]):
     case = text()
-    label = text("The name as its tool wrote it, if the id cannot hold that.")
+    name = text("As its tool wrote it.")
     verdict = serializers.ChoiceField(Kind.values)
     ratio = number("New time over old; above 1 is slower, for rates too.")
     before = number("Seconds, or the rate where the kernel ranks by one.")
@@ -99,7 +99,7 @@ def _alert(alert: Alert, origin: str) -> dict[str, Any]:
 def _finding(finding: Finding, alert: Alert) -> dict[str, Any]:
     return {
         "case": finding.case.name,
-        "label": finding.case.label,
+        "name": finding.case.label or finding.case.name,
         "verdict": finding.kind,
         "ratio": finding.ratio,
         "before": finding.before,

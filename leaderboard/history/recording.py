@@ -86,16 +86,16 @@ def _fill(
 ) -> None:
     window = detection.window
     ratios = [change.ratio for change in changes if change.ratio]
+    is_news = not alert.confirmed and any(change.confirmed for change in changes)
     columns = {
         "submission_id": window.submission_ids[changes[0].column],
         "previous_id": window.submission_ids[min(map(detection.previous_column, changes))],
-        "confirmed": alert.confirmed or any(change.confirmed for change in changes),
+        "confirmed": alert.confirmed or is_news,
         "retracted": False,
         "slower_count": len(ratios),
         "failed_count": sum(change.kind == Kind.FAILED for change in changes),
         "worst_ratio": max(ratios, default=None),
     }
-    is_news = columns["confirmed"] and not alert.confirmed
     changed = [name for name, value in columns.items() if getattr(alert, name) != value]
     for name in changed:
         setattr(alert, name, columns[name])

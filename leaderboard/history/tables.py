@@ -42,7 +42,7 @@ def alerts_table(rows: Sequence[Alert], empty: str) -> Table[Alert]:
     name = "name short"
     columns: list[Column[Alert]] = [
         Column("alert", "Alert", lambda a: Cell(a.pk, f"#{a.pk}"), css="tight minor"),
-        Column("summary", "What happened", what),
+        Column("summary", "What happened", what, css="prose"),
         Column("state", "State", state),
         Column("kernel", "Kernel", kernel, css=name),
         Column(
@@ -67,7 +67,7 @@ def cases_table(alert: Alert) -> Table[Finding]:
 
     def case(finding: Finding) -> Cell:
         href = links.case(kernel.name, finding.case.name, board.device.name, board.timing)
-        return Cell(finding.case.name, finding.case.label or None, f"{href}#history")
+        return Cell(finding.case.name, finding.case.label or None, f"{href}#history-chart")
 
     def verdict(finding: Finding) -> Cell:
         return Cell(finding.kind, tone="bad", marks=[] if finding.confirmed else [_UNCONFIRMED])
@@ -87,8 +87,8 @@ def cases_table(alert: Alert) -> Table[Finding]:
 def environment_table(alert: Alert) -> Table[Difference]:
     columns: list[Column[Difference]] = [
         Column("name", "Name", lambda change: change.what, css="name tight"),
-        Column("before", "Before", lambda change: change.base, css="prose"),
-        Column("after", "After", lambda change: change.new, css="prose"),
+        Column("before", "Before", lambda change: change.base, css="name short"),
+        Column("after", "After", lambda change: change.new, css="name short"),
     ]
     rows = alerts.environment_changes(alert)
     empty = "Nothing that the two runs recorded."

@@ -1,0 +1,36 @@
+from playwright.sync_api import expect
+
+from leaderboard.history.models import Alert
+from leaderboard.tokens import account_named
+from tests.leaderboard.history.runs import Trunk
+
+
+def log_in(page, client, live_server):
+    client.force_login(account_named("local"))
+    session = client.cookies["sessionid"].value
+    page.context.add_cookies([{"name": "sessionid", "value": session, "url": live_server.url}])
+
+
+def test_from_the_list_to_the_chart_and_back_to_accept(page, client, live_server, browser_errors):
+    Trunk().step(environment={"driver": "<i>570</i>"})
+    page.goto("/")
+    page.get_by_role("navigation", name="Site").get_by_role("link", name="Alerts").click()
+    expect(page.locator(".answer")).to_contain_text("1 open alert")
+    page.get_by_role("link", name="% slower").click()
+    expect(page.get_by_role("cell", name="<i>570</i>")).to_be_visible()
+    expect(page.get_by_role("button", name="Accept")).to_have_count(0)
+
+    log_in(page, client, live_server)
+    page.get_by_role("link", name="a", exact=True).click()
+    page.get_by_role("link", name="% slower").first.click()
+    page.get_by_role("button", name="Accept").click()
+    expect(page.locator(".field")).to_contain_text("Say why")
+    browser_errors.clear()
+    page.get_by_label("Reason").fill("Rounds correctly now")
+    page.get_by_role("button", name="Accept").click()
+    expect(page.get_by_text("Accepted by local")).to_contain_text("Rounds correctly now")
+    assert Alert.objects.get().state == "accepted"
+
+    page.goto("/alerts/")
+    page.get_by_label("State").select_option("open")
+    expect(page.get_by_text("No alert matches.")).to_be_visible()
