@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from runner.client import Client, Receipt, ServerError, server_url
 from runner.command import say
@@ -196,7 +196,7 @@ def _upload(parcels: list[_Parcel], outbox: Outbox, to: Destination, delivery: D
                 if receipt := _send(parcel, outbox, client, public_url, delivery.fail):
                     delivery.receipts.append(receipt)
             if delivery.ok:
-                _tell_boards(parcels, client, public_url)
+                _tell_boards(parcels, delivery.receipts, client, public_url)
     except (OSError, InputError) as error:
         waiting = f"{len(outbox.waiting())} saved in {outbox.folder}"
         delivery.fail(f"{error}\nNot uploaded: {waiting}, for the next run to send there.")
@@ -245,14 +245,27 @@ def _send(
     return receipt
 
 
-def _tell_boards(parcels: list[_Parcel], client: Client, public_url: str) -> None:
+def _tell_boards(
+    parcels: list[_Parcel], receipts: list[Receipt], client: Client, public_url: str
+) -> None:
     """A courtesy, so a server that does not answer is neither awaited nor a fault."""
     boards = list(dict.fromkeys(parcel.board for parcel in parcels if parcel.board))
     for kernel, device, timing, branch in boards[:_BOARDS_TOLD]:
         with suppress(ServerError, LookupError, TypeError):
             once = replace(client, backoff_s=())
-            url = str(once.board(kernel, device, timing=timing, branch=branch)["url"])
-            say(f"Leaderboard: {url.replace(client.url, public_url)}")
+            board = once.board(kernel, device, timing=timing, branch=branch)
+            say(f"Leaderboard: {str(board['url']).replace(client.url, public_url)}")
+            for line in _standings(board["entries"], [r.answer["id"] for r in receipts]):
+                say(f"  {line}")
+
+
+def _standings(entries: list[dict[str, Any]], uploaded: list[int]) -> Iterator[str]:
+    ranked = sum(entry["rank"] is not None for entry in entries)
+    for entry in (entry for entry in entries if entry["submission"] in uploaded):
+        place = f"rank {entry['rank']} of {ranked}"
+        if entry["rank"] is None:
+            place = "no rank. " + entry["reason"].partition("\n")[0].partition(". ")[0]
+        yield f"{excerpt(entry['implementation'])}: {place}"
 
 
 def _one_line(text: str) -> str | None:

@@ -32,7 +32,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.server.paths.append(self.path)
-        self.answer(200, {"url": f"{self.server.url}/leaderboard/"})
+        self.answer(200, {"url": f"{self.server.url}/leaderboard/", "entries": self.server.entries})
 
     def answer(self, status, content):
         if status is not None:
@@ -51,6 +51,7 @@ def server(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
         made.url = f"http://127.0.0.1:{made.server_port}"
         made.script, made.requests, made.paths, made.pauses = [], [], [], []
+        made.entries = []
         made.to = Destination(server=made.url, token=TOKEN)
         clock = SimpleNamespace(sleep=made.pauses.append, monotonic=lambda: sum(made.pauses))
         monkeypatch.setattr(client, "time", clock)
@@ -72,6 +73,16 @@ def test_a_document_is_saved_until_the_server_has_it(server, capsys):
     assert (server.saved_meanwhile, Outbox(server.url).waiting()) == (1, [])
     assert server.requests == [("a", f"Bearer {TOKEN}")]
     assert f"Leaderboard: {server.url}/leaderboard/" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("rank", "told"), [(2, "rank 2 of 2"), (None, "no rank. Lacks 3 cases")])
+def test_the_uploader_is_told_where_it_stands(server, capsys, rank, told):
+    server.entries = [
+        {"rank": 1, "implementation": "theirs", "submission": 7},
+        {"rank": rank, "implementation": "mine", "submission": 1, "reason": "Lacks 3 cases"},
+    ]
+    deliver(named("a"), server.to)
+    assert capsys.readouterr().err.endswith(f"/leaderboard/\n  mine: {told}\n")
 
 
 def test_a_passing_fault_is_retried_with_back_off(server):
