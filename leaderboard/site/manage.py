@@ -4,11 +4,13 @@ import os
 import sys
 from importlib.metadata import version
 from importlib.util import find_spec
+from pathlib import Path
 
 import django
 from django.core.management import execute_from_command_line
 
 from leaderboard.site.database import make_data_dir, prepare_database
+from leaderboard.site.help import overview
 from zoo.errors import InputError
 
 # Django's own commands. Ours prepare the database themselves, where they need one.
@@ -32,6 +34,9 @@ def main() -> None:
     command = sys.argv[1] if len(sys.argv) > 1 else "help"
     if command in ("version", "--version"):
         print(version("kernel-zoo"))
+        return
+    if command in ("help", "-h", "--help") and len(sys.argv) <= 2:
+        print(overview(Path(sys.argv[0]).name))
         return
     try:
         if os.environ.get("DATABASE_URL", "").startswith("postgres") and not find_spec("psycopg"):

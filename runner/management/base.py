@@ -20,6 +20,12 @@ class ShellCommand(BaseCommand):
     # The checks import every page and route, which these commands never use.
     requires_system_checks = []
 
+    # Django's own flags still work, but are no part of these commands' help.
+    suppressed_base_arguments = {
+        *("--version", "--verbosity", "--settings", "--pythonpath"),
+        *("--traceback", "--no-color", "--force-color"),
+    }
+
     def add_arguments(self, parser: ArgumentParser) -> None:
         self.module.add_arguments(parser)
 
