@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -111,7 +111,7 @@ def refusals(zoo: Installation) -> Iterator[Line]:
     def with_cases(cases: bytes) -> bytes:
         return json.dumps(head | {"cases": "@"}).encode().replace(b'"@"', b"[%s]" % cases)
 
-    bodies = {
+    bodies: dict[str, Callable[[], bytes]] = {
         "a body over 32 MiB": lambda: b" " * (MAX_INPUT_BYTES + 1),
         "too many cases": lambda: with_cases(b"{}," * (room // 3) + b"{}"),
         "too many samples": lambda: with_cases(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from zoo import strict_json
 from zoo.catalog import KernelFolder, load_kernel
 from zoo.errors import InputError
 from zoo.text import read_file
@@ -39,7 +40,8 @@ def _read(path: Path, signatures: object) -> Definition | None:
         folder = load_kernel(path)
         fingerprints = " ".join(case.fingerprint for case in folder.cases)
         content = b"\0".join([fingerprints.encode(), *(read_file(path / name) for name in _FILES)])
-    except InputError as error:
+        strict_json.check([folder.title, folder.description, dict(folder.baselines)])
+    except (InputError, RecursionError) as error:
         _log.warning("Ignoring the kernel folder %s until it is mended:\n%s", path, error)
         return None
     return Definition(folder, hashlib.sha256(content).hexdigest()[:32])

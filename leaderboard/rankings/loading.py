@@ -69,7 +69,8 @@ def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:
         *("entry_id", "entry__implementation", "entry__account__username", "entry__board_id"),
         *("branch_key", "source_hash", "commit_id", "submission_id", "ran_at", "refusal", "cells"),
     )
-    return [Candidate(*(*head, _by_case(cells))) for *head, cells in rows]
+    read: list[list[Any]] = [[*head, _by_case(cells)] for *head, cells in rows]
+    return [Candidate(*fields) for fields in read]
 
 
 def _by_case(cells: list[Any]) -> dict[int, StoredCell]:

@@ -123,6 +123,7 @@ class _Frontier:
     def __init__(self) -> None:
         self._ran: list[set[int]] = []
         self._good: list[set[int]] = []
+        self._any_ran: set[int] = set()
 
     def admit(self, version: Version) -> bool:
         ran, good = set(), set()
@@ -131,6 +132,12 @@ class _Frontier:
                 ran.add(cell.case_id)
             if cell.run_count:
                 good.add(cell.case_id)
+        # The usual way to be needed, found without a look at each newer version.
+        if not ran <= self._any_ran:
+            self._any_ran |= ran
+            self._ran.append(ran)
+            self._good.append(good)
+            return True
         is_needed = False
         for own, newer in ((ran, self._ran), (good, self._good)):
             if not any(own <= covered for covered in newer):

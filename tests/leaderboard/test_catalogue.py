@@ -105,10 +105,13 @@ def test_an_external_kernel_can_become_defined(kernel_root, upload):
     assert states() == ["a ranked", "a waiting"]
 
 
-@pytest.mark.parametrize("file", ["kernel.toml", "cases.json"])
-def test_a_broken_folder_leaves_the_kernel_as_it_was(folder, account, api, file):
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [("cases.json", "{"), ("kernel.toml", "{"), ("kernel.toml", 'title="\\u0000"')],
+)
+def test_a_broken_folder_leaves_the_kernel_as_it_was(folder, account, api, file, text):
     sync_catalogue()
-    (folder / file).write_text("{ broken")
+    (folder / file).write_text(text)
     receipt = ingest(json.dumps(payload(**run("k", a=1, b=1))).encode(), account)
     assert "cannot read this kernel's folder" in receipt.warnings[0]
     assert ranks() == {"k": 1}

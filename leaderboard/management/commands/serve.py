@@ -7,6 +7,7 @@ from django.conf import settings
 
 from leaderboard.catalogue import sync_catalogue
 from leaderboard.management.base import DatabaseCommand
+from leaderboard.site.environment import secret_key
 from leaderboard.site.serving import listen, serve
 from zoo.errors import InputError
 
@@ -24,6 +25,13 @@ class Command(DatabaseCommand):
             raise InputError("--port must be between 0 and 65535")
         if workers is not None and workers < 1:
             raise InputError("--workers must be at least 1")
+        try:
+            secret_key()
+        except OSError as error:
+            raise InputError(
+                f"cannot keep a secret key in {settings.ZOO_DATA_DIR}: {error.strerror}; "
+                "set ZOO_DATA_DIR or ZOO_SECRET_KEY"
+            ) from None
         listener = listen(host, port)
         bound, port = listener.getsockname()[:2]
         address = ip_address(bound)

@@ -21,7 +21,7 @@ def zoo(tmp_path_factory):
         installation(folder, ZOO_UPLOADS_PER_MINUTE=str(LIMIT)) as made,
         ThreadPoolExecutor() as pool,
     ):
-        # Three commands find the database missing at once.
+        # Both commands and the server find the database missing at once.
         commands = [pool.submit(made.manage, "create_token", n, "--account", n) for n in "ab"]
         made.start(workers=2)
         made.tokens = [command.result().stdout.split()[-1] for command in commands]
