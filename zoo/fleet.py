@@ -8,7 +8,7 @@ import hashlib
 import os
 import re
 from enum import StrEnum
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from zoo.errors import InputError
 
@@ -50,6 +50,20 @@ def check_broker(url: str) -> None:
             "CELERY_BROKER_URL must start with redis://, rediss:// or redis+socket://, "
             "for Valkey too."
         )
+    if not _is_well_formed(url):
+        raise InputError(
+            "CELERY_BROKER_URL must look like redis://:PASSWORD@HOST:6379/0, "
+            "with any / ? or # in the password percent-encoded."
+        )
+
+
+def _is_well_formed(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        names_database = parts.scheme == "redis+socket" or re.fullmatch(r"/*[0-9]*/?", parts.path)
+        return bool(names_database) and parts.port != 0
+    except ValueError:
+        return False
 
 
 def hide_secrets(text: str) -> str:

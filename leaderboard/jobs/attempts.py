@@ -45,8 +45,9 @@ def claim_job(job: Job, worker: Worker, claim: str) -> None:
     )
     job.refresh_from_db()
     if (job.state, job.worker_id, job.claim) != (JobState.RUNNING, worker.pk, claim):
-        is_other = job.device != worker.device
-        raise NotHeld(f"Job {job.pk} is {'for another device model' if is_other else job.state}.")
+        if job.device != worker.device:
+            raise NotHeld("The job is for another device model.")
+        raise NotHeld(f"The job's state is {job.state}.")
 
 
 def extend_lease(job: Job, by: User, report: Report) -> None:
@@ -102,5 +103,4 @@ def _apply(job: Job, by: User, report: Report, changes: dict[str, Any], *last: s
         ):
             return
     job.refresh_from_db()
-    why = "is no longer this worker's" if job.is_open else f"is {job.state}"
-    raise NotHeld(f"Job {job.pk} {why}.")
+    raise NotHeld("The lease is lost." if job.is_open else f"The job's state is {job.state}.")

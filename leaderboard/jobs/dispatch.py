@@ -20,6 +20,7 @@ def send(jobs: Sequence[Job]) -> str | None:
     # Only a process that sends has to load Celery.
     from leaderboard.site.celery import app
 
+    owed = {job.pk for job in jobs}
     try:
         options = {**fleet.TRANSPORT_OPTIONS, "max_retries": 0}
         url = settings.CELERY_BROKER_URL
@@ -29,8 +30,10 @@ def send(jobs: Sequence[Job]) -> str | None:
                 queue = fleet.queue_of(job.device)
                 app.send_task(fleet.RUN_JOB, [job.pk], queue=queue, producer=producer, retry=False)
                 Job.objects.filter(pk=job.pk).update(sent_at=timezone.now())
+                owed.discard(job.pk)
     # Kombu and its Redis client share no base class for their errors.
     except Exception as error:
+        Job.objects.filter(pk__in=owed, sent_at__isnull=False).update(sent_at=None)
         cause = fleet.hide_secrets(str(error)).rstrip(".")
         return f"The broker cannot be reached ({cause}). Jobs are kept, and sent once it is back."
     return None

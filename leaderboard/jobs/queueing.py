@@ -64,16 +64,9 @@ def enqueue(order: Order, account: User) -> Queued:
     if Job.objects.filter(state__in=OPEN).count() >= MAX_OPEN_JOBS:
         raise QueueUnavailable(f"The queue holds {MAX_OPEN_JOBS:,} jobs; wait, or cancel some.")
     jobs = [_add(order, model, account) for model in models]
-    online = {worker.device for worker in able if worker.is_online}
-    others = f" There are workers for {some_of(sorted(online))}." if online else ""
-    warnings = [
-        f'No worker for "{model}" that has {order.kernel} is online, so its job waits.{others}'
-        for model in models
-        if model not in online
-    ]
-    if fault := dispatch.send([job for job, _ in jobs if job.sent_at is None]):
-        warnings.append(fault)
-    return Queued(jobs, warnings)
+    warnings = [_doubt(order, model, known) for model in models]
+    warnings.append(dispatch.send([job for job, is_new in jobs if is_new]))
+    return Queued(jobs, list(filter(None, warnings)))
 
 
 def listed() -> QuerySet[Job]:
@@ -159,6 +152,17 @@ def _choose_models(order: Order, known: Sequence[Worker], able: Sequence[Worker]
     )
 
 
+def _doubt(order: Order, model: str, known: Sequence[Worker]) -> str | None:
+    online = [worker for worker in known if worker.is_online]
+    if not (own := [worker for worker in online if worker.device == model]):
+        models = sorted({worker.device for worker in online})
+        others = f" There are workers for {some_of(models)}." if models else ""
+        return f'No worker for "{model}" is online, so its job waits.{others}'
+    if unable := [worker.name for worker in own if not _can_run(worker, order)]:
+        return f"What the job names is missing on {some_of(unable)}, so it would fail there."
+    return None
+
+
 def _add(order: Order, model: str, account: User) -> tuple[Job, bool]:
     names = sorted(set(order.implementations))
     return Job.objects.get_or_create(
@@ -172,5 +176,7 @@ def _add(order: Order, model: str, account: User) -> tuple[Job, bool]:
             "preset": order.preset,
             "stale": order.stale,
             "account": account,
+            # Ahead of time, so that the chore does not send a second message meanwhile.
+            "sent_at": timezone.now(),
         },
     )

@@ -27,7 +27,7 @@ def state_mark(job: Job) -> Mark:
 def extent(job: Job) -> str:
     """What the job is narrowed to, if anything."""
     parts = [", ".join(job.implementations), job.preset and f"preset {job.preset}"]
-    return "; ".join(filter(None, [*parts, job.stale and "only what the board lacks"]))
+    return "; ".join(filter(None, [*parts, "only what the board lacks" * job.stale]))
 
 
 def ago(moment: datetime) -> str:
@@ -42,13 +42,16 @@ def jobs_table(name: str, title: str, rows: Sequence[Job], empty: str) -> Table[
     def what(job: Job) -> Cell:
         return Cell(job.pk, f"#{job.pk} {job.kernel}", address(job.pk), note=extent(job))
 
+    def worker(job: Job) -> str | None:
+        return job.worker.name if job.worker else None
+
     columns: list[Column[Job]] = [
         Column("job", "Job", what, css="name"),
         Column("kernel", "Kernel", lambda job: job.kernel, only="export"),
         Column("state", "State", lambda job: Cell(job.state, tone=_TONES[job.state])),
         Column("device", "Device", lambda job: job.device, css="name short"),
         Column("summary", "Outcome", lambda job: job.summary, css="prose"),
-        Column("worker", "Worker", lambda j: j.worker and j.worker.name, css="name short minor"),
+        Column("worker", "Worker", worker, css="name short minor"),
         Column("finished_at", "Ended (UTC)", lambda job: job.finished_at),
         Column("account", "Queued by", lambda job: job.account.username, only="export"),
         Column("created_at", "Queued (UTC)", lambda job: job.created_at, only="export"),

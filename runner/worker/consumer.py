@@ -96,7 +96,7 @@ def _stay_present(station: Station, refusals: list[ServerError]) -> None:
             due = time.monotonic() + station.lease_s / 4
     station.stopping.set()
     # What Celery's own signal handlers do. Its loops look at it between events.
-    state.should_stop = 0
+    state.should_stop = 0  # type: ignore[assignment]
 
 
 class _Saying(logging.Handler):

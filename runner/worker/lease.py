@@ -69,7 +69,7 @@ class Lease:
         fields = {"ending": ending, "summary": summary, "submission_ids": submission_ids}
         while not self.is_lost:
             if self._report("finish", **fields):
-                self._station.say(f"Job {self._job_id} is {ending}. {summary}")
+                self._station.say(f"Job {self._job_id}: {ending}. {summary}")
                 return
             if self._station.stopping.wait(self._pause_s):
                 return

@@ -139,11 +139,12 @@ class Fleet:
         arguments = [*command, "--name", name, *(flags or ("--device", "cpu"))]
         return self.spawn(arguments, self.worker_env(name) | env).until_it_says("Ready for jobs")
 
-    def post(self, route, **content):
+    def try_post(self, route, **content):
         headers = {"Authorization": f"Bearer {self.zoo.token}"}
-        status, answer = self.zoo.request(
-            f"/api/v1/{route}/", json.dumps(content).encode(), headers
-        )
+        return self.zoo.request(f"/api/v1/{route}/", json.dumps(content).encode(), headers)
+
+    def post(self, route, **content):
+        status, answer = self.try_post(route, **content)
         assert status < 300, answer
         return answer
 

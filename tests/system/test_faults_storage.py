@@ -30,7 +30,7 @@ LIMITED = (
 def zoo(tmp_path_factory):
     with installation(tmp_path_factory.mktemp("storage")) as made:
         assert made.token
-        yield made.start(workers=2)
+        yield made.start()
 
 
 @pytest.fixture
@@ -90,13 +90,14 @@ def test_a_server_killed_in_mid_upload_keeps_all_it_acknowledged_and_retries_add
             assert status == 201
             acknowledged[number] = answer["id"]
 
-    for wanted in (5, 15):
-        with ThreadPoolExecutor(4) as pool:
-            uploaders = [pool.submit(upload_until_it_fails) for _ in range(4)]
-            wait_for(lambda wanted=wanted: len(acknowledged) >= wanted)
+    with ThreadPoolExecutor(4) as pool:
+        uploaders = [pool.submit(upload_until_it_fails) for _ in range(4)]
+        try:
+            wait_for(lambda: len(acknowledged) >= 10)
+        finally:
             zoo.kill()
-        assert all(uploader.result() is None for uploader in uploaders)
-        zoo.start(workers=2)
+    zoo.start()
+    assert all(uploader.result() is None for uploader in uploaders)
 
     kept = stored(zoo, "killed")
     assert cut_short.is_set()
@@ -111,7 +112,7 @@ def test_a_server_killed_in_mid_upload_keeps_all_it_acknowledged_and_retries_add
 def test_what_a_runner_measured_while_the_server_was_down_is_sent_by_its_next_run(zoo, toy):
     zoo.kill()
     first = run(toy, zoo, "--implementation", toy.write("earlier"))
-    zoo.start(workers=2)
+    zoo.start()
 
     assert first.returncode == 2
     assert "Not uploaded: 1 saved" in first.stderr

@@ -2,9 +2,11 @@
 
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.cuda.pretend_gpu import child_environment
 from tests.servers import MANAGE
 from tests.system.fleet import CELERY, PASSWORD, is_alive, running_fleet, wait_for
 from zoo.fleet import queue_of
@@ -91,6 +93,18 @@ def test_a_repeated_message_leads_to_no_second_run(fleet, worker):
     assert (fleet.ended(job_id)["attempts"], fleet.runs()) == (1, {pid})
 
 
+def test_of_many_claims_at_once_one_wins(fleet):
+    facts = {"name": "racer", "device": "Racer", "kind": "cpu", "kernels": {}, "stopped": True}
+    worker_id, job_id = fleet.post("workers", **facts)["id"], fleet.queue(device="Racer")
+
+    def claim(number):
+        return fleet.try_post(f"jobs/{job_id}/claim", worker=worker_id, claim=str(number))[0]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(pool.map(claim, range(8))) == [200] + [409] * 7
+    assert fleet.post(f"jobs/{job_id}/cancel")["attempts"] == 1
+
+
 def test_a_message_that_holds_anything_but_an_id_is_refused(fleet, worker):
     [known] = [w for w in fleet.zoo.get("workers")["results"] if w["name"] == "one/cpu"]
     fleet.broker.send(known["device"], {"kernel": "toy", "implementation": "loose.py"})
@@ -157,13 +171,14 @@ def test_a_worker_with_a_wrong_token_says_so(fleet):
 
 
 def test_each_device_of_a_host_gets_a_worker_of_its_own(fleet):
-    from tests.cuda.pretend_gpu import child_environment
-
     def online():
         return {w["name"] for w in fleet.zoo.get("workers")["results"] if w["online"]}
 
     host = fleet.worker("host", "--device", "auto", "--device", "cpu", **child_environment())
     wait_for(lambda: {"host/cuda:0", "host/cpu"} <= online())
+    order = {"kernel": "reduce_sum", "implementations": ["simple"], "preset": "smoke"}
+    job = fleet.ended(fleet.queue(**order, device="cuda"))
 
+    assert (job["state"], job["worker"]) == ("done", "host/cuda:0")
     assert host.stop(signal.SIGINT) == 0
     assert online() == {"one/cpu"}

@@ -23,6 +23,17 @@ def _id(help_text: str | None = None) -> serializers.IntegerField:
     return serializers.IntegerField(min_value=1, max_value=MAX_ID, help_text=help_text)
 
 
+def _one_line(given: str) -> None:
+    if not given.isprintable():
+        raise serializers.ValidationError("must be one line of printable text")
+
+
+def _label(help_text: str | None = None) -> serializers.CharField:
+    return serializers.CharField(
+        max_length=MAX_DEVICE_LENGTH, validators=[_one_line], help_text=help_text
+    )
+
+
 class JobQuery(PageQuery):
     kernel = optional()
     device = optional()
@@ -88,11 +99,11 @@ class WorkerSerializer(serializers.Serializer[Any]):
 
 
 class AnnouncementSerializer(serializers.Serializer[Any]):
-    name = serializers.CharField(max_length=200, help_text="Of one device of one host.")
-    device = serializers.CharField(max_length=MAX_DEVICE_LENGTH, help_text="Its model.")
+    name = _label("Of one device of one host.")
+    device = _label("Its model.")
     kind = serializers.ChoiceField(["cpu", "cuda"])
     kernels = serializers.DictField(
-        child=serializers.ListField(child=serializers.CharField(max_length=200)),
+        child=serializers.ListField(child=_label()),
         help_text="Kernel to its implementations.",
     )
     stopped = serializers.BooleanField(default=False)

@@ -45,6 +45,29 @@ def test_a_job_for_a_model_with_no_worker_waits_with_a_warning(caller):
     assert "There are workers for H100" in response.json()["warnings"][0]
 
 
+def test_a_job_that_its_workers_could_not_run_comes_with_a_warning(caller):
+    caller.announce()
+    [warning] = caller.post("jobs", kernel="topk", device="H100").json()["warnings"]
+    assert "missing on host/cuda:0" in warning
+
+
+def test_a_workers_names_are_printable(caller):
+    response = caller.post("workers", name="a", device="\x1b[2J", kind="cpu", kernels={})
+    assert (response.status_code, response.json()["errors"][0]["path"]) == (400, "device")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_jobs_and_workers_survive_export_and_restore(caller, tmp_path):
+    caller.start(implementations=["bitmask"])
+    rows = [list(model.objects.values()) for model in (Job, Worker)]
+
+    call_command("export_data", tmp_path / "all.gz", stdout=StringIO())
+    call_command("flush", interactive=False)
+    call_command("restore_data", tmp_path / "all.gz", stdout=StringIO())
+
+    assert [list(model.objects.values()) for model in (Job, Worker)] == rows
+
+
 def test_a_worker_is_expected_back_for_a_day_and_forgotten_after_a_month(caller, wait):
     job_id = caller.start()
     wait(3600)
@@ -124,7 +147,9 @@ def test_the_list_is_filtered_and_paged(caller, client):
     assert client.get(f"/api/v1/jobs/{10**30}/").status_code == 404
 
 
-@pytest.mark.parametrize("broker", ["", "amqp://user:secret@broker.invalid"])
+@pytest.mark.parametrize(
+    "broker", ["", "amqp://user:secret@broker.invalid", "redis://:secret/x@broker.invalid/0"]
+)
 def test_with_no_usable_broker_every_part_says_what_to_set(api, settings, broker):
     settings.CELERY_BROKER_URL = broker
     queued = api.post("/api/v1/jobs/", {"kernel": "nms"}, content_type="application/json")
