@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo import expressions, schema, strict_json
+from zoo import expressions, plain_schema, schema, strict_json
 from zoo.case_data import data_faults
 from zoo.cases import Case, Signature, Tensor
 from zoo.errors import InputError, Problem, excerpt, refuse
@@ -28,16 +28,17 @@ def parse_cases(data: bytes | str) -> list[Case]:
     content = strict_json.parse(data)
     try:
         strict_json.check(content)
-        refuse(schema.problems("cases", content))
+        refuse(_schema_problems(content))
         return _read_all(content["cases"])
     except InputError as error:
         raise InputError(*(_name_case(problem, content) for problem in error.problems)) from None
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
-        if schema.validator_available():
-            raise
-        raise InputError(
-            f"is not a valid case file ({error!r}); install jsonschema-rs to be told where"
-        ) from None
+
+
+def _schema_problems(content: Any) -> Iterator[Problem]:
+    """No server ever sees a case file, so a bare GPU host must check it too."""
+    if schema.validator_available():
+        return schema.problems("cases", content)
+    return plain_schema.problems(schema.load("cases"), content)
 
 
 def _name_case(problem: Problem, content: Any) -> Problem:

@@ -119,7 +119,9 @@ def test_seeded_data_never_changes():
         ),
     ],
 )
-def test_a_fault_names_its_case_and_field(bad, message):
+@pytest.mark.parametrize("has_validator", [True, False])
+def test_a_fault_names_its_case_and_field(bad, message, has_validator, monkeypatch):
+    monkeypatch.setattr("zoo.schema.validator_available", lambda: has_validator)
     with pytest.raises(InputError, match=f'case "small": {message}'):
         parse(entry("fine"), bad)
 
