@@ -14,6 +14,7 @@ from runner.command import say
 from runner.outbox import Outbox, save_results
 from zoo import documents, schema
 from zoo.errors import InputError, excerpt
+from zoo.program import program_here
 from zoo.results import Submission
 
 _BOARDS_TOLD = 4
@@ -135,7 +136,7 @@ def deliver(submissions: Sequence[Submission], to: Destination, *, keep: bool = 
         _upload(parcels, outbox, to, delivery)
     elif keep and measured and (to.output is None or not delivery.ok):
         path = save_results(measured[0].kernel_id, _lines(measured).encode())
-        say(f"Saved, not uploaded. To upload: kernel-zoo import_results {path}")
+        say(f"Saved, not uploaded. To upload: {program_here()} import_results {path}")
     elif to.upload and len(measured) < len(submissions):
         say("Results from the emulated device hold no time and are never uploaded.")
     return delivery
@@ -201,7 +202,7 @@ def _upload(parcels: list[_Parcel], outbox: Outbox, to: Destination, delivery: D
         waiting = f"{len(outbox.waiting())} saved in {outbox.folder}"
         delivery.fail(f"{error}\nNot uploaded: {waiting}, for the next run to send there.")
     if delivery.receipts and to.server is None:
-        say("To see the pages, run: kernel-zoo serve")
+        say(f"To see the pages, run: {program_here()} serve")
     for folder in outbox.waiting_elsewhere():
         say(f"Results for another server wait in {folder}, until a run names that server.")
 

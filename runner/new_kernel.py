@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import sys
 import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from runner.command import FINE, printable
 from zoo.catalog import KERNEL_NAME, kernel_paths
 from zoo.errors import InputError, excerpt
+from zoo.program import program_here
 
 MAX_NAME_LENGTH = 100
 
@@ -63,9 +63,7 @@ def _check(name: str, parent: Path) -> None:
 
 
 def _next_steps(folder: Path) -> str:
-    program, script = "kernel-zoo", Path(sys.argv[0])
-    if script.name == "manage.py":
-        program = "./manage.py" if script.parent == Path() else shlex.quote(str(script))
+    program = program_here()
     commands = [
         f"{program} run_benchmarks --kernel {folder.name} --device emulated",
         f"{program} audit_cases --kernel {folder.name}",

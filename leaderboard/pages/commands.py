@@ -6,6 +6,7 @@ import shlex
 from leaderboard.models import Kernel, Submission
 from zoo.catalog import find_kernel
 from zoo.errors import InputError
+from zoo.program import program_name
 from zoo.results import DeviceKind
 
 
@@ -39,7 +40,7 @@ def _is_in_folder(kernel: Kernel, name: str, kind: DeviceKind) -> bool:
 
 
 def _command(name: str, **options: str) -> str:
-    words = ["kernel-zoo", name]
+    words = [program_name(), name]
     for option, value in options.items():
         # Joined to its flag, a value that starts with a dash is not taken for another flag.
         if value.startswith("-"):

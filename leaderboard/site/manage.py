@@ -40,7 +40,7 @@ def main() -> None:
         return
     try:
         if os.environ.get("DATABASE_URL", "").startswith("postgres") and not find_spec("psycopg"):
-            raise InputError('DATABASE_URL needs psycopg: pip install "kernel-zoo[postgres]"')
+            raise InputError('DATABASE_URL needs psycopg: pip install "psycopg[binary]"')
         if command in _NEED_TABLES and not {"-h", "--help"} & set(sys.argv):
             django.setup()
             prepare_database()
