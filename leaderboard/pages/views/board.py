@@ -13,7 +13,7 @@ from leaderboard import moderation
 from leaderboard.history import alerts
 from leaderboard.pages import choosing, formats, heat_map
 from leaderboard.pages.responses import page, refusing, respond
-from leaderboard.pages.scope import Scope, read_scope
+from leaderboard.pages.scope import Scope, read_scope, standing_labels
 from leaderboard.pages.standings import ranks_table, unranked_table
 from leaderboard.pages.views.cases import case_list
 from leaderboard.pages.wide_table import wide_table
@@ -60,10 +60,14 @@ def verdict(scope: Scope, ranking: Ranking) -> dict[str, Any]:
     """What the sentence at the top says."""
     if not (ranked := ranking.ranked):
         return {}
-    leader = ranked[0]
+    leader, labels = ranked[0], standing_labels(ranked)
     second = next((entry for entry in ranked if entry.rank != 1), None)
     return {
-        "leaders": [scope.entry_cell(entry) for entry in ranked if entry.rank == 1],
+        "leaders": [
+            scope.entry_cell(entry)._replace(value=labels[entry.entry_id])
+            for entry in ranked
+            if entry.rank == 1
+        ],
         "score": scope.measure.show(leader.score or 0),
         "second": second,
         "lead": second and scope.measure.gap(second.score, leader.score),

@@ -84,7 +84,7 @@ def _leaders_table(
         href = links.implementation(
             board.kernel.name, name, summary.account, device=board.device.name
         )
-        marks = [Mark(f"tied with {len(tied)}", hint=", ".join(tied))] if tied else []
+        marks = [Mark(f"tied with {len(tied)} more", hint=", ".join(tied))] if tied else []
         return Cell(name, href=href, colour=colours[board.kernel_id].get(name), marks=marks)
 
     def score(summary: BoardSummary) -> Cell:
