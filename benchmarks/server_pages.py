@@ -10,7 +10,7 @@ from benchmarks.server_report import Line, peak_worker_mb
 from tests.servers import Installation
 
 _WARM_UP = 6
-_WHOLE_SERIES = "REST history, all points"
+_WHOLE_PAGE, _WHOLE_REST = "Case page, all runs", "REST history, all points"
 
 
 def page_times(small: Installation, large: Installation, requests: int) -> Iterator[Line]:
@@ -26,8 +26,8 @@ def page_times(small: Installation, large: Installation, requests: int) -> Itera
             for times in zip(*turns[_WARM_UP:], strict=True)
         )
         yield Line(f"{name}, 95th percentile", large_ms, "ms", most=100)
-        # That one answer holds ten times the points, so it cannot be flat.
-        most = None if name == _WHOLE_SERIES else 1.5
+        # Those answers hold ten times the points, so they cannot be flat.
+        most = None if name in (_WHOLE_PAGE, _WHOLE_REST) else 1.5
         yield Line(f"{name}, over its time at a tenth", large_ms / small_ms, "x", most)
     yield Line("Worker's peak memory for those", peak_worker_mb(large), "MB", most=200)
 
@@ -41,8 +41,9 @@ def _paths(zoo: Installation) -> dict[str, str]:
         "Home page": "/",
         "Board page": f"/leaderboard/?{urlencode(board)}",
         "Case page, with its history": f"/case/?{case}",
+        _WHOLE_PAGE: f"/case/?{case}&runs=all",
         "REST history, newest 200 points": f"/api/v1/history/?{case}&limit=200",
-        _WHOLE_SERIES: f"/api/v1/history/?{case}",
+        _WHOLE_REST: f"/api/v1/history/?{case}",
         "Compare page": f"/compare/?{urlencode({'base': base, 'new': new})}",
     }
 
@@ -51,5 +52,5 @@ def _time_ms(zoo: Installation, path: str) -> float:
     started = time.perf_counter()
     status, _ = zoo.fetch(path)
     if status != 200:
-        raise RuntimeError(f"{path} was answered {status}")
+        raise RuntimeError(f"{path} was answered {status}:\n{zoo.log.read_text()[-3000:]}")
     return (time.perf_counter() - started) * 1e3

@@ -1,15 +1,23 @@
 import gzip
 import json
 
+import pytest
 from django.apps import apps
 
+from leaderboard.archive.restore import restore_archive
 from tests.leaderboard.boards import run
 from tests.payloads import payload
 from tests.servers import installation
+from zoo.errors import InputError
 
 
 def content(archive):
     return gzip.decompress(archive.read_bytes()).decode().splitlines()
+
+
+def test_a_database_in_use_is_not_overwritten(account, tmp_path):
+    with pytest.raises(InputError, match="in use"):
+        restore_archive(tmp_path / "any.gz")
 
 
 def test_everything_moves_from_sqlite_to_the_suites_database(tmp_path):
@@ -30,7 +38,6 @@ def test_everything_moves_from_sqlite_to_the_suites_database(tmp_path):
         new.manage("restore_data", first)
         new.manage("export_data", second)
         assert content(second) == content(first)
-        assert "in use" in new.manage("restore_data", first, check=False).stderr
         new.start()
         assert new.get("leaderboard", kernel="saxpy")["entries"] == entries
         status, answer = new.upload(payload(), old.token)
