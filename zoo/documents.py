@@ -33,8 +33,9 @@ MAX_CASES = 20_000
 MAX_SAMPLES = 10_000
 
 _FINITE_IN_ANY_UNIT = 1e200
+_HINTS = {hint.value: hint for hint in Hint}
 _SAMPLES = re.compile(rb'"samples"\s*:\s*\[([^]]*)')
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+_canonical = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(",", ":")).encode
 
 
 def read(data: bytes | str) -> Submission:
@@ -137,16 +138,17 @@ def digest(submission: Submission, case_digests: Iterable[bytes] = ()) -> str:
 
 def case_digest(case: CaseResult) -> bytes:
     metrics = sorted(
-        (m.name, m.value, m.hint or "", m.short_name or "", m.description or "")
-        for m in case.metrics
+        (name, hint or "", short_name or "", description or "", value)
+        for name, value, hint, short_name, description in case.metrics
     )
+    *words, values = zip(*metrics, strict=True) if metrics else [()]
     verdict = (case.correctness, case.accept, case.accept_reason, case.error)
     errors = (case.max_abs_err, case.max_rel_err)
     axes = {name: _plain(value) for name, value in case.axes.items()}
-    text = _canonical([case.id, case.label, case.fingerprint, axes, verdict, errors, metrics])
-    # Printing the samples would cost more than all the rest of an upload.
-    samples = struct.pack(f"<{len(case.samples)}d", *case.samples)
-    return hashlib.sha256(text.encode() + samples).digest()
+    text = _canonical([case.id, case.label, case.fingerprint, axes, verdict, errors, words])
+    # Printing the numbers would cost more than all the rest of an upload.
+    numbers = values + case.samples
+    return hashlib.sha256(text.encode() + struct.pack(f"<{len(numbers)}d", *numbers)).digest()
 
 
 def _plain(value: Scalar) -> Scalar:
@@ -188,7 +190,7 @@ def _read_metric(metric: Mapping[str, Any]) -> Metric:
     return Metric(
         metric["name"],
         float(metric["value"]),
-        Hint(metric["hint"]) if "hint" in metric else None,
+        _HINTS[metric["hint"]] if "hint" in metric else None,
         metric.get("short_name"),
         metric.get("description"),
     )

@@ -104,8 +104,9 @@ def _items(text: bytes, cuts: list[int]) -> Iterator[Any]:
 
 
 def _batch(text: bytes, start: int, end: int, is_whole_list: bool) -> list[Any]:
-    batch: list[Any] = _parse(
-        b"[", lambda: _blank(text, 1, start + 1), text[start + 1 : end] + b"]"
+    rest = text[start + 1 : end] + b"]"
+    batch: list[Any] = strict_json.parse_sound_objects(b"[" + rest) or _parse(
+        b"[", lambda: _blank(text, 1, start + 1), rest
     )
     if not batch and not is_whole_list:
         line = text.count(b"\n", 0, end) + 1

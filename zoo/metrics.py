@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from zoo.units import Hint
 
@@ -13,8 +14,7 @@ SAMPLE_COUNT = "sample_count"
 NOISE = "noise"
 
 
-@dataclass(frozen=True, slots=True)
-class Metric:
+class Metric(NamedTuple):
     name: str
     value: float
     hint: Hint | None = None
@@ -97,9 +97,12 @@ def lacks_time_unit(metric: Metric) -> bool:
 
 def find_time_s(metrics: Iterable[Metric]) -> float | None:
     """The central time: `time_s`, else a median before a mean before a minimum."""
-    times = [metric for metric in metrics if is_time(metric)]
-    own = [metric for metric in times if metric.name == TIME]
-    return _preferred(own or times).value if times else None
+    times = []
+    for metric in filter(is_time, metrics):
+        if metric.name == TIME:
+            return metric.value
+        times.append(metric)
+    return _preferred(times).value if times else None
 
 
 def find_rate(metrics: Iterable[Metric]) -> Quantity | None:

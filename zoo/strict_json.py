@@ -17,6 +17,9 @@ TOO_DEEP = f"is nested more than {MAX_DEPTH} deep"
 ALL_TOO_DEEP = f"the JSON {TOO_DEEP}"
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# orjson would round an integer past 64 bits to a float.
+_NUMBER_SHAPES = re.sub(rb"[^0.]", b" ", re.sub(rb"\d", b"0", bytes(range(256))))
+_LONG_INTEGER = b" " + b"0" * 19
 
 _Path = tuple[str | int, ...]
 
@@ -25,6 +28,10 @@ class _RepeatsKeys(dict[str, Any]):
     """An object that named a key twice, kept until its path is known."""
 
     repeated: list[str]
+
+
+class _Checked(dict[str, Any]):
+    """An object that is known to hold nothing that `check` refuses."""
 
 
 def loads(data: bytes | str) -> Any:
@@ -50,6 +57,25 @@ def parse(data: bytes | str) -> Any:
         raise InputError("the JSON holds an integer with thousands of digits") from None
 
 
+def parse_sound_objects(text: bytes) -> list[Any] | None:
+    """A list of objects, parsed and checked at once. None means: use `parse`, which is slower.
+
+    The caller has bounded the depth. orjson refuses what is not finite; a NUL or a surrogate needs
+    an escape; and a repeated key loses its colon on the way back to text.
+    """
+    if b"\\u" in text or _LONG_INTEGER in text.translate(_NUMBER_SHAPES):
+        return None
+    try:
+        import orjson
+
+        items = orjson.loads(text)
+        has_every_key = orjson.dumps(items).count(b":") == text.count(b":")
+    except (ImportError, ValueError, TypeError):
+        return None
+    is_sound = has_every_key and all(type(item) is dict for item in items)
+    return list(map(_Checked, items)) if is_sound else None
+
+
 def check(value: Any) -> None:
     """Refuse repeated keys, numbers that are not finite, unstorable text and deep nesting."""
     refuse(problems(value))
@@ -57,7 +83,7 @@ def check(value: Any) -> None:
 
 def problems(value: Any, at: _Path = ()) -> Iterator[Problem]:
     """What `check` refuses, for a value that stands at the given path."""
-    if not _is_plainly_fine([value], MAX_DEPTH - len(at)):
+    if type(value) is not _Checked and not _is_plainly_fine([value], MAX_DEPTH - len(at)):
         yield from (Problem(path_of(path), message) for path, message in _faults(value, at))
 
 
@@ -87,7 +113,7 @@ def _is_plainly_fine(items: Iterable[Any], depth_left: int) -> bool:
         elif kind is float or kind is int:
             is_fine = -1e308 < item < 1e308
         elif kind is dict:
-            is_fine = depth_left > 0 and not _UNSTORABLE.search("".join(item))
+            is_fine = depth_left > 0 and "".join(item).isprintable()
             is_fine = is_fine and _is_plainly_fine(item.values(), depth_left - 1)
         elif kind is list:
             is_fine = depth_left > 0 and (

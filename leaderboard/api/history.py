@@ -1,8 +1,10 @@
 from collections import defaultdict
 from typing import Any
 
+import orjson
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -57,7 +59,16 @@ class HistorySerializer(serializers.Serializer[Any]):
     series = SeriesSerializer(many=True)
 
 
+class BulkRenderer(JSONRenderer):
+    """The standard encoder takes a third of the answer's time on a series of 2,000 runs."""
+
+    def render(self, data: Any, *_: Any, **__: Any) -> bytes:
+        return orjson.dumps(data, option=orjson.OPT_UTC_Z)
+
+
 class History(ZooView):
+    renderer_classes = [BulkRenderer]
+
     @extend_schema(
         operation_id="read_history",
         parameters=[HistoryQuery],
@@ -101,7 +112,7 @@ class History(ZooView):
 def _describe(point: Point, by_time: bool) -> dict[str, Any]:
     return {
         "submission": point.submission_id,
-        "ran_at": point.ran_at.isoformat().replace("+00:00", "Z"),
+        "ran_at": point.ran_at,
         "value": point.value,
         "time_s": point.value if by_time else None,
         "noise": point.noise,

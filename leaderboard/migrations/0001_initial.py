@@ -423,8 +423,8 @@ class Migration(migrations.Migration):
                 ("source_hash", models.TextField(blank=True)),
                 ("commit_id", models.TextField(blank=True)),
                 ("refusal", models.TextField(blank=True)),
-                ("cells", leaderboard.models.fields.JsonText(default=list)),
-                ("recent", leaderboard.models.fields.JsonText(default=list)),
+                ("cells", leaderboard.models.fields.DerivedJson(default=list)),
+                ("recent", leaderboard.models.fields.DerivedJson(default=list)),
                 (
                     "entry",
                     models.ForeignKey(

@@ -1,7 +1,7 @@
 from django.conf import settings
 from django.db import models
 
-from leaderboard.models.fields import KEY_LENGTH, JsonText
+from leaderboard.models.fields import KEY_LENGTH, DerivedJson, JsonText
 from leaderboard.models.kernels import Kernel
 
 
@@ -94,8 +94,8 @@ class Version(models.Model):
     commit_id = models.TextField(blank=True)
     refusal = models.TextField(blank=True)
     # What ranking reads, and the recent runs that it was computed from.
-    cells = JsonText(default=list)
-    recent = JsonText(default=list)
+    cells = DerivedJson(default=list)
+    recent = DerivedJson(default=list)
 
     class Meta:
         constraints = [

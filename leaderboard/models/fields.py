@@ -4,6 +4,7 @@ import hashlib
 import json
 from typing import Any
 
+import orjson
 from django.db import models
 
 KEY_LENGTH = 32
@@ -22,3 +23,13 @@ class JsonText(models.JSONField):
 
     def get_db_prep_value(self, value: Any, connection: Any, prepared: bool = False) -> str:
         return json.dumps(value, separators=(",", ":"))
+
+
+class DerivedJson(JsonText):
+    """For the server's own bulky figures. orjson is quicker, but holds no integer past 64 bits."""
+
+    def get_db_prep_value(self, value: Any, connection: Any, prepared: bool = False) -> str:
+        return orjson.dumps(value).decode()
+
+    def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
+        return None if value is None else orjson.loads(value)

@@ -33,8 +33,10 @@ def history_chart(
     for point in points:
         # A wrong answer's time and a time of zero would only stretch the axis.
         if point.value and point.value > 0 and point.status != "failed":
-            run = (point.value, point.submission_id, point.commit_id[:8], _remark(scope, point))
-            plotted[point.entry_id].append((times_ms[point.submission_id], *run))
+            run, remark = point.submission_id, _remark(scope, point)
+            plotted[point.entry_id].append(
+                (times_ms[run], point.value, run, point.commit_id[:8], remark)
+            )
     if not plotted:
         return None
     lines = [
@@ -89,7 +91,7 @@ def history_table(
         Column("branch", "Branch", lambda p: p.branch, only="export"),
         Column("alert", "Alert", alert, only=None if alerts else "export"),
     ]
-    return Table("runs", "History as a table", columns, points[::-1], page_size=50)
+    return Table("runs", "History as a table", columns, points[::-1], page_size=25)
 
 
 def latest_alerts(

@@ -5,6 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+import orjson
+from django.utils.html import json_script
+from django.utils.safestring import SafeString, mark_safe
+
 Show = Callable[[float], str]
 
 
@@ -42,6 +46,17 @@ class Line(TypedDict):
     name: str
     colour: int
     points: Sequence[Any]
+
+
+def script(data: Mapping[str, Any]) -> SafeString:
+    """As the filter json_script, which takes a quarter of the page's time on a long history."""
+    try:
+        text = orjson.dumps(data).decode()
+    except orjson.JSONEncodeError:  # such as an axis value past 64 bits
+        return json_script(data)
+    # Nothing but a "<" can end a script element or change how it is read.
+    inert = text.replace("<", r"\u003C")
+    return mark_safe(f'<script type="application/json">{inert}</script>')
 
 
 def bars(rows: Sequence[Bar], show: Show, peak: float | None = None) -> dict[str, Any]:

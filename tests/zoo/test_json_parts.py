@@ -52,6 +52,28 @@ def test_the_parts_make_up_the_whole(value, indent, encoding):
     assert in_tiny_parts(text) == value
 
 
+@pytest.mark.parametrize(
+    ("item", "path"),
+    [
+        ('{"a": {"b": 1, "b": 2}}', "a.b"),
+        ('{"a": 1, "a": "\\u003a"}', "a"),
+        ('{"a": [1e999]}', "a[0]"),
+        ('{"a": NaN}', "a"),
+        ('{"a": "\\u0000"}', "a"),
+        ('{"a": "\\ud800"}', "a"),
+    ],
+)
+def test_the_quick_way_through_a_long_list_hides_no_fault(item, path):
+    sound, faulty = in_tiny_parts(f'{{"cases": [{{"a": "b:c"}}, {item}]}}')["cases"]
+    assert list(strict_json.problems(sound)) == []
+    assert [problem.path for problem in strict_json.problems(faulty)] == [path]
+
+
+def test_an_integer_past_64_bits_stays_exact():
+    value = {"cases": [{"n": 2**64 + 1}, {"n": -(2**63) - 1}]}
+    assert in_tiny_parts(json.dumps(value)) == value
+
+
 @given(LISTED, st.data())
 def test_damage_is_refused_exactly_when_the_parser_refuses_it(value, data):
     text = json.dumps(value)

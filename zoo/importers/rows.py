@@ -118,7 +118,7 @@ def _metrics(row: Row, warn: Warn) -> tuple[Metric, ...]:
         if not math.isfinite(metric.value):
             warn(f"{excerpt(metric.name)} was left out where it is NaN or infinite")
         elif metric.name in (TIME, SAMPLE_COUNT, NOISE, ""):
-            metrics.append(replace(metric, name=f"counter_{metric.name}"))
+            metrics.append(metric._replace(name=f"counter_{metric.name}"))
         else:
             metrics.append(metric)
     return tuple(metrics)

@@ -7,7 +7,7 @@ from typing import Any
 from django import template
 from django.utils.html import format_html
 
-from leaderboard.pages import formats, links
+from leaderboard.pages import charts, formats, links
 from leaderboard.pages.tables import markup, view
 from leaderboard.pages.tables.model import Table, format_time
 from zoo.units import Hint, format_duration, format_flop_rate, format_value
@@ -16,6 +16,7 @@ register = template.Library()
 register.simple_tag(links.page, name="link")
 register.filter("pill", markup.pill)
 register.filter("web_address", links.web_address)
+register.filter("chart_script", charts.script)
 register.filter("counted", formats.counted)
 
 

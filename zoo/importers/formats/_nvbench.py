@@ -1,7 +1,6 @@
 """What nvbench's JSON and CSV share: summaries, known by their tags."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from zoo.importers.names import CaseName
 from zoo.importers.rows import Row
@@ -57,7 +56,7 @@ def _timed(name: CaseName, rest: dict[str, Metric], group: str, time: str) -> Ro
         sample_count=int(count.value) if count and 0 <= count.value < 2**63 else 1,
         noise=noise.value if noise else None,
         metrics=[
-            _mended(replace(metric, name=ours.get(tag, tag)))
+            _mended(metric._replace(name=ours.get(tag, tag)))
             for tag, metric in rest.items()
             # With under five samples every spread is written as infinite.
             if metric.value < float("inf") or not tag.startswith("nv/")
