@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from zoo.documents import MAX_CASES, MAX_SAMPLES
 from zoo.errors import excerpt
@@ -84,7 +84,7 @@ def _merge_metrics(rows: list[Row]) -> list[Metric]:
     for name, metrics in by_name.items():
         values = [metric.value for metric in metrics if math.isfinite(metric.value)] or [math.nan]
         extremes = {"min_s": min(values), "max_s": max(values)}
-        merged.append(replace(metrics[0], value=extremes.get(name, statistics.median(values))))
+        merged.append(metrics[0]._replace(value=extremes.get(name, statistics.median(values))))
     return merged
 
 
