@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 from django.contrib.auth.models import AnonymousUser, User
 from django.db import transaction
+from django.db.models import QuerySet
+from django.http import Http404
 from django.utils import timezone
 
 from leaderboard import background
@@ -14,6 +16,18 @@ from leaderboard.locks import lock_kernel, mark_boards_changed
 from leaderboard.models import Case, CaseState, Device, Kernel, Submission
 from leaderboard.rankings.standings import rebuild_entry
 from zoo.errors import InputError
+
+
+def find_visible(
+    among: QuerySet[Submission], submission_id: int, user: User | AnonymousUser
+) -> Submission:
+    """A withdrawn one is hidden from all but its account and the moderators."""
+    found = among.filter(pk=submission_id).first()
+    if found is None:
+        raise Http404(f"There is no submission {submission_id}.")
+    if found.withdrawn_at and not may_withdraw(user, found):
+        raise Http404(f"Submission {submission_id} was withdrawn.")
+    return found
 
 
 def may_withdraw(user: User | AnonymousUser, submission: Submission) -> bool:

@@ -1,7 +1,7 @@
 from typing import Any
 
 from django.db.models import QuerySet
-from django.http import Http404, HttpResponse
+from django.http import HttpResponse
 from drf_spectacular.utils import OpenApiResponse, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -15,7 +15,7 @@ from leaderboard.history.baselines import comparison_url
 from leaderboard.ingest.overrides import Overrides
 from leaderboard.ingest.upload import Receipt, ingest
 from leaderboard.models import Document, Result, Submission, key_of
-from leaderboard.moderation import may_withdraw
+from leaderboard.moderation import find_visible
 from leaderboard.pages import links
 from leaderboard.rankings.boards import find_device
 from leaderboard.stored import document_text
@@ -199,9 +199,4 @@ def _describe(request: Request, submissions: list[Submission]) -> Any:
 
 
 def _visible(request: Request, submission_id: int) -> Submission:
-    submission = _submissions().filter(pk=submission_id).first()
-    if submission is None:
-        raise Http404(f"There is no submission {submission_id}.")
-    if submission.withdrawn_at and not may_withdraw(request.user, submission):
-        raise Http404(f"Submission {submission_id} has been withdrawn.")
-    return submission
+    return find_visible(_submissions(), submission_id, request.user)

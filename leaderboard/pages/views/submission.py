@@ -1,9 +1,9 @@
 """What exactly did this run measure, and where?"""
 
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 
 from leaderboard.models import Document, Submission
-from leaderboard.moderation import may_withdraw
+from leaderboard.moderation import find_visible
 from leaderboard.pages import cells, formats
 from leaderboard.pages.colours import load_colours
 from leaderboard.pages.responses import page, respond
@@ -53,13 +53,7 @@ def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
 
 
 def find_submission(request: HttpRequest, submission_id: int) -> Submission:
-    """A withdrawn one is hidden from all but its account and the moderators."""
-    found = with_names().filter(pk=submission_id).first()
-    if found is None:
-        raise Http404(f"There is no submission {submission_id}.")
-    if found.withdrawn_at and not may_withdraw(request.user, found):
-        raise Http404(f"Submission {submission_id} was withdrawn.")
-    return found
+    return find_visible(with_names(), submission_id, request.user)
 
 
 def _previous(row: Submission) -> int | None:
