@@ -164,6 +164,11 @@ def test_the_fingerprint_follows_the_workload_alone():
     assert len({plain.fingerprint, other_data.fingerprint, other_attrs.fingerprint}) == 3
 
 
+def test_fingerprints_never_change():
+    """Stored results are matched to their cases by them."""
+    assert parse(FULL)[0].fingerprint == "8c42831b5bb7755b"
+
+
 def test_cases_are_chosen_by_preset_and_glob():
     cases = parse(entry("a1", preset=["smoke", "big"]), entry("a2"), entry("b1", preset="smoke"))
     assert [case.name for case in select(cases, ["b*", "a2"])] == ["a2", "b1"]

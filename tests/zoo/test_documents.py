@@ -109,3 +109,9 @@ def test_the_time_of_an_import_counts_only_if_the_file_gave_it(dated):
         for day in (1, 2)
     }
     assert len(digests) == (2 if dated else 1)
+
+
+def test_digests_never_change():
+    """Servers have stored them, and would store a repeat again under a new one."""
+    stored = "915380cd5dafb24d78551db71674c3d7a1776738b18cae67dda0d516c8917dd1"
+    assert documents.digest(documents.accept(EXTENDED)) == stored
