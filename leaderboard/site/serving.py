@@ -103,6 +103,12 @@ def _tune_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+def _collect_young() -> None:
+    """Django leaves a page's data in cycles. Left to pile up, they stall some later request."""
+    _, since_middle, since_full = gc.get_count()
+    gc.collect(2 if since_full >= 20 else 1 if since_middle >= 10 else 0)
+
+
 def _answer(handler: WSGIHandler, environ: dict[str, Any], start_response: Any) -> Iterator[bytes]:
     environ["gunicorn.socket"].settimeout(_SILENCE_S)
     response: Any = handler(environ, start_response)
@@ -110,10 +116,13 @@ def _answer(handler: WSGIHandler, environ: dict[str, Any], start_response: Any) 
         yield from response
     finally:
         response.close()
+    del response
     if int(environ.get("CONTENT_LENGTH") or 0) > _LARGE_BYTES:
         # The connection's statements and Django's cycles still hold copies of what was stored.
         connections.close_all()
         gc.collect()
+    else:
+        _collect_young()
     # Most clients send all of a refused upload before they read; closing now would reset the
     # connection, and they would never see the 401 or 413.
     deadline = time.monotonic() + _DRAIN_S
