@@ -26,6 +26,7 @@ _SCALES = {
     Hint.BYTE_RATE: _steps(1e3, " B/s", " KB/s", " MB/s", " GB/s", " TB/s", " PB/s"),
     Hint.FREQUENCY: _steps(1e3, " Hz", " KHz", " MHz", " GHz"),
 }
+_DURATION = _SCALES[Hint.DURATION]
 _FLOP_RATE = _steps(1e3, *(f" {prefix}FLOP/s" for prefix in ("", "K", "M", "G", "T", "P")))
 
 
@@ -41,7 +42,7 @@ def format_value(value: float, hint: Hint | None) -> str:
 
 
 def format_duration(time_s: float) -> str:
-    return format_value(time_s, Hint.DURATION)
+    return _scaled(time_s, _DURATION)
 
 
 def format_flop_rate(flops_per_s: float) -> str:
@@ -51,6 +52,9 @@ def format_flop_rate(flops_per_s: float) -> str:
 def _scaled(value: float, scales: list[tuple[float, str]]) -> str:
     # The margin keeps 999.9999 µs from being shown as 1000.000 µs.
     reach = abs(value) * (1 + 5e-7)
-    size, unit = next((scale for scale in reversed(scales) if reach >= scale[0]), scales[0])
+    size, unit = scales[0]
+    for scale in scales:
+        if reach >= scale[0]:
+            size, unit = scale
     number = value / size
     return f"{number:.3f}{unit}" if abs(number) < 1e9 else f"{number:.3e}{unit}"

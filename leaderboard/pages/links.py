@@ -42,7 +42,7 @@ def page(route: str, /, **query: Argument) -> str:
     """A named route with the arguments that have a value. Cheap enough for every row of a table."""
     path = _path(route, get_script_prefix())
     pairs = [
-        f"{name}={_quoted(str(each))}"
+        f"{name}={quoted(str(each))}"
         for name, value in query.items()
         if value is not None and value != ""
         for each in ((value,) if isinstance(value, _SINGLE) else value)
@@ -55,7 +55,7 @@ def web_address(url: str | None) -> str | None:
     return url if url and url.lower().startswith(("http://", "https://")) else None
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     # The same few names recur in every row. Long ones are left out to bound the cache.
     return _quote_short(text) if len(text) <= 200 else quote_plus(text)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from django.http import HttpRequest
 
+from leaderboard.pages.links import quoted
 from zoo.errors import InputError, Problem, excerpt
 
 
@@ -48,9 +49,7 @@ def choice(request: HttpRequest, name: str, options: Sequence[str]) -> str | Non
 
 def changed(request: HttpRequest, changes: Mapping[str, str | None]) -> str:
     """The page's own query with some values replaced; None removes one."""
-    arguments = request.GET.copy()
-    for name, value in changes.items():
-        arguments.pop(name, None)
-        if value is not None:
-            arguments[name] = value
-    return f"?{arguments.urlencode()}"
+    kept = ((name, given) for name, given in request.GET.lists() if name not in changes)
+    pairs = [(name, each) for name, given in kept for each in given]
+    pairs += [(name, value) for name, value in changes.items() if value is not None]
+    return "?" + "&".join([f"{quoted(name)}={quoted(value)}" for name, value in pairs])

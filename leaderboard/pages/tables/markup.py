@@ -1,7 +1,8 @@
 """A table's rows as HTML. Joining strings is some fifty times faster than a template per cell."""
 
+import html
+import re
 from collections.abc import Callable, Sequence
-from html import escape
 from typing import Any
 
 from django.utils.safestring import SafeString, mark_safe
@@ -11,6 +12,7 @@ from leaderboard.pages.tables.model import Cell, Column, Mark
 # Text longer than this may be cut by the style sheet, so it is repeated as a tooltip.
 _ALWAYS_FITS = 24
 _GAP = '<span class="none">–</span>'
+_has_markup = re.compile("[&<>\"']").search
 
 
 def header(
@@ -19,10 +21,10 @@ def header(
     """`order` is the key that the rows are sorted by, after a minus if they descend."""
     cells = []
     for column in columns:
-        label = _dot(column.colour) + escape(column.title)
+        label = _dot(column.colour) + _escape(column.title)
         if sort_link and column.title:
             target = sort_link(f"-{column.key}" if order == column.key else column.key)
-            label = f'<a href="{escape(target)}" rel="nofollow">{label}</a>'
+            label = f'<a href="{_escape(target)}" rel="nofollow">{label}</a>'
         direction = {column.key: "ascending", f"-{column.key}": "descending"}.get(order, "")
         attributes = _attribute("class", _classes(column)) + _attribute("title", column.hint)
         attributes += _attribute("aria-sort", direction)
@@ -40,27 +42,27 @@ def body(columns: Sequence[Column[Any]], items: Sequence[Any]) -> SafeString:
 
 def pill(mark: Mark) -> SafeString:
     title = _attribute("title", mark.hint)
-    return mark_safe(f'<span class="pill {mark.tone}"{title}>{escape(mark.text)}</span>')
+    return mark_safe(f'<span class="pill {mark.tone}"{title}>{_escape(mark.text)}</span>')
 
 
 def _cell(column: Column[Any], css: str, cell: Cell) -> str:
     text = column.text(cell)
-    content = escape(text) or (_GAP if column.title and "prose" not in css else "")
+    content = _escape(text) or (_GAP if column.title and "prose" not in css else "")
     if cell.bar is not None:
         content = _bar(cell.bar, cell.colour)
     elif cell.tone:
         content = pill(Mark(text, cell.tone))
     if cell.href:
-        content = f'<a href="{escape(cell.href)}">{content}</a>'
+        content = f'<a href="{_escape(cell.href)}">{content}</a>'
     is_name = "name" in css or "short" in css
     if is_name:
         content = f'<span class="clip">{content}</span>'
-    if cell.bar is None:
+    if cell.bar is None and cell.colour is not None:
         content = _dot(cell.colour) + content
     for mark in cell.marks:
         content += f" {pill(mark)}"
     if cell.note:
-        content += f"<small>{escape(cell.note)}</small>"
+        content += f"<small>{_escape(cell.note)}</small>"
     hint = cell.hint or (text if is_name and len(text) > _ALWAYS_FITS else "")
     classes = f"{css} {cell.css}".strip()
     return f"<td{_attribute('class', classes)}{_attribute('title', hint)}>{content}</td>"
@@ -70,8 +72,13 @@ def _classes(column: Column[Any]) -> str:
     return f"num {column.css}".strip() if column.show else column.css
 
 
+def _escape(text: str) -> str:
+    # Looking is quicker than replacing, and few of a table's texts need it.
+    return html.escape(text) if _has_markup(text) else text
+
+
 def _attribute(name: str, value: str) -> str:
-    return f' {name}="{escape(value)}"' if value else ""
+    return f' {name}="{_escape(value)}"' if value else ""
 
 
 def _dot(colour: int | None) -> str:
