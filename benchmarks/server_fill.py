@@ -32,6 +32,7 @@ from leaderboard.background import run_chores
 from leaderboard.ingest.upload import ingest
 from leaderboard.models import Document, Entry, Result, Submission
 from leaderboard.site.database import prepare_database
+from leaderboard.stretches import pack_history, pending_boards
 from leaderboard.tokens import account_named
 
 LONG_RUNS_A_SCALE = 200
@@ -57,6 +58,8 @@ def fill(kernels: int, scale: int) -> None:
     Entry.objects.update(analysed_revision=F("revision"))
     _store(_timed_board(scale))
     run_chores()
+    while pending_boards():
+        pack_history()
     print(f"{Result.objects.count():,} results stored", file=sys.stderr)
 
 

@@ -15,6 +15,7 @@ from leaderboard.ingest.case_matching import set_state
 from leaderboard.locks import lock_kernel, mark_boards_changed
 from leaderboard.models import Case, CaseState, Device, Kernel, Submission
 from leaderboard.rankings.standings import rebuild_entry
+from leaderboard.stretches import discard_from
 from zoo.errors import InputError
 
 
@@ -57,6 +58,8 @@ def _set_withdrawal(submission: Submission, **columns: object) -> None:
     if is_changed:
         is_listed = rebuild_entry(submission.entry, only_version_of=submission)
         filing.mark_changed(submission.entry, listed=is_listed)
+        if not submission.branch_key:
+            discard_from(submission.entry.board_id, submission.pk)
         transaction.on_commit(background.after_upload)
 
 

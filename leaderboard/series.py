@@ -1,40 +1,29 @@
 """A case's results on a board over time."""
 
-from datetime import UTC, datetime
-from operator import attrgetter
-from typing import Any, NamedTuple
+from bisect import bisect_right
+from itertools import repeat
+from operator import itemgetter
+from typing import NamedTuple
 
-from django.db import connection
 from django.db.models import FilteredRelation, Q, QuerySet
 from django.http import Http404
 
+from leaderboard import stretches
 from leaderboard.ingest.filing import branch_key_of
-from leaderboard.models import Board, Case, CaseState, Kernel, Submission, key_of
+from leaderboard.models import Board, Case, CaseState, Kernel, Stretch, Submission, key_of
+from leaderboard.points import RESULT_COLUMNS, RUN_COLUMNS, Point, Row, as_row, fetch
 from zoo.errors import excerpt
 
 MAX_POINTS = 10_000
 
-
-class Point(NamedTuple):
-    entry_id: int
-    submission_id: int
-    ran_at: datetime
-    source_hash: str
-    commit_id: str
-    branch: str
-    dirty: bool
-    # From here on, columns of Result.
-    status: str
-    counts: bool
-    held: bool
-    value: float | None
-    noise: float | None
-    reason: str
+_ENTRY, _STATUS = (Point._fields.index(name) for name in ("entry_id", "status"))
+_time_and_id = itemgetter(0, Point._fields.index("submission_id"))
 
 
-_OWN = ("entry_id", "pk", "ran_at", "source_hash", "commit_id", "branch", "dirty")
-_COLUMNS = ("withdrawn_at", *_OWN, *(f"result__{name}" for name in Point._fields[len(_OWN) :]))
-_STATUS = _COLUMNS.index("result__status")
+class _Part(NamedTuple):
+    rows: list[Row]
+    # Unless all was read: a time and an id that no unread run lies after.
+    horizon: tuple[int, int] | None
 
 
 def find_case(kernel: Kernel, name: str, fingerprint: str | None = None) -> Case:
@@ -57,36 +46,62 @@ def read_series(
     limit: int = MAX_POINTS,
 ) -> list[Point]:
     """The newest points of the default branch and the given one, oldest first."""
-    branch_keys = {"", branch_key_of(board.kernel, branch)}
-    runs = Submission.objects.filter(entry__board=board, branch_key__in=branch_keys)
-    if implementation:
-        runs = runs.filter(entry__key=key_of(implementation))
-    # An index alone gives the newest runs. Only if many lack the case is there more to read.
+    rows = read_rows(board, case, branch=branch, implementation=implementation, limit=limit)
+    # Twice as fast as Point._make.
+    return list(map(tuple.__new__, repeat(Point), rows))
+
+
+def read_rows(
+    board: Board, case: Case, *, branch: str | None, implementation: str | None, limit: int
+) -> list[Row]:
+    """The same as plain tuples."""
+    key = key_of(implementation) if implementation else None
+    runs = Submission.objects.filter(entry__board=board, **({"entry__key": key} if key else {}))
+    branch_key = branch_key_of(board.kernel, branch)
+    # Indexes alone give the newest runs. Only if many lack the case is there more to read.
     reach = limit + limit // 4
     while True:
-        rows = _fetch(runs.order_by("-ran_at", "-pk").values("pk")[:reach], case)
-        points = [
-            Point._make((row[1], row[2], _in_utc(row[3]), *row[4:]))
-            for row in rows
-            if row[0] is None and row[_STATUS] is not None
-        ]
-        if len(points) >= limit or len(rows) < reach:
-            return sorted(points, key=attrgetter("ran_at", "submission_id"))[-limit:]
+        packed, packed_to = _read_packed(board, case, key, reach)
+        is_loose = Q(branch_key="", pk__gt=packed_to)
+        is_loose |= Q(branch_key=branch_key) if branch_key else Q()
+        loose = _read_loose(runs.filter(is_loose), case, reach)
+        rows = sorted(packed.rows + loose.rows)
+        horizon = max(filter(None, (packed.horizon, loose.horizon)), default=None)
+        if not horizon or len(rows) - bisect_right(rows, horizon, key=_time_and_id) >= limit:
+            return rows[-limit:]
         reach *= 8
 
 
-def _in_utc(moment: datetime) -> datetime:
-    """Four times as fast as `replace`."""
-    return datetime.combine(moment, moment.time(), UTC)
-
-
-def _fetch(submission_ids: QuerySet[Submission, Any], case: Case) -> list[tuple[Any, ...]]:
-    rows = (
-        Submission.objects.filter(pk__in=submission_ids)
-        .annotate(result=FilteredRelation("results", condition=Q(results__case=case)))
-        .values_list(*_COLUMNS)
+def _read_packed(board: Board, case: Case, entry_key: str | None, reach: int) -> tuple[_Part, int]:
+    """With the last id that is packed. One statement reads both, so they always agree."""
+    wanted = reach // stretches.RUNS_IN_STRETCH + 2
+    found = fetch(
+        Stretch.objects.filter(board=board)
+        .filter(Q(entry_keys__contains=entry_key) if entry_key else Q())
+        .annotate(own=FilteredRelation("cases", condition=Q(cases__case=case)))
+        .order_by("-newest_us", "-last_id")
+        .values_list("board__packed_to", "newest_us", "last_id", "runs", "own__results")[:wanted]
     )
-    # Past the ORM, whose conversion of each value would double the time. The driver gives UTC.
-    with connection.cursor() as cursor:
-        cursor.execute(*rows.query.sql_with_params())
-        return list(cursor.fetchall())
+    rows: list[Row] = []
+    for *_, runs, results in reversed(found):
+        rows += stretches.unpack(runs, results) if results else ()
+    if entry_key:
+        entry_ids = set(board.entries.filter(key=entry_key).values_list("pk", flat=True))
+        rows = [row for row in rows if row[_ENTRY] in entry_ids]
+    horizon = found[-1][1:3] if len(found) == wanted else None
+    return _Part(rows, horizon), found[0][0] if found else 0
+
+
+def _read_loose(runs: QuerySet[Submission], case: Case, reach: int) -> _Part:
+    """From the runs' own rows."""
+    found = fetch(
+        Submission.objects.filter(pk__in=runs.order_by("-ran_at", "-pk").values("pk")[:reach])
+        .annotate(own=FilteredRelation("results", condition=Q(results__case=case)))
+        .values_list(*RUN_COLUMNS, *(f"own__{name}" for name in RESULT_COLUMNS), "withdrawn_at")
+    )
+    read = list(map(as_row, found))
+    rows = [row[:-1] for row in read if row[-1] is None and row[_STATUS] is not None]
+    if len(read) < reach:
+        return _Part(rows, None)
+    oldest_us, oldest_id = min(map(_time_and_id, read))
+    return _Part(rows, (oldest_us, oldest_id - 1))

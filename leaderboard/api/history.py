@@ -1,4 +1,5 @@
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
@@ -14,8 +15,9 @@ from leaderboard.api.leaderboard import BoardQuery
 from leaderboard.api.paging import read_query
 from leaderboard.models import Entry, RanksBy
 from leaderboard.pages import links
+from leaderboard.points import Row
 from leaderboard.rankings.boards import find_board, find_kernel
-from leaderboard.series import MAX_POINTS, Point, find_case, read_series
+from leaderboard.series import MAX_POINTS, find_case, read_rows
 
 
 class HistoryQuery(BoardQuery):
@@ -63,7 +65,7 @@ class BulkRenderer(JSONRenderer):
     """The standard encoder takes a third of the answer's time on a series of 2,000 runs."""
 
     def render(self, data: Any, *_: Any, **__: Any) -> bytes:
-        return orjson.dumps(data, option=orjson.OPT_UTC_Z)
+        return orjson.dumps(data)
 
 
 class History(ZooView):
@@ -81,12 +83,8 @@ class History(ZooView):
         board = find_board(kernel, query.get("device"), query.get("timing"))
         case = find_case(kernel, query["case"], query.get("fingerprint") or None)
         branch, only = query.get("branch"), query.get("implementation")
-        by_time = kernel.ranks_by == RanksBy.TIME
-        points = defaultdict(list)
-        for point in read_series(
-            board, case, branch=branch, implementation=only, limit=query["limit"]
-        ):
-            points[point.entry_id].append(_describe(point, by_time))
+        rows = read_rows(board, case, branch=branch, implementation=only, limit=query["limit"])
+        points = _by_entry(rows, by_time=kernel.ranks_by == RanksBy.TIME)
         entries = Entry.objects.filter(board=board).values_list(
             "implementation", "account__username", "pk"
         )
@@ -109,18 +107,23 @@ class History(ZooView):
         )
 
 
-def _describe(point: Point, by_time: bool) -> dict[str, Any]:
-    return {
-        "submission": point.submission_id,
-        "ran_at": point.ran_at,
-        "value": point.value,
-        "time_s": point.value if by_time else None,
-        "noise": point.noise,
-        "status": point.status,
-        "counts": point.counts,
-        "reason": point.reason,
-        "source_hash": point.source_hash,
-        "commit": point.commit_id,
-        "branch": point.branch,
-        "dirty": point.dirty,
-    }
+def _by_entry(rows: Iterable[Row], by_time: bool) -> dict[int, list[dict[str, Any]]]:
+    points = defaultdict(list)
+    for _, at, run, entry, source, commit, branch, dirty, status, ok, _, value, noise, why in rows:
+        points[entry].append(
+            {
+                "submission": run,
+                "ran_at": at,
+                "value": value,
+                "time_s": value if by_time else None,
+                "noise": noise,
+                "status": status,
+                "counts": ok,
+                "reason": why,
+                "source_hash": source,
+                "commit": commit,
+                "branch": branch,
+                "dirty": dirty,
+            }
+        )
+    return points

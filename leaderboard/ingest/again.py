@@ -9,6 +9,7 @@ from leaderboard.ingest.result_rows import derive_rows, insert_results, tally
 from leaderboard.models import Document, Entry, Kernel, Result, Submission
 from leaderboard.rankings.standings import rebuild_entry
 from leaderboard.stored import submission_in
+from leaderboard.stretches import discard_from
 
 
 def derive_again(kernel: Kernel) -> int:
@@ -53,3 +54,5 @@ def file_again(kernel: Kernel) -> None:
             submissions.filter(entry=entry_id, device=device_id).update(entry=new)
     for entry in Entry.objects.filter(board__kernel=kernel):
         filing.mark_changed(entry, listed=rebuild_entry(entry))
+    for board_id in kernel.boards.values_list("pk", flat=True):
+        discard_from(board_id)

@@ -3,6 +3,7 @@
 from leaderboard.models.boards import Board, Device, Entry, Version
 from leaderboard.models.fields import key_of
 from leaderboard.models.kernels import Case, CaseState, Kernel, RanksBy
+from leaderboard.models.stretches import Stretch, StretchCase
 from leaderboard.models.submissions import Document, Result, Submission
 from leaderboard.models.tokens import Token
 
@@ -16,6 +17,8 @@ __all__ = [
     "Kernel",
     "RanksBy",
     "Result",
+    "Stretch",
+    "StretchCase",
     "Submission",
     "Token",
     "Version",

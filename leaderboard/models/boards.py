@@ -46,6 +46,11 @@ class Board(models.Model):
     revision = models.PositiveBigIntegerField(default=0)
     summary_revision = models.PositiveBigIntegerField(default=0)
     summary = JsonText(default=dict)
+    # Its stretches reach up to this submission, and more may be due while the revisions differ.
+    packed_to = models.PositiveBigIntegerField(default=0)
+    packed_revision = models.PositiveBigIntegerField(default=0)
+    # How often a stored run was withdrawn, reinstated or derived anew.
+    rewrites = models.PositiveBigIntegerField(default=0)
 
     class Meta:
         constraints = [

@@ -9,7 +9,7 @@ from leaderboard.pages import cells, formats, links
 from leaderboard.pages.charts import Chart, Line, unit_steps
 from leaderboard.pages.scope import Scope
 from leaderboard.pages.tables.model import Cell, Column, Mark, Table
-from leaderboard.series import Point
+from leaderboard.points import Point
 
 # About as many as a chart has room to tell apart. The address can ask for the rest.
 RECENT_POINTS = 600
@@ -29,14 +29,13 @@ def history_chart(
     marks: Sequence[AlertMark],
 ) -> Chart | None:
     plotted: dict[int, list[Any]] = defaultdict(list)
-    times_ms = {point.submission_id: round(point.ran_at.timestamp() * 1000) for point in points}
+    times_ms = {point.submission_id: point.ran_at_us // 1000 for point in points}
     for point in points:
         # A wrong answer's time and a time of zero would only stretch the axis.
-        if point.value and point.value > 0 and point.status != "failed":
-            run, remark = point.submission_id, _remark(scope, point)
-            plotted[point.entry_id].append(
-                (times_ms[run], point.value, run, point.commit_id[:8], remark)
-            )
+        if (value := point.value) and value > 0 and point.status != "failed":
+            run = point.submission_id
+            remark = _remark(scope, point) if scope.branch or not point.counts else ""
+            plotted[point.entry_id].append((times_ms[run], value, run, point.commit_id[:8], remark))
     if not plotted:
         return None
     lines = [

@@ -11,9 +11,9 @@ from leaderboard.pages.charts import Bar, Box, Chart, Row
 from leaderboard.pages.measures import BANDWIDTH, FLOPS, TIME, Measure, peak_of
 from leaderboard.pages.scope import Scope
 from leaderboard.pages.tables.model import Cell, Column, Mark, Table
+from leaderboard.points import Point
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.types import Ranking
-from leaderboard.series import Point
 from zoo.ties import score_noise, within_noise
 from zoo.units import format_duration
 

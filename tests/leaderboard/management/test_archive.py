@@ -1,5 +1,6 @@
 import gzip
 import json
+from pathlib import Path
 
 import pytest
 from django.apps import apps
@@ -13,6 +14,16 @@ from zoo.errors import InputError
 
 def content(archive):
     return gzip.decompress(archive.read_bytes()).decode().splitlines()
+
+
+def tables_in(archive):
+    tables = {}
+    for item in map(json.loads, content(archive)[1:]):
+        if isinstance(item, dict):
+            columns, rows = item["columns"], tables.setdefault(item["table"], [])
+        else:
+            rows.append(dict(zip(columns, item, strict=True)))
+    return tables
 
 
 def test_a_database_in_use_is_not_overwritten(account, tmp_path):
@@ -42,3 +53,26 @@ def test_everything_moves_from_sqlite_to_the_suites_database(tmp_path):
         assert new.get("leaderboard", kernel="saxpy")["entries"] == entries
         status, answer = new.upload(payload(), old.token)
         assert (status, answer["id"]) == (201, 4)
+
+
+def test_an_archive_of_the_first_schema_is_restored_whole_and_migrated(tmp_path):
+    written = (Path(__file__).parent / "archive_0001.jsonl").read_bytes()
+    archive, again = tmp_path / "old.gz", tmp_path / "again.gz"
+    archive.write_bytes(gzip.compress(written))
+    with installation(tmp_path / "new") as new:
+        new.manage("restore_data", archive)
+        new.manage("export_data", again)
+        restored = tables_in(again)
+        for table, rows in tables_in(archive).items():
+            for row, now in zip(rows, restored[table], strict=False):
+                assert now.items() >= row.items()
+            assert len(restored[table]) >= len(rows)
+        new.start()
+        entries = new.get("leaderboard", kernel="saxpy")["entries"]
+        ranks = {entry["implementation"]: entry["rank"] for entry in entries}
+        assert ranks == {"tiled": 1, "plain": 2, "broken": None}
+        series = new.get("history", kernel="saxpy", case="x")["series"]
+        assert [len(each["points"]) for each in series] == [2, 1, 1]
+        assert new.get("submissions/2/document")["cases"][0]["label"] == "x µ"
+        status, answer = new.upload(payload(**run("plain", 1, "v1", x=4e-3, y=9e-3)))
+        assert (status, answer["id"]) == (200, 1)
