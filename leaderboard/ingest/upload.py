@@ -1,11 +1,11 @@
 """Storing an uploaded document: whole, once, and with its board up to date."""
 
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from isal import isal_zlib
 
 from leaderboard import background
 from leaderboard.catalogue import define
@@ -79,7 +79,8 @@ def _prepare(body: bytes, overrides: Overrides) -> _Upload:
         head=head,
         measured=measured,
         digest=documents.digest(head, digests),
-        compressed=zlib.compress(body, level=1),
+        # zlib's format, three times as fast.
+        compressed=isal_zlib.compress(body, level=2),
         overrides=overrides,
         warnings=list(ignored_overrides(document, overrides)),
     )

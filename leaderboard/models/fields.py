@@ -12,7 +12,9 @@ KEY_LENGTH = 32
 
 def key_of(*names: str) -> str:
     """What is indexed in place of names, which may be longer than PostgreSQL can index."""
-    return hashlib.sha256(json.dumps(names).encode()).hexdigest()[:KEY_LENGTH]
+    # What json.dumps writes for the list, which would build an encoder for each key.
+    text = f"[{', '.join(map(json.dumps, names))}]"
+    return hashlib.sha256(text.encode()).hexdigest()[:KEY_LENGTH]
 
 
 class JsonText(models.JSONField):
