@@ -14,6 +14,7 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from leaderboard.models import Token
+from leaderboard.models.tokens import Uploader
 from zoo.errors import InputError, excerpt
 
 LOCAL_ACCOUNT = "local"
@@ -74,10 +75,10 @@ def find_token(secret: str) -> Token | None:
     return token
 
 
-def count_upload(token: Token) -> None:
-    """Raise TooManyUploads if the token has spent this minute's share."""
+def count_upload(token: Uploader) -> None:
+    """Raise TooManyUploads if it has spent this minute's share."""
     now = timezone.now()
-    row = Token.objects.filter(pk=token.pk)
+    row = type(token)._default_manager.filter(pk=token.pk)
     started = token.minute_started_at
     if started is None or not timedelta() <= now - started < _MINUTE:
         # Of several workers that see the minute end, only one starts the next.

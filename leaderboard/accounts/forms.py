@@ -61,6 +61,7 @@ class UploadForm(forms.Form):
     """A file, and the flags of import_results."""
 
     file = forms.FileField(
+        widget=forms.FileInput({"data-most-bytes": MAX_INPUT_BYTES}),
         error_messages={"required": "Choose a file.", "empty": "The file is empty."},
         help_text=f"Up to {MAX_INPUT_BYTES // 2**20} MiB. The format is told from the content.",
     )

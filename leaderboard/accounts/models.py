@@ -1,4 +1,7 @@
+from django.conf import settings
 from django.db import models
+
+from leaderboard.models.tokens import Uploader
 
 
 class LoginCount(models.Model):
@@ -11,3 +14,17 @@ class LoginCount(models.Model):
 
     def __str__(self) -> str:
         return f"{self.failures} since {self.started_at:%H:%M}"
+
+
+class BrowserUploads(Uploader):
+    """An account's uploads from the Upload page, which come with no token."""
+
+    account = models.OneToOneField(
+        settings.AUTH_USER_MODEL, models.CASCADE, primary_key=True, related_name="+"
+    )
+
+    class Meta:
+        verbose_name_plural = "browser uploads"
+
+    def __str__(self) -> str:
+        return f"uploads of {self.account}"

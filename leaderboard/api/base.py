@@ -19,9 +19,9 @@ from leaderboard.tokens import count_upload
 from zoo.errors import InputError
 from zoo.text import MAX_INPUT_BYTES
 
-_LARGE_BYTES = 2**20
+LARGE_BYTES = 2**20
 # A worker's threads take turns with large bodies, which bounds its memory.
-_one_large_body = threading.Lock()
+one_large_body = threading.Lock()
 
 
 def absolute_url(request: HttpRequest, path: str) -> str:
@@ -55,9 +55,9 @@ class ZooView(APIView):
         body = BytesIO()
         try:
             # In pieces, as each layer below would copy one large read.
-            while body.tell() <= MAX_INPUT_BYTES and (piece := stream.read(_LARGE_BYTES)):
-                if body.tell() == _LARGE_BYTES:
-                    self._held.enter_context(_one_large_body)
+            while body.tell() <= MAX_INPUT_BYTES and (piece := stream.read(LARGE_BYTES)):
+                if body.tell() == LARGE_BYTES:
+                    self._held.enter_context(one_large_body)
                 body.write(piece)
         except OSError:
             raise InputError("the connection broke before the whole body had come") from None

@@ -2,7 +2,17 @@ from django.conf import settings
 from django.db import models
 
 
-class Token(models.Model):
+class Uploader(models.Model):
+    """The rate limit's window, kept in a row so that it holds across workers and machines."""
+
+    minute_started_at = models.DateTimeField(null=True, editable=False)
+    uploads_in_minute = models.PositiveIntegerField(default=0, editable=False)
+
+    class Meta:
+        abstract = True
+
+
+class Token(Uploader):
     """Lets a script act for an account. The secret itself is never stored."""
 
     account = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
@@ -12,9 +22,6 @@ class Token(models.Model):
     created_at = models.DateTimeField(auto_now_add=True)
     last_used_at = models.DateTimeField(null=True, editable=False)
     revoked_at = models.DateTimeField(null=True, editable=False)
-    # The rate limit's window, kept here so that it holds across workers and machines.
-    minute_started_at = models.DateTimeField(null=True, editable=False)
-    uploads_in_minute = models.PositiveIntegerField(default=0, editable=False)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.prefix}…)"

@@ -7,6 +7,7 @@ from django.shortcuts import render
 from django.template.loader import render_to_string
 
 from zoo.errors import InputError
+from zoo.text import MAX_INPUT_BYTES
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -31,6 +32,11 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     # An address that matches no route carries the list of routes instead of a message.
     message = next((text for text in exception.args if isinstance(text, str)), None)
     return _error(request, 404, "Not found", [message or "There is no page at this address."])
+
+
+def too_large() -> HttpResponse:
+    limit = f"The upload is larger than the limit of {MAX_INPUT_BYTES // 2**20} MiB."
+    return _bare_error(413, "Nothing was stored", limit)
 
 
 def server_error(request: HttpRequest) -> HttpResponse:

@@ -11,25 +11,25 @@ _OTHER_HOST = "This server does not answer to that host name. Add it to ZOO_ALLO
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     if isinstance(exception, DisallowedHost):
-        if _is_api(request):
+        if is_api(request):
             return error_response(400, _OTHER_HOST)
         return HttpResponse(_OTHER_HOST, "text/plain", status=400)
-    if _is_api(request):
+    if is_api(request):
         return handle_exception(exception, None) or error_response(400, "a malformed request")
     return pages.bad_request(request, exception)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    if _is_api(request):
+    if is_api(request):
         return error_response(404, "There is no such route. /api/v1/ lists them.")
     return pages.not_found(request, exception)
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    if _is_api(request):
+    if is_api(request):
         return error_response(500, "The server failed. The cause is in its log.")
     return pages.server_error(request)
 
 
-def _is_api(request: HttpRequest) -> bool:
+def is_api(request: HttpRequest) -> bool:
     return request.path_info.startswith("/api/")

@@ -6,11 +6,16 @@ from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponsePermanentRedirect
 from django.middleware.common import CommonMiddleware
 
-from leaderboard.site.errors import bad_request
+from leaderboard.pages.errors import too_large
+from leaderboard.site.errors import bad_request, is_api
 from leaderboard.tokens import bearer_secret, find_token
 from zoo.errors import InputError, Problem, excerpt
+from zoo.text import MAX_INPUT_BYTES
 
 Handler = Callable[[HttpRequest], HttpResponse]
+
+# A file at its limit, and the fields around it.
+_LARGEST_FORM_BYTES = MAX_INPUT_BYTES + 2**16
 
 POLICY = (
     "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
@@ -27,6 +32,17 @@ def content_security_policy(get_response: Handler) -> Handler:
         return response
 
     return add_policy
+
+
+def limit_forms(get_response: Handler) -> Handler:
+    """Django spools a file of any size to disk, for anyone, before it looks at the CSRF token."""
+
+    def check_length(request: HttpRequest) -> HttpResponse:
+        declared = str(request.META.get("CONTENT_LENGTH") or "").strip()
+        is_too_long = declared.isdecimal() and float(declared) > _LARGEST_FORM_BYTES
+        return too_large() if is_too_long and not is_api(request) else get_response(request)
+
+    return check_length
 
 
 class _RedirectKeepingMethod(HttpResponsePermanentRedirect):

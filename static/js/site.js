@@ -42,6 +42,12 @@
 
   document.addEventListener("change", ({ target }) => {
     if (target.matches("[data-submit]")) target.form.requestSubmit();
+    if (target.dataset.mostBytes) {
+      const most = Number(target.dataset.mostBytes);
+      const isTooLarge = target.files[0]?.size > most;
+      target.setCustomValidity(isTooLarge ? `The file is larger than the limit of ${most / 2 ** 20} MiB.` : "");
+      target.reportValidity();
+    }
   });
 
   document.addEventListener("keydown", (event) => {

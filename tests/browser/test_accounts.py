@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from leaderboard.tokens import find_token
 from tests.zoo.importers.reading import FILES
+from zoo.text import MAX_INPUT_BYTES
 
 PASSWORD = "a long pass phrase"
 
@@ -92,3 +93,18 @@ def test_on_a_phone_each_series_of_a_table_leads_to_its_board(page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     page.get_by_role("link", name="triton on unknown").first.click()
     expect(page.get_by_role("link", name="Torch (fp16)").first).to_be_visible()
+
+
+def test_a_file_past_the_limit_is_not_even_sent(page, tmp_path):
+    page.goto("/upload/")
+    log_in(page)
+    file = page.get_by_label("File", exact=True)
+    with (tmp_path / "large.json").open("wb") as large:
+        large.truncate(MAX_INPUT_BYTES + 1)
+
+    file.set_input_files(tmp_path / "large.json")
+    assert "limit of 32 MiB" in file.evaluate("input => input.validationMessage")
+
+    file.set_input_files(FILES / "gbench.json")
+    press(page, "Upload")
+    expect(page.get_by_text("Stored from gbench-json")).to_be_visible()

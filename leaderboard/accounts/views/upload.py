@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
@@ -6,9 +8,11 @@ from django.views.decorators.http import require_http_methods
 
 from leaderboard.accounts.forms import UploadForm, as_sentence
 from leaderboard.accounts.imports import Stored, store
+from leaderboard.accounts.models import BrowserUploads
 from leaderboard.accounts.views.access import for_account
-from leaderboard.api.base import absolute_url
+from leaderboard.api.base import LARGE_BYTES, absolute_url, one_large_body
 from leaderboard.pages import links
+from leaderboard.tokens import TooManyUploads, count_upload
 from zoo.errors import InputError
 from zoo.importers.reading import Reading, read
 from zoo.importers.summary import describe
@@ -19,6 +23,9 @@ from zoo.text import MAX_INPUT_BYTES
 @for_account
 def upload(request: HttpRequest, account: User) -> HttpResponse:
     form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
+    wait_s = _count(account) if form.is_bound else None
+    if wait_s:
+        form.add_error("file", f"Too many uploads in a minute. Try again in {wait_s} s.")
     if form.is_valid() and (outcome := _import(form, account)):
         return _show(request, *outcome)
     flags = [field for field in form if field.name != "file"]
@@ -28,7 +35,20 @@ def upload(request: HttpRequest, account: User) -> HttpResponse:
         "flags_are_used": any(field.value() for field in flags),
         "server": absolute_url(request, ""),
     }
-    return render(request, "accounts/upload.html", context)
+    response = render(request, "accounts/upload.html", context)
+    if wait_s:
+        response.status_code = 429
+        response["Retry-After"] = wait_s
+    return response
+
+
+def _count(account: User) -> int | None:
+    """The seconds to wait, if the account has spent this minute's share."""
+    try:
+        count_upload(BrowserUploads.objects.get_or_create(account=account)[0])
+    except TooManyUploads as refusal:
+        return refusal.wait_s
+    return None
 
 
 def _import(form: UploadForm, account: User) -> tuple[Reading, list[Stored]] | None:
@@ -41,8 +61,9 @@ def _import(form: UploadForm, account: User) -> tuple[Reading, list[Stored]] | N
         return None
     file = form.cleaned_data["file"]
     try:
-        reading = read(file.read(MAX_INPUT_BYTES + 1), file.name, options)
-        return reading, store(reading, account)
+        with one_large_body if file.size > LARGE_BYTES else nullcontext():
+            reading = read(file.read(MAX_INPUT_BYTES + 1), file.name, options)
+            return reading, store(reading, account)
     except InputError as error:
         form.add_faults_of_file(error)
         return None

@@ -1,8 +1,11 @@
 import json
+from datetime import timedelta
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db.models import F
 
+from leaderboard.accounts.models import BrowserUploads
 from leaderboard.models import Submission
 from tests.payloads import case_payload, payload
 from tests.zoo.importers.reading import file_text
@@ -56,3 +59,27 @@ def test_a_fault_stands_beside_its_field(visitor, text, flags, field, message):
 
 def test_a_file_past_the_limit_is_refused(visitor):
     assert "larger than the limit of 32 MiB" in send(visitor, " " * (MAX_INPUT_BYTES + 1)).text
+
+
+@pytest.mark.parametrize("path", ["/upload/", "/login/"])
+def test_a_form_that_is_declared_too_large_is_refused_unread(client, path):
+    # The body is one byte long, so reading what is declared would fail.
+    answer = client.post(path, b"-", "multipart/form-data; boundary=b", CONTENT_LENGTH="9" * 12)
+
+    assert answer.status_code == 413
+    assert "larger than the limit of 32 MiB" in answer.text
+
+
+def test_an_account_may_upload_so_often_a_minute(visitor, settings, django_user_model):
+    settings.ZOO_UPLOADS_PER_MINUTE = 2
+    answers = [send(visitor, json.dumps(payload(runner_id=name))) for name in "abc"]
+
+    assert [answer.status_code for answer in answers] == [302, 302, 429]
+    assert f"Try again in {answers[2]['Retry-After']} s" in answers[2].text
+    assert Submission.objects.count() == 2
+
+    BrowserUploads.objects.update(minute_started_at=F("minute_started_at") - timedelta(minutes=1))
+    assert send(visitor, json.dumps(payload(runner_id="c"))).status_code == 302
+    settings.ZOO_UPLOADS_PER_MINUTE = 1
+    visitor.force_login(django_user_model.objects.create_user("other"))
+    assert send(visitor, json.dumps(payload())).status_code == 302
