@@ -1,6 +1,6 @@
 """The server's speed against its targets, under `serve` with 2 workers, on synthetic data.
 
-    python benchmarks/server.py [--quick] [--only uploads|pages]
+    python benchmarks/server.py [--quick] [--only uploads|limits|pages]
 
 It uses scratch databases: SQLite, or PostgreSQL if DATABASE_URL names a server that lets it
 create some. Exit status 1 means that a target was missed. docs/performance.md has the method.
@@ -17,8 +17,9 @@ from pathlib import Path
 
 from benchmarks.server_data import KERNELS
 from benchmarks.server_pages import page_times
+from benchmarks.server_refusals import refusals
 from benchmarks.server_report import Line
-from benchmarks.server_uploads import large_uploads, refusals, upload_rate
+from benchmarks.server_uploads import large_uploads, upload_rate
 from tests.servers import installation
 
 WORKERS = 2
@@ -30,7 +31,11 @@ def uploads(folder: Path, quick: bool) -> Iterator[Line]:
         for clients in (4, 1):
             yield from upload_rate(zoo, 120 if quick else 600, clients)
         yield from large_uploads(zoo, (1250, 2500) if quick else (2500, 5000, 10_000, 20_000))
-        yield from refusals(zoo)
+
+
+def limits(folder: Path, quick: bool) -> Iterator[Line]:
+    with installation(folder / "limits", CELERY_BROKER_URL="") as zoo:
+        yield from refusals(zoo.start(WORKERS))
 
 
 def pages(folder: Path, quick: bool) -> Iterator[Line]:
@@ -51,7 +56,7 @@ def pages(folder: Path, quick: bool) -> Iterator[Line]:
 
 
 def main() -> int:
-    parts = {"uploads": uploads, "pages": pages}
+    parts = {"uploads": uploads, "limits": limits, "pages": pages}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
     parser.add_argument("--only", choices=parts)

@@ -1,9 +1,9 @@
-"""Uploads: their rate beside a bare store, large ones, and input past the limits."""
+"""Uploads: their rate beside a bare store, and large ones."""
 
 import json
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -11,7 +11,6 @@ from pathlib import Path
 from benchmarks.server_data import document
 from benchmarks.server_report import Line, peak_worker_mb, reset_peak_memory
 from tests.servers import Installation
-from zoo.text import MAX_INPUT_BYTES
 
 CASES, SAMPLES, ENTRIES, ROUNDS = 50, 100, 4, 3
 _ALERT_PATIENCE_S = 60
@@ -101,32 +100,3 @@ def large_uploads(zoo: Installation, sizes: Sequence[int]) -> Iterator[Line]:
         yield Line(f"Worker's peak memory for {name}", peak_worker_mb(zoo), "MB", most=200)
     growth = seconds_a_case[-1] / seconds_a_case[0]
     yield Line("Time a case, largest upload over smallest", growth, "x", most=1.5)
-
-
-def refusals(zoo: Installation) -> Iterator[Line]:
-    room = MAX_INPUT_BYTES - 1000
-    head = json.loads(document("synthetic/refused", cases=1, samples=1))
-    case = json.dumps(head["cases"][0] | {"samples": "@"}).encode()
-
-    def with_cases(cases: bytes) -> bytes:
-        return json.dumps(head | {"cases": "@"}).encode().replace(b'"@"', b"[%s]" % cases)
-
-    bodies: dict[str, Callable[[], bytes]] = {
-        "a body over 32 MiB": lambda: b" " * (MAX_INPUT_BYTES + 1),
-        "too many cases": lambda: with_cases(b"{}," * (room // 3) + b"{}"),
-        "too many samples": lambda: with_cases(
-            case.replace(b'"@"', b"[%s1]" % (b"1," * (room // 2)))
-        ),
-        "deep nesting": lambda: b"[" * room,
-        "a million faults": lambda: with_cases(
-            b",".join([case.replace(b'"@"', b"[%s0]" % (b"0," * 9999))] * 1500)
-        ),
-    }
-    reset_peak_memory(zoo)
-    for name, make in bodies.items():
-        body, started = make(), time.perf_counter()
-        status, answer = zoo.upload(body)
-        if status not in (400, 413):
-            raise RuntimeError(f"{name} was answered {status}: {answer}")
-        yield Line(f"Refusal of {name}", time.perf_counter() - started, "s", most=1)
-    yield Line("Worker's peak memory for those", peak_worker_mb(zoo), "MB", most=200)

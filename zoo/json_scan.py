@@ -14,6 +14,7 @@ MAX_DEPTH = 32
 OPEN, CLOSE, COMMA, _QUOTE = 1, 2, 3, 4
 _KINDS = dict(zip(b'[{]},"', (OPEN, OPEN, CLOSE, CLOSE, COMMA, _QUOTE), strict=True))
 _TRANSLATION = bytes(_KINDS.get(byte, 0) for byte in range(256))
+_WITHOUT_COMMAS = _TRANSLATION.replace(bytes([COMMA]), b"\0")
 _CHUNK_BYTES = 2**17
 
 
@@ -27,15 +28,17 @@ class Landmark(NamedTuple):
     containers: int
 
 
-def landmarks(data: bytes, down_to: int) -> Iterator[Landmark]:
+def landmarks(data: bytes, down_to: int, *, with_commas: bool = True) -> Iterator[Landmark]:
     """Those at most `down_to` deep, and now and then a deeper one, so that counts can be watched.
 
     Nesting beyond MAX_DEPTH is always among them. The text is UTF-8, and may be malformed.
+    Leaving out the commas is much quicker on lists of numbers, whose values then go uncounted.
     """
     depth = values = containers = 0
     in_string = False
+    translation = _TRANSLATION if with_commas else _WITHOUT_COMMAS
     for start, chunk in _chunks(data):
-        codes = np.frombuffer(chunk.translate(_TRANSLATION), np.uint8)
+        codes = np.frombuffer(chunk.translate(translation), np.uint8)
         offsets = np.flatnonzero(codes != 0)
         kinds = codes[offsets]
         if in_string or b'"' in chunk:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from zoo.errors import InputError, Problem, path_of, refuse
-from zoo.json_scan import MAX_DEPTH, landmarks
+from zoo.json_scan import MAX_DEPTH, Landmark, landmarks
 from zoo.text import decode
 
 # More than 32 MiB of any tool's results hold.
@@ -91,11 +91,15 @@ def check_bulk(data: bytes | str) -> None:
     """Refuse, before it is parsed, a text whose objects and lists would fill the memory."""
     if len(data) <= MAX_CONTAINERS:
         return
-    for mark in landmarks(as_utf8(data), down_to=-(2**30)):
-        if mark.depth > MAX_DEPTH:
-            raise InputError(ALL_TOO_DEEP)
-        if mark.containers > MAX_CONTAINERS:
-            raise InputError(f"the JSON holds more than {MAX_CONTAINERS:,} objects and lists")
+    for mark in landmarks(as_utf8(data), down_to=-(2**30), with_commas=False):
+        check_landmark(mark)
+
+
+def check_landmark(mark: Landmark) -> None:
+    if mark.depth > MAX_DEPTH:
+        raise InputError(ALL_TOO_DEEP)
+    if mark.containers > MAX_CONTAINERS:
+        raise InputError(f"the JSON holds more than {MAX_CONTAINERS:,} objects and lists")
 
 
 def as_utf8(data: bytes | str) -> bytes:

@@ -1,6 +1,7 @@
 """Bytes to text, for every reader of users' files."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 from zoo.errors import InputError
@@ -18,6 +19,15 @@ def read_file(path: Path, limit: int = MAX_INPUT_BYTES) -> bytes:
     if len(data) > limit:
         raise InputError(f"is larger than the limit of {limit // 2**20} MiB")
     return data
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """With their line feeds. io.StringIO would first copy the text at four bytes a character."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start) + 1 or len(text)
+        yield text[start:end]
+        start = end
 
 
 def decode(data: bytes) -> str:

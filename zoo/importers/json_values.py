@@ -9,7 +9,6 @@ from typing import Any
 from zoo.errors import InputError
 from zoo.importers.source import Warn
 from zoo.json_scan import MAX_DEPTH
-from zoo.strict_json import check_bulk
 
 # A log may open with a bracket too, as in "[12:00] starting".
 _START = re.compile(r'\s*(\{|\[\s*[\[\]{"])')
@@ -33,7 +32,6 @@ def is_json(text: str) -> bool:
 
 
 def values(text: str, warn: Warn) -> Iterator[Value]:
-    check_bulk(text)
     position, line, mended = _after_space(text, 0), 1, False
     counted = 0
     while position < len(text):

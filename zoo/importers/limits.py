@@ -1,5 +1,8 @@
 """Bounds on the time and memory that one file can take, beyond those on a document."""
 
+from collections.abc import Hashable, Iterable
+
+from zoo.documents import MAX_CASES
 from zoo.errors import InputError
 
 MAX_SUBMISSIONS = 5_000
@@ -7,7 +10,7 @@ MAX_ROWS = 100_000
 MAX_LOG_LINES = 250_000
 MAX_LINE_LENGTH = 100_000
 MAX_COLUMNS = 500
-MAX_CELLS = 3_000_000
+MAX_CELLS = MAX_JSON_VALUES = 3_000_000
 
 
 def past_limit(limit: int, what: str) -> InputError:
@@ -18,7 +21,19 @@ def refuse_oversized(text: str, most_lines: int) -> None:
     """Of a table or a log, before any of it is parsed."""
     if text.count("\n") > most_lines:
         raise past_limit(most_lines, "lines")
-    if max(map(len, text.split("\n"))) > MAX_LINE_LENGTH:
-        raise past_limit(MAX_LINE_LENGTH, "characters in a line")
+    start = 0
+    while len(text) - start > MAX_LINE_LENGTH:
+        if not (start := text.rfind("\n", start, start + MAX_LINE_LENGTH + 1) + 1):
+            raise past_limit(MAX_LINE_LENGTH, "characters in a line")
     if max(map(text.count, ",;\t")) > MAX_CELLS:
         raise past_limit(MAX_CELLS, "cells")
+
+
+def refuse_many_cases(names: Iterable[Hashable | None]) -> None:
+    """From what is cheap to read of the cases' names, long before they have ids."""
+    seen = set()
+    for name in names:
+        if name is not None:
+            seen.add(name)
+            if len(seen) > MAX_CASES:
+                raise past_limit(MAX_CASES, "cases")

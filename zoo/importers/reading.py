@@ -12,7 +12,7 @@ from typing import Protocol
 
 from zoo import documents
 from zoo.errors import InputError
-from zoo.importers import json_values, unreadable
+from zoo.importers import json_values, large_json, unreadable
 from zoo.importers.disk import Piece, pieces, read_beside
 from zoo.importers.formats import (
     benchdnn,
@@ -31,6 +31,7 @@ from zoo.importers.options import Options
 from zoo.importers.runs import Run
 from zoo.importers.source import SideFiles, Source
 from zoo.results import Submission
+from zoo.strict_json import as_utf8
 from zoo.text import MAX_INPUT_BYTES, decode
 
 MAX_WARNINGS = 20
@@ -46,7 +47,12 @@ class Format(Protocol):
     def read(self, source: Source) -> Iterable[Run]: ...
 
 
-_JSON_FORMATS: tuple[Format, ...] = (nvbench_json, pytest_benchmark, gbench_json)
+class JsonFormat(Format, Protocol):
+    def refuse_oversized(self, data: bytes) -> None:
+        """From a look at the text of any large value, which is not yet parsed or recognised."""
+
+
+_JSON_FORMATS: tuple[JsonFormat, ...] = (nvbench_json, pytest_benchmark, gbench_json)
 # Triton's table has no mark of its own, so it comes last.
 _TEXT_FORMATS: tuple[Format, ...] = (nvbench_csv, gbench_csv, tvm, benchdnn, triton)
 
@@ -85,9 +91,9 @@ def _read(
         side_files=side_files,
     )
     found: list[tuple[str, Submission]] = []
-    for line, data in parts:
+    for line, data in _cut_if_large(parts):
         with _on_line(line):
-            results = _read_file(replace(blank, text=_text(data)), _stem(file_name), options)
+            results = _read_piece(data, blank, _stem(file_name), options)
             found += islice(results, MAX_SUBMISSIONS + 1)
         if len(found) > MAX_SUBMISSIONS:
             raise past_limit(MAX_SUBMISSIONS, "runs")
@@ -114,11 +120,14 @@ def _on_line(line: int | None) -> Iterator[None]:
         raise (error.within(f"line {line}") if line else error) from None
 
 
-def _text(data: bytes) -> str:
-    if len(data) > MAX_INPUT_BYTES:
-        raise InputError(f"is larger than the limit of {MAX_INPUT_BYTES // 2**20} MiB")
-    unreadable.refuse_container(data)
-    return decode(data).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+def _cut_if_large(parts: Iterable[Piece]) -> Iterator[Piece]:
+    for line, written in parts:
+        with _on_line(line):
+            if len(written) > MAX_INPUT_BYTES:
+                raise InputError(f"is larger than the limit of {MAX_INPUT_BYTES // 2**20} MiB")
+            unreadable.refuse_container(written)
+            data = as_utf8(written)
+            yield from large_json.cut(line, data) if large_json.is_large(data) else [(line, data)]
 
 
 def _stem(file_name: str) -> str:
@@ -126,7 +135,19 @@ def _stem(file_name: str) -> str:
     return "".join(filter(str.isprintable, name.rpartition(".")[0] or name)).strip()
 
 
-def _read_file(whole: Source, stem: str, options: Options) -> Iterator[tuple[str, Submission]]:
+def _read_piece(
+    data: bytes, blank: Source, stem: str, options: Options
+) -> Iterator[tuple[str, Submission]]:
+    if large_json.is_large(data):
+        if large_json.is_object_with(data, kernel_zoo.FIELDS):
+            # Our own reader takes it a few cases at a time.
+            yield kernel_zoo.NAME, documents.read(data)
+            return
+        large_json.refuse_oversized(data)
+        for format in _JSON_FORMATS:
+            format.refuse_oversized(data)
+    text = decode(data).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    whole = replace(blank, text=text)
     if not json_values.is_json(whole.text):
         yield from _convert(whole, _TEXT_FORMATS, stem, options)
         return
@@ -145,10 +166,10 @@ def _convert(
     format = next((format for format in formats if format.recognises(source)), None)
     if format is None:
         raise unreadable.explain(source)
-    # Of the text, so that the same file saved on Windows is still the same.
-    sha256 = hashlib.sha256(source.text.strip().encode(errors="surrogatepass")).hexdigest()
-    is_empty = True
+    sha256, is_empty = "", True
     for run in format.read(source):
+        # Of the text, so that the same file saved on Windows is still the same.
+        sha256 = sha256 or _sha256(source.text.strip())
         undated = replace(run, date=None) if options.ran_at else run
         submission = undated.submission(stem, format.NAME, sha256, source.warn)
         if submission.cases:
@@ -156,3 +177,7 @@ def _convert(
             yield format.NAME, submission
     if is_empty:
         raise InputError(f"is in the format {format.NAME}, but holds no results")
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

@@ -1,27 +1,27 @@
-"""Delimited text, as a tool wrote it or as a spreadsheet saved it again."""
+"""A table that was read from delimited text, with errors that give the line and column."""
 
-import csv
-import io
 import math
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from operator import itemgetter
+from typing import NamedTuple
 
 from zoo.errors import InputError, Problem, excerpt
-from zoo.importers.limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, past_limit, refuse_oversized
+from zoo.importers.limits import (
+    MAX_COLUMNS,
+)
 from zoo.importers.names import axis_value
-from zoo.importers.number_style import NumberStyle, is_number
-from zoo.importers.source import Source
+from zoo.importers.number_style import NumberStyle
 from zoo.results import Scalar
 
-DELIMITERS = ",\t;"
 # Columns of free text, which never say which case a row is.
 REMARKS = ("comments", "comment", "notes", "note", "remarks", "remark")
 
-_HEADER_WITHIN = 100  # lines
 NO_VALUE = frozenset({"", "-", "n/a", "#n/a", "na", "none", "null"})
+
+Namer = Callable[[list[str]], Hashable | None]
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Layout:
     is_header: Callable[[list[str]], bool]
     # Columns that hold measurements, which show whether the decimal mark is a point or a comma.
     is_measured: Callable[[str], bool]
+    # From the column names: what reads enough of a row to count the cases. It may count too few.
+    namer: Callable[[list[str]], Namer]
     # A row with fewer cells is a note between the results.
     fewest_cells: int = 2
     # A row with this many cells is whole, even if the header has more.
@@ -51,12 +53,15 @@ class Table:
 
     @cached_property
     def keys(self) -> list[str]:
-        return _keys(self.header)
+        return keys_of(self.header)
+
+    @cached_property
+    def measured(self) -> list[int]:
+        return [index for index, key in enumerate(self.keys) if self.layout.is_measured(key)]
 
     @cached_property
     def style(self) -> NumberStyle:
-        columns = [index for index, key in enumerate(self.keys) if self.layout.is_measured(key)]
-        cells = (record.cells[column] for record in self.records for column in columns)
+        cells = (record.cells[column] for record in self.records for column in self.measured)
         return NumberStyle.of(cells, self.delimiter)
 
     def column(self, *keys: str) -> int | None:
@@ -64,8 +69,7 @@ class Table:
         return next((self.keys.index(key) for key in keys if key in self.keys), None)
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(NamedTuple):
     """A row with a cell for each column. A column that the table lacks (None) reads as empty."""
 
     table: Table
@@ -97,113 +101,9 @@ class Record:
         return InputError(Problem(f"line {self.line}{place}", message))
 
 
-def find_delimiter(text: str, layout: Layout) -> str | None:
-    """The delimiter under which an early line is this layout's header, if there is one."""
-    for line in text[:200_000].split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]:
-        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
-            if delimiter in line and layout.is_header(_keys(split_line(line, delimiter))):
-                return delimiter
-    return None
+def named_by(columns: Iterable[int]) -> Namer:
+    return itemgetter(*chosen) if (chosen := list(columns)) else lambda cells: None
 
 
-def split_line(line: str, delimiter: str) -> list[str]:
-    """One line's cells, without padding and without empty ones at the end."""
-    try:
-        return _trimmed(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
-    except csv.Error:
-        return []
-
-
-def read_tables(source: Source, layout: Layout) -> list[Table]:
-    """A table for each header: files that were appended to each other have several."""
-    delimiter = find_delimiter(source.text, layout) or ","
-    tables: list[Table] = []
-    preamble, lines = _split_at_header(source.text, delimiter, layout)
-    cell_count = 0
-    for line, written in _rows(lines, delimiter, first_line=len(preamble) + 1):
-        cells = _trimmed(written)
-        if layout.is_header(keys := _keys(cells)):
-            if not tables or keys != tables[-1].keys:
-                tables.append(Table(layout, delimiter, _checked_header(line, cells), preamble))
-            tables[-1].padded_width = len(written)
-        elif not tables or (len(cells) < layout.fewest_cells and not is_number(cells[0])):
-            source.warn(f'line {line} is not a result: "{excerpt(delimiter.join(cells), 40)}"')
-        else:
-            tables[-1].records.append(_record(tables[-1], line, written))
-            if (cell_count := cell_count + len(tables[-1].header)) > MAX_CELLS:
-                raise past_limit(MAX_CELLS, "cells")
-    if tables:
-        _check_last_line(source, tables[-1])
-    return tables
-
-
-def _split_at_header(text: str, delimiter: str, layout: Layout) -> tuple[list[str], Iterable[str]]:
-    """Free text may hold a stray quote, so it is kept from the CSV parser."""
-    refuse_oversized(text, MAX_ROWS)
-    preamble = []
-    for line in islice(io.StringIO(text), _HEADER_WITHIN):
-        cells = split_line(line, delimiter)
-        if layout.is_header(_keys(cells)):
-            break
-        preamble.append(delimiter.join(cells))
-    return preamble, islice(io.StringIO(text), len(preamble), None)
-
-
-def _rows(lines: Iterable[str], delimiter: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=delimiter)
-    line = first_line
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield line, cells
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise InputError(Problem(f"line {line}", f"{error}; is a quote left open?")) from None
-
-
-def _checked_header(line: int, cells: list[str]) -> list[str]:
-    if len(cells) > MAX_COLUMNS:
-        raise InputError(Problem(f"line {line}", f"has more than {MAX_COLUMNS} columns"))
-    return cells
-
-
-def _record(table: Table, line: int, written: list[str]) -> Record:
-    width = len(table.header)
-    if len(written) > width:
-        written = table.layout.rejoin(written, table.delimiter)
-    cells = _trimmed(written)
-    if not table.records:
-        table.padded_width = max(table.padded_width, len(written))
-    # A row that is shifted may push nothing but empty cells past the end.
-    if len(cells) > width or len(written) > table.padded_width:
-        message = (
-            f"has {len(written)} cells, but the header has {width}; a name or a number that holds "
-            f"{table.delimiter!r} needs quotes around it"
-        )
-        raise InputError(Problem(f"line {line}", message))
-    if len(written) < width and table.delimiter in written[-1].partition("\n")[2]:
-        raise InputError(Problem(f"line {line}", "opens a quote that is never closed"))
-    return Record(table, line, cells + [""] * (width - len(cells)))
-
-
-def _check_last_line(source: Source, table: Table) -> None:
-    last = source.text.rpartition("\n")[2]
-    is_record = table.records and table.records[-1].line == source.text.count("\n") + 1
-    if is_record and last.count(table.delimiter) + 1 < min(
-        len(table.header), table.layout.whole_at
-    ):
-        message = "has fewer cells than the header and no line break; the file seems cut off"
-        if table.delimiter != "\t":  # editors trim tabs at the end of a file
-            raise table.records[-1].error(None, message)
-        source.warn(f"the last line {message}")
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    trimmed = [cell.strip().lstrip("\ufeff") for cell in cells]
-    while trimmed and not trimmed[-1]:
-        trimmed.pop()
-    return trimmed
-
-
-def _keys(cells: list[str]) -> list[str]:
+def keys_of(cells: list[str]) -> list[str]:
     return [unicodedata.normalize("NFKC", cell).casefold() for cell in cells]

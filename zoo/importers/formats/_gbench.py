@@ -6,9 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from zoo.documents import MAX_CASES
 from zoo.errors import InputError, excerpt
-from zoo.importers.limits import past_limit
 from zoo.importers.names import CaseName, axis_value, case_id
 from zoo.importers.rows import Row, relative_spread, seconds
 from zoo.metrics import Metric
@@ -53,9 +51,17 @@ def is_complexity(name: str, iterations: int) -> bool:
     return name.lower().endswith(("_bigo", "_rms")) and not iterations
 
 
+def case_of(name: str) -> str | None:
+    """The benchmark that a line of this name probably belongs to."""
+    base, _, suffix = name.rpartition("_")
+    if suffix.lower() in ("bigo", "rms"):
+        return None
+    return base if suffix in (*_STANDARD_AGGREGATES, "min", "max") else name
+
+
 def rows(written: Iterable[Line]) -> Iterator[Row]:
     """The repetitions; and the aggregates of those benchmarks that have no repetitions listed."""
-    lines = _with_aggregates_marked(list(_within_limit(written)))
+    lines = _with_aggregates_marked(list(written))
     repeated = {line.name for line in lines if not line.aggregate}
     aggregates: dict[str, dict[str, list[Line]]] = {}
     for line in lines:
@@ -65,17 +71,6 @@ def rows(written: Iterable[Line]) -> Iterator[Row]:
             aggregates.setdefault(line.name, {}).setdefault(line.aggregate, []).append(line)
     for by_kind in aggregates.values():
         yield from _aggregate_rows(by_kind)
-
-
-def _within_limit(lines: Iterable[Line]) -> Iterator[Line]:
-    """Too many cases are refused here already, before the rest of the file is gone through."""
-    names = set()
-    for line in lines:
-        base, _, suffix = line.name.rpartition("_")
-        names.add(base if suffix in (*_STANDARD_AGGREGATES, "min", "max") else line.name)
-        if len(names) > MAX_CASES:
-            raise past_limit(MAX_CASES, "cases")
-        yield line
 
 
 def _with_aggregates_marked(lines: Sequence[Line]) -> list[Line]:

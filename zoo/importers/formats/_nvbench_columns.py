@@ -32,6 +32,10 @@ def is_measured(key: str) -> bool:
     return unit_of(key) is not None
 
 
+def first_axes(keys: list[str]) -> list[int]:
+    return [column for column in range(keys.index("skipped")) if keys[column] not in _NOT_AXES]
+
+
 def axis_columns(table: Table, warn: Warn) -> list[int]:
     skipped = table.keys.index("skipped")
     _check_order(table, skipped)
@@ -39,7 +43,7 @@ def axis_columns(table: Table, warn: Warn) -> list[int]:
     for record in table.records:
         benchmarks.setdefault(record.text(table.column("benchmark")), []).append(record)
     skips = [record for record in table.records if record.cells[skipped].lower() == "yes"]
-    axes = [c for c in range(skipped) if table.keys[c] not in _NOT_AXES]
+    axes = first_axes(table.keys)
     doubtful = []
     for column in range(skipped + 1, len(table.keys)):
         key = table.keys[column]

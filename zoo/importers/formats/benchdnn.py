@@ -5,16 +5,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from zoo.documents import MAX_CASES
 from zoo.errors import InputError, excerpt
-from zoo.importers.formats._benchdnn_problems import problem_name, without_impl
+from zoo.importers.delimited import DELIMITERS, split_line
+from zoo.importers.formats._benchdnn_problems import problem_name, rough_problems, without_impl
 from zoo.importers.formats._benchdnn_templates import Template, from_header, from_shape
-from zoo.importers.limits import MAX_LOG_LINES, refuse_oversized
+from zoo.importers.limits import MAX_LOG_LINES, refuse_many_cases, refuse_oversized
 from zoo.importers.number_style import NumberStyle, is_number
 from zoo.importers.rows import Row, seconds
 from zoo.importers.runs import Run
 from zoo.importers.source import Source
-from zoo.importers.tables import DELIMITERS, split_line
 from zoo.metrics import Metric
+from zoo.text import lines_of
 from zoo.units import Hint
 
 NAME = "benchdnn"
@@ -30,6 +32,8 @@ _MARK = re.compile(
     r"|(?:\w{1,20} ?[,;\t] ?){0,20}prb ?(?:[,;\t]|$)"
     r"|\d{1,9}:[A-Z_]{6,20} .{0,300}__REPRO:|--[a-z]+ .{1,999}[,;\t]\d)"
 )
+# One of these is in whatever _MARK matches, and is far quicker to look for.
+_IN_EVERY_MARK = ("template", "perf", "--", "prb", "__repro")
 _DISPLACED = re.compile(r"(?:--mode=[PF] |perf,[cg]pu,).{1,2000},[\d.]{1,20}$")
 _ENDS = 1_000_000
 _FAILURES = ("FAILED", "UNTESTED_FAILED", "INVALID_ARGUMENTS")
@@ -41,12 +45,18 @@ _ZERO = "benchdnn printed a time of 0, as it does for a problem that it skips"
 
 def recognises(source: Source) -> bool:
     # The head and the tail, where the results follow a long build.
-    ends = f"{source.text[:_ENDS]}\n{source.text[_ENDS:][-_ENDS:]}"
-    return "Output template: " in source.text or bool(_MARK.search(_DECORATION.sub("", ends)))
+    text = source.text
+    ends = f"{text[:_ENDS]}\n{text[max(len(text) - _ENDS, _ENDS) :]}"
+    could_match = any(map(ends.lower().__contains__, _IN_EVERY_MARK))
+    return "Output template: " in text or (
+        could_match and bool(_MARK.search(_DECORATION.sub("", ends)))
+    )
 
 
 def read(source: Source) -> Iterator[Run]:
     refuse_oversized(source.text, MAX_LOG_LINES)
+    if source.text.count("\n") >= MAX_CASES:
+        refuse_many_cases(rough_problems(lines_of(source.text)))
     yield Run(tool="benchdnn", rows=_rows(source))
 
 
@@ -54,7 +64,7 @@ def _rows(source: Source) -> Iterator[Row]:
     template: Template | None = None
     status: Row | None = None
     has_results = False
-    for number, written in enumerate(source.text.split("\n"), start=1):
+    for number, written in enumerate(lines_of(source.text), start=1):
         line = _DECORATION.sub("", written).strip().lstrip("\ufeff")
         try:
             if header := _header(line):

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 
 from zoo.errors import excerpt
+from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.formats import _gbench
 from zoo.importers.names import program_name
 from zoo.importers.number_style import is_number
 from zoo.importers.runs import Run
 from zoo.importers.source import Source
-from zoo.importers.tables import Layout, Record, Table, find_delimiter, read_tables
+from zoo.importers.tables import Layout, Record, Table
 
 NAME = "gbench-csv"
 
@@ -26,6 +27,7 @@ _FIXED = (
 _LAYOUT = Layout(
     is_header=lambda keys: {"name", "real_time"} <= set(keys),
     is_measured=lambda key: key.endswith(("_time", "_per_second")) or key == "iterations",
+    namer=lambda keys: lambda cells: _gbench.case_of(cells[keys.index("name")]),
     # "Load Average: 0.7, 0.8, 0.6" stands between runs that were appended.
     fewest_cells=4,
     # Errors and skips have no cells for the counters.

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
+from zoo.documents import MAX_CASES
 from zoo.importers.formats import _gbench
-from zoo.importers.limits import MAX_ROWS, past_limit
+from zoo.importers.limits import MAX_ROWS, past_limit, refuse_many_cases
 from zoo.importers.names import program_name
 from zoo.importers.nodes import Node
 from zoo.importers.runs import UNKNOWN, Run
@@ -21,6 +22,7 @@ _BOOKKEEPING = frozenset(
 # Entries that users commonly add to the context.
 _COMMIT_KEY = re.compile(r"(git[_ -])?(commit([_ -](hash|id|sha))?|sha|revision)|git[_ -]hash")
 _DEVICE_KEY = re.compile(r"(gpu|device)[_ -](name|model)|gpu")
+_NAME = re.compile(rb'"name"\s*+:\s*+"([^"]*+)')
 
 
 def recognises(source: Source) -> bool:
@@ -28,6 +30,14 @@ def recognises(source: Source) -> bool:
     if not root.has("benchmarks") or not isinstance(root["benchmarks"].value, list):
         return root.has("context", "benchmarks")
     return root.has("context") or next(root["benchmarks"].elements(), root).has("real_time")
+
+
+def refuse_oversized(data: bytes) -> None:
+    if (count := data.count(b'"real_time"')) > MAX_ROWS:
+        raise past_limit(MAX_ROWS, "rows")
+    if count > MAX_CASES:
+        names = (found[1].decode(errors="replace") for found in _NAME.finditer(data))
+        refuse_many_cases(map(_gbench.case_of, names))
 
 
 def read(source: Source) -> Iterator[Run]:

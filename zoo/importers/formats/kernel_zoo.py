@@ -10,13 +10,13 @@ from zoo.results import Submission
 NAME = "kernel-zoo"
 
 # Any one will do, so that a document with a field missing is told which.
-_FIELDS = ("schema_version", "kernel_id", "runner_id", "overall", "ran_at")
+FIELDS = ("schema_version", "kernel_id", "runner_id", "overall", "ran_at")
 
 
 def recognises(source: Source) -> bool:
     value = source.json.value
     first = value[0] if isinstance(value, list) and value else value
-    return isinstance(first, dict) and any(field in first for field in _FIELDS)
+    return isinstance(first, dict) and any(field in first for field in FIELDS)
 
 
 def read(source: Source) -> Iterator[Submission]:

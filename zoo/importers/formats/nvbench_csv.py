@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from itertools import chain
 
 from zoo.errors import excerpt
+from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.formats import _nvbench
-from zoo.importers.formats._nvbench_columns import axis_columns, is_measured, unit_of
+from zoo.importers.formats._nvbench_columns import axis_columns, first_axes, is_measured, unit_of
 from zoo.importers.names import name_with_axes
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row
 from zoo.importers.runs import UNKNOWN, Run
 from zoo.importers.source import Source
-from zoo.importers.tables import Layout, Record, find_delimiter, read_tables
+from zoo.importers.tables import Layout, Record, named_by
 from zoo.metrics import Metric
 from zoo.results import Device
 
@@ -48,6 +49,7 @@ def _rejoin(cells: list[str], delimiter: str) -> list[str]:
 _LAYOUT = Layout(
     is_header=lambda keys: {"benchmark", "skipped"} <= set(keys),
     is_measured=is_measured,
+    namer=lambda keys: named_by([keys.index("benchmark"), *first_axes(keys)]),
     rejoin=_rejoin,
 )
 

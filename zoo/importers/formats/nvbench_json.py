@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from zoo.documents import MAX_SAMPLES
+from zoo.documents import MAX_CASES, MAX_SAMPLES
 from zoo.errors import excerpt
 from zoo.importers.formats import _nvbench
+from zoo.importers.limits import past_limit
 from zoo.importers.names import axis_value, name_with_axes, plain_number, program_name
 from zoo.importers.nodes import Node
 from zoo.importers.rows import Row
@@ -42,6 +43,11 @@ def recognises(source: Source) -> bool:
         return True
     is_listed = root.has("benchmarks") and isinstance(root["benchmarks"].value, list)
     return is_listed and next(root["benchmarks"].elements(), root).has("axes")
+
+
+def refuse_oversized(data: bytes) -> None:
+    if data.count(b'"axis_values"') > MAX_CASES:
+        raise past_limit(MAX_CASES, "states")
 
 
 def read(source: Source) -> Iterator[Run]:

@@ -1,8 +1,10 @@
 """pytest-benchmark's JSON."""
 
+import re
 from collections.abc import Iterator
 
 from zoo.errors import InputError, excerpt
+from zoo.importers.limits import refuse_many_cases
 from zoo.importers.names import CaseName, case_id
 from zoo.importers.nodes import Node
 from zoo.importers.rows import Row, relative_spread, seconds
@@ -24,6 +26,11 @@ def recognises(source: Source) -> bool:
     if not root.has("benchmarks") or not isinstance(root["benchmarks"].value, list):
         return root.has("machine_info", "benchmarks")
     return root.has("machine_info") or next(root["benchmarks"].elements(), root).has("stats")
+
+
+def refuse_oversized(data: bytes) -> None:
+    # Each test is there once, so its place will do for its name.
+    refuse_many_cases(found.start() for found in re.finditer(rb'"stats"\s*+:\s*+\{', data))
 
 
 def read(source: Source) -> Iterator[Run]:

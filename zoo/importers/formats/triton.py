@@ -5,24 +5,15 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from zoo.documents import MAX_CASES
 from zoo.errors import InputError, excerpt
-from zoo.importers.limits import MAX_ROWS, past_limit
+from zoo.importers.delimited import find_delimiter, read_tables, split_line
+from zoo.importers.limits import MAX_ROWS, past_limit, refuse_many_cases
 from zoo.importers.names import CaseName, name_with_axes, plain_number
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row
 from zoo.importers.runs import Run
 from zoo.importers.source import Source
-from zoo.importers.tables import (
-    NO_VALUE,
-    REMARKS,
-    Layout,
-    Record,
-    Table,
-    find_delimiter,
-    read_tables,
-    split_line,
-)
+from zoo.importers.tables import NO_VALUE, REMARKS, Layout, Record, Table, named_by
 from zoo.metrics import Metric, Quantity, quantity_of
 from zoo.results import Scalar
 from zoo.units import Hint
@@ -43,7 +34,11 @@ def _is_header(keys: list[str]) -> bool:
     return len(names) > 1 and names[0].isidentifier() and is_named and all(names)
 
 
-_LAYOUT = Layout(is_header=_is_header, is_measured=lambda key: True)
+_LAYOUT = Layout(
+    is_header=_is_header,
+    is_measured=lambda key: True,
+    namer=lambda keys: named_by([0 if keys[0] else 1]),
+)
 
 
 def recognises(source: Source) -> bool:
@@ -70,10 +65,9 @@ def read(source: Source) -> Iterator[Run]:
         if table.keys[0] != tables[0].keys[0]:
             raise table.records[0].error(None, "stands under a row that is no result or header")
         x_columns = _x_columns(table, source)
+        refuse_many_cases(tuple(r.cells[x_columns.start : x_columns.stop]) for r in table.records)
         for column in x_columns:
             _check_x(table, column)
-        if len({tuple(record.cells[: x_columns.stop]) for record in table.records}) > MAX_CASES:
-            raise past_limit(MAX_CASES, "cases")
         names = [
             name_with_axes(
                 "", {table.header[c]: _x(record, c) for c in x_columns if record.cells[c]}

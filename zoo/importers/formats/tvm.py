@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from itertools import chain
 
 from zoo.errors import InputError, excerpt
+from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.names import CaseName, name_with_axes
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row, relative_spread, seconds
 from zoo.importers.runs import Run
 from zoo.importers.source import Source
-from zoo.importers.tables import REMARKS, Layout, Record, Table, find_delimiter, read_tables
+from zoo.importers.tables import REMARKS, Layout, Record, Table, named_by
 from zoo.metrics import Metric, quantity_of
 from zoo.units import Hint
 
@@ -26,6 +27,7 @@ _NOT_AXES = ("", *_STATUS, *REMARKS, "host_files_dir", "host_files_dir_path")
 _LAYOUT = Layout(
     is_header=lambda keys: "row_status" in keys or any(map(_TIMING.fullmatch, keys)),
     is_measured=lambda key: _TIMING.fullmatch(key) is not None,
+    namer=lambda keys: named_by(c for c in _own_columns(keys) if not _is_time_or_rate(keys[c])),
 )
 
 
@@ -40,7 +42,7 @@ def read(source: Source) -> Iterator[Run]:
 def _rows(table: Table) -> Iterator[Row]:
     timings = _timing_columns(table)
     status, remark = table.column(*_STATUS), table.column(*REMARKS)
-    own = [c for c, k in enumerate(table.keys) if k not in _NOT_AXES and not _TIMING.fullmatch(k)]
+    own = _own_columns(table.keys)
     # The caller orders the columns, so one after the status is an axis too, unless it has a unit.
     extras = [c for c in own if c > (status or 0) and _is_time_or_rate(table.header[c])]
     axes = [column for column in own if column not in extras]
@@ -59,6 +61,10 @@ def _rows(table: Table) -> Iterator[Row]:
                 yield _timed(name, record, timings, extras)
             case other:
                 raise record.error(status, f'"{excerpt(other)}" is not SUCCESS, SKIP or FAIL')
+
+
+def _own_columns(keys: list[str]) -> list[int]:
+    return [c for c, key in enumerate(keys) if key not in _NOT_AXES and not _TIMING.fullmatch(key)]
 
 
 def _timing_columns(table: Table) -> dict[str, tuple[int, float]]:

@@ -1,0 +1,109 @@
+"""Input past the stated limits: how soon it is refused, and in how much memory."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from benchmarks.server_data import document
+from benchmarks.server_report import Line, peak_worker_mb, reset_peak_memory
+from tests.servers import Installation
+from zoo.documents import MAX_CASES
+from zoo.importers.limits import MAX_LOG_LINES, MAX_ROWS
+from zoo.text import MAX_INPUT_BYTES
+
+_ROOM = MAX_INPUT_BYTES - 1000
+_HEAD = json.loads(document("synthetic/refused", cases=1, samples=1))
+_CASE = json.dumps(_HEAD["cases"][0] | {"samples": "@"})
+
+Maker = Callable[[Sequence[int]], str]
+# By name: what makes the body, and words that the refusal must hold.
+Bodies = dict[str, tuple[Callable[[], str], str]]
+
+
+def _with_cases(cases: str) -> str:
+    return json.dumps(_HEAD | {"cases": "@"}).replace('"@"', f"[{cases}]")
+
+
+def _samples(sample: str, count: int) -> str:
+    return _CASE.replace('"@"', f"[{f'{sample},' * (count - 1)}{sample}]")
+
+
+def _rows(head: str, form: str, between: str = "\n", tail: str = "\n") -> Maker:
+    """@ stands for a row's number."""
+    return lambda numbers: head + between.join(form.replace("@", str(n)) for n in numbers) + tail
+
+
+def _listed(head: str, form: object, tail: str = "]}") -> Maker:
+    return _rows(head, json.dumps(form), ",", tail)
+
+
+def _new_ones_last(make: Maker, rows: int) -> str:
+    """The worst order: the case too many comes at the end of all that the other limits allow."""
+    rows = min(rows, _ROOM // (len(make([MAX_CASES] * 2)) - len(make([MAX_CASES]))))
+    return make([1] * (rows - MAX_CASES - 20) + list(range(1, MAX_CASES + 10)))
+
+
+_TIME = {"name": "value", "type": "float64", "value": "1e-5"}
+_STATE = {
+    "device": 0,
+    "axis_values": [{"name": "N", "type": "int64", "value": "@"}],
+    "summaries": [{"tag": "nv/cold/time/gpu/mean", "hint": "duration", "data": [_TIME]}],
+}
+TOO_MANY_CASES = {
+    "benchdnn": _rows("", "--mode=P --matmul --dt=f32 @x64:64x64,1.5"),
+    "Google Benchmark's CSV": _rows(
+        "name,iterations,real_time,cpu_time,time_unit\n", "BM/@,9,1.5,1.5,ns"
+    ),
+    "Google Benchmark's JSON": _listed(
+        '{"benchmarks": [', {"name": "BM/@", "iterations": 9, "real_time": 1.5, "cpu_time": 1.5}
+    ),
+    "nvbench's CSV": _rows(
+        "Benchmark,Device,Device Name,N,Skipped,Samples,CPU Time (sec),Noise,GPU Time (sec)\n",
+        "copy,0,GPU,@,No,100,2e-05,0.01,1e-05",
+    ),
+    "nvbench's JSON": _listed(
+        '{"devices": [], "benchmarks": [{"name": "copy", "states": [', _STATE, "]}]}"
+    ),
+    "pytest-benchmark": _listed(
+        '{"benchmarks": [', {"name": "test[@]", "stats": {"median": 1.5, "data": [1.5] * 20}}
+    ),
+    "Triton": _rows("N,A (ms)\n", "@,1.5"),
+    "TVM": _rows("n\trow_status\ttimings_median_usecs\n", "@\tSUCCESS\t1.5"),
+}
+_EITHER_ROUTE: Bodies = {
+    "a body over 32 MiB": (lambda: " " * (MAX_INPUT_BYTES + 1), "32 MiB"),
+    "too many cases": (lambda: _with_cases("{}," * (_ROOM // 3) + "{}"), "more than"),
+    "too many samples": (lambda: _with_cases(_samples("1.5", _ROOM // 4)), "10,000"),
+    "deep nesting": (lambda: "[" * _ROOM, "nested"),
+    "a million faults": (lambda: _with_cases(",".join([_samples("0", 10_000)] * 1500)), "samples"),
+}
+_IMPORTS: Bodies = {
+    "too many runs": (lambda: f"{_with_cases(_samples('1', 1))}\n" * 40_000, "5,000"),
+    "too many lines": (lambda: "N,A (ms)\n" + "1,2\n" * (_ROOM // 4), "lines"),
+    "too long a line": (lambda: "N,A (ms)\n1,2\n" + "1," * (_ROOM // 2), "characters"),
+    "too many cells": (lambda: "N,A (ms)\n1,2\n" + f"{'1,' * 400}\n" * 40_000, "cells"),
+    "too many values": (lambda: "N,A (ms),B (ms)\n" + "1,1.5,2.5\n" * (MAX_ROWS - 1), "values"),
+    "too many numbers": (lambda: '{"benchmarks": [' + "1.5," * (_ROOM // 4), "values"),
+    **{
+        f"cases of {name}": (
+            partial(_new_ones_last, make, MAX_LOG_LINES if name == "benchdnn" else MAX_ROWS),
+            "20,000",
+        )
+        for name, make in TOO_MANY_CASES.items()
+    },
+}
+
+
+def refusals(zoo: Installation) -> Iterator[Line]:
+    headers = {"Authorization": f"Bearer {zoo.token}", "Content-Type": "application/octet-stream"}
+    for route, bodies in (("submissions", _EITHER_ROUTE), ("imports", _EITHER_ROUTE | _IMPORTS)):
+        reset_peak_memory(zoo)
+        for name, (make, words) in bodies.items():
+            body, started = make().encode(), time.perf_counter()
+            status, answer = zoo.request(f"/api/v1/{route}/", body, headers)
+            seconds = time.perf_counter() - started
+            if status not in (400, 413) or words not in str(answer):
+                raise RuntimeError(f"{name} was answered {status}: {str(answer)[:500]}")
+            yield Line(f"Refusal by {route}/: {name}", seconds, "s", most=1)
+        yield Line("Worker's peak memory for those", peak_worker_mb(zoo), "MB", most=200)

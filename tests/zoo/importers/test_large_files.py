@@ -1,0 +1,134 @@
+"""Limits that are checked early, and the way round the parser that large files take."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from benchmarks import server_refusals
+from tests.payloads import case_payload, payload
+from tests.zoo.importers.reading import cases, file_text, gbench, reading
+from zoo.errors import InputError
+from zoo.importers import large_json, limits
+
+
+@pytest.fixture
+def all_is_large(monkeypatch):
+    monkeypatch.setattr(large_json, "LARGE_BYTES", 0)
+
+
+@pytest.fixture
+def three_cases_at_most(monkeypatch, all_is_large):
+    formats = [f"formats.{name}" for name in ("benchdnn", "gbench_json", "nvbench_json")]
+    for module in ("limits", "delimited", *formats):
+        monkeypatch.setattr(f"zoo.importers.{module}.MAX_CASES", 3)
+
+
+def undated(found):
+    return found.format, found.warnings, [replace(s, ran_at=None) for s in found.submissions]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *map(file_text, ["gbench.json", "nvbench.json", "pytest.json"]),
+        file_text("gbench.json") + file_text("pytest.json").replace("\n", "\r\n"),
+        json.dumps(payload(environment={"log": '} {"[\\'}), sort_keys=True, indent=0),
+        json.dumps(payload()) + json.dumps(payload(arch="b")) + "\n\n" + json.dumps([payload()]),
+        '{"context": {"kernel_id": 1}, "benchmarks": [{"name": "a", "real_time": 1}]}',
+    ],
+)
+def test_a_large_file_reads_as_a_small_one(text, encoding, monkeypatch):
+    expected = undated(reading(text))
+    monkeypatch.setattr(large_json, "LARGE_BYTES", 0)
+
+    assert undated(reading(text.encode(encoding))) == expected
+
+
+@pytest.mark.parametrize(
+    ("tail", "message"),
+    [
+        (
+            "\n\n" + json.dumps(payload(cases=[case_payload(accept=1)])),
+            r"line 3.*cases\[0\].accept",
+        ),
+        ("\n" + json.dumps(payload())[:-5], "line 2.*not valid JSON"),
+        (" and more", "not valid JSON"),
+        ("]", "not valid JSON"),
+    ],
+)
+def test_a_fault_after_the_first_value_of_a_large_file_is_found(all_is_large, tail, message):
+    with pytest.raises(InputError, match=message):
+        reading(json.dumps(payload()) + tail)
+
+
+@pytest.mark.parametrize("space", ["", "\xa0", "\x1c"])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{}" * 5001, "5,000 runs"),
+        ("[" + "{}," * 5000 + "{}]", "5,000 runs"),
+        ('{"benchmarks": [' + "1," * 3_000_000, "3,000,000 values"),
+    ],
+    ids=["appended", "listed", "values"],
+)
+def test_too_much_is_refused_before_it_is_parsed(all_is_large, space, text, message):
+    with pytest.raises(InputError, match=message):
+        reading(space + text)
+
+
+@pytest.mark.parametrize("name", server_refusals.TOO_MANY_CASES)
+def test_every_format_counts_its_cases_early(name, three_cases_at_most):
+    make = server_refusals.TOO_MANY_CASES[name]
+
+    assert len(cases(make([1, 2, 3]))) == 3
+    with pytest.raises(InputError, match="limit of 3 "):
+        reading(make([1, 2, 3, 4]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "".join(
+            f"1:SKIPPED (no) __REPRO: --ip --impl=ref --dt=s8 mb{n}\n"
+            f"perf,cpu,jit,--mode=P --ip --dt=s8 --max_ms_per_prb={run} mb{n},1,1,1,1,1\n"
+            f"--mode=F --dt=s8 --engine=cpu --ip mb{n},1.{run}\n"
+            for n in range(3)
+            for run in range(3)
+        ),
+        "Output template: perf,%engine%,%impl%,%name%,%dir%,%desc%,%Gops%,%-time%\n"
+        + "".join(f"perf,cpu,jit{i},,FWD,mb{n},1e-0{i},1.{i}\n" for n in range(3) for i in (1, 2)),
+        "name,iterations,real_time,cpu_time,time_unit\nall_BigO,,1,1,N\n"
+        + "".join(f"{n}{end},2,1,1,ns\n" for n in "abc" for end in ("", "", "_mean", "_stddev")),
+        gbench(*({"name": f"{n}{end}"} for n in "abc" for end in ("", "", "_mean", "_stddev"))),
+        "n,row_status,timings_min_usecs,rate (GB/s),comments\n"
+        + "".join(f"{n},SUCCESS,{run},{run},run {run}\n" for n in range(3) for run in (1, 2)),
+        "Benchmark,Device,N,Skipped,GPU Time (sec)\n"
+        + "".join(f"a,{device},{n},No,1.{device}\n" for n in range(3) for device in (0, 1)),
+        "n,row_status,timings_min_usecs\n1,SUCCESS,1\n2,SKIP,\n3,SUCCESS,1\n"
+        "timings_min_usecs,row_status,n\n7,SUCCESS,1\n8,SUCCESS,3\n",
+        ",N,A (ms)\n" + "".join(f"{row},{row % 3},1.5\n" for row in range(6)),
+    ],
+    ids=[
+        "benchdnn",
+        "benchdnn-csv",
+        "gbench-csv",
+        "gbench-json",
+        "tvm",
+        "nvbench",
+        "reordered",
+        "triton",
+    ],
+)
+def test_the_early_count_takes_no_repetition_for_a_case(text, three_cases_at_most):
+    assert {len(each.cases) for each in reading(text).submissions} == {3}
+
+
+@pytest.mark.parametrize("before", ["", "short\n", ("x" * 999 + "\n") * 250])
+@pytest.mark.parametrize("after", ["", "\n", "\nshort"])
+def test_the_longest_line_is_found_wherever_it_is(before, after):
+    line = "x" * limits.MAX_LINE_LENGTH
+    limits.refuse_oversized(before + line + after, 1000)
+    with pytest.raises(InputError, match="characters in a line"):
+        limits.refuse_oversized(f"{before}{line}x{after}", 1000)

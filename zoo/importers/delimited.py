@@ -1,0 +1,166 @@
+"""Delimited text, as a tool wrote it or as a spreadsheet saved it again."""
+
+import csv
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from zoo.documents import MAX_CASES
+from zoo.errors import InputError, Problem, excerpt
+from zoo.importers.limits import (
+    MAX_CELLS,
+    MAX_COLUMNS,
+    MAX_ROWS,
+    past_limit,
+    refuse_many_cases,
+    refuse_oversized,
+)
+from zoo.importers.number_style import is_number
+from zoo.importers.source import Source
+from zoo.importers.tables import Layout, Record, Table, keys_of
+from zoo.text import lines_of
+
+DELIMITERS = ",\t;"
+
+_HEADER_WITHIN = 100  # lines
+
+
+def find_delimiter(text: str, layout: Layout) -> str | None:
+    """The delimiter under which an early line is this layout's header, if there is one."""
+    for line in text[:200_000].split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]:
+        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
+            if delimiter in line and layout.is_header(keys_of(split_line(line, delimiter))):
+                return delimiter
+    return None
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """One line's cells, without padding and without empty ones at the end."""
+    try:
+        return _trimmed(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
+    except csv.Error:
+        return []
+
+
+def read_tables(source: Source, layout: Layout) -> list[Table]:
+    """A table for each header: files that were appended to each other have several."""
+    delimiter = find_delimiter(source.text, layout) or ","
+    tables: list[Table] = []
+    preamble, lines = _split_at_header(source.text, delimiter, layout)
+    if source.text.count("\n") >= MAX_CASES:
+        refuse_many_cases(_rough_cases(source.text, len(preamble), delimiter, layout))
+    cell_count = 0
+    has_marks = "\ufeff" in source.text
+    for line, written in _rows(lines, delimiter, first_line=len(preamble) + 1):
+        if tables and not has_marks and (cells := _plain_result(tables[-1], written)):
+            record = Record(tables[-1], line, cells)
+        elif layout.is_header(keys := keys_of(cells := _trimmed(written))):
+            if not tables or keys != tables[-1].keys:
+                tables.append(Table(layout, delimiter, _checked_header(line, cells), preamble))
+            tables[-1].padded_width = len(written)
+            continue
+        elif not tables or (len(cells) < layout.fewest_cells and not is_number(cells[0])):
+            source.warn(f'line {line} is not a result: "{excerpt(delimiter.join(cells), 40)}"')
+            continue
+        else:
+            record = _record(tables[-1], line, written, cells)
+        tables[-1].records.append(record)
+        if (cell_count := cell_count + len(record.cells)) > MAX_CELLS:
+            raise past_limit(MAX_CELLS, "cells")
+    if tables:
+        _check_last_line(source, tables[-1])
+    return tables
+
+
+def _rough_cases(text: str, skip: int, delimiter: str, layout: Layout) -> Iterator[Hashable | None]:
+    """A pass that keeps no row, and so takes a fraction of the time. It leaves faults alone."""
+    rows = csv.reader(
+        islice(lines_of(text), skip, None), delimiter=delimiter, skipinitialspace=True
+    )
+    width, measured, case_of = 0, 0, None
+    with suppress(csv.Error):
+        for cells in filter(None, rows):
+            is_whole = len(cells) == width
+            is_measured = is_whole and cells[measured][:1].isdigit()
+            if not is_measured and layout.is_header(keys := keys_of(_trimmed(cells))):
+                width, case_of = len(cells), layout.namer(keys)
+                measured = next((c for c, key in enumerate(keys) if layout.is_measured(key)), 0)
+            elif is_whole and case_of:
+                yield case_of(cells)
+
+
+def _plain_result(table: Table, written: list[str]) -> list[str] | None:
+    """The cells of the usual row: as wide as the header, and with a number where one belongs."""
+    if len(written) != len(table.header) or not table.measured:
+        return None
+    cells = list(map(str.strip, written))
+    is_long_enough = any(cells[table.layout.fewest_cells - 1 :])
+    return cells if is_long_enough and is_number(cells[table.measured[0]]) else None
+
+
+def _split_at_header(text: str, delimiter: str, layout: Layout) -> tuple[list[str], Iterable[str]]:
+    """Free text may hold a stray quote, so it is kept from the CSV parser."""
+    refuse_oversized(text, MAX_ROWS)
+    preamble = []
+    for line in islice(lines_of(text), _HEADER_WITHIN):
+        cells = split_line(line, delimiter)
+        if layout.is_header(keys_of(cells)):
+            break
+        preamble.append(delimiter.join(cells))
+    return preamble, islice(lines_of(text), len(preamble), None)
+
+
+def _rows(lines: Iterable[str], delimiter: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter)
+    line = first_line
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        raise InputError(Problem(f"line {line}", f"{error}; is a quote left open?")) from None
+
+
+def _checked_header(line: int, cells: list[str]) -> list[str]:
+    if len(cells) > MAX_COLUMNS:
+        raise InputError(Problem(f"line {line}", f"has more than {MAX_COLUMNS} columns"))
+    return cells
+
+
+def _record(table: Table, line: int, written: list[str], cells: list[str]) -> Record:
+    width = len(table.header)
+    if len(written) > width:
+        written = table.layout.rejoin(written, table.delimiter)
+        cells = _trimmed(written)
+    if not table.records:
+        table.padded_width = max(table.padded_width, len(written))
+    # A row that is shifted may push nothing but empty cells past the end.
+    if len(cells) > width or len(written) > table.padded_width:
+        message = (
+            f"has {len(written)} cells, but the header has {width}; a name or a number that holds "
+            f"{table.delimiter!r} needs quotes around it"
+        )
+        raise InputError(Problem(f"line {line}", message))
+    if len(written) < width and table.delimiter in written[-1].partition("\n")[2]:
+        raise InputError(Problem(f"line {line}", "opens a quote that is never closed"))
+    return Record(table, line, cells + [""] * (width - len(cells)))
+
+
+def _check_last_line(source: Source, table: Table) -> None:
+    last = source.text[source.text.rfind("\n") + 1 :]
+    is_record = table.records and table.records[-1].line == source.text.count("\n") + 1
+    if is_record and last.count(table.delimiter) + 1 < min(
+        len(table.header), table.layout.whole_at
+    ):
+        message = "has fewer cells than the header and no line break; the file seems cut off"
+        if table.delimiter != "\t":  # editors trim tabs at the end of a file
+            raise table.records[-1].error(None, message)
+        source.warn(f"the last line {message}")
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    trimmed = [cell.strip().lstrip("\ufeff") for cell in cells]
+    while trimmed and not trimmed[-1]:
+        trimmed.pop()
+    return trimmed
