@@ -19,7 +19,7 @@ from benchmarks.server_data import KERNELS
 from benchmarks.server_pages import page_times
 from benchmarks.server_refusals import refusals
 from benchmarks.server_report import Line
-from benchmarks.server_uploads import large_uploads, upload_rate
+from benchmarks.server_uploads import large_imports, large_uploads, upload_rate
 from tests.servers import installation
 
 WORKERS = 2
@@ -31,6 +31,7 @@ def uploads(folder: Path, quick: bool) -> Iterator[Line]:
         for clients in (4, 1):
             yield from upload_rate(zoo, 120 if quick else 600, clients)
         yield from large_uploads(zoo, (1250, 2500) if quick else (2500, 5000, 10_000, 20_000))
+        yield from large_imports(zoo, 2500 if quick else 20_000)
 
 
 def limits(folder: Path, quick: bool) -> Iterator[Line]:

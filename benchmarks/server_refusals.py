@@ -50,7 +50,8 @@ _STATE = {
     "axis_values": [{"name": "N", "type": "int64", "value": "@"}],
     "summaries": [{"tag": "nv/cold/time/gpu/mean", "hint": "duration", "data": [_TIME]}],
 }
-TOO_MANY_CASES = {
+# By format: what makes a file with a row for each of the numbers.
+FILES = {
     "benchdnn": _rows("", "--mode=P --matmul --dt=f32 @x64:64x64,1.5"),
     "Google Benchmark's CSV": _rows(
         "name,iterations,real_time,cpu_time,time_unit\n", "BM/@,9,1.5,1.5,ns"
@@ -76,6 +77,8 @@ _EITHER_ROUTE: Bodies = {
     "too many cases": (lambda: _with_cases("{}," * (_ROOM // 3) + "{}"), "more than"),
     "too many samples": (lambda: _with_cases(_samples("1.5", _ROOM // 4)), "10,000"),
     "deep nesting": (lambda: "[" * _ROOM, "nested"),
+}
+_SUBMISSIONS: Bodies = {
     "a million faults": (lambda: _with_cases(",".join([_samples("0", 10_000)] * 1500)), "samples"),
 }
 _IMPORTS: Bodies = {
@@ -90,16 +93,16 @@ _IMPORTS: Bodies = {
             partial(_new_ones_last, make, MAX_LOG_LINES if name == "benchdnn" else MAX_ROWS),
             "20,000",
         )
-        for name, make in TOO_MANY_CASES.items()
+        for name, make in FILES.items()
     },
 }
 
 
 def refusals(zoo: Installation) -> Iterator[Line]:
     headers = {"Authorization": f"Bearer {zoo.token}", "Content-Type": "application/octet-stream"}
-    for route, bodies in (("submissions", _EITHER_ROUTE), ("imports", _EITHER_ROUTE | _IMPORTS)):
+    for route, own in (("submissions", _SUBMISSIONS), ("imports", _IMPORTS)):
         reset_peak_memory(zoo)
-        for name, (make, words) in bodies.items():
+        for name, (make, words) in (_EITHER_ROUTE | own).items():
             body, started = make().encode(), time.perf_counter()
             status, answer = zoo.request(f"/api/v1/{route}/", body, headers)
             seconds = time.perf_counter() - started

@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.server_data import document
+from benchmarks.server_refusals import FILES
 from benchmarks.server_report import Line, peak_worker_mb, reset_peak_memory
 from tests.servers import Installation
 
@@ -100,3 +101,19 @@ def large_uploads(zoo: Installation, sizes: Sequence[int]) -> Iterator[Line]:
         yield Line(f"Worker's peak memory for {name}", peak_worker_mb(zoo), "MB", most=200)
     growth = seconds_a_case[-1] / seconds_a_case[0]
     yield Line("Time a case, largest upload over smallest", growth, "x", most=1.5)
+
+
+def large_imports(zoo: Installation, cases: int) -> Iterator[Line]:
+    files = {
+        "our own document": document("synthetic/imported", cases=cases, samples=SAMPLES, digits=9),
+        "nvbench's JSON": FILES["nvbench's JSON"](range(cases)).encode(),
+    }
+    headers = {"Authorization": f"Bearer {zoo.token}", "Content-Type": "application/octet-stream"}
+    reset_peak_memory(zoo)
+    for name, body in files.items():
+        started = time.perf_counter()
+        status, answer = zoo.request("/api/v1/imports/", body, headers)
+        if status != 201:
+            raise RuntimeError(f"an import was answered {status}: {answer}")
+        yield Line(f"Import of {cases:,} cases, {name}", time.perf_counter() - started, "s")
+    yield Line("Worker's peak memory for those", peak_worker_mb(zoo), "MB", most=200)

@@ -1,5 +1,6 @@
 """Bytes to text, for every reader of users' files."""
 
+import io
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,11 +23,11 @@ def read_file(path: Path, limit: int = MAX_INPUT_BYTES) -> bytes:
 
 
 def lines_of(text: str) -> Iterator[str]:
-    """With their line feeds. io.StringIO would first copy the text at four bytes a character."""
+    """With their line feeds. In parts, as StringIO copies its text at four bytes a character."""
     start = 0
     while start < len(text):
-        end = text.find("\n", start) + 1 or len(text)
-        yield text[start:end]
+        end = text.find("\n", start + 2**16) + 1 or len(text)
+        yield from io.StringIO(text[start:end])
         start = end
 
 

@@ -17,8 +17,8 @@ from leaderboard.api.base import UploadView
 from leaderboard.api.fields import errors, names, text
 from leaderboard.api.submissions import ReceiptSerializer, receipt_answer
 from zoo.errors import InputError, Problem, excerpt, refuse
+from zoo.importers.converting import converting
 from zoo.importers.options import HELP, Options
-from zoo.importers.reading import read
 
 _PARAMETERS = {"name": "the file's name, whose stem gives the default names", **HELP}
 _FILE = {"type": "string", "format": "binary"}
@@ -69,11 +69,12 @@ class Imports(UploadView):
             for name in given.keys() - _PARAMETERS.keys()
         )
         file_name = given.pop("name", "")
-        reading = read(data, file_name, Options.parse(**given))
-        stored = store(reading, self.account)
+        with converting(data, file_name, Options.parse(**given)) as (contents, bodies):
+            del data  # up to 32 MiB that storing does not need
+            stored = store(contents.found, bodies, self.account)
         answer = {
-            "format": reading.format,
-            "warnings": reading.warnings,
+            "format": contents.format,
+            "warnings": contents.warnings,
             "submissions": [_describe(request, each) for each in stored],
         }
         return Response(answer, status=201 if any(s.receipt.created for s in stored) else 200)
@@ -104,11 +105,11 @@ def _only_file(body: bytes, request: Request) -> tuple[bytes, dict[str, str]]:
 
 
 def _describe(request: Request, stored: Stored) -> dict[str, Any]:
-    submission, receipt = stored.submission, stored.receipt
+    found, receipt = stored.found, stored.receipt
     return {
         **receipt_answer(request, receipt),
         "created": receipt.created,
-        "kernel": submission.kernel_id,
-        "implementation": submission.implementation.name,
-        "device": submission.device.name,
+        "kernel": found.kernel,
+        "implementation": found.implementation,
+        "device": found.device,
     }

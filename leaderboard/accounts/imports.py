@@ -1,5 +1,6 @@
 """Storing all the submissions of an imported file, or none."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from django.contrib.auth.models import User
@@ -8,28 +9,26 @@ from django.db import transaction
 from leaderboard.ingest.upload import Receipt, ingest
 from leaderboard.locks import lock_kernel
 from leaderboard.models import Kernel, key_of
-from zoo import documents
 from zoo.errors import InputError
-from zoo.importers.reading import Reading
-from zoo.results import Submission
+from zoo.importers.converting import Found
 
 
 @dataclass(frozen=True)
 class Stored:
-    submission: Submission
+    found: Found
     receipt: Receipt
 
 
-def store(reading: Reading, account: User) -> list[Stored]:
-    bodies = [documents.dumps(submission).encode() for submission in reading.submissions]
+def store(found: Sequence[Found], bodies: Iterator[bytes], account: User) -> list[Stored]:
     stored = []
     with transaction.atomic():
-        _lock_kernels({submission.kernel_id for submission in reading.submissions}, account)
-        for index, (submission, body) in enumerate(zip(reading.submissions, bodies, strict=True)):
+        _lock_kernels({each.kernel for each in found}, account)
+        for number, each in enumerate(found, start=1):
             try:
-                stored.append(Stored(submission, ingest(body, account)))
+                # Not through a variable, so that ingest can let go of it.
+                stored.append(Stored(each, ingest(next(bodies), account)))
             except InputError as error:
-                raise (error.within(f"run {index + 1}") if len(bodies) > 1 else error) from None
+                raise (error.within(f"run {number}") if len(found) > 1 else error) from None
     return stored
 
 

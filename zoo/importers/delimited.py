@@ -5,15 +5,14 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 
-from zoo.documents import MAX_CASES
 from zoo.errors import InputError, Problem, excerpt
 from zoo.importers.limits import (
     MAX_CELLS,
     MAX_COLUMNS,
     MAX_ROWS,
+    check_text,
     past_limit,
     refuse_many_cases,
-    refuse_oversized,
 )
 from zoo.importers.number_style import is_number
 from zoo.importers.source import Source
@@ -42,13 +41,21 @@ def split_line(line: str, delimiter: str) -> list[str]:
         return []
 
 
+def check_table(text: str, layout: Layout) -> None:
+    """Refuse one that is past a limit, in a pass that keeps no row and leaves faults alone."""
+    check_text(text, MAX_ROWS)
+    delimiter = find_delimiter(text, layout) or ","
+    with suppress(csv.Error):
+        refuse_many_cases(
+            _rough_cases(_split_at_header(text, delimiter, layout)[1], delimiter, layout)
+        )
+
+
 def read_tables(source: Source, layout: Layout) -> list[Table]:
     """A table for each header: files that were appended to each other have several."""
     delimiter = find_delimiter(source.text, layout) or ","
     tables: list[Table] = []
     preamble, lines = _split_at_header(source.text, delimiter, layout)
-    if source.text.count("\n") >= MAX_CASES:
-        refuse_many_cases(_rough_cases(source.text, len(preamble), delimiter, layout))
     cell_count = 0
     has_marks = "\ufeff" in source.text
     for line, written in _rows(lines, delimiter, first_line=len(preamble) + 1):
@@ -72,21 +79,18 @@ def read_tables(source: Source, layout: Layout) -> list[Table]:
     return tables
 
 
-def _rough_cases(text: str, skip: int, delimiter: str, layout: Layout) -> Iterator[Hashable | None]:
-    """A pass that keeps no row, and so takes a fraction of the time. It leaves faults alone."""
-    rows = csv.reader(
-        islice(lines_of(text), skip, None), delimiter=delimiter, skipinitialspace=True
-    )
-    width, measured, case_of = 0, 0, None
-    with suppress(csv.Error):
-        for cells in filter(None, rows):
-            is_whole = len(cells) == width
-            is_measured = is_whole and cells[measured][:1].isdigit()
-            if not is_measured and layout.is_header(keys := keys_of(_trimmed(cells))):
-                width, case_of = len(cells), layout.namer(keys)
-                measured = next((c for c, key in enumerate(keys) if layout.is_measured(key)), 0)
-            elif is_whole and case_of:
-                yield case_of(cells)
+def _rough_cases(lines: Iterable[str], delimiter: str, layout: Layout) -> Iterator[Hashable | None]:
+    width, measured, case_of, values = 0, 0, None, 0
+    for cells in filter(None, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)):
+        is_whole = len(cells) == width
+        is_measured = is_whole and cells[measured][:1].isdigit()
+        if not is_measured and layout.is_header(keys := keys_of(_trimmed(cells))):
+            width, case_of, each = len(cells), layout.namer(keys), len(keys) - 1
+            measured = next((c for c, key in enumerate(keys) if layout.is_measured(key)), 0)
+        elif case_of and any(cells[layout.fewest_cells - 1 :]):
+            if (values := values + each) > layout.most_values:
+                raise past_limit(layout.most_values, "values")
+            yield case_of(cells) if is_whole else None
 
 
 def _plain_result(table: Table, written: list[str]) -> list[str] | None:
@@ -100,7 +104,6 @@ def _plain_result(table: Table, written: list[str]) -> list[str] | None:
 
 def _split_at_header(text: str, delimiter: str, layout: Layout) -> tuple[list[str], Iterable[str]]:
     """Free text may hold a stray quote, so it is kept from the CSV parser."""
-    refuse_oversized(text, MAX_ROWS)
     preamble = []
     for line in islice(lines_of(text), _HEADER_WITHIN):
         cells = split_line(line, delimiter)

@@ -45,7 +45,7 @@ def is_object_with(data: bytes, keys: Iterable[str]) -> bool:
     return any(key.match(data, mark.offset + 1) for mark in islice(at_top, _PLACES_SEARCHED))
 
 
-def refuse_oversized(data: bytes) -> None:
+def check_limits(data: bytes) -> None:
     """Of one value that is about to be parsed whole."""
     if data.count(b",") >= MAX_JSON_VALUES:
         raise past_limit(MAX_JSON_VALUES, "values")

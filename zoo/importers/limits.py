@@ -17,7 +17,7 @@ def past_limit(limit: int, what: str) -> InputError:
     return InputError(f"holds more than the limit of {limit:,} {what}")
 
 
-def refuse_oversized(text: str, most_lines: int) -> None:
+def check_text(text: str, most_lines: int) -> None:
     """Of a table or a log, before any of it is parsed."""
     if text.count("\n") > most_lines:
         raise past_limit(most_lines, "lines")

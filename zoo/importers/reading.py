@@ -8,53 +8,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Protocol
 
 from zoo import documents
 from zoo.errors import InputError
 from zoo.importers import json_values, large_json, unreadable
 from zoo.importers.disk import Piece, pieces, read_beside
-from zoo.importers.formats import (
-    benchdnn,
-    gbench_csv,
-    gbench_json,
-    kernel_zoo,
-    nvbench_csv,
-    nvbench_json,
-    pytest_benchmark,
-    triton,
-    tvm,
-)
+from zoo.importers.formats import kernel_zoo, triton
 from zoo.importers.limits import MAX_SUBMISSIONS, past_limit
 from zoo.importers.nodes import Node
 from zoo.importers.options import Options
-from zoo.importers.runs import Run
+from zoo.importers.recognising import JSON_FORMATS, TEXT_FORMATS, Format, recognise
 from zoo.importers.source import SideFiles, Source
 from zoo.results import Submission
 from zoo.strict_json import as_utf8
 from zoo.text import MAX_INPUT_BYTES, decode
 
 MAX_WARNINGS = 20
-
-
-class Format(Protocol):
-    """The shape of a module in formats/."""
-
-    NAME: str
-
-    def recognises(self, source: Source) -> bool: ...
-
-    def read(self, source: Source) -> Iterable[Run]: ...
-
-
-class JsonFormat(Format, Protocol):
-    def refuse_oversized(self, data: bytes) -> None:
-        """From a look at the text of any large value, which is not yet parsed or recognised."""
-
-
-_JSON_FORMATS: tuple[JsonFormat, ...] = (nvbench_json, pytest_benchmark, gbench_json)
-# Triton's table has no mark of its own, so it comes last.
-_TEXT_FORMATS: tuple[Format, ...] = (nvbench_csv, gbench_csv, tvm, benchdnn, triton)
 
 
 @dataclass(frozen=True)
@@ -75,6 +44,21 @@ def read_path(path: Path, options: Options | None = None) -> Reading:
         return _read(pieces(path), path.name, options or Options(), partial(read_beside, path))
     except InputError as error:
         raise error.within(path) from None
+
+
+def check_limits(data: bytes) -> None:
+    """The part of `read` that finds most input past a limit, quickly and in little memory."""
+    for line, piece in _cut_if_large([(None, data)]):
+        with _on_line(line):
+            if _is_large_document(piece):
+                documents.read_in_parts(piece)
+            elif large_json.is_large(piece):
+                _check_json(piece)
+            # One wide character would double the text's size, and no count rises without them.
+            elif not json_values.is_json(text := _in_lines(piece.decode("ascii", "ignore"))):
+                source = Source(text=text, json=Node(None), warn=lambda warning: None)
+                if format := recognise(source, TEXT_FORMATS):
+                    format.check_limits(text)
 
 
 def _read(
@@ -138,18 +122,16 @@ def _stem(file_name: str) -> str:
 def _read_piece(
     data: bytes, blank: Source, stem: str, options: Options
 ) -> Iterator[tuple[str, Submission]]:
+    if _is_large_document(data):
+        yield kernel_zoo.NAME, documents.read(data)
+        return
     if large_json.is_large(data):
-        if large_json.is_object_with(data, kernel_zoo.FIELDS):
-            # Our own reader takes it a few cases at a time.
-            yield kernel_zoo.NAME, documents.read(data)
-            return
-        large_json.refuse_oversized(data)
-        for format in _JSON_FORMATS:
-            format.refuse_oversized(data)
-    text = decode(data).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    whole = replace(blank, text=text)
+        _check_json(data)
+    whole = replace(blank, text=_in_lines(decode(data).lstrip("\ufeff")))
     if not json_values.is_json(whole.text):
-        yield from _convert(whole, _TEXT_FORMATS, stem, options)
+        if format := recognise(whole, TEXT_FORMATS):
+            format.check_limits(whole.text)
+        yield from _convert(whole, format, stem, options)
         return
     for value in json_values.values(whole.text, whole.warn):
         source = replace(whole, text=value.text, json=Node(value.parsed))
@@ -157,13 +139,27 @@ def _read_piece(
             if kernel_zoo.recognises(source):
                 yield from ((kernel_zoo.NAME, found) for found in kernel_zoo.read(source))
             else:
-                yield from _convert(source, _JSON_FORMATS, stem, options)
+                yield from _convert(source, recognise(source, JSON_FORMATS), stem, options)
+
+
+def _is_large_document(data: bytes) -> bool:
+    """Our own reader takes one a few cases at a time."""
+    return large_json.is_large(data) and large_json.is_object_with(data, kernel_zoo.FIELDS)
+
+
+def _check_json(data: bytes) -> None:
+    large_json.check_limits(data)
+    for format in JSON_FORMATS:
+        format.check_limits(data)
+
+
+def _in_lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _convert(
-    source: Source, formats: Iterable[Format], stem: str, options: Options
+    source: Source, format: Format | None, stem: str, options: Options
 ) -> Iterator[tuple[str, Submission]]:
-    format = next((format for format in formats if format.recognises(source)), None)
     if format is None:
         raise unreadable.explain(source)
     sha256, is_empty = "", True

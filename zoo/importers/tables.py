@@ -9,9 +9,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from zoo.errors import InputError, Problem, excerpt
-from zoo.importers.limits import (
-    MAX_COLUMNS,
-)
+from zoo.importers.limits import MAX_CELLS, MAX_COLUMNS
 from zoo.importers.names import axis_value
 from zoo.importers.number_style import NumberStyle
 from zoo.results import Scalar
@@ -37,6 +35,8 @@ class Layout:
     fewest_cells: int = 2
     # A row with this many cells is whole, even if the header has more.
     whole_at: int = MAX_COLUMNS
+    # Of the cells after each row's first.
+    most_values: int = MAX_CELLS
     # For a tool that quotes nothing: a row with too many cells, put together again.
     rejoin: Callable[[list[str], str], list[str]] = lambda cells, delimiter: cells
 

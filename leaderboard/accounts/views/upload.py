@@ -14,8 +14,7 @@ from leaderboard.api.base import LARGE_BYTES, absolute_url, one_large_body
 from leaderboard.pages import links
 from leaderboard.tokens import TooManyUploads, count_upload
 from zoo.errors import InputError
-from zoo.importers.reading import Reading, read
-from zoo.importers.summary import describe
+from zoo.importers.converting import Contents, converting
 from zoo.text import MAX_INPUT_BYTES
 
 
@@ -51,7 +50,7 @@ def _count(account: User) -> int | None:
     return None
 
 
-def _import(form: UploadForm, account: User) -> tuple[Reading, list[Stored]] | None:
+def _import(form: UploadForm, account: User) -> tuple[Contents, list[Stored]] | None:
     """What was read and stored, or None with the faults added to the form."""
     try:
         options = form.options()
@@ -61,21 +60,23 @@ def _import(form: UploadForm, account: User) -> tuple[Reading, list[Stored]] | N
         return None
     file = form.cleaned_data["file"]
     try:
-        with one_large_body if file.size > LARGE_BYTES else nullcontext():
-            reading = read(file.read(MAX_INPUT_BYTES + 1), file.name, options)
-            return reading, store(reading, account)
+        with (
+            one_large_body if file.size > LARGE_BYTES else nullcontext(),
+            converting(file.read(MAX_INPUT_BYTES + 1), file.name, options) as (contents, bodies),
+        ):
+            return contents, store(contents.found, bodies, account)
     except InputError as error:
         form.add_faults_of_file(error)
         return None
 
 
-def _show(request: HttpRequest, reading: Reading, stored: list[Stored]) -> HttpResponse:
-    for warning in reading.warnings:
+def _show(request: HttpRequest, contents: Contents, stored: list[Stored]) -> HttpResponse:
+    for warning in contents.warnings:
         messages.warning(request, as_sentence(warning))
     if len(stored) > 1:
-        context = {"format": reading.format, "stored": stored}
+        context = {"format": contents.format, "stored": stored}
         return render(request, "accounts/uploaded.html", context)
     [only] = stored
     verb = "Stored" if only.receipt.created else "Already stored"
-    messages.success(request, f"{verb} from {reading.format}: {describe(only.submission)}.")
+    messages.success(request, f"{verb} from {contents.format}: {only.found.description}.")
     return redirect(links.submission(only.receipt.submission_id))

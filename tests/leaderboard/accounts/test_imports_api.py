@@ -34,6 +34,34 @@ def test_each_format_is_stored_once_whether_raw_or_multipart(api, path):
     assert ids[0] == ids[1] == sorted(Submission.objects.values_list("pk", flat=True))
 
 
+def test_a_file_read_in_a_child_process_is_stored_or_refused_alike(api, monkeypatch):
+    flags = {"name": "a.csv", "ran_at": "2026-01-05T10:00Z"}
+    texts = ["N,µ,B\n8,1.5,2.5\n", gbench({"real_time": "x"})]
+    stored, refused = (post(api, text, **flags).json() for text in texts)
+    monkeypatch.setattr("zoo.importers.converting.SMALL_BYTES", 0)
+
+    for each in stored["submissions"]:
+        each["created"] = False
+    assert [post(api, text, **flags).json() for text in texts] == [stored, refused]
+
+
+@pytest.mark.parametrize("answers", [0, 2])
+def test_a_child_process_that_dies_stores_nothing(api, monkeypatch, answers):
+    dying = (
+        "import os, zoo.importers.converting as c\n"
+        f"send, turns = c._send, iter(range({answers}, -1, -1))\n"
+        "c._send = lambda answer: send(answer) if next(turns) else os.kill(os.getpid(), 9)\n"
+        "c.answer_parent()"
+    )
+    monkeypatch.setattr("zoo.importers.converting.SMALL_BYTES", 0)
+    monkeypatch.setattr("zoo.importers.converting._CHILD", dying)
+
+    answer = post(api, "N,A (ms),B (ms)\n8,1.5,2.5\n")
+
+    assert "more than the server could read" in answer.json()["errors"][0]["message"]
+    assert not Submission.objects.exists()
+
+
 def test_the_answer_says_what_was_recognised_and_where_it_is(api):
     answer = post(api, gbench(), kernel="a/b", implementation="v1", ran_at="2026-01-05T10:00Z")
 

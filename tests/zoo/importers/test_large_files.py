@@ -10,6 +10,7 @@ from tests.payloads import case_payload, payload
 from tests.zoo.importers.reading import cases, file_text, gbench, reading
 from zoo.errors import InputError
 from zoo.importers import large_json, limits
+from zoo.importers.reading import check_limits
 
 
 @pytest.fixture
@@ -19,8 +20,7 @@ def all_is_large(monkeypatch):
 
 @pytest.fixture
 def three_cases_at_most(monkeypatch, all_is_large):
-    formats = [f"formats.{name}" for name in ("benchdnn", "gbench_json", "nvbench_json")]
-    for module in ("limits", "delimited", *formats):
+    for module in ("limits", "formats.gbench_json", "formats.nvbench_json"):
         monkeypatch.setattr(f"zoo.importers.{module}.MAX_CASES", 3)
 
 
@@ -78,13 +78,15 @@ def test_too_much_is_refused_before_it_is_parsed(all_is_large, space, text, mess
         reading(space + text)
 
 
-@pytest.mark.parametrize("name", server_refusals.TOO_MANY_CASES)
+@pytest.mark.parametrize("name", server_refusals.FILES)
 def test_every_format_counts_its_cases_early(name, three_cases_at_most):
-    make = server_refusals.TOO_MANY_CASES[name]
+    make = server_refusals.FILES[name]
 
     assert len(cases(make([1, 2, 3]))) == 3
-    with pytest.raises(InputError, match="limit of 3 "):
-        reading(make([1, 2, 3, 4]))
+    check_limits(make([1, 2, 3]).encode())
+    for check in (reading, check_limits):
+        with pytest.raises(InputError, match="limit of 3 "):
+            check(f"\ufeff{make([1, 2, 3, 4])}".replace("\n", "\r").encode())
 
 
 @pytest.mark.parametrize(
@@ -122,6 +124,7 @@ def test_every_format_counts_its_cases_early(name, three_cases_at_most):
     ],
 )
 def test_the_early_count_takes_no_repetition_for_a_case(text, three_cases_at_most):
+    check_limits((text if isinstance(text, str) else json.dumps(text)).encode())
     assert {len(each.cases) for each in reading(text).submissions} == {3}
 
 
@@ -129,6 +132,6 @@ def test_the_early_count_takes_no_repetition_for_a_case(text, three_cases_at_mos
 @pytest.mark.parametrize("after", ["", "\n", "\nshort"])
 def test_the_longest_line_is_found_wherever_it_is(before, after):
     line = "x" * limits.MAX_LINE_LENGTH
-    limits.refuse_oversized(before + line + after, 1000)
+    limits.check_text(before + line + after, 1000)
     with pytest.raises(InputError, match="characters in a line"):
-        limits.refuse_oversized(f"{before}{line}x{after}", 1000)
+        limits.check_text(f"{before}{line}x{after}", 1000)

@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from zoo.documents import MAX_CASES
 from zoo.errors import InputError, excerpt
 from zoo.importers.delimited import DELIMITERS, split_line
 from zoo.importers.formats._benchdnn_problems import problem_name, rough_problems, without_impl
 from zoo.importers.formats._benchdnn_templates import Template, from_header, from_shape
-from zoo.importers.limits import MAX_LOG_LINES, refuse_many_cases, refuse_oversized
+from zoo.importers.limits import MAX_LOG_LINES, check_text, refuse_many_cases
 from zoo.importers.number_style import NumberStyle, is_number
 from zoo.importers.rows import Row, seconds
 from zoo.importers.runs import Run
@@ -53,10 +52,12 @@ def recognises(source: Source) -> bool:
     )
 
 
+def check_limits(text: str) -> None:
+    check_text(text, MAX_LOG_LINES)
+    refuse_many_cases(rough_problems(lines_of(text)))
+
+
 def read(source: Source) -> Iterator[Run]:
-    refuse_oversized(source.text, MAX_LOG_LINES)
-    if source.text.count("\n") >= MAX_CASES:
-        refuse_many_cases(rough_problems(lines_of(source.text)))
     yield Run(tool="benchdnn", rows=_rows(source))
 
 

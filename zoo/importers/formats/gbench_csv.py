@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from zoo.errors import excerpt
-from zoo.importers.delimited import find_delimiter, read_tables
+from zoo.importers.delimited import check_table, find_delimiter, read_tables
 from zoo.importers.formats import _gbench
 from zoo.importers.names import program_name
 from zoo.importers.number_style import is_number
@@ -37,6 +37,10 @@ _LAYOUT = Layout(
 
 def recognises(source: Source) -> bool:
     return find_delimiter(source.text, _LAYOUT) is not None
+
+
+def check_limits(text: str) -> None:
+    check_table(text, _LAYOUT)
 
 
 def read(source: Source) -> Iterator[Run]:

@@ -32,7 +32,7 @@ def recognises(source: Source) -> bool:
     return root.has("context") or next(root["benchmarks"].elements(), root).has("real_time")
 
 
-def refuse_oversized(data: bytes) -> None:
+def check_limits(data: bytes) -> None:
     if (count := data.count(b'"real_time"')) > MAX_ROWS:
         raise past_limit(MAX_ROWS, "rows")
     if count > MAX_CASES:

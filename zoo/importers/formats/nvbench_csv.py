@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from zoo.errors import excerpt
-from zoo.importers.delimited import find_delimiter, read_tables
+from zoo.importers.delimited import check_table, find_delimiter, read_tables
 from zoo.importers.formats import _nvbench
 from zoo.importers.formats._nvbench_columns import axis_columns, first_axes, is_measured, unit_of
 from zoo.importers.names import name_with_axes
@@ -56,6 +56,10 @@ _LAYOUT = Layout(
 
 def recognises(source: Source) -> bool:
     return find_delimiter(source.text, _LAYOUT) is not None
+
+
+def check_limits(text: str) -> None:
+    check_table(text, _LAYOUT)
 
 
 def read(source: Source) -> Iterator[Run]:

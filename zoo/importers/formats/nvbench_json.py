@@ -45,7 +45,7 @@ def recognises(source: Source) -> bool:
     return is_listed and next(root["benchmarks"].elements(), root).has("axes")
 
 
-def refuse_oversized(data: bytes) -> None:
+def check_limits(data: bytes) -> None:
     if data.count(b'"axis_values"') > MAX_CASES:
         raise past_limit(MAX_CASES, "states")
 

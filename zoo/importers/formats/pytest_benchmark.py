@@ -28,7 +28,7 @@ def recognises(source: Source) -> bool:
     return root.has("machine_info") or next(root["benchmarks"].elements(), root).has("stats")
 
 
-def refuse_oversized(data: bytes) -> None:
+def check_limits(data: bytes) -> None:
     # Each test is there once, so its place will do for its name.
     refuse_many_cases(found.start() for found in re.finditer(rb'"stats"\s*+:\s*+\{', data))
 

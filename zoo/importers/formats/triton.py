@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import chain
 
 from zoo.errors import InputError, excerpt
-from zoo.importers.delimited import find_delimiter, read_tables, split_line
-from zoo.importers.limits import MAX_ROWS, past_limit, refuse_many_cases
+from zoo.importers.delimited import check_table, find_delimiter, read_tables, split_line
+from zoo.importers.limits import MAX_ROWS, refuse_many_cases
 from zoo.importers.names import CaseName, name_with_axes, plain_number
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row
@@ -38,6 +38,7 @@ _LAYOUT = Layout(
     is_header=_is_header,
     is_measured=lambda key: True,
     namer=lambda keys: named_by([0 if keys[0] else 1]),
+    most_values=MAX_ROWS,
 )
 
 
@@ -56,11 +57,13 @@ def recognises(source: Source) -> bool:
     return False
 
 
+def check_limits(text: str) -> None:
+    check_table(text, _LAYOUT)
+
+
 def read(source: Source) -> Iterator[Run]:
     series: dict[str, list[Iterator[Row]]] = {}
     tables = [table for table in read_tables(source, _LAYOUT) if table.records]
-    if sum(len(table.records) * (len(table.header) - 1) for table in tables) > MAX_ROWS:
-        raise past_limit(MAX_ROWS, "values")
     for table in tables:
         if table.keys[0] != tables[0].keys[0]:
             raise table.records[0].error(None, "stands under a row that is no result or header")

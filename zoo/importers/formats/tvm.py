@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from zoo.errors import InputError, excerpt
-from zoo.importers.delimited import find_delimiter, read_tables
+from zoo.importers.delimited import check_table, find_delimiter, read_tables
 from zoo.importers.names import CaseName, name_with_axes
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row, relative_spread, seconds
@@ -33,6 +33,10 @@ _LAYOUT = Layout(
 
 def recognises(source: Source) -> bool:
     return find_delimiter(source.text, _LAYOUT) is not None
+
+
+def check_limits(text: str) -> None:
+    check_table(text, _LAYOUT)
 
 
 def read(source: Source) -> Iterator[Run]:
