@@ -1,9 +1,13 @@
 """Inserting many rows without building a model for each, which costs ten times the insert."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from django.db import connection, models
+
+# What every build of SQLite takes in one statement.
+_MOST_VARIABLES = 999
 
 
 def insert_rows(
@@ -12,11 +16,15 @@ def insert_rows(
     """The values must be as the database driver takes them."""
     quote = connection.ops.quote_name
     target = f"{quote(model._meta.db_table)} ({', '.join(map(quote, columns))})"
-    with connection.cursor() as cursor:
+    with connection.cursor() as cursor, connection.wrap_database_errors:
         if connection.vendor == "sqlite":
-            slots = ", ".join(["%s"] * len(columns))
-            cursor.executemany(f"INSERT INTO {target} VALUES ({slots})", rows)  # type: ignore[arg-type]
+            # Many to a statement, as each one also updates the table's sequence; and past Django,
+            # which would rewrite every slot of it.
+            slots, rest = f"({', '.join(['?'] * len(columns))})", iter(rows)
+            while batch := list(islice(rest, _MOST_VARIABLES // len(columns))):
+                statement = f"INSERT INTO {target} VALUES {', '.join([slots] * len(batch))}"
+                connection.connection.execute(statement, list(chain.from_iterable(batch)))
             return
-        with connection.wrap_database_errors, cursor.copy(f"COPY {target} FROM STDIN") as copy:
+        with cursor.copy(f"COPY {target} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)

@@ -11,7 +11,8 @@ from zoo.json_scan import COMMA, MAX_DEPTH, OPEN, Landmark, landmarks
 
 # For one item, and for all that is outside the list.
 MAX_VALUES_IN_PART = 50_000
-_BATCH_BYTES = 2**17
+# Parsed, this much still fits the processor's cache.
+_BATCH_BYTES = 2**15
 _TOO_MANY = f"holds more than the limit of {MAX_VALUES_IN_PART:,} values"
 
 

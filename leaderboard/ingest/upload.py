@@ -1,6 +1,7 @@
 """Storing an uploaded document: whole, once, and with its board up to date."""
 
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from django.contrib.auth.models import User
@@ -67,10 +68,12 @@ def ingest(body: bytes, account: User, overrides: Overrides = NO_OVERRIDES) -> R
 def _prepare(body: bytes, overrides: Overrides) -> _Upload:
     """All that can be done before the lock is taken."""
     document, cases = documents.read_in_parts(body)
-    measured, digests = [], []
-    for case in cases:
-        measured.append(measure(case))
-        digests.append(documents.case_digest(case))
+    measured: list[Measurement] = []
+    digests: list[bytes] = []
+    # One step over several cases, then the next, is kinder to the processor's caches.
+    while some := list(islice(cases, 20)):
+        measured += map(measure, some)
+        digests += map(documents.case_digest, some)
     head = documents.from_document(apply_overrides(document, overrides))
     if head.device.kind == "emulated":
         message = "the emulated device checks correctness alone, so its results are not stored"
