@@ -13,7 +13,7 @@ from leaderboard.pages.scope import Scope
 from leaderboard.pages.tables.model import Cell, Column, Mark, Table
 from leaderboard.points import Point
 from leaderboard.rankings.arithmetic import ratio
-from leaderboard.rankings.types import Ranking
+from leaderboard.rankings.one_case import CaseColumn
 from zoo.ties import score_noise, within_noise
 from zoo.units import format_duration
 
@@ -43,20 +43,18 @@ class Outcome:
 def load_outcomes(
     scope: Scope,
     case: Case,
-    ranking: Ranking,
+    column: CaseColumn,
     points: Sequence[Point],
     names: Mapping[int, EntryName],
 ) -> list[Outcome]:
     """Best first. Where the board's version of an entry has not run the case, its last run."""
-    shown = {e.entry_id: cell for e in ranking.entries if (cell := e.cells.get(case.pk))}
     latest = {point.entry_id: point.submission_id for point in points}
-    latest |= {entry_id: cell.submission_id for entry_id, cell in shown.items()}
+    latest |= {entry_id: cell.submission_id for entry_id, cell in column.cells.items()}
     entry_of = {submission_id: entry_id for entry_id, submission_id in latest.items()}
-    wrong = {entry.entry_id for entry in ranking.entries if entry.failed_cases}
     outcomes = []
     for result in Result.objects.filter(submission__in=entry_of, case=case).order_by("pk"):
         entry_id = entry_of[result.submission_id]
-        source = shown.get(entry_id, result)
+        source = column.cells.get(entry_id, result)
         figures: tuple[float | None, ...] = (None,) * 4
         if result.counts:
             by_formula = scope.measure is TIME and ratio(case.flops_per_call, source.value)
@@ -64,7 +62,7 @@ def load_outcomes(
             figures = (source.value, source.noise, source.bytes_per_s, flops)
         value, noise, traffic, flops = figures
         spread = quantiles.unpack(result.quantiles)
-        suspect = result.counts and entry_id in wrong
+        suspect = result.counts and entry_id in column.failing
         outcomes.append(
             Outcome(names[entry_id], result, value, noise, traffic, flops, spread, suspect)
         )

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from leaderboard.models import Board, RanksBy
 from leaderboard.rankings.arithmetic import geometric_mean, ratio
 from leaderboard.rankings.loading import Candidate
 from leaderboard.rankings.reasons import explain
 from leaderboard.rankings.recent_runs import StoredCell
+from leaderboard.rankings.selection import Selection, choose
 from leaderboard.rankings.types import BoardCase, Cell, Standing, Trust
 from zoo.results import Status
 from zoo.ties import score_noise, within_noise
@@ -26,11 +28,21 @@ class Terms:
     peak_bytes_per_s: float | None
 
 
+def terms_of(board: Board, cases: Sequence[BoardCase], selection: Selection) -> Terms:
+    by_time = board.kernel.ranks_by == RanksBy.TIME
+    traffic = {case.id: case.bytes_per_call for case in cases if case.bytes_per_call and by_time}
+    return Terms(*choose(cases, selection), traffic, board.device.peak_bytes_per_s)
+
+
+def shown_version(versions: Sequence[Candidate], terms: Terms) -> Candidate:
+    """The first of the most complete: the newest that has run every case, if any has."""
+    return max(versions, key=lambda v: _cases_run(v, terms)) if versions[1:] else versions[0]
+
+
 def judge(versions: Sequence[Candidate], others: Sequence[Candidate], terms: Terms) -> Standing:
     """From an entry's versions, newest first, and other versions that might reproduce one."""
-    # The first of the most complete: the newest that has run every case, if any has.
-    shown = max(versions, key=lambda v: _cases_run(v, terms)) if versions[1:] else versions[0]
-    cells = {case_id: _cell(stored, terms) for case_id, stored in shown.cells.items()}
+    shown = shown_version(versions, terms)
+    cells = {case_id: as_cell(stored, terms) for case_id, stored in shown.cells.items()}
     chosen = [(case.name, cells.get(case.id)) for case in terms.cases]
     ran = [(name, cell) for name, cell in chosen if cell and cell.status is not _SKIPPED]
     is_unchecked = any(cell.status is _UNCHECKED for _, cell in ran)
@@ -72,7 +84,7 @@ def _cases_run(version: Candidate, terms: Terms) -> int:
     return sum(case_id in cells and cells[case_id].status != _SKIPPED for case_id in terms.shares)
 
 
-def _cell(stored: StoredCell, terms: Terms) -> Cell:
+def as_cell(stored: StoredCell, terms: Terms) -> Cell:
     submission_id, status, counts, held, waits, reason, case_id, value, noise, rate, runs = stored
     if not counts:
         value = noise = rate = None

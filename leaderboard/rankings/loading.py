@@ -1,7 +1,7 @@
 """The three queries behind any number of rankings."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -55,6 +55,13 @@ def load_candidates(board_ids: Collection[int], branch_key: str) -> list[Candida
         key=lambda c: (bool(c.branch_key), c.ran_at, c.submission_id),
         reverse=True,
     )
+
+
+def by_entry(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
+    grouped = defaultdict(list)
+    for candidate in candidates:
+        grouped[candidate.entry_id].append(candidate)
+    return list(grouped.values())
 
 
 def load_witnesses(board_id: int, candidates: Collection[Candidate]) -> list[Candidate]:

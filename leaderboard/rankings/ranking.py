@@ -1,15 +1,21 @@
 """The one function that ranks, for pages, API and exports alike."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from leaderboard.ingest.filing import branch_key_of
 from leaderboard.models import Board, CaseState, RanksBy
 from leaderboard.rankings.arithmetic import ratio
-from leaderboard.rankings.judging import Terms, judge
-from leaderboard.rankings.loading import Candidate, load_candidates, load_cases, load_witnesses
-from leaderboard.rankings.selection import EVERY_CASE, Selection, choose
+from leaderboard.rankings.judging import judge, terms_of
+from leaderboard.rankings.loading import (
+    Candidate,
+    by_entry,
+    load_candidates,
+    load_cases,
+    load_witnesses,
+)
+from leaderboard.rankings.selection import EVERY_CASE, Selection
 from leaderboard.rankings.types import BoardCase, Ranking, Standing
 from zoo.ties import within_noise
 
@@ -33,15 +39,10 @@ def rank_loaded(
     witnesses: Sequence[Candidate] = (),
     selection: Selection = EVERY_CASE,
 ) -> Ranking:
-    chosen, shares = choose(cases, selection)
-    by_time = board.kernel.ranks_by == RanksBy.TIME
-    traffic = {case.id: case.bytes_per_call for case in cases if case.bytes_per_call and by_time}
-    terms = Terms(chosen, shares, traffic, board.device.peak_bytes_per_s)
-    by_entry = defaultdict(list)
-    for candidate in candidates:
-        by_entry[candidate.entry_id].append(candidate)
+    terms = terms_of(board, cases, selection)
+    shares, by_time = terms.shares, board.kernel.ranks_by == RanksBy.TIME
     others = [*candidates, *witnesses]
-    judged = [judge(versions, others, terms) for versions in by_entry.values()]
+    judged = [judge(versions, others, terms) for versions in by_entry(candidates)]
     baseline = _baseline(board, judged)
     judged = [replace(s, is_baseline=True) if s is baseline else s for s in judged]
     scored = sorted(
@@ -72,7 +73,7 @@ def rank_loaded(
     return Ranking(
         board=board,
         ranks_by=board.kernel.ranks_by,
-        cases=tuple(chosen),
+        cases=tuple(terms.cases),
         shares=shares,
         board_cases=tuple(case for case in cases if case.state == CaseState.RANKED),
         waiting=tuple(case for case in cases if case.state == CaseState.WAITING),

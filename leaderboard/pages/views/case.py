@@ -14,7 +14,7 @@ from leaderboard.pages.responses import page, respond
 from leaderboard.pages.scope import Scope, entry_labels, read_scope
 from leaderboard.pages.tables.model import Column, Table
 from leaderboard.pages.views.cases import state_marks
-from leaderboard.rankings.ranking import rank
+from leaderboard.rankings.one_case import read_column
 from leaderboard.series import MAX_POINTS, find_case, read_series
 from zoo.errors import excerpt
 
@@ -43,7 +43,7 @@ def case(request: HttpRequest) -> HttpResponse:
 
 
 def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
-    ranking = rank(board, branch=scope.branch)
+    column = read_column(board, shown.pk, scope.branch)
     wants_all = query.choice(scope.request, "runs", ["all"]) or "export" in scope.request.GET
     limit = MAX_POINTS if wants_all else case_history.RECENT_POINTS
     found = read_series(board, shown, branch=scope.branch, limit=limit + 1)
@@ -54,10 +54,10 @@ def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
     )
     labels = entry_labels(entries)
     names = {pk: EntryName(labels[pk], name, account) for pk, name, account in entries}
-    outcomes = case_results.load_outcomes(scope, shown, ranking, points, names)
+    outcomes = case_results.load_outcomes(scope, shown, column, points, names)
     marks = alert_marks(board.pk, shown.pk)
     best, second, *_ = [*(outcome for outcome in outcomes if outcome.contends), None, None]
-    order = [each.name for each in ranking.cases]
+    order = [each.name for each in column.cases]
     position = order.index(shown.name) if shown.name in order else None
     return {
         "best": best,
