@@ -10,7 +10,6 @@ from benchmarks.server_report import Line, peak_worker_mb
 from tests.servers import Installation
 
 _WARM_UP = 6
-_WHOLE_REST = "REST history, all points"
 
 
 def page_times(small: Installation, large: Installation, requests: int) -> Iterator[Line]:
@@ -26,9 +25,7 @@ def page_times(small: Installation, large: Installation, requests: int) -> Itera
             for times in zip(*turns[_WARM_UP:], strict=True)
         )
         yield Line(f"{name}, 95th percentile", large_ms, "ms", most=100)
-        # No page: it is nothing but its points, and there are ten times as many.
-        most = None if name == _WHOLE_REST else 1.5
-        yield Line(f"{name}, over its time at a tenth", large_ms / small_ms, "x", most)
+        yield Line(f"{name}, over its time at a tenth", large_ms / small_ms, "x", most=1.5)
     yield Line("Worker's peak memory for those", peak_worker_mb(large), "MB", most=200)
 
 
@@ -43,7 +40,7 @@ def _paths(zoo: Installation) -> dict[str, str]:
         "Case page, with its history": f"/case/?{case}",
         "Case page, all runs": f"/case/?{case}&runs=all",
         "REST history, newest 200 points": f"/api/v1/history/?{case}&limit=200",
-        _WHOLE_REST: f"/api/v1/history/?{case}",
+        "REST history, all points": f"/api/v1/history/?{case}",
         "Compare page": f"/compare/?{urlencode({'base': base, 'new': new})}",
     }
 

@@ -1,4 +1,4 @@
-"""Inserting many rows without building a model for each, which costs ten times the insert."""
+"""Inserting many rows, or a large one, past the parts of Django that would cost the most."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
@@ -13,9 +13,8 @@ _MOST_VARIABLES = 999
 def insert_rows(
     model: type[models.Model], columns: Sequence[str], rows: Iterable[Sequence[Any]]
 ) -> None:
-    """The values must be as the database driver takes them."""
-    quote = connection.ops.quote_name
-    target = f"{quote(model._meta.db_table)} ({', '.join(map(quote, columns))})"
+    """The values must be as the driver takes them. A model for each costs ten times the insert."""
+    target = _target(model, columns)
     with connection.cursor() as cursor, connection.wrap_database_errors:
         if connection.vendor == "sqlite":
             # Many to a statement, as each one also updates the table's sequence; and past Django,
@@ -28,3 +27,23 @@ def insert_rows(
         with cursor.copy(f"COPY {target} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
+
+
+def insert_large(row: models.Model) -> None:
+    """For PostgreSQL, Django spells bytes out in the statement, in six times their memory."""
+    if connection.vendor == "sqlite":
+        row.save(force_insert=True)
+        return
+    import psycopg
+
+    fields = row._meta.concrete_fields
+    values = [field.get_db_prep_save(getattr(row, field.attname), connection) for field in fields]
+    target = _target(type(row), [field.column or "" for field in fields])
+    connection.ensure_connection()
+    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
+        cursor.execute(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(values))})", values)
+
+
+def _target(model: type[models.Model], columns: Sequence[str]) -> str:
+    quote = connection.ops.quote_name
+    return f"{quote(model._meta.db_table)} ({', '.join(map(quote, columns))})"

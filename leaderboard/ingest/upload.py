@@ -9,6 +9,7 @@ from django.db import transaction
 from isal import isal_zlib
 
 from leaderboard import background
+from leaderboard.bulk import insert_large
 from leaderboard.catalogue import define
 from leaderboard.folders import read_definition
 from leaderboard.ingest import filing
@@ -127,13 +128,14 @@ def _store(upload: _Upload, kernel: Kernel, account: User) -> Receipt:
         **tally(rows),
     )
     warnings = [*upload.warnings, *find_warnings(kernel, submission, measured, cases, rows)]
-    Document.objects.create(
+    document = Document(
         submission=submission,
         query=upload.overrides.given(),
         case_ids=[case.id for case in cases],
         warnings=warnings,
         compressed=upload.compressed,
     )
+    insert_large(document)
     insert_results(submission.pk, rows)
     add_submission(submission, rows)
     filing.mark_changed(entry, listed=entry.listed or not submission.branch_key)
