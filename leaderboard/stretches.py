@@ -13,6 +13,7 @@ from django.db import transaction
 from django.db.models import F, Max
 
 from leaderboard.bulk import insert_rows
+from leaderboard.locks import lock_kernel
 from leaderboard.models import Board, Entry, Result, Stretch, StretchCase, Submission
 from leaderboard.points import RESULT_COLUMNS, RUN_COLUMNS, Point, Row, as_row, fetch
 
@@ -39,9 +40,9 @@ def pending_boards() -> list[int]:
 
 
 def discard_from(board_id: int, submission_id: int = 0) -> None:
-    """For whoever changes a stored run, in the same transaction. The chore packs them anew."""
+    """For whoever changes a stored run, under its kernel's lock. The chore packs them anew."""
     board = Board.objects.filter(pk=board_id)
-    # First, so that a stretch that is being packed is either refused or deleted below.
+    # A stretch whose runs are being read now is then refused.
     board.update(rewrites=F("rewrites") + 1, revision=F("revision") + 1)
     stretches = Stretch.objects.filter(board=board_id)
     stretches.filter(last_id__gte=submission_id).only("pk").delete()
@@ -74,7 +75,9 @@ def _pack_next(board_id: int) -> bool:
         entry_keys=" ".join(sorted(set(entries.values_list("key", flat=True)))),
         runs=_columns(runs),
     )
+    kernel_name = board.values_list("kernel__name", flat=True).get()
     with transaction.atomic():
+        lock_kernel(kernel_name)
         if unchanged.update(packed_to=stretch.last_id):
             stretch.save()
             rows = ((stretch.pk, *pair) for pair in results)
@@ -83,7 +86,7 @@ def _pack_next(board_id: int) -> bool:
 
 
 def _next_runs(board_id: int, packed_to: int) -> list[Row]:
-    """None unless they fill a stretch.
+    """No runs, unless they fill a stretch.
 
     A kernel's uploads take turns under its lock, so none can turn up later with a lower id.
     """

@@ -1,6 +1,6 @@
 """A file to result documents, for a server: all but a small one are read in a child process.
 
-Parsed, a file may take ten times its size, which Python would not give back. This way a server's
+Parsed, a file may take hundreds of megabytes, which Python would not give back. This way a server's
 worker holds one document at a time, and its other requests do not wait for the parser.
 """
 

@@ -45,10 +45,9 @@ def check_table(text: str, layout: Layout) -> None:
     """Refuse one that is past a limit, in a pass that keeps no row and leaves faults alone."""
     check_text(text, MAX_ROWS)
     delimiter = find_delimiter(text, layout) or ","
+    _, lines = _split_at_header(text, delimiter, layout)
     with suppress(csv.Error):
-        refuse_many_cases(
-            _rough_cases(_split_at_header(text, delimiter, layout)[1], delimiter, layout)
-        )
+        refuse_many_cases(_rough_cases(lines, delimiter, layout))
 
 
 def read_tables(source: Source, layout: Layout) -> list[Table]:
@@ -57,49 +56,36 @@ def read_tables(source: Source, layout: Layout) -> list[Table]:
     tables: list[Table] = []
     preamble, lines = _split_at_header(source.text, delimiter, layout)
     cell_count = 0
-    has_marks = "\ufeff" in source.text
     for line, written in _rows(lines, delimiter, first_line=len(preamble) + 1):
-        if tables and not has_marks and (cells := _plain_result(tables[-1], written)):
-            record = Record(tables[-1], line, cells)
-        elif layout.is_header(keys := keys_of(cells := _trimmed(written))):
+        cells = _trimmed(written)
+        if layout.is_header(keys := keys_of(cells)):
             if not tables or keys != tables[-1].keys:
                 tables.append(Table(layout, delimiter, _checked_header(line, cells), preamble))
             tables[-1].padded_width = len(written)
-            continue
         elif not tables or (len(cells) < layout.fewest_cells and not is_number(cells[0])):
             source.warn(f'line {line} is not a result: "{excerpt(delimiter.join(cells), 40)}"')
-            continue
         else:
-            record = _record(tables[-1], line, written, cells)
-        tables[-1].records.append(record)
-        if (cell_count := cell_count + len(record.cells)) > MAX_CELLS:
-            raise past_limit(MAX_CELLS, "cells")
+            tables[-1].records.append(_record(tables[-1], line, written, cells))
+            if (cell_count := cell_count + len(tables[-1].header)) > MAX_CELLS:
+                raise past_limit(MAX_CELLS, "cells")
     if tables:
         _check_last_line(source, tables[-1])
     return tables
 
 
 def _rough_cases(lines: Iterable[str], delimiter: str, layout: Layout) -> Iterator[Hashable | None]:
-    width, measured, case_of, values = 0, 0, None, 0
+    width = measured = values_a_row = values = 0
+    case_of = None
     for cells in filter(None, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)):
         is_whole = len(cells) == width
         is_measured = is_whole and cells[measured][:1].isdigit()
         if not is_measured and layout.is_header(keys := keys_of(_trimmed(cells))):
-            width, case_of, each = len(cells), layout.namer(keys), len(keys) - 1
+            width, case_of, values_a_row = len(cells), layout.namer(keys), len(keys) - 1
             measured = next((c for c, key in enumerate(keys) if layout.is_measured(key)), 0)
         elif case_of and any(cells[layout.fewest_cells - 1 :]):
-            if (values := values + each) > layout.most_values:
+            if (values := values + values_a_row) > layout.most_values:
                 raise past_limit(layout.most_values, "values")
             yield case_of(cells) if is_whole else None
-
-
-def _plain_result(table: Table, written: list[str]) -> list[str] | None:
-    """The cells of the usual row: as wide as the header, and with a number where one belongs."""
-    if len(written) != len(table.header) or not table.measured:
-        return None
-    cells = list(map(str.strip, written))
-    is_long_enough = any(cells[table.layout.fewest_cells - 1 :])
-    return cells if is_long_enough and is_number(cells[table.measured[0]]) else None
 
 
 def _split_at_header(text: str, delimiter: str, layout: Layout) -> tuple[list[str], Iterable[str]]:

@@ -56,12 +56,9 @@ class Table:
         return keys_of(self.header)
 
     @cached_property
-    def measured(self) -> list[int]:
-        return [index for index, key in enumerate(self.keys) if self.layout.is_measured(key)]
-
-    @cached_property
     def style(self) -> NumberStyle:
-        cells = (record.cells[column] for record in self.records for column in self.measured)
+        columns = [index for index, key in enumerate(self.keys) if self.layout.is_measured(key)]
+        cells = (record.cells[column] for record in self.records for column in columns)
         return NumberStyle.of(cells, self.delimiter)
 
     def column(self, *keys: str) -> int | None:
