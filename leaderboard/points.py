@@ -36,9 +36,11 @@ class Point(NamedTuple):
 
 # A point's fields as a plain tuple, which is quicker to make and to take apart.
 Row = tuple[Any, ...]
+# Places in a Row.
+SUBMISSION, ENTRY, STATUS = map(Point._fields.index, ("submission_id", "entry_id", "status"))
 
 RUN_COLUMNS = ("ran_at", "pk", "entry_id", "source_hash", "commit_id", "branch", "dirty")
-RESULT_COLUMNS = Point._fields[Point._fields.index("status") :]
+RESULT_COLUMNS = Point._fields[STATUS:]
 
 
 def as_row(columns: Sequence[Any]) -> Row:

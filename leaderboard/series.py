@@ -11,13 +11,22 @@ from django.http import Http404
 from leaderboard import stretches
 from leaderboard.ingest.filing import branch_key_of
 from leaderboard.models import Board, Case, CaseState, Kernel, Stretch, Submission, key_of
-from leaderboard.points import RESULT_COLUMNS, RUN_COLUMNS, Point, Row, as_row, fetch
+from leaderboard.points import (
+    ENTRY,
+    RESULT_COLUMNS,
+    RUN_COLUMNS,
+    STATUS,
+    SUBMISSION,
+    Point,
+    Row,
+    as_row,
+    fetch,
+)
 from zoo.errors import excerpt
 
 MAX_POINTS = 10_000
 
-_ENTRY, _STATUS = (Point._fields.index(name) for name in ("entry_id", "status"))
-_time_and_id = itemgetter(0, Point._fields.index("submission_id"))
+_time_and_id = itemgetter(0, SUBMISSION)
 
 
 class _Part(NamedTuple):
@@ -87,7 +96,7 @@ def _read_packed(board: Board, case: Case, entry_key: str | None, reach: int) ->
         rows += stretches.unpack(runs, results) if results else ()
     if entry_key:
         entry_ids = set(board.entries.filter(key=entry_key).values_list("pk", flat=True))
-        rows = [row for row in rows if row[_ENTRY] in entry_ids]
+        rows = [row for row in rows if row[ENTRY] in entry_ids]
     horizon = found[-1][1:3] if len(found) == wanted else None
     return _Part(rows, horizon), found[0][0] if found else 0
 
@@ -100,7 +109,7 @@ def _read_loose(runs: QuerySet[Submission], case: Case, reach: int) -> _Part:
         .values_list(*RUN_COLUMNS, *(f"own__{name}" for name in RESULT_COLUMNS), "withdrawn_at")
     )
     read = list(map(as_row, found))
-    rows = [row[:-1] for row in read if row[-1] is None and row[_STATUS] is not None]
+    rows = [row[:-1] for row in read if row[-1] is None and row[STATUS] is not None]
     if len(read) < reach:
         return _Part(rows, None)
     oldest_us, oldest_id = min(map(_time_and_id, read))

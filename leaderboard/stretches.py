@@ -15,7 +15,7 @@ from django.db.models import F, Max
 from leaderboard.bulk import insert_rows
 from leaderboard.locks import lock_kernel
 from leaderboard.models import Board, Entry, Result, Stretch, StretchCase, Submission
-from leaderboard.points import RESULT_COLUMNS, RUN_COLUMNS, Point, Row, as_row, fetch
+from leaderboard.points import ENTRY, RESULT_COLUMNS, RUN_COLUMNS, SUBMISSION, Row, as_row, fetch
 
 RUNS_IN_STRETCH = 64
 # Heavy runs fill a stretch sooner, which bounds the memory and how long uploads wait.
@@ -23,7 +23,6 @@ _RESULTS_IN_STRETCH = 50_000
 _CHARACTERS_LIKE_A_RESULT = 100
 # Then the other chores have their turn.
 _STRETCHES_A_PASS = 50
-_SUBMISSION, _ENTRY = (Point._fields.index(name) for name in ("submission_id", "entry_id"))
 
 
 def pack_history() -> None:
@@ -52,7 +51,7 @@ def discard_from(board_id: int, submission_id: int = 0) -> None:
 def unpack(runs: str, results: str) -> Iterator[Row]:
     """The points of a StretchCase, from its text and its Stretch's."""
     columns, (places, *own) = orjson.loads(runs), orjson.loads(results)
-    if len(places) < len(columns[_SUBMISSION]):
+    if len(places) < len(columns[SUBMISSION]):
         columns = [[each[place] for place in places] if each[1:] else each for each in columns]
     whole = (each if len(each) > 1 else each * len(places) for each in (*columns, *own))
     return zip(*whole, strict=True)
@@ -66,11 +65,11 @@ def _pack_next(board_id: int) -> bool:
     if not (runs := _next_runs(board_id, packed_to)):
         unchanged.update(packed_revision=revision)
         return False
-    results = _results_by_case([run[_SUBMISSION] for run in runs])
-    entries = Entry.objects.filter(pk__in={run[_ENTRY] for run in runs})
+    results = _results_by_case([run[SUBMISSION] for run in runs])
+    entries = Entry.objects.filter(pk__in={run[ENTRY] for run in runs})
     stretch = Stretch(
         board_id=board_id,
-        last_id=runs[-1][_SUBMISSION],
+        last_id=runs[-1][SUBMISSION],
         newest_us=max(runs)[0],
         entry_keys=" ".join(sorted(set(entries.values_list("key", flat=True)))),
         runs=_columns(runs),
