@@ -135,3 +135,11 @@ def test_the_longest_line_is_found_wherever_it_is(before, after):
     limits.check_text(before + line + after, 1000)
     with pytest.raises(InputError, match="characters in a line"):
         limits.check_text(f"{before}{line}x{after}", 1000)
+
+
+def test_the_early_count_takes_no_statistic_of_a_user_for_a_case(three_cases_at_most):
+    aggregate = {"run_type": "aggregate", "aggregate_name": "p90"}
+    runs = [{"name": name, "run_name": name, "run_type": "iteration"} for name in "abc"]
+    statistics = [run | aggregate | {"name": f"{run['name']}_p90"} for run in runs]
+
+    assert len(cases(gbench(*runs, *statistics))) == 3

@@ -22,7 +22,6 @@ _BOOKKEEPING = frozenset(
 # Entries that users commonly add to the context.
 _COMMIT_KEY = re.compile(r"(git[_ -])?(commit([_ -](hash|id|sha))?|sha|revision)|git[_ -]hash")
 _DEVICE_KEY = re.compile(r"(gpu|device)[_ -](name|model)|gpu")
-_NAME = re.compile(rb'"name"\s*+:\s*+"([^"]*+)')
 
 
 def recognises(source: Source) -> bool:
@@ -36,7 +35,10 @@ def check_limits(data: bytes) -> None:
     if (count := data.count(b'"real_time"')) > MAX_ROWS:
         raise past_limit(MAX_ROWS, "rows")
     if count > MAX_CASES:
-        names = (found[1].decode(errors="replace") for found in _NAME.finditer(data))
+        # A run_name is the same in every aggregate, also in those that a user has named.
+        key = b'"run_name"' if b'"run_name"' in data else b'"name"'
+        found = re.finditer(key + rb'\s*+:\s*+"([^"]*+)', data)
+        names = (name[1].decode(errors="replace") for name in found)
         refuse_many_cases(map(_gbench.case_of, names))
 
 
