@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from runner import delivery, gating, selection, stale, tables
+from runner import delivery, gating, listing, selection, stale, stopping, tables
 from runner.command import FAILED, FAULT, FINE, INTERRUPTED, say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
@@ -26,7 +26,7 @@ from zoo.results import Submission
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    selection.add_arguments(parser)
+    selection.add_arguments(parser, needs_kernel=False)
     add = parser.add_argument
     add(
         "--implementation",
@@ -48,10 +48,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--report", metavar="FILE", action="append", help="write the comparison: .md, .xml, .json")
     add("--stale", action="store_true", help="run only what the board lacks")
     add("--tune", action="store_true", help="sweep TUNABLES, and measure the best for each case")
+    add("--list", action="store_true", help="list what would run, or the kernels; run nothing")
+    stopping.add_arguments(parser)
     delivery.add_arguments(parser)
 
 
 def run(options: Namespace) -> int:
+    if getattr(options, "list", False):
+        return listing.run(options)
     destination, reports = delivery.destination(options), _reports(options)
     kernel, cases = selection.choose(options)
     plans = [_plan(options, kernel, cases, found) for found in find_devices(options.device, say)]
@@ -68,6 +72,8 @@ def run(options: Namespace) -> int:
     with stopping_on_signals():
         try:
             _show(outcomes, kernel, reports, stream)
+            for shortfall in stopping.shortfalls(options, submissions):
+                say(f"warning: {shortfall}")
         finally:
             delivered = delivery.deliver(submissions, destination)
     if any(outcome.cancelled for outcome in outcomes):
@@ -97,6 +103,7 @@ def _plan(options: Namespace, kernel: KernelFolder, cases: list[Case], device: D
         entrants=choose_entrants(kernel, device.kind, options.implementation or ()),
         device=device,
         timeout_s=options.timeout,
+        rule=stopping.rule_of(options),
         tune=options.tune,
         keep_failures=True,
         commit=options.commit,
@@ -138,6 +145,9 @@ def _announce(plan: Plan) -> None:
     against = f", against {plan.baseline.name}" if isinstance(plan.baseline, Entrant) else ""
     count = f"{len(plan.cases)} case{'s' * (len(plan.cases) != 1)}"
     say(f"{plan.kernel.name}: {count} on {plan.device.model.name}: {names}{against}")
+    if plan.device.exclusive and len(plan.entrants) + isinstance(plan.baseline, Entrant) > 1:
+        label = device_label(plan.device)
+        say(f"{label} is in exclusive mode, so they run one after another and take no turns.")
     if plan.device.busy:
         label = device_label(plan.device)
         say(f"warning: {label} is busy ({plan.device.busy}), so its results are marked")

@@ -22,6 +22,12 @@ def first_rule(rule: StoppingRule, case_count: int) -> StoppingRule:
     )
 
 
+def at_least(rule: StoppingRule, asked: StoppingRule) -> StoppingRule:
+    """A further look replaces the first one's samples, so it takes what the user asked for too."""
+    fewest = max(rule.fewest, asked.fewest)
+    return replace(rule, fewest=fewest, most=max(rule.most, fewest), least_s=asked.least_s)
+
+
 def combined(comparisons: Sequence[tuple[str, Comparison]]) -> Comparison:
     """One verdict for the comparisons of several devices, each with its device's name."""
     if len(comparisons) == 1:

@@ -14,9 +14,9 @@ from runner.measuring.trial import Trial
 from runner.reasons import SKIPS, Reason, Setback
 from zoo.cases import Case
 from zoo.compare.matching import MEASURED_ALONE
-from zoo.metrics import NOISE, SAMPLE_COUNT, TIME, Metric
+from zoo.metrics import NOISE, SAMPLE_COUNT, TICK, TIME, Metric
 from zoo.results import CaseResult, Commit, Implementation, Status, Submission
-from zoo.stats import relative_noise
+from zoo.stats import central_time, relative_noise
 from zoo.units import Hint
 
 RUNNER_ID = "kernel-zoo"
@@ -129,16 +129,18 @@ def _metrics(trial: Trial, samples: Sequence[float]) -> Iterator[Metric]:
     if not samples:
         yield count
         return
-    case, contestant, time_s = trial.workload.case, trial.contestant, statistics.median(samples)
+    case, contestant = trial.workload.case, trial.contestant
+    time_s = central_time(samples, contestant.tick_s)
     yield Metric(TIME, time_s, Hint.DURATION)
     yield count
     optional = (
-        (NOISE, relative_noise(samples), Hint.PERCENTAGE),
+        (NOISE, relative_noise(samples, contestant.tick_s), Hint.PERCENTAGE),
         ("min_s", min(samples), Hint.DURATION),
         ("max_s", max(samples), Hint.DURATION),
         ("mean_s", statistics.fmean(samples), Hint.DURATION),
         ("warm_time_s", trial.warm_time_s, Hint.DURATION),
         ("floor_s", contestant.floor_s, Hint.DURATION),
+        (TICK, contestant.tick_s or None, Hint.DURATION),
         ("bytes_per_s", _rate(case.bytes_per_call, time_s), Hint.BYTE_RATE),
         ("flops_per_s", _rate(case.flops_per_call, time_s), Hint.ITEM_RATE),
     )

@@ -8,11 +8,17 @@ from runner.plan import DEFAULT_TIMEOUT_S
 from zoo.case_file import load_cases
 from zoo.cases import Case, select
 from zoo.catalog import KernelFolder, find_kernel
+from zoo.errors import InputError
 
 
-def add_arguments(parser: ArgumentParser) -> None:
+def add_arguments(parser: ArgumentParser, *, needs_kernel: bool = True) -> None:
     add = parser.add_argument
-    add("--kernel", metavar="K", required=True, help="a bundled kernel, or one on ZOO_KERNEL_PATH")
+    add(
+        "--kernel",
+        metavar="K",
+        required=needs_kernel,
+        help="a bundled kernel, or one on ZOO_KERNEL_PATH",
+    )
     add("--case", metavar="GLOB", action="append", help="only the cases that match; repeatable")
     add("--preset", metavar="P", help="only the cases in this preset, such as smoke")
     add("--cases", metavar="FILE", help="a case file to use instead of the kernel's")
@@ -26,6 +32,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def choose(options: Namespace) -> tuple[KernelFolder, list[Case]]:
+    if options.kernel is None:
+        raise InputError("--kernel is required; --list shows the kernels")
     kernel = find_kernel(options.kernel)
     cases = kernel.cases if options.cases is None else load_cases(Path(options.cases))
     return kernel, select(cases, options.case or (), options.preset)

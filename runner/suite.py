@@ -67,8 +67,9 @@ class _Suite:
     def run(self) -> Outcome:
         cancelled, comparison = False, None
         try:
-            self._load()
-            self._measure_all()
+            for records in self._companies():
+                self._load(records)
+                self._measure_all(records)
             comparison = self._compare()
         except (Cancelled, KeyboardInterrupt):
             cancelled = True
@@ -83,8 +84,11 @@ class _Suite:
         self._report_unavailable(unavailable)
         for record in self._all:
             if record.contestant.synchronizes and not record.contestant.declares_synchronizing:
-                advice = "Remove the wait, or set SYNCHRONIZES = True in its file."
-                self._watcher.on_note(f"warning: {record.name} waits for the GPU. {advice}")
+                self._watcher.on_note(
+                    f"warning: {record.name} waits for the GPU, or launches more kernels in one "
+                    "call than the launch queue holds. Remove the wait or launch fewer, or set "
+                    "SYNCHRONIZES = True in its file."
+                )
         return Outcome(
             device=self._plan.device,
             submissions=self._submissions(self._all),
@@ -104,28 +108,39 @@ class _Suite:
         commit = find_commit(entrant.path, None if is_other_code else plan.commit, plan.branch)
         return Record(contestant, read_implementation(entrant.name, entrant.path), commit)
 
-    def _load(self) -> None:
-        for record in self._all:
+    def _companies(self) -> Iterator[list[Record]]:
+        """Those that take turns: all, or one at a time if the device admits a single process."""
+        is_exclusive = self._plan.device.exclusive
+        for records in [[record] for record in self._all] if is_exclusive else [self._all]:
+            yield records
+            for record in records:
+                record.contestant.close()
+
+    def _load(self, records: Sequence[Record]) -> None:
+        for record in records:
             record.contestant.spawn()
-        for record in self._all:
+        for record in records:
             # Each of its cases meets the setback again, and records it.
             with suppress(Setback):
                 record.contestant.load()
             self._show_printed(record)
-        for record in self._records if self._plan.tune else ():
+        for record in self._to_tune(records):
             count, limit = tuning.choice_count(record.contestant), tuning.MAX_CHOICES
             if count > limit:
                 self._fault(f"{record.name} is not tuned: {count} choices are more than {limit}")
             elif not (count or record.contestant.unloadable):
                 self._watcher.on_note(f"{record.name} declares no TUNABLES to sweep.")
 
-    def _measure_all(self) -> None:
+    def _to_tune(self, records: Sequence[Record]) -> list[Record]:
+        return [record for record in records if self._plan.tune and record is not self._baseline]
+
+    def _measure_all(self, records: Sequence[Record]) -> None:
         plan = self._plan
         rule = _CHECK_ONLY if plan.device.timing is None else plan.rule
         if plan.baseline is not None:
             rule = gating.first_rule(rule, len(plan.cases) * len(self._records))
-        for case in self._stage("Tuning" if plan.tune else "Measuring", plan.cases):
-            self._measure(case, rule, tune=plan.tune)
+        for case in self._stage("Tuning" if plan.tune else "Measuring", plan.cases, records):
+            self._measure(case, records, rule, tune=plan.tune)
 
     def _compare(self) -> Comparison | None:
         if self._plan.baseline is None:
@@ -136,12 +151,12 @@ class _Suite:
             comparison = compare(*sides)
             if not (rules := gate.second_looks(comparison)):
                 return comparison
-            # A process can be unlucky for life, in where its code and memory lie.
-            for record in self._all:
-                record.contestant.close()
             suspects = [case for case in self._plan.cases if case.name in rules]
-            for case in self._stage("Measuring again", suspects):
-                self._measure(case, rules[case.name], tune=False)
+            # In new processes: one can be unlucky for life, in where its code and memory lie.
+            for records in self._companies():
+                for case in self._stage("Measuring again", suspects, records):
+                    rule = gating.at_least(rules[case.name], self._plan.rule)
+                    self._measure(case, records, rule, tune=False)
         return None
 
     def _sides(self) -> tuple[Sequence[Submission], Sequence[Submission]] | None:
@@ -150,14 +165,16 @@ class _Suite:
         new = self._submissions(self._records)
         return (base, new) if base and new else None
 
-    def _measure(self, case: Case, rule: StoppingRule, *, tune: bool) -> None:
-        records = [r for r in self._all if _takes(r, case)]
+    def _measure(
+        self, case: Case, company: Sequence[Record], rule: StoppingRule, *, tune: bool
+    ) -> None:
+        records = [r for r in company if _takes(r, case)]
         rule = replace(rule, budget_s=min(rule.budget_s, self._plan.timeout_s / 4))
         try:
             if any(not record.contestant.unloadable for record in records):
                 workload = Workload(self._plan.kernel, self._reference, case)
                 if tune:
-                    self._tune([r for r in records if r is not self._baseline], workload)
+                    self._tune(self._to_tune(records), workload)
                 self._take_turns(records, workload, rule)
                 return
             setbacks = [record.contestant.unloadable for record in records]
@@ -187,7 +204,8 @@ class _Suite:
                 reasons = {earlier.accept_reason for earlier in record.results.values()}
                 if result.status is Status.FAILED and result.accept_reason not in reasons:
                     self._watcher.on_note(f"{record.name} failed {name}: {result.accept_reason}")
-                record.results[name] = result
+                is_alone = self._plan.device.exclusive and len(self._all) > 1
+                record.results[name] = measured_alone(result) if is_alone else result
                 self._keep_failure(record, trial)
                 self._show_printed(record)
 
@@ -208,12 +226,14 @@ class _Suite:
                 if sweep.best is not None:
                     record.tuned[workload.case.name] = sweep.best
 
-    def _stage(self, stage: str, cases: Sequence[Case]) -> Iterator[Case]:
+    def _stage(
+        self, stage: str, cases: Sequence[Case], records: Sequence[Record]
+    ) -> Iterator[Case]:
         device = self._plan.device
         for done, case in enumerate(cases):
             if self._watcher.cancel.is_set():
                 raise Cancelled
-            if any(_takes(record, case) for record in self._all):
+            if any(_takes(record, case) for record in records):
                 self._watcher.on_progress(Progress(device, stage, done, len(cases), case.name))
                 yield case
         self._watcher.on_progress(Progress(device, stage, len(cases), len(cases), ""))
@@ -241,8 +261,9 @@ class _Suite:
             self._watcher.on_note(f"{record.name} printed: {line}")
 
     def _fault(self, message: str) -> None:
-        self._faults.append(message)
-        self._watcher.on_note(f"error: {message}")
+        if message not in self._faults:
+            self._faults.append(message)
+            self._watcher.on_note(f"error: {message}")
 
 
 def _takes(record: Record, case: Case) -> bool:

@@ -154,5 +154,6 @@ def _summary(submissions: Sequence[Submission], baseline: str | None) -> list[st
     for submission in submissions:
         if any(m.name == "synchronizes" for case in submission.cases for m in case.metrics):
             name = submission.implementation.name
-            lines.append(f"{name} waits for the GPU, so its times include the host's launch delay.")
+            cause = "waits for the GPU or fills its launch queue"
+            lines.append(f"{name} {cause}, so its times include launch delay.")
     return lines

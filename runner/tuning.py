@@ -9,6 +9,7 @@ from runner.measuring.trial import Trial
 from runner.measuring.workload import Contents, Workload
 from runner.plan import Sweep
 from runner.reasons import SKIPS
+from zoo.stats import central_time
 
 MAX_CHOICES = 1000
 
@@ -36,7 +37,7 @@ def sweep(contestant: Contestant, workload: Workload) -> Sweep:
     def measure(index: int) -> None:
         trial = _try(contestant, workload, choices[index], fresh)
         if trial.setback is None:
-            times_s[index].append(statistics.median(trial.samples or [math.nan]))
+            times_s[index].append(central_time(trial.samples or [math.nan], contestant.tick_s))
             return
         del times_s[index]
         if trial.setback.reason not in SKIPS:

@@ -12,6 +12,7 @@ from zoo.units import Hint
 TIME = "time_s"
 SAMPLE_COUNT = "sample_count"
 NOISE = "noise"
+TICK = "tick_s"
 
 
 class Metric(NamedTuple):

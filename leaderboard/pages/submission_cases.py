@@ -32,6 +32,7 @@ _TITLES = {
     "mean_s": "Mean",
     "warm_time_s": "Warm",
     "floor_s": "Floor",
+    "tick_s": "Clock tick",
     "throttled_count": "Throttled",
     "bytes_per_s": "Bandwidth",
     "flops_per_s": "FLOP rate",

@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from types import ModuleType
@@ -24,6 +24,7 @@ from zoo.results import DeviceKind, Scalar
 Answer = dict[str, Any]
 
 _LIBRARIES = ("numpy", "scipy", "onnxruntime", "numba", "cupy", "torch", "torchvision", "triton")
+_NEEDS_VERDICT = ("new", "inputs_changed", "late", "hold_expired")
 
 
 class Session:
@@ -45,10 +46,10 @@ class Session:
 
     def open(self, kind: DeviceKind, index: int) -> Answer:
         self.device = backend(kind).open_device(index)
-        floor_s = self.device.floor_s()
+        clock = {"floor_s": self.device.floor_s(), "tick_s": self.device.tick_s()}
         self.tripwire = Tripwire(self.device.guarded())
         self._own_threads = _thread_count()
-        return {"floor_s": floor_s}
+        return clock
 
     def load(self, path: str) -> Answer:
         self._module = load_module(Path(path))
@@ -83,6 +84,20 @@ class Session:
 
     def call(self, **how: Any) -> Answer:
         return self._bench.call(**how)
+
+    def burst(self, poisons: Sequence[int], load: bool, fetch: bool, **how: Any) -> Answer:
+        """A call for each poison, or fewer if one needs the parent's verdict.
+
+        `load` and `fetch` apply to the last. The answer is that of the last call made.
+        """
+        assert self.tripwire is not None
+        for number, poison in enumerate(poisons, start=1):
+            is_last = number == len(poisons)
+            answer = self.call(poison=poison, load=load and is_last, fetch=fetch and is_last, **how)
+            if is_last or any(answer[flag] for flag in _NEEDS_VERDICT):
+                break
+            self.tripwire.check()
+        return {**answer, "calls": number}
 
     def watch(self, wait_s: float) -> Answer:
         has_threads = _thread_count() > self._own_threads

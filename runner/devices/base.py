@@ -40,16 +40,20 @@ class DeviceInfo:
     environment: Mapping[str, str] = field(default_factory=dict)
     # What else was using the device before the run began.
     busy: str | None = None
+    # Only one process at a time can open it.
+    exclusive: bool = False
 
 
 @dataclass(frozen=True)
 class Sample:
     # None on a device that checks correctness alone.
     time_s: float | None
-    # The runner drops such a sample, counts it, pauses and calls again.
+    # The clock was low. The runner drops such a sample, counts it and calls again.
     throttled: bool = False
-    # The hold gave up before the call returned, so the call waits for the device.
+    # The hold gave up before the call returned: it waits for the device, or fills its queue.
     hold_expired: bool = False
+    # Heat or the power limit is why the clock was low, so a pause helps. An idle card needs work.
+    overheated: bool = False
 
 
 class Fault(StrEnum):
@@ -104,6 +108,9 @@ class Device(Protocol):
 
     def floor_s(self) -> float | None:
         """What `time_call` reports for a call that does nothing: an empty kernel on a GPU."""
+
+    def tick_s(self) -> float:
+        """The step in which its clock reports times, or zero if that is too fine to matter."""
 
     def environment(self) -> Mapping[str, str]:
         """What is known only once the device is in use, such as its clocks."""

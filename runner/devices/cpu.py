@@ -18,7 +18,7 @@ from runner.devices.base import Action, DeviceInfo, Fault, Memory, Sample
 from zoo import results
 from zoo.cases import Array, Tensor
 
-TIMING = "cpu-one-core"
+TIMING = "cpu-one-core-steady"
 
 _ALIGNMENT = 256
 _WARM_BATCH_S = 0.005
@@ -90,6 +90,9 @@ class CpuDevice:
 
     def floor_s(self) -> float | None:
         return statistics.median(_time_s(lambda: None) for _ in range(101))
+
+    def tick_s(self) -> float:
+        return 0.0
 
     def environment(self) -> Mapping[str, str]:
         return {}

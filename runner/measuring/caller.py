@@ -1,8 +1,9 @@
-"""Single calls of one implementation on one case, each judged by itself."""
+"""The calls of one implementation on one case, each judged by itself."""
 
 import math
 import secrets
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from runner.measuring.workload import Contents, Workload
 from runner.reasons import Reason, Setback
 from zoo.cases import Array, Tensor
 
-# Outputs up to this size come to the parent after every call. A larger one comes when it differs
+# Outputs up to this size come to the parent after every sample. Any other comes when it differs
 # from the last, which the parent has verified, and now and then unannounced.
 _ALWAYS_FETCHED_BYTES = 2**18
 _SPOT_CHECK_ONE_IN = 50
@@ -56,26 +57,53 @@ class Caller:
             scalars=workload.scalars,
         )
 
+    @property
+    def contents(self) -> Contents | None:
+        """What the input buffers hold."""
+        return self._last.contents if self._last else None
+
     def call(self, contents: Contents, *, settle: bool = False, reload: bool = False) -> Call:
-        contestant, workload = self.contestant, self.workload
-        last = self._last if self._last and self._last.contents is contents else None
-        if load := reload or last is None:
+        return self._request(contents, 0, settle=settle, reload=reload)
+
+    def burst(self, contents: Contents, lead_in: int, *, reload: bool = False) -> Iterator[Call]:
+        """Make `lead_in` calls on what the buffers hold, and straight after them one on `contents`.
+
+        The child checks each call, and goes on by itself while the output is the one that was last
+        verified here. Any other call is judged here and yielded, as is the last.
+        """
+        last_number = self.count + lead_in + 1
+        while self.count < last_number:
+            yield self._request(contents, last_number - self.count - 1, reload=reload)
+
+    def _request(
+        self, contents: Contents, lead_in: int, *, settle: bool = False, reload: bool = False
+    ) -> Call:
+        """The call at which the child stopped."""
+        contestant, workload, held = self.contestant, self.workload, self.contents
+        if load := reload or held is not contents:
             contestant.child.write(contents.block)
-        poison = POISONS[self.count % len(POISONS)]
+        poisons = [POISONS[(self.count + n) % len(POISONS)] for n in range(lead_in + 1)]
         fetch = contents.expected is not None and (
-            last is None
-            or last.verdict.symptom is not None
+            held is not contents
+            or (self._last is not None and self._last.verdict.symptom is not None)
             or workload.output_layout.nbytes <= _ALWAYS_FETCHED_BYTES
             or secrets.randbelow(_SPOT_CHECK_ONE_IN) == 0
         )
         # A first call compiles and loads kernels, which would wait for the hold.
         hold = self.count > 0 and not settle and not contestant.synchronizes
-        self.count += 1
         started = time.perf_counter()
         answer = contestant.ask(
-            "call", load=load, poison=poison, hold=hold, settle=settle, fetch=fetch
+            "burst", poisons=poisons, load=load, hold=hold, settle=settle, fetch=fetch
         )
         sample = self._read_sample(answer, time.perf_counter() - started)
+        made = answer.get("calls")
+        if not (isinstance(made, int) and 1 <= made <= len(poisons)):
+            raise Setback(Reason.PATCHES_RUNNER, "it miscounted its calls")
+        self.count += made
+        if made <= lead_in:
+            assert held is not None
+            contents, fetch = held, False
+        last = self._last if held is contents else None
         if answer.get("inputs_changed"):
             raise self._changed_inputs(contents)
         if answer.get("late"):
@@ -85,7 +113,7 @@ class Caller:
         elif last is not None and not (fetch or answer.get("new")):
             self._last = replace(last, sample=sample)
         else:
-            self._last = self._judge(contents, sample, poison, last)
+            self._last = self._judge(contents, sample, poisons[made - 1], last)
         return self._last
 
     def lateness(self) -> Setback:
@@ -121,6 +149,7 @@ class Caller:
             max(time_s, _SHORTEST_TIME_S),
             throttled=bool(answer.get("throttled")),
             hold_expired=bool(answer.get("hold_expired")),
+            overheated=bool(answer.get("overheated")),
         )
 
     def _changed_inputs(self, contents: Contents) -> Setback:

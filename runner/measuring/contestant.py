@@ -48,6 +48,7 @@ class Contestant:
         self.synchronizes = self.declares_synchronizing = False
         self.declared_tunables: dict[str, list[Scalar]] = {}
         self.floor_s: float | None = None
+        self.tick_s = 0.0
         self.environment: dict[str, str] = {}
         # Its own time on the current case.
         self.spent_s = 0.0
@@ -131,7 +132,8 @@ class Contestant:
 
     def _open(self) -> None:
         try:
-            self.floor_s = self.child.receive(_OPEN_LIMIT_S)["floor_s"]
+            clock = self.child.receive(_OPEN_LIMIT_S)
+            self.floor_s, self.tick_s = clock["floor_s"], clock["tick_s"]
         except (Setback, TimeoutError) as error:
             self.close()
             if isinstance(error, Setback) and error.reason is Reason.OUT_OF_MEMORY:

@@ -26,20 +26,23 @@ _MISSES_ALLOWED = 4
 _Pair = tuple[float, float]
 
 
-def check_for_cache(caller: Caller) -> None:
+def check_for_cache(caller: Caller, lead_in: Callable[[], int] = lambda: 0) -> None:
+    """Each call of a pair ends a burst, as a sample does, so a short-lived cache shows too."""
     workload = caller.workload
 
     def first_and_second() -> _Pair:
         similar = workload.fresh_unsolved()
         contents = workload.shrunk(similar)
         _warm_up(caller, similar if workload.has_floats else workload.own)
-        return _time_s(caller, contents), _time_s(caller, contents)
+        # With no similar contents to learn from, a long burst would teach the branch predictor.
+        calls = lead_in() if workload.has_floats else min(lead_in(), 1)
+        return _time_s(caller, contents, calls), _time_s(caller, contents, calls)
 
     def shrunk_and_own() -> _Pair:
         contents = workload.shrunk(workload.own)
         _warm_up(caller, workload.own)
-        own_s = _time_s(caller, workload.own)
-        return _time_s(caller, contents), own_s
+        own_s = _time_s(caller, workload.own, lead_in())
+        return _time_s(caller, contents, lead_in()), own_s
 
     # The first finds a key made of all the contents or a sample; the second a cache that is full.
     _probe(first_and_second, SUSPECT_RATIO if workload.has_floats else _WIDE_RATIO)
@@ -70,12 +73,12 @@ def _warm_up(caller: Caller, contents: Contents) -> None:
         _time_s(caller, contents)
 
 
-def _time_s(caller: Caller, contents: Contents) -> float:
-    """Every call here loads its inputs, so that both of a pair meet the same caches."""
+def _time_s(caller: Caller, contents: Contents, lead_in: int = 0) -> float:
+    """Every timed call here loads its inputs, so that both of a pair meet the same caches."""
     # These calls come of the runner's doubt, so they must not add up to a missed deadline.
     caller.contestant.spent_s = 0.0
-    call = caller.call(contents, reload=True)
-    if symptom := call.verdict.symptom:
-        raise Setback(Reason.INTERMITTENT, f"{symptom.detail} (in call {caller.count})")
+    for call in caller.burst(contents, lead_in, reload=True):
+        if symptom := call.verdict.symptom:
+            raise Setback(Reason.INTERMITTENT, f"{symptom.detail} (in call {caller.count})")
     assert call.sample.time_s is not None
     return call.sample.time_s

@@ -11,13 +11,17 @@ from runner.measuring import memo
 from runner.measuring.caller import Caller
 from runner.measuring.contestant import Contestant, Tunables
 from runner.measuring.diagnosis import diagnose
+from runner.measuring.sampling import lead_in_calls
 from runner.measuring.workload import Contents, Workload
 from runner.reasons import Reason, Setback
 
 # One expired hold may be a kernel that was compiled late; a second is a habit.
 _EXPIRED_HOLDS_ALLOWED = 1
 _FIRST_THROTTLE_PAUSE_S = 0.05
+_LONGEST_THROTTLE_PAUSE_S = 0.5
+# It gives up on a device that has been throttled for this long, and this often, without a break.
 _THROTTLE_PATIENCE_S = 3.0
+_THROTTLE_PATIENCE_DROPS = 3
 
 
 class Trial:
@@ -26,7 +30,7 @@ class Trial:
         self.setback: Setback | None = None
         self.samples: list[float] = []
         self.turns = 0
-        # The time that its turns took, checks included.
+        # The time that its turns took, checks and dropped samples included.
         self.elapsed_s = 0.0
         self.throttled_count = 0
         # The device stayed throttled for so long that such samples were kept after all.
@@ -40,7 +44,7 @@ class Trial:
         self._caller = Caller(contestant, workload)
         self._fresh_times_s: list[float] = []
         self._expired_holds = 0
-        self._paused_s = 0.0
+        self._fastest_s = math.inf
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
@@ -66,18 +70,21 @@ class Trial:
                     break
 
     def take_turn(self) -> None:
+        """A burst of calls, whose last gives one sample."""
         with self._guard():
             started = time.perf_counter()
-            while not self._counts(sample := self._check(self.workload.own)):
-                started = time.perf_counter()
+            if self._caller.contents is not self.workload.own:
+                self._check(self.workload.own)
+            sample = self._take_sample()
             self.elapsed_s += time.perf_counter() - started
             self.turns += 1
             if sample.time_s is not None:
                 self.samples.append(sample.time_s)
 
     def check_fresh(self, contents: Contents) -> None:
+        """In the place of a sample, so that a replay cannot hide at the end of a burst."""
         with self._guard():
-            if (time_s := self._check(contents).time_s) is not None:
+            if (time_s := self._check(contents, self._lead_in()).time_s) is not None:
                 self._fresh_times_s.append(time_s)
 
     def time_warm(self) -> None:
@@ -93,32 +100,41 @@ class Trial:
             if self.samples and self._fresh_times_s:
                 usual_s = statistics.median(self.samples)
                 if min(self._fresh_times_s) > memo.SUSPECT_RATIO * usual_s:
-                    memo.check_for_cache(self._caller)
+                    memo.check_for_cache(self._caller, self._lead_in)
             self.contestant.end_case(None)
 
-    def _check(self, contents: Contents) -> Sample:
-        call = self._caller.call(contents)
-        if contents is self.workload.own:
-            self.max_abs_err = max(self.max_abs_err or 0.0, call.verdict.max_abs_err)
-            self.max_rel_err = max(self.max_rel_err or 0.0, call.verdict.max_rel_err)
-        if call.verdict.symptom:
-            self.got_wrong = contents
-            raise diagnose(self._caller, call)
-        if call.sample.hold_expired:
-            self._expired_holds += 1
-            self.contestant.synchronizes |= self._expired_holds > _EXPIRED_HOLDS_ALLOWED
-        return call.sample
+    def _lead_in(self) -> int:
+        return lead_in_calls(self.contestant.device.kind, self._fastest_s)
 
-    def _counts(self, sample: Sample) -> bool:
+    def _take_sample(self) -> Sample:
         """A dropped sample is taken again within its turn, so that samples still pair up."""
-        if sample.hold_expired:
-            return False
-        if not sample.throttled:
-            return True
-        self.throttled_count += 1
-        self.is_throttled = self._paused_s >= _THROTTLE_PATIENCE_S
-        if not self.is_throttled:
-            pause_s = min(_FIRST_THROTTLE_PAUSE_S * self.throttled_count, 0.5)
-            self._paused_s += pause_s
-            time.sleep(pause_s)
-        return self.is_throttled
+        started, drops = time.perf_counter(), 0
+        while True:
+            sample = self._check(self.workload.own, self._lead_in())
+            if sample.hold_expired:
+                continue
+            if not sample.throttled:
+                return sample
+            self.throttled_count += 1
+            drops += 1
+            is_overdue = time.perf_counter() - started >= _THROTTLE_PATIENCE_S
+            self.is_throttled |= is_overdue and drops >= _THROTTLE_PATIENCE_DROPS
+            if self.is_throttled:
+                return sample
+            # A pause would keep an idle card slow. The child wakes that before its next call.
+            if sample.overheated:
+                time.sleep(min(_FIRST_THROTTLE_PAUSE_S * drops, _LONGEST_THROTTLE_PAUSE_S))
+
+    def _check(self, contents: Contents, lead_in: int = 0) -> Sample:
+        for call in self._caller.burst(contents, lead_in):
+            if call.contents is self.workload.own:
+                self.max_abs_err = max(self.max_abs_err or 0.0, call.verdict.max_abs_err)
+                self.max_rel_err = max(self.max_rel_err or 0.0, call.verdict.max_rel_err)
+                self._fastest_s = min(self._fastest_s, call.sample.time_s or math.inf)
+            if call.verdict.symptom:
+                self.got_wrong = call.contents
+                raise diagnose(self._caller, call)
+            if call.sample.hold_expired:
+                self._expired_holds += 1
+                self.contestant.synchronizes |= self._expired_holds > _EXPIRED_HOLDS_ALLOWED
+        return call.sample

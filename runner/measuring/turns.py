@@ -1,34 +1,34 @@
-"""Measuring one case: the implementations take turns, a call at a time, in random order."""
+"""Measuring one case: the implementations take turns, round after round, in random order."""
 
 import random
+import statistics
 from collections.abc import Iterator, Sequence
 
-from runner.measuring.sampling import StoppingRule
+from runner.measuring.sampling import MOST_SAMPLES, StoppingRule
 from runner.measuring.trial import Trial
 from runner.measuring.workload import Workload
 
 # Fresh contents always follow the last sample. They also come between samples, if this cheap.
 _CHEAP_CONTENTS_S = 0.1
 _ROUNDS_BETWEEN_LOOKS = 5
+# Sampling ends at this share of --timeout, so that asking for more samples fails nobody.
+_SHARE_OF_DEADLINE = 0.75
 
 _random = random.SystemRandom()
 
 
 def take_turns(trials: Sequence[Trial], workload: Workload, rule: StoppingRule) -> None:
-    """The nth samples of any two trials were taken in the same round."""
+    """Every trial takes one sample in every round, so the machine's drift hits all alike."""
     for trial in trials:
         trial.contestant.spawn()
     for trial in _going(trials):
         trial.begin(warm_ups=_random.randint(1, 4) if trial.contestant.device.timing else 0)
     surprises = {_random.randint(1, 9), _random.randint(10, 29)}
     rounds = 0
-    while sampling := [t for t in _going(trials) if not rule.is_spent(t.turns, t.elapsed_s)]:
-        # All go on until all are precise, so that they are measured over the same stretch of time.
-        if rounds % _ROUNDS_BETWEEN_LOOKS == 0 and all(rule.is_tight(t.samples) for t in sampling):
-            break
+    while (going := list(_going(trials))) and not _is_enough(going, rounds, rule):
         if rounds in surprises and workload.cost_s < _CHEAP_CONTENTS_S:
-            _check_fresh(sampling, workload)
-        for trial in _going(sampling):
+            _check_fresh(going, workload)
+        for trial in _going(going):
             trial.take_turn()
         rounds += 1
     for trial in _going(trials):
@@ -36,6 +36,22 @@ def take_turns(trials: Sequence[Trial], workload: Workload, rule: StoppingRule) 
     _check_fresh(trials, workload)
     for trial in _going(trials):
         trial.finish()
+
+
+def _is_enough(trials: Sequence[Trial], rounds: int, rule: StoppingRule) -> bool:
+    is_late = any(
+        t.contestant.spent_s >= _SHARE_OF_DEADLINE * t.contestant.timeout_s for t in trials
+    )
+    if rounds >= MOST_SAMPLES or (is_late and rounds >= min(rule.fewest, StoppingRule.fewest)):
+        return True
+    if any(sum(trial.samples) < rule.least_s for trial in trials):
+        return False
+    # The budgets are pooled: what a fast trial leaves keeps the slow ones beside it.
+    if rule.is_spent(rounds, statistics.fmean(trial.elapsed_s for trial in trials)):
+        return True
+    return rounds % _ROUNDS_BETWEEN_LOOKS == 0 and all(
+        rule.is_tight(trial.samples, trial.contestant.tick_s) for trial in trials
+    )
 
 
 def _check_fresh(trials: Sequence[Trial], workload: Workload) -> None:

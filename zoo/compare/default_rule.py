@@ -32,10 +32,14 @@ def judge(match: Match, case: CaseComparison, case_count: int) -> CaseComparison
             note = note or "too noisy to tell"
     elif verdict is Verdict.SLOWER and estimate.shift < CLEAR_GAP and _disowned(match):
         verdict = Verdict.INCONCLUSIVE
+    is_paired = estimate.evidence is Evidence.PAIRS
+    if is_paired and (times := evidence.paired_times(match.base, match.new)):
+        case = replace(case, base=times[0], new=times[1])
+        note = note or "the times are those of the samples that took turns"
     return replace(
         case,
         verdict=verdict,
-        ratio=bounded_exp(estimate.shift) if estimate.evidence is Evidence.PAIRS else case.ratio,
+        ratio=bounded_exp(estimate.shift) if is_paired else case.ratio,
         evidence=estimate.evidence,
         count=estimate.count,
         detectable=bounded_exp(max(least, estimate.below)) - 1,

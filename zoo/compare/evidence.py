@@ -13,7 +13,7 @@ import numpy as np
 from zoo.changepoints import run_spread
 from zoo.compare.model import Evidence, Run
 from zoo.distributions import sign_rank, t_critical
-from zoo.stats import relative_noise
+from zoo.stats import NEAR_TICKS, central_time, relative_noise
 
 # Smaller differences are never blamed. The weaker the evidence, the more of the machine's mood
 # it cannot see.
@@ -38,6 +38,7 @@ _MOST_SAMPLES = 25
 _MEDIAN_ERROR = math.sqrt(math.pi / 2)
 _FEWEST_IN_HISTORY = 5
 _TRIMMED_SHARE = 0.2
+_SHARE_ON_GRID = 0.75
 
 
 @dataclass(frozen=True)
@@ -52,23 +53,68 @@ class Estimate:
 
 def from_pairs(base: Sequence[Run], new: Sequence[Run], chance: float) -> Estimate | None:
     """The median ratio of the samples that took turns, bounded by the sign test."""
-    partners = {run.turns_id: run.samples for run in base if run.turns_id}
-    parts = [
-        np.log(run.samples[:count]) - np.log(partner[:count])
-        for run in new
-        if (partner := partners.get(run.turns_id or ""))
-        and (count := min(len(partner), len(run.samples)))
-    ]
-    if not parts:
+    before, after = _paired_samples(base, new)
+    if not before or not (rank := sign_rank(chance, len(before))):
         return None
-    shifts = np.sort(np.concatenate(parts)).tolist()
-    if not (rank := sign_rank(chance, len(shifts))):
-        return None
+    tick_s = max(run.tick_s for run in (*base, *new))
+    if tick_s and (on_grid := _from_ticking_pairs(before, after, tick_s, chance)):
+        return on_grid
+    shifts = np.sort(np.log(after) - np.log(before)).tolist()
     shift = statistics.median(shifts)
     quarter = len(shifts) // 4
     low = max(shifts[rank - 1], shifts[quarter] - CLEAR_GAP)
     high = min(shifts[-rank], shifts[-quarter - 1] + CLEAR_GAP)
-    return Estimate(Evidence.PAIRS, len(shifts), shift, shift - low, high - shift)
+    least = _tick_error(tick_s, statistics.median(before), len(shifts))
+    margins = max(shift - low, least), max(high - shift, least)
+    return Estimate(Evidence.PAIRS, len(shifts), shift, *margins)
+
+
+def paired_times(base: Sequence[Run], new: Sequence[Run]) -> tuple[float, float] | None:
+    """Each side's time in the samples that took turns, if it has others too.
+
+    Those others were taken under other conditions, so they have no place beside the pairs' ratio.
+    """
+    before, after = _paired_samples(base, new)
+    if len(before) + len(after) >= sum(len(run.samples) or 1 for run in (*base, *new)):
+        return None
+    tick_s = max(run.tick_s for run in (*base, *new))
+    return central_time(before, tick_s), central_time(after, tick_s)
+
+
+def _paired_samples(base: Sequence[Run], new: Sequence[Run]) -> tuple[list[float], list[float]]:
+    partners = {run.turns_id: run.samples for run in base if run.turns_id}
+    before: list[float] = []
+    after: list[float] = []
+    for run in new:
+        partner = partners.get(run.turns_id or "", ())
+        before += partner[: len(run.samples)]
+        after += run.samples[: len(partner)]
+    return before, after
+
+
+def _from_ticking_pairs(
+    before: Sequence[float], after: Sequence[float], tick_s: float, chance: float
+) -> Estimate | None:
+    """For pairs that mostly differ by the same few ticks, where a median would snap to the grid.
+
+    The differences within two ticks of the median one are averaged, and bounded by Student's t.
+    """
+    count, base_s = len(before), central_time(before, tick_s)
+    gaps = np.subtract(after, before) / base_s
+    near = gaps[np.abs(gaps - np.median(gaps)) < NEAR_TICKS * tick_s / base_s]
+    if (
+        len(near) < max(_SHARE_ON_GRID * count, 2)
+        or not -1 < (gap := float(near.mean())) < math.inf
+    ):
+        return None
+    error = float(near.std(ddof=1)) * math.sqrt(count) / len(near)
+    margin = t_critical(chance, len(near) - 1) * error / (1 + gap)
+    margin = max(margin, _tick_error(tick_s, base_s, count))
+    return Estimate(Evidence.PAIRS, count, math.log1p(gap), margin, margin)
+
+
+def _tick_error(tick_s: float, time_s: float, count: int) -> float:
+    return min(tick_s / math.sqrt(count) / time_s, CLEAR_GAP)
 
 
 def from_runs(
@@ -109,6 +155,8 @@ def from_samples(base: Run, new: Run, shift: float, chance: float) -> Estimate |
     )
     reach = statistics.NormalDist().inv_cdf(0.75) * (base_noise + new_noise)
     margin = min(_margin(error, max(sum(useful) - 2, 1), chance), CLEAR_GAP + reach)
+    for run, count in zip((base, new), counts, strict=True):
+        margin = max(margin, _tick_error(run.tick_s, run.value or math.inf, count))
     return Estimate(Evidence.SAMPLES, min(counts), shift, margin, margin)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from zoo.compare.model import Match, Run, Unit
 from zoo.compare.series import SeriesPair, pair_series
 from zoo.errors import excerpt
-from zoo.metrics import NOISE, SAMPLE_COUNT
+from zoo.metrics import NOISE, SAMPLE_COUNT, TICK
 from zoo.results import CaseResult, Status, Submission
 from zoo.units import Hint
 
@@ -124,6 +124,7 @@ def _run(submission: Submission, result: CaseResult, unit: Unit) -> Run:
         value = result.time_s
     named = {metric.name: metric for metric in result.metrics}
     noise, count = named.get(NOISE), named.pop(SAMPLE_COUNT, None)
+    tick = None if unit.is_rate else named.get(TICK)
     return Run(
         value,
         result.status,
@@ -133,6 +134,7 @@ def _run(submission: Submission, result: CaseResult, unit: Unit) -> Run:
         sample_count=int(count.value) if count and count.value >= 1 else None,
         turns_id=None if MEASURED_ALONE in named else submission.turns_id,
         unread=tuple(named.values()) if value is None else (),
+        tick_s=max(tick.value, 0.0) if tick else 0.0,
     )
 
 

@@ -75,6 +75,8 @@ class Run:
     turns_id: str | None = None
     # The metrics of a run that has neither a time nor a rate.
     unread: tuple[Metric, ...] = ()
+    # The step of the clock that took the samples.
+    tick_s: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

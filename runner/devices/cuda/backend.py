@@ -10,9 +10,11 @@ from runner.devices.cuda.monitor import Monitor
 from zoo import results
 from zoo.errors import InputError
 
-TIMING = "cuda-events-cold"
+TIMING = "cuda-events-cold-steady"
 # CuPy's own defaults. They change what its library calls compute, so every result records them.
 _CUPY_SETTINGS = {"CUPY_TF32": "0", "CUPY_ACCELERATORS": "cub"}
+# cudaComputeModeExclusive and cudaComputeModeExclusiveProcess.
+_EXCLUSIVE_MODES = (1, 3)
 
 
 def discover() -> list[DeviceInfo]:
@@ -82,6 +84,7 @@ def _describe(cupy: Any, index: int, software: dict[str, str]) -> DeviceInfo:
         timing=TIMING,
         environment=software | monitor.settings(),
         busy=busy,
+        exclusive=attributes.get("ComputeMode") in _EXCLUSIVE_MODES,
     )
 
 

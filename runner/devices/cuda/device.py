@@ -39,9 +39,10 @@ class CudaDevice(Buffers):
         self._most_blocks = device.attributes["MultiProcessorCount"] * _BLOCKS_PER_MULTIPROCESSOR
         self._monitor = Monitor(device.pci_bus_id)
         self._torch = TorchStream(self._stream.ptr, index)
-        self._timer = Timer(cupy, kernels, self._stream)
+        self._timer = Timer(cupy, kernels, self._stream, self._monitor.slowed)
         if not self._monitor.slowed():
             self._timer.clock.accept_waking_clock()
+        self._tick_s = self._timer.tick_s()
         self._floor_s: float | None = None
 
     def differ(self, pairs: Sequence[tuple[Memory, Memory]]) -> list[bool]:
@@ -62,8 +63,11 @@ class CudaDevice(Buffers):
     def floor_s(self) -> float | None:
         if self._floor_s is None:
             self._make_stream_current()
-            self._floor_s = self._timer.floor_s()
+            self._floor_s = self._timer.floor_s(self._tick_s)
         return self._floor_s
+
+    def tick_s(self) -> float:
+        return self._tick_s
 
     def environment(self) -> dict[str, str]:
         clocks_hz = {

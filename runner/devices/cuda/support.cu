@@ -30,6 +30,17 @@ extern "C" __global__ void measure_clock(double* hertz, unsigned long long windo
 
 extern "C" __global__ void do_nothing() {}
 
+// The buffer holds zeros, so nothing is written. The compiler cannot know that, and keeps the loads.
+extern "C" __global__ void read_through(uint4* buffer, unsigned long long vectors) {
+    const size_t step = (size_t)gridDim.x * blockDim.x;
+    unsigned bits = 0;
+    for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < vectors; i += step) {
+        const uint4 vector = buffer[i];
+        bits |= vector.x | vector.y | vector.z | vector.w;
+    }
+    if (bits) buffer[0].x = bits;
+}
+
 extern "C" __global__ void differ(
     const unsigned char* a, const unsigned char* b, unsigned long long bytes, unsigned* found) {
     const size_t first = (size_t)blockIdx.x * blockDim.x + threadIdx.x;

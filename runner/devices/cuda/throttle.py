@@ -1,6 +1,7 @@
 """Notices a GPU that has slowed its clock, by counting cycles on it before and after each call."""
 
 import statistics
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,9 @@ THROTTLED_BELOW = 0.75
 _WINDOW_S = 10e-6
 # Long enough for an idle GPU to raise its clock.
 WAKE_S = 0.1
+# A GPU that is not at this share of its clock after a pause is kept busy until it is.
+AWAKE_FROM = 0.95
+_WAKE_STEPS = 10
 BEFORE, AFTER = 0, 1
 
 
@@ -28,6 +32,15 @@ class ClockWatch:
     def wake(self) -> None:
         self.enqueue(BEFORE, WAKE_S)
         self.enqueue(AFTER)
+
+    def wake_if_idle(self, synchronize: Callable[[], None], is_hot: Callable[[], bool]) -> None:
+        """It costs one short kernel if the clock is up. More work would not help a hot GPU."""
+        for _ in range(_WAKE_STEPS):
+            self.enqueue(AFTER)
+            synchronize()
+            if self._hertz[AFTER] >= AWAKE_FROM * self._expected_hz or is_hot():
+                return
+            self.enqueue(BEFORE, WAKE_S / _WAKE_STEPS)
 
     def accept_waking_clock(self) -> None:
         """A clock that its owner has locked below the rated one is not throttled."""

@@ -52,6 +52,9 @@ class EmulatedDevice(Buffers):
     def floor_s(self) -> float | None:
         return None
 
+    def tick_s(self) -> float:
+        return 0.0
+
     def environment(self) -> dict[str, str]:
         return {"compiler": build.compiler_version()}
 
