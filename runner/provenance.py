@@ -49,6 +49,18 @@ def find_commit(path: Path, given_id: str | None, branch: str | None) -> Commit:
     )
 
 
+def repository_of(path: Path) -> Path | None:
+    top = _git(path.parent, "rev-parse", "--show-toplevel")
+    is_held = top and not _git(path.parent, "check-ignore", "--", path.name)
+    return Path(top).resolve() if is_held else None
+
+
+def files_named(name: str, repository: Path) -> list[Path]:
+    """Ignored files too, since a library that is built in the checkout is one."""
+    listed = _git(repository, "ls-files", "-z", "--cached", "--others", "--", f":(glob)**/{name}")
+    return [path for each in listed.split("\0") if (path := repository / each).is_file()]
+
+
 def _base(folder: Path) -> str | None:
     trunks = ("origin/HEAD", "origin/main", "origin/master", *_DEFAULT_BRANCHES)
     return next((base for t in trunks if (base := _git(folder, "merge-base", "HEAD", t))), None)

@@ -16,6 +16,7 @@ from zoo.cases import Case
 from zoo.compare.matching import MEASURED_ALONE
 from zoo.metrics import NOISE, SAMPLE_COUNT, TICK, TIME, Metric
 from zoo.results import CaseResult, Commit, Implementation, Status, Submission
+from zoo.software import IMPORTED_CODE
 from zoo.stats import central_time, relative_noise
 from zoo.units import Hint
 
@@ -23,6 +24,7 @@ RUNNER_ID = "kernel-zoo"
 THROTTLED = "throttled"
 
 _MAX_ERROR_CHARACTERS = 8000
+_TUNED_FILE = "tunables.json"
 
 
 @dataclass
@@ -52,9 +54,9 @@ class Record:
             return (first.error or "").removeprefix(f"{Reason.UNAVAILABLE}: ")
         return None
 
-    def submission(self, kernel_id: str, ran_at: datetime, turns_id: str | None) -> Submission:
-        device, cases = self.contestant.device, tuple(self.results.values())
-        failed = [case for case in cases if case.status is Status.FAILED]
+    @property
+    def environment(self) -> dict[str, str]:
+        device = self.contestant.device
         environment = {
             "python": platform.python_version(),
             "system": f"{platform.system()} {platform.release()}",
@@ -62,12 +64,20 @@ class Record:
             **device.environment,
             **({"busy": device.busy} if device.busy else {}),
         }
+        # That code may use any other file of the project, so every commit may change it.
+        if IMPORTED_CODE in environment and self.commit.id:
+            environment[IMPORTED_CODE] += f" at commit {self.commit.id}"
+        return {printable(name): printable(value) for name, value in environment.items()}
+
+    def submission(self, kernel_id: str, ran_at: datetime, turns_id: str | None) -> Submission:
+        device, cases = self.contestant.device, tuple(self.results.values())
+        failed = [case for case in cases if case.status is Status.FAILED]
         return Submission(
             kernel_id=kernel_id,
             ran_at=ran_at,
             runner_id=RUNNER_ID,
             arch=device.arch,
-            implementation=_with_tuning(self.implementation, self.tuned),
+            implementation=with_tuning(self.implementation, self.tuned),
             device=device.model,
             cases=cases,
             accept=not failed,
@@ -75,7 +85,7 @@ class Record:
             build_ok=all(case.accept_reason != Reason.BUILD for case in failed),
             commit=self.commit,
             timing=device.timing or "none",
-            environment={printable(k): printable(v) for k, v in environment.items()},
+            environment=self.environment,
             turns_id=turns_id,
         )
 
@@ -162,11 +172,20 @@ def _overall_reason(failed: Sequence[CaseResult], total: int, busy: str | None) 
     return f"ok, but the device was busy: {printable(busy)}" if busy else "ok"
 
 
-def _with_tuning(implementation: Implementation, tuned: Mapping[str, Tunables]) -> Implementation:
+def with_tuning(implementation: Implementation, tuned: Mapping[str, Tunables]) -> Implementation:
     """Tuned times are not those of the source alone, so the choices are part of the version."""
     if not tuned:
         return implementation
     choices = json.dumps(tuned, indent=2, sort_keys=True) + "\n"
     source_hash = hashlib.sha256(f"{implementation.source_hash}{choices}".encode()).hexdigest()
-    source = {**implementation.source, "tunables.json": choices}
+    source = {**implementation.source, _TUNED_FILE: choices}
     return replace(implementation, source_hash=source_hash, source=source)
+
+
+def tuned_values(implementation: Implementation) -> dict[str, Tunables]:
+    """What `with_tuning` put there. Another runner's file of that name gives none."""
+    try:
+        by_case = json.loads(implementation.source.get(_TUNED_FILE, "{}"))
+        return {case: dict(values.items()) for case, values in by_case.items()}
+    except (ValueError, AttributeError, RecursionError):
+        return {}

@@ -1,15 +1,32 @@
 """Narrowing plans to what their boards lack."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from runner.client import Client, ServerError
 from runner.delivery import Destination
-from runner.measuring.contestant import Entrant
-from runner.plan import Plan
-from zoo.errors import InputError
+from runner.measuring.contestant import Contestant, Entrant, Tunables
+from runner.plan import Plan, Watcher
+from runner.provenance import find_commit
+from runner.reasons import Cancelled, Reason, Setback
+from runner.records import Record, tuned_values, with_tuning
+from zoo.errors import InputError, excerpt
+from zoo.results import Submission
+from zoo.software import software_changes
 from zoo.sources import read_implementation
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """The version that a board shows for an entry."""
+
+    newest: Submission
+    # The cases that it has been offered.
+    done: frozenset[str]
+    tuned: Mapping[str, Tunables]
 
 
 def narrow(plans: Sequence[Plan], to: Destination, note: Callable[[str], None]) -> list[Plan]:
@@ -19,45 +36,109 @@ def narrow(plans: Sequence[Plan], to: Destination, note: Callable[[str], None]) 
     narrowed = []
     with to.connect() as (client, _):
         for plan in {plan.device.model.name: plan for plan in reversed(plans)}.values():
-            if lacking := what_board_lacks(plan, client):
+            if lacking := what_board_lacks(plan, client, Watcher(on_note=note)):
                 narrowed.append(lacking)
             else:
                 note(f"The board of {plan.kernel.name} on {plan.device.model.name} is up to date.")
     return narrowed
 
 
-def what_board_lacks(plan: Plan, client: Client) -> Plan | None:
-    """The cases that each implementation's present source has not been offered, if any.
+def what_board_lacks(plan: Plan, client: Client, watcher: Watcher | None = None) -> Plan | None:
+    """The cases that each implementation's present version has not been offered, if any.
 
-    A case that it failed or skipped is not lacking, since it would only do so again.
+    A case that it failed or skipped is not lacking, since it would only do so again. Values that
+    were tuned for the present source are used again.
     """
-    filters = {"timing": plan.device.timing or "", "branch": plan.branch or ""}
-    try:
-        board = client.board(plan.kernel.name, plan.device.model.name, **filters)
-    except ServerError as error:
-        if error.status != 404:
-            raise
+    # A board of another timing method holds none of these times, but may hold tuned values.
+    board = _board(plan, client, plan.device.timing or "") or _board(plan, client, "")
+    if board is None:
         return plan
-    try:
-        done = [_cases_done(entrant, board) for entrant in plan.entrants]
-    except (LookupError, TypeError):
-        raise ServerError(f"{client.url} did not answer with a board") from None
-    names = frozenset(case.name for case in plan.cases)
-    entrants = [
-        replace(entrant, only=names - had)
-        for entrant, had in zip(plan.entrants, done, strict=True)
-        if names - had
-    ]
-    cases = [case for case in plan.cases if any(case.name not in had for had in done)]
+    entrants = []
+    for entrant in plan.entrants:
+        shown = _read_shown(entrant.name, board, plan, client)
+        narrowed = _narrow_entrant(entrant, shown, plan, watcher or Watcher())
+        entrants += [narrowed] if narrowed.only else []
+    cases = [c for c in plan.cases if any(c.name in (entrant.only or ()) for entrant in entrants)]
     return replace(plan, entrants=entrants, cases=cases) if entrants else None
 
 
-def _cases_done(entrant: Entrant, board: Any) -> set[str]:
-    version = (entrant.name, read_implementation(entrant.name, entrant.path).source_hash)
-    known = {*board["cases"], *board["waiting_cases"]}
-    return {
-        name
-        for entry in board["entries"]
-        if (entry["implementation"], entry["source_hash"]) == version
-        for name in known - (set(entry["missing_cases"]) - set(entry["skipped_cases"]))
-    }
+def _board(plan: Plan, client: Client, timing: str) -> Any:
+    names = plan.kernel.name, plan.device.model.name
+    try:
+        return client.board(*names, timing=timing, branch=plan.branch or "")
+    except ServerError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+def _read_shown(name: str, board: Any, plan: Plan, client: Client) -> list[_Shown]:
+    """One for each account that has an entry of this name, the latest first."""
+    shown = []
+    try:
+        is_own_board = board["timing"] == plan.device.timing
+        known = {*board["cases"], *board["waiting_cases"]} if is_own_board else set()
+        for entry in board["entries"]:
+            if entry["implementation"] == name:
+                newest = client.submission(str(entry["submission"]))
+                done = known - (set(entry["missing_cases"]) - set(entry["skipped_cases"]))
+                shown.append(_Shown(newest, frozenset(done), tuned_values(newest.implementation)))
+    except (LookupError, TypeError):
+        raise ServerError(f"{client.url} did not answer with a board") from None
+    return sorted(shown, key=lambda each: each.newest.ran_at, reverse=True)
+
+
+def _narrow_entrant(
+    entrant: Entrant, shown: Sequence[_Shown], plan: Plan, watcher: Watcher
+) -> Entrant:
+    names = frozenset(case.name for case in plan.cases)
+    source = read_implementation(entrant.name, entrant.path)
+    same_source = [
+        each
+        for each in shown
+        if with_tuning(source, each.tuned).source_hash == each.newest.implementation.source_hash
+    ]
+    if not same_source:
+        if any(each.tuned for each in shown) and not plan.tune:
+            watcher.on_note(
+                f"{entrant.name} was tuned for an earlier source; --tune tunes this one."
+            )
+        return replace(entrant, only=names)
+    contestant = _loaded(entrant, plan, watcher.cancel)
+    now = Record(
+        contestant, source, find_commit(entrant.path, plan.commit, plan.branch)
+    ).environment
+    # What cannot run here cannot be brought up to date here.
+    is_absent = contestant.unloadable and contestant.unloadable.reason is Reason.UNAVAILABLE
+    current = [
+        s for s in same_source if is_absent or not software_changes(s.newest.environment, now)
+    ]
+    latest = (current or same_source)[0]
+    if not current and latest.done:
+        changes = excerpt(", ".join(software_changes(latest.newest.environment, now)), 300)
+        watcher.on_note(f"{entrant.name} has new software: {changes}")
+    lacking = names.difference(*(each.done for each in current if each.tuned == latest.tuned))
+    if plan.tune and contestant.declared_tunables:
+        # New values make a new version, which needs every case.
+        return replace(entrant, only=names if lacking or not latest.tuned else lacking)
+    if not lacking or not latest.tuned:
+        return replace(entrant, only=lacking)
+    if not _are_declared(latest.tuned, contestant):
+        return replace(entrant, only=names)
+    watcher.on_note(f"{entrant.name} uses the values that it was tuned to.")
+    return replace(entrant, only=lacking, tuned=latest.tuned)
+
+
+def _loaded(entrant: Entrant, plan: Plan, cancel: threading.Event) -> Contestant:
+    """Only its own process can tell which libraries and code an implementation gets."""
+    contestant = Contestant(entrant, plan.device, plan.timeout_s, cancel)
+    with closing(contestant), suppress(Setback, Cancelled):
+        contestant.load()
+    return contestant
+
+
+def _are_declared(tuned: Mapping[str, Tunables], contestant: Contestant) -> bool:
+    """Any account may have uploaded them, and they often end up in source code."""
+    declared = contestant.declared_tunables
+    choices = (choice for values in tuned.values() for choice in values.items())
+    return all(value in declared.get(name, ()) for name, value in choices)

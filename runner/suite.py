@@ -106,7 +106,8 @@ class _Suite:
         # --commit names the code under test, which a loose baseline is not.
         is_other_code = entrant is plan.baseline and not entrant.path.is_relative_to(BUNDLED)
         commit = find_commit(entrant.path, None if is_other_code else plan.commit, plan.branch)
-        return Record(contestant, read_implementation(entrant.name, entrant.path), commit)
+        source = read_implementation(entrant.name, entrant.path)
+        return Record(contestant, source, commit, tuned=dict(entrant.tuned))
 
     def _companies(self) -> Iterator[list[Record]]:
         """Those that take turns: all, or one at a time if the device admits a single process."""

@@ -11,7 +11,7 @@ from zoo.results import Implementation
 from zoo.text import read_file
 
 # Any file that is named counts towards the hash. Only code is published, never a key or data.
-_CODE_SUFFIXES = (".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp", ".inl", ".ptx", ".cl")
+CODE_SUFFIXES = (".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp", ".inl", ".ptx", ".cl")
 _MAX_PUBLISHED_BYTES = 2**20
 _QUOTED_NAME = re.compile(r"""(?<=["'])\w[\w+/. -]{0,200}\.\w{1,16}(?=\\?["'])""")
 
@@ -21,7 +21,7 @@ def read_implementation(name: str, path: Path) -> Implementation:
     hasher, source = hashlib.sha256(), {}
     for file in source_files(path):
         relative = file.relative_to(path.parent).as_posix()
-        if file.suffix in _CODE_SUFFIXES and file.stat().st_size <= _MAX_PUBLISHED_BYTES:
+        if file.suffix in CODE_SUFFIXES and file.stat().st_size <= _MAX_PUBLISHED_BYTES:
             source[relative] = _text(file)
             digest = hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n"))
         else:
@@ -50,13 +50,13 @@ def _is_file(path: Path) -> bool:
 
 
 def _mentioned(file: Path) -> Iterator[Path]:
-    if file.suffix not in _CODE_SUFFIXES:
+    if file.suffix not in CODE_SUFFIXES:
         return
     text = _text(file)
     yield from (file.parent / name for name in _QUOTED_NAME.findall(text) if ".." not in name)
     if file.suffix == ".py":
         # As in Path(__file__).with_suffix(".cu").
-        suffixes = (s for s in _CODE_SUFFIXES if f'"{s}"' in text or f"'{s}'" in text)
+        suffixes = (s for s in CODE_SUFFIXES if f'"{s}"' in text or f"'{s}'" in text)
         yield from map(file.with_suffix, suffixes)
         for module in _relative_imports(text):
             yield file.parent.joinpath(*module).with_suffix(".py")

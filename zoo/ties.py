@@ -1,10 +1,69 @@
-"""When two scores cannot be told apart, and so share a rank."""
+"""When two scores cannot be told apart, and so share a rank.
 
-from collections.abc import Iterable
+Entries that took turns met the same machine, so only the noise of their calls lies between them.
+Entries of different runs also differ by whatever changed in between: load, heat, where a process
+lay in memory. No sample shows that spread. It is learnt from code that was run more than once.
+"""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 
 UNKNOWN_NOISE = 0.01
 # Identical samples say more about the clock than the kernel, and noise must not buy a rank.
 LEAST_NOISE, MOST_NOISE = 0.001, 0.10
+
+# The relative deviation between runs that is assumed at first. It weighs as much as two repeats.
+ASSUMED_SPREAD, _ASSUMED_REPEATS = 0.0125, 2
+# Five runs of one code lie within this many deviations of each other 93 times in 100.
+_MARGIN_IN_DEVIATIONS = 3.7
+# A disturbed run counts as if it were this many typical deviations off.
+_OUTLIER_IN_DEVIATIONS = 4
+_DEVIATIONS_IN_MAD = 1.4826
+_MEDIAN_ERROR = 1.2
+
+
+@dataclass(frozen=True)
+class RunSpread:
+    """How much the score of one code differs from run to run."""
+
+    deviation: float = ASSUMED_SPREAD
+    # How many runs repeated an earlier one. With none, the deviation is assumed.
+    repeats: int = 0
+
+    def margin(self, one_runs: int = 1, other_runs: int = 1) -> float:
+        """The largest gap that chance explains, between the medians of so many runs."""
+        errors = [min(1, _MEDIAN_ERROR / math.sqrt(runs)) for runs in (one_runs, other_runs)]
+        error = self.deviation * math.hypot(*errors) / math.sqrt(2)
+        return min(_MARGIN_IN_DEVIATIONS * error, MOST_NOISE)
+
+    @property
+    def is_too_wide(self) -> bool:
+        """Whether chance could part two entries by more than a tie may span."""
+        return _MARGIN_IN_DEVIATIONS * self.deviation > MOST_NOISE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    value: float
+    noise: float
+    # Equal for entries that were last measured in the same run.
+    run: Hashable
+    # How many runs the value is the median of.
+    run_count: int = 1
+    # Equal for copies of one code; None where that is unknown.
+    version: Hashable = None
+
+
+@dataclass(frozen=True)
+class Ties:
+    # As in 1, 1, 3.
+    ranks: Sequence[int]
+    spread: RunSpread
+    # The ranks of close entries may be the machine's doing.
+    is_unsteady: bool
 
 
 def score_noise(shares_and_noises: Iterable[tuple[float, float | None]]) -> float:
@@ -16,3 +75,48 @@ def score_noise(shares_and_noises: Iterable[tuple[float, float | None]]) -> floa
 
 def within_noise(one: float, one_noise: float, other: float, other_noise: float) -> bool:
     return max(one, other) / min(one, other) <= 1 + max(one_noise, other_noise)
+
+
+def is_tied(one: Score, other: Score, spread: RunSpread) -> bool:
+    took_turns = (one.run, one.run_count) == (other.run, other.run_count)
+    margin = 0.0 if took_turns else spread.margin(one.run_count, other.run_count)
+    return within_noise(one.value, max(one.noise, margin), other.value, other.noise)
+
+
+def find_ties(scores: Sequence[Score], repeats: Iterable[Sequence[float]] = ()) -> Ties:
+    """The ranks of scores that are in order, best first. `repeats` is as for `learn_spread`.
+
+    Each is held against the best of its group, so that ties do not chain.
+    """
+    copies: dict[Hashable, dict[Hashable, float]] = defaultdict(dict)
+    for score in scores:
+        if score.version is not None:
+            copies[score.version].setdefault(score.run, math.log(score.value))
+    spread = learn_spread([*repeats, *(list(runs.values()) for runs in copies.values())])
+    ranks: list[int] = []
+    for position, score in enumerate(scores, start=1):
+        shares = bool(ranks) and is_tied(scores[ranks[-1] - 1], score, spread)
+        ranks.append(ranks[-1] if shares else position)
+    return Ties(ranks, spread, spread.is_too_wide or _copies_differ(scores, spread))
+
+
+def learn_spread(repeats: Iterable[Sequence[float]]) -> RunSpread:
+    """From the logarithms of the scores of some runs, for each code that was run repeatedly."""
+    groups = [[log - statistics.median(logs) for log in logs] for logs in repeats if len(logs) > 1]
+    if not groups:
+        return RunSpread()
+    typical = _DEVIATIONS_IN_MAD * statistics.median(abs(off) for logs in groups for off in logs)
+    limit = _OUTLIER_IN_DEVIATIONS * max(typical, ASSUMED_SPREAD)
+    squares, count = _ASSUMED_REPEATS * ASSUMED_SPREAD**2, 0
+    for logs in groups:
+        pulled_in = [min(max(off, -limit), limit) for off in logs]
+        mean = statistics.fmean(pulled_in)
+        squares += sum((off - mean) ** 2 for off in pulled_in)
+        count += len(logs) - 1
+    return RunSpread(math.sqrt(squares / (count + _ASSUMED_REPEATS)), count)
+
+
+def _copies_differ(scores: Sequence[Score], spread: RunSpread) -> bool:
+    best: dict[Hashable, Score] = {}
+    pairs = ((best.setdefault(s.version, s), s) for s in scores if s.version is not None)
+    return any(one.run != other.run and not is_tied(one, other, spread) for one, other in pairs)

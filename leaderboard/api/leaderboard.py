@@ -61,6 +61,11 @@ class LeaderboardSerializer(serializers.Serializer[Any]):
     ranks_by = text("time, or the rate a second of flops, bytes or items.")
     cases = names("Those ranked on.")
     waiting_cases = names("New or edited, and not counted until they are promoted.")
+    run_spread = number("The deviation of one code's score between runs, as a ratio.")
+    repeats = serializers.IntegerField(
+        help_text="The runs it is learnt from; with 0, it is assumed."
+    )
+    unsteady = serializers.BooleanField(help_text="Runs differ by more than ties allow for.")
     entries = EntrySerializer(many=True)
 
 
@@ -90,6 +95,9 @@ class Leaderboard(ZooView):
                 "ranks_by": ranking.ranks_by,
                 "cases": [case.name for case in ranking.cases],
                 "waiting_cases": [case.name for case in ranking.waiting],
+                "run_spread": ranking.spread.deviation,
+                "repeats": ranking.spread.repeats,
+                "unsteady": ranking.is_unsteady,
                 "entries": [_describe(entry, ranking) for entry in ranking.entries],
             }
         )

@@ -7,7 +7,7 @@ from leaderboard.ingest.case_matching import known_cases
 from leaderboard.ingest.measurements import measure
 from leaderboard.ingest.result_rows import derive_rows, insert_results, tally
 from leaderboard.models import Document, Entry, Kernel, Result, Submission
-from leaderboard.rankings.standings import rebuild_entry
+from leaderboard.rankings.standings import rebuild_entry, software_key
 from leaderboard.stored import submission_in
 from leaderboard.stretches import discard_from
 
@@ -28,7 +28,9 @@ def derive_again(kernel: Kernel) -> int:
         )
         Result.objects.filter(submission=submission_id).delete()
         insert_results(submission_id, rows)
-        Submission.objects.filter(pk=submission_id).update(**tally(rows))
+        Submission.objects.filter(pk=submission_id).update(
+            software_key=software_key(uploaded.environment), **tally(rows)
+        )
     file_again(kernel)
     return len(submission_ids)
 

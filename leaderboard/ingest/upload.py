@@ -25,7 +25,7 @@ from leaderboard.ingest.result_rows import derive_rows, insert_results, tally
 from leaderboard.ingest.warnings import find_warnings
 from leaderboard.locks import lock_kernel
 from leaderboard.models import Document, Kernel, Submission
-from leaderboard.rankings.standings import add_submission
+from leaderboard.rankings.standings import add_submission, software_key
 from zoo import documents, results
 from zoo.catalog import kernel_paths
 from zoo.errors import InputError, Problem
@@ -125,6 +125,7 @@ def _store(upload: _Upload, kernel: Kernel, account: User) -> Receipt:
         build_ok=head.build_ok,
         accept_reason=head.accept_reason,
         environment=dict(head.environment),
+        software_key=software_key(head.environment),
         **tally(rows),
     )
     warnings = [*upload.warnings, *find_warnings(kernel, submission, measured, cases, rows)]

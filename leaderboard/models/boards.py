@@ -51,6 +51,8 @@ class Board(models.Model):
     packed_revision = models.PositiveBigIntegerField(default=0)
     # How often a stored run was withdrawn, reinstated or derived anew.
     rewrites = models.PositiveBigIntegerField(default=0)
+    # How the runs of its latest repeated versions differ. Derived: see rankings.repeats.
+    repeats = DerivedJson(default=list)
 
     class Meta:
         constraints = [
@@ -90,6 +92,7 @@ class Version(models.Model):
     entry = models.ForeignKey(Entry, models.CASCADE, related_name="versions", db_index=False)
     branch_key = models.CharField(max_length=KEY_LENGTH, blank=True)
     key = models.CharField(max_length=KEY_LENGTH, db_index=True)
+    software_key = models.CharField(max_length=KEY_LENGTH, blank=True)
     # False once newer versions have run, and passed, all that this one has.
     live = models.BooleanField(default=True)
     # These five describe its newest submission.
@@ -104,7 +107,9 @@ class Version(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["entry", "key", "branch_key"], name="version_once")
+            models.UniqueConstraint(
+                fields=["entry", "key", "branch_key", "software_key"], name="version_once"
+            )
         ]
         indexes = [
             models.Index(

@@ -33,6 +33,8 @@ class Submission(models.Model):
     build_ok = models.BooleanField()
     accept_reason = models.TextField()
     environment = JsonText(default=dict, blank=True)
+    # Stands for the library and driver versions in the environment. Empty if it names none.
+    software_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
     case_count = models.PositiveIntegerField(default=0)
     passed_count = models.PositiveIntegerField(default=0)
     not_accepted_count = models.PositiveIntegerField(default=0)

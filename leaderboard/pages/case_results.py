@@ -1,6 +1,6 @@
 """Each entry's result on one case, as charts and as a table."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from leaderboard import quantiles
@@ -14,7 +14,7 @@ from leaderboard.pages.tables.model import Cell, Column, Mark, Table
 from leaderboard.points import Point
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.one_case import CaseColumn
-from zoo.ties import score_noise, within_noise
+from zoo.ties import RunSpread, Score, is_tied, score_noise
 from zoo.units import format_duration
 
 _MAX_BARS = 60
@@ -34,6 +34,8 @@ class Outcome:
     quantiles_s: Sequence[float]
     # Right here, but wrong on another case, so it is not named the fastest.
     fails_elsewhere: bool
+    # Equal for those whose latest runs were one and the same.
+    run: Hashable = None
 
     @property
     def contends(self) -> bool:
@@ -51,6 +53,7 @@ def load_outcomes(
     latest = {point.entry_id: point.submission_id for point in points}
     latest |= {entry_id: cell.submission_id for entry_id, cell in column.cells.items()}
     entry_of = {submission_id: entry_id for entry_id, submission_id in latest.items()}
+    dates = {point.submission_id: point.ran_at_us for point in points}
     outcomes = []
     for result in Result.objects.filter(submission__in=entry_of, case=case).order_by("pk"):
         entry_id = entry_of[result.submission_id]
@@ -63,8 +66,9 @@ def load_outcomes(
         value, noise, traffic, flops = figures
         spread = quantiles.unpack(result.quantiles)
         suspect = result.counts and entry_id in column.failing
+        run = dates.get(result.submission_id, result.submission_id)
         outcomes.append(
-            Outcome(names[entry_id], result, value, noise, traffic, flops, spread, suspect)
+            Outcome(names[entry_id], result, value, noise, traffic, flops, spread, suspect, run)
         )
     return sorted(
         outcomes,
@@ -72,10 +76,13 @@ def load_outcomes(
     )
 
 
-def are_close(one: Outcome, other: Outcome) -> bool:
+def are_close(one: Outcome, other: Outcome, spread: RunSpread | None = None) -> bool:
     """Whether noise could explain the difference between two that count."""
-    noises = [score_noise([(1, outcome.noise)]) for outcome in (one, other)]
-    return within_noise(one.value or 1, noises[0], other.value or 1, noises[1])
+    first, second = (
+        Score(value=each.value or 1, noise=score_noise([(1, each.noise)]), run=each.run)
+        for each in (one, other)
+    )
+    return is_tied(first, second, spread or RunSpread())
 
 
 def result_charts(scope: Scope, device: Device, outcomes: Sequence[Outcome]) -> list[Chart]:

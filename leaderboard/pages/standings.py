@@ -61,7 +61,7 @@ def ranks_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
         "Ranks",
         cells.hide_empty(columns, ranked),
         ranked,
-        caption="Entries that noise cannot tell apart share a rank." * any(e.tied for e in ranked),
+        caption=_ties_caption(ranking),
         empty="No entry has passed every case.",
     )
 
@@ -88,6 +88,19 @@ def rank_cell(entry: Standing) -> Cell:
     text = f"={entry.rank}" if entry.tied else None
     hint = "Shared: within noise of each other" if entry.tied else ""
     return Cell(entry.rank, text, css="strong" if entry.rank == 1 else "quiet", hint=hint)
+
+
+def _ties_caption(ranking: Ranking) -> str:
+    ranked, spread = ranking.ranked, ranking.spread
+    if len({(entry.account, entry.ran_at) for entry in ranked}) < 2:
+        return "Entries that noise cannot tell apart share a rank." * any(e.tied for e in ranked)
+    source = "assumed until an entry is run again"
+    if spread.repeats:
+        source = f"learnt from {formats.counted(spread.repeats, 'repeated run')}"
+    return (
+        "Entries that noise cannot tell apart share a rank. Between separate runs that is a gap "
+        f"of up to {spread.margin():.1%}, {source}."
+    )
 
 
 def _name(scope: Scope, entry: Standing) -> Cell:

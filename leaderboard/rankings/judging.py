@@ -1,9 +1,10 @@
 """One entry by itself: which version it shows, and its score or the reason it has none."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from leaderboard.models import Board, RanksBy
+from leaderboard.rankings import repeats
 from leaderboard.rankings.arithmetic import geometric_mean, ratio
 from leaderboard.rankings.loading import Candidate
 from leaderboard.rankings.reasons import explain
@@ -11,7 +12,7 @@ from leaderboard.rankings.recent_runs import StoredCell
 from leaderboard.rankings.selection import Selection, choose
 from leaderboard.rankings.types import BoardCase, Cell, Standing, Trust
 from zoo.results import Status
-from zoo.ties import score_noise, within_noise
+from zoo.ties import RunSpread, learn_spread, score_noise, within_noise
 
 _STATUSES = {status.value: status for status in Status}
 _SKIPPED, _UNCHECKED = Status.SKIPPED, Status.UNCHECKED
@@ -26,12 +27,14 @@ class Terms:
     # By case id, for the cases whose formulas give it; empty on boards ranked by a rate.
     bytes_per_call: Mapping[int, float]
     peak_bytes_per_s: float | None
+    spread: RunSpread = field(default_factory=RunSpread)
 
 
 def terms_of(board: Board, cases: Sequence[BoardCase], selection: Selection) -> Terms:
     by_time = board.kernel.ranks_by == RanksBy.TIME
     traffic = {case.id: case.bytes_per_call for case in cases if case.bytes_per_call and by_time}
-    return Terms(*choose(cases, selection), traffic, board.device.peak_bytes_per_s)
+    spread = learn_spread(repeats.of_board(board))
+    return Terms(*choose(cases, selection), traffic, board.device.peak_bytes_per_s, spread)
 
 
 def shown_version(versions: Sequence[Candidate], terms: Terms) -> Candidate:
@@ -52,6 +55,7 @@ def judge(versions: Sequence[Candidate], others: Sequence[Candidate], terms: Ter
         account=shown.account,
         source_hash=shown.source_hash,
         commit_id=shown.commit_id,
+        software_key=shown.software_key,
         submission_id=shown.submission_id,
         ran_at=shown.ran_at,
         on_branch=bool(shown.branch_key),
@@ -117,7 +121,7 @@ def _reproduces(
         return False
     cells = (other.cells[case_id] for case_id in terms.shares)
     return all(cell.counts and cell.status == Status.PASSED for cell in cells) and within_noise(
-        score, noise, other_score, _noise(other, terms)
+        score, max(noise, terms.spread.margin()), other_score, _noise(other, terms)
     )
 
 

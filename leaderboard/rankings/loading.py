@@ -29,6 +29,7 @@ class Candidate:
     ran_at: datetime
     refusal: str
     cells: Mapping[int, StoredCell]
+    software_key: str = ""
 
 
 def load_cases(kernel_ids: Collection[int]) -> dict[int, list[BoardCase]]:
@@ -75,8 +76,9 @@ def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:
     rows: Any = versions.values_list(
         *("entry_id", "entry__implementation", "entry__account__username", "entry__board_id"),
         *("branch_key", "source_hash", "commit_id", "submission_id", "ran_at", "refusal", "cells"),
+        "software_key",
     )
-    read: list[list[Any]] = [[*head, _by_case(cells)] for *head, cells in rows]
+    read: list[list[Any]] = [[*head, _by_case(cells), key] for *head, cells, key in rows]
     return [Candidate(*fields) for fields in read]
 
 

@@ -1,11 +1,13 @@
 """The one function that ranks, for pages, API and exports alike."""
 
+import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from leaderboard.ingest.filing import branch_key_of
 from leaderboard.models import Board, CaseState, RanksBy
+from leaderboard.rankings import repeats
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.judging import judge, terms_of
 from leaderboard.rankings.loading import (
@@ -17,7 +19,7 @@ from leaderboard.rankings.loading import (
 )
 from leaderboard.rankings.selection import EVERY_CASE, Selection
 from leaderboard.rankings.types import BoardCase, Ranking, Standing
-from zoo.ties import within_noise
+from zoo.ties import Score, find_ties
 
 
 def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = None) -> Ranking:
@@ -51,8 +53,8 @@ def rank_loaded(
     )
     pick = min if by_time else max
     best = {i: pick(s.cells[i].value or 0 for s in scored) for i in shares} if scored else {}
-    ranks = list(_shared_ranks(scored))
-    holders = Counter(ranks)
+    ties = find_ties([_score(standing, shares) for standing in scored], repeats.of_board(board))
+    holders = Counter(ties.ranks)
     reference = baseline.score if baseline else None
     ranked = [
         replace(
@@ -64,7 +66,7 @@ def rank_loaded(
             else ratio(standing.score, reference),
             cases_won=sum(standing.cells[i].value == value for i, value in best.items()),
         )
-        for standing, place in zip(scored, ranks, strict=True)
+        for standing, place in zip(scored, ties.ranks, strict=True)
     ]
     unranked = sorted(
         (standing for standing in judged if not standing.score),
@@ -79,17 +81,20 @@ def rank_loaded(
         waiting=tuple(case for case in cases if case.state == CaseState.WAITING),
         entries=(*ranked, *unranked),
         best=best,
+        spread=ties.spread,
+        is_unsteady=ties.is_unsteady,
     )
 
 
-def _shared_ranks(scored: Sequence[Standing]) -> Iterator[int]:
-    """1, 1, 3. Each is held against the best of its group, so that ties do not chain."""
-    place, head = 0, None
-    for position, standing in enumerate(scored, start=1):
-        own = (standing.score or 0, standing.noise or 0)
-        if head is None or not within_noise(*head, *own):
-            place, head = position, own
-        yield place
+def _score(standing: Standing, case_ids: Iterable[int]) -> Score:
+    return Score(
+        value=standing.score or 0,
+        noise=standing.noise or 0,
+        # The documents of one run, or of one imported file, share their date.
+        run=(standing.account, standing.ran_at),
+        run_count=statistics.median_low(standing.cells[i].run_count for i in case_ids),
+        version=(standing.source_hash, standing.software_key) if standing.source_hash else None,
+    )
 
 
 def _baseline(board: Board, judged: Sequence[Standing]) -> Standing | None:

@@ -50,6 +50,12 @@ def add(before: Recent | None, when: tuple[float, int], row: ResultRow) -> Recen
     return [row.case_id, good, *(max(before[2:], latest) if before else latest)]
 
 
+def good_values(recent: Recent) -> dict[tuple[float, int], float]:
+    """The value of each good run, by when it ran and its submission."""
+    runs = _RUN.iter_unpack(a2b_base64(recent[1]))
+    return {(when, submission_id): value for when, submission_id, value, *_ in runs}
+
+
 def summarise(recent: Recent) -> tuple[Any, ...]:
     """The fields of a StoredCell."""
     runs = list(_RUN.iter_unpack(a2b_base64(recent[1])))

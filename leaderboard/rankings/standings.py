@@ -5,23 +5,25 @@ reads history. It does not depend on which cases are ranked.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from leaderboard.ingest.measurements import shorten
 from leaderboard.ingest.result_rows import ResultRow
 from leaderboard.models import Entry, Result, Submission, Version, key_of
-from leaderboard.rankings import recent_runs
+from leaderboard.rankings import recent_runs, repeats
 from leaderboard.rankings.recent_runs import StoredCell
 from zoo.results import Status
+from zoo.software import software_of
 
 _SKIPPED = Status.SKIPPED.value
 _BATCH = 20
 # The columns of a submission that its version depends on.
 _FOLDED = (
-    *("entry_id", "branch_key", "source_hash", "commit_id", "ran_at"),
+    *("entry_id", "branch_key", "source_hash", "commit_id", "software_key", "ran_at"),
     *("accept", "build_ok", "accept_reason"),
 )
 
@@ -38,14 +40,31 @@ def version_key(submission: Submission) -> str:
     return key_of("submission", str(submission.pk))
 
 
+def software_key(environment: Mapping[str, str]) -> str:
+    software = software_of(environment)
+    return key_of(*chain.from_iterable(software.items())) if software else ""
+
+
+def _identity(submission: Submission) -> dict[str, str]:
+    """What tells its version from the entry's others."""
+    return {
+        "branch_key": submission.branch_key,
+        "key": version_key(submission),
+        "software_key": submission.software_key,
+    }
+
+
 def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> None:
-    key = version_key(submission)
+    own = _identity(submission)
     line = Version.objects.filter(entry=submission.entry_id, branch_key=submission.branch_key)
-    version = next(iter(line.filter(key=key)), None) or _new_version(submission, key)
+    version = next(iter(line.filter(**own)), None) or _new_version(submission)
     _fold(version, [(submission, rows)])
-    others = list(line.filter(~Q(key=key), live=True).only("ran_at", "submission_id", "cells"))
+    others = list(line.filter(live=True).exclude(**own).only("ran_at", "submission_id", "cells"))
     _mark_live([version, *others])
+    is_repeat = version.pk is not None
     version.save()
+    if is_repeat and not version.branch_key:
+        repeats.update(submission.entry.board_id, {version.pk}, repeats.of_version(version))
     if outdated := [other.pk for other in others if not other.live]:
         Version.objects.filter(pk__in=outdated).update(live=False)
 
@@ -54,20 +73,22 @@ def rebuild_entry(entry: Entry, only_version_of: Submission | None = None) -> bo
     """From its results. Returns whether it has any on the default branch."""
     versions = Version.objects.filter(entry=entry)
     kept = Submission.objects.filter(entry=entry, withdrawn_at=None).only(*_FOLDED)
-    groups: dict[tuple[str, str], list[Submission]] = {}
+    is_listed = any(not submission.branch_key for submission in kept)
+    wanted = _identity(only_version_of) if only_version_of else {}
+    groups: dict[tuple[str, ...], list[Submission]] = defaultdict(list)
     for submission in kept:
-        groups.setdefault((submission.branch_key, version_key(submission)), []).append(submission)
-    is_listed = any(not branch_key for branch_key, _ in groups)
-    if only_version_of:
-        branch_key, key = wanted = only_version_of.branch_key, version_key(only_version_of)
-        groups = {wanted: groups[wanted]} if wanted in groups else {}
-        versions.filter(branch_key=branch_key, key=key).delete()
-    else:
-        versions.delete()
-    for (_, key), submissions in groups.items():
-        version = _new_version(submissions[0], key)
+        if (own := _identity(submission)) == wanted or not wanted:
+            groups[tuple(own.values())].append(submission)
+    outdated = set(versions.filter(**wanted).values_list("pk", flat=True))
+    versions.filter(**wanted).delete()
+    repeated = []
+    for submissions in groups.values():
+        version = _new_version(submissions[0])
         _fold(version, _with_results(submissions))
         version.save()
+        if len(submissions) > 1 and not version.branch_key:
+            repeated += repeats.of_version(version)
+    repeats.update(entry.board_id, outdated, repeated)
     _mark_all_live(versions)
     return is_listed
 
@@ -92,8 +113,8 @@ def _mark_all_live(versions: QuerySet[Version]) -> None:
     versions.filter(pk__in=live).update(live=True)
 
 
-def _new_version(submission: Submission, key: str) -> Version:
-    version = Version(entry_id=submission.entry_id, branch_key=submission.branch_key, key=key)
+def _new_version(submission: Submission) -> Version:
+    version = Version(entry_id=submission.entry_id, **_identity(submission))
     _describe(version, submission)
     return version
 

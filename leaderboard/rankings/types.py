@@ -1,13 +1,14 @@
 """What a ranking holds. A value is a time in seconds or a rate, as the kernel ranks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
 from leaderboard.models import Board, RanksBy
 from zoo.results import Scalar, Status
+from zoo.ties import RunSpread
 
 
 class Trust(StrEnum):
@@ -69,6 +70,7 @@ class Standing:
     synchronizes: bool
     flagged: bool
     is_baseline: bool = False
+    software_key: str = ""
 
     # For the ranked.
     rank: int | None = None
@@ -103,6 +105,9 @@ class Ranking:
     entries: tuple[Standing, ...]
     # By case id: the best value among the ranked entries.
     best: Mapping[int, float]
+    # Between runs, which ties allow for. On an unsteady board they cannot allow for all of it.
+    spread: RunSpread = field(default_factory=RunSpread)
+    is_unsteady: bool = False
 
     @property
     def higher_is_better(self) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from runner import dependencies
 from runner.child.bench import Bench
 from runner.child.tripwire import Tripwire
 from runner.devices.base import Device, backend
@@ -23,7 +24,6 @@ from zoo.results import DeviceKind, Scalar
 
 Answer = dict[str, Any]
 
-_LIBRARIES = ("numpy", "scipy", "onnxruntime", "numba", "cupy", "torch", "torchvision", "triton")
 _NEEDS_VERDICT = ("new", "inputs_changed", "late", "hold_expired")
 
 
@@ -52,6 +52,7 @@ class Session:
         return clock
 
     def load(self, path: str) -> Answer:
+        self._loaded_before = set(sys.modules)
         self._module = load_module(Path(path))
         if not callable(getattr(self._module, "prepare", None)):
             raise Setback(Reason.BUILD, f"{Path(path).name} defines no function prepare(case)")
@@ -60,6 +61,9 @@ class Session:
         gc.freeze()
         synchronizes = bool(getattr(self._module, "SYNCHRONIZES", False))
         return {"synchronizes": synchronizes, "tunables": self._declared}
+
+    def software(self, path: str) -> Answer:
+        return {"environment": dependencies.describe(Path(path), self._loaded_before)}
 
     def prepare(
         self,
@@ -108,7 +112,7 @@ class Session:
 
     def finish(self, describe: bool) -> Answer:
         assert self.device is not None
-        environment = {**_versions(), **self.device.environment()} if describe else {}
+        environment = dict(self.device.environment()) if describe else {}
         vars(self).pop("_bench", None)
         gc.collect()
         self.device.release()
@@ -147,11 +151,6 @@ def _tensors(described: Mapping[str, Any]) -> dict[str, Tensor]:
     return {
         name: Tensor(tuple(shape), np.dtype(dtype)) for name, (shape, dtype) in described.items()
     }
-
-
-def _versions() -> dict[str, str]:
-    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
-    return {name: str(version) for name, version in found.items() if version}
 
 
 def _thread_count() -> int:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,8 @@ class Entrant:
     required: bool = False
     # The names of the cases to run, or None for all.
     only: frozenset[str] | None = None
+    # By case name: the values that an earlier run's tuning chose.
+    tuned: Mapping[str, Tunables] = field(default_factory=dict, hash=False)
 
 
 class Contestant:
@@ -49,7 +51,9 @@ class Contestant:
         self.declared_tunables: dict[str, list[Scalar]] = {}
         self.floor_s: float | None = None
         self.tick_s = 0.0
+        # Its libraries and imported code, once it is loaded. After a case, the device's state too.
         self.environment: dict[str, str] = {}
+        self._knows_device = False
         # Its own time on the current case.
         self.spent_s = 0.0
 
@@ -76,6 +80,8 @@ class Contestant:
         limit_s = max(self.timeout_s, _SHORTEST_LOAD_LIMIT_S)
         try:
             answer = self.child.ask("load", limit_s, path=str(self.entrant.path))
+            if not self.environment:
+                self._learn(self.child.ask("software", _OPEN_LIMIT_S, path=str(self.entrant.path)))
         except TimeoutError:
             self.unloadable = Setback(
                 Reason.TIMED_OUT, f"its file hangs for {limit_s:g} s on import"
@@ -111,8 +117,10 @@ class Contestant:
         """Free the case's memory, or the whole child if the setback may have spoilt it."""
         if self._loaded and (setback is None or setback.reason in _HARMLESS):
             try:
-                answer = self.child.ask("finish", _OPEN_LIMIT_S, describe=not self.environment)
-                self.environment |= {str(k): str(v) for k, v in answer["environment"].items()}
+                self._learn(
+                    self.child.ask("finish", _OPEN_LIMIT_S, describe=not self._knows_device)
+                )
+                self._knows_device = True
                 self.child.resize(0)
                 return
             except (Setback, TimeoutError):
@@ -129,6 +137,9 @@ class Contestant:
             self._printed = self.take_printed()
             self._child.close()
         self._child, self._loaded = None, False
+
+    def _learn(self, answer: Mapping[str, Any]) -> None:
+        self.environment |= {str(k): str(v) for k, v in answer["environment"].items()}
 
     def _open(self) -> None:
         try:

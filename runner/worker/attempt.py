@@ -91,16 +91,15 @@ def _run(station: Station, lease: Lease, job: Mapping[str, Any]) -> _Result:
     # Found afresh, for its clocks and whether something else is using it.
     [device] = find_devices(device_label(station.device))
     plan = plan_for(job, device)
+    watcher = Watcher(on_progress=lease.advance, on_note=lease.note, cancel=lease.cancel)
     if job["stale"]:
-        if not (lacking := stale.what_board_lacks(plan, station.client)):
+        if not (lacking := stale.what_board_lacks(plan, station.client, watcher)):
             return _Result(Ending.DONE, "The board is up to date.")
         plan = lacking
     lease.note(f"{plan.kernel.name}: {', '.join(entrant.name for entrant in plan.entrants)}")
     if device.busy:
         lease.note(f"warning: the device is busy ({device.busy}), so its results are marked")
-    outcome = run_plan(
-        plan, Watcher(on_progress=lease.advance, on_note=lease.note, cancel=lease.cancel)
-    )
+    outcome = run_plan(plan, watcher)
     # Either nobody wants the part that was measured, or another attempt measures it again.
     if outcome.cancelled:
         return _INTERRUPTED

@@ -1,5 +1,6 @@
 """Which implementation is the fastest on this device?"""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -36,6 +37,7 @@ def board(request: HttpRequest) -> HttpResponse:
         "workload": scope.link("workload", **scope.filters),
         "presets": sorted({name for case in ranking.board_cases for name in case.presets}),
         "may_promote": ranking.waiting and moderation.may_promote(request.user, scope.kernel),
+        "run_spread": f"{math.expm1(min(ranking.spread.deviation, 10)):.0%}",
         "ranks": ranks_table(scope, ranking),
         "unranked": unranked_table(scope, ranking),
         "gaps": heat_map.heat_table(scope, ranking),

@@ -14,9 +14,11 @@ from leaderboard.pages.responses import page, respond
 from leaderboard.pages.scope import Scope, entry_labels, read_scope
 from leaderboard.pages.tables.model import Column, Table
 from leaderboard.pages.views.cases import state_marks
+from leaderboard.rankings import repeats
 from leaderboard.rankings.one_case import read_column
 from leaderboard.series import MAX_POINTS, find_case, read_series
 from zoo.errors import excerpt
+from zoo.ties import learn_spread
 
 _Tensor = tuple[str, str, Mapping[str, Any]]
 
@@ -57,6 +59,7 @@ def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
     outcomes = case_results.load_outcomes(scope, shown, column, points, names)
     marks = alert_marks(board.pk, shown.pk)
     best, second, *_ = [*(outcome for outcome in outcomes if outcome.contends), None, None]
+    spread = learn_spread(repeats.of_board(board))
     order = [each.name for each in column.cases]
     position = order.index(shown.name) if shown.name in order else None
     return {
@@ -65,7 +68,7 @@ def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
         "best_colour": best and scope.colour(best.name.implementation),
         "second": second,
         "lead": best and second and scope.measure.gap(second.value, best.value),
-        "is_close": best and second and case_results.are_close(best, second),
+        "is_close": best and second and case_results.are_close(best, second, spread),
         "previous": position and scope.link("case", case=order[position - 1]),
         "next": position is not None
         and position + 1 < len(order)

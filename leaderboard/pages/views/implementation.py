@@ -22,6 +22,7 @@ from leaderboard.rankings.ranking import rank_loaded
 from leaderboard.rankings.types import Ranking, Standing
 from leaderboard.stored import read_submission
 from zoo.errors import excerpt
+from zoo.software import software_changes
 
 _VERSIONS_LISTED = 50
 _Place = tuple[Ranking, Standing]
@@ -97,7 +98,7 @@ def _find_version(entries: QuerySet[Entry], submission_id: int) -> Submission:
 def _load_versions(scope: Scope, entries: QuerySet[Entry]) -> list[_Version]:
     latest = Version.objects.filter(entry__in=entries).order_by("-ran_at", "-submission_id")
     candidates = read_candidates(latest[:_VERSIONS_LISTED])
-    rows = with_names().defer("environment").in_bulk([each.submission_id for each in candidates])
+    rows = with_names().in_bulk([each.submission_id for each in candidates])
     cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
     versions = []
     before: dict[int, Submission] = {}
@@ -162,9 +163,17 @@ def _versions_table(
         value = row.source_hash or row.commit_id or None
         return Cell(value, _label(row), address(row), marks=marks)
 
+    def software(version: _Version) -> str | None:
+        """What else makes it a new version."""
+        if version.before is None:
+            return None
+        changes = software_changes(version.before.environment, version.newest.environment)
+        return excerpt(", ".join(changes), 200) or None
+
     def diff(version: _Version) -> Cell | None:
-        has_source = version.before and version.newest.source_hash
-        return Cell("Diff", href=address(version.newest, version.before)) if has_source else None
+        old, new = version.before, version.newest
+        is_edited = old and new.source_hash not in ("", old.source_hash)
+        return Cell("Diff", href=address(new, old)) if is_edited else None
 
     def compare(version: _Version) -> Cell | None:
         if version.before is None:
@@ -176,6 +185,7 @@ def _versions_table(
         Column("device", "Device", lambda v: scope.title_of(v.newest.entry.board), css="short"),
         Column(scope.measure.key, "Geometric mean", lambda v: v.score, scope.measure.show),
         Column("commit", "Commit", lambda v: commit_cell(v.newest), css="mono"),
+        Column("software", "New software", software, css="prose"),
         Column("ran_at", "Last run (UTC)", lambda v: v.newest.ran_at),
         Column("submission", "Run", lambda v: cells.submission_cell(v.newest.pk)),
         Column("diff", "", diff, only="page", css="tight"),

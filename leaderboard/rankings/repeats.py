@@ -1,0 +1,46 @@
+"""How the runs of one version differ from each other, from which a board learns what is a tie.
+
+It is kept on the board's row, since the versions that were repeated are mostly no longer shown.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from statistics import fmean
+from typing import Any
+
+from leaderboard.models import Board, Version
+from leaderboard.rankings import recent_runs
+
+_VERSIONS_KEPT = 20
+
+# An item of Board.repeats: when the version last ran, its id, and for each of its recent runs the
+# logarithm of that run's score over the mean one.
+Repeat = list[Any]
+
+
+def of_version(version: Version) -> list[Repeat]:
+    """One item, or none if no case has been run twice."""
+    by_run: dict[tuple[float, int], list[float]] = defaultdict(list)
+    for values in map(recent_runs.good_values, version.recent):
+        logs = {run: math.log(value) for run, value in values.items() if value > 0}
+        if len(logs) > 1:
+            mean = fmean(logs.values())
+            for run, log in logs.items():
+                by_run[run].append(log - mean)
+    offsets = [fmean(by_run[run]) for run in sorted(by_run)[-recent_runs.RUNS_KEPT :]]
+    return [[version.ran_at.timestamp(), version.pk, offsets]] if offsets else []
+
+
+def update(board_id: int, outdated: Collection[int], new: Iterable[Repeat]) -> None:
+    """Under the kernel's lock, put the new items in place of those of the outdated versions."""
+    board = Board.objects.filter(pk=board_id)
+    before = board.values_list("repeats", flat=True).get()
+    kept = (item for item in before if item[1] not in outdated)
+    if (after := sorted([*kept, *new])[-_VERSIONS_KEPT:]) != before:
+        board.update(repeats=after)
+
+
+def of_board(board: Board) -> list[list[float]]:
+    """As zoo.ties takes them."""
+    return [offsets for _, _, offsets in board.repeats]
