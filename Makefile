@@ -2,13 +2,14 @@ PYTHON ?= python3
 HOST = 127.0.0.1
 PORT = 8000
 PYTEST_ARGS ?= -n auto
+GPU_CHECK_DIR ?= gpu-check
 
 BIN := .venv/bin
 READY := .venv/.ready
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 GPU_RESULTS := $(wildcard examples/results/*.jsonl)
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint setup gpu-check
 
 # The demo uploads to this installation, whatever server the shell names. Status 1 means that a
 # case failed, which the board shows; anything higher stops the demo.
@@ -27,6 +28,19 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	ZOO_DATA_DIR=.mypy_cache/data $(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# A GPU host often has its own CuPy and PyTorch, and no network. Otherwise .venv is set up and used.
+# The benchmark runs even if a test fails, and each part is saved as it ends.
+HAS_CUPY = $(shell $(PYTHON) -c 'import cupy, pytest' 2>/dev/null && echo yes)
+gpu-check: SHELL = bash
+gpu-check:
+	@set -o pipefail; python='$(PYTHON)'; out='$(GPU_CHECK_DIR)'; status=0; \
+	if [ -z '$(HAS_CUPY)' ]; then make --no-print-directory setup || exit; python=$(BIN)/python; fi; \
+	"$$python" -m runner --list --kernel nms --device cuda >/dev/null && mkdir -p "$$out" || exit; \
+	"$$python" -u -m pytest -m gpu -v -rs 2>&1 | tee "$$out/tests.log" || status=$$?; \
+	"$$python" -u -m benchmarks.gpu --write "$$out" --report "$$out/targets.txt" $(GPU_ARGS) 2>&1 \
+		| tee "$$out/benchmark.log" || status=$$?; \
+	echo "The results are in $$out."; exit $$status
 
 setup: $(READY)
 

@@ -18,9 +18,11 @@ if not __package__:  # run as a file, in a checkout that is not installed
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 from benchmarks import gpu_targets as targets
+from benchmarks import steadiness
 from benchmarks.gpu_targets import Target, Verdict
 from runner import tables
 from runner.command import FAILED, FAULT, FINE, INTERRUPTED, say
+from runner.delivery import check_writable
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.contestant import Entrant
@@ -39,8 +41,11 @@ HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parent / "examples" / "results"
 INCONCLUSIVE = 3
 BANDWIDTH_BOUND = ("softmax", "rmsnorm", "reduce_sum", "prefix_sum")
-PARTS = ("timer", "nms", *BANDWIDTH_BOUND, "topk", "matmul")
+KERNEL_PARTS = ("timer", "nms", *BANDWIDTH_BOUND, "topk", "matmul")
+PARTS = (*KERNEL_PARTS, "steadiness")
 SPINS_S = (10e-6, 100e-6, 1e-3)
+# The words that one block of gpu_copy/read.cu takes.
+READ_TILE = 8192
 PICKER, TWIN = "by_shape", "by_shape-again"
 # Ninety cases of four implementations each have to fit in the run as well.
 CATALOGUE_RULE = StoppingRule(budget_s=0.1)
@@ -54,15 +59,29 @@ class Benchmark:
     # Those of the bundled implementations, one each.
     results: list[Submission] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
+    # By part.
+    took_s: dict[str, float] = field(default_factory=dict)
+
+    def judged(self) -> list[Target]:
+        """The targets of the parts so far, and those that they share."""
+        shared = [targets.correctness(self.results)] if self.results else []
+        if self.took_s.keys() >= set(KERNEL_PARTS):
+            took_s = sum(self.took_s[part] for part in KERNEL_PARTS)
+            shared.append(targets.duration("measuring all kernels", took_s, targets.WHOLE_RUN_S))
+        return [*self.targets, *shared]
 
     def measure(self, part: str) -> None:
+        started = time.monotonic()
         if part == "timer":
             spins = [copy_case(f"spin-{s * 1e6:.0f}us", 1, duration_s=s) for s in SPINS_S]
             self.targets += targets.timer(self._yardstick("spin", spins), spins)
+        elif part == "steadiness":
+            self.targets += steadiness.measure(self.device, self.watcher.cancel)
         elif part == "nms":
             self._nms(load_kernel(BUNDLED / part))
         else:
             self._catalogue(load_kernel(BUNDLED / part))
+        self.took_s[part] = time.monotonic() - started
 
     def _nms(self, kernel: KernelFolder) -> None:
         entrants = choose_entrants(kernel, "cuda")
@@ -95,9 +114,13 @@ class Benchmark:
         else:
             large = select(kernel.cases, preset="large")
             moved = {targets.copy_name(case): case.bytes_per_call or 0 for case in large}
-            copies = [copy_case(name, round(size / 8)) for name, size in moved.items()]
-            copy = self._yardstick("memcpy", copies)
-            self.targets.append(targets.bandwidth(kernel.name, tuned, copy, large))
+            if kernel.name == "reduce_sum":
+                reads = [read_case(name, round(size / 16) * 4) for name, size in moved.items()]
+                bound, yardstick = "read-only stream", self._yardstick("read", reads)
+            else:
+                copies = [copy_case(name, round(size / 8)) for name, size in moved.items()]
+                bound, yardstick = "copy", self._yardstick("memcpy", copies)
+            self.targets.append(targets.bandwidth(kernel.name, tuned, yardstick, large, bound))
 
     def _yardstick(self, name: str, cases: Sequence[Case]) -> Submission | None:
         kernel = load_kernel(HERE / "gpu_copy")
@@ -133,6 +156,17 @@ def copy_case(name: str, words: int, **attrs: float) -> Case:
         signature=Signature({"x": tensor}, {"y": tensor}, attrs),
         data={"x": {"kind": "cycle", "values": [1, 2, 3]}},
         bytes_per_call=2 * tensor.nbytes,
+    )
+
+
+def read_case(name: str, words: int) -> Case:
+    """Of a multiple of four words, which are read once."""
+    x, y = (Tensor((size,), np.dtype(np.int32)) for size in (words, -(-words // READ_TILE)))
+    return Case(
+        name=name,
+        signature=Signature({"x": x}, {"y": y}, {"xor_tile": READ_TILE}),
+        data={"x": {"kind": "cycle", "values": [1, 2, 4, 8, 16]}},
+        bytes_per_call=x.nbytes,
     )
 
 
@@ -180,24 +214,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
         const=EXAMPLES,
         help="write the result documents (default: examples/results, which make demo loads)",
     )
-    options, started = parser.parse_args(arguments), time.monotonic()
+    add("--report", metavar="FILE", type=Path, help="write the table of targets here too")
+    options = parser.parse_args(arguments)
     try:
         [device] = find_devices(f"cuda:{options.gpu}")
         if options.write:
             options.write.mkdir(parents=True, exist_ok=True)
+        if options.report:
+            check_writable(options.report)
         with watching() as watcher:
             benchmark = Benchmark(device, watcher)
             for part in dict.fromkeys(options.only or PARTS):
+                saved = len(benchmark.results)
                 benchmark.measure(part)
-        judged = benchmark.targets
-        if benchmark.results:
-            judged.append(targets.correctness(benchmark.results))
-        if not options.only:
-            took_s = time.monotonic() - started
-            judged.append(targets.duration("this run", took_s, targets.WHOLE_RUN_S))
+                # Saved at once, since a borrowed GPU may be gone before the next part ends.
+                new = benchmark.results[saved:]
+                for path in write_results(new, options.write) if options.write else ():
+                    say(f"Wrote {path}")
+                if options.report:
+                    options.report.write_text(f"{report(device, benchmark.judged())}\n", "utf-8")
+        judged = benchmark.judged()
         print(f"\n{report(device, judged)}")
-        for path in write_results(benchmark.results, options.write) if options.write else ():
-            say(f"Wrote {path}")
     except (InputError, OSError) as error:
         say(f"error: {error}")
         return FAULT

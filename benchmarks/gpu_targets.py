@@ -151,15 +151,19 @@ def copy_name(case: Case) -> str:
 
 
 def bandwidth(
-    kernel: str, tuned: Submission | None, copy: Submission | None, large: Sequence[Case]
+    kernel: str,
+    tuned: Submission | None,
+    copy: Submission | None,
+    large: Sequence[Case],
+    bound: str = "copy",
 ) -> Target:
-    goal = f"{kernel} reaches {SHARE_OF_COPY:.0%} of a copy's bandwidth on its large cases"
+    goal = f"{kernel} reaches {SHARE_OF_COPY:.0%} of a {bound}'s bandwidth on its large cases"
     names, copies = [case.name for case in large], [copy_name(case) for case in large]
     ours_s, copy_s = times_s(tuned, names), times_s(copy, copies)
     if ours_s is None:
         return unmeasured(goal, {"tuned": tuned}, names)
     if copy_s is None:
-        return unmeasured(goal, {"the copy": copy}, copies)
+        return unmeasured(goal, {f"the {bound}": copy}, copies)
     shares = [theirs / ours for ours, theirs in zip(ours_s, copy_s, strict=True)]
     found = ", ".join(f"{share:.1%} ({name})" for share, name in zip(shares, names, strict=True))
     return judged(goal, found, min(shares) >= SHARE_OF_COPY)

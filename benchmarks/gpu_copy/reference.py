@@ -4,7 +4,10 @@ import numpy as np
 
 
 def reference(case: Any, inputs: Any) -> Any:
-    return {"y": inputs["x"]}
+    x = inputs["x"]
+    if tile := case.attrs.get("xor_tile"):
+        return {"y": np.bitwise_xor.reduceat(x, np.arange(0, x.size, tile))}
+    return {"y": x}
 
 
 def random_inputs(case: Any, inputs: Any, rng: np.random.Generator) -> Any:
