@@ -26,9 +26,7 @@ from runner.command import FAILED, FAULT, FINE, INTERRUPTED, say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.contestant import Contestant, Entrant
-from runner.measuring.sampling import StoppingRule
 from runner.measuring.trial import Trial
-from runner.measuring.turns import take_turns
 from runner.measuring.workload import Workload
 from runner.plan import Plan, Watcher, choose_entrants
 from runner.reasons import Cancelled
@@ -39,7 +37,6 @@ from zoo.compare.comparing import compare
 from zoo.errors import InputError
 from zoo.reference import Reference
 from zoo.results import Submission
-from zoo.stats import central_time
 from zoo.ties import Score, find_ties, score_noise
 
 SAME_TIME, SHARE_OF_TRIALS = 0.05, 0.9
@@ -47,6 +44,7 @@ SAME_TIME, SHARE_OF_TRIALS = 0.05, 0.9
 CASES = ("small_64_boxes", "nms-1class-2048-boxes", "detector_b2_n500_c3_k20", "scene_n1024_*")
 SUBJECTS = {"cpu": "onnxruntime", "cuda": "by_shape"}
 
+_ROUNDS_IN_A_TRIAL, _TURNS_ALONE = 10, 5
 _TEN_TIMES = """\
 from pathlib import Path
 
@@ -98,43 +96,52 @@ def measure(device: DeviceInfo, cancel: threading.Event, trials: int = 10) -> li
         why = "the GPU is in exclusive mode, so nothing takes turns"
         in_turns = [Target("a time is the same in any company", why, Verdict.NOT_MEASURED)]
     else:
-        in_turns = [*company(bench, trials), agreement(bench)]
+        in_turns = [*company(bench, _ROUNDS_IN_A_TRIAL * trials), agreement(bench)]
     return [*in_turns, copies(bench, trials), *seeded()]
 
 
-def company(bench: Bench, repeats: int) -> list[Target]:
-    """The subject takes its turns in each company in close succession, so that drift cancels."""
+def company(bench: Bench, rounds: int) -> list[Target]:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         slow = Entrant("ten-times", Path(folder, "ten_times.py"))
         slow.path.write_text(_TEN_TIMES.format(path=str(bench.subject.path)))
         entrants = [bench.subject, slow, slow, *islice(cycle(bench.others), 7)]
-        all_ten = [
-            stack.enter_context(closing(Contestant(entrant, bench.device, 60, bench.cancel)))
+        contestants = [
+            stack.enter_context(closing(Contestant(entrant, bench.device, 600, bench.cancel)))
             for entrant in entrants
         ]
-        logs: dict[int, list[float]] = {1: [], 3: [], 10: []}
-        workloads = [Workload(bench.kernel, Reference(bench.kernel), c) for c in bench.cases]
-        for repeat in range(repeats):
-            say(f"company: {repeat + 1} of {repeats}")
-            for workload in workloads:
-                for size in random.sample(list(logs), len(logs)):
-                    logs[size].append(math.log(_first_ones_time_s(all_ten[:size], workload)))
+        beside_two: list[float] = []
+        among_ten: list[float] = []
+        for case in bench.cases:
+            say(f"company: {case.name}")
+            workload = Workload(bench.kernel, Reference(bench.kernel), case)
+            trials = [Trial(contestant, workload, {}) for contestant in contestants]
+            for trial in trials:
+                trial.begin(warm_ups=2)
+            for _ in range(rounds):
+                beside_two.append(_company_over_alone(trials[:3]))
+                among_ten.append(_company_over_alone(trials))
     return [
-        same_time("beside two that are 10x slower", logs[1], logs[3]),
-        same_time("among ten", logs[1], logs[10]),
+        same_time("beside two that are 10x slower", beside_two),
+        same_time("among ten", among_ten),
     ]
 
 
-def _first_ones_time_s(contestants: Sequence[Contestant], workload: Workload) -> float:
-    trials = [Trial(contestant, workload, {}) for contestant in contestants]
-    take_turns(trials, workload, StoppingRule())
-    if failed := next((trial for trial in trials if trial.setback), None):
-        raise OSError(f"{failed.contestant.entrant.name} did not run cleanly: {failed.setback}")
-    return central_time(trials[0].samples, contestants[0].tick_s)
+def _company_over_alone(trials: Sequence[Trial]) -> float:
+    """The first one's sample after the others' turns, over its sample after turns of its own.
+
+    The two are milliseconds apart. Whole runs would differ more by the machine's drift.
+    """
+    subject, *others = trials
+    for trial in [*random.sample(others, len(others)), *[subject] * _TURNS_ALONE]:
+        if trial.setback is None:
+            trial.take_turn()
+        if trial.setback:
+            raise OSError(f"{trial.contestant.entrant.name} did not run cleanly: {trial.setback}")
+    return subject.samples[-_TURNS_ALONE] / subject.samples[-1]
 
 
-def same_time(where: str, alone_logs: Sequence[float], other_logs: Sequence[float]) -> Target:
-    gaps = [other - alone for alone, other in zip(alone_logs, other_logs, strict=True)]
+def same_time(where: str, ratios: Sequence[float]) -> Target:
+    gaps = [math.log(ratio) for ratio in ratios]
     gap, error = statistics.fmean(gaps), statistics.stdev(gaps) / math.sqrt(len(gaps))
     found = f"{math.exp(gap):.3f}x (standard error {error:.3f}, {len(gaps)} pairs)"
     is_same = math.exp(abs(gap)) <= 1 + SAME_TIME

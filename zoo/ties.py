@@ -8,7 +8,7 @@ lay in memory. No sample shows that spread. It is learnt from code that was run 
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 UNKNOWN_NOISE = 0.01
@@ -35,9 +35,8 @@ class RunSpread:
 
     def margin(self, one_runs: int = 1, other_runs: int = 1) -> float:
         """The largest gap that chance explains, between the medians of so many runs."""
-        errors = [min(1, _MEDIAN_ERROR / math.sqrt(runs)) for runs in (one_runs, other_runs)]
-        error = self.deviation * math.hypot(*errors) / math.sqrt(2)
-        return min(_MARGIN_IN_DEVIATIONS * error, MOST_NOISE)
+        share = math.hypot(_median_error(one_runs), _median_error(other_runs)) / math.sqrt(2)
+        return min(_MARGIN_IN_DEVIATIONS * share * self.deviation, MOST_NOISE)
 
     @property
     def is_too_wide(self) -> bool:
@@ -88,11 +87,7 @@ def find_ties(scores: Sequence[Score], repeats: Iterable[Sequence[float]] = ()) 
 
     Each is held against the best of its group, so that ties do not chain.
     """
-    copies: dict[Hashable, dict[Hashable, float]] = defaultdict(dict)
-    for score in scores:
-        if score.version is not None:
-            copies[score.version].setdefault(score.run, math.log(score.value))
-    spread = learn_spread([*repeats, *(list(runs.values()) for runs in copies.values())])
+    spread = learn_spread([*repeats, *_copies_as_repeats(scores)])
     ranks: list[int] = []
     for position, score in enumerate(scores, start=1):
         shares = bool(ranks) and is_tied(scores[ranks[-1] - 1], score, spread)
@@ -114,6 +109,22 @@ def learn_spread(repeats: Iterable[Sequence[float]]) -> RunSpread:
         squares += sum((off - mean) ** 2 for off in pulled_in)
         count += len(logs) - 1
     return RunSpread(math.sqrt(squares / (count + _ASSUMED_REPEATS)), count)
+
+
+def _median_error(run_count: int) -> float:
+    """As a share of one run's."""
+    return min(1, _MEDIAN_ERROR / math.sqrt(run_count))
+
+
+def _copies_as_repeats(scores: Sequence[Score]) -> Iterator[list[float]]:
+    """Entries of the same version, one from each run, as if each had been run once."""
+    copies: dict[Hashable, dict[Hashable, Score]] = defaultdict(dict)
+    for score in scores:
+        if score.version is not None:
+            copies[score.version].setdefault(score.run, score)
+    for runs in copies.values():
+        middle = statistics.median(math.log(score.value) for score in runs.values())
+        yield [(math.log(s.value) - middle) / _median_error(s.run_count) for s in runs.values()]
 
 
 def _copies_differ(scores: Sequence[Score], spread: RunSpread) -> bool:

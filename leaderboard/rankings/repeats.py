@@ -5,17 +5,17 @@ It is kept on the board's row, since the versions that were repeated are mostly 
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from statistics import fmean
 from typing import Any
 
-from leaderboard.models import Board, Version
+from leaderboard.models import Board, Entry, Version
 from leaderboard.rankings import recent_runs
 
 _VERSIONS_KEPT = 20
 
-# An item of Board.repeats: when the version last ran, its id, and for each of its recent runs the
-# logarithm of that run's score over the mean one.
+# An item of Board.repeats: when the version last ran; its entry's id and its two keys; and for each
+# of its recent runs, the logarithm of that run's score over the mean one.
 Repeat = list[Any]
 
 
@@ -29,14 +29,16 @@ def of_version(version: Version) -> list[Repeat]:
             for run, log in logs.items():
                 by_run[run].append(log - mean)
     offsets = [fmean(by_run[run]) for run in sorted(by_run)[-recent_runs.RUNS_KEPT :]]
-    return [[version.ran_at.timestamp(), version.pk, offsets]] if offsets else []
+    name = [version.entry_id, version.key, version.software_key]
+    return [[version.ran_at.timestamp(), name, offsets]] if offsets else []
 
 
-def update(board_id: int, outdated: Collection[int], new: Iterable[Repeat]) -> None:
-    """Under the kernel's lock, put the new items in place of those of the outdated versions."""
-    board = Board.objects.filter(pk=board_id)
+def update(entry: Entry, new: Iterable[Repeat], key: str = "", software_key: str = "") -> None:
+    """Replace the items of one version or, with no key, of the entry. The kernel is locked."""
+    outdated = [entry.pk, key, software_key] if key else [entry.pk]
+    board = Board.objects.filter(pk=entry.board_id)
     before = board.values_list("repeats", flat=True).get()
-    kept = (item for item in before if item[1] not in outdated)
+    kept = (item for item in before if item[1][: len(outdated)] != outdated)
     if (after := sorted([*kept, *new])[-_VERSIONS_KEPT:]) != before:
         board.update(repeats=after)
 

@@ -64,7 +64,8 @@ def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> None:
     is_repeat = version.pk is not None
     version.save()
     if is_repeat and not version.branch_key:
-        repeats.update(submission.entry.board_id, {version.pk}, repeats.of_version(version))
+        repeated = repeats.of_version(version)
+        repeats.update(submission.entry, repeated, version.key, version.software_key)
     if outdated := [other.pk for other in others if not other.live]:
         Version.objects.filter(pk__in=outdated).update(live=False)
 
@@ -79,7 +80,6 @@ def rebuild_entry(entry: Entry, only_version_of: Submission | None = None) -> bo
     for submission in kept:
         if (own := _identity(submission)) == wanted or not wanted:
             groups[tuple(own.values())].append(submission)
-    outdated = set(versions.filter(**wanted).values_list("pk", flat=True))
     versions.filter(**wanted).delete()
     repeated = []
     for submissions in groups.values():
@@ -88,7 +88,8 @@ def rebuild_entry(entry: Entry, only_version_of: Submission | None = None) -> bo
         version.save()
         if len(submissions) > 1 and not version.branch_key:
             repeated += repeats.of_version(version)
-    repeats.update(entry.board_id, outdated, repeated)
+    if not wanted.get("branch_key"):
+        repeats.update(entry, repeated, wanted.get("key", ""), wanted.get("software_key", ""))
     _mark_all_live(versions)
     return is_listed
 

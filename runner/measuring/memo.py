@@ -11,6 +11,7 @@ import statistics
 from collections.abc import Callable
 
 from runner.measuring.caller import Caller
+from runner.measuring.sampling import lead_in_calls
 from runner.measuring.workload import Contents
 from runner.reasons import Reason, Setback
 from zoo.units import format_duration
@@ -33,9 +34,11 @@ def check_for_cache(caller: Caller, lead_in: Callable[[], int] = lambda: 0) -> N
     def first_and_second() -> _Pair:
         similar = workload.fresh_unsolved()
         contents = workload.shrunk(similar)
-        _warm_up(caller, similar if workload.has_floats else workload.own)
-        # With no similar contents to learn from, a long burst would teach the branch predictor.
-        calls = lead_in() if workload.has_floats else min(lead_in(), 1)
+        call_s = _warm_up(caller, similar if workload.has_floats else workload.own)
+        # These contents may be far slower than the case's own. And with no similar ones to learn
+        # from, a long burst would teach the branch predictor the second call alone.
+        most = lead_in_calls(caller.contestant.device.kind, call_s) if workload.has_floats else 1
+        calls = min(lead_in(), max(most, 1))
         return _time_s(caller, contents, calls), _time_s(caller, contents, calls)
 
     def shrunk_and_own() -> _Pair:
@@ -64,13 +67,12 @@ def _probe(time_pair: Callable[[], _Pair], ratio: float) -> None:
     raise Setback(Reason.REPLAY, f"{detail}, so its time is that of a cache")
 
 
-def _warm_up(caller: Caller, contents: Contents) -> None:
+def _warm_up(caller: Caller, contents: Contents) -> float:
     """The child has been idle, which slows a short call more than any cache could.
 
     The count varies, so that work done every nth call cannot fall in step with the pairs.
     """
-    for _ in range(1 + secrets.randbelow(2)):
-        _time_s(caller, contents)
+    return min(_time_s(caller, contents) for _ in range(1 + secrets.randbelow(2)))
 
 
 def _time_s(caller: Caller, contents: Contents, lead_in: int = 0) -> float:

@@ -11,7 +11,7 @@ from zoo.results import DeviceKind
 MOST_SAMPLES = 10_000
 
 _Z_95 = 1.96
-_USUAL_LEAD_IN: dict[DeviceKind, int] = {"cpu": 12, "cuda": 1, "emulated": 0}
+_USUAL_LEAD_IN: dict[DeviceKind, int] = {"cpu": 16, "cuda": 1, "emulated": 0}
 _LEAD_IN_S = 0.01
 
 _random = random.SystemRandom()
@@ -21,7 +21,7 @@ def lead_in_calls(kind: DeviceKind, call_s: float) -> int:
     """How many calls to make, back to back, before the one whose time is kept.
 
     A call that follows another process finds its code and data gone from the CPU's caches and its
-    branches forgotten. A short call is then two or three times as slow, and takes some ten calls
+    branches forgotten. A short call is then up to four times as slow, and takes some ten calls
     to recover. On a GPU each call follows a flush of L2 anyway, and one call is enough to bear the
     switch of context. A call of over 10 ms needs none: the cost is lost in its own time.
 
