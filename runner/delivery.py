@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from runner.client import Client, Receipt, ServerError, server_url
 from runner.command import say
-from runner.outbox import Outbox, save_results
+from runner.outbox import Outbox, results_folder, save_results, why_unwritable
 from zoo import documents, schema
 from zoo.errors import InputError, excerpt
 from zoo.program import program_here
@@ -87,8 +87,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def destination(options: Namespace) -> Destination:
-    """Call this before the work, so that a mistyped flag is told at once."""
+def destination(options: Namespace, *, keep: bool = True) -> Destination:
+    """Call this before the work, so that a mistyped flag or a bad data folder is told at once.
+
+    `keep` is what `deliver` will be given.
+    """
     server = options.server or os.environ.get("ZOO_SERVER")
     token = os.environ.get("ZOO_TOKEN", "").strip() or None
     if server:
@@ -97,7 +100,7 @@ def destination(options: Namespace) -> Destination:
             say(f"warning: ZOO_TOKEN is not set, and {server} needs it to take an upload")
     if options.output not in (None, "-"):
         check_writable(Path(options.output))
-    return Destination(
+    to = Destination(
         server=server or None,
         token=token,
         local_server=getattr(options, "local_server", None),
@@ -105,6 +108,26 @@ def destination(options: Namespace) -> Destination:
         output=options.output,
         strict=options.strict,
     )
+    # The emulated device's results go to --output alone.
+    if getattr(options, "device", None) != "emulated":
+        _check_data_folder(to, keep)
+    return to
+
+
+def _check_data_folder(to: Destination, keep: bool) -> None:
+    if to.upload and to.has_server:
+        fault = why_unwritable(Outbox(to.server).folder)
+        # Without the outbox an upload still works, unless the database is in the same folder.
+        if fault and (to.server is not None or os.environ.get("DATABASE_URL")):
+            say(f"warning: the results cannot be saved if their upload fails: {fault}")
+            return
+    else:
+        fault = why_unwritable(results_folder()) if keep and to.output is None else None
+    if fault:
+        raise InputError(
+            f"the data folder cannot be used: {fault}\n"
+            "Name another in ZOO_DATA_DIR, or give --no-upload --output FILE."
+        )
 
 
 def check_writable(path: Path) -> None:

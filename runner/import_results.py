@@ -36,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     """A failed case in a file is a result like any other, so it does not fail the import."""
     given = _parse(options)
-    destination = delivery.destination(options)
+    destination = delivery.destination(options, keep=False)
     _refuse_overwriting(options.files, options.output)
     readings = _read_all(options.files, given)
     for path, reading in zip(options.files, readings, strict=True):

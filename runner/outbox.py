@@ -12,6 +12,7 @@ import hashlib
 import io
 import os
 import re
+import tempfile
 import time
 import uuid
 from collections.abc import Mapping
@@ -58,8 +59,29 @@ class Outbox:
         return target
 
 
+def results_folder() -> Path:
+    return data_dir() / "results"
+
+
+def why_unwritable(folder: Path) -> str | None:
+    """What would keep a file from being saved in the folder, which need not exist yet."""
+    try:
+        for place in (folder, *folder.parents):
+            with suppress(FileNotFoundError):
+                place.lstat()
+                break
+        with tempfile.TemporaryFile(dir=place, buffering=0) as probe:
+            probe.write(b"?")
+    except NotADirectoryError:
+        file = next((place for place in (folder, *folder.parents) if place.exists()), folder)
+        return f"{file} is not a folder"
+    except OSError as error:
+        return f"{place} cannot be written: {error.strerror}"
+    return None
+
+
 def save_results(label: str, lines: bytes) -> Path:
-    return _save(data_dir() / "results", label, ".jsonl", lines)
+    return _save(results_folder(), label, ".jsonl", lines)
 
 
 def save_failure(label: str, arrays: Mapping[str, Any]) -> Path | None:
