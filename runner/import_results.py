@@ -2,14 +2,18 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from runner import delivery
+from runner.ci import DEFAULT_BRANCHES
 from runner.command import FAULT, FINE, say
+from runner.provenance import ci_branch
 from zoo.errors import InputError, Problem
 from zoo.importers.options import HELP, Options
 from zoo.importers.reading import Reading, read, read_path
 from zoo.importers.summary import describe
+from zoo.results import Submission
 from zoo.text import MAX_INPUT_BYTES
 
 _STDIN = Path("-")
@@ -45,8 +49,22 @@ def run(options: Namespace) -> int:
             say(f"  {describe(submission)}")
         for warning in reading.warnings:
             say(f"  warning: {warning}")
-    submissions = [submission for reading in readings for submission in reading.submissions]
+    submissions = _on_ci_branch([each for reading in readings for each in reading.submissions])
     return FINE if delivery.deliver(submissions, destination, keep=False).ok else FAULT
+
+
+def _on_ci_branch(submissions: list[Submission]) -> list[Submission]:
+    """Results with no branch move the board, so those of a CI job on a branch get its name.
+
+    A trunk's name is left out, so that a file is the same upload in CI as at one's desk.
+    """
+    if (branch := ci_branch()) in (None, *DEFAULT_BRANCHES):
+        return submissions
+    if any(submission.commit.branch is None for submission in submissions):
+        say(f"Results that name no branch are recorded on this CI job's: {branch}")
+    return [
+        replace(s, commit=replace(s.commit, branch=s.commit.branch or branch)) for s in submissions
+    ]
 
 
 def _flag(name: str) -> str:

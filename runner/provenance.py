@@ -6,12 +6,12 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
+from runner import ci
 from runner.command import printable
 from zoo.results import Commit
 from zoo.sources import source_files
 
-_DEFAULT_BRANCHES = ("main", "master")
-_BRANCH_VARIABLES = ("GITHUB_REF_NAME", "CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH", "CIRCLE_BRANCH")
+_DEFAULT_BRANCHES = ci.DEFAULT_BRANCHES
 _FORGE_REMOTE = re.compile(
     r"(?:\w+://)?(?:[^@/]+@)?(github\.com|gitlab\.com|codeberg\.org)[:/]([\w./-]+?)(?:\.git)?/?"
 )
@@ -19,11 +19,7 @@ _FORGE_REMOTE = re.compile(
 
 def ci_branch(environment: Mapping[str, str] = os.environ) -> str | None:
     """Never the checkout's own branch, so that a run at one's desk always reaches the board."""
-    head = environment.get("GITHUB_HEAD_REF")
-    # A pull request from a fork's main branch must not pass for ours.
-    if head and head not in _DEFAULT_BRANCHES:
-        return printable(head)
-    return next((printable(b) for name in _BRANCH_VARIABLES if (b := environment.get(name))), None)
+    return printable(branch) if (branch := ci.branch(environment)) else None
 
 
 def find_commit(path: Path, given_id: str | None, branch: str | None) -> Commit:

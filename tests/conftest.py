@@ -11,11 +11,16 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 SAMPLES_DIR = Path(os.environ.get("ZOO_SAMPLES_DIR", ROOT.parent / "shared"))
 
+_CI_PREFIXES = (
+    *("GITHUB_", "CI_", "BUILDKITE_", "CIRCLE_", "BITBUCKET_", "TRAVIS_", "DRONE_", "JENKINS_"),
+    *("CHANGE_ID", "ghprb", "gitlab", "BUILD_SOURCEBRANCH", "SYSTEM_PULLREQUEST_"),
+)
+
 # Set before Django reads its settings, so that no test touches the user's data or server.
 _DATA_DIR = os.environ["ZOO_DATA_DIR"] = tempfile.mkdtemp(prefix="zoo-tests-")
 for _name in list(os.environ):
     if _name in ("ZOO_SERVER", "ZOO_TOKEN", "ZOO_KERNEL_PATH", "CELERY_BROKER_URL") or (
-        _name.startswith(("GITHUB_", "CI_"))
+        _name.startswith(_CI_PREFIXES)
     ):
         del os.environ[_name]
 

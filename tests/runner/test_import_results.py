@@ -83,3 +83,18 @@ def test_a_dash_reads_stdin(run, monkeypatch):
     status, out, _ = run("-", "--output", "-")
 
     assert (status, json.loads(out)["kernel_id"]) == (0, "benchdnn")
+
+
+def test_an_import_in_a_pull_request_stays_off_the_trunk(run, monkeypatch, tmp_path):
+    def branch(*arguments):
+        _, out, _ = run(*arguments, "--output", "-")
+        return json.loads(out).get("commit", {}).get("branch")
+
+    run(FILES / "tvm.csv", "--branch", "main", "--output", tmp_path / "trunk.jsonl")
+    monkeypatch.setenv("CI_COMMIT_REF_NAME", "main")
+    assert branch(FILES / "tvm.csv") is None
+
+    monkeypatch.setenv("CI_MERGE_REQUEST_IID", "7")
+    assert branch(FILES / "tvm.csv") == "pull/7"
+    assert branch(FILES / "tvm.csv", "--branch", "mine") == "mine"
+    assert branch(tmp_path / "trunk.jsonl") == "main"

@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -63,3 +64,125 @@ def test_an_ignored_file_or_another_commit_takes_nothing_from_the_repository(min
 )
 def test_the_branch_comes_from_the_cis_variables(variables, branch):
     assert ci_branch(variables) == branch
+
+
+OURS = {"full_name": "lab/kernels", "default_branch": "develop"}
+FORK = {"full_name": "guest/kernels"}
+
+
+def pull(repository):
+    return {"pull_request": {"number": 7, "head": {"repo": repository}}}
+
+
+def after(event, repository, branch):
+    return {"workflow_run": {"event": event, "head_repository": repository, "head_branch": branch}}
+
+
+@pytest.fixture
+def github(tmp_path):
+    def variables(name, event, head, ref):
+        (tmp_path / "event.json").write_text(json.dumps({"repository": OURS, **event}))
+        return {
+            "GITHUB_EVENT_NAME": name,
+            "GITHUB_EVENT_PATH": str(tmp_path / "event.json"),
+            "GITHUB_HEAD_REF": head,
+            "GITHUB_REF_NAME": ref,
+        }
+
+    return variables
+
+
+@pytest.mark.parametrize(
+    ("name", "event", "head", "ref", "branch"),
+    [
+        ("push", {}, "", "develop", "develop"),
+        ("pull_request", pull(OURS), "topic", "7/merge", "topic"),
+        ("pull_request", pull(OURS), "develop", "7/merge", "7/merge"),
+        ("pull_request", pull(FORK), "trunk", "7/merge", "7/merge"),
+        ("pull_request", pull(None), "trunk", "7/merge", "7/merge"),
+        ("pull_request_review", pull(OURS), "", "7/merge", "7/merge"),
+        ("pull_request_target", pull(OURS), "topic", "develop", "topic"),
+        ("pull_request_target", pull(FORK), "main", "main", "7/merge"),
+        ("pull_request_target", pull(FORK), "trunk", "develop", "7/merge"),
+        ("merge_group", {}, "", "gh-readonly-queue/main/pr-7-a", "gh-readonly-queue/main/pr-7-a"),
+        ("issue_comment", {"issue": {"number": 7, "pull_request": {}}}, "", "main", "7/merge"),
+        ("issue_comment", {"issue": {"number": 7}}, "", "main", "main"),
+        ("workflow_run", after("push", OURS, "develop"), "", "develop", "develop"),
+        ("workflow_run", after("push", OURS, "topic"), "", "develop", "topic"),
+        ("workflow_run", after("pull_request", OURS, "topic"), "", "develop", "topic"),
+        ("workflow_run", after("pull_request", OURS, "main"), "", "main", "lab/kernels:main"),
+        ("workflow_run", after("pull_request", FORK, "dev"), "", "main", "guest/kernels:dev"),
+        ("workflow_run", after("issue_comment", OURS, "main"), "", "main", "lab/kernels:main"),
+    ],
+)
+def test_on_github_only_merged_code_gets_a_trunks_name(github, name, event, head, ref, branch):
+    assert ci_branch(github(name, event, head, ref)) == branch
+
+
+@pytest.mark.parametrize("content", [None, "{", "[]", '{"pull_request": 3}'])
+@pytest.mark.parametrize(
+    ("name", "head", "ref", "branch"),
+    [
+        ("push", "", "main", "main"),
+        ("pull_request", "trunk", "7/merge", "7/merge"),
+        ("pull_request_target", "trunk", "main", "pull/unknown"),
+        ("issue_comment", "", "main", "pull/unknown"),
+        ("workflow_run", "", "main", "pull/unknown"),
+    ],
+)
+def test_an_event_that_cannot_be_read_may_be_a_forks(
+    github, tmp_path, content, name, head, ref, branch
+):
+    variables = github(name, {}, head, ref)
+    (tmp_path / "event.json").unlink()
+    if content:
+        (tmp_path / "event.json").write_text(content)
+    assert ci_branch(variables) == branch
+
+
+MERGE_REQUEST = "CI_MERGE_REQUEST_IID=7 CI_MERGE_REQUEST_PROJECT_ID=1 CI_DEFAULT_BRANCH=develop"
+EXTERNAL = "CI_EXTERNAL_PULL_REQUEST_IID=7 CI_EXTERNAL_PULL_REQUEST_TARGET_REPOSITORY=lab/k"
+BUILDKITE = "BUILDKITE_PULL_REQUEST=7 BUILDKITE_REPO=git@github.com:lab/k.git BUILDKITE_BRANCH=dev"
+
+
+@pytest.mark.parametrize(
+    ("variables", "branch"),
+    [
+        ("GITHUB_HEAD_REF=main GITHUB_REF_NAME=main", "pull/unknown"),
+        ("GITHUB_HEAD_REF=dev GITHUB_BASE_REF=dev GITHUB_REF_NAME=7/merge", "7/merge"),
+        (f"{MERGE_REQUEST} CI_MERGE_REQUEST_SOURCE_PROJECT_ID=2 CI_COMMIT_REF_NAME=main", "pull/7"),
+        (f"{MERGE_REQUEST} CI_MERGE_REQUEST_SOURCE_PROJECT_ID=2 CI_COMMIT_REF_NAME=dev", "pull/7"),
+        (f"{MERGE_REQUEST} CI_MERGE_REQUEST_SOURCE_PROJECT_ID=1 CI_COMMIT_REF_NAME=dev", "dev"),
+        (
+            f"{MERGE_REQUEST} CI_MERGE_REQUEST_SOURCE_PROJECT_ID=1 CI_COMMIT_REF_NAME=develop",
+            "pull/7",
+        ),
+        ("CI_MERGE_REQUEST_IID=7 CI_COMMIT_REF_NAME=dev", "pull/7"),
+        (f"{EXTERNAL} CI_EXTERNAL_PULL_REQUEST_SOURCE_REPOSITORY=lab/k CI_COMMIT_REF_NAME=a", "a"),
+        (
+            f"{EXTERNAL} CI_EXTERNAL_PULL_REQUEST_SOURCE_REPOSITORY=guest/k CI_COMMIT_REF_NAME=a",
+            "pull/7",
+        ),
+        ("BUILDKITE_PULL_REQUEST=false BUILDKITE_BRANCH=main", "main"),
+        (f"{BUILDKITE} BUILDKITE_PULL_REQUEST_REPO=https://github.com/lab/k.git", "dev"),
+        (f"{BUILDKITE} BUILDKITE_PULL_REQUEST_REPO=https://github.com/guest/k.git", "pull/7"),
+        ("CIRCLE_PR_NUMBER=7 CIRCLE_BRANCH=main", "pull/7"),
+        ("CIRCLE_PULL_REQUEST=https://github.com/lab/k/pull/7 CIRCLE_BRANCH=topic", "topic"),
+        ("JENKINS_URL=http://ci CHANGE_ID=7 BRANCH_NAME=PR-7", "pull/7"),
+        ("JENKINS_URL=http://ci ghprbPullId=7", "pull/7"),
+        ("JENKINS_URL=http://ci BRANCH_NAME=topic", "topic"),
+        ("BRANCH_NAME=topic", None),
+        ("SYSTEM_PULLREQUEST_PULLREQUESTID=7 BUILD_SOURCEBRANCH=refs/pull/7/merge", "pull/7"),
+        ("BUILD_SOURCEBRANCH=refs/heads/main", "main"),
+        ("BUILD_SOURCEBRANCH=refs/heads/guest/main", "guest/main"),
+        ("BITBUCKET_PR_ID=7 BITBUCKET_BRANCH=main", "pull/7"),
+        ("BITBUCKET_BRANCH=topic", "topic"),
+        ("TRAVIS_PULL_REQUEST=7 TRAVIS_BRANCH=main", "pull/7"),
+        ("TRAVIS_PULL_REQUEST=false TRAVIS_BRANCH=topic", "topic"),
+        ("DRONE_PULL_REQUEST=7 DRONE_BRANCH=main", "pull/7"),
+        ("CI_COMMIT_PULL_REQUEST=7 CI_COMMIT_BRANCH=main", "pull/7"),
+        ("CI_COMMIT_PULL_REQUEST= CI_COMMIT_BRANCH=topic", "topic"),
+    ],
+)
+def test_a_pull_request_keeps_its_branchs_name_only_if_that_is_ours_and_no_trunk(variables, branch):
+    assert ci_branch(dict(pair.split("=") for pair in variables.split())) == branch

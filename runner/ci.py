@@ -1,0 +1,115 @@
+"""The branch that a CI job works on, from the variables that its system sets.
+
+Runs on a kernel's trunk move its board, so unmerged code must never get the trunk's name. The
+server alone knows that name, and a fork may call its branches anything. So a pull request keeps
+its branch's name only if that branch is in the same repository and is not its default. Every
+other pull request is named after its number.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+DEFAULT_BRANCHES = ("main", "master")
+
+_BRANCH_VARIABLES = (
+    "CI_COMMIT_REF_NAME",  # GitLab
+    "BUILDKITE_BRANCH",
+    "CIRCLE_BRANCH",
+    "BUILD_SOURCEBRANCH",  # Azure Pipelines
+    "BITBUCKET_BRANCH",
+    "TRAVIS_BRANCH",
+    "DRONE_BRANCH",
+    "CI_COMMIT_BRANCH",  # Woodpecker
+)
+_DEFAULT_BRANCH_VARIABLES = ("CI_DEFAULT_BRANCH", "BUILDKITE_PIPELINE_DEFAULT_BRANCH")
+# The variable with a pull request's number, and the two with its source and target repositories.
+_PULL_REQUEST_VARIABLES: dict[str, tuple[str, ...]] = {
+    "CI_MERGE_REQUEST_IID": ("CI_MERGE_REQUEST_SOURCE_PROJECT_ID", "CI_MERGE_REQUEST_PROJECT_ID"),
+    "CI_EXTERNAL_PULL_REQUEST_IID": (
+        "CI_EXTERNAL_PULL_REQUEST_SOURCE_REPOSITORY",
+        "CI_EXTERNAL_PULL_REQUEST_TARGET_REPOSITORY",
+    ),
+    "BUILDKITE_PULL_REQUEST": ("BUILDKITE_PULL_REQUEST_REPO", "BUILDKITE_REPO"),
+    "CIRCLE_PR_NUMBER": (),  # Set for forks alone
+    "CHANGE_ID": (),  # Jenkins, and two of its plugins
+    "ghprbPullId": (),
+    "gitlabMergeRequestIid": (),
+    "SYSTEM_PULLREQUEST_PULLREQUESTNUMBER": (),  # Azure Pipelines
+    "SYSTEM_PULLREQUEST_PULLREQUESTID": (),
+    "BITBUCKET_PR_ID": (),
+    "TRAVIS_PULL_REQUEST": (),
+    "DRONE_PULL_REQUEST": (),
+    "CI_COMMIT_PULL_REQUEST": (),  # Woodpecker
+}
+_UNKNOWN_PULL_REQUEST = "pull/unknown"
+
+
+def branch(environment: Mapping[str, str]) -> str | None:
+    return _on_github(environment) or _elsewhere(environment)
+
+
+def _elsewhere(environment: Mapping[str, str]) -> str | None:
+    names = [environment.get(variable) for variable in _BRANCH_VARIABLES]
+    if "JENKINS_URL" in environment:
+        # Too common a name to be believed anywhere else.
+        names.append(environment.get("BRANCH_NAME"))
+    name = next((name.removeprefix("refs/heads/") for name in names if name), None)
+    trunks = (*DEFAULT_BRANCHES, *map(environment.get, _DEFAULT_BRANCH_VARIABLES))
+    for variable, repositories in _PULL_REQUEST_VARIABLES.items():
+        if (number := environment.get(variable, "")) not in ("", "false"):
+            places = {_repository(environment.get(each, "")) for each in repositories}
+            is_ours = len(places) == 1 and "" not in places
+            return name if name and is_ours and name not in trunks else f"pull/{number}"
+    return name
+
+
+def _repository(address: str) -> str:
+    """The same for https://host/a/b and git@host:a/b.git."""
+    return re.sub(r"^(\w+://)?([^@/]+@)?|\.git$", "", address).replace(":", "/")
+
+
+def _on_github(environment: Mapping[str, str]) -> str | None:
+    """GITHUB_REF_NAME is a trunk's in pull_request_target, issue_comment and workflow_run."""
+    kind, ref = environment.get("GITHUB_EVENT_NAME", ""), environment.get("GITHUB_REF_NAME", "")
+    head, event = environment.get("GITHUB_HEAD_REF"), _read_event(environment)
+    ours = _field(event, "repository.full_name")
+    trunks = (*DEFAULT_BRANCHES, _field(event, "repository.default_branch"))
+    if kind == "workflow_run":
+        return _of_earlier_workflow(_field(event, "workflow_run"), ours, trunks)
+    is_plain_issue = _field(event, "issue") and _field(event, "issue.pull_request") is None
+    if not (head or kind.startswith("pull_request") or kind == "issue_comment") or is_plain_issue:
+        return ref
+    # With no event named, the variables were passed on by hand, and are taken at their word.
+    is_ours = not kind or (ours and _field(event, "pull_request.head.repo.full_name") == ours)
+    if head and is_ours and head not in (*trunks, environment.get("GITHUB_BASE_REF")):
+        return head
+    if number := _field(event, "pull_request.number") or _field(event, "issue.number"):
+        return f"{number}/merge"
+    return ref if re.fullmatch(r"\d+/merge", ref) else _UNKNOWN_PULL_REQUEST
+
+
+def _of_earlier_workflow(run: Any, ours: str | None, trunks: tuple[str, ...]) -> str:
+    """A fork's run holds no pull request's number. No branch of ours has a colon in its name."""
+    source, head = _field(run, "head_repository.full_name"), _field(run, "head_branch")
+    if not (source and head):
+        return _UNKNOWN_PULL_REQUEST
+    may_be_pull_request = str(_field(run, "event")).startswith(("pull_request", "issue_comment"))
+    if source != ours or (may_be_pull_request and head in trunks):
+        return f"{source}:{head}"
+    return str(head)
+
+
+def _read_event(environment: Mapping[str, str]) -> Any:
+    try:
+        return json.loads(Path(environment["GITHUB_EVENT_PATH"]).read_bytes())
+    except (KeyError, OSError, ValueError):
+        return None
+
+
+def _field(value: Any, path: str) -> Any:
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
