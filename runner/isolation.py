@@ -25,10 +25,10 @@ from zoo.cases import Array
 # -P keeps the working folder off the path. Ours is on it only while the two packages are found.
 _BOOTSTRAP = (
     "import sys; sys.path.insert(0, sys.argv[1]); import runner, zoo; del sys.path[0]; "
-    "from runner.child.main import main; main(int(sys.argv[2]), int(sys.argv[3]))"
+    "descriptors = int(sys.argv[2]), int(sys.argv[3]); "
+    "from runner.child.keeper import fork_child; fork_child(*descriptors); "
+    "from runner.child.main import main; main(*descriptors)"
 )
-# Leads the child's process group, and kills it when the parent dies and its pipe closes.
-_KEEPER = ("/bin/sh", "-c", "read line; kill -KILL 0")
 _ROOT = Path(__file__).resolve().parent.parent
 
 _POLL_S = 0.05
@@ -47,25 +47,22 @@ class Child:
             stack.callback(self._channel.close)
             self._transfer = _memory_file()
             stack.callback(os.close, self._transfer)
-            keeper = stack.enter_context(
-                subprocess.Popen(
-                    _KEEPER, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
-                )
-            )
             descriptors = (far_end.fileno(), self._transfer)
             with far_end:
+                # This is the child's keeper, which ends as the child does.
                 self._process = stack.enter_context(
                     subprocess.Popen(
                         [sys.executable, "-Pu", "-c", _BOOTSTRAP, _ROOT, *map(str, descriptors)],
-                        stdin=subprocess.DEVNULL,
+                        bufsize=0,
+                        stdin=subprocess.PIPE,
                         stdout=subprocess.PIPE,
                         stderr=subprocess.STDOUT,
                         pass_fds=descriptors,
-                        process_group=keeper.pid,
+                        process_group=0,
                         env={**_without_secrets(os.environ), **environment},
                     )
                 )
-            stack.callback(self._kill, keeper.pid)
+            stack.callback(self._kill)
             self._resources = stack.pop_all()
         assert self._process.stdout is not None
         self._prints = self._process.stdout.fileno()
@@ -75,7 +72,7 @@ class Child:
             self._poll.register(descriptor, select.POLLIN)
 
     def close(self) -> None:
-        """Kill the child and all that it started."""
+        """Kill the child and all that it started, and wait until they are gone."""
         self._resources.close()
 
     def ask(self, request: str, limit_s: float, **arguments: Any) -> dict[str, Any]:
@@ -169,10 +166,11 @@ class Child:
         how = f"exited with status {status}" if status >= 0 else f"died of {_signal_name(-status)}"
         return Setback(Reason.CRASHED, f"its process {how}\n{_last_words(self.take_printed())}")
 
-    def _kill(self, group: int) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, signal.SIGKILL)
-        self._process.kill()
+    def _kill(self) -> None:
+        # Closing the pipe would not do: a process that the reference forked may hold it open.
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(b"\n")
 
 
 def _memory_file() -> int:

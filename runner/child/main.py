@@ -2,7 +2,6 @@
 
 import faulthandler
 import os
-import resource
 import socket
 from contextlib import suppress
 from json import dumps, loads
@@ -15,7 +14,6 @@ from runner.child.session import Session
 
 def main(channel_fd: int, transfer_fd: int) -> None:
     faulthandler.enable()
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(OSError):
         # When memory runs out the system should end this process, not the one with the results.
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -12,12 +12,21 @@ from runner.reasons import Reason
 from runner.suite import run_plans
 from tests.runner.toy import HONEST, case_entry
 
-# On the second case it starts a process, says so, and hangs without ever releasing the GIL.
-HANG = f"""
-if size == 100:
-    helper = subprocess.Popen(["sleep", "600"])
-    open("pids.tmp", "w").write(f"{{os.getpid()}} {{helper.pid}}")
+# A plain process, one in a session of its own with no environment, and a daemon with a child.
+START_PROCESSES = """
+def start_processes():
+    plain = subprocess.Popen(["sleep", "60"])
+    apart = subprocess.Popen(["/bin/sleep", "60"], start_new_session=True, env={})
+    daemon = "(sleep 60 >&- & echo $!; exec sleep 60 >&-) & echo $!"
+    pids = subprocess.check_output(daemon, shell=True, start_new_session=True, text=True)
+    open("pids.tmp", "w").write(f"{os.getpid()} {plain.pid} {apart.pid} {pids}")
     os.rename("pids.tmp", "pids")
+"""
+# On the second case it starts processes, says so, and hangs without ever releasing the GIL.
+HANG = f"""
+{START_PROCESSES}
+if size == 100:
+    start_processes()
     ctypes.PyDLL(None).sleep(600)
 {HONEST}
 """
@@ -27,21 +36,15 @@ def reasons(outcome):
     return {s.implementation.name: [c.accept_reason for c in s.cases] for s in outcome.submissions}
 
 
-def wait_for(condition):
-    give_up = time.monotonic() + 60
+def wait_for(condition, limit_s=60):
+    give_up = time.monotonic() + limit_s
     while not condition():
         assert time.monotonic() < give_up
         time.sleep(0.02)
 
 
-def assert_gone(pids_file):
-    def is_gone(pid):
-        try:
-            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
-        except OSError:
-            return True
-
-    wait_for(lambda: all(map(is_gone, pids_file.read_text().split())))
+def survivors(pids_file):
+    return [pid for pid in pids_file.read_text().split() if Path(f"/proc/{pid}").exists()]
 
 
 @pytest.mark.parametrize(
@@ -51,6 +54,8 @@ def assert_gone(pids_file):
         ("ctypes.string_at(0)", ["SIGSEGV", "bad.py"]),
         ("sys.exit(0)", ["sys.exit(0)"]),
         ("os._exit(0)", ["exited with status 0"]),
+        ("os.kill(os.getpid(), 15)", ["died of SIGTERM"]),
+        ("os.kill(os.getpid(), 9)", ["died of SIGKILL"]),
         ("os.fork() and os._exit(3); time.sleep(600)", ["exited with status 3"]),
     ],
 )
@@ -69,7 +74,33 @@ def test_a_hang_costs_one_case_and_none_of_the_others_time(toy, monkeypatch):
     toy.set_cases(case_entry("large", 100), case_entry("small", 64))
     outcome = toy.measure(toy.write("bad", HANG), toy.write("good"), cases=(), timeout_s=2)
     assert reasons(outcome) == {"bad": [Reason.TIMED_OUT, "ok"], "good": ["ok", "ok"]}
-    assert_gone(toy.root / "pids")
+    assert survivors(toy.root / "pids") == []
+
+
+@pytest.mark.parametrize(
+    ("then", "reason"),
+    [
+        ("", "ok"),
+        ("ctypes.string_at(0)", Reason.CRASHED),
+        ("os.killpg(0, 9)", Reason.CRASHED),
+    ],
+)
+def test_all_that_it_started_is_gone_when_the_run_returns(toy, monkeypatch, then, reason):
+    monkeypatch.chdir(toy.root)
+    case = toy.result(top=START_PROCESSES, prepare=f"start_processes(); {then}")
+    assert (case.accept_reason, survivors(toy.root / "pids")) == (reason, [])
+
+
+def test_a_daemon_that_ends_early_is_not_taken_for_the_child(toy):
+    daemon = """
+    pid = subprocess.check_output("(sleep 0.05; exit 3) & echo $!", shell=True)
+    while os.path.exists(f"/proc/{int(pid)}"): time.sleep(0.01)
+    """
+    assert toy.result(prepare=daemon, timeout_s=10).accept_reason == "ok"
+
+
+def test_an_implementation_reads_nothing_from_stdin(toy):
+    assert toy.result(prepare="assert sys.stdin.read() == ''", timeout_s=10).accept_reason == "ok"
 
 
 def test_endless_printing_is_a_hang_like_any_other(toy):
@@ -170,11 +201,11 @@ def test_a_signal_keeps_what_was_measured_and_leaves_no_process(toy, stop):
         out, err = process.communicate()
     assert (process.returncode, "Traceback" in err) == (130, False)
     assert [case["test_case_id"] for case in json.loads(out)["cases"]] == ["small"]
-    assert_gone(toy.root / "pids")
+    assert survivors(toy.root / "pids") == []
 
 
 def test_children_die_with_a_killed_parent(toy):
     with toy.start("--implementation", toy.write("mine", HANG)) as process:
         wait_for((toy.root / "pids").exists)
         process.kill()
-    assert_gone(toy.root / "pids")
+    wait_for(lambda: not survivors(toy.root / "pids"), limit_s=20)
