@@ -3,8 +3,10 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -44,7 +46,13 @@ class KernelFolder:
 
     @cached_property
     def cases(self) -> list[Case]:
-        return load_cases(self.path / "cases.json")
+        return load_cases(self.file("cases.json"))
+
+    def file(self, name: str) -> Path:
+        """One of the files that every kernel's folder must hold."""
+        if not (path := self.path / name).exists():
+            raise InputError(_lacks(path))
+        return path
 
     def implementations(self, kind: DeviceKind) -> dict[str, Path]:
         """Name to file. The emulated device runs those written for CUDA."""
@@ -56,10 +64,8 @@ class KernelFolder:
 
 def kernel_paths() -> dict[str, Path]:
     """Each kernel's folder. One on ZOO_KERNEL_PATH hides a bundled one of the same name."""
-    listed = os.environ.get("ZOO_KERNEL_PATH", "").split(os.pathsep)
-    roots = [Path(entry).expanduser().resolve() for entry in listed if entry]
     found: dict[str, Path] = {}
-    for root in [*roots, BUNDLED]:
+    for root in [*_listed_roots(), BUNDLED]:
         for manifest in [*root.glob("kernel.toml"), *root.glob("*/kernel.toml")]:
             found.setdefault(manifest.parent.name, manifest.parent)
     return dict(sorted(found.items()))
@@ -70,9 +76,59 @@ def find_kernel(name: str) -> KernelFolder:
     if name not in paths:
         raise InputError(
             f'there is no kernel "{name}"; known kernels: {", ".join(paths)}. '
-            "For one of your own, add the folder that holds it to ZOO_KERNEL_PATH"
+            + _advice(name, paths)
         )
     return load_kernel(paths[name])
+
+
+def _listed_roots() -> list[Path]:
+    listed = os.environ.get("ZOO_KERNEL_PATH", "").split(os.pathsep)
+    return [Path(entry).expanduser().resolve() for entry in listed if entry]
+
+
+def _advice(name: str, paths: Mapping[str, Path]) -> str:
+    """What to do about a name that is no kernel's."""
+    with suppress(OSError, ValueError):  # A name need not be fit for a path.
+        if folder := _folder_meant(name):
+            return ". ".join(_steps_to_use(folder, name))
+    if close := get_close_matches(name, paths, n=1, cutoff=0.8):
+        return f"Did you mean {close[0]}?"
+    if absent := [root for root in _listed_roots() if not root.is_dir()]:
+        return f"ZOO_KERNEL_PATH names {absent[0]}, which is not a folder"
+    return "For one of your own, add the folder that holds it to ZOO_KERNEL_PATH"
+
+
+def _folder_meant(name: str) -> Path | None:
+    """A folder of that name on the path, or the one that the name is a path to."""
+    roots = _listed_roots()
+    places = [*(root / name for root in roots), *(root for root in roots if root.name == name)]
+    for place in [*places, Path(name)] if name else ():
+        if place.is_dir():
+            return place.resolve()
+        if place.name == "kernel.toml" and place.is_file():
+            return place.parent.resolve()
+    return None
+
+
+def _steps_to_use(folder: Path, name: str) -> Iterator[str]:
+    if not (folder / "kernel.toml").exists():
+        if inner := sorted(folder.glob("*/kernel.toml")):
+            folder = inner[0].parent
+            yield f"The nearest kernel's folder is {folder}"
+        else:
+            yield _lacks(folder / "kernel.toml")
+    if not {folder, folder.parent} & {*_listed_roots(), BUNDLED}:
+        yield f"Add {folder.parent} to ZOO_KERNEL_PATH"
+    if name != folder.name:
+        yield f"Give the folder's name alone: --kernel {folder.name}"
+
+
+def _lacks(file: Path) -> str:
+    """Says that a kernel's folder lacks the file, and which other may be meant for it."""
+    others = {other.name.lower(): other.name for other in file.parent.glob("*") if other != file}
+    close = get_close_matches(file.name, others, n=1, cutoff=0.7)
+    remedy = f"rename {others[close[0]]}" if close else "new_kernel writes one to copy"
+    return f"{file.parent} has no {file.name}; {remedy}"
 
 
 def load_kernel(path: Path) -> KernelFolder:

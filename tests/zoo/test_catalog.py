@@ -90,3 +90,54 @@ def test_a_file_named_after_a_library_imports_the_library_and_its_neighbours(tmp
         "import numpy\nfrom . import _shared\nTOTAL = numpy.ones(_shared.SIZE).sum()"
     )
     assert load_module(tmp_path / "numpy.py").TOTAL == 3
+
+
+def advice(name):
+    with pytest.raises(InputError, match="there is no kernel") as refusal:
+        find_kernel(str(name))
+    return str(refusal.value).partition(". ")[2]
+
+
+@pytest.mark.parametrize("listed", ["..", "."])
+def test_a_folder_on_the_path_is_told_what_it_lacks(folder, monkeypatch, listed):
+    monkeypatch.setenv("ZOO_KERNEL_PATH", str(folder / listed))
+    assert find_kernel("scale").path == folder
+    (folder / "kernel.toml").rename(folder / "Kernel.tml")
+    assert advice("scale") == f"{folder} has no kernel.toml; rename Kernel.tml"
+    (folder / "Kernel.tml").unlink()
+    assert advice("scale") == f"{folder} has no kernel.toml; new_kernel writes one to copy"
+
+
+@pytest.mark.parametrize("given", ["scale/", "./scale", "scale/kernel.toml", "{folder}"])
+def test_a_path_in_place_of_a_name_is_told_the_name(folder, monkeypatch, given):
+    monkeypatch.chdir(folder.parent)
+    use_name = "Give the folder's name alone: --kernel scale"
+    assert advice(given.format(folder=folder)) == use_name
+    monkeypatch.delenv("ZOO_KERNEL_PATH")
+    add = f"Add {folder.parent} to ZOO_KERNEL_PATH"
+    assert advice(given.format(folder=folder)) == f"{add}. {use_name}"
+    assert advice("scale") == add
+
+
+def test_a_kernel_one_folder_too_deep_is_found(folder):
+    inner = folder.rename(folder.with_name("moved"))
+    folder.mkdir()
+    inner.rename(folder / "scale")
+    assert advice("scale").endswith(f"is {folder / 'scale'}. Add {folder} to ZOO_KERNEL_PATH")
+
+
+def test_a_misspelt_name_or_path_is_pointed_out(folder, monkeypatch):
+    assert advice("scael") == "Did you mean scale?"
+    monkeypatch.setenv("ZOO_KERNEL_PATH", f"{folder}s")
+    assert advice("scale") == f"ZOO_KERNEL_PATH names {folder}s, which is not a folder"
+
+
+@pytest.mark.parametrize("name", ["", "other", "x" * 5000, "a\0b"], ids=range(4))
+def test_any_other_name_gets_the_general_advice(folder, name):
+    assert advice(name).startswith("For one of your own")
+
+
+def test_a_misspelt_case_file_is_pointed_out(folder):
+    (folder / "cases.json").rename(folder / "case.json")
+    with pytest.raises(InputError, match=r"scale has no cases\.json; rename case\.json"):
+        len(find_kernel("scale").cases)
