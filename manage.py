@@ -3,14 +3,18 @@
 
 import os
 import sys
-from pathlib import Path
 
 if __name__ == "__main__":
-    # After `make setup` this works without activating .venv, unless another one is active.
-    own_python = Path(__file__).resolve().parent / ".venv" / "bin" / "python"
-    if sys.prefix == sys.base_prefix and own_python.exists():
-        os.execv(own_python, [str(own_python), *sys.argv])
+    try:
+        from pathlib import Path
 
-    from leaderboard.site.manage import main
+        # After `make setup` this works without activating .venv, unless another one is active.
+        own_python = Path(__file__).resolve().parent / ".venv" / "bin" / "python"
+        if sys.prefix == sys.base_prefix and own_python.exists():
+            os.execv(own_python, [str(own_python), *sys.argv])
+
+        from leaderboard.site.manage import main
+    except KeyboardInterrupt:
+        sys.exit(130)
 
     main()

@@ -23,7 +23,12 @@ class ChoreProcess:
         if is_down and time.monotonic() >= self._next_start:
             self._next_start = time.monotonic() + _RESTART_PAUSE_S
             command = [sys.executable, "-P", "-m", __name__, str(os.getpid())]
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+            # It inherits the mask, which holds a Ctrl-C back until its imports are done.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            try:
+                self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
     def stop(self) -> None:
         """At once: a chore's unfinished transaction is rolled back, and it is done again."""
@@ -34,5 +39,6 @@ class ChoreProcess:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     django.setup()
     keep_running_chores(should_stop=lambda: os.getppid() != int(sys.argv[1]))

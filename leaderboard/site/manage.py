@@ -1,17 +1,10 @@
 """The entry point of `manage.py` and `kernel-zoo`."""
 
 import os
+import signal
 import sys
-from importlib.metadata import version
-from importlib.util import find_spec
-from pathlib import Path
 
-import django
-from django.core.management import execute_from_command_line
-
-from leaderboard.site.database import make_data_dir, prepare_database
-from leaderboard.site.help import overview
-from zoo.errors import InputError
+from zoo.interrupts import exit_on_interrupt
 
 # Django's own commands. Ours prepare the database themselves, where they need one.
 _NEED_TABLES = {
@@ -29,6 +22,23 @@ _NEED_FOLDER = frozenset({"makemigrations", "migrate", "showmigrations", "sqlmig
 
 
 def main() -> None:
+    with exit_on_interrupt():
+        _run()
+
+
+def _run() -> None:
+    # These take long enough for a Ctrl-C to fall among them.
+    from importlib.metadata import version
+    from importlib.util import find_spec
+    from pathlib import Path
+
+    import django
+    from django.core.management import execute_from_command_line
+
+    from leaderboard.site.database import make_data_dir, prepare_database
+    from leaderboard.site.help import overview
+    from zoo.errors import InputError
+
     # Not a default: a shell set up for another Django project must not redirect this one.
     os.environ["DJANGO_SETTINGS_MODULE"] = "leaderboard.site.settings"
     command = sys.argv[1] if len(sys.argv) > 1 else "help"
@@ -46,6 +56,9 @@ def main() -> None:
             prepare_database()
         elif command in _NEED_FOLDER:
             make_data_dir()
+        if command == "shell":
+            # At its prompt, Ctrl-C stops an import and not the shell.
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         execute_from_command_line()
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
