@@ -1,6 +1,7 @@
 """Creating and migrating the database, so that no user has to."""
 
 import fcntl
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,9 +19,11 @@ _MIGRATION_LOCK = 0x7A6F6F
 def make_data_dir() -> None:
     try:
         settings.ZOO_DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if connection.vendor == "sqlite":
+            tempfile.TemporaryFile(dir=settings.ZOO_DATA_DIR).close()
     except OSError as error:
         raise InputError(
-            f"cannot make the data folder {settings.ZOO_DATA_DIR}: {error.strerror}; "
+            f"cannot write to the data folder {settings.ZOO_DATA_DIR}: {error.strerror}; "
             "name another in ZOO_DATA_DIR"
         ) from None
 

@@ -49,3 +49,11 @@ def test_a_command_that_needs_no_database_leaves_no_trace(tmp_path):
 
 def test_the_migrations_match_the_models(db):
     call_command("makemigrations", check=True, dry_run=True, verbosity=0)
+
+
+@pytest.mark.parametrize("command", [["migrate"], ["create_token", "me"]])
+def test_a_read_only_data_folder_is_named(tmp_path, command):
+    with installation(tmp_path, sqlite=True) as zoo:
+        done = zoo.manage(*command, check=False, ZOO_DATA_DIR="/proc")
+    assert done.returncode == 2
+    assert "cannot write to the data folder /proc" in done.stderr
