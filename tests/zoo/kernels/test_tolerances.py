@@ -61,6 +61,8 @@ def test_zeros_fail_on_every_case(name):
         assert work.fault({key: np.zeros_like(a) for key, a in work.expected.items()})
 
 
+# With half the bits, a softmax row at the lowest float32 rounds to -inf.
+@pytest.mark.filterwarnings("ignore:invalid value encountered in subtract")
 @pytest.mark.parametrize("name", INEXACT)
 def test_halved_precision_fails_on_every_small_case(name):
     for work in bundled(name, SMALL):

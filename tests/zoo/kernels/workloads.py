@@ -61,13 +61,13 @@ class Workload:
         )
         return Workload(self.name, self.case, fresh)
 
-    def run_on_cpu(self, path):
+    def run_on_cpu(self, path, **options):
         signature = self.case.signature
         outputs = {name: np.full(t.shape, 77, t.dtype) for name, t in signature.outputs.items()}
         inputs = {name: array.view() for name, array in self.inputs.items()}
         for array in inputs.values():
             array.flags.writeable = False
-        load_module(path).prepare(signature)(inputs, outputs)
+        load_module(path).prepare(signature, **options)(inputs, outputs)
         return outputs
 
 

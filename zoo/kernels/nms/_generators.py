@@ -66,6 +66,15 @@ def detector_scores(
     return scores
 
 
+def extreme_scores(random: RandomState, shape: Shape) -> Array:
+    """Scores from -inf to +inf. The last class has only -inf and the lowest float32."""
+    magnitudes = np.array([np.inf, np.finfo(np.float32).max, 1e30, 1e9, 1e4, 0.5])
+    rising = np.concatenate([-magnitudes, magnitudes[::-1]])
+    places = random.randint(0, len(rising), shape, np.int64)
+    places[:, -1] %= 2
+    return rising[places]
+
+
 def _scene(
     random: RandomState, batches: int, count: int, objects: int, share: float
 ) -> tuple[Array, Array]:
@@ -124,5 +133,12 @@ def _on_a_grid(cell: Array, pitch: int, height: Array, width: Array) -> Array:
 
 BY_NAME = {
     generator.__name__: generator
-    for generator in (detector_boxes, detector_scores, chains, exact_pairs, borderline_pairs)
+    for generator in (
+        detector_boxes,
+        detector_scores,
+        extreme_scores,
+        chains,
+        exact_pairs,
+        borderline_pairs,
+    )
 }

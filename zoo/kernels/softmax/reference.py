@@ -65,4 +65,15 @@ def far_from_zero(random: np.random.RandomState, shape: tuple[int, ...]) -> Any:
     return levels + random.normal(0, 4, shape)
 
 
-GENERATORS = {"causal": causal, "left_padded": left_padded, "far_from_zero": far_from_zero}
+def at_levels(random: np.random.RandomState, shape: tuple[int, ...], levels: list[float]) -> Any:
+    """Each row just above the next of `levels`, with a quarter of its positions masked.
+
+    A level may be the dtype's lowest number, which leaves no room below for a stand-in for -inf.
+    """
+    logits = np.resize(levels, (*shape[:-1], 1)) + random.uniform(0, 8, shape)
+    return np.where(random.uniform(size=shape) < 0.25, -np.inf, logits)
+
+
+GENERATORS = {
+    generator.__name__: generator for generator in (causal, left_padded, far_from_zero, at_levels)
+}

@@ -59,4 +59,11 @@ def mostly_masked(random: np.random.RandomState, shape: tuple[int, ...], kept: f
     return np.where(random.uniform(size=shape) < kept, random.normal(0, 2, shape), -np.inf)
 
 
-GENERATORS = {"mostly_masked": mostly_masked}
+def extremes(random: np.random.RandomState, shape: tuple[int, ...], magnitudes: list[float]) -> Any:
+    """Rows of -inf, in which +inf and both signs of each magnitude lie twice, anywhere."""
+    values = np.repeat([np.inf, *magnitudes, *np.negative(magnitudes)], 2)
+    row = np.concatenate([values, np.full(shape[-1] - len(values), -np.inf)])
+    return [random.permutation(row) for _ in np.ndindex(shape[:-1])]
+
+
+GENERATORS = {"mostly_masked": mostly_masked, "extremes": extremes}

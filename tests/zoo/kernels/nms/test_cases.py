@@ -17,6 +17,7 @@ from zoo.reference import Reference
 CASES = {case.name: case for case in NMS.cases}
 SEEDED = [case for case in NMS.cases if case.data["boxes"]["kind"] == "generated"]
 STANDARD_FILE = SAMPLES_DIR / "spec" / "nms_cases.json"
+EXTREME = "extreme_scores_n200_c3_k200"
 TOP_K = NMS.mutants()["no_suppression"]
 
 # Stored results are matched by fingerprint, which does not cover a generator's code.
@@ -38,6 +39,7 @@ INPUT_HASHES = {
     "centre_format_n1000_c3_k60": "b35549748392",
     "tied_scores_n3000_c4_k100": "5273f49ba5cf",
     "tiny_scores_n300_c2_k300": "9e69d5048d77",
+    "extreme_scores_n200_c3_k200": "fc18f68e9a23",
     "empty_output_n2100_c20_k50": "d13a4f48227a",
     "scene_n256_c4_k100": "5b58030acf19",
     "scene_n1024_c4_k100": "990f91dbebed",
@@ -106,13 +108,28 @@ def test_a_case_catches_each_mutant_on_its_own_data(mutant):
     assert any(catches(case, NMS.mutants()[mutant]) for case in smallest_first)
 
 
+def is_right(name, **flaws):
+    given, expected = solved(name)
+    output = np.empty_like(expected)
+    run = load_module(NMS.path / "mutants" / "_flawed.py").Flaws(**flaws).prepare(given.signature)
+    run(given.inputs, {"selected_indices": output})
+    return np.array_equal(output, expected)
+
+
 def test_the_mutants_are_wrong_only_by_their_flaw():
-    flawless = load_module(NMS.path / "mutants" / "_flawed.py").Flaws()
-    for case in SEEDED:
-        given, expected = solved(case.name)
-        output = np.empty_like(expected)
-        flawless.prepare(case.signature)(given.inputs, {"selected_indices": output})
-        np.testing.assert_array_equal(output, expected, case.name)
+    assert [case.name for case in SEEDED if not is_right(case.name)] == []
+
+
+@pytest.mark.parametrize("threshold", [0, -1, -1e4, -1e30, np.finfo(np.float32).min, -np.inf])
+def test_no_number_can_stand_for_a_missing_score_threshold(threshold):
+    """Not even -inf, as a score must exceed its threshold."""
+    assert not is_right(EXTREME, default_score_threshold=threshold)
+
+
+@pytest.mark.parametrize("magnitude", [1, 65504, 1e9, 1e30, 1e38, np.finfo(np.float32).max])
+def test_no_finite_score_can_stand_for_an_infinite_one(magnitude):
+    assert not is_right(EXTREME, score_range=(-magnitude, np.inf))
+    assert not is_right(EXTREME, score_range=(-np.inf, magnitude))
 
 
 @pytest.mark.parametrize("name", NMS.implementations("cpu"))

@@ -8,6 +8,7 @@ import pytest
 from tests.cuda.emulation import run_emulated
 from tests.cuda.nvrtc import compile_with_nvrtc, programs_of
 from tests.zoo.kernels.nms.problems import DESIGNS, NMS, hard_problems, problem, random_problem
+from tests.zoo.kernels.workloads import workload
 from zoo.cases import select
 
 FILES = NMS.implementations("cuda")
@@ -35,6 +36,13 @@ def test_sizes_around_each_boundary(design, boundary):
 @pytest.mark.parametrize("name", HARD)
 def test_hard_problems_twice_over(design, name):
     check(design, HARD[name], calls=2, seed=len(name))
+
+
+@pytest.mark.parametrize("design", [*DESIGNS, "by_shape"])
+def test_the_case_with_infinite_scores(design):
+    [case] = select(NMS.cases, ["extreme_scores*"])
+    work = workload("nms", case)
+    assert work.fault(run_emulated(FILES[design], case.signature, work.inputs)) is None
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ class Flaws:
     suppresses: bool = True
     iou_test: np.ufunc = np.greater
     score_test: np.ufunc = np.greater
+    default_score_threshold: float | None = None
+    score_range: tuple[float, float] = (-np.inf, np.inf)
     iou_dtype: type = np.float32
     divides: bool = True
     only_kept_boxes_suppress: bool = True
@@ -44,6 +46,7 @@ class Flaws:
 
     def _rows(self, inputs: Mapping[str, Any], centred: bool) -> Iterator[tuple[int, int, int]]:
         limit = max(0, int(inputs.get("max_output_boxes_per_class", 0)))
+        threshold = inputs.get("score_threshold", self.default_score_threshold)
         for batch, boxes in enumerate(inputs["boxes"][: self.most_batches]):
             low, high = boxes[:, :2].T, boxes[:, 2:].T
             if centred:
@@ -52,7 +55,7 @@ class Flaws:
                 low, high = np.minimum(low, high), np.maximum(low, high)
             edges: Array = np.array([low, high], self.iou_dtype, order="C")
             for label, scores in enumerate(inputs["scores"][batch]):
-                order = self._order(scores, inputs.get("score_threshold"))
+                order = self._order(scores, threshold)
                 kept = self._kept(edges, order, inputs.get("iou_threshold", 0))
                 yield from ((batch, label, box) for box in islice(kept, limit))
 
@@ -61,7 +64,8 @@ class Flaws:
             scores = np.where(abs(scores) < np.finfo(np.float32).tiny, 0, scores)
         passed = scores == scores if threshold is None else self.score_test(scores, threshold)
         indices = np.flatnonzero(passed)[:: 1 if self.lower_index_wins else -1]
-        return indices[np.argsort(-scores[indices], kind="stable")][: self.most_candidates]
+        keys = scores[indices].clip(*self.score_range)
+        return indices[np.argsort(-keys, kind="stable")][: self.most_candidates]
 
     def _kept(self, edges: Array, order: Array, threshold: Any) -> Iterator[int]:
         rivals = order[:0]
