@@ -4,9 +4,6 @@ from typing import Any
 
 import cupy
 
-# Thrust's sort may wait for the stream.
-SYNCHRONIZES = True
-
 
 def prepare(case: Any) -> Any:
     k = case.attrs["k"]
