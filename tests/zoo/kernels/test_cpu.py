@@ -38,7 +38,8 @@ def test_cpu_implementations_pass_awkward_sizes(name, dtype):
             assert work.fault(work.run_on_cpu(path)) is None, path
 
 
-@pytest.mark.parametrize("name", NAMES)
+# matmul's also needs cuBLAS, and test_cupy_baselines.py runs it on the same cases.
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "matmul"])
 def test_the_cupy_baseline_is_right_with_numpy_in_the_place_of_cupy(name, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", np)
     for work in smoke(name):

@@ -1,6 +1,9 @@
 """What the `cupy` baselines ask of CuPy, as far as that shows without a GPU."""
 
 import re
+import sys
+from importlib.metadata import packages_distributions
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -8,8 +11,10 @@ import numpy as np
 from runner.devices.emulated.standin import streams
 from runner.devices.emulated.standin.package import installed
 from tests.cuda.nvrtc import wheel_file
-from tests.zoo.kernels.workloads import kernel, sized
+from tests.zoo.kernels.workloads import kernel, sized, smoke
 from zoo.loading import load_module
+
+[CUPY] = set(packages_distributions()["cupy"])
 
 
 def baseline(name):
@@ -30,6 +35,27 @@ def test_topk_is_timed_behind_the_hold_as_it_never_waits():
 
 def test_cupy_sorts_without_waiting_for_the_stream():
     """Thrust waits after each algorithm under the policy `par`, and not under `par_nosync`."""
-    source = wheel_file("cupy-cuda13x", r"cupy_thrust\.cu").read_text()
+    source = wheel_file(CUPY, r"cupy_thrust\.cu").read_text()
     assert set(re.findall(r"\b(par\w*)\(alloc\)", source)) == {"par_nosync"}
     assert "Synchronize" not in source
+
+
+def test_matmul_forbids_float16_reductions_on_cupys_handle_and_is_right(monkeypatch):
+    handle, modes, used = 0x1000, {}, []
+
+    def matmul(a, b, out):
+        used.append(modes.pop(handle))
+        np.matmul(a, b, out=out)
+
+    cupy = SimpleNamespace(matmul=matmul, cuda=SimpleNamespace(get_cublas_handle=lambda: handle))
+    cublas = SimpleNamespace(CUBLAS_DEFAULT_MATH=0, setMathMode=modes.__setitem__)
+    monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setitem(sys.modules, "cupy_backends.cuda.libs", SimpleNamespace(cublas=cublas))
+    for work in smoke("matmul"):
+        assert work.fault(work.run_on_cpu(baseline("matmul"))) is None
+    assert set(used) == {16}
+
+
+def test_cupys_cublas_module_can_set_the_math_mode():
+    """It cannot be imported without cuBLAS, which a machine with no GPU does not install."""
+    assert b"setMathMode" in wheel_file(CUPY, r"cublas\..*\.so").read_bytes()
