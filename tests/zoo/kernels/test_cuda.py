@@ -84,6 +84,14 @@ def test_an_unusable_workgroup_size_is_unsupported(name, design):
         check(sized(name, "float32", SEVERAL_BLOCKS[name], WORKGROUP_SIZE=100), design)
 
 
+@pytest.mark.parametrize("dtype", DTYPES["matmul"])
+def test_the_tuned_matmul_is_unsupported_before_turing(dtype):
+    work = sized("matmul", dtype, SEVERAL_BLOCKS["matmul"])
+    check(work, "tuned", arch=75)
+    with pytest.raises(NotImplementedError, match=r"compute capability 7\.5"):
+        check(work, "tuned", arch=70)
+
+
 @pytest.mark.parametrize("offset", [0, 1], ids=["aligned", "unaligned"])
 @pytest.mark.parametrize(("name", "dtype"), KERNELS_AND_DTYPES)
 def test_a_call_leaves_nothing_behind_that_spoils_the_next(name, dtype, offset):

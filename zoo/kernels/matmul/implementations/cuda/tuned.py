@@ -28,6 +28,8 @@ MODULE = cupy.RawModule(
 
 
 def prepare(case: Any) -> Any:
+    if int(cupy.cuda.Device().compute_capability) < 75:
+        raise NotImplementedError("its tensor-core code needs compute capability 7.5 or later")
     (m, k), n = case.inputs["a"].shape, case.inputs["b"].shape[1]
     c_type = C_TYPES[case.inputs["a"].dtype.name]
     rows_per_thread = 1 if m <= 32 else 8

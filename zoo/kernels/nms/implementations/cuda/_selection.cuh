@@ -18,9 +18,9 @@ __device__ __forceinline__ int warp_running_sum(int value) {
 }
 
 // Enough to hand data from one block to another. __threadfence also orders all fences among
-// themselves, which costs more.
+// themselves, which costs more, but before Volta there is nothing else.
 __device__ __forceinline__ void fence_release_acquire() {
-#ifdef __CUDA_ARCH__
+#if __CUDA_ARCH__ >= 700
     asm volatile("fence.acq_rel.gpu;" ::: "memory");
 #else
     __threadfence();
