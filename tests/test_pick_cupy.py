@@ -1,7 +1,9 @@
 import pytest
 
+from scripts import pick_cupy
 from scripts.pick_cupy import lock_file
 from tests.conftest import ROOT
+from tests.cuda.pretend_gpu import Driver
 
 
 @pytest.mark.parametrize(
@@ -18,3 +20,24 @@ def test_the_lock_file_fits_the_driver(cuda_version, wheel, has_toolkit):
     pins = (ROOT / lock_file(cuda_version)).read_text()
     assert f"{wheel}==" in pins
     assert ("nvidia-cublas" in pins) == has_toolkit
+
+
+@pytest.mark.parametrize(
+    ("driver", "name"),
+    [
+        (None, "no-gpu"),
+        (Driver(version=11080, capabilities=[61]), "no-gpu"),
+        (Driver(version=12040, capabilities=[90]), "cuda12"),
+        (Driver(capabilities=[61]), "cuda12"),
+        (Driver(capabilities=[70]), "cuda12"),
+        (Driver(capabilities=[90, 61]), "cuda12"),
+        (Driver(capabilities=[75]), "cuda13"),
+        (Driver(capabilities=[120]), "cuda13"),
+        (Driver(capabilities=[None, 90]), "cuda13"),
+        (Driver(status=100, capabilities=[61]), "cuda13"),  # The GPUs are hidden.
+    ],
+)
+def test_the_script_asks_the_driver_about_its_gpus(monkeypatch, capsys, driver, name):
+    monkeypatch.setattr(pick_cupy, "_load_driver", lambda: driver)
+    pick_cupy.main()
+    assert capsys.readouterr().out == f"requirements/{name}.txt\n"

@@ -19,14 +19,31 @@ BUS = "0000:17:00.0"
 
 
 class Driver:
-    def __init__(self, status=0, version=13000):
+    def __init__(self, status=0, version=13000, capabilities=(80,)):
+        """A capability of None is a GPU that does not answer."""
         self.status, self.version, self.resets = status, version, 0
+        self.capabilities = capabilities
 
     def cuInit(self, flags):
         return self.status
 
     def cuDriverGetVersion(self, version):
-        ctypes.cast(version, ctypes.POINTER(ctypes.c_int))[0] = self.version
+        return self._answer(version, self.version)
+
+    def cuDeviceGetCount(self, count):
+        return self._answer(count, len(self.capabilities))
+
+    def cuDeviceGet(self, device, index):
+        return self._answer(device, index)
+
+    def cuDeviceGetAttribute(self, value, attribute, device):
+        if (capability := self.capabilities[device.value]) is None:
+            return 999
+        return self._answer(value, {75: capability // 10, 76: capability % 10}[attribute])
+
+    def _answer(self, pointer, value):
+        ctypes.cast(pointer, ctypes.POINTER(ctypes.c_int))[0] = value
+        return 0
 
     def cuGetErrorName(self, status, name):
         ctypes.cast(name, ctypes.POINTER(ctypes.c_char_p))[0] = b"CUDA_ERROR_UNKNOWN"

@@ -1,14 +1,18 @@
 """Finding GPUs, over a made-up driver and the real NVML package with its calls replaced."""
 
+import re
 import sys
 from itertools import chain, repeat
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pynvml
 import pytest
 
 from runner.devices.cuda import backend, driver, monitor
 from runner.devices.cuda.monitor import Monitor
+from scripts import pick_cupy
+from tests.cuda.nvrtc import wheel_file
 from tests.cuda.pretend_gpu import BUS, Driver, pretend_gpu
 from zoo.errors import InputError
 
@@ -93,11 +97,39 @@ def test_a_cupy_that_does_not_fit_the_driver_gets_the_remedy(monkeypatch, versio
             backend.discover()
 
 
-def test_a_gpu_without_cupy_says_what_to_install():
-    with pretend_gpu():
+@pytest.mark.parametrize(
+    ("capabilities", "cuda"),
+    [([80], 13), ([75], 13), ([None], 13), ([70], 12), ([61], 12), ([90, 61], 12)],
+)
+def test_a_gpu_without_cupy_says_what_to_install(capabilities, cuda):
+    with pretend_gpu(Driver(capabilities=capabilities)):
         sys.modules["cupy"] = None
-        with pytest.raises(InputError, match=r"CuPy is not installed.*cupy-cuda13x"):
+        with pytest.raises(InputError, match=f"CuPy is not installed.*cupy-cuda{cuda}x"):
             backend.discover()
+
+
+def test_a_gpu_that_the_installed_cupy_cannot_build_for_gets_the_remedy():
+    message = r"capability 6\.1, .* CUDA 13\.0, which needs 7\.5.* install 'cupy-cuda12x\[ctk\]'"
+    with pretend_gpu(Driver(capabilities=[61])), pytest.raises(InputError, match=message):
+        backend.discover()
+
+
+@pytest.mark.parametrize(("nvrtc", "indices"), [((12, 8), [0, 1, 2]), ((13, 0), [1])])
+def test_the_gpus_found_are_those_that_cupy_can_build_for(nvml, nvrtc, indices):
+    nvml()
+    with (
+        pretend_gpu(Driver(capabilities=[70, 75, 61])) as cupy,
+        patch.object(cupy.cuda.nvrtc, "getVersion", lambda: nvrtc),
+        patch.object(cupy.cuda.runtime, "getDeviceCount", lambda: 3),
+    ):
+        assert [found.index for found in backend.discover()] == indices
+
+
+@pytest.mark.parametrize("module", [driver, pick_cupy])
+def test_the_numbers_of_the_attributes_are_the_drivers(module):
+    header = wheel_file("nvidia-cuda-runtime", r"cuda\.h").read_text()
+    numbers = re.findall(r"ATTRIBUTE_COMPUTE_CAPABILITY_M(?:AJ|IN)OR *= *(\d+)", header)
+    assert list(map(int, numbers)) == [module._CAPABILITY_MAJOR, module._CAPABILITY_MINOR]
 
 
 @pytest.mark.parametrize(

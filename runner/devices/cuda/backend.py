@@ -5,7 +5,7 @@ from typing import Any
 
 from runner.devices.base import Device, DeviceInfo
 from runner.devices.cuda.device import CudaDevice
-from runner.devices.cuda.driver import start_driver
+from runner.devices.cuda.driver import compute_capabilities, start_driver
 from runner.devices.cuda.monitor import Monitor
 from zoo import results
 from zoo.errors import InputError
@@ -15,11 +15,14 @@ TIMING = "cuda-events-cold-steady"
 _CUPY_SETTINGS = {"CUPY_TF32": "0", "CUPY_ACCELERATORS": "cub"}
 # cudaComputeModeExclusive and cudaComputeModeExclusiveProcess.
 _EXCLUSIVE_MODES = (1, 3)
+# CUDA 13's compiler refuses anything older: Maxwell, Pascal and Volta. Its driver still runs them.
+_OLDEST_FOR_CUDA_13 = 75
 
 
 def discover() -> list[DeviceInfo]:
     newest_cuda = start_driver()
-    wheel = f"cupy-cuda{min(newest_cuda // 1000, 13)}x[ctk]"
+    old = {i: found for i, found in compute_capabilities().items() if found < _OLDEST_FOR_CUDA_13}
+    wheel = f"cupy-cuda{min(newest_cuda // 1000, 12 if old else 13)}x[ctk]"
     try:
         cupy = _import_cupy()
         count = cupy.cuda.runtime.getDeviceCount()
@@ -38,7 +41,16 @@ def discover() -> list[DeviceInfo]:
             + (remedy if newest_cuda >= 12000 else "update it to CUDA 12 or later")
         ) from error
     software |= {name: os.environ[name] for name in _CUPY_SETTINGS}
-    return [_describe(cupy, index, software) for index in range(count)]
+    refused = old if cupy.cuda.nvrtc.getVersion()[0] >= 13 else {}
+    # An old card that only drives a display must not keep a new one from being used.
+    usable = [index for index in range(count) if index not in refused]
+    if refused and not usable:
+        raise InputError(
+            f"found a GPU of compute capability {max(refused.values()) / 10}, but CuPy compiles "
+            f"with CUDA {software['nvrtc']}, which needs {_OLDEST_FOR_CUDA_13 / 10} or later: "
+            f"pip uninstall cupy-cuda13x, then pip install '{wheel}'"
+        )
+    return [_describe(cupy, index, software) for index in usable]
 
 
 def open_device(index: int) -> Device:

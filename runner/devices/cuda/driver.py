@@ -5,6 +5,7 @@ import ctypes
 from zoo.errors import InputError
 
 _NO_DEVICE, _STUB_LIBRARY = 100, 34
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # of CUdevice_attribute
 
 
 def load_driver() -> ctypes.CDLL | None:
@@ -32,3 +33,20 @@ def start_driver() -> int:
     version = ctypes.c_int()
     driver.cuDriverGetVersion(ctypes.byref(version))
     return version.value
+
+
+def compute_capabilities() -> dict[int, int]:
+    """By device index, as 61 for 6.1, for each GPU that answers. Call `start_driver` first."""
+    driver = load_driver()
+    count, device, major, minor = (ctypes.c_int() for _ in range(4))
+    if not driver or driver.cuDeviceGetCount(ctypes.byref(count)):
+        return {}
+    found = {}
+    for index in range(count.value):
+        if not (
+            driver.cuDeviceGet(ctypes.byref(device), index)
+            or driver.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, device)
+            or driver.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, device)
+        ):
+            found[index] = 10 * major.value + minor.value
+    return found
