@@ -41,8 +41,10 @@ __device__ float team_sum(float value) {
 }
 
 // A row has `count` packs. Each thread holds HELD of them; any beyond those are read twice.
+// With N = 1, CUDA 12.8 spills for sm_100 to fit two of the largest blocks on a multiprocessor,
+// unless told that one will do. Zero leaves the choice to the compiler.
 template <typename T, int N>
-__global__ void __launch_bounds__(1024)
+__global__ void __launch_bounds__(1024, N == 1 ? 1 : 0)
     rmsnorm(const Pack<T, N>* __restrict__ x, const Pack<T, N>* __restrict__ weight,
             Pack<T, N>* __restrict__ y, int rows, int count, float epsilon) {
     constexpr int HELD = N == 1 ? 16 : 4;

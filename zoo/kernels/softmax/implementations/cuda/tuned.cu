@@ -105,12 +105,20 @@ __global__ void __launch_bounds__(1024)
     if (row < rows) share.store(y + start, count, 1.0f / total);
 }
 
+// For sm_80, CUDA 12.8 and 13.0 spill a register to fit two of the largest blocks on a
+// multiprocessor, unless told that one will do. Zero leaves the choice to the compiler.
+#if __CUDA_ARCH__ == 800
+constexpr int LONG_BLOCKS = 1;
+#else
+constexpr int LONG_BLOCKS = 0;
+#endif
+
 // A longer row is cut into `parts` segments and read twice, the second time from L2: the block
 // with ticket t measures segment t and then normalises segment t - lag. Since lag >= parts, it
 // waits only for earlier tickets, whose blocks are already running, so it cannot deadlock.
 // `tickets` and `visits` count with atomicInc, which leaves them at zero for the next call.
 template <typename T, int N>
-__global__ void __launch_bounds__(1024)
+__global__ void __launch_bounds__(1024, LONG_BLOCKS)
     long_rows(const Pack<T, N>* __restrict__ x, Pack<T, N>* __restrict__ y, int count, int parts,
               int lag, unsigned* tickets, unsigned* visits, volatile float* tops,
               volatile float* totals) {
