@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from scripts import pick_cupy
@@ -41,3 +43,11 @@ def test_the_script_asks_the_driver_about_its_gpus(monkeypatch, capsys, driver, 
     monkeypatch.setattr(pick_cupy, "_load_driver", lambda: driver)
     pick_cupy.main()
     assert capsys.readouterr().out == f"requirements/{name}.txt\n"
+
+
+def test_the_tests_compile_with_the_compiler_that_a_gpu_gets():
+    def pins(name):
+        return set(re.findall(r"^\S+==\S+", (ROOT / "requirements" / name).read_text(), re.M))
+
+    assert any(pin.startswith("nvidia-cuda-nvrtc==") for pin in pins("no-gpu.txt"))
+    assert pins("no-gpu.txt") <= pins("cuda13.txt")
