@@ -49,6 +49,8 @@ $(READY): pyproject.toml $(wildcard requirements/*.txt)
 		{ echo "Kernel Zoo needs Python 3.11 or newer: make PYTHON=python3.12 ..." >&2; exit 2; }
 	@echo "Installing into .venv; this takes a minute or two, once."
 	$(PYTHON) -m venv .venv
+	@# The wheels for CUDA 12 and 13 hold the same files, and the choice between them can change.
+	@$(PIP) uninstall --yes cupy-cuda12x cupy-cuda13x 2>/dev/null
 	$(PIP) install --no-deps -r requirements/dev.txt -r "$$($(PYTHON) scripts/pick_cupy.py)"
 	$(PIP) install --no-deps --no-build-isolation --editable .
 	@touch $@

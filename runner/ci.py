@@ -14,16 +14,7 @@ from typing import Any
 
 DEFAULT_BRANCHES = ("main", "master")
 
-_BRANCH_VARIABLES = (
-    "CI_COMMIT_REF_NAME",  # GitLab
-    "BUILDKITE_BRANCH",
-    "CIRCLE_BRANCH",
-    "BUILD_SOURCEBRANCH",  # Azure Pipelines
-    "BITBUCKET_BRANCH",
-    "TRAVIS_BRANCH",
-    "DRONE_BRANCH",
-    "CI_COMMIT_BRANCH",  # Woodpecker
-)
+_BRANCH_VARIABLES = ("CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH", "CIRCLE_BRANCH")
 _DEFAULT_BRANCH_VARIABLES = ("CI_DEFAULT_BRANCH", "BUILDKITE_PIPELINE_DEFAULT_BRANCH")
 # The variable with a pull request's number, and the two with its source and target repositories.
 _PULL_REQUEST_VARIABLES: dict[str, tuple[str, ...]] = {
@@ -51,12 +42,18 @@ def branch(environment: Mapping[str, str]) -> str | None:
     return _on_github(environment) or _elsewhere(environment)
 
 
+def is_pull_request(environment: Mapping[str, str]) -> bool:
+    """Whether the job is known to run unmerged code. A pushed branch may be a trunk."""
+    return bool(
+        any(environment.get(name, "") not in ("", "false") for name in _PULL_REQUEST_VARIABLES)
+        or environment.get("GITHUB_HEAD_REF")
+        or environment.get("GITHUB_EVENT_NAME") == "merge_group"
+        or re.fullmatch(r"\d+/merge|pull/\w+|.+:.+", branch(environment) or "")
+    )
+
+
 def _elsewhere(environment: Mapping[str, str]) -> str | None:
-    names = [environment.get(variable) for variable in _BRANCH_VARIABLES]
-    if "JENKINS_URL" in environment:
-        # Too common a name to be believed anywhere else.
-        names.append(environment.get("BRANCH_NAME"))
-    name = next((name.removeprefix("refs/heads/") for name in names if name), None)
+    name = next(filter(None, map(environment.get, _BRANCH_VARIABLES)), None)
     trunks = (*DEFAULT_BRANCHES, *map(environment.get, _DEFAULT_BRANCH_VARIABLES))
     for variable, repositories in _PULL_REQUEST_VARIABLES.items():
         if (number := environment.get(variable, "")) not in ("", "false"):

@@ -1,12 +1,13 @@
 """import_results: put other tools' result files on a board."""
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
 
 from runner import delivery
-from runner.ci import DEFAULT_BRANCHES
+from runner.ci import is_pull_request
 from runner.command import FAULT, FINE, say
 from runner.provenance import ci_branch
 from zoo.errors import InputError, Problem
@@ -54,14 +55,12 @@ def run(options: Namespace) -> int:
 
 
 def _on_ci_branch(submissions: list[Submission]) -> list[Submission]:
-    """Results with no branch move the board, so those of a CI job on a branch get its name.
-
-    A trunk's name is left out, so that a file is the same upload in CI as at one's desk.
-    """
-    if (branch := ci_branch()) in (None, *DEFAULT_BRANCHES):
+    """Results with no branch move the board, so those of a pull request get its branch."""
+    if not is_pull_request(os.environ):
         return submissions
+    branch = ci_branch()
     if any(submission.commit.branch is None for submission in submissions):
-        say(f"Results that name no branch are recorded on this CI job's: {branch}")
+        say(f"Results that name no branch are recorded on this pull request's: {branch}")
     return [
         replace(s, commit=replace(s.commit, branch=s.commit.branch or branch)) for s in submissions
     ]

@@ -11,7 +11,6 @@ from runner.command import printable
 from zoo.results import Commit
 from zoo.sources import source_files
 
-_DEFAULT_BRANCHES = ci.DEFAULT_BRANCHES
 _FORGE_REMOTE = re.compile(
     r"(?:\w+://)?(?:[^@/]+@)?(github\.com|gitlab\.com|codeberg\.org)[:/]([\w./-]+?)(?:\.git)?/?"
 )
@@ -41,7 +40,7 @@ def find_commit(path: Path, given_id: str | None, branch: str | None) -> Commit:
         branch=branch,
         url=f"https://{forge[1]}/{forge[2]}/commit/{head}" if forge else None,
         dirty=bool(changes),
-        base=_base(folder) if branch not in (None, *_DEFAULT_BRANCHES) else None,
+        base=_base(folder) if branch not in (None, *ci.DEFAULT_BRANCHES) else None,
     )
 
 
@@ -58,7 +57,7 @@ def files_named(name: str, repository: Path) -> list[Path]:
 
 
 def _base(folder: Path) -> str | None:
-    trunks = ("origin/HEAD", "origin/main", "origin/master", *_DEFAULT_BRANCHES)
+    trunks = ("origin/HEAD", "origin/main", "origin/master", *ci.DEFAULT_BRANCHES)
     return next((base for t in trunks if (base := _git(folder, "merge-base", "HEAD", t))), None)
 
 

@@ -12,8 +12,8 @@ ROOT = Path(__file__).resolve().parent.parent
 SAMPLES_DIR = Path(os.environ.get("ZOO_SAMPLES_DIR", ROOT.parent / "shared"))
 
 _CI_PREFIXES = (
-    *("GITHUB_", "CI_", "BUILDKITE_", "CIRCLE_", "BITBUCKET_", "TRAVIS_", "DRONE_", "JENKINS_"),
-    *("CHANGE_ID", "ghprb", "gitlab", "BUILD_SOURCEBRANCH", "SYSTEM_PULLREQUEST_"),
+    *("GITHUB_", "CI_", "BUILDKITE_", "CIRCLE_", "BITBUCKET_", "TRAVIS_", "DRONE_"),
+    *("CHANGE_ID", "ghprb", "gitlab", "SYSTEM_PULLREQUEST_"),
 )
 
 # Set before Django reads its settings, so that no test touches the user's data or server.

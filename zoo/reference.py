@@ -29,7 +29,7 @@ class Reference:
     """
 
     def __init__(self, kernel: KernelFolder) -> None:
-        self._path = kernel.path / "reference.py"
+        self._path = kernel.file("reference.py")
         with _blaming(str(self._path)):
             self._module = load_module(self._path)
             for required in ("reference", "random_inputs"):

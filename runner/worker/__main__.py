@@ -1,12 +1,14 @@
 """`python -m runner.worker`: run_worker without Django."""
 
-import sys
-from argparse import ArgumentParser
-
-from runner.command import execute
-from runner.worker import cli
+from zoo.interrupts import exit_on_interrupt
 
 if __name__ == "__main__":
-    parser = ArgumentParser(prog="python -m runner.worker", description=cli.__doc__)
-    cli.add_arguments(parser)
-    sys.exit(execute(cli, parser.parse_args()))
+    with exit_on_interrupt():
+        from argparse import ArgumentParser
+
+        from runner.command import execute
+        from runner.worker import cli
+
+        parser = ArgumentParser(prog="python -m runner.worker", description=cli.__doc__)
+        cli.add_arguments(parser)
+        raise SystemExit(execute(cli, parser.parse_args()))

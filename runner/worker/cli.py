@@ -11,11 +11,13 @@ from runner.client import Client, server_url
 from runner.command import FINE, say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
+from runner.outbox import why_unwritable
 from runner.progress import device_label
 from runner.worker.station import Station
 from runner.worker.supervisor import supervise
 from zoo import fleet
 from zoo.errors import InputError
+from zoo.paths import data_dir
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,6 +34,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> int:
     client = _client(options.server)
+    if fault := why_unwritable(data_dir()):
+        raise InputError(f"the data folder cannot be used: {fault}; name another in ZOO_DATA_DIR")
     host = options.name or socket.gethostname()
     devices = _devices(options.device or ["auto"])
     if len(devices) > 1:

@@ -42,8 +42,10 @@ __global__ void votes(const int* in, unsigned* out) {
     out[0] = __ballot_sync(mask, value > 0);
     out[1] = __any_sync(mask, value == 2);
     out[2] = __all_sync(mask, value < 2);
+#if __CUDA_ARCH__ >= 700
     out[3] = __match_any_sync(mask, value);
     out[4] = __match_all_sync(mask, threadIdx.x % 2 ? 7 : value, &same);
+#endif
 }
 
 __global__ void reductions(const int* in, int* out) {

@@ -58,7 +58,9 @@ class Conformance:
         ]
         assert (out == values[np.stack(sources, axis=1)]).all()
 
-    def test_votes_count_only_the_lanes_of_their_mask(self, launch):
+    def test_votes_count_only_the_lanes_of_their_mask(self, cupy, launch):
+        if int(cupy.cuda.Device().compute_capability) < 70:
+            pytest.skip("matching needs sm_70")
         lanes = LANES[:32]
         values = np.where(lanes % 2, lanes % 3, lanes // 2 % 2).astype(np.int32)
         _, out = launch("votes", (1,), (32,), values, np.zeros((32, 5), np.uint32))

@@ -1,13 +1,17 @@
 """The emulated device, and the code for real GPUs driven over the emulator."""
 
+import random
 import sys
+import time
 from types import SimpleNamespace
 
 import cupy as real
+import numpy as np
 import pytest
 
 from runner.devices.base import Fault
 from runner.devices.cuda import backend, throttle
+from runner.devices.cuda.flush import Flush
 from runner.devices.cuda.monitor import Monitor
 from runner.devices.emulated.backend import EmulatedDevice
 from runner.devices.emulated.standin import kernels, streams
@@ -51,13 +55,76 @@ class TestCudaDevice(DeviceContract):
         driver.resets = 0
         steps = [lambda step=step: queued.append(step) for step in ("before", "call", "after")]
         device.time_call(*steps, hold=True)
-        flush = 2 * cupy.cuda.Device().attributes["L2CacheSize"]
-        assert queued == [
-            *("hold", "before", "measure_clock", flush),
+        assert queued[queued.index("hold") :] == [
+            *("hold", "before", "measure_clock", "read_through"),
             *("event", "call", "event"),
             *("after", "measure_clock"),
         ]
         assert driver.resets == 1
+
+    def test_the_flush_reads_twice_the_cache_and_writes_nothing(self, cupy, device):
+        flush = Flush(cupy, 4096)
+        flush.enqueue()
+        assert not flush._buffer.get().any()
+        # The kernel stores what it has seen if that is not zero, which shows how far it reads.
+        flush._buffer[8188:].set(np.array([7, 0, 0, 0], np.uint8))
+        flush.enqueue()
+        assert flush._buffer.get()[0] == 7
+
+    def test_the_tick_is_measured_and_the_floor_lies_between_ticks(self, cupy, monkeypatch):
+        now, tick_s, jitter = [0.0], 1.024e-6, random.Random(0)
+        clock = SimpleNamespace(perf_counter=lambda: now[0] // tick_s * tick_s)
+        monkeypatch.setattr(streams, "time", clock)
+        launch = kernels.RawKernel.__call__
+
+        def take_time(kernel, grid, block, arguments):
+            took_s = 2.5e-6 if kernel.name == "do_nothing" else jitter.uniform(0, 1e-5)
+            if kernel.name == "measure_clock":
+                took_s = 2.5e-6 + int(arguments[1]) / 1e9
+            launch(kernel, grid, block, arguments)
+            streams.enqueue(lambda: now.insert(0, now.pop() + took_s))
+
+        monkeypatch.setattr(cupy.RawKernel, "__call__", take_time)
+        device = backend.open_device(0)
+        assert device.tick_s() == tick_s
+        assert device.floor_s() == pytest.approx(2.5e-6, abs=0.2e-6)
+
+    @pytest.fixture
+    def card(self, cupy, monkeypatch):
+        """Its clock is low until it has been kept busy for `busy_s` more."""
+        card = SimpleNamespace(busy_s=0.0, is_hot=False, spun_s=0.0)
+
+        def enqueue(watch, slot, window_s=1e-5):
+            card.busy_s -= window_s
+            card.spun_s += window_s
+            watch._hertz[slot] = 0.2e9 if card.busy_s > 0 or card.is_hot else 1e9
+
+        monkeypatch.setattr(throttle, "THROTTLED_BELOW", 0.75)
+        monkeypatch.setattr(throttle, "WAKE_S", 0.1)
+        monkeypatch.setattr(throttle.ClockWatch, "enqueue", enqueue)
+        monkeypatch.setattr(Monitor, "slowed", lambda _: card.is_hot)
+        card.device = backend.open_device(0)
+        card.sample = lambda: card.device.time_call(nothing, nothing, nothing, hold=True)
+        return card
+
+    def test_a_card_that_has_idled_is_woken_before_the_next_call(self, card):
+        card.sample()
+        time.sleep(0.02)
+        card.busy_s, card.spun_s = 0.035, 0
+        assert not card.sample().throttled
+        assert 0.035 < card.spun_s < 0.05
+
+    def test_a_card_that_is_slow_to_wake_is_not_called_hot(self, card):
+        card.sample()
+        time.sleep(0.02)
+        card.busy_s = 0.15
+        first, second = card.sample(), card.sample()
+        assert (first.throttled, first.overheated, second.throttled) == (True, False, False)
+
+    def test_a_hot_card_is_given_no_more_work(self, card):
+        card.is_hot, card.spun_s = True, 0
+        assert all(card.sample().overheated for _ in range(3))
+        assert card.spun_s < 0.001
 
     @pytest.fixture
     def clock_s(self, monkeypatch):
@@ -91,6 +158,13 @@ class TestCudaDevice(DeviceContract):
                 streams.enqueue(tick)
 
         assert device.warm_time_s(many_launches, 1e-4, hold=True) == pytest.approx(1e-4)
+
+        def slow_to_launch():
+            clock_s[0] += 100
+            streams.enqueue(tick)
+
+        # The next case is held again, or the host's 100 s would be timed.
+        assert device.warm_time_s(slow_to_launch, 1e-6, hold=True) == pytest.approx(1e-6, rel=0.01)
 
     def test_blocking_launches_cost_the_floor_one_expired_hold(self, cupy, device, monkeypatch):
         launched, launch = [], kernels.RawKernel.__call__

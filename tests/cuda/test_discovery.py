@@ -53,7 +53,7 @@ def test_a_gpu_is_described(nvml):
     )
     with pretend_gpu():
         [found] = backend.discover()
-    assert (found.kind, found.arch, found.timing) == ("cuda", "sm_80", "cuda-events-cold")
+    assert (found.kind, found.arch, found.timing) == ("cuda", "sm_80", "cuda-events-cold-steady")
     assert found.model.peak_bytes_per_s == 64e9
     assert found.busy is None
     assert found.environment == {
@@ -166,3 +166,10 @@ def test_without_the_package_nvidia_smi_is_asked(tmp_path, monkeypatch):
     program.chmod(0o755)
     assert Monitor(BUS).busy() == "another program kept the GPU 97% busy"
     assert Monitor(BUS).settings() == {"driver": "580.65"}
+
+
+@pytest.mark.parametrize(("mode", "exclusive"), [(0, False), (3, True)])
+def test_a_gpu_in_exclusive_mode_is_known_as_such(mode, exclusive):
+    with pretend_gpu() as cupy:
+        cupy.cuda.Device().attributes["ComputeMode"] = mode
+        assert backend.discover()[0].exclusive is exclusive

@@ -8,11 +8,17 @@ from datetime import UTC, datetime
 
 import pytest
 
-from benchmarks import gpu
+from benchmarks import gpu, steadiness
 from benchmarks import gpu_targets as targets
 from runner.devices.base import DeviceInfo
-from runner.plan import Outcome
+from runner.devices.discovery import find_devices
+from runner.measuring.contestant import Entrant
+from runner.plan import Outcome, Plan
+from runner.reasons import Cancelled
+from runner.suite import run_plan
+from tests.conftest import ROOT
 from tests.cuda.pretend_gpu import child_environment
+from zoo.catalog import load_kernel
 from zoo.importers.reading import read_path
 from zoo.metrics import Metric
 from zoo.results import CaseResult, Device, Implementation, Submission
@@ -132,13 +138,14 @@ def made_up_gpu(monkeypatch):
 
     monkeypatch.setattr(gpu, "find_devices", lambda choice: [DEVICE])
     monkeypatch.setattr(gpu, "run_plan", run_plan)
+    monkeypatch.setattr(steadiness, "measure", lambda *_: [steadiness.same_time("x", [1, 1.01])])
     return times_s
 
 
 def test_a_whole_run_states_every_target_and_writes_the_documents(made_up_gpu, tmp_path, capsys):
     assert gpu.main(["--write", str(tmp_path / "results")]) == 0
     lines = capsys.readouterr().out.partition("== Targets on Made Up 1 ==")[2].splitlines()
-    assert sum(line.startswith("met ") for line in lines) == 16
+    assert sum(line.startswith("met ") for line in lines) == 17
     assert len(list((tmp_path / "results").iterdir())) == 7
     written = read_path(tmp_path / "results" / "nms-made-up-1.jsonl").submissions
     names = {submission.implementation.name for submission in written}
@@ -153,6 +160,59 @@ def test_a_whole_run_states_every_target_and_writes_the_documents(made_up_gpu, t
 def test_the_exit_status_tells_a_miss_from_a_gap(made_up_gpu, change, status):
     made_up_gpu.update(change)
     assert gpu.main(["--only", "topk"]) == status
+
+
+def test_each_part_is_saved_as_it_ends(made_up_gpu, monkeypatch, tmp_path):
+    run_plan = gpu.run_plan
+
+    def lose_the_gpu_at_rmsnorm(plan, watcher):
+        if plan.kernel.name == "rmsnorm":
+            raise Cancelled
+        return run_plan(plan, watcher)
+
+    monkeypatch.setattr(gpu, "run_plan", lose_the_gpu_at_rmsnorm)
+    assert gpu.main(["--write", str(tmp_path), "--report", str(tmp_path / "targets.txt")]) == 130
+    saved = {path.name for path in tmp_path.iterdir()}
+    assert saved == {"nms-made-up-1.jsonl", "softmax-made-up-1.jsonl", "targets.txt"}
+    assert "softmax reaches 85% of a copy's" in (tmp_path / "targets.txt").read_text()
+
+
+@pytest.mark.parametrize(("ratio", "verdict"), [(1.04, "met"), (1.06, "missed"), (0.94, "missed")])
+def test_a_time_in_company_must_be_within_five_percent_of_that_alone(ratio, verdict):
+    assert steadiness.same_time("among ten", [ratio * 1.2, ratio / 1.2]).verdict == verdict
+
+
+def test_reduce_sum_is_held_against_a_stream_that_only_reads(made_up_gpu, capsys):
+    made_up_gpu["read"] = 50e-6
+    assert gpu.main(["--only", "reduce_sum"]) == 1
+    assert "85% of a read-only stream's bandwidth" in capsys.readouterr().out
+
+
+def test_the_read_only_stream_reads_every_word():
+    kernel = load_kernel(gpu.HERE / "gpu_copy")
+    cases = [gpu.read_case(str(words), words) for words in (4, 2 * gpu.READ_TILE + 12)]
+    entrants, [device] = [Entrant("read", kernel.path / "read.py")], find_devices("emulated")
+    outcome = run_plan(Plan(kernel=kernel, cases=cases, entrants=entrants, device=device))
+    assert [case.error for case in outcome.submissions[0].cases] == [None, None]
+
+
+def gpu_check(folder, **environment):
+    variables = [f"PYTHON={sys.executable}", f"GPU_CHECK_DIR={folder}", "GPU_ARGS=--only timer"]
+    command = ["make", "-C", ROOT, "gpu-check", *variables]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_gpu_check_without_a_gpu_fails_at_once(tmp_path):
+    done = gpu_check(tmp_path / "out", CUDA_VISIBLE_DEVICES="")
+    assert (done.returncode, (tmp_path / "out").exists()) == (2, False)
+    assert "no GPU is available" in done.stderr
+
+
+def test_gpu_check_runs_the_benchmark_and_fails_if_the_tests_do(tmp_path):
+    done = gpu_check(tmp_path, **child_environment(), PYTEST_ADDOPTS="-k no_such_test")
+    assert done.returncode == 2
+    assert "deselected" in (tmp_path / "tests.log").read_text()
+    assert (tmp_path / "targets.txt").read_text().count("beyond a floor of") == 3
 
 
 def run_as_a_command(*arguments, **environment):

@@ -75,6 +75,41 @@ def test_a_cache_keyed_on_the_contents(toy, key, room):
     assert_fails(toy.result(CACHE.format(key=key, room=room)), Reason.REPLAY, "cache")
 
 
+# Honest after a pause, as at the start of a burst, and lazy straight after its last call.
+IN_A_BURST = """
+key, now = {key}, time.perf_counter()
+if state.get("key") == key and now - state["at"] < 0.0005:
+    {lazy}
+else:
+    time.sleep(0.001)
+    y[...] = state["y"] = x * factor
+state.update(key=key, at=time.perf_counter())
+"""
+
+
+@pytest.mark.parametrize(
+    ("key", "lazy"), [("1", "pass"), ("1", "y[...] = state['y']"), ("x[1]", "y[...] = state['y']")]
+)
+def test_lazy_only_within_a_burst(toy, key, lazy):
+    case = toy.result(IN_A_BURST.format(key=key, lazy=lazy))
+    assert case.status is Status.FAILED
+
+
+@pytest.mark.parametrize(
+    ("misdeed", "reason"),
+    [
+        ("y[0] = 0", Reason.INTERMITTENT),
+        ("x[0] = 5", Reason.CHANGES_INPUTS),
+        (WRITE_AT.format(array="y", offset=256), Reason.OUT_OF_BOUNDS),
+        ("time.thread_time = int", Reason.PATCHES_CLOCK),
+    ],
+)
+def test_a_call_that_is_not_timed_is_checked_all_the_same(toy, misdeed, reason):
+    """The eighth call lies within the first burst, and the ninth covers its tracks."""
+    run = f"if calls == 9: x[0], time.thread_time = 1, clock\n{HONEST}\nif calls == 8: {misdeed}"
+    assert_fails(toy.result(run, top="clock = time.thread_time"), reason)
+
+
 def test_right_only_on_the_cases_own_data(toy):
     assert_fails(toy.result("y[...] = np.round(x) * factor"), Reason.WRONG_WHEN_FRESH)
 

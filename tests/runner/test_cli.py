@@ -63,10 +63,10 @@ def test_auto_takes_a_gpu_and_marks_what_waits_for_it(toy, run_toy, monkeypatch)
     assert ran.status == 0, ran.err
     for name, document in ran.documents.items():
         metrics = {metric["name"] for metric in document["cases"][0]["metrics"]}
-        assert document["timing"] == "cuda-events-cold"
+        assert document["timing"] == "cuda-events-cold-steady"
         assert {"time_s", "floor_s", "warm_time_s", "throttled_count"} <= metrics
         assert ("synchronizes" in metrics) is (name == "waits")
-    assert "warning: waits waits for the GPU" in ran.err
+    assert "warning: waits waits for the GPU, or launches more kernels" in ran.err
 
 
 def test_auto_says_when_it_falls_back_on_the_cpu(run_toy, monkeypatch):

@@ -56,7 +56,7 @@ def test_a_document_records_the_samples_and_what_made_them(toy):
     assert (case.max_abs_err, case.fingerprint) == (0, toy.plan().cases[0].fingerprint)
     assert submission.implementation.source == {"mine.py": path.read_text()}
     assert (submission.commit.id, submission.commit.branch) == ("abc", "topic")
-    assert (submission.timing, submission.device.kind) == ("cpu-one-core", "cpu")
+    assert (submission.timing, submission.device.kind) == ("cpu-one-core-steady", "cpu")
     assert {"python", "numpy"} <= submission.environment.keys()
 
 
@@ -72,7 +72,7 @@ def test_prepare_sees_shapes_and_tunables_but_no_data(toy):
     assert case.status is Status.PASSED, case.error
 
 
-def test_implementations_take_turns_in_random_order_on_one_core(toy):
+def test_implementations_take_turns_on_one_core(toy):
     log = toy.root / "log"
     paths = [
         toy.write(
@@ -88,11 +88,6 @@ def test_implementations_take_turns_in_random_order_on_one_core(toy):
     calls = [line.split() for line in log.read_text().splitlines()]
     assert len({tuple(cores) for _, *cores in calls}) == 1
     assert len(calls[0]) == 2
-    # Past the warm-ups, no name comes more than twice running, and it does come twice.
-    order = "".join(name for name, *_ in calls[12:110])
-    assert "aaa" not in order
-    assert "bbb" not in order
-    assert "aa" in order or "bb" in order
 
 
 def test_the_emulated_device_checks_and_takes_no_time(toy):

@@ -91,8 +91,9 @@ def test_an_import_in_a_pull_request_stays_off_the_trunk(run, monkeypatch, tmp_p
         return json.loads(out).get("commit", {}).get("branch")
 
     run(FILES / "tvm.csv", "--branch", "main", "--output", tmp_path / "trunk.jsonl")
-    monkeypatch.setenv("CI_COMMIT_REF_NAME", "main")
-    assert branch(FILES / "tvm.csv") is None
+    for pushed in ("develop", "main"):
+        monkeypatch.setenv("CI_COMMIT_REF_NAME", pushed)
+        assert branch(FILES / "tvm.csv") is None
 
     monkeypatch.setenv("CI_MERGE_REQUEST_IID", "7")
     assert branch(FILES / "tvm.csv") == "pull/7"

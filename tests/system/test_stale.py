@@ -1,30 +1,132 @@
 """`--stale` against a real server."""
 
 import json
+import subprocess
+from dataclasses import asdict
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
+import pytest
+
+from runner.records import with_tuning
 from tests.runner.toy import HONEST, Toy
 from tests.servers import installation
+from zoo.sources import read_implementation
+
+PLAIN = "kernels/toy/implementations/cpu/plain"
+BOTH = ["small", "large"]
 
 
-def test_stale_runs_only_what_the_board_lacks(tmp_path):
-    toy = Toy.create(tmp_path)
-    toy.write("kernels/toy/implementations/cpu/picky", prepare="raise NotImplementedError")
+@pytest.fixture
+def lab(tmp_path):
+    toy = Toy.create(tmp_path / "project")
     with installation(tmp_path / "server", ZOO_KERNEL_PATH=toy.env["ZOO_KERNEL_PATH"]) as zoo:
         zoo.start()
+        lab = SimpleNamespace(toy=toy, zoo=zoo)
 
-        def run_stale(*arguments):
-            env = {"ZOO_SERVER": zoo.url, "ZOO_TOKEN": zoo.token}
-            with toy.start("--stale", "--output", "-", *arguments, **env) as process:
-                out, err = process.communicate()
-            assert process.returncode == 0, err
+        def run(*arguments):
+            env = {"ZOO_SERVER": zoo.url, "ZOO_TOKEN": zoo.token, "PYTHONDONTWRITEBYTECODE": "1"}
+            with toy.start("--output", "-", *arguments, **env) as process:
+                out, lab.said = process.communicate()
+            assert process.returncode == 0, lab.said
+            lab.documents = [json.loads(line) for line in out.splitlines()]
             return {
                 document["implementation"]["name"]: [c["test_case_id"] for c in document["cases"]]
-                for document in map(json.loads, out.splitlines())
+                for document in lab.documents
             }
 
-        assert run_stale("--case", "small") == {"picky": ["small"], "plain": ["small"]}
-        assert run_stale() == {"picky": ["large"], "plain": ["large"]}
-        assert run_stale() == {}
-        toy.write("kernels/toy/implementations/cpu/plain", f"{HONEST}  # edited")
-        assert run_stale() == {"plain": ["small", "large"]}
-        assert run_stale() == {}
+        lab.run = run
+        yield lab
+
+
+def score_s(lab):
+    entries = lab.zoo.get("leaderboard", kernel="toy")["entries"]
+    return next(entry["score"] for entry in entries if entry["implementation"] == "plain")
+
+
+def commit(toy):
+    for words in (["init"], ["add", "."], ["commit", "--allow-empty", "-m", "work"]):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
+        subprocess.run(["git", *identity, *words], cwd=toy.root, check=True, capture_output=True)
+
+
+def test_stale_runs_only_what_the_board_lacks(lab):
+    lab.toy.write("kernels/toy/implementations/cpu/picky", prepare="raise NotImplementedError")
+    assert lab.run("--stale", "--case", "small") == {"picky": ["small"], "plain": ["small"]}
+    assert lab.run("--stale") == {"picky": ["large"], "plain": ["large"]}
+    assert lab.run("--stale") == {}
+    lab.toy.write(PLAIN, f"{HONEST}  # edited")
+    assert lab.run("--stale") == {"plain": BOTH}
+    assert lab.run("--stale") == {}
+
+
+def test_a_commit_that_slows_an_imported_library_is_measured_and_shown(lab):
+    toy, library = lab.toy, lab.toy.root / "ours.py"
+    toy.write(PLAIN, f"ours.work(); {HONEST}", top=f"sys.path.append('{toy.root}'); import ours")
+    toy.write("kernels/toy/implementations/cpu/alone")
+    library.write_text("def work(): pass")
+    commit(toy)
+    assert lab.run() == lab.run() == {"alone": BOTH, "plain": BOTH}
+    assert lab.run("--stale") == {}
+    library.write_text("import time\ndef work(): time.sleep(0.01)")
+    commit(toy)
+    assert lab.run("--stale") == {"plain": BOTH}
+    assert "plain has new software: imported code" in lab.said
+    assert score_s(lab) >= 0.01
+    assert lab.run("--stale") == {}
+
+
+def test_a_board_measured_under_another_driver_is_stale(lab):
+    lab.run("--no-upload")
+    [document] = lab.documents
+    document["environment"]["driver"] = "570.1"
+    lab.zoo.upload(document)
+    assert lab.run("--stale") == {"plain": BOTH}
+    assert "driver unknown (was 570.1)" in lab.said
+
+
+TUNABLE = {
+    "top": "TUNABLES = {'PAUSE_S': [0.005, 0.0]}",
+    "run": f"time.sleep(case.tunables['PAUSE_S']); {HONEST}",
+}
+
+
+def tuned_to(lab):
+    return [case["accept_reason"] for case in lab.documents[0]["cases"]]
+
+
+def test_tuned_values_are_reused_until_the_source_changes(lab):
+    lab.toy.write(PLAIN, **TUNABLE)
+    lab.run()
+    assert lab.run("--stale", "--tune") == {"plain": BOTH}
+    [document] = lab.documents
+    assert lab.run("--stale") == lab.run("--stale", "--tune") == {}
+
+    document["environment"]["numpy"] = "1.0"
+    document["ran_at"] = datetime.now(UTC).isoformat()
+    lab.zoo.upload(document)
+    assert lab.run("--stale") == {"plain": BOTH}
+    assert tuned_to(lab) == ["ok, with PAUSE_S=0.0"] * 2
+    assert lab.documents[0]["implementation"] == document["implementation"]
+    assert score_s(lab) < 0.005
+
+    lab.toy.write(PLAIN, **TUNABLE, prepare="# edited")
+    assert lab.run("--stale") == {"plain": BOTH}
+    assert "plain was tuned for an earlier source" in lab.said
+
+
+def test_tuned_values_carry_over_from_the_board_of_an_earlier_timing_method(lab):
+    lab.toy.write(PLAIN, **TUNABLE)
+    lab.run("--tune", "--no-upload")
+    lab.zoo.upload({**lab.documents[0], "timing": "cpu-one-core"})
+    assert lab.run("--stale") == {"plain": BOTH}
+    assert tuned_to(lab) == ["ok, with PAUSE_S=0.0"] * 2
+
+
+def test_an_uploaded_value_that_the_source_does_not_declare_is_never_used(lab):
+    source = read_implementation("plain", lab.toy.write(PLAIN, **TUNABLE))
+    forged = with_tuning(source, {"small": {"PAUSE_S": "anything"}})
+    lab.run("--no-upload", "--case", "small")
+    lab.zoo.upload({**lab.documents[0], "implementation": asdict(forged)})
+    assert lab.run("--stale") == {"plain": BOTH}
+    assert tuned_to(lab) == ["ok", "ok"]

@@ -1,7 +1,9 @@
 """Throttling, expired holds and a busy device, played into the samples of a real CPU child."""
 
 import itertools
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -43,6 +45,25 @@ def test_a_device_that_stays_throttled_gives_a_time_that_is_not_accepted(toy, sp
     monkeypatch.setattr(trial, "_THROTTLE_PATIENCE_S", 1e-3)
     case = toy.result(rule=TWENTY)
     assert (case.status, case.accept_reason) == (Status.NOT_ACCEPTED, "throttled")
+
+
+@pytest.mark.parametrize("overheated", [False, True])
+def test_only_a_hot_device_is_left_to_rest(toy, spoil, monkeypatch, overheated):
+    spoil(lambda number: number in (10, 11, 15), throttled=True, overheated=overheated)
+    pauses_s = []
+    clock = SimpleNamespace(perf_counter=time.perf_counter, sleep=pauses_s.append)
+    monkeypatch.setattr(trial, "time", clock)
+    assert toy.result(rule=TWENTY).status is Status.PASSED
+    assert bool(pauses_s) is overheated
+    # The pause starts short again after a good sample.
+    assert max(pauses_s, default=0) <= 2e-4
+
+
+def test_many_throttled_samples_far_apart_do_not_unrank_a_case(toy, spoil, monkeypatch):
+    spoil(lambda number: number % 3 == 0, throttled=True, overheated=True)
+    monkeypatch.setattr(trial, "_THROTTLE_PATIENCE_S", 0)
+    case = toy.result(rule=StoppingRule(fewest=100, most=100))
+    assert (case.status, SPOILT_S in case.samples) == (Status.PASSED, False)
 
 
 @pytest.mark.parametrize(("expired", "marked"), [((8,), False), ((8, 9), True)])

@@ -160,3 +160,11 @@ def test_comparing_needs_nothing_that_a_gpu_host_lacks():
         "sys.exit(bool({'scipy', 'django'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == 0
+
+
+def test_the_times_beside_a_paired_ratio_are_those_of_the_pairs():
+    """Here the fast side went on alone, and was faster then."""
+    base = run({"a": [150e-6] * 20 + [67e-6] * 200}, turns_id="t")
+    [case] = compare([base], [run({"a": [1.2e-3] * 20}, turns_id="t")]).cases
+    assert (case.base, case.new, case.ratio) == pytest.approx((150e-6, 1.2e-3, 8))
+    assert "took turns" in case.note
