@@ -1,5 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t kernel-zoo .
 # For a GPU worker, add --build-arg EXTRAS=cuda12 or cuda13, to fit the host's driver.
+# A GPU below compute capability 7.5 needs cuda12.
 FROM python:3.12-slim
 
 ARG EXTRAS=postgres
