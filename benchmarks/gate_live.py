@@ -20,7 +20,7 @@ from zoo.results import Submission
 
 CASE_COUNT = 50
 PASSES, SLOW_PASSES = 40, 42
-# A quarter of the runner's usual time for a case, so that all the runs fit in minutes.
+# A quarter of the runner's usual time for a case.
 RULE = StoppingRule(budget_s=0.05)
 
 _REFERENCE = """\

@@ -52,6 +52,12 @@ def is_pull_request(environment: Mapping[str, str]) -> bool:
     )
 
 
+def is_trunk(name: str, environment: Mapping[str, str]) -> bool:
+    default = _field(_read_event(environment), "repository.default_branch")
+    trunks = (*DEFAULT_BRANCHES, default, *map(environment.get, _DEFAULT_BRANCH_VARIABLES))
+    return name.removeprefix("refs/heads/") in trunks
+
+
 def _elsewhere(environment: Mapping[str, str]) -> str | None:
     name = next(filter(None, map(environment.get, _BRANCH_VARIABLES)), None)
     trunks = (*DEFAULT_BRANCHES, *map(environment.get, _DEFAULT_BRANCH_VARIABLES))

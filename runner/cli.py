@@ -15,7 +15,7 @@ from runner.devices.discovery import find_devices
 from runner.measuring.contestant import Entrant
 from runner.plan import Outcome, Plan, choose_entrants, find_entrant, renamed
 from runner.progress import device_label, stopping_on_signals, watching
-from runner.provenance import ci_branch
+from runner.provenance import chosen_branch
 from runner.suite import run_plans
 from zoo.cases import Case
 from zoo.catalog import KernelFolder
@@ -54,13 +54,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    if getattr(options, "list", False):
+    only_lists = getattr(options, "list", False)
+    if only_lists and not options.stale:
         return listing.run(options)
     destination, reports = delivery.destination(options), _reports(options)
     kernel, cases = selection.choose(options)
     plans = [_plan(options, kernel, cases, found) for found in find_devices(options.device, say)]
     if options.stale:
         plans = stale.narrow(plans, destination, say)
+    if only_lists:
+        return listing.show_plans(plans)
     for plan in plans:
         _announce(plan)
     # A reference's prints are no results.
@@ -77,7 +80,7 @@ def run(options: Namespace) -> int:
         finally:
             delivered = delivery.deliver(submissions, destination)
     if any(outcome.cancelled for outcome in outcomes):
-        say("Interrupted. The cases that were finished are kept.")
+        say("Interrupted." + " The cases that were finished are kept." * bool(submissions))
         return INTERRUPTED
     return _exit_status(outcomes) if delivered.ok else FAULT
 
@@ -107,7 +110,7 @@ def _plan(options: Namespace, kernel: KernelFolder, cases: list[Case], device: D
         tune=options.tune,
         keep_failures=True,
         commit=options.commit,
-        branch=options.branch or ci_branch(),
+        branch=chosen_branch(options.branch),
     )
     return plan if options.baseline is None else _with_baseline(plan, options)
 

@@ -8,12 +8,14 @@ answer is the same whichever cases run, and `--stale` can have it without measur
 import ast
 import hashlib
 import importlib.util
+import os
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from runner.provenance import files_named, repository_of
@@ -24,6 +26,8 @@ _SUFFIXES = (*CODE_SUFFIXES, ".so", ".cubin", ".fatbin")
 _QUOTED_FILE = re.compile(
     rf"""["']([\w+/. -]{{0,200}}\w(?:{"|".join(map(re.escape, _SUFFIXES))}))\\?["']"""
 )
+_EXTENDS_PATH = re.compile(r"\bsys\.path\b|\baddsitedir\b|\bfrom sys import .*\bpath\b")
+_QUOTED_FOLDER = re.compile(r"""["']([\w+/.~ -]{1,200})["']""")
 _RUNNERS_OWN = ("runner", "zoo")
 _NAMES_SHOWN = 5
 
@@ -51,7 +55,7 @@ def describe(path: Path, loaded_before: Collection[str]) -> dict[str, str]:
         code |= {found: found.name for found in _quoted_files(file, hashed, root)}
         for name in sorted(_imports(file) - names):
             names.add(name)
-            if not (places := _places(name)):
+            if not (places := _places(name) or _places_added_later(name, file, root)):
                 continue
             if any(map(_is_installed, places)):
                 libraries.add(name)
@@ -85,13 +89,32 @@ def _places(name: str) -> list[Path]:
     return []
 
 
+def _places_added_later(name: str, file: Path, root: Path) -> list[Path]:
+    """For a file that extends `sys.path` inside a function, which has not run yet.
+
+    The module is sought in each folder that the file quotes, and then in the project.
+    """
+    if not _EXTENDS_PATH.search(text := _text(file)):
+        return []
+    quoted = [os.path.expanduser(each) for each in set(_QUOTED_FOLDER.findall(text))]  # noqa: PTH111
+    folders = [str(start / each) for each in sorted(quoted) for start in (file.parent, root)]
+    if (spec := PathFinder.find_spec(name, folders)) and spec.origin:
+        return [Path(place).resolve() for place in spec.submodule_search_locations or [spec.origin]]
+    packages = (each.parent for each in files_named(f"{name}/__init__.py", root))
+    found = [each.resolve() for each in (*files_named(f"{name}.py", root), *packages)]
+    return [each for each in found if not _is_installed(each)]
+
+
+def _text(file: Path) -> str:
+    with suppress(OSError):
+        return file.read_text(errors="replace") if file.suffix in CODE_SUFFIXES else ""
+    return ""
+
+
 def _quoted_files(file: Path, hashed: Collection[Path], root: Path) -> Iterator[Path]:
     """Such as "../csrc/kernel.cu". One that is not beside the file is sought in the project."""
-    text = ""
-    with suppress(OSError):
-        text = file.read_text(errors="replace") if file.suffix in CODE_SUFFIXES else ""
     known = {each.name for each in hashed}
-    for name in sorted(set(_QUOTED_FILE.findall(text))):
+    for name in sorted(set(_QUOTED_FILE.findall(_text(file)))):
         beside = file.parent / name
         if beside.is_file():
             found = [beside]

@@ -9,7 +9,7 @@ from pathlib import Path
 from runner import delivery
 from runner.ci import is_pull_request
 from runner.command import FAULT, FINE, say
-from runner.provenance import ci_branch
+from runner.provenance import chosen_branch, ci_branch
 from zoo.errors import InputError, Problem
 from zoo.importers.options import HELP, Options
 from zoo.importers.reading import Reading, read, read_path
@@ -41,6 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     """A failed case in a file is a result like any other, so it does not fail the import."""
     given = _parse(options)
+    given = replace(given, branch=given.branch and chosen_branch(given.branch))
     destination = delivery.destination(options, keep=False)
     _refuse_overwriting(options.files, options.output)
     readings = _read_all(options.files, given)

@@ -1,4 +1,4 @@
-"""`--list`: what a run with the same flags would measure. It loads no implementation."""
+"""`--list`: what a run with the same flags would measure. Only `--stale` loads anything."""
 
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from runner import selection
 from runner.command import FINE, printable, say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
-from runner.plan import choose_entrants
+from runner.plan import Plan, choose_entrants
 from runner.progress import device_label
 from runner.tables import columns
 from zoo.cases import Case, Tensor
@@ -23,6 +23,15 @@ def run(options: Namespace) -> int:
         devices = find_devices(options.device, say)
         lines = [*_implementations(kernel, devices, options.implementation or ()), *_cases(cases)]
     print(printable("\n".join(lines)))
+    return FINE
+
+
+def show_plans(plans: Sequence[Plan]) -> int:
+    """Of `--stale`, which may leave each device other implementations and cases."""
+    for plan in plans:
+        files = [str(entrant.path) for entrant in plan.entrants]
+        lines = [*_implementations(plan.kernel, [plan.device], files), *_cases(plan.cases)]
+        print(printable("\n".join(lines)))
     return FINE
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from runner import ci
-from runner.command import printable
+from runner.command import printable, say
 from zoo.results import Commit
 from zoo.sources import source_files
 
@@ -19,6 +19,15 @@ _FORGE_REMOTE = re.compile(
 def ci_branch(environment: Mapping[str, str] = os.environ) -> str | None:
     """Never the checkout's own branch, so that a run at one's desk always reaches the board."""
     return printable(branch) if (branch := ci.branch(environment)) else None
+
+
+def chosen_branch(given: str | None) -> str | None:
+    """`--branch`, unless it is a trunk's name in a pull request, as from a fork's `main`."""
+    own = ci_branch()
+    if given and ci.is_pull_request(os.environ) and ci.is_trunk(given, os.environ):
+        say(f"warning: this is a pull request, so it is recorded as {own} and not as {given}")
+        return own
+    return given or own
 
 
 def find_commit(path: Path, given_id: str | None, branch: str | None) -> Commit:

@@ -27,6 +27,8 @@ class _Shown:
     # The cases that it has been offered.
     done: frozenset[str]
     tuned: Mapping[str, Tunables]
+    # Those that it failed or skipped, which leaves nothing to tune.
+    untimed: frozenset[str]
 
 
 def narrow(plans: Sequence[Plan], to: Destination, note: Callable[[str], None]) -> list[Plan]:
@@ -82,7 +84,10 @@ def _read_shown(name: str, board: Any, plan: Plan, client: Client) -> list[_Show
             if entry["implementation"] == name:
                 newest = client.submission(str(entry["submission"]))
                 done = known - (set(entry["missing_cases"]) - set(entry["skipped_cases"]))
-                shown.append(_Shown(newest, frozenset(done), tuned_values(newest.implementation)))
+                untimed = {*entry["failed_cases"], *entry["skipped_cases"]}
+                untimed |= {case.id for case in newest.cases if not case.samples}
+                tuned = tuned_values(newest.implementation)
+                shown.append(_Shown(newest, frozenset(done), tuned, frozenset(untimed)))
     except (LookupError, TypeError):
         raise ServerError(f"{client.url} did not answer with a board") from None
     return sorted(shown, key=lambda each: each.newest.ran_at, reverse=True)
@@ -118,14 +123,20 @@ def _narrow_entrant(
         changes = excerpt(", ".join(software_changes(latest.newest.environment, now)), 300)
         watcher.on_note(f"{entrant.name} has new software: {changes}")
     lacking = names.difference(*(each.done for each in current if each.tuned == latest.tuned))
+    untuned = names.difference(latest.tuned, latest.untimed)
     if plan.tune and contestant.declared_tunables:
         # New values make a new version, which needs every case.
-        return replace(entrant, only=names if lacking or not latest.tuned else lacking)
+        return replace(entrant, only=names if lacking or untuned else lacking)
     if not lacking or not latest.tuned:
         return replace(entrant, only=lacking)
     if not _are_declared(latest.tuned, contestant):
         return replace(entrant, only=names)
     watcher.on_note(f"{entrant.name} uses the values that it was tuned to.")
+    if never := sorted(lacking & untuned):
+        watcher.on_note(
+            f"{entrant.name} was never tuned for {excerpt(', '.join(never), 200)}, so there it "
+            "uses its defaults; --stale --tune tunes it."
+        )
     return replace(entrant, only=lacking, tuned=latest.tuned)
 
 

@@ -4,6 +4,7 @@ import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from runner.measuring.sampling import MOST_SAMPLES, StoppingRule, median_uncertainty
 from zoo.metrics import TICK
@@ -57,9 +58,17 @@ def shortfalls(options: Namespace, submissions: Sequence[Submission]) -> Iterato
     for flag, is_unmet in unmet.items():
         if short := [case for case in timed if is_unmet(case)]:
             is_full = all(len(case.samples) >= MOST_SAMPLES for case in short)
+            if time_s and flag.startswith("--min-time"):
+                is_full = all(fmean(case.samples) * MOST_SAMPLES < time_s for case in short)
             why = f"a case keeps at most {MOST_SAMPLES:,} samples"
             why = why if is_full else "a longer --timeout allows more samples"
-            yield f"{flag} was not reached for {len(short)} of {len(timed)} times; {why}"
+            first = short[0]
+            got = f"{len(first.samples):,} samples, {sum(first.samples):.3g} s in all"
+            got += f", known to {_uncertainty(first):.2%}" if _uncertainty(first) < 1 else ""
+            yield (
+                f"{flag} was not reached for {len(short)} of {len(timed)} times; {why}. "
+                f"For example, {first.id} has {got}."
+            )
 
 
 def _asked(options: Namespace) -> tuple[int | None, float | None, float | None]:

@@ -49,6 +49,7 @@ def project(toy, monkeypatch):
         ("", "import ours.late", "src/ours/late.py"),
         ("__import__('com' + 'mon')", "", "src/common.py"),
         ("sys.path.append(__file__[:-13] + 'tools'); import loose", "", "tools/loose.py"),
+        ("", "sys.path.append(__file__[:-13] + 'tools'); import loose", "tools/loose.py"),
         ("", "source = '../csrc/main.cu'", "csrc/inner.cuh"),
         ("", "parts = ['csrc', 'main.cu']", "csrc/main.cu"),
         ("", "library = 'libours.so'", "build/libours.so"),
@@ -59,6 +60,16 @@ def test_an_edit_to_code_outside_the_hashed_files_shows(project, top, prepare, e
     before = loaded_environment(path)["imported_code"]
     assert loaded_environment(path)["imported_code"] == before
     write(project.root / edited, "# two")
+    assert loaded_environment(path)["imported_code"] != before
+
+
+@pytest.mark.parametrize("edited", ["far.py", "far/__init__.py"])
+def test_a_folder_that_prepare_puts_on_the_path_is_searched(toy, tmp_path_factory, edited):
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    write(elsewhere / edited, "# one")
+    path = toy.write("mine", prepare=f"sys.path.insert(0, '{elsewhere}'); import far")
+    before = loaded_environment(path)["imported_code"]
+    write(elsewhere / edited, "# two")
     assert loaded_environment(path)["imported_code"] != before
 
 

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from runner.provenance import ci_branch, find_commit
+from runner.provenance import chosen_branch, ci_branch, find_commit
 from zoo.results import Commit
 
 
@@ -182,3 +182,14 @@ BUILDKITE = "BUILDKITE_PULL_REQUEST=7 BUILDKITE_REPO=git@github.com:lab/k.git BU
 )
 def test_a_pull_request_keeps_its_branchs_name_only_if_that_is_ours_and_no_trunk(variables, branch):
     assert ci_branch(dict(pair.split("=") for pair in variables.split())) == branch
+
+
+@pytest.mark.parametrize(
+    ("given", "recorded"),
+    [("main", "pull/7"), ("refs/heads/master", "pull/7"), ("develop", "pull/7"), ("mine", "mine")],
+)
+def test_a_pull_request_cannot_be_given_a_trunks_name(monkeypatch, given, recorded):
+    assert chosen_branch(given) == given
+    monkeypatch.setenv("CI_MERGE_REQUEST_IID", "7")
+    monkeypatch.setenv("CI_DEFAULT_BRANCH", "develop")
+    assert chosen_branch(given) == recorded

@@ -46,6 +46,11 @@ def test_what_the_deadline_does_not_allow_is_a_warning_and_no_failure(samples, f
     assert f"{flag} {value} was not reached for 1 of 1 times; a longer --timeout" in said
 
 
+def test_a_time_that_no_number_of_samples_could_reach_does_not_blame_the_deadline(samples):
+    _, said = samples(0, "--min-time", 500, "--timeout", 1)
+    assert "keeps at most 10,000 samples. For example, small has " in said
+
+
 @pytest.mark.parametrize(
     "given",
     [

@@ -115,6 +115,30 @@ def test_tuned_values_are_reused_until_the_source_changes(lab):
     assert "plain was tuned for an earlier source" in lab.said
 
 
+def test_a_case_that_ran_with_the_defaults_is_still_tuned_on_request(lab):
+    lab.toy.write(PLAIN, **TUNABLE)
+    lab.run("--tune", "--case", "small")
+    assert lab.run("--stale") == {"plain": ["large"]}
+    assert "plain was never tuned for large" in lab.said
+    assert lab.run("--stale", "--tune") == {"plain": BOTH}
+    assert tuned_to(lab) == ["ok, with PAUSE_S=0.0"] * 2
+    assert lab.run("--stale", "--tune") == {}
+
+
+def test_a_skipped_case_does_not_keep_tuning_stale(lab):
+    lab.toy.write(PLAIN, **TUNABLE, prepare="if size == 64: raise NotImplementedError")
+    lab.run("--tune")
+    assert lab.run("--stale", "--tune") == {}
+
+
+def test_list_with_stale_shows_only_what_the_board_lacks(lab):
+    lab.run("--case", "small")
+    env = {"ZOO_SERVER": lab.zoo.url, "ZOO_TOKEN": lab.zoo.token}
+    with lab.toy.start("--stale", "--list", **env) as process:
+        listed = [line.split()[0] for line in process.communicate()[0].splitlines() if line]
+    assert ("large" in listed, "small" in listed) == (True, False)
+
+
 def test_tuned_values_carry_over_from_the_board_of_an_earlier_timing_method(lab):
     lab.toy.write(PLAIN, **TUNABLE)
     lab.run("--tune", "--no-upload")

@@ -22,7 +22,7 @@ from leaderboard.stored import submission_in
 from zoo import results
 from zoo.compare import wording
 from zoo.compare.comparing import compare as compare_sides
-from zoo.compare.model import CaseComparison, Comparison, Difference, Rule, Verdict
+from zoo.compare.model import CaseComparison, Comparison, Difference, Evidence, Rule, Verdict
 from zoo.errors import InputError, Problem
 
 _OFFERED = 30
@@ -59,6 +59,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         context = _result(
             request, new, compare_sides(before, after, rule, history_before(base.row))
         )
+        context["is_same_code"] = _is_same_code(base.row, new.row)
         context |= _source(
             request, before[-1].implementation.source, after[-1].implementation.source
         )
@@ -114,6 +115,13 @@ def _open(side: _Side) -> list[results.Submission]:
         cases = tuple(case for pk, case in pairs if wanted is None or pk in wanted)
         opened.append(replace(content, cases=cases))
     return opened
+
+
+def _is_same_code(base: Submission, new: Submission) -> bool:
+    def version(row: Submission) -> tuple[int, str, str]:
+        return row.entry.board_id, row.source_hash, row.software_key
+
+    return bool(base.source_hash) and base != new and version(base) == version(new)
 
 
 def _picker(request: HttpRequest, name: str) -> Column[Submission]:
@@ -204,6 +212,10 @@ def _cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[Case
         Column("note", "Note", lambda case: case.note, css="prose reason"),
     ]
     shown = cells.hide_empty(columns, cases)
-    return Table(
-        "cases", "Cases", shown, cases, caption="Worst first.", empty="Neither side has a case."
-    )
+    caption = "Worst first."
+    if any(case.evidence is Evidence.PAIRS for case in cases):
+        caption += (
+            " Where the sides took turns, the ratio is the median over pairs of samples, so it can"
+            " differ from New over Base by the noise."
+        )
+    return Table("cases", "Cases", shown, cases, caption=caption, empty="Neither side has a case.")

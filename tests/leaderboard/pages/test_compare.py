@@ -40,3 +40,13 @@ def test_two_clicks_choose_the_sides(client, upload):
     upload(**entry("a", {"x": 0.5}))
     assert answer(page) == "Now choose the new side."
     assert "within 0.5%" in answer(get(client, COMPARE + link(page, "As new")))
+
+
+def test_copies_of_one_source_are_said_to_differ_by_the_machine(client, upload):
+    def run(name, source_hash, time):
+        code = {"name": name, "source_hash": source_hash}
+        return upload(**entry(name, {"x": time}) | {"implementation": code}).pk
+
+    first, copy, other = run("a", "one", 1.0), run("b", "one", 2.0), run("c", "two", 2.0)
+    assert "comes from the machine" in plain(get(client, COMPARE, base=first, new=copy))
+    assert "comes from the machine" not in plain(get(client, COMPARE, base=first, new=other))
