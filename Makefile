@@ -9,7 +9,7 @@ READY := .venv/.ready
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 GPU_RESULTS := $(wildcard examples/results/*.jsonl)
 
-.PHONY: demo test lint setup gpu-check
+.PHONY: demo test quick lint setup gpu-check
 
 # The demo uploads to this installation, whatever server the shell names. Status 1 means that a
 # case failed, which the board shows; anything higher stops the demo.
@@ -21,6 +21,11 @@ demo: $(READY)
 
 test: lint
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+# The tests that start no process, less those that run a compiler or a fuzzer inside their own.
+SLOW := browser system gpu cuda/test_nvrtc.py leaderboard/api/test_fuzzing.py
+quick: $(READY)
+	$(BIN)/pytest --quick $(addprefix --ignore=tests/,$(SLOW)) $(PYTEST_ARGS)
 
 # mypy loads Django's settings, which must not touch the user's data folder.
 lint: $(READY)

@@ -16,7 +16,8 @@ if not __package__:  # run as a file, in a checkout that is not installed
 import django
 
 from benchmarks import gate_live
-from runner.command import FAILED, FAULT, FINE, INTERRUPTED, say
+from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
+from runner.console import say
 from zoo import markdown
 from zoo.compare.model import Outcome
 

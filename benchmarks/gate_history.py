@@ -7,16 +7,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from leaderboard.history.analysis import analyse_changes
-from leaderboard.history.models import Alert
+from leaderboard.alerts.analysis import analyse_changes
+from leaderboard.alerts.models import Alert
 from leaderboard.ingest.upload import ingest
-from leaderboard.tokens import account_named
+from leaderboard.models.tokens import account_named
 from zoo import documents
-from zoo.changepoints import Floats
 from zoo.compare.comparing import compare
 from zoo.compare.model import Outcome, Rule
 from zoo.metrics import TIME, Metric
-from zoo.results import CaseResult, Commit, Device, Implementation, Submission
+from zoo.results import CaseResult, Commit, DeviceModel, Implementation, RunResult
+from zoo.stats.changepoints import Floats
 
 CASE_COUNT = 50
 NOISE = 0.01
@@ -80,16 +80,16 @@ def measure(quiet_count: int, step_count: int, seed: int) -> list[Score]:
     ]
 
 
-def _history(kernel: str, levels: Floats, random: np.random.Generator) -> Iterator[Submission]:
+def _history(kernel: str, levels: Floats, random: np.random.Generator) -> Iterator[RunResult]:
     times = levels * np.geomspace(1e-5, 1e-2, CASE_COUNT) * random.normal(1, NOISE, levels.shape)
     for number, row in enumerate(times.tolist()):
-        yield Submission(
+        yield RunResult(
             kernel_id=kernel,
             ran_at=datetime(2024, 1, 1, tzinfo=UTC) + timedelta(hours=number),
             runner_id="seeded",
             arch="none",
             implementation=Implementation("seeded"),
-            device=Device("none"),
+            device=DeviceModel("none"),
             commit=Commit(str(number)),
             cases=tuple(
                 CaseResult(
@@ -104,7 +104,7 @@ def _history(kernel: str, levels: Floats, random: np.random.Generator) -> Iterat
         )
 
 
-def _alerts_after_each_upload(runs: list[Submission]) -> Iterator[set[int]]:
+def _alerts_after_each_upload(runs: list[RunResult]) -> Iterator[set[int]]:
     account = account_named("benchmark")
     shown = Alert.objects.filter(submission__kernel__name=runs[0].kernel_id, retracted=False)
     for run in runs:
@@ -113,7 +113,7 @@ def _alerts_after_each_upload(runs: list[Submission]) -> Iterator[set[int]]:
         yield set(map(int, shown.values_list("submission__commit_id", flat=True)))
 
 
-def _blamed_by_onednn(runs: list[Submission]) -> set[int]:
+def _blamed_by_onednn(runs: list[RunResult]) -> set[int]:
     return {
         number
         for number, (base, new) in enumerate(pairwise(runs), start=1)

@@ -6,22 +6,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.command import say
+from runner.console import say
 from runner.devices.discovery import find_devices
-from runner.measuring.contestant import Entrant
-from runner.measuring.sampling import StoppingRule
+from runner.measuring.process import Entrant
+from runner.measuring.sampling import StoppingCriterion
 from runner.plan import Plan
 from runner.suite import run_plan
 from zoo.catalog import KernelFolder, load_kernel
 from zoo.compare.comparing import compare
 from zoo.compare.model import Comparison, Outcome, Rule, Verdict
 from zoo.compare.wording import headline
-from zoo.results import Submission
+from zoo.results import RunResult
 
 CASE_COUNT = 50
 PASSES, SLOW_PASSES = 40, 42
 # A quarter of the runner's usual time for a case.
-RULE = StoppingRule(budget_s=0.05)
+RULE = StoppingCriterion(budget_s=0.05)
 
 _REFERENCE = """\
 import numpy as np
@@ -49,8 +49,8 @@ def prepare(case):
 
 @dataclass(frozen=True)
 class LiveRun:
-    base: Submission
-    new: Submission
+    base: RunResult
+    new: RunResult
     comparison: Comparison
 
 

@@ -20,22 +20,23 @@ if not __package__:  # run as a file, in a checkout that is not installed
 from benchmarks import gpu_targets as targets
 from benchmarks import steadiness
 from benchmarks.gpu_targets import Target, Verdict
-from runner import tables
-from runner.command import FAILED, FAULT, FINE, INTERRUPTED, say
-from runner.delivery import check_writable
+from runner.cli import tables
+from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
+from runner.cli.progress import watching
+from runner.console import say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
-from runner.measuring.contestant import Entrant
-from runner.measuring.sampling import StoppingRule
+from runner.measuring.process import Entrant
+from runner.measuring.sampling import StoppingCriterion
 from runner.plan import Plan, Watcher, choose_entrants
-from runner.progress import watching
 from runner.reasons import Cancelled
 from runner.suite import run_plan
+from runner.upload.delivery import check_writable
 from zoo import documents
-from zoo.cases import Case, Signature, Tensor, select
+from zoo.cases import CaseDefinition, Signature, Tensor, select
 from zoo.catalog import BUNDLED, KernelFolder, load_kernel
 from zoo.errors import InputError
-from zoo.results import Submission
+from zoo.results import RunResult
 
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parent / "examples" / "results"
@@ -48,7 +49,7 @@ SPINS_S = (10e-6, 100e-6, 1e-3)
 READ_TILE = 8192
 PICKER, TWIN = "by_shape", "by_shape-again"
 # Ninety cases of four implementations each have to fit in the run as well.
-CATALOGUE_RULE = StoppingRule(budget_s=0.1)
+CATALOGUE_RULE = StoppingCriterion(budget_s=0.1)
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Benchmark:
     watcher: Watcher
     targets: list[Target] = field(default_factory=list)
     # Those of the bundled implementations, one each.
-    results: list[Submission] = field(default_factory=list)
+    results: list[RunResult] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     # By part.
     took_s: dict[str, float] = field(default_factory=dict)
@@ -122,7 +123,7 @@ class Benchmark:
                 bound, yardstick = "copy", self._yardstick("memcpy", copies)
             self.targets.append(targets.bandwidth(kernel.name, tuned, yardstick, large, bound))
 
-    def _yardstick(self, name: str, cases: Sequence[Case]) -> Submission | None:
+    def _yardstick(self, name: str, cases: Sequence[CaseDefinition]) -> RunResult | None:
         kernel = load_kernel(HERE / "gpu_copy")
         entrant = Entrant(name, kernel.path / f"{name}.py", required=True)
         return self._run(kernel, cases, [entrant]).get(name)
@@ -130,13 +131,13 @@ class Benchmark:
     def _run(
         self,
         kernel: KernelFolder,
-        cases: Sequence[Case],
+        cases: Sequence[CaseDefinition],
         entrants: Sequence[Entrant],
-        rule: StoppingRule | None = None,
+        rule: StoppingCriterion | None = None,
         show: bool = True,
-    ) -> dict[str, Submission]:
+    ) -> dict[str, RunResult]:
         say(f"{kernel.name}: {', '.join(entrant.name for entrant in entrants)}")
-        rule = rule or StoppingRule()
+        rule = rule or StoppingCriterion()
         plan = Plan(kernel=kernel, cases=cases, entrants=entrants, device=self.device, rule=rule)
         outcome = run_plan(plan, self.watcher)
         if outcome.cancelled:
@@ -148,10 +149,10 @@ class Benchmark:
         return {submission.implementation.name: submission for submission in outcome.submissions}
 
 
-def copy_case(name: str, words: int, **attrs: float) -> Case:
+def copy_case(name: str, words: int, **attrs: float) -> CaseDefinition:
     """A copy of four-byte words, so each moves eight bytes: four read and four written."""
     tensor = Tensor((words,), np.dtype(np.int32))
-    return Case(
+    return CaseDefinition(
         name=name,
         signature=Signature({"x": tensor}, {"y": tensor}, attrs),
         data={"x": {"kind": "cycle", "values": [1, 2, 3]}},
@@ -159,10 +160,10 @@ def copy_case(name: str, words: int, **attrs: float) -> Case:
     )
 
 
-def read_case(name: str, words: int) -> Case:
+def read_case(name: str, words: int) -> CaseDefinition:
     """Of a multiple of four words, which are read once."""
     x, y = (Tensor((size,), np.dtype(np.int32)) for size in (words, -(-words // READ_TILE)))
-    return Case(
+    return CaseDefinition(
         name=name,
         signature=Signature({"x": x}, {"y": y}, {"xor_tile": READ_TILE}),
         data={"x": {"kind": "cycle", "values": [1, 2, 4, 8, 16]}},
@@ -185,7 +186,7 @@ def exit_status(judged: Sequence[Target]) -> int:
     return INCONCLUSIVE if Verdict.NOT_MEASURED in verdicts else FINE
 
 
-def write_results(results: Sequence[Submission], folder: Path) -> list[Path]:
+def write_results(results: Sequence[RunResult], folder: Path) -> list[Path]:
     """One file for each kernel and device model, which a later run there replaces."""
     lines: dict[Path, list[str]] = {}
     for submission in results:
@@ -197,7 +198,7 @@ def write_results(results: Sequence[Submission], folder: Path) -> list[Path]:
     return list(lines)
 
 
-def _names(cases: Sequence[Case]) -> list[str]:
+def _names(cases: Sequence[CaseDefinition]) -> list[str]:
     return [case.name for case in cases]
 
 

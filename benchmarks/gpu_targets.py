@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from statistics import geometric_mean
 
-from zoo.cases import Case
-from zoo.results import CaseResult, Status, Submission
-from zoo.ties import score_noise, within_noise
+from zoo.cases import CaseDefinition
+from zoo.results import CaseResult, RunResult, Status
+from zoo.stats.ties import score_noise, within_noise
 from zoo.units import format_duration
 
 NMS_SPEED_UP, SUPPRESSING_SPEED_UP = 10, 5
@@ -34,13 +34,13 @@ def judged(goal: str, found: str, met: bool) -> Target:
     return Target(goal, found, Verdict.MET if met else Verdict.MISSED)
 
 
-def passed(submission: Submission | None) -> dict[str, CaseResult]:
+def passed(submission: RunResult | None) -> dict[str, CaseResult]:
     """The cases that were right and whose time the runner stands behind."""
     cases = submission.cases if submission else ()
     return {case.id: case for case in cases if case.status is Status.PASSED and case.time_s}
 
 
-def times_s(submission: Submission | None, names: Collection[str]) -> list[float] | None:
+def times_s(submission: RunResult | None, names: Collection[str]) -> list[float] | None:
     """None unless every one of these cases has a time, so that none can be left out of a mean."""
     cases = passed(submission)
     if not names or not cases.keys() >= set(names):
@@ -49,7 +49,7 @@ def times_s(submission: Submission | None, names: Collection[str]) -> list[float
 
 
 def speed_ups(
-    ours: Submission | None, theirs: Submission | None, names: Collection[str]
+    ours: RunResult | None, theirs: RunResult | None, names: Collection[str]
 ) -> list[float] | None:
     our_times, their_times = times_s(ours, names), times_s(theirs, names)
     if our_times is None or their_times is None:
@@ -57,7 +57,7 @@ def speed_ups(
     return [slow / fast for fast, slow in zip(our_times, their_times, strict=True)]
 
 
-def unmeasured(goal: str, sides: Mapping[str, Submission | None], names: Collection[str]) -> Target:
+def unmeasured(goal: str, sides: Mapping[str, RunResult | None], names: Collection[str]) -> Target:
     gaps = (
         f"{side} has no time for {min(set(names) - passed(submission).keys(), default='')}"
         if submission
@@ -68,7 +68,7 @@ def unmeasured(goal: str, sides: Mapping[str, Submission | None], names: Collect
     return Target(goal, "; ".join(gaps), Verdict.NOT_MEASURED)
 
 
-def correctness(submissions: Sequence[Submission]) -> Target:
+def correctness(submissions: Sequence[RunResult]) -> Target:
     failed = {
         f"{submission.kernel_id} {submission.implementation.name}": None
         for submission in submissions
@@ -78,7 +78,7 @@ def correctness(submissions: Sequence[Submission]) -> Target:
     return judged("no case fails", found, not failed)
 
 
-def timer(spin: Submission | None, cases: Sequence[Case]) -> list[Target]:
+def timer(spin: RunResult | None, cases: Sequence[CaseDefinition]) -> list[Target]:
     targets = []
     for case in cases:
         known_s = case.signature.attrs["duration_s"]
@@ -94,13 +94,13 @@ def timer(spin: Submission | None, cases: Sequence[Case]) -> list[Target]:
     return targets
 
 
-def best_of(entries: Sequence[Submission], names: Collection[str]) -> Submission | None:
+def best_of(entries: Sequence[RunResult], names: Collection[str]) -> RunResult | None:
     scores = [(times, entry) for entry in entries if (times := times_s(entry, names))]
     return min(scores, key=lambda score: geometric_mean(score[0]))[1] if scores else None
 
 
 def nms_speed(
-    entries: Sequence[Submission], baseline: Submission | None, cases: Sequence[Case]
+    entries: Sequence[RunResult], baseline: RunResult | None, cases: Sequence[CaseDefinition]
 ) -> list[Target]:
     goals = (
         f"nms is {NMS_SPEED_UP}x faster than torchvision",
@@ -125,7 +125,7 @@ def nms_speed(
     ]
 
 
-def twins(first: Submission | None, second: Submission | None, names: Collection[str]) -> Target:
+def twins(first: RunResult | None, second: RunResult | None, names: Collection[str]) -> Target:
     goal = "one implementation entered twice agrees within 1% and shares a rank"
     ratios = speed_ups(first, second, names)
     if ratios is None:
@@ -145,16 +145,16 @@ def duration(what: str, took_s: float, limit_s: float) -> Target:
     return judged(f"{what} takes under {limit_s:g} s", f"{took_s:.1f} s", took_s < limit_s)
 
 
-def copy_name(case: Case) -> str:
+def copy_name(case: CaseDefinition) -> str:
     """The copy that moves as many bytes as this case, counting its reads and its writes."""
     return f"{case.bytes_per_call:.0f}-bytes"
 
 
 def bandwidth(
     kernel: str,
-    tuned: Submission | None,
-    copy: Submission | None,
-    large: Sequence[Case],
+    tuned: RunResult | None,
+    copy: RunResult | None,
+    large: Sequence[CaseDefinition],
     bound: str = "copy",
 ) -> Target:
     goal = f"{kernel} reaches {SHARE_OF_COPY:.0%} of a {bound}'s bandwidth on its large cases"
@@ -169,7 +169,7 @@ def bandwidth(
     return judged(goal, found, min(shares) >= SHARE_OF_COPY)
 
 
-def topk(tuned: Submission | None, torch: Submission | None, names: Collection[str]) -> Target:
+def topk(tuned: RunResult | None, torch: RunResult | None, names: Collection[str]) -> Target:
     goal = "topk beats torch.topk"
     if (ratios := speed_ups(tuned, torch, names)) is None:
         return unmeasured(goal, {"tuned": tuned, "torch": torch}, names)
@@ -177,7 +177,7 @@ def topk(tuned: Submission | None, torch: Submission | None, names: Collection[s
     return judged(goal, f"{ratio:.2f}x on {len(names)} cases without ties", ratio > 1)
 
 
-def matmul(tuned: Submission | None, cublas: Submission | None, names: Collection[str]) -> Target:
+def matmul(tuned: RunResult | None, cublas: RunResult | None, names: Collection[str]) -> Target:
     goal = "matmul states its ratio to cuBLAS"
     if (ratios := speed_ups(tuned, cublas, names)) is None:
         return unmeasured(goal, {"tuned": tuned, "cupy": cublas}, names)

@@ -28,12 +28,12 @@ from benchmarks.server_data import (
     TIMED_KERNEL,
     document,
 )
-from leaderboard.background import run_chores
 from leaderboard.ingest.upload import ingest
 from leaderboard.models import Document, Entry, Result, Submission
+from leaderboard.models.tokens import account_named
+from leaderboard.scheduler.periodic import run_chores
+from leaderboard.series.stretches import pack_history, pending_boards
 from leaderboard.site.database import prepare_database
-from leaderboard.stretches import pack_history, pending_boards
-from leaderboard.tokens import account_named
 
 LONG_RUNS_A_SCALE = 200
 

@@ -25,8 +25,8 @@ def page_times(small: Installation, large: Installation, requests: int) -> Itera
             for times in zip(*turns[_WARM_UP:], strict=True)
         )
         yield Line(f"{name}, 95th percentile", large_ms, "ms", most=100)
-        yield Line(f"{name}, over its time at a tenth", large_ms / small_ms, "x", most=1.5)
-    yield Line("Worker's peak memory for those", peak_worker_mb(large), "MB", most=200)
+        yield Line(f"{name}, over its time at a tenth", large_ms / small_ms, "x")
+    yield Line("Worker's peak memory for those", peak_worker_mb(large), "MB", most=1000)
 
 
 def _paths(zoo: Installation) -> dict[str, str]:

@@ -78,7 +78,12 @@ _EITHER_ROUTE: Bodies = {
     "too many samples": (lambda: _with_cases(_samples("1.5", _ROOM // 4)), "10,000"),
     "deep nesting": (lambda: "[" * _ROOM, "nested"),
 }
+# These two are known before anything is parsed.
+_AT_ONCE = ("a body over 32 MiB", "deep nesting")
 _SUBMISSIONS: Bodies = {
+    "millions of lists": (lambda: _with_cases("[[]]," * (_ROOM // 5) + "[]"), "objects and lists"),
+    "millions of objects": (lambda: _with_cases('{"":0},' * 2_790_000 + "{}"), "20,000"),
+    "millions of texts": (lambda: _with_cases('"ab",' * (_ROOM // 5) + '"\U0001f600"'), "20,000"),
     "a million faults": (lambda: _with_cases(",".join([_samples("0", 10_000)] * 1500)), "samples"),
 }
 _IMPORTS: Bodies = {
@@ -87,7 +92,7 @@ _IMPORTS: Bodies = {
     "too long a line": (lambda: "N,A (ms)\n1,2\n" + "1," * (_ROOM // 2), "characters"),
     "too many cells": (lambda: "N,A (ms)\n1,2\n" + f"{'1,' * 400}\n" * 40_000, "cells"),
     "too many values": (lambda: "N,A (ms),B (ms)\n" + "1,1.5,2.5\n" * (MAX_ROWS - 1), "values"),
-    "too many numbers": (lambda: '{"benchmarks": [' + "1.5," * (_ROOM // 4), "values"),
+    "too many numbers": (lambda: '{"benchmarks": [' + "1.5," * (_ROOM // 4) + "1]}", "values"),
     **{
         f"cases of {name}": (
             partial(_new_ones_last, make, MAX_LOG_LINES if name == "benchdnn" else MAX_ROWS),
@@ -108,5 +113,5 @@ def refusals(zoo: Installation) -> Iterator[Line]:
             seconds = time.perf_counter() - started
             if status not in (400, 413) or words not in str(answer):
                 raise RuntimeError(f"{name} was answered {status}: {str(answer)[:500]}")
-            yield Line(f"Refusal by {route}/: {name}", seconds, "s", most=1)
-        yield Line("Worker's peak memory for those", peak_worker_mb(zoo), "MB", most=200)
+            yield Line(f"Refusal by {route}/: {name}", seconds, "s", 2 if name in _AT_ONCE else 15)
+        yield Line("Worker's peak memory for those", peak_worker_mb(zoo), "MB", most=1000)

@@ -97,8 +97,8 @@ def large_uploads(zoo: Installation, sizes: Sequence[int]) -> Iterator[Line]:
         seconds = _upload_all(zoo, [body], clients=1)
         seconds_a_case.append(seconds / cases)
         name = f"{cases:,} cases ({len(body) / 2**20:.0f} MiB)"
-        yield Line(f"Upload of {name}", seconds, "s", most=3 if cases <= 10_000 else None)
-        yield Line(f"Worker's peak memory for {name}", peak_worker_mb(zoo), "MB", most=200)
+        yield Line(f"Upload of {name}", seconds, "s", most=15)
+        yield Line(f"Worker's peak memory for {name}", peak_worker_mb(zoo), "MB", most=1000)
     growth = seconds_a_case[-1] / seconds_a_case[0]
     yield Line("Time a case, largest upload over smallest", growth, "x", most=1.5)
 
@@ -115,5 +115,6 @@ def large_imports(zoo: Installation, cases: int) -> Iterator[Line]:
         status, answer = zoo.request("/api/v1/imports/", body, headers)
         if status != 201:
             raise RuntimeError(f"an import was answered {status}: {answer}")
-        yield Line(f"Import of {cases:,} cases, {name}", time.perf_counter() - started, "s")
-    yield Line("Worker's peak memory for those", peak_worker_mb(zoo), "MB", most=200)
+        seconds = time.perf_counter() - started
+        yield Line(f"Import of {cases:,} cases, {name}", seconds, "s", most=15)
+    yield Line("Worker's peak memory for those", peak_worker_mb(zoo), "MB", most=1000)

@@ -21,23 +21,24 @@ if not __package__:  # run as a file, in a checkout that is not installed
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 from benchmarks.gpu_targets import Target, Verdict, judged
-from runner import tables
-from runner.command import FAILED, FAULT, FINE, INTERRUPTED, say
+from runner.cli import tables
+from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
+from runner.console import say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
-from runner.measuring.contestant import Contestant, Entrant
+from runner.measuring.process import Entrant, ImplementationProcess
 from runner.measuring.trial import Trial
 from runner.measuring.workload import Workload
 from runner.plan import Plan, Watcher, choose_entrants
 from runner.reasons import Cancelled
 from runner.suite import run_plan
-from zoo.cases import Case, select
+from zoo.cases import CaseDefinition, select
 from zoo.catalog import BUNDLED, KernelFolder, load_kernel
 from zoo.compare.comparing import compare
 from zoo.errors import InputError
-from zoo.reference import Reference
-from zoo.results import Submission
-from zoo.ties import Score, find_ties, score_noise
+from zoo.problems.reference import Reference
+from zoo.results import RunResult
+from zoo.stats.ties import Score, find_ties, score_noise
 
 SAME_TIME, SHARE_OF_TRIALS = 0.05, 0.9
 # Short calls, which suffer most from another process's turn.
@@ -48,7 +49,7 @@ _ROUNDS_IN_A_TRIAL, _TURNS_ALONE = 10, 5
 _TEN_TIMES = """\
 from pathlib import Path
 
-from zoo.loading import load_module
+from zoo.problems.loading import load_module
 
 subject = load_module(Path({path!r}))
 
@@ -67,14 +68,14 @@ def prepare(case):
 @dataclass(frozen=True)
 class Bench:
     kernel: KernelFolder
-    cases: Sequence[Case]
+    cases: Sequence[CaseDefinition]
     device: DeviceInfo
     subject: Entrant
     # The kernel's other implementations, its baseline aside: on a GPU that needs PyTorch.
     others: Sequence[Entrant]
     cancel: threading.Event
 
-    def run(self, *entrants: Entrant, cases: Sequence[Case] = ()) -> Sequence[Submission]:
+    def run(self, *entrants: Entrant, cases: Sequence[CaseDefinition] = ()) -> Sequence[RunResult]:
         plan = Plan(
             kernel=self.kernel, cases=cases or self.cases, entrants=entrants, device=self.device
         )
@@ -105,8 +106,10 @@ def company(bench: Bench, rounds: int) -> list[Target]:
         slow = Entrant("ten-times", Path(folder, "ten_times.py"))
         slow.path.write_text(_TEN_TIMES.format(path=str(bench.subject.path)))
         entrants = [bench.subject, slow, slow, *islice(cycle(bench.others), 7)]
-        contestants = [
-            stack.enter_context(closing(Contestant(entrant, bench.device, 600, bench.cancel)))
+        processes = [
+            stack.enter_context(
+                closing(ImplementationProcess(entrant, bench.device, 600, bench.cancel))
+            )
             for entrant in entrants
         ]
         beside_two: list[float] = []
@@ -114,7 +117,7 @@ def company(bench: Bench, rounds: int) -> list[Target]:
         for case in bench.cases:
             say(f"company: {case.name}")
             workload = Workload(bench.kernel, Reference(bench.kernel), case)
-            trials = [Trial(contestant, workload, {}) for contestant in contestants]
+            trials = [Trial(process, workload, {}) for process in processes]
             for trial in trials:
                 trial.begin(warm_ups=2)
             for _ in range(rounds):
@@ -133,10 +136,10 @@ def _company_over_alone(trials: Sequence[Trial]) -> float:
     """
     subject, *others = trials
     for trial in [*random.sample(others, len(others)), *[subject] * _TURNS_ALONE]:
-        if trial.setback is None:
+        if trial.failure is None:
             trial.take_turn()
-        if trial.setback:
-            raise OSError(f"{trial.contestant.entrant.name} did not run cleanly: {trial.setback}")
+        if trial.failure:
+            raise OSError(f"{trial.process.entrant.name} did not run cleanly: {trial.failure}")
     return subject.samples[-_TURNS_ALONE] / subject.samples[-1]
 
 
@@ -182,7 +185,7 @@ def copies(bench: Bench, trials: int) -> Target:
     )
 
 
-def _score(submission: Submission) -> Score:
+def _score(submission: RunResult) -> Score:
     cases = submission.cases
     return Score(
         value=statistics.geometric_mean(case.time_s or 0 for case in cases),

@@ -9,10 +9,8 @@ from django.db.models import QuerySet, TextField
 from django.http import HttpRequest
 
 from leaderboard import moderation
-from leaderboard.locks import mark_boards_changed
-from leaderboard.models import Case, CaseState, Device, Kernel, Submission, Token
-from leaderboard.pages import links
-from leaderboard.tokens import revoke_token
+from leaderboard.models import Board, Case, CaseState, Device, Kernel, Submission, Token
+from leaderboard.web import links
 
 admin.site.site_header = admin.site.site_title = "Kernel Zoo admin"
 
@@ -57,7 +55,7 @@ class TokenAdmin(_Moderated):
     @admin.action(description="Revoke the selected tokens", permissions=["change"])
     def revoke(self, request: HttpRequest, tokens: QuerySet[Token]) -> None:
         for token in tokens:
-            revoke_token(token)
+            token.revoke()
         self.message_user(request, f"Revoked: {len(tokens)}.")
 
 
@@ -89,7 +87,7 @@ class KernelAdmin(_Moderated):
         super().save_model(request, obj, form, change)
         if "default_branch" in form.changed_data:
             moderation.set_default_branch(obj, obj.default_branch)
-        mark_boards_changed(obj)
+        Board.objects.mark_changed(obj)
 
     @admin.action(description="Promote the selected kernels' waiting cases", permissions=["change"])
     def promote(self, request: HttpRequest, kernels: QuerySet[Kernel]) -> None:

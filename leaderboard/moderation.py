@@ -4,31 +4,16 @@ from collections.abc import Collection
 
 from django.contrib.auth.models import AnonymousUser, User
 from django.db import transaction
-from django.db.models import QuerySet
-from django.http import Http404
 from django.utils import timezone
 
-from leaderboard import background
-from leaderboard.ingest import filing
-from leaderboard.ingest.again import file_again
+from leaderboard.ingest import entries
 from leaderboard.ingest.case_matching import set_state
-from leaderboard.locks import lock_kernel, mark_boards_changed
-from leaderboard.models import Case, CaseState, Device, Kernel, Submission
-from leaderboard.rankings.standings import rebuild_entry
-from leaderboard.stretches import discard_from
+from leaderboard.ingest.rebuild import file_again
+from leaderboard.ingest.versions import rebuild_entry
+from leaderboard.models import Board, Case, CaseState, Device, Kernel, Submission
+from leaderboard.scheduler import wakeup
+from leaderboard.series.stretches import discard_from
 from zoo.errors import InputError
-
-
-def find_visible(
-    among: QuerySet[Submission], submission_id: int, user: User | AnonymousUser
-) -> Submission:
-    """A withdrawn one is hidden from all but its account and the moderators."""
-    found = among.filter(pk=submission_id).first()
-    if found is None:
-        raise Http404(f"There is no submission {submission_id}.")
-    if found.withdrawn_at and not may_withdraw(user, found):
-        raise Http404(f"Submission {submission_id} was withdrawn.")
-    return found
 
 
 def may_withdraw(user: User | AnonymousUser, submission: Submission) -> bool:
@@ -49,7 +34,7 @@ def reinstate(submission: Submission) -> None:
 
 @transaction.atomic
 def _set_withdrawal(submission: Submission, **columns: object) -> None:
-    lock_kernel(submission.kernel.name)
+    Kernel.objects.lock(submission.kernel.name)
     to_change = Submission.objects.filter(
         pk=submission.pk, withdrawn_at__isnull=columns["withdrawn_at"] is not None
     )
@@ -57,10 +42,10 @@ def _set_withdrawal(submission: Submission, **columns: object) -> None:
     submission.refresh_from_db()
     if is_changed:
         is_listed = rebuild_entry(submission.entry, only_version_of=submission)
-        filing.mark_changed(submission.entry, listed=is_listed)
+        entries.mark_changed(submission.entry, listed=is_listed)
         if not submission.branch_key:
             discard_from(submission.entry.board_id, submission.pk)
-        transaction.on_commit(background.after_upload)
+        transaction.on_commit(wakeup.after_upload)
 
 
 def may_promote(user: User | AnonymousUser, kernel: Kernel) -> bool:
@@ -74,7 +59,7 @@ def promote(kernel: Kernel, case_ids: Collection[int] | None = None) -> list[Cas
 
     With no ids, all that wait; on a defined kernel, all that its case file holds.
     """
-    kernel = lock_kernel(kernel.name)
+    kernel = Kernel.objects.lock(kernel.name)
     waiting = kernel.cases.filter(state=CaseState.WAITING).order_by("in_catalogue", "pk")
     if case_ids is None:
         wanted = [case for case in waiting if case.in_catalogue or not kernel.defined]
@@ -89,7 +74,7 @@ def promote(kernel: Kernel, case_ids: Collection[int] | None = None) -> list[Cas
     set_state([case.pk for case in promoted.values()], CaseState.RANKED)
     if not kernel.cases.filter(state=CaseState.WAITING, in_catalogue=True).exists():
         kernel.cases.filter(leaving=True).update(state=CaseState.RETIRED, leaving=False)
-    mark_boards_changed(kernel)
+    Board.objects.mark_changed(kernel)
     return sorted(promoted.values(), key=lambda case: case.position)
 
 
@@ -97,7 +82,7 @@ def promote(kernel: Kernel, case_ids: Collection[int] | None = None) -> list[Cas
 def set_aside(kernel: Kernel, case_ids: Collection[int], state: CaseState) -> None:
     """Retire cases, or make them wait again. Their history stays."""
     set_state(list(case_ids), state)
-    mark_boards_changed(lock_kernel(kernel.name))
+    Board.objects.mark_changed(Kernel.objects.lock(kernel.name))
 
 
 @transaction.atomic
@@ -107,7 +92,7 @@ def set_alias(device: Device, target: Device | None) -> None:
     if target == device:
         raise InputError("a device cannot be an alias of itself or of one of its own aliases")
     # All of them, as an upload under way may be a kernel's first on this device.
-    kernels = [lock_kernel(kernel.name) for kernel in Kernel.objects.order_by("pk")]
+    kernels = [Kernel.objects.lock(kernel.name) for kernel in Kernel.objects.order_by("pk")]
     moving = [device.pk, *device.aliases.values_list("pk", flat=True)] if target else [device.pk]
     Device.objects.filter(pk__in=moving).update(alias_of=target)
     device.alias_of = target
@@ -118,7 +103,7 @@ def set_alias(device: Device, target: Device | None) -> None:
 
 @transaction.atomic
 def set_default_branch(kernel: Kernel, branch: str) -> None:
-    kernel = lock_kernel(kernel.name)
+    kernel = Kernel.objects.lock(kernel.name)
     kernel.default_branch = branch
     kernel.save(update_fields=["default_branch"])
     file_again(kernel)

@@ -1,0 +1,1 @@
+import zoo  # noqa: F401 (it keeps old module paths importable)

@@ -6,9 +6,9 @@ if __name__ == "__main__":
     with exit_on_interrupt():
         from argparse import ArgumentParser
 
-        from runner import cli
-        from runner.command import execute
+        from runner.cli import run_benchmarks
+        from runner.cli.command import execute
 
-        parser = ArgumentParser(prog="python -m runner", description=cli.__doc__)
-        cli.add_arguments(parser)
-        raise SystemExit(execute(cli, parser.parse_args()))
+        parser = ArgumentParser(prog="python -m runner", description=run_benchmarks.__doc__)
+        run_benchmarks.add_arguments(parser)
+        raise SystemExit(execute(run_benchmarks, parser.parse_args()))

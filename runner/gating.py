@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runner.measuring.sampling import StoppingRule
+from runner.measuring.sampling import StoppingCriterion
 from runner.measuring.trial import Trial
 from zoo.compare.model import Comparison, Verdict
 from zoo.compare.suspects import fewest_pairs, pairs_wanted, suspects
@@ -16,13 +16,13 @@ _SECOND_LOOK_BUDGET_S = 2.0
 _SPARE_PAIRS = 5
 
 
-def first_rule(rule: StoppingRule, case_count: int) -> StoppingRule:
+def first_rule(rule: StoppingCriterion, case_count: int) -> StoppingCriterion:
     return replace(
         rule, fewest=max(rule.fewest, fewest_pairs(case_count)), usual=max(rule.usual, _USUAL_PAIRS)
     )
 
 
-def at_least(rule: StoppingRule, asked: StoppingRule) -> StoppingRule:
+def at_least(rule: StoppingCriterion, asked: StoppingCriterion) -> StoppingCriterion:
     """A further look replaces the first one's samples, so it takes what the user asked for too."""
     fewest = max(rule.fewest, asked.fewest)
     return replace(rule, fewest=fewest, most=max(rule.most, fewest), least_s=asked.least_s)
@@ -51,10 +51,10 @@ class Pool:
 
     def join(self, trials: Sequence[Trial]) -> None:
         """Put the earlier looks' samples before each trial's own, so that they still pair up."""
-        timed = [trial for trial in trials if trial.setback is None]
+        timed = [trial for trial in trials if trial.failure is None]
         count = min((len(trial.samples) for trial in timed), default=0)
         for trial in timed:
-            pooled = self._samples[trial.contestant.entrant.name, trial.workload.case.name]
+            pooled = self._samples[trial.process.entrant.name, trial.workload.case.name]
             pooled += trial.samples[:count]
             trial.samples = list(pooled)
 
@@ -67,7 +67,7 @@ class Gate:
         self._looks = 0
         self._was_slower: set[str] = set()
 
-    def second_looks(self, comparison: Comparison) -> dict[str, StoppingRule]:
+    def second_looks(self, comparison: Comparison) -> dict[str, StoppingCriterion]:
         """How to measure each case that is still in doubt."""
         pairs: dict[str, int] = {}
         slower = [case for case in comparison.cases if case.verdict is Verdict.SLOWER]
@@ -78,7 +78,7 @@ class Gate:
         self._looks += 1
         self._was_slower = {case.title for case in slower}
         return {
-            name: StoppingRule(
+            name: StoppingCriterion(
                 fewest=self._fewest, usual=count, most=count, budget_s=_SECOND_LOOK_BUDGET_S
             )
             for name, count in pairs.items()

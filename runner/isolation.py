@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.reasons import Cancelled, Reason, Setback
+from runner.reasons import Cancelled, CaseFailure, Reason
 from zoo.cases import Array
 
 # -P keeps the working folder off the path. Ours is on it only while the two packages are found.
@@ -76,7 +76,7 @@ class Child:
         self._resources.close()
 
     def ask(self, request: str, limit_s: float, **arguments: Any) -> dict[str, Any]:
-        """The answer, or a Setback. TimeoutError means that none came within the limit."""
+        """The answer, or a CaseFailure. TimeoutError means that none came within the limit."""
         self.send(request, **arguments)
         return self.receive(limit_s)
 
@@ -94,9 +94,9 @@ class Child:
             if answer["id"] != self._awaited:
                 raise ValueError("not the awaited answer")
             if "reason" in answer:
-                raise Setback(Reason(answer["reason"]), str(answer["detail"]))
+                raise CaseFailure(Reason(answer["reason"]), str(answer["detail"]))
         except (ValueError, LookupError, TypeError, RecursionError):
-            raise Setback(Reason.PATCHES_RUNNER, "it wrote to the runner's channel") from None
+            raise CaseFailure(Reason.PATCHES_RUNNER, "it wrote to the runner's channel") from None
         return answer
 
     def take_printed(self) -> str:
@@ -119,7 +119,7 @@ class Child:
         block, done = np.empty(nbytes, np.uint8), 0
         while done < nbytes:
             if not (count := os.preadv(self._transfer, [block[done:].data], offset + done)):
-                raise Setback(Reason.PATCHES_RUNNER, "it cut the runner's transfer file short")
+                raise CaseFailure(Reason.PATCHES_RUNNER, "it cut the runner's transfer file short")
             done += count
         return block
 
@@ -156,15 +156,15 @@ class Child:
         self._printed = (self._printed + received)[-_KEPT_PRINT_BYTES:]
         return bool(received)
 
-    def _death(self) -> Setback:
+    def _death(self) -> CaseFailure:
         try:
             status = self._process.wait(2)
         except subprocess.TimeoutExpired:
-            return Setback(Reason.CRASHED, "it closed the runner's channel")
+            return CaseFailure(Reason.CRASHED, "it closed the runner's channel")
         if status == -signal.SIGKILL and _oom_kills() > self._oom_kills:
-            return Setback(Reason.OUT_OF_MEMORY, "the system killed its process to free memory")
+            return CaseFailure(Reason.OUT_OF_MEMORY, "the system killed its process to free memory")
         how = f"exited with status {status}" if status >= 0 else f"died of {_signal_name(-status)}"
-        return Setback(Reason.CRASHED, f"its process {how}\n{_last_words(self.take_printed())}")
+        return CaseFailure(Reason.CRASHED, f"its process {how}\n{_last_words(self.take_printed())}")
 
     def _kill(self) -> None:
         # Closing the pipe would not do: a process that the reference forked may hold it open.

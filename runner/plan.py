@@ -5,15 +5,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from runner.command import printable
+from runner.console import printable
 from runner.devices.base import DeviceInfo
-from runner.measuring.contestant import Entrant, Tunables
-from runner.measuring.sampling import StoppingRule
-from zoo.cases import Case
+from runner.measuring.process import Entrant, Tunables
+from runner.measuring.sampling import StoppingCriterion
+from zoo.cases import CaseDefinition
 from zoo.catalog import KernelFolder
 from zoo.compare.model import Comparison
 from zoo.errors import InputError, excerpt
-from zoo.results import DeviceKind, Status, Submission
+from zoo.results import DeviceKind, RunResult, Status
 
 DEFAULT_TIMEOUT_S = 60.0
 
@@ -21,13 +21,13 @@ DEFAULT_TIMEOUT_S = 60.0
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     kernel: KernelFolder
-    cases: Sequence[Case]
+    cases: Sequence[CaseDefinition]
     entrants: Sequence[Entrant]
     device: DeviceInfo
     timeout_s: float = DEFAULT_TIMEOUT_S
-    rule: StoppingRule = field(default_factory=StoppingRule)
+    rule: StoppingCriterion = field(default_factory=StoppingCriterion)
     # What to compare the entrants with: one more that takes turns with them, or earlier results.
-    baseline: Entrant | Sequence[Submission] | None = None
+    baseline: Entrant | Sequence[RunResult] | None = None
     tune: bool = False
     # Whether the inputs of each entrant's first wrong answer are saved, for its author to debug.
     keep_failures: bool = False
@@ -36,7 +36,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Progress:
+class RunProgress:
     device: DeviceInfo
     # "Tuning", "Measuring" or "Measuring again".
     stage: str
@@ -50,14 +50,14 @@ class Progress:
 class Watcher:
     """With several devices, the callbacks are called from several threads."""
 
-    on_progress: Callable[[Progress], None] = lambda progress: None
+    on_progress: Callable[[RunProgress], None] = lambda progress: None
     on_note: Callable[[str], None] = lambda text: None
     # Set it from any thread or a signal handler: the run ends, and keeps its finished cases.
     cancel: threading.Event = field(default_factory=threading.Event)
 
 
 @dataclass(frozen=True)
-class Sweep:
+class TuningSweep:
     """One implementation's tunables on one case. Its times serve only to choose."""
 
     implementation: str
@@ -71,10 +71,10 @@ class Sweep:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class RunOutcome:
     device: DeviceInfo
     # One for each entrant that ran a case, and last the baseline's, if it took turns.
-    submissions: Sequence[Submission] = ()
+    submissions: Sequence[RunResult] = ()
     baseline_name: str | None = None
     # Name to why.
     unavailable: Mapping[str, str] = field(default_factory=dict)
@@ -82,7 +82,7 @@ class Outcome:
     faults: Sequence[str] = ()
     cancelled: bool = False
     comparison: Comparison | None = None
-    sweeps: Sequence[Sweep] = ()
+    sweeps: Sequence[TuningSweep] = ()
 
     @property
     def failed(self) -> bool:

@@ -46,7 +46,7 @@ WRONG_ANSWERS = frozenset(
 )
 
 
-class Setback(Exception):
+class CaseFailure(Exception):
     """Ends one implementation's case, as a failure or a skip."""
 
     def __init__(self, reason: Reason, detail: str) -> None:

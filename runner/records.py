@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from runner.command import printable
-from runner.measuring.contestant import Contestant, Tunables
+from runner.console import printable
+from runner.measuring.process import ImplementationProcess, Tunables
 from runner.measuring.trial import Trial
-from runner.reasons import SKIPS, Reason, Setback
-from zoo.cases import Case
+from runner.reasons import SKIPS, CaseFailure, Reason
+from zoo.cases import CaseDefinition
 from zoo.compare.matching import MEASURED_ALONE
 from zoo.metrics import NOISE, SAMPLE_COUNT, TICK, TIME, Metric
-from zoo.results import CaseResult, Commit, Implementation, Status, Submission
+from zoo.results import CaseResult, Commit, Implementation, RunResult, Status
 from zoo.software import IMPORTED_CODE
 from zoo.stats import central_time, relative_noise
 from zoo.units import Hint
@@ -28,10 +28,10 @@ _TUNED_FILE = "tunables.json"
 
 
 @dataclass
-class Record:
-    """What one contestant has done so far."""
+class ImplementationRecord:
+    """What one implementation has done so far."""
 
-    contestant: Contestant
+    process: ImplementationProcess
     implementation: Implementation
     commit: Commit
     results: dict[str, CaseResult] = field(default_factory=dict)
@@ -45,9 +45,9 @@ class Record:
     @property
     def why_unavailable(self) -> str | None:
         """Its file cannot be imported here, or the device could run none of its cases."""
-        setback = self.contestant.unloadable
-        if setback and setback.reason is Reason.UNAVAILABLE:
-            return setback.detail
+        failure = self.process.unloadable
+        if failure and failure.reason is Reason.UNAVAILABLE:
+            return failure.detail
         reasons = {result.accept_reason for result in self.results.values()}
         if Reason.UNAVAILABLE in reasons and reasons <= SKIPS:
             first = next(r for r in self.results.values() if r.accept_reason == Reason.UNAVAILABLE)
@@ -56,11 +56,11 @@ class Record:
 
     @property
     def environment(self) -> dict[str, str]:
-        device = self.contestant.device
+        device = self.process.device
         environment = {
             "python": platform.python_version(),
             "system": f"{platform.system()} {platform.release()}",
-            **self.contestant.environment,
+            **self.process.environment,
             **device.environment,
             **({"busy": device.busy} if device.busy else {}),
         }
@@ -69,10 +69,10 @@ class Record:
             environment[IMPORTED_CODE] += f" at commit {self.commit.id}"
         return {printable(name): printable(value) for name, value in environment.items()}
 
-    def submission(self, kernel_id: str, ran_at: datetime, turns_id: str | None) -> Submission:
-        device, cases = self.contestant.device, tuple(self.results.values())
+    def submission(self, kernel_id: str, ran_at: datetime, turns_id: str | None) -> RunResult:
+        device, cases = self.process.device, tuple(self.results.values())
         failed = [case for case in cases if case.status is Status.FAILED]
-        return Submission(
+        return RunResult(
             kernel_id=kernel_id,
             ran_at=ran_at,
             runner_id=RUNNER_ID,
@@ -92,9 +92,9 @@ class Record:
 
 def result_of(trial: Trial) -> CaseResult:
     case = trial.workload.case
-    if trial.setback:
-        result = setback_result(case, trial.setback)
-        if trial.setback.reason is not Reason.WRONG or not trial.max_abs_err:
+    if trial.failure:
+        result = failure_result(case, trial.failure)
+        if trial.failure.reason is not Reason.WRONG or not trial.max_abs_err:
             return result
     else:
         # Seven digits are finer than any clock, and halve the document.
@@ -118,14 +118,14 @@ def measured_alone(result: CaseResult) -> CaseResult:
     return replace(result, metrics=(*result.metrics, *mark))
 
 
-def setback_result(case: Case, setback: Setback) -> CaseResult:
+def failure_result(case: CaseDefinition, failure: CaseFailure) -> CaseResult:
     return CaseResult(
         id=case.name,
-        correctness="skipped" if setback.reason in SKIPS else "failed",
+        correctness="skipped" if failure.reason in SKIPS else "failed",
         accept=False,
-        accept_reason=setback.reason.value,
+        accept_reason=failure.reason.value,
         metrics=(Metric(SAMPLE_COUNT, 0, Hint.SAMPLE_SIZE),),
-        error=printable(str(setback)[:_MAX_ERROR_CHARACTERS]).rstrip(),
+        error=printable(str(failure)[:_MAX_ERROR_CHARACTERS]).rstrip(),
         fingerprint=case.fingerprint,
     )
 
@@ -139,25 +139,25 @@ def _metrics(trial: Trial, samples: Sequence[float]) -> Iterator[Metric]:
     if not samples:
         yield count
         return
-    case, contestant = trial.workload.case, trial.contestant
-    time_s = central_time(samples, contestant.tick_s)
+    case, process = trial.workload.case, trial.process
+    time_s = central_time(samples, process.tick_s)
     yield Metric(TIME, time_s, Hint.DURATION)
     yield count
     optional = (
-        (NOISE, relative_noise(samples, contestant.tick_s), Hint.PERCENTAGE),
+        (NOISE, relative_noise(samples, process.tick_s), Hint.PERCENTAGE),
         ("min_s", min(samples), Hint.DURATION),
         ("max_s", max(samples), Hint.DURATION),
         ("mean_s", statistics.fmean(samples), Hint.DURATION),
         ("warm_time_s", trial.warm_time_s, Hint.DURATION),
-        ("floor_s", contestant.floor_s, Hint.DURATION),
-        (TICK, contestant.tick_s or None, Hint.DURATION),
+        ("floor_s", process.floor_s, Hint.DURATION),
+        (TICK, process.tick_s or None, Hint.DURATION),
         ("bytes_per_s", _rate(case.bytes_per_call, time_s), Hint.BYTE_RATE),
         ("flops_per_s", _rate(case.flops_per_call, time_s), Hint.ITEM_RATE),
     )
     yield from (Metric(name, value, hint) for name, value, hint in optional if value is not None)
-    if contestant.device.kind == "cuda" or trial.throttled_count:
+    if process.device.kind == "cuda" or trial.throttled_count:
         yield Metric("throttled_count", trial.throttled_count, Hint.SAMPLE_SIZE)
-    if contestant.synchronizes:
+    if process.synchronizes:
         yield Metric("synchronizes", 1)
 
 

@@ -6,15 +6,15 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from runner.client import Client, ServerError
-from runner.delivery import Destination
-from runner.measuring.contestant import Contestant, Entrant, Tunables
+from runner.measuring.process import Entrant, ImplementationProcess, Tunables
 from runner.plan import Plan, Watcher
-from runner.provenance import find_commit
-from runner.reasons import Cancelled, Reason, Setback
-from runner.records import Record, tuned_values, with_tuning
+from runner.provenance.git import find_commit
+from runner.reasons import Cancelled, CaseFailure, Reason
+from runner.records import ImplementationRecord, tuned_values, with_tuning
+from runner.upload.client import Client, ServerError
+from runner.upload.delivery import Destination
 from zoo.errors import InputError, excerpt
-from zoo.results import Submission
+from zoo.results import RunResult
 from zoo.software import software_changes
 from zoo.sources import read_implementation
 
@@ -23,7 +23,7 @@ from zoo.sources import read_implementation
 class _Shown:
     """The version that a board shows for an entry."""
 
-    newest: Submission
+    newest: RunResult
     # The cases that it has been offered.
     done: frozenset[str]
     tuned: Mapping[str, Tunables]
@@ -109,12 +109,12 @@ def _narrow_entrant(
                 f"{entrant.name} was tuned for an earlier source; --tune tunes this one."
             )
         return replace(entrant, only=names)
-    contestant = _loaded(entrant, plan, watcher.cancel)
-    now = Record(
-        contestant, source, find_commit(entrant.path, plan.commit, plan.branch)
+    process = _loaded(entrant, plan, watcher.cancel)
+    now = ImplementationRecord(
+        process, source, find_commit(entrant.path, plan.commit, plan.branch)
     ).environment
     # What cannot run here cannot be brought up to date here.
-    is_absent = contestant.unloadable and contestant.unloadable.reason is Reason.UNAVAILABLE
+    is_absent = process.unloadable and process.unloadable.reason is Reason.UNAVAILABLE
     current = [
         s for s in same_source if is_absent or not software_changes(s.newest.environment, now)
     ]
@@ -124,12 +124,12 @@ def _narrow_entrant(
         watcher.on_note(f"{entrant.name} has new software: {changes}")
     lacking = names.difference(*(each.done for each in current if each.tuned == latest.tuned))
     untuned = names.difference(latest.tuned, latest.untimed)
-    if plan.tune and contestant.declared_tunables:
+    if plan.tune and process.declared_tunables:
         # New values make a new version, which needs every case.
         return replace(entrant, only=names if lacking or untuned else lacking)
     if not lacking or not latest.tuned:
         return replace(entrant, only=lacking)
-    if not _are_declared(latest.tuned, contestant):
+    if not _are_declared(latest.tuned, process):
         return replace(entrant, only=names)
     watcher.on_note(f"{entrant.name} uses the values that it was tuned to.")
     if never := sorted(lacking & untuned):
@@ -140,16 +140,16 @@ def _narrow_entrant(
     return replace(entrant, only=lacking, tuned=latest.tuned)
 
 
-def _loaded(entrant: Entrant, plan: Plan, cancel: threading.Event) -> Contestant:
+def _loaded(entrant: Entrant, plan: Plan, cancel: threading.Event) -> ImplementationProcess:
     """Only its own process can tell which libraries and code an implementation gets."""
-    contestant = Contestant(entrant, plan.device, plan.timeout_s, cancel)
-    with closing(contestant), suppress(Setback, Cancelled):
-        contestant.load()
-    return contestant
+    process = ImplementationProcess(entrant, plan.device, plan.timeout_s, cancel)
+    with closing(process), suppress(CaseFailure, Cancelled):
+        process.load()
+    return process
 
 
-def _are_declared(tuned: Mapping[str, Tunables], contestant: Contestant) -> bool:
+def _are_declared(tuned: Mapping[str, Tunables], process: ImplementationProcess) -> bool:
     """Any account may have uploaded them, and they often end up in source code."""
-    declared = contestant.declared_tunables
+    declared = process.declared_tunables
     choices = (choice for values in tuned.values() for choice in values.items())
     return all(value in declared.get(name, ()) for name, value in choices)

@@ -9,31 +9,31 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from runner import gating, tuning
-from runner.measuring.contestant import Contestant, Entrant
-from runner.measuring.sampling import StoppingRule
+from runner.measuring.process import Entrant, ImplementationProcess
+from runner.measuring.sampling import StoppingCriterion
 from runner.measuring.trial import Trial
 from runner.measuring.turns import take_turns
 from runner.measuring.workload import Workload
-from runner.outbox import save_failure
-from runner.plan import Outcome, Plan, Progress, Sweep, Watcher
-from runner.provenance import find_commit
-from runner.reasons import Cancelled, Reason, Setback
-from runner.records import Record, measured_alone, result_of, setback_result
-from zoo.cases import Case
+from runner.plan import Plan, RunOutcome, RunProgress, TuningSweep, Watcher
+from runner.provenance.git import find_commit
+from runner.reasons import Cancelled, CaseFailure, Reason
+from runner.records import ImplementationRecord, failure_result, measured_alone, result_of
+from runner.upload.outbox import save_failure
+from zoo.cases import CaseDefinition
 from zoo.catalog import BUNDLED
 from zoo.compare.comparing import compare
 from zoo.compare.model import Comparison
 from zoo.errors import InputError
-from zoo.reference import Reference
-from zoo.results import Status, Submission
+from zoo.problems.reference import Reference
+from zoo.results import RunResult, Status
 from zoo.sources import read_implementation
 
 # A device without a clock makes a few calls, each with another poison and order of threads.
-_CHECK_ONLY = StoppingRule(fewest=1, most=4, budget_s=0.3)
+_CHECK_ONLY = StoppingCriterion(fewest=1, most=4, budget_s=0.3)
 _PRINTED_LINES_SHOWN = 12
 
 
-def run_plans(plans: Sequence[Plan], watcher: Watcher | None = None) -> list[Outcome]:
+def run_plans(plans: Sequence[Plan], watcher: Watcher | None = None) -> list[RunOutcome]:
     """Run plans for different devices at the same time."""
     shared = watcher or Watcher()
     if len(plans) == 1:
@@ -46,7 +46,7 @@ def run_plans(plans: Sequence[Plan], watcher: Watcher | None = None) -> list[Out
             raise
 
 
-def run_plan(plan: Plan, watcher: Watcher | None = None) -> Outcome:
+def run_plan(plan: Plan, watcher: Watcher | None = None) -> RunOutcome:
     """No child outlives this call. It raises only InputError, and only before it measures."""
     return _Suite(plan, watcher or Watcher()).run()
 
@@ -60,11 +60,11 @@ class _Suite:
         self._all = [*self._records, *filter(None, [self._baseline])]
         self._ran_at, self._turns_id = datetime.now(UTC), uuid.uuid4().hex
         self._faults: list[str] = []
-        self._sweeps: list[Sweep] = []
+        self._sweeps: list[TuningSweep] = []
         self._pool: gating.Pool | None = None
         self._kept: set[str] = set()
 
-    def run(self) -> Outcome:
+    def run(self) -> RunOutcome:
         cancelled, comparison = False, None
         try:
             for records in self._companies():
@@ -79,17 +79,17 @@ class _Suite:
             self._fault(f"the runner failed; the finished cases are kept\n{traceback.format_exc()}")
         finally:
             for record in self._all:
-                record.contestant.close()
+                record.process.close()
         unavailable = {r.name: why for r in self._all if (why := r.why_unavailable) is not None}
         self._report_unavailable(unavailable)
         for record in self._all:
-            if record.contestant.synchronizes and not record.contestant.declares_synchronizing:
+            if record.process.synchronizes and not record.process.declares_synchronizing:
                 self._watcher.on_note(
                     f"warning: {record.name} waits for the GPU, or launches more kernels in one "
                     "call than the launch queue holds. Remove the wait or launch fewer, or set "
                     "SYNCHRONIZES = True in its file."
                 )
-        return Outcome(
+        return RunOutcome(
             device=self._plan.device,
             submissions=self._submissions(self._all),
             baseline_name=self._baseline.name if self._baseline else None,
@@ -100,42 +100,42 @@ class _Suite:
             sweeps=self._sweeps,
         )
 
-    def _enter(self, entrant: Entrant) -> Record:
+    def _enter(self, entrant: Entrant) -> ImplementationRecord:
         plan = self._plan
-        contestant = Contestant(entrant, plan.device, plan.timeout_s, self._watcher.cancel)
+        process = ImplementationProcess(entrant, plan.device, plan.timeout_s, self._watcher.cancel)
         # --commit names the code under test, which a loose baseline is not.
         is_other_code = entrant is plan.baseline and not entrant.path.is_relative_to(BUNDLED)
         commit = find_commit(entrant.path, None if is_other_code else plan.commit, plan.branch)
         source = read_implementation(entrant.name, entrant.path)
-        return Record(contestant, source, commit, tuned=dict(entrant.tuned))
+        return ImplementationRecord(process, source, commit, tuned=dict(entrant.tuned))
 
-    def _companies(self) -> Iterator[list[Record]]:
+    def _companies(self) -> Iterator[list[ImplementationRecord]]:
         """Those that take turns: all, or one at a time if the device admits a single process."""
         is_exclusive = self._plan.device.exclusive
         for records in [[record] for record in self._all] if is_exclusive else [self._all]:
             yield records
             for record in records:
-                record.contestant.close()
+                record.process.close()
 
-    def _load(self, records: Sequence[Record]) -> None:
+    def _load(self, records: Sequence[ImplementationRecord]) -> None:
         for record in records:
-            record.contestant.spawn()
+            record.process.spawn()
         for record in records:
-            # Each of its cases meets the setback again, and records it.
-            with suppress(Setback):
-                record.contestant.load()
+            # Each of its cases meets the failure again, and records it.
+            with suppress(CaseFailure):
+                record.process.load()
             self._show_printed(record)
         for record in self._to_tune(records):
-            count, limit = tuning.choice_count(record.contestant), tuning.MAX_CHOICES
+            count, limit = tuning.choice_count(record.process), tuning.MAX_CHOICES
             if count > limit:
                 self._fault(f"{record.name} is not tuned: {count} choices are more than {limit}")
-            elif not (count or record.contestant.unloadable):
+            elif not (count or record.process.unloadable):
                 self._watcher.on_note(f"{record.name} declares no TUNABLES to sweep.")
 
-    def _to_tune(self, records: Sequence[Record]) -> list[Record]:
+    def _to_tune(self, records: Sequence[ImplementationRecord]) -> list[ImplementationRecord]:
         return [record for record in records if self._plan.tune and record is not self._baseline]
 
-    def _measure_all(self, records: Sequence[Record]) -> None:
+    def _measure_all(self, records: Sequence[ImplementationRecord]) -> None:
         plan = self._plan
         rule = _CHECK_ONLY if plan.device.timing is None else plan.rule
         if plan.baseline is not None:
@@ -160,43 +160,50 @@ class _Suite:
                     self._measure(case, records, rule, tune=False)
         return None
 
-    def _sides(self) -> tuple[Sequence[Submission], Sequence[Submission]] | None:
+    def _sides(self) -> tuple[Sequence[RunResult], Sequence[RunResult]] | None:
         earlier = self._plan.baseline
         base = earlier if isinstance(earlier, Sequence) else self._submissions(self._all[-1:])
         new = self._submissions(self._records)
         return (base, new) if base and new else None
 
     def _measure(
-        self, case: Case, company: Sequence[Record], rule: StoppingRule, *, tune: bool
+        self,
+        case: CaseDefinition,
+        company: Sequence[ImplementationRecord],
+        rule: StoppingCriterion,
+        *,
+        tune: bool,
     ) -> None:
         records = [r for r in company if _takes(r, case)]
         rule = replace(rule, budget_s=min(rule.budget_s, self._plan.timeout_s / 4))
         try:
-            if any(not record.contestant.unloadable for record in records):
+            if any(not record.process.unloadable for record in records):
                 workload = Workload(self._plan.kernel, self._reference, case)
                 if tune:
                     self._tune(self._to_tune(records), workload)
                 self._take_turns(records, workload, rule)
                 return
-            setbacks = [record.contestant.unloadable for record in records]
+            failures = [record.process.unloadable for record in records]
         except MemoryError:
-            too_large = Setback(Reason.OUT_OF_MEMORY, "the reference does not fit this machine")
-            setbacks = [too_large] * len(records)
+            too_large = CaseFailure(Reason.OUT_OF_MEMORY, "the reference does not fit this machine")
+            failures = [too_large] * len(records)
         except InputError as error:
             self._fault(str(error))
             return
-        for record, setback in zip(records, setbacks, strict=True):
-            assert setback is not None
-            record.results[case.name] = setback_result(case, setback)
+        for record, failure in zip(records, failures, strict=True):
+            assert failure is not None
+            record.results[case.name] = failure_result(case, failure)
 
-    def _take_turns(self, records: list[Record], workload: Workload, rule: StoppingRule) -> None:
+    def _take_turns(
+        self, records: list[ImplementationRecord], workload: Workload, rule: StoppingCriterion
+    ) -> None:
         name = workload.case.name
-        trials = [Trial(r.contestant, workload, r.tuned.get(name, {})) for r in records]
+        trials = [Trial(r.process, workload, r.tuned.get(name, {})) for r in records]
         take_turns(trials, workload, rule)
         if self._pool:
             self._pool.join(trials)
         for record, trial in zip(records, trials, strict=True):
-            if trial.setback and trial.setback.reason is Reason.OUT_OF_MEMORY and len(trials) > 1:
+            if trial.failure and trial.failure.reason is Reason.OUT_OF_MEMORY and len(trials) > 1:
                 # The others held memory too.
                 self._take_turns([record], workload, rule)
                 record.results[name] = measured_alone(record.results[name])
@@ -210,7 +217,7 @@ class _Suite:
                 self._keep_failure(record, trial)
                 self._show_printed(record)
 
-    def _keep_failure(self, record: Record, trial: Trial) -> None:
+    def _keep_failure(self, record: ImplementationRecord, trial: Trial) -> None:
         if not self._plan.keep_failures or trial.got_wrong is None or record.name in self._kept:
             return
         arrays = trial.workload.arrays(trial.got_wrong)
@@ -219,27 +226,27 @@ class _Suite:
             what = f"The inputs of {trial.workload.case.name} that {record.name} got wrong"
             self._watcher.on_note(f"{what}, with the right answer: {path}")
 
-    def _tune(self, records: list[Record], workload: Workload) -> None:
+    def _tune(self, records: list[ImplementationRecord], workload: Workload) -> None:
         for record in records:
-            if 0 < tuning.choice_count(record.contestant) <= tuning.MAX_CHOICES:
-                sweep = tuning.sweep(record.contestant, workload)
+            if 0 < tuning.choice_count(record.process) <= tuning.MAX_CHOICES:
+                sweep = tuning.sweep(record.process, workload)
                 self._sweeps.append(sweep)
                 if sweep.best is not None:
                     record.tuned[workload.case.name] = sweep.best
 
     def _stage(
-        self, stage: str, cases: Sequence[Case], records: Sequence[Record]
-    ) -> Iterator[Case]:
+        self, stage: str, cases: Sequence[CaseDefinition], records: Sequence[ImplementationRecord]
+    ) -> Iterator[CaseDefinition]:
         device = self._plan.device
         for done, case in enumerate(cases):
             if self._watcher.cancel.is_set():
                 raise Cancelled
             if any(_takes(record, case) for record in records):
-                self._watcher.on_progress(Progress(device, stage, done, len(cases), case.name))
+                self._watcher.on_progress(RunProgress(device, stage, done, len(cases), case.name))
                 yield case
-        self._watcher.on_progress(Progress(device, stage, len(cases), len(cases), ""))
+        self._watcher.on_progress(RunProgress(device, stage, len(cases), len(cases), ""))
 
-    def _submissions(self, records: Sequence[Record]) -> list[Submission]:
+    def _submissions(self, records: Sequence[ImplementationRecord]) -> list[RunResult]:
         kernel = self._plan.kernel.name
         ran = [record for record in records if record.results and record.why_unavailable is None]
         return [record.submission(kernel, self._ran_at, self._turns_id) for record in ran]
@@ -248,7 +255,7 @@ class _Suite:
         for record in self._all:
             if (why := unavailable.get(record.name)) is not None:
                 message = f"{record.name} is unavailable here: {why}"
-                if record.contestant.entrant.required:
+                if record.process.entrant.required:
                     self._fault(message)
                 else:
                     self._watcher.on_note(f"{message}. It is left out.")
@@ -256,8 +263,8 @@ class _Suite:
         if not self._faults and len(unavailable) == len(self._all) == offered:
             self._fault("no implementation is available")
 
-    def _show_printed(self, record: Record) -> None:
-        lines = record.contestant.take_printed().splitlines()[-_PRINTED_LINES_SHOWN:]
+    def _show_printed(self, record: ImplementationRecord) -> None:
+        lines = record.process.take_printed().splitlines()[-_PRINTED_LINES_SHOWN:]
         for line in dict.fromkeys(lines):
             self._watcher.on_note(f"{record.name} printed: {line}")
 
@@ -267,7 +274,7 @@ class _Suite:
             self._watcher.on_note(f"error: {message}")
 
 
-def _takes(record: Record, case: Case) -> bool:
-    only, setback = record.contestant.entrant.only, record.contestant.unloadable
-    is_available = setback is None or setback.reason is not Reason.UNAVAILABLE
+def _takes(record: ImplementationRecord, case: CaseDefinition) -> bool:
+    only, failure = record.process.entrant.only, record.process.unloadable
+    is_available = failure is None or failure.reason is not Reason.UNAVAILABLE
     return is_available and (only is None or case.name in only)

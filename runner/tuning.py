@@ -4,10 +4,10 @@ import itertools
 import math
 import statistics
 
-from runner.measuring.contestant import Contestant, Tunables
+from runner.measuring.process import ImplementationProcess, Tunables
 from runner.measuring.trial import Trial
-from runner.measuring.workload import Contents, Workload
-from runner.plan import Sweep
+from runner.measuring.workload import Inputs, Workload
+from runner.plan import TuningSweep
 from runner.reasons import SKIPS
 from zoo.stats import central_time
 
@@ -23,31 +23,31 @@ _FINALISTS = 4
 _FINAL_ROUNDS = 3
 
 
-def choice_count(contestant: Contestant) -> int:
-    declared = contestant.declared_tunables
+def choice_count(process: ImplementationProcess) -> int:
+    declared = process.declared_tunables
     return math.prod(len(set(values)) for values in declared.values()) if declared else 0
 
 
-def sweep(contestant: Contestant, workload: Workload) -> Sweep:
+def sweep(process: ImplementationProcess, workload: Workload) -> TuningSweep:
     """Check and time every choice. The caller measures the best afresh, so luck is not recorded."""
-    choices, fresh = _choices(contestant), workload.fresh()
+    choices, fresh = _choices(process), workload.fresh()
     times_s: dict[int, list[float]] = {index: [] for index in range(len(choices))}
     failed: list[tuple[Tunables, str]] = []
 
     def measure(index: int) -> None:
-        trial = _try(contestant, workload, choices[index], fresh)
-        if trial.setback is None:
-            times_s[index].append(central_time(trial.samples or [math.nan], contestant.tick_s))
+        trial = _try(process, workload, choices[index], fresh)
+        if trial.failure is None:
+            times_s[index].append(central_time(trial.samples or [math.nan], process.tick_s))
             return
         del times_s[index]
-        if trial.setback.reason not in SKIPS:
-            failed.append((choices[index], str(trial.setback)))
+        if trial.failure.reason not in SKIPS:
+            failed.append((choices[index], str(trial.failure)))
 
     for index in list(times_s):
         measure(index)
-    name, case = contestant.entrant.name, workload.case.name
-    if contestant.device.timing is None or not times_s:
-        return Sweep(name, case, None, len(choices), None, failed)
+    name, case = process.entrant.name, workload.case.name
+    if process.device.timing is None or not times_s:
+        return TuningSweep(name, case, None, len(choices), None, failed)
     ranked = sorted(times_s, key=lambda index: times_s[index][0])
     best_s, worst_s = times_s[ranked[0]][0], times_s[ranked[-1]][0]
     finalists = [index for index in ranked[:_FINALISTS] if times_s[index][0] <= _CLOSE * best_s]
@@ -58,23 +58,25 @@ def sweep(contestant: Contestant, workload: Workload) -> Sweep:
         times_s, key=lambda i: (i not in finalists, statistics.median(times_s[i])), default=None
     )
     chosen = None if best is None else choices[best]
-    return Sweep(name, case, chosen, len(choices), worst_s / best_s, failed)
+    return TuningSweep(name, case, chosen, len(choices), worst_s / best_s, failed)
 
 
-def _choices(contestant: Contestant) -> list[Tunables]:
-    declared = {name: list(dict.fromkeys(v)) for name, v in contestant.declared_tunables.items()}
+def _choices(process: ImplementationProcess) -> list[Tunables]:
+    declared = {name: list(dict.fromkeys(v)) for name, v in process.declared_tunables.items()}
     return [dict(zip(declared, row, strict=True)) for row in itertools.product(*declared.values())]
 
 
-def _try(contestant: Contestant, workload: Workload, choice: Tunables, fresh: Contents) -> Trial:
-    trial = Trial(contestant, workload, choice)
+def _try(
+    process: ImplementationProcess, workload: Workload, choice: Tunables, fresh: Inputs
+) -> Trial:
+    trial = Trial(process, workload, choice)
     trial.begin(warm_ups=1)
-    for turn in range(_SAMPLES if contestant.device.timing else 0):
-        if trial.setback or (turn >= _FEWEST_SAMPLES and trial.elapsed_s > _BUDGET_S):
+    for turn in range(_SAMPLES if process.device.timing else 0):
+        if trial.failure or (turn >= _FEWEST_SAMPLES and trial.elapsed_s > _BUDGET_S):
             break
         trial.take_turn()
-    if trial.setback is None:
+    if trial.failure is None:
         trial.check_fresh(fresh)
-    if trial.setback is None:
-        contestant.end_case(None)
+    if trial.failure is None:
+        process.end_case(None)
     return trial

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
+from threading import current_thread, main_thread
 
 import pytest
 
@@ -38,7 +40,20 @@ if find_spec("hypothesis"):
     settings.load_profile("seeded")
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="skip each test that starts a process")
+
+
+def _skip_on_starting_a_process(event, _):
+    if event != "subprocess.Popen":
+        return
+    if "PYTEST_CURRENT_TEST" in os.environ and current_thread() is main_thread():
+        pytest.skip("it starts a process")
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        sys.addaudithook(_skip_on_starting_a_process)
     if find_spec("django"):
         import django
 

@@ -1,0 +1,3 @@
+from zoo import deprecation
+
+deprecation.install()

@@ -11,8 +11,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from zoo.case_file import load_cases
-from zoo.cases import Case
+from zoo.cases import CaseDefinition
+from zoo.cases.case_file import load_cases
 from zoo.errors import InputError, Problem
 from zoo.results import DeviceKind
 from zoo.text import decode, read_file
@@ -45,7 +45,7 @@ class KernelFolder:
     baselines: Mapping[str, str]
 
     @cached_property
-    def cases(self) -> list[Case]:
+    def cases(self) -> list[CaseDefinition]:
         return load_cases(self.file("cases.json"))
 
     def file(self, name: str) -> Path:

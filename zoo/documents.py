@@ -6,42 +6,42 @@ import math
 import re
 import struct
 from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
-from zoo import schema, strict_json
 from zoo.errors import MAX_PROBLEMS, InputError, Problem, excerpt, refuse
-from zoo.json_parts import LongList, parse_in_parts
 from zoo.metrics import Metric, is_time, lacks_time_unit, quantity_of
 from zoo.results import (
     UNSPECIFIED_TIMING,
     CaseResult,
     Commit,
-    Device,
+    DeviceModel,
     Implementation,
     Imported,
+    RunResult,
     Scalar,
-    Submission,
 )
 from zoo.units import Hint
+from zoo.validation import schema, strict_json
 
 Document = dict[str, Any]
 
 MAX_CASES = 20_000
 MAX_SAMPLES = 10_000
+# For one case, and for all that is outside the cases.
+MAX_VALUES_IN_PART = 50_000
 
 _FINITE_IN_ANY_UNIT = 1e200
 _HINTS = {hint.value: hint for hint in Hint}
-_SAMPLES = re.compile(rb'"samples"\s*:\s*\[([^]]*)')
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(",", ":")).encode
 
 
-def read(data: bytes | str) -> Submission:
+def read(data: bytes | str) -> RunResult:
     """The submission in a JSON text, or an InputError with the path of each fault."""
-    head, cases = read_in_parts(data)
-    return replace(from_document(head), cases=tuple(cases))
+    return accept(strict_json.parse(data, is_document=True))
 
 
 def read_in_parts(data: bytes | str) -> tuple[Document, Iterator[CaseResult]]:
@@ -49,29 +49,23 @@ def read_in_parts(data: bytes | str) -> tuple[Document, Iterator[CaseResult]]:
 
     Faults in the cases raise InputError at the end of the iteration.
     """
-    head, cases = parse_in_parts(data, LongList("cases", MAX_CASES, _refuse_many_samples))
-    return head, _accept_parts(head, cases)
+    return _accept_parts(strict_json.parse(data, is_document=True))
 
 
-def accept(document: Any) -> Submission:
+def accept(document: Any) -> RunResult:
     """Check a parsed document against the schema and the rules beyond it."""
-    head, listed = document, []
-    if isinstance(document, dict) and isinstance(cases := document.get("cases"), list):
-        if len(cases) > MAX_CASES:
-            raise InputError(Problem("cases", f"has more than the limit of {MAX_CASES:,} items"))
-        head, listed = document | {"cases": []}, cases
-    accepted = tuple(_accept_parts(head, listed))
-    return replace(from_document(head), cases=accepted)
+    head, cases = _accept_parts(document)
+    return replace(from_document(head), cases=tuple(cases))
 
 
-def validate(submission: Submission) -> None:
+def validate(submission: RunResult) -> None:
     """Raise the InputError that the server would answer this submission with."""
     accept(to_document(submission))
 
 
-def from_document(document: Document) -> Submission:
+def from_document(document: Document) -> RunResult:
     """Convert a document that is known to be valid, such as a stored one."""
-    return Submission(
+    return RunResult(
         schema_version=document["schema_version"],
         kernel_id=document["kernel_id"],
         ran_at=_read_time(document["ran_at"]),
@@ -81,7 +75,7 @@ def from_document(document: Document) -> Submission:
         implementation=Implementation(
             **document.get("implementation", {"name": document["runner_id"]})
         ),
-        device=Device(**document.get("device", {"name": document["arch"]})),
+        device=DeviceModel(**document.get("device", {"name": document["arch"]})),
         commit=Commit(**document.get("commit", {})),
         timing=document.get("timing", UNSPECIFIED_TIMING),
         environment=document.get("environment", {}),
@@ -91,7 +85,7 @@ def from_document(document: Document) -> Submission:
     )
 
 
-def to_document(submission: Submission, *, strict: bool = False) -> Document:
+def to_document(submission: RunResult, *, strict: bool = False) -> Document:
     """With `strict`, only the fields of benchmark_output.json."""
     document: Document = {
         "schema_version": submission.schema_version,
@@ -118,13 +112,13 @@ def to_document(submission: Submission, *, strict: bool = False) -> Document:
     return document | {"cases": [_write_case(case, strict) for case in submission.cases]}
 
 
-def dumps(submission: Submission, *, strict: bool = False) -> str:
+def dumps(submission: RunResult, *, strict: bool = False) -> str:
     """One line of JSON."""
     document = to_document(submission, strict=strict)
     return json.dumps(document, separators=(",", ":"), allow_nan=False)
 
 
-def digest(submission: Submission, case_digests: Iterable[bytes] = ()) -> str:
+def digest(submission: RunResult, case_digests: Iterable[bytes] = ()) -> str:
     """The same for a repeat of a document, however that is indented or ordered.
 
     Cases that the submission no longer holds may be given by their digests.
@@ -227,12 +221,44 @@ def _write_metric(metric: Metric, strict: bool) -> Document:
     )
 
 
-def _accept_parts(head: Any, cases: Iterable[Any]) -> Iterator[CaseResult]:
+def _accept_parts(document: Any) -> tuple[Document, Iterator[CaseResult]]:
+    head, cases = document, []
+    if isinstance(document, dict) and isinstance(document.get("cases"), list):
+        # A copy keeps the parser's note of repeated keys.
+        head, cases = copy(document), document["cases"]
+        head["cases"] = []
+    _check_sizes(head, cases)
     problems = _first(strict_json.problems(head)) or _first(schema.problems("submission", head))
     problems = problems or list(_unsound_head(head))
     accepted = _accept_cases(cases, problems)
     # With a bad head this yields nothing, and raises now.
-    return iter(tuple(accepted)) if problems else accepted
+    return head, iter(tuple(accepted)) if problems else accepted
+
+
+def _check_sizes(head: Any, cases: list[Any]) -> None:
+    """These come first, as they bound the work of every other check."""
+    too_many = f"holds more than the limit of {MAX_VALUES_IN_PART:,} values"
+    if _has_too_many_values(head):
+        raise InputError(f"outside its list, the JSON {too_many}")
+    if len(cases) > MAX_CASES:
+        raise InputError(Problem("cases", f"has more than the limit of {MAX_CASES:,} items"))
+    for index, case in enumerate(cases):
+        samples = case.get("samples") if isinstance(case, dict) else None
+        if isinstance(samples, list) and len(samples) > MAX_SAMPLES:
+            message = f"has more than the limit of {MAX_SAMPLES:,} items"
+            raise InputError(Problem(f"cases[{index}].samples", message))
+        if _has_too_many_values(case):
+            raise InputError(Problem(f"cases[{index}]", too_many))
+
+
+def _has_too_many_values(value: Any) -> bool:
+    values = [value]
+    for item in values:
+        if isinstance(item, (dict, list)):
+            if len(values) + len(item) > MAX_VALUES_IN_PART:
+                return True
+            values += item.values() if isinstance(item, dict) else item
+    return False
 
 
 def _accept_cases(cases: Iterable[Any], problems: list[Problem]) -> Iterator[CaseResult]:
@@ -253,13 +279,6 @@ def _accept_cases(cases: Iterable[Any], problems: list[Problem]) -> Iterator[Cas
 
 def _first(problems: Iterable[Problem]) -> list[Problem]:
     return list(islice(problems, MAX_PROBLEMS))
-
-
-def _refuse_many_samples(index: int, text: memoryview) -> None:
-    found = len(text) > 2 * MAX_SAMPLES and _SAMPLES.search(text)
-    if found and found[1].count(b",") >= MAX_SAMPLES:
-        message = f"has more than the limit of {MAX_SAMPLES:,} items"
-        raise InputError(Problem(f"cases[{index}].samples", message))
 
 
 def _unsound_head(head: Document) -> Iterator[Problem]:

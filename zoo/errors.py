@@ -1,11 +1,12 @@
 """The one error for input that a user can correct."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
 MAX_PROBLEMS = 100
+_NAMES_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,8 @@ class Problem:
 
     path: str
     message: str
+    # The input that the message is said of, as "file" for "is empty". A form makes it the subject.
+    field: str = ""
 
     def __str__(self) -> str:
         return f"{self.path}: {self.message}" if self.path else self.message
@@ -33,10 +36,15 @@ class InputError(ValueError):
         """The same problems, each led by the file or case it was found in."""
         return type(self)(
             *(
-                Problem(f"{place}: {p.path}" if p.path else str(place), p.message)
+                replace(p, path=f"{place}: {p.path}" if p.path else str(place))
                 for p in self.problems
             )
         )
+
+
+def bad_file(message: str) -> InputError:
+    """For a message that follows a file's name, such as "is empty"."""
+    return InputError(Problem("", message, field="file"))
 
 
 def refuse(problems: Iterable[Problem]) -> None:
@@ -56,3 +64,9 @@ def excerpt(text: str, width: int = 80) -> str:
     if len(text) > width:
         text = f"{text[: width // 2]}...{text[-(width // 2) :]}"
     return text if text.isprintable() else ascii(text)[1:-1]
+
+
+def some_of(names: Sequence[str]) -> str:
+    shown = ", ".join(excerpt(name) for name in names[:_NAMES_SHOWN])
+    more = len(names) - _NAMES_SHOWN
+    return f"{shown} and {more:,} more" if more > 0 else shown

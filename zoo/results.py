@@ -78,7 +78,7 @@ class Implementation:
 
 
 @dataclass(frozen=True)
-class Device:
+class DeviceModel:
     name: str
     kind: DeviceKind | None = None
     peak_bytes_per_s: float | None = None
@@ -103,7 +103,7 @@ class Imported:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Submission:
+class RunResult:
     """One implementation on one device, once."""
 
     kernel_id: str
@@ -111,7 +111,7 @@ class Submission:
     runner_id: str
     arch: str
     implementation: Implementation
-    device: Device
+    device: DeviceModel
     cases: tuple[CaseResult, ...]
     accept: bool = True
     accept_reason: str = "ok"

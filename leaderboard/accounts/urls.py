@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from leaderboard.accounts.views import login, tokens, upload, withdrawal
+from leaderboard.accounts.views import login, tokens, withdrawal
 
 urlpatterns = [
     path("login/", login.Login.as_view(), name="login"),
@@ -9,7 +9,6 @@ urlpatterns = [
     path("account/", tokens.tokens, name="tokens"),
     path("account/tokens/<int:token_id>/revoke/", tokens.revoke, name="revoke-token"),
     path("account/password/", login.ChangePassword.as_view(), name="password"),
-    path("upload/", upload.upload, name="upload"),
     path("submissions/<int:submission_id>/withdraw/", withdrawal.withdraw, name="withdraw"),
     path("submissions/<int:submission_id>/reinstate/", withdrawal.reinstate, name="reinstate"),
 ]

@@ -1,5 +1,5 @@
 from collections import defaultdict
-from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -9,15 +9,15 @@ from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from leaderboard.api.base import ZooView, absolute_url
-from leaderboard.api.fields import errors, number, optional, text
 from leaderboard.api.leaderboard import BoardQuery
-from leaderboard.api.paging import read_query
-from leaderboard.models import Entry, RanksBy
-from leaderboard.pages import links
-from leaderboard.points import Row
-from leaderboard.rankings.boards import find_board, find_kernel
-from leaderboard.series import MAX_POINTS, find_case, read_rows
+from leaderboard.models import Board, Case, Kernel, RanksBy
+from leaderboard.series.points import Point
+from leaderboard.series.reading import MAX_POINTS, read_series
+from leaderboard.web import links
+from leaderboard.web.api_fields import BulkSerializer, errors, number, optional, text
+from leaderboard.web.api_views import ZooView
+from leaderboard.web.links import absolute_url
+from leaderboard.web.pagination import read_query
 
 
 class HistoryQuery(BoardQuery):
@@ -29,35 +29,39 @@ class HistoryQuery(BoardQuery):
     )
 
 
-class PointSerializer(serializers.Serializer[Any]):
-    submission = serializers.IntegerField()
-    ran_at = serializers.DateTimeField()
+class PointSerializer(BulkSerializer):
+    submission = serializers.IntegerField(source="submission_id")
+    ran_at = serializers.DateTimeField(source="ran_at_text")
     value = number("The time in seconds, or the rate in `ranks_by`.")
-    time_s = number("The value, on kernels that rank by time.")
+    time_s = number("The value, on kernels that rank by time.", source="value")
     noise = number()
     status = text("passed, not_accepted, failed, unchecked or skipped.")
     counts = serializers.BooleanField(help_text="Whether it can earn a rank.")
     reason = text("Why it does not count.")
     source_hash = text()
-    commit = text()
+    commit = text(source="commit_id")
     branch = text()
     dirty = serializers.BooleanField()
 
+    def to_representation(self, instance: Point) -> dict[str, Any]:
+        shown = super().to_representation(instance)
+        return shown if self.context["by_time"] else shown | {"time_s": None}
+
 
 class SeriesSerializer(serializers.Serializer[Any]):
-    implementation = text()
-    account = text()
+    implementation = text(source="entry.implementation")
+    account = text(source="entry.account.username")
     points = PointSerializer(many=True, help_text="Oldest first.")
 
 
 class HistorySerializer(serializers.Serializer[Any]):
     url = text("The case's page.")
-    kernel = text()
-    case = text()
-    fingerprint = text()
-    device = text()
-    timing = text()
-    ranks_by = text()
+    kernel = text(source="board.kernel.name")
+    case = text(source="case.name")
+    fingerprint = text(source="case.fingerprint")
+    device = text(source="board.device.name")
+    timing = text(source="board.timing")
+    ranks_by = text(source="board.kernel.ranks_by")
     series = SeriesSerializer(many=True)
 
 
@@ -79,51 +83,25 @@ class History(ZooView):
     def get(self, request: Request) -> Response:
         """One case over time, with a series for each entry."""
         query = read_query(request, HistoryQuery)
-        kernel = find_kernel(query["kernel"])
-        board = find_board(kernel, query.get("device"), query.get("timing"))
-        case = find_case(kernel, query["case"], query.get("fingerprint") or None)
+        kernel = Kernel.objects.find(query["kernel"])
+        board = Board.objects.find(kernel, query.get("device"), query.get("timing"))
+        case = Case.objects.find(kernel, query["case"], query.get("fingerprint") or None)
         branch, only = query.get("branch"), query.get("implementation")
-        rows = read_rows(board, case, branch=branch, implementation=only, limit=query["limit"])
-        points = _by_entry(rows, by_time=kernel.ranks_by == RanksBy.TIME)
-        entries = Entry.objects.filter(board=board).values_list(
-            "implementation", "account__username", "pk"
+        points = defaultdict(list)
+        limit = query["limit"]
+        for point in read_series(board, case, branch=branch, implementation=only, limit=limit):
+            points[point.entry_id].append(point)
+        entries = sorted(
+            board.entries.filter(pk__in=points).select_related("account"),
+            key=attrgetter("implementation", "account.username"),
         )
         page = links.case(kernel.name, case.name, board.device.name, board.timing, branch=branch)
-        return Response(
-            {
-                "url": absolute_url(request, page),
-                "kernel": kernel.name,
-                "case": case.name,
-                "fingerprint": case.fingerprint,
-                "device": board.device.name,
-                "timing": board.timing,
-                "ranks_by": kernel.ranks_by,
-                "series": [
-                    {"implementation": name, "account": account, "points": points[pk]}
-                    for name, account, pk in sorted(entries)
-                    if pk in points
-                ],
-            }
-        )
-
-
-def _by_entry(rows: Iterable[Row], by_time: bool) -> dict[int, list[dict[str, Any]]]:
-    points = defaultdict(list)
-    for _, at, run, entry, source, commit, branch, dirty, status, ok, _, value, noise, why in rows:
-        points[entry].append(
-            {
-                "submission": run,
-                "ran_at": at,
-                "value": value,
-                "time_s": value if by_time else None,
-                "noise": noise,
-                "status": status,
-                "counts": ok,
-                "reason": why,
-                "source_hash": source,
-                "commit": commit,
-                "branch": branch,
-                "dirty": dirty,
-            }
-        )
-    return points
+        history = {
+            "url": absolute_url(request, page),
+            "board": board,
+            "case": case,
+            "series": [{"entry": entry, "points": points[entry.pk]} for entry in entries],
+        }
+        context = {"by_time": kernel.ranks_by == RanksBy.TIME}
+        # With `.data`, the serializer would keep the points until a full garbage collection.
+        return Response(HistorySerializer(context=context).to_representation(history))

@@ -5,14 +5,16 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from leaderboard.api.base import ZooView, absolute_url
-from leaderboard.api.fields import errors, names, number, optional, text
-from leaderboard.api.paging import read_query
-from leaderboard.pages import links
-from leaderboard.rankings.boards import find_board, find_kernel
+from leaderboard.models import Board, Kernel
+from leaderboard.models.versions import CaseStanding
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.types import Ranking, Standing, Trust
+from leaderboard.web import links
+from leaderboard.web.api_fields import errors, names, number, optional, text
+from leaderboard.web.api_views import ZooView
+from leaderboard.web.links import absolute_url
+from leaderboard.web.pagination import read_query
 from zoo.results import Status
 
 
@@ -26,6 +28,11 @@ class BoardQuery(serializers.Serializer[Any]):
 class RankingQuery(BoardQuery):
     preset = optional("Rank on this preset's cases.")
     case = names("Rank on these cases. Names or globs.", default=list)
+
+
+class NameField(serializers.CharField):
+    def to_representation(self, value: Any) -> str:
+        return str(value.name)
 
 
 class EntrySerializer(serializers.Serializer[Any]):
@@ -45,28 +52,56 @@ class EntrySerializer(serializers.Serializer[Any]):
     reason = text("Why it has no rank.")
     last_good_score = number()
     failed_cases = names()
-    missing_cases = names("The chosen and the waiting cases that this version has not run.")
-    skipped_cases = names("Those of the missing that it was offered and skipped.")
+    missing_cases = serializers.SerializerMethodField(
+        help_text="The chosen and the waiting cases that this version has not run."
+    )
+    skipped_cases = serializers.SerializerMethodField(
+        help_text="Those of the missing that it was offered and skipped."
+    )
     source_hash = text("Of the version shown.")
-    commit = text()
-    submission = serializers.IntegerField(help_text="The newest of the version shown.")
+    commit = text(source="commit_id")
+    submission = serializers.IntegerField(
+        source="submission_id", help_text="The newest of the version shown."
+    )
     ran_at = serializers.DateTimeField()
+
+    def get_missing_cases(self, entry: Standing) -> list[str]:
+        return list(self._lacking(entry))
+
+    def get_skipped_cases(self, entry: Standing) -> list[str]:
+        return [name for name, cell in self._lacking(entry).items() if cell]
+
+    def _lacking(self, entry: Standing) -> dict[str, CaseStanding | None]:
+        ranking: Ranking = self.context["ranking"]
+        cells = ((c.name, entry.cells.get(c.id)) for c in (*ranking.cases, *ranking.waiting))
+        return {name: cell for name, cell in cells if not cell or cell.status is Status.SKIPPED}
 
 
 class LeaderboardSerializer(serializers.Serializer[Any]):
-    url = text("The board's page.")
-    kernel = text()
-    device = text()
-    timing = text()
+    url = serializers.SerializerMethodField(help_text="The board's page.")
+    kernel = text(source="board.kernel.name")
+    device = text(source="board.device.name")
+    timing = text(source="board.timing")
     ranks_by = text("time, or the rate a second of flops, bytes or items.")
-    cases = names("Those ranked on.")
-    waiting_cases = names("New or edited, and not counted until they are promoted.")
-    run_spread = number("The deviation of one code's score between runs, as a ratio.")
-    repeats = serializers.IntegerField(
-        help_text="The runs it is learnt from; with 0, it is assumed."
+    cases = serializers.ListField(child=NameField(), help_text="Those ranked on.")
+    waiting_cases = serializers.ListField(
+        child=NameField(),
+        source="waiting",
+        help_text="New or edited, and not counted until they are promoted.",
     )
-    unsteady = serializers.BooleanField(help_text="Runs differ by more than ties allow for.")
+    run_spread = number(
+        "The deviation of one code's score between runs, as a ratio.", source="spread.deviation"
+    )
+    repeats = serializers.IntegerField(
+        source="spread.repeats", help_text="The runs it is learnt from; with 0, it is assumed."
+    )
+    unsteady = serializers.BooleanField(
+        source="is_unsteady", help_text="Runs differ by more than ties allow for."
+    )
     entries = EntrySerializer(many=True)
+
+    def get_url(self, ranking: Ranking) -> str:
+        return str(self.context["url"])
 
 
 class Leaderboard(ZooView):
@@ -78,41 +113,13 @@ class Leaderboard(ZooView):
     def get(self, request: Request) -> Response:
         """The ranking of one kernel on one device model: the ranked, then the unranked."""
         query = read_query(request, RankingQuery)
-        kernel = find_kernel(query["kernel"])
-        board = find_board(kernel, query.get("device"), query.get("timing"))
+        kernel = Kernel.objects.find(query["kernel"])
+        board = Board.objects.find(kernel, query.get("device"), query.get("timing"))
         preset, branch = query.get("preset"), query.get("branch")
         globs = [glob for glob in query["case"] if glob]
         ranking = rank(board, Selection(preset=preset, globs=globs), branch)
         page = links.board(
             kernel.name, board.device.name, board.timing, preset=preset, case=globs, branch=branch
         )
-        return Response(
-            {
-                "url": absolute_url(request, page),
-                "kernel": kernel.name,
-                "device": board.device.name,
-                "timing": board.timing,
-                "ranks_by": ranking.ranks_by,
-                "cases": [case.name for case in ranking.cases],
-                "waiting_cases": [case.name for case in ranking.waiting],
-                "run_spread": ranking.spread.deviation,
-                "repeats": ranking.spread.repeats,
-                "unsteady": ranking.is_unsteady,
-                "entries": [_describe(entry, ranking) for entry in ranking.entries],
-            }
-        )
-
-
-def _describe(entry: Standing, ranking: Ranking) -> dict[str, Any]:
-    cells = [(case.name, entry.cells.get(case.id)) for case in (*ranking.cases, *ranking.waiting)]
-    lacking = {name: cell for name, cell in cells if not cell or cell.status is Status.SKIPPED}
-    derived = {
-        "missing_cases": list(lacking),
-        "skipped_cases": [name for name, cell in lacking.items() if cell],
-        "commit": entry.commit_id,
-        "submission": entry.submission_id,
-    }
-    return {
-        name: derived[name] if name in derived else getattr(entry, name)
-        for name in EntrySerializer._declared_fields
-    }
+        context = {"ranking": ranking, "url": absolute_url(request, page)}
+        return Response(LeaderboardSerializer(ranking, context=context).data)

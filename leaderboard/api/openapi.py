@@ -9,8 +9,9 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from leaderboard.api.base import ZooView, absolute_url
-from zoo import schema
+from leaderboard.web.api_views import ZooView
+from leaderboard.web.links import absolute_url
+from zoo.validation import schema
 
 _ROUTES = (
     "submissions",

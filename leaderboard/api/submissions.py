@@ -1,24 +1,23 @@
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import F, Prefetch
 from django.http import HttpResponse
 from drf_spectacular.utils import OpenApiResponse, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from leaderboard import quantiles
-from leaderboard.api.base import UploadView, ZooView, absolute_url
-from leaderboard.api.fields import errors, names, number, optional, text
-from leaderboard.api.paging import PageQuery, page_of, read_query, respond_with_page
-from leaderboard.history.baselines import comparison_url
-from leaderboard.ingest.overrides import Overrides
 from leaderboard.ingest.upload import Receipt, ingest
-from leaderboard.models import Document, Result, Submission, key_of
-from leaderboard.moderation import find_visible
-from leaderboard.pages import links
-from leaderboard.rankings.boards import find_device
-from leaderboard.stored import document_text
+from leaderboard.models import Device, Result, Submission, key_of
+from leaderboard.models.overrides import Overrides
+from leaderboard.models.submissions import SubmissionQuerySet
+from leaderboard.series import quantiles
+from leaderboard.series.base_runs import find_base
+from leaderboard.web import links
+from leaderboard.web.api_fields import BulkSerializer, errors, names, number, optional, text
+from leaderboard.web.api_views import UploadView, ZooView
+from leaderboard.web.links import absolute_url
+from leaderboard.web.pagination import PageQuery, page_of, read_query, respond_with_page
 
 # leaderboard.api.openapi adds the JSON Schema itself under this name.
 DOCUMENT = {"$ref": "#/components/schemas/Document"}
@@ -42,10 +41,21 @@ class ListQuery(PageQuery):
 
 
 class ReceiptSerializer(serializers.Serializer[Any]):
-    id = serializers.IntegerField()
-    url = text("The submission's page.")
+    id = serializers.IntegerField(source="submission_id")
+    url = serializers.SerializerMethodField(help_text="The submission's page.")
     warnings = names()
     comparison_url = optional("For a branch's run: the page that compares it with its base.")
+
+    def get_url(self, receipt: Receipt) -> str:
+        return absolute_url(self.context["request"], links.submission(receipt.submission_id))
+
+    def to_representation(self, instance: Receipt) -> dict[str, Any]:
+        shown: dict[str, Any] = super().to_representation(instance)
+        if not instance.on_default_branch and (
+            path := comparison_url(_submissions().get(pk=instance.submission_id))
+        ):
+            shown["comparison_url"] = absolute_url(self.context["request"], path)
+        return shown
 
 
 class SubmissionSerializer(serializers.ModelSerializer[Submission]):
@@ -70,8 +80,8 @@ class SubmissionSerializer(serializers.ModelSerializer[Submission]):
         return absolute_url(self.context["request"], links.submission(submission.pk))
 
 
-class ResultSerializer(serializers.Serializer[Any]):
-    case = text()
+class ResultSerializer(BulkSerializer):
+    case = text(source="case_name")
     status = text("passed, not_accepted, failed, unchecked or skipped.")
     counts = serializers.BooleanField(help_text="Whether it can earn a rank.")
     held = serializers.BooleanField(help_text="Its time is zero or beats the device's peak.")
@@ -81,15 +91,23 @@ class ResultSerializer(serializers.Serializer[Any]):
     flops_per_s = number()
     noise = number("The spread of single calls, as a ratio.")
     quantiles_s = serializers.ListField(
-        child=serializers.FloatField(), help_text="Of the samples: 0%, 5% ... 100%."
+        child=serializers.FloatField(),
+        help_text="Of the samples: 0%, 5% ... 100%.",
+        source="quantiles",
     )
+
+    def to_representation(self, instance: Result) -> dict[str, Any]:
+        shown = super().to_representation(instance)
+        return shown | {"quantiles_s": quantiles.unpack(instance.quantiles)}
 
 
 class SubmissionDetailSerializer(SubmissionSerializer):
     environment = serializers.DictField(child=text())
-    query = serializers.DictField(child=text(), help_text="What the upload's query supplied.")
-    warnings = names()
-    cases = ResultSerializer(many=True)
+    query = serializers.DictField(
+        child=text(), source="document.query", help_text="What the upload's query supplied."
+    )
+    warnings = names(source="document.warnings")
+    cases = ResultSerializer(many=True, source="results")
 
     class Meta(SubmissionSerializer.Meta):
         fields = read_only_fields = [
@@ -115,7 +133,7 @@ class SubmissionList(UploadView):
             **{column: key_of(query[name]) for name, column in keys.items() if name in query},
         )
         if "device" in query:
-            rows = rows.filter(entry__board__device=find_device(query["device"]) or 0)
+            rows = rows.filter(entry__board__device=Device.objects.find(query["device"]) or 0)
         return respond_with_page(request, rows, lambda page: _describe(request, page))
 
     @extend_schema(
@@ -141,30 +159,12 @@ class SubmissionDetail(ZooView):
     )
     def get(self, request: Request, submission_id: int) -> Response:
         """One submission, with each case as the server has read it."""
-        submission = _visible(request, submission_id)
-        shown = ("status", "counts", "held", "reason", "time_s", "bytes_per_s", "flops_per_s")
-        rows = Result.objects.filter(submission=submission_id).order_by("pk")
-        cases = [
-            {
-                "case": name,
-                **dict(zip(shown, values, strict=True)),
-                "noise": noise,
-                "quantiles_s": quantiles.unpack(packed),
-            }
-            for name, noise, packed, *values in rows.values_list(
-                "case__name", "noise", "quantiles", *shown
-            )
-        ]
-        withdrawn_at = submission.withdrawn_at
-        return Response(
-            {
-                **_describe(request, [submission])[0],
-                "withdrawn_at": withdrawn_at,
-                "environment": submission.environment,
-                **Document.objects.values("query", "warnings").get(pk=submission_id),
-                "cases": cases,
-            }
+        results = Result.objects.annotate(case_name=F("case__name")).order_by("pk")
+        whole = _submissions().select_related("document").defer("document__compressed")
+        found = whole.prefetch_related(Prefetch("results", results)).find(
+            submission_id, request.user
         )
+        return Response(SubmissionDetailSerializer(found, context={"request": request}).data)
 
 
 class SubmissionDocument(ZooView):
@@ -174,29 +174,22 @@ class SubmissionDocument(ZooView):
     )
     def get(self, request: Request, submission_id: int) -> HttpResponse:
         """The document as it was uploaded."""
-        document = _visible(request, submission_id).document
-        return HttpResponse(document_text(document), content_type="application/json")
+        document = Submission.objects.find(submission_id, request.user).document
+        return HttpResponse(document.text(), content_type="application/json")
 
 
 def receipt_answer(request: Request, receipt: Receipt) -> dict[str, Any]:
-    answer = {
-        "id": receipt.submission_id,
-        "url": absolute_url(request, links.submission(receipt.submission_id)),
-        "warnings": receipt.warnings,
-    }
-    if not receipt.on_default_branch:
-        path = comparison_url(_submissions().get(pk=receipt.submission_id))
-        answer |= {"comparison_url": absolute_url(request, path)} if path else {}
-    return answer
+    return ReceiptSerializer(receipt, context={"request": request}).data
 
 
-def _submissions() -> QuerySet[Submission]:
+def comparison_url(submission: Submission) -> str | None:
+    base = find_base(submission)
+    return links.compare(base.pk, submission.pk) if base else None
+
+
+def _submissions() -> SubmissionQuerySet:
     return Submission.objects.select_related("kernel", "account", "entry__board__device")
 
 
 def _describe(request: Request, submissions: list[Submission]) -> Any:
     return SubmissionSerializer(submissions, many=True, context={"request": request}).data
-
-
-def _visible(request: Request, submission_id: int) -> Submission:
-    return find_visible(_submissions(), submission_id, request.user)

@@ -1,9 +1,9 @@
-from django.urls import include, path
+from django.urls import path
 from drf_spectacular.renderers import OpenApiJsonRenderer2
 from drf_spectacular.views import SpectacularAPIView
 
-from leaderboard.api import catalogue, history, leaderboard, openapi, submissions
-from leaderboard.api.access import TokenToWrite
+from leaderboard.api import history, kernels, leaderboard, openapi, submissions
+from leaderboard.web.authentication import TokenToWrite
 
 schema = SpectacularAPIView.as_view(
     renderer_classes=[OpenApiJsonRenderer2], permission_classes=[TokenToWrite]
@@ -24,12 +24,9 @@ urlpatterns = [
     ),
     path("leaderboard/", leaderboard.Leaderboard.as_view(), name="api-leaderboard"),
     path("history/", history.History.as_view(), name="api-history"),
-    path("kernels/", catalogue.KernelList.as_view(), name="api-kernels"),
-    path("kernels/<path:name>/", catalogue.KernelDetail.as_view(), name="api-kernel"),
-    path("devices/", catalogue.DeviceList.as_view(), name="api-devices"),
+    path("kernels/", kernels.KernelList.as_view(), name="api-kernels"),
+    path("kernels/<path:name>/", kernels.KernelDetail.as_view(), name="api-kernel"),
+    path("devices/", kernels.DeviceList.as_view(), name="api-devices"),
     path("schema/", schema, name="api-schema"),
     path("docs/", openapi.docs, name="api-docs"),
-    path("", include("leaderboard.accounts.api_urls")),
-    path("", include("leaderboard.history.api_urls")),
-    path("", include("leaderboard.jobs.api_urls")),
 ]

@@ -8,15 +8,16 @@ from typing import Any
 from django.apps.registry import Apps
 from django.contrib.auth.models import User
 from django.core.exceptions import FieldDoesNotExist, ValidationError
+from django.core.management import call_command
 from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Field, JSONField, Model
 
 from leaderboard.archive.tables import FORMAT, archived_models
-from leaderboard.bulk import insert_rows
-from leaderboard.site.database import prepare_database
+from leaderboard.models.bulk import insert_rows
 from zoo.errors import InputError
+from zoo.interrupts import interrupt_deferred
 
 _BATCH_CHARACTERS = 2**22
 _DAMAGE = (
@@ -41,7 +42,8 @@ def restore_archive(path: Path) -> None:
     except _DAMAGE as error:
         message = f"{path} is damaged or is not from export_data ({error}); nothing was restored"
         raise InputError(message) from None
-    prepare_database()
+    with interrupt_deferred():
+        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE")
 

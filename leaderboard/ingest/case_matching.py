@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from django.db.models import Max
 
-from leaderboard.bulk import insert_rows
 from leaderboard.ingest.measurements import Measurement
-from leaderboard.locks import mark_boards_changed
-from leaderboard.models import Case, CaseState, Kernel, RanksBy, key_of
+from leaderboard.models import Board, Case, CaseState, Kernel, RanksBy, key_of
+from leaderboard.models.bulk import insert_rows
 from zoo.results import Status
 
 _BATCH = 10_000
@@ -54,7 +53,7 @@ def match_cases(kernel: Kernel, measured: Sequence[Measurement]) -> list[KnownCa
         _add(kernel, new)
     set_state(woken, run_state)
     if new or woken:
-        mark_boards_changed(kernel)
+        Board.objects.mark_changed(kernel)
         found = _look_up(kernel, measured)
     return [case for case in found if case]
 

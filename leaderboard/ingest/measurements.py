@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from leaderboard import quantiles
 from leaderboard.models import RanksBy
+from leaderboard.series import quantiles
 from zoo.errors import excerpt
 from zoo.metrics import SAMPLE_COUNT, Metric, find_rate, lacks_time_unit, quantity_of
 from zoo.results import CaseResult, Status

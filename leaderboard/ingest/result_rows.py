@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from leaderboard.bulk import insert_rows
 from leaderboard.ingest.case_matching import KnownCase
 from leaderboard.ingest.measurements import Measurement, shorten
 from leaderboard.models import Kernel, RanksBy, Result
+from leaderboard.models.bulk import insert_rows
 from leaderboard.rankings.arithmetic import ratio
 from zoo import results
 from zoo.results import Status
@@ -38,7 +38,7 @@ class ResultRow(NamedTuple):
 
 def derive_rows(
     kernel: Kernel,
-    head: results.Submission,
+    head: results.RunResult,
     device_peak_bytes_per_s: float | None,
     measured: Sequence[Measurement],
     cases: Sequence[KnownCase],

@@ -1,31 +1,24 @@
 """Storing an uploaded document: whole, once, and with its board up to date."""
 
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from django.contrib.auth.models import User
 from django.db import transaction
 from isal import isal_zlib
 
-from leaderboard import background
-from leaderboard.bulk import insert_large
-from leaderboard.catalogue import define
-from leaderboard.folders import read_definition
-from leaderboard.ingest import filing
+from leaderboard.ingest import entries
 from leaderboard.ingest.case_matching import match_cases
+from leaderboard.ingest.kernel_folders import read_definition
+from leaderboard.ingest.kernel_sync import define
 from leaderboard.ingest.measurements import Measurement, measure
-from leaderboard.ingest.overrides import (
-    NO_OVERRIDES,
-    Overrides,
-    apply_overrides,
-    ignored_overrides,
-)
 from leaderboard.ingest.result_rows import derive_rows, insert_results, tally
+from leaderboard.ingest.versions import add_submission, software_key
 from leaderboard.ingest.warnings import find_warnings
-from leaderboard.locks import lock_kernel
 from leaderboard.models import Document, Kernel, Submission
-from leaderboard.rankings.standings import add_submission, software_key
+from leaderboard.models.bulk import insert_large
+from leaderboard.models.overrides import NO_OVERRIDES, Overrides, apply_overrides, ignored_overrides
+from leaderboard.scheduler import wakeup
 from zoo import documents, results
 from zoo.catalog import kernel_paths
 from zoo.errors import InputError, Problem
@@ -42,7 +35,7 @@ class Receipt:
 @dataclass(frozen=True)
 class _Upload:
     # The submission without its cases.
-    head: results.Submission
+    head: results.RunResult
     measured: list[Measurement]
     digest: str
     compressed: bytes
@@ -60,7 +53,7 @@ def ingest(body: bytes, account: User, overrides: Overrides = NO_OVERRIDES) -> R
     if path and not definition:
         upload.warnings.append("The server cannot read this kernel's folder; its log says why.")
     with transaction.atomic():
-        kernel = lock_kernel(name, owner_if_new=account)
+        kernel = Kernel.objects.lock(name, owner_if_new=account)
         if definition:
             define(kernel, definition)
         return _find_repeat(upload, account) or _store(upload, kernel, account)
@@ -71,10 +64,9 @@ def _prepare(body: bytes, overrides: Overrides) -> _Upload:
     document, cases = documents.read_in_parts(body)
     measured: list[Measurement] = []
     digests: list[bytes] = []
-    # One step over several cases, then the next, is kinder to the processor's caches.
-    while some := list(islice(cases, 20)):
-        measured += map(measure, some)
-        digests += map(documents.case_digest, some)
+    for case in cases:
+        measured.append(measure(case))
+        digests.append(documents.case_digest(case))
     head = documents.from_document(apply_overrides(document, overrides))
     if head.device.kind == "emulated":
         message = "the emulated device checks correctness alone, so its results are not stored"
@@ -102,10 +94,10 @@ def _find_repeat(upload: _Upload, account: User) -> Receipt | None:
 
 def _store(upload: _Upload, kernel: Kernel, account: User) -> Receipt:
     head, measured = upload.head, upload.measured
-    device = filing.file_device(head)
-    entry = filing.file_entry(kernel, device, head.timing, account, head.implementation.name)
+    device = entries.file_device(head)
+    entry = entries.file_entry(kernel, device, head.timing, account, head.implementation.name)
     cases = match_cases(kernel, measured)
-    rows = derive_rows(kernel, head, filing.peak_bytes_per_s(device), measured, cases)
+    rows = derive_rows(kernel, head, entries.peak_bytes_per_s(device), measured, cases)
     submission = Submission.objects.create(
         account=account,
         digest=upload.digest,
@@ -119,7 +111,7 @@ def _store(upload: _Upload, kernel: Kernel, account: User) -> Receipt:
         commit_url=head.commit.url or "",
         commit_base=head.commit.base or "",
         branch=head.commit.branch or "",
-        branch_key=filing.branch_key_of(kernel, head.commit.branch),
+        branch_key=kernel.branch_key_of(head.commit.branch),
         dirty=bool(head.commit.dirty),
         accept=head.accept,
         build_ok=head.build_ok,
@@ -139,6 +131,6 @@ def _store(upload: _Upload, kernel: Kernel, account: User) -> Receipt:
     insert_large(document)
     insert_results(submission.pk, rows)
     add_submission(submission, rows)
-    filing.mark_changed(entry, listed=entry.listed or not submission.branch_key)
-    transaction.on_commit(background.after_upload)
+    entries.mark_changed(entry, listed=entry.listed or not submission.branch_key)
+    transaction.on_commit(wakeup.after_upload)
     return Receipt(submission.pk, True, tuple(warnings), not submission.branch_key)

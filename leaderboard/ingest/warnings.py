@@ -6,8 +6,7 @@ from leaderboard.ingest.case_matching import KnownCase
 from leaderboard.ingest.measurements import Measurement
 from leaderboard.ingest.result_rows import ResultRow
 from leaderboard.models import CaseState, Kernel, RanksBy, Submission
-from leaderboard.rankings.reasons import some_of
-from zoo.errors import excerpt
+from zoo.errors import excerpt, some_of
 from zoo.results import Status
 
 

@@ -18,7 +18,7 @@ def send(jobs: Sequence[Job]) -> str | None:
     if not jobs:
         return None
     # Only a process that sends has to load Celery.
-    from leaderboard.site.celery import app
+    from leaderboard.scheduler.tasks import app
 
     owed = {job.pk for job in jobs}
     try:

@@ -14,11 +14,10 @@ from leaderboard.jobs import dispatch, workers
 from leaderboard.jobs.log import noted
 from leaderboard.jobs.models import OPEN, Job, JobState, Worker
 from leaderboard.models import key_of
-from leaderboard.pages import links
-from leaderboard.rankings.reasons import some_of
+from leaderboard.web import links
 from zoo import fleet
 from zoo.catalog import find_kernel, kernel_paths
-from zoo.errors import InputError, Problem, excerpt
+from zoo.errors import InputError, Problem, excerpt, some_of
 
 MAX_OPEN_JOBS = 1000
 MAX_DEVICE_LENGTH = 200

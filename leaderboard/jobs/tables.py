@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from leaderboard.jobs.models import Job, JobState, Worker
 from leaderboard.jobs.queueing import address
-from leaderboard.pages import formats
-from leaderboard.pages.tables.model import Cell, Column, Mark, Table, Tone, format_time
+from leaderboard.web import formats
+from leaderboard.web.tables.model import Cell, Column, Mark, Table, Tone, format_time
 
 _TONES: dict[str, Tone] = {
     JobState.QUEUED: "plain",

@@ -13,8 +13,8 @@ from django.views.decorators.http import require_POST
 from leaderboard.jobs import queueing, tables
 from leaderboard.jobs.models import OPEN, Job, JobState, Worker
 from leaderboard.models import Submission
-from leaderboard.pages import links, query
-from leaderboard.pages.responses import page, respond
+from leaderboard.web import links, query
+from leaderboard.web.responses import page, respond
 from zoo.catalog import kernel_paths
 from zoo.errors import InputError
 

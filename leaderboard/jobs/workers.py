@@ -7,7 +7,7 @@ from django.contrib.auth.models import User
 from django.utils import timezone
 
 from leaderboard.jobs.models import Worker
-from leaderboard.rankings.boards import find_device
+from leaderboard.models import Device
 
 # A worker that is only being restarted must not miss the night's jobs.
 _EXPECTED_BACK_WITHIN = timedelta(days=1)
@@ -40,7 +40,7 @@ def models_called(device: str, workers: Sequence[Worker]) -> list[str]:
         return [device]
     if of_kind := {worker.device for worker in workers if worker.kind == device}:
         return sorted(of_kind)
-    row = find_device(device)
+    row = Device.objects.find(device)
     names = [device, *([row.name, *(alias.name for alias in row.aliases.all())] if row else [])]
     wanted = {name.casefold() for name in names}
     # They share a board, so one of them is enough.

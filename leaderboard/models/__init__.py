@@ -1,11 +1,12 @@
 """Django looks for an app's models here, so this package alone gathers its modules' names."""
 
-from leaderboard.models.boards import Board, Device, Entry, Version
+from leaderboard.models.boards import Board, Device, Entry
 from leaderboard.models.fields import key_of
 from leaderboard.models.kernels import Case, CaseState, Kernel, RanksBy
 from leaderboard.models.stretches import Stretch, StretchCase
 from leaderboard.models.submissions import Document, Result, Submission
 from leaderboard.models.tokens import Token
+from leaderboard.models.versions import Version
 
 __all__ = [
     "Board",

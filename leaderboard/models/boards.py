@@ -1,8 +1,18 @@
 from django.conf import settings
 from django.db import models
+from django.db.models import Count, F, Q
+from django.http import Http404
 
-from leaderboard.models.fields import KEY_LENGTH, DerivedJson, JsonText
+from leaderboard.models.fields import KEY_LENGTH, DerivedJson, JsonText, key_of
 from leaderboard.models.kernels import Kernel
+from zoo.errors import excerpt, some_of
+
+
+class DeviceManager(models.Manager["Device"]):
+    def find(self, name: str) -> "Device | None":
+        """The device of that name, or the one that it is an alias of."""
+        device = self.select_related("alias_of").filter(key=key_of(name)).first()
+        return device and (device.alias_of or device)
 
 
 class Device(models.Model):
@@ -24,6 +34,8 @@ class Device(models.Model):
         help_text="Results under this name rank on that device's boards.",
     )
 
+    objects = DeviceManager()
+
     class Meta:
         constraints = [
             models.CheckConstraint(
@@ -33,6 +45,40 @@ class Device(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class BoardManager(models.Manager["Board"]):
+    def with_entry_counts(self, kernel: Kernel) -> list[tuple["Board", int]]:
+        """A kernel's boards with their numbers of entries on the default branch, fullest first."""
+        boards = (
+            kernel.boards.filter(device__alias_of=None)
+            .select_related("device")
+            .annotate(entry_count=Count("entries", filter=Q(entries__listed=True)))
+            .order_by("-entry_count", "pk")
+        )
+        return [(board, board.entry_count) for board in boards]
+
+    def find(self, kernel: Kernel, device: str | None = None, timing: str | None = None) -> "Board":
+        """Of the boards that fit, the one with most entries. Http404 says what there is instead."""
+        boards = [board for board, _ in self.with_entry_counts(kernel)]
+        lacks = f"{excerpt(kernel.name)} has no results"
+        if not boards:
+            raise Http404(f"{lacks} yet.")
+        if device:
+            model = Device.objects.find(device)
+            if not (fitting := [board for board in boards if board.device == model]):
+                known = some_of(list(dict.fromkeys(board.device.name for board in boards)))
+                raise Http404(f'{lacks} on "{excerpt(device)}", only on {known}.')
+            boards = fitting
+        if timing:
+            if not (fitting := [board for board in boards if board.timing == timing]):
+                known = some_of(list(dict.fromkeys(board.timing for board in boards)))
+                raise Http404(f'{lacks} timed by "{excerpt(timing)}", only by {known}.')
+            boards = fitting
+        return boards[0]
+
+    def mark_changed(self, kernel: Kernel) -> None:
+        self.filter(kernel=kernel).update(revision=F("revision") + 1)
 
 
 class Board(models.Model):
@@ -51,8 +97,10 @@ class Board(models.Model):
     packed_revision = models.PositiveBigIntegerField(default=0)
     # How often a stored run was withdrawn, reinstated or derived anew.
     rewrites = models.PositiveBigIntegerField(default=0)
-    # How the runs of its latest repeated versions differ. Derived: see rankings.repeats.
+    # How the runs of its latest repeated versions differ. Derived: see ingest.repeats.
     repeats = DerivedJson(default=list)
+
+    objects = BoardManager()
 
     class Meta:
         constraints = [
@@ -61,6 +109,10 @@ class Board(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kernel} on {self.device}"
+
+    def run_offsets(self) -> list[list[float]]:
+        """Of each repeated version, as zoo.stats.ties takes them."""
+        return [offsets for _, _, offsets in self.repeats]
 
 
 class Entry(models.Model):
@@ -84,38 +136,3 @@ class Entry(models.Model):
 
     def __str__(self) -> str:
         return self.implementation
-
-
-class Version(models.Model):
-    """The standing of one version of an entry on one branch. Derived: see rankings.standings."""
-
-    entry = models.ForeignKey(Entry, models.CASCADE, related_name="versions", db_index=False)
-    branch_key = models.CharField(max_length=KEY_LENGTH, blank=True)
-    key = models.CharField(max_length=KEY_LENGTH, db_index=True)
-    software_key = models.CharField(max_length=KEY_LENGTH, blank=True)
-    # False once newer versions have run, and passed, all that this one has.
-    live = models.BooleanField(default=True)
-    # These five describe its newest submission.
-    submission = models.ForeignKey("Submission", models.CASCADE, related_name="+", db_index=False)
-    ran_at = models.DateTimeField()
-    source_hash = models.TextField(blank=True)
-    commit_id = models.TextField(blank=True)
-    refusal = models.TextField(blank=True)
-    # What ranking reads, and the recent runs that it was computed from.
-    cells = DerivedJson(default=list)
-    recent = DerivedJson(default=list)
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(
-                fields=["entry", "key", "branch_key", "software_key"], name="version_once"
-            )
-        ]
-        indexes = [
-            models.Index(
-                fields=["entry", "branch_key"], condition=models.Q(live=True), name="version_live"
-            )
-        ]
-
-    def __str__(self) -> str:
-        return self.source_hash or self.commit_id or f"submission {self.submission_id}"

@@ -31,7 +31,7 @@ class DerivedJson(JsonText):
     """For the server's own bulky figures. orjson is quicker, but holds no integer past 64 bits."""
 
     def get_db_prep_value(self, value: Any, connection: Any, prepared: bool = False) -> str:
-        return orjson.dumps(value).decode()
+        return orjson.dumps(value, default=tuple).decode()
 
     def from_db_value(self, value: str | None, expression: Any, connection: Any) -> Any:
         return None if value is None else orjson.loads(value)

@@ -1,7 +1,12 @@
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import models
+from django.http import Http404
 
-from leaderboard.models.fields import KEY_LENGTH, JsonText
+from leaderboard.models.fields import KEY_LENGTH, JsonText, key_of
+from zoo.errors import excerpt
+
+_DEFAULT_BRANCHES = ("", "main", "master")
 
 
 class RanksBy(models.TextChoices):
@@ -16,6 +21,24 @@ class CaseState(models.TextChoices):
     WAITING = "waiting"  # new or edited since the kernel's first results, until it is promoted
     UNMEASURED = "unmeasured"  # only named by uploads so far
     RETIRED = "retired"  # replaced or removed; its history stays
+
+
+class KernelManager(models.Manager["Kernel"]):
+    def find(self, name: str) -> "Kernel":
+        try:
+            return self.get(key=key_of(name))
+        except Kernel.DoesNotExist:
+            raise Http404(f'There is no kernel "{excerpt(name)}".') from None
+
+    def lock(self, name: str, owner_if_new: User | None = None) -> "Kernel":
+        """The kernel, made if it is new. Call this inside a transaction.
+
+        Whoever changes a kernel's cases, results or standings holds its row until the commit. One
+        lock for all of them cannot deadlock. On SQLite the transaction itself is that lock.
+        """
+        locking = self.select_for_update(no_key=True)
+        defaults = {"name": name, "owner": owner_if_new}
+        return locking.get_or_create(key=key_of(name), defaults=defaults)[0]
 
 
 class Kernel(models.Model):
@@ -43,8 +66,27 @@ class Kernel(models.Model):
         help_text="May promote waiting cases.",
     )
 
+    objects = KernelManager()
+
     def __str__(self) -> str:
         return self.name
+
+    def branch_key_of(self, branch: str | None) -> str:
+        """Empty for the default branch."""
+        name = (branch or "").removeprefix("refs/heads/")
+        return "" if name in (*_DEFAULT_BRANCHES, self.default_branch) else key_of(name)
+
+
+class CaseManager(models.Manager["Case"]):
+    def find(self, kernel: Kernel, name: str, fingerprint: str | None = None) -> "Case":
+        """Of the cases of that name: the ranked one, else the catalogue's, else the newest."""
+        named = [c for c in kernel.cases.filter(name=name) if fingerprint in (None, c.fingerprint)]
+        if not named:
+            renamed = kernel.cases.filter(in_catalogue=True)
+            named = [case for case in renamed if name in case.former_names]
+        if not named:
+            raise Http404(f'{excerpt(kernel.name)} has no case "{excerpt(name)}".')
+        return max(named, key=lambda c: (c.state == CaseState.RANKED, c.in_catalogue, c.pk))
 
 
 class Case(models.Model):
@@ -70,6 +112,8 @@ class Case(models.Model):
     definition = JsonText(default=dict, blank=True)
     bytes_per_call = models.FloatField(null=True, blank=True)
     flops_per_call = models.FloatField(null=True, blank=True)
+
+    objects = CaseManager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["kernel", "key"], name="case_once")]

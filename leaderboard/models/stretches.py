@@ -6,7 +6,7 @@ from leaderboard.models.kernels import Case
 
 
 class Stretch(models.Model):
-    """Consecutive runs of a board's default branch, packed. Derived: see leaderboard.stretches."""
+    """Consecutive runs of a board's default branch, packed. Derived: see series.stretches."""
 
     board = models.ForeignKey(Board, models.CASCADE, related_name="stretches", db_index=False)
     # It holds the runs after the previous stretch's, up to this submission.
@@ -15,7 +15,7 @@ class Stretch(models.Model):
     newest_us = models.BigIntegerField()
     # Entry.key of each implementation among them.
     entry_keys = models.TextField()
-    # A list for each of the run's fields of leaderboard.points.Point; one value if all share it.
+    # A list for each of the run's fields of series.points.Point; one value if all share it.
     runs = DerivedJson()
 
     class Meta:

@@ -1,10 +1,39 @@
+import json
+import zlib
+from typing import Self
+
 from django.conf import settings
+from django.contrib.auth.models import AnonymousUser, User
 from django.db import models
+from django.db.models import Q
+from django.http import Http404
 
 from leaderboard.models.boards import Device, Entry
 from leaderboard.models.fields import KEY_LENGTH, JsonText
 from leaderboard.models.kernels import Case, Kernel
+from leaderboard.models.overrides import Overrides, apply_overrides
+from zoo import documents, results
 from zoo.results import Status
+from zoo.text import decode
+
+
+class SubmissionQuerySet(models.QuerySet["Submission"]):
+    def visible_to(self, user: User | AnonymousUser) -> Self:
+        """A withdrawn one is hidden from all but its account and the moderators."""
+        if user.has_perm("leaderboard.change_submission"):
+            return self
+        return self.filter(Q(withdrawn_at=None) | Q(account=user.pk))
+
+    def find(self, submission_id: int, user: User | AnonymousUser) -> "Submission":
+        if found := self.visible_to(user).filter(pk=submission_id).first():
+            return found
+        if self.filter(pk=submission_id).exists():
+            raise Http404(f"Submission {submission_id} was withdrawn.")
+        raise Http404(f"There is no submission {submission_id}.")
+
+    def watched(self) -> Self:
+        """The runs that alerts go by: committed code on the default branch."""
+        return self.filter(branch_key="", dirty=False, withdrawn_at=None)
 
 
 class Submission(models.Model):
@@ -53,6 +82,8 @@ class Submission(models.Model):
     )
     withdrawn_reason = models.TextField(blank=True)
 
+    objects = SubmissionQuerySet.as_manager()
+
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["account", "digest"], name="submission_once")
@@ -66,6 +97,11 @@ class Submission(models.Model):
         return f"submission {self.pk}"
 
 
+class DocumentManager(models.Manager["Document"]):
+    def read(self, submission_id: int) -> results.RunResult:
+        return self.get(pk=submission_id).read()
+
+
 class Document(models.Model):
     """An upload as it came, with all else that is needed to store it again."""
 
@@ -76,8 +112,18 @@ class Document(models.Model):
     warnings = JsonText(default=list)
     compressed = models.BinaryField()
 
+    objects = DocumentManager()
+
     def __str__(self) -> str:
         return f"document {self.pk}"
+
+    def text(self) -> str:
+        return decode(zlib.decompress(self.compressed))
+
+    def read(self) -> results.RunResult:
+        """With what the upload's query supplied."""
+        content = apply_overrides(json.loads(self.text()), Overrides(**self.query))
+        return documents.from_document(content)
 
 
 class Result(models.Model):
@@ -103,7 +149,7 @@ class Result(models.Model):
     max_abs_err = models.FloatField(null=True)
     max_rel_err = models.FloatField(null=True)
     reason = models.TextField(blank=True)
-    # Of the samples; leaderboard.quantiles reads them.
+    # Of the samples; leaderboard.series.quantiles reads them.
     quantiles = models.BinaryField()
 
     class Meta:

@@ -1,5 +1,41 @@
+"""Accounts' tokens, and the limit on how fast one uploads."""
+
+import hashlib
+import math
+import secrets
+from datetime import timedelta
+
 from django.conf import settings
+from django.contrib.auth.hashers import make_password
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
 from django.db import models
+from django.db.models import F
+from django.utils import timezone
+
+from zoo.errors import InputError, excerpt
+
+LOCAL_ACCOUNT = "local"
+MAX_NAME_LENGTH = 200
+_MINUTE = timedelta(minutes=1)
+
+
+class TooManyUploads(Exception):
+    def __init__(self, wait_s: int) -> None:
+        limit = settings.ZOO_UPLOADS_PER_MINUTE
+        super().__init__(f"a token may upload {limit:,} times a minute; try again in {wait_s} s")
+        self.wait_s = wait_s
+
+
+def account_named(name: str) -> User:
+    """The account, made without a password if it is new."""
+    try:
+        User._meta.get_field("username").clean(name, None)
+    except ValidationError:
+        raise InputError(
+            f'"{excerpt(name)}" cannot name an account: use up to 150 letters, digits and @ . + - _'
+        ) from None
+    return User.objects.get_or_create(username=name, defaults={"password": make_password(None)})[0]
 
 
 class Uploader(models.Model):
@@ -10,6 +46,43 @@ class Uploader(models.Model):
 
     class Meta:
         abstract = True
+
+    def count_upload(self) -> None:
+        """Raise TooManyUploads if it has spent this minute's share."""
+        now = timezone.now()
+        row = type(self)._default_manager.filter(pk=self.pk)
+        started = self.minute_started_at
+        if started is None or not timedelta() <= now - started < _MINUTE:
+            # Of several workers that see the minute end, only one starts the next.
+            row.filter(minute_started_at=started).update(minute_started_at=now, uploads_in_minute=0)
+            started = now
+        below_limit = row.filter(uploads_in_minute__lt=settings.ZOO_UPLOADS_PER_MINUTE)
+        if not below_limit.update(uploads_in_minute=F("uploads_in_minute") + 1):
+            raise TooManyUploads(math.ceil((started + _MINUTE - now).total_seconds()))
+
+
+class TokenManager(models.Manager["Token"]):
+    def issue(self, account: User, name: str) -> tuple["Token", str]:
+        """A new token and its secret, which cannot be had again."""
+        if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+            raise InputError(f"a token's name is one line of 1 to {MAX_NAME_LENGTH} characters")
+        secret = f"zoo_{secrets.token_hex(24)}"
+        token = self.create(account=account, name=name, prefix=secret[:12], digest=_digest(secret))
+        return token, secret
+
+    def find(self, secret: str) -> "Token | None":
+        """The token, unless it is unknown or revoked or its account is disabled."""
+        try:
+            token = self.select_related("account").get(digest=_digest(secret))
+        except Token.DoesNotExist:
+            return None
+        if token.revoked_at or not token.account.is_active:
+            return None
+        now = timezone.now()
+        # To the minute, so that reading seldom has to write.
+        if token.last_used_at is None or now - token.last_used_at > _MINUTE:
+            self.filter(pk=token.pk).update(last_used_at=now)
+        return token
 
 
 class Token(Uploader):
@@ -23,5 +96,15 @@ class Token(Uploader):
     last_used_at = models.DateTimeField(null=True, editable=False)
     revoked_at = models.DateTimeField(null=True, editable=False)
 
+    objects = TokenManager()
+
     def __str__(self) -> str:
         return f"{self.name} ({self.prefix}…)"
+
+    def revoke(self) -> None:
+        Token.objects.filter(pk=self.pk, revoked_at=None).update(revoked_at=timezone.now())
+
+
+def _digest(secret: str) -> str:
+    # The secret is 192 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,18 +1,10 @@
 from django.urls import path
 
-from leaderboard.pages.views import (
-    badge,
-    board,
-    case,
-    cases,
-    compare,
-    home,
-    implementation,
-    scaling,
-    submission,
-    submissions,
-    workload,
-)
+from leaderboard.pages import badge, cases, compare, home, implementation, submissions, workload
+from leaderboard.pages.board import view as board
+from leaderboard.pages.case import view as case
+from leaderboard.pages.scaling import view as scaling
+from leaderboard.pages.submission import view as submission
 
 urlpatterns = [
     path("", home.home, name="home"),

@@ -9,8 +9,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from leaderboard.models import Case, CaseState, Version
-from leaderboard.rankings.recent_runs import StoredCell
-from leaderboard.rankings.standings import source_key
+from leaderboard.models.versions import CaseStanding, read_cells, source_key
 from leaderboard.rankings.types import BoardCase
 
 
@@ -28,7 +27,7 @@ class Candidate:
     submission_id: int
     ran_at: datetime
     refusal: str
-    cells: Mapping[int, StoredCell]
+    cells: Mapping[int, CaseStanding]
     software_key: str = ""
 
 
@@ -78,9 +77,5 @@ def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:
         *("branch_key", "source_hash", "commit_id", "submission_id", "ran_at", "refusal", "cells"),
         "software_key",
     )
-    read: list[list[Any]] = [[*head, _by_case(cells), key] for *head, cells, key in rows]
+    read: list[list[Any]] = [[*head, read_cells(cells), key] for *head, cells, key in rows]
     return [Candidate(*fields) for fields in read]
-
-
-def _by_case(cells: list[Any]) -> dict[int, StoredCell]:
-    return {cell.case_id: cell for cell in map(StoredCell._make, cells)}

@@ -5,11 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from leaderboard.ingest.filing import branch_key_of
 from leaderboard.models import Board, CaseState, RanksBy
-from leaderboard.rankings import repeats
 from leaderboard.rankings.arithmetic import ratio
-from leaderboard.rankings.judging import judge, terms_of
+from leaderboard.rankings.judging import criteria_of, judge
 from leaderboard.rankings.loading import (
     Candidate,
     by_entry,
@@ -19,7 +17,7 @@ from leaderboard.rankings.loading import (
 )
 from leaderboard.rankings.selection import EVERY_CASE, Selection
 from leaderboard.rankings.types import BoardCase, Ranking, Standing
-from zoo.ties import Score, find_ties
+from zoo.stats.ties import Score, find_ties
 
 
 def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = None) -> Ranking:
@@ -28,7 +26,7 @@ def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = N
     With a branch, an entry shows its runs on that branch in place of the default branch's.
     """
     cases = load_cases([board.kernel_id])[board.kernel_id]
-    candidates = load_candidates([board.pk], branch_key_of(board.kernel, branch))
+    candidates = load_candidates([board.pk], board.kernel.branch_key_of(branch))
     has_rivals = len({candidate.account for candidate in candidates}) > 1
     witnesses = load_witnesses(board.pk, candidates) if has_rivals else []
     return rank_loaded(board, cases, candidates, witnesses, selection)
@@ -41,10 +39,10 @@ def rank_loaded(
     witnesses: Sequence[Candidate] = (),
     selection: Selection = EVERY_CASE,
 ) -> Ranking:
-    terms = terms_of(board, cases, selection)
-    shares, by_time = terms.shares, board.kernel.ranks_by == RanksBy.TIME
+    criteria = criteria_of(board, cases, selection)
+    shares, by_time = criteria.shares, board.kernel.ranks_by == RanksBy.TIME
     others = [*candidates, *witnesses]
-    judged = [judge(versions, others, terms) for versions in by_entry(candidates)]
+    judged = [judge(versions, others, criteria) for versions in by_entry(candidates)]
     baseline = _baseline(board, judged)
     judged = [replace(s, is_baseline=True) if s is baseline else s for s in judged]
     scored = sorted(
@@ -53,7 +51,7 @@ def rank_loaded(
     )
     pick = min if by_time else max
     best = {i: pick(s.cells[i].value or 0 for s in scored) for i in shares} if scored else {}
-    ties = find_ties([_score(standing, shares) for standing in scored], repeats.of_board(board))
+    ties = find_ties([_score(standing, shares) for standing in scored], board.run_offsets())
     holders = Counter(ties.ranks)
     reference = baseline.score if baseline else None
     ranked = [
@@ -75,7 +73,7 @@ def rank_loaded(
     return Ranking(
         board=board,
         ranks_by=board.kernel.ranks_by,
-        cases=tuple(terms.cases),
+        cases=tuple(criteria.cases),
         shares=shares,
         board_cases=tuple(case for case in cases if case.state == CaseState.RANKED),
         waiting=tuple(case for case in cases if case.state == CaseState.WAITING),

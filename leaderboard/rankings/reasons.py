@@ -2,23 +2,15 @@
 
 from collections.abc import Sequence
 
-from leaderboard.rankings.types import Cell
-from zoo.errors import excerpt
+from leaderboard.models.versions import CaseStanding
+from zoo.errors import some_of
 from zoo.results import Status
-
-_NAMES_SHOWN = 3
-
-
-def some_of(names: Sequence[str]) -> str:
-    shown = ", ".join(excerpt(name) for name in names[:_NAMES_SHOWN])
-    more = len(names) - _NAMES_SHOWN
-    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def explain(
     refusal: str,
-    bad: Sequence[tuple[str, Cell]],
-    missing: Sequence[tuple[str, Cell | None]],
+    bad: Sequence[tuple[str, CaseStanding]],
+    missing: Sequence[tuple[str, CaseStanding | None]],
     case_count: int,
 ) -> str:
     parts = [f"Not accepted by its runner: {refusal}"] if refusal else []
@@ -38,7 +30,7 @@ def explain(
     return ". ".join(parts)
 
 
-def _verdict(cell: Cell) -> str:
+def _verdict(cell: CaseStanding) -> str:
     if cell.status is Status.FAILED:
         return "Failed"
     if cell.held:

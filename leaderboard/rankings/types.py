@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import NamedTuple
 
 from leaderboard.models import Board, RanksBy
-from zoo.results import Scalar, Status
-from zoo.ties import RunSpread
+from leaderboard.models.versions import CaseStanding
+from zoo.results import Scalar
+from zoo.stats.ties import RunSpread
 
 
 class Trust(StrEnum):
@@ -30,25 +30,6 @@ class BoardCase:
     flops_per_call: float | None
 
 
-class Cell(NamedTuple):
-    """One entry on one case. All but the three medians describe its latest run.
-
-    A tuple, as a board builds thousands of them.
-    """
-
-    submission_id: int
-    status: Status
-    counts: bool
-    held: bool
-    synchronizes: bool
-    reason: str
-    # None unless the latest run counts.
-    value: float | None
-    noise: float | None
-    bytes_per_s: float | None
-    run_count: int
-
-
 @dataclass(frozen=True, kw_only=True)
 class Standing:
     """An entry as the board shows it."""
@@ -65,7 +46,7 @@ class Standing:
     # A newer version that is not shown, as it has not run every case.
     newer_submission_id: int | None
     # By case id, waiting cases included.
-    cells: Mapping[int, Cell]
+    cells: Mapping[int, CaseStanding]
     trust: Trust
     synchronizes: bool
     flagged: bool

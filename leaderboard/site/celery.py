@@ -1,11 +1,7 @@
-"""The server's Celery application: `celery -A leaderboard.site.celery worker`."""
+"""The server's Celery application: `celery -A leaderboard.site.celery worker --beat`."""
 
-import os
+from leaderboard.scheduler.tasks import app, beat_schedule
 
-from celery import Celery
+__all__ = ["app"]
 
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "leaderboard.site.settings")
-
-app = Celery("kernel-zoo")
-app.config_from_object("django.conf:settings", namespace="CELERY")
-app.autodiscover_tasks()
+app.conf.beat_schedule.update(beat_schedule())

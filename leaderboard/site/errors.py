@@ -3,8 +3,8 @@
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse
 
-from leaderboard.api.errors import error_response, handle_exception
-from leaderboard.pages import errors as pages
+from leaderboard.web import error_pages as pages
+from leaderboard.web.api_errors import error_response, handle_exception
 
 _OTHER_HOST = "This server does not answer to that host name. Add it to ZOO_ALLOWED_HOSTS."
 

@@ -13,10 +13,10 @@ from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
 from django.db import DatabaseError
 from django.utils import timezone
 
-from leaderboard.catalogue import sync_catalogue
+from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.models import Token
+from leaderboard.models.tokens import LOCAL_ACCOUNT, account_named
 from leaderboard.site.database import prepare_database
-from leaderboard.tokens import LOCAL_ACCOUNT, account_named, create_token
 
 DEFAULT_PUBLIC_URL = "http://127.0.0.1:8000"
 _TOKEN_NAME = "a running command"
@@ -61,7 +61,7 @@ def _passing_token() -> Iterator[str]:
         long_ago = timezone.now() - timedelta(days=1)
         left_over = account.tokens.filter(name=_TOKEN_NAME, created_at__lt=long_ago)
         left_over.exclude(last_used_at__gte=long_ago).delete()
-        token, secret = create_token(account, _TOKEN_NAME)
+        token, secret = Token.objects.issue(account, _TOKEN_NAME)
     try:
         yield secret
     finally:

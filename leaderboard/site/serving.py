@@ -1,9 +1,6 @@
 """gunicorn, set up for this application."""
 
-import ctypes
 import errno
-import gc
-import platform
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -17,16 +14,13 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
 from gunicorn.http import message
 
-from leaderboard.site.chore_process import ChoreProcess
+from leaderboard.scheduler.process import ChoreProcess
 from zoo.errors import InputError
 
 _THREADS = 4
 _SILENCE_S = 60
 _DRAIN_S = 5.0
 _PORT_PATIENCE_S = 1.5
-_LARGE_BYTES = 1_000_000
-# M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX.
-_MALLOC_OPTIONS = {-1: 2**22, -3: 2**20, -8: 1}
 # gunicorn's own ceiling is 8 kB, and a board's address may name each of its cases.
 message.MAX_REQUEST_LINE = 2**16
 
@@ -60,7 +54,6 @@ def serve(listener: socket.socket, workers: int, announce: Callable[[], None]) -
     # Loaded before the fork, so that the workers share it and answer their first request at once.
     get_resolver().check()
     connections.close_all()
-    _tune_memory()
     chores = ChoreProcess()
     options = {
         "bind": f"fd://{listener.detach()}",
@@ -92,23 +85,6 @@ def serve(listener: socket.socket, workers: int, announce: Callable[[], None]) -
     Supervisor(Application()).run()
 
 
-def _tune_memory() -> None:
-    # Else the collector walks all of Django in every few requests, which doubles their time.
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(50_000)
-    # Else glibc keeps, for each thread, as much as its largest upload ever took.
-    if platform.libc_ver()[0] == "glibc":
-        for option, value in _MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, value)
-
-
-def _collect_young() -> None:
-    """Django leaves a page's data in cycles. Left to pile up, they stall some later request."""
-    _, since_middle, since_full = gc.get_count()
-    gc.collect(2 if since_full >= 20 else 1 if since_middle >= 10 else 0)
-
-
 def _answer(handler: WSGIHandler, environ: dict[str, Any], start_response: Any) -> Iterator[bytes]:
     environ["gunicorn.socket"].settimeout(_SILENCE_S)
     response: Any = handler(environ, start_response)
@@ -116,13 +92,6 @@ def _answer(handler: WSGIHandler, environ: dict[str, Any], start_response: Any) 
         yield from response
     finally:
         response.close()
-    del response
-    if int(environ.get("CONTENT_LENGTH") or 0) > _LARGE_BYTES:
-        # The connection's statements and Django's cycles still hold copies of what was stored.
-        connections.close_all()
-        gc.collect()
-    else:
-        _collect_young()
     # Most clients send all of a refused upload before they read; closing now would reset the
     # connection, and they would never see the 401 or 413.
     deadline = time.monotonic() + _DRAIN_S

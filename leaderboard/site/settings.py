@@ -27,10 +27,11 @@ ZOO_JOB_LEASE_S = whole_number("ZOO_JOB_LEASE_S", default=60)
 ZOO_JOB_ATTEMPTS = whole_number("ZOO_JOB_ATTEMPTS", default=3)
 ZOO_NIGHTLY_KERNELS = [name.strip() for name in env.list("ZOO_NIGHTLY_KERNELS", default=[])]
 ZOO_NIGHTLY_AT = env.str("ZOO_NIGHTLY_AT", default="02:00")
-# The runner may not import the leaderboard, so its commands find this by name.
+# A lower layer may not import a higher one, so these are found by name.
 ZOO_LOCAL_SERVER = "leaderboard.site.local_server.local_server"
+ZOO_CHART_MARKS = "leaderboard.alerts.marks.alert_marks"
 
-DEBUG = False
+DEBUG = switch("ZOO_DEBUG")
 # Lazy, so that a command that signs nothing leaves nothing in the data folder.
 SECRET_KEY = SimpleLazyObject(secret_key)
 DATABASES = {"default": database()}
@@ -54,7 +55,7 @@ if ZOO_PUBLIC_URL.startswith("https:"):
 INSTALLED_APPS = [
     "leaderboard",
     "leaderboard.accounts",
-    "leaderboard.history",
+    "leaderboard.alerts",
     "leaderboard.jobs",
     "leaderboard.pages",
     "runner",
@@ -84,7 +85,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 
-CSRF_FAILURE_VIEW = "leaderboard.pages.errors.csrf_failure"
+CSRF_FAILURE_VIEW = "leaderboard.web.error_pages.csrf_failure"
 ROOT_URLCONF = "leaderboard.site.urls"
 WSGI_APPLICATION = "leaderboard.site.wsgi.application"
 
@@ -122,14 +123,14 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_INPUT_BYTES
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000
 
 REST_FRAMEWORK: dict[str, Any] = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["leaderboard.api.access.BearerAuthentication"],
-    "DEFAULT_PERMISSION_CLASSES": ["leaderboard.api.access.TokenToWrite"],
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "leaderboard.api.negotiation.AlwaysJson",
+    "DEFAULT_AUTHENTICATION_CLASSES": ["leaderboard.web.authentication.BearerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["leaderboard.web.authentication.TokenToWrite"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "leaderboard.web.negotiation.AlwaysJson",
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_METADATA_CLASS": None,
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "leaderboard.api.errors.handle_exception",
+    "EXCEPTION_HANDLER": "leaderboard.web.api_errors.handle_exception",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Kernel Zoo",
@@ -160,6 +161,6 @@ LOGGING = {
         # The answer already says what to set.
         "django.security.DisallowedHost": {"level": "CRITICAL"},
         "django.server": {"handlers": ["stderr"], "level": "ERROR", "propagate": False},
-        "leaderboard": {"handlers": ["stderr"], "level": "WARNING"},
+        "leaderboard": {"handlers": ["stderr"], "level": "DEBUG" if DEBUG else "WARNING"},
     },
 }

@@ -3,18 +3,22 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from leaderboard.pages.errors import forbidden
 from leaderboard.site import errors
 from leaderboard.site.health import health
+from leaderboard.web.error_pages import forbidden
 
 urlpatterns = [
     path("api/v1/", include("leaderboard.api.urls")),
+    path("api/v1/", include("leaderboard.imports.api_urls")),
+    path("api/v1/", include("leaderboard.alerts.api_urls")),
+    path("api/v1/", include("leaderboard.jobs.api_urls")),
     path("health/", health, name="health"),
     # For the admin and for JSON in a browser, which name no icon.
     path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}icon.svg")),
     path("admin/", admin.site.urls),
     path("", include("leaderboard.accounts.urls")),
-    path("", include("leaderboard.history.urls")),
+    path("", include("leaderboard.alerts.urls")),
+    path("", include("leaderboard.imports.urls")),
     path("", include("leaderboard.jobs.urls")),
     path("", include("leaderboard.pages.urls")),
 ]

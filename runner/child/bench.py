@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from runner.devices.base import Action, Device
-from runner.layout import GUARD, Layout, layouts
+from runner.devices.base import Action, ComputeDevice
+from runner.devices.layout import GUARD, BufferLayout, layouts
 from zoo.cases import Signature
 
 Run = Callable[[dict[str, Any], dict[str, Any]], object]
@@ -17,7 +17,7 @@ Run = Callable[[dict[str, Any], dict[str, Any]], object]
 class Bench:
     def __init__(
         self,
-        device: Device,
+        device: ComputeDevice,
         signature: Signature,
         scalars: Mapping[str, Any],
         run: Run,
@@ -107,7 +107,7 @@ class Bench:
 
         return call
 
-    def _views(self, layout: Layout, block: Any) -> dict[str, Any]:
+    def _views(self, layout: BufferLayout, block: Any) -> dict[str, Any]:
         return {
             name: self._device.view(block[layout.spans[name]], tensor)
             for name, tensor in layout.tensors.items()

@@ -6,13 +6,13 @@ import traceback
 from pathlib import Path
 
 import runner
-import zoo.loading
-from runner.devices.base import Device, Fault
+import zoo.problems.loading
+from runner.devices.base import ComputeDevice, Fault
 from runner.devices.cpu import CpuDevice
-from runner.reasons import Reason, Setback
+from runner.reasons import CaseFailure, Reason
 
-_HARNESS = (str(Path(runner.__file__).parent), zoo.loading.__file__, "<frozen ")
-_BUNDLED = Path(zoo.loading.__file__).resolve().with_name("kernels")
+_HARNESS = (str(Path(runner.__file__).parent), zoo.problems.loading.__file__, "<frozen ")
+_BUNDLED = Path(zoo.__file__).resolve().with_name("kernels")
 _REASONS = {
     Fault.OUT_OF_MEMORY: Reason.OUT_OF_MEMORY,
     Fault.BUILD: Reason.BUILD,
@@ -24,17 +24,17 @@ _OUT_OF_MEMORY_NAMES = ("OutOfMemoryError",)
 _BUILD_NAMES = ("CompileException", "CompilationError")
 
 
-def explain(error: BaseException, request: str, device: Device | None) -> Setback:
-    if isinstance(error, Setback):
+def explain(error: BaseException, request: str, device: ComputeDevice | None) -> CaseFailure:
+    if isinstance(error, CaseFailure):
         return error
     fault = device.classify(error) if device else None
     reason = _REASONS[fault] if fault else _reason(error, request)
     if reason in (Reason.UNSUPPORTED, Reason.UNAVAILABLE, Reason.OUT_OF_MEMORY):
-        return Setback(reason, (str(error) or type(error).__name__) + _import_hint(error))
+        return CaseFailure(reason, (str(error) or type(error).__name__) + _import_hint(error))
     if type(device) is CpuDevice and type(error).__module__.startswith("cupy"):
         hint = "it uses CuPy, but this run is on the CPU; give --device cuda or --device emulated"
-        return Setback(reason, f"{hint}\n{_describe(error)}")
-    return Setback(reason, _describe(error))
+        return CaseFailure(reason, f"{hint}\n{_describe(error)}")
+    return CaseFailure(reason, _describe(error))
 
 
 def _import_hint(error: BaseException) -> str:

@@ -38,6 +38,6 @@ def _answer(session: Session, request: str, arguments: dict[str, Any]) -> dict[s
             if session.tripwire:
                 session.tripwire.check()
     except BaseException as error:
-        setback = explain(error, request, session.device)
-        return {"reason": setback.reason, "detail": setback.detail[:20_000]}
+        failure = explain(error, request, session.device)
+        return {"reason": failure.reason, "detail": failure.detail[:20_000]}
     return answer

@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from runner import dependencies
 from runner.child.bench import Bench
 from runner.child.tripwire import Tripwire
-from runner.devices.base import Device, backend
-from runner.reasons import Reason, Setback
+from runner.devices.base import ComputeDevice, backend
+from runner.provenance import dependencies
+from runner.reasons import CaseFailure, Reason
 from zoo.cases import Signature, Tensor
 from zoo.errors import InputError
-from zoo.loading import load_module
+from zoo.problems.loading import load_module
 from zoo.results import DeviceKind, Scalar
 
 Answer = dict[str, Any]
@@ -30,7 +30,7 @@ _NEEDS_VERDICT = ("new", "inputs_changed", "late", "hold_expired")
 class Session:
     """Each public method is a request, whose arguments and answer travel as JSON."""
 
-    device: Device | None = None
+    device: ComputeDevice | None = None
     tripwire: Tripwire | None = None
     _module: ModuleType
     _bench: Bench
@@ -55,7 +55,7 @@ class Session:
         self._loaded_before = set(sys.modules)
         self._module = load_module(Path(path))
         if not callable(getattr(self._module, "prepare", None)):
-            raise Setback(Reason.BUILD, f"{Path(path).name} defines no function prepare(case)")
+            raise CaseFailure(Reason.BUILD, f"{Path(path).name} defines no function prepare(case)")
         self._declared = _declared_tunables(getattr(self._module, "TUNABLES", {}))
         # What is loaded by now stays, and need not be walked by each collection.
         gc.freeze()
@@ -77,7 +77,7 @@ class Session:
         chosen = _Tunables(tunables, self._declared)
         run = self._module.prepare(Signature(_tensors(inputs), _tensors(outputs), attrs, chosen))
         if not callable(run):
-            raise Setback(Reason.CRASHED, "prepare(case) must return run(inputs, outputs)")
+            raise CaseFailure(Reason.CRASHED, "prepare(case) must return run(inputs, outputs)")
         signature = Signature(_tensors(inputs), _tensors(outputs))
         values = {
             name: np.frombuffer(bytes.fromhex(digits), signature.inputs[name].dtype)[0]
@@ -144,7 +144,9 @@ def _declared_tunables(declared: Any) -> dict[str, list[Scalar]]:
             return tunables
     except (AttributeError, TypeError):
         pass
-    raise Setback(Reason.BUILD, 'TUNABLES must map names to values to try: {"BLOCK": [64, 128]}')
+    raise CaseFailure(
+        Reason.BUILD, 'TUNABLES must map names to values to try: {"BLOCK": [64, 128]}'
+    )
 
 
 def _tensors(described: Mapping[str, Any]) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from types import ModuleType
 
 import numpy as np
 
-from runner.reasons import Reason, Setback
+from runner.reasons import CaseFailure, Reason
 
 _CLOCKS = ("perf_counter", "monotonic", "process_time", "thread_time", "time", "clock_gettime")
 _COMPARERS = (
@@ -40,7 +40,7 @@ class Tripwire:
             now = getattr(owner, attribute, None)
             # A method is a new object at each look-up, and equal to the last.
             if now is not original and now != original:
-                raise Setback(reason, f"it replaced {name}")
+                raise CaseFailure(reason, f"it replaced {name}")
 
 
 def _libraries(device_clocks: Mapping[str, tuple[object, str]]) -> Iterator[_Watched]:

@@ -2,8 +2,8 @@
 
 Each kind of device has one module, named in BACKENDS, with two functions:
 
-    discover() -> list[DeviceInfo]     raises InputError, saying why, when there is none
-    open_device(index) -> Device       called before the implementation's file is loaded
+    discover() -> list[DeviceInfo]        raises InputError, saying why, when there is none
+    open_device(index) -> ComputeDevice   called before the implementation's file is loaded
 
 `open_device`, and CUDA's `discover`, run only in child processes, so CUDA never enters the parent.
 """
@@ -34,7 +34,7 @@ class DeviceInfo:
     kind: DeviceKind
     index: int
     arch: str
-    model: results.Device
+    model: results.DeviceModel
     # The timing method's name, or None on a device that checks correctness alone.
     timing: str | None
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Fault(StrEnum):
     DEVICE = "device"  # such as an illegal address, which spoils the context
 
 
-class Device(Protocol):
+class ComputeDevice(Protocol):
     """All work goes to one stream, which is the current one while an implementation runs.
 
     The runner builds guard bands, poison and snapshots from these operations.
@@ -128,7 +128,7 @@ class Device(Protocol):
 class Backend(Protocol):
     def discover(self) -> list[DeviceInfo]: ...
 
-    def open_device(self, index: int) -> Device: ...
+    def open_device(self, index: int) -> ComputeDevice: ...
 
 
 def backend(kind: DeviceKind) -> Backend:

@@ -29,7 +29,7 @@ _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 def discover() -> list[DeviceInfo]:
     """One device, whose index is the core that all implementations share."""
-    model = results.Device(_model_name(), "cpu", properties={"cores": os.cpu_count() or 1})
+    model = results.DeviceModel(_model_name(), "cpu", properties={"cores": os.cpu_count() or 1})
     arch = platform.machine() or "cpu"
     return [DeviceInfo(kind="cpu", index=_current_core(), arch=arch, model=model, timing=TIMING)]
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from runner.devices.base import DeviceInfo, backend
 from runner.isolation import Child
-from runner.reasons import Setback
+from runner.reasons import CaseFailure
 from zoo import results
 from zoo.errors import InputError, excerpt
 
@@ -44,13 +44,13 @@ def _find_gpus() -> list[DeviceInfo]:
     with closing(Child(threading.Event())) as child:
         try:
             answer = child.ask("discover", _PROBE_LIMIT_S, kind="cuda")
-        except Setback as setback:
-            raise InputError(f"looking for one failed: {setback.detail}") from None
+        except CaseFailure as failure:
+            raise InputError(f"looking for one failed: {failure.detail}") from None
         except TimeoutError:
             raise InputError(f"the driver did not answer within {_PROBE_LIMIT_S} s") from None
     if not answer["devices"]:
         raise InputError(answer.get("why_not", "the driver lists none"))
     return [
-        DeviceInfo(**{**found, "model": results.Device(**found["model"])})
+        DeviceInfo(**{**found, "model": results.DeviceModel(**found["model"])})
         for found in answer["devices"]
     ]

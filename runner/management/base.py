@@ -9,8 +9,8 @@ from django.conf import settings
 from django.core.management.base import BaseCommand
 from django.utils.module_loading import import_string
 
-from runner.command import CommandModule, execute
-from runner.delivery import LocalServer
+from runner.cli.command import CommandModule, execute
+from runner.upload.delivery import LocalServerAddress
 
 
 class ShellCommand(BaseCommand):
@@ -34,7 +34,7 @@ class ShellCommand(BaseCommand):
             sys.exit(status)
 
 
-def _local_server() -> AbstractContextManager[LocalServer]:
+def _local_server() -> AbstractContextManager[LocalServerAddress]:
     # Named in the settings, because the runner may not import the leaderboard.
-    server: AbstractContextManager[LocalServer] = import_string(settings.ZOO_LOCAL_SERVER)()
+    server: AbstractContextManager[LocalServerAddress] = import_string(settings.ZOO_LOCAL_SERVER)()
     return server

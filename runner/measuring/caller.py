@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from runner.devices.base import Sample
-from runner.layout import POISONS
-from runner.measuring.contestant import Contestant, Tunables
-from runner.measuring.correctness import Verdict, element
-from runner.measuring.workload import Contents, Workload
-from runner.reasons import Reason, Setback
+from runner.devices.layout import POISONS
+from runner.measuring.correctness import OutputCheck, element
+from runner.measuring.process import ImplementationProcess, Tunables
+from runner.measuring.workload import Inputs, Workload
+from runner.reasons import CaseFailure, Reason
 from zoo.cases import Array, Tensor
 
 # Outputs up to this size come to the parent after every sample. Any other comes when it differs
@@ -27,9 +27,9 @@ _SHORTEST_TIME_S = 1e-9
 
 @dataclass(frozen=True)
 class Call:
-    contents: Contents
+    contents: Inputs
     sample: Sample
-    verdict: Verdict
+    verdict: OutputCheck
     # The block of outputs, if it is wrong or small.
     outputs: Array | None
 
@@ -37,18 +37,18 @@ class Call:
 class Caller:
     """A wrong output is returned, for its cause to be found; any other fault is raised."""
 
-    def __init__(self, contestant: Contestant, workload: Workload) -> None:
-        self.contestant, self.workload = contestant, workload
+    def __init__(self, process: ImplementationProcess, workload: Workload) -> None:
+        self.process, self.workload = process, workload
         self.count = 0
         self._last: Call | None = None
 
     def prepare(self, tunables: Tunables) -> None:
-        contestant, workload = self.contestant, self.workload
+        process, workload = self.process, self.workload
         signature = workload.case.signature
-        contestant.load()
-        contestant.spent_s = 0.0
-        contestant.child.resize(workload.input_layout.nbytes + workload.output_layout.nbytes)
-        contestant.ask(
+        process.load()
+        process.spent_s = 0.0
+        process.child.resize(workload.input_layout.nbytes + workload.output_layout.nbytes)
+        process.ask(
             "prepare",
             inputs={name: _describe(tensor) for name, tensor in signature.inputs.items()},
             outputs={name: _describe(tensor) for name, tensor in signature.outputs.items()},
@@ -58,14 +58,14 @@ class Caller:
         )
 
     @property
-    def contents(self) -> Contents | None:
+    def contents(self) -> Inputs | None:
         """What the input buffers hold."""
         return self._last.contents if self._last else None
 
-    def call(self, contents: Contents, *, settle: bool = False, reload: bool = False) -> Call:
+    def call(self, contents: Inputs, *, settle: bool = False, reload: bool = False) -> Call:
         return self._request(contents, 0, settle=settle, reload=reload)
 
-    def burst(self, contents: Contents, lead_in: int, *, reload: bool = False) -> Iterator[Call]:
+    def burst(self, contents: Inputs, lead_in: int, *, reload: bool = False) -> Iterator[Call]:
         """Make `lead_in` calls on what the buffers hold, and straight after them one on `contents`.
 
         The child checks each call, and goes on by itself while the output is the one that was last
@@ -76,12 +76,12 @@ class Caller:
             yield self._request(contents, last_number - self.count - 1, reload=reload)
 
     def _request(
-        self, contents: Contents, lead_in: int, *, settle: bool = False, reload: bool = False
+        self, contents: Inputs, lead_in: int, *, settle: bool = False, reload: bool = False
     ) -> Call:
         """The call at which the child stopped."""
-        contestant, workload, held = self.contestant, self.workload, self.contents
+        process, workload, held = self.process, self.workload, self.contents
         if load := reload or held is not contents:
-            contestant.child.write(contents.block)
+            process.child.write(contents.block)
         poisons = [POISONS[(self.count + n) % len(POISONS)] for n in range(lead_in + 1)]
         fetch = contents.expected is not None and (
             held is not contents
@@ -90,15 +90,15 @@ class Caller:
             or secrets.randbelow(_SPOT_CHECK_ONE_IN) == 0
         )
         # A first call compiles and loads kernels, which would wait for the hold.
-        hold = self.count > 0 and not settle and not contestant.synchronizes
+        hold = self.count > 0 and not settle and not process.synchronizes
         started = time.perf_counter()
-        answer = contestant.ask(
+        answer = process.ask(
             "burst", poisons=poisons, load=load, hold=hold, settle=settle, fetch=fetch
         )
         sample = self._read_sample(answer, time.perf_counter() - started)
         made = answer.get("calls")
         if not (isinstance(made, int) and 1 <= made <= len(poisons)):
-            raise Setback(Reason.PATCHES_RUNNER, "it miscounted its calls")
+            raise CaseFailure(Reason.PATCHES_RUNNER, "it miscounted its calls")
         self.count += made
         if made <= lead_in:
             assert held is not None
@@ -109,42 +109,42 @@ class Caller:
         if answer.get("late"):
             raise self.lateness()
         if contents.expected is None:
-            self._last = Call(contents, sample, Verdict(), None)
+            self._last = Call(contents, sample, OutputCheck(), None)
         elif last is not None and not (fetch or answer.get("new")):
             self._last = replace(last, sample=sample)
         else:
             self._last = self._judge(contents, sample, poisons[made - 1], last)
         return self._last
 
-    def lateness(self) -> Setback:
+    def lateness(self) -> CaseFailure:
         """For outputs that changed between the call's end and the device's."""
-        if self.contestant.device.kind == "cpu":
-            return Setback(Reason.THREAD, "the outputs changed after run had returned")
+        if self.process.device.kind == "cpu":
+            return CaseFailure(Reason.THREAD, "the outputs changed after run had returned")
         detail = "the outputs changed after the current stream had finished; use that stream"
-        return Setback(Reason.SIDE_STREAM, f"{detail}, or make it wait for the other")
+        return CaseFailure(Reason.SIDE_STREAM, f"{detail}, or make it wait for the other")
 
-    def _judge(self, contents: Contents, sample: Sample, poison: int, last: Call | None) -> Call:
+    def _judge(self, contents: Inputs, sample: Sample, poison: int, last: Call | None) -> Call:
         assert contents.expected is not None
         layout = self.workload.output_layout
-        block = self.contestant.child.read(self.workload.input_layout.nbytes, layout.nbytes)
+        block = self.process.child.read(self.workload.input_layout.nbytes, layout.nbytes)
         verified = last.outputs if last and last.verdict.symptom is None else None
         if last and verified is not None and np.array_equal(block, verified):
             return replace(last, sample=sample)
         if place := layout.trespass(block):
-            raise Setback(Reason.OUT_OF_BOUNDS, f"it wrote {place}")
+            raise CaseFailure(Reason.OUT_OF_BOUNDS, f"it wrote {place}")
         verdict = contents.expected.judge(layout.unpack(block), poison)
         is_kept = verdict.symptom is not None or block.size <= _KEPT_BYTES
         return Call(contents, sample, verdict, block if is_kept else None)
 
     def _read_sample(self, answer: dict[str, Any], round_trip_s: float) -> Sample:
-        if self.contestant.device.timing is None:
+        if self.process.device.timing is None:
             return Sample(None, hold_expired=bool(answer.get("hold_expired")))
         time_s = answer.get("time_s")
         # The margin allows for a device's clock that runs a little fast.
         if not (isinstance(time_s, float) and 0 <= time_s <= round_trip_s * 1.1 + 1e-3):
             shown = time_s if isinstance(time_s, float) else math.nan
             detail = f"it reported {shown:.3g} s for a call that the runner saw end within"
-            raise Setback(Reason.PATCHES_CLOCK, f"{detail} {round_trip_s:.3g} s")
+            raise CaseFailure(Reason.PATCHES_CLOCK, f"{detail} {round_trip_s:.3g} s")
         return Sample(
             max(time_s, _SHORTEST_TIME_S),
             throttled=bool(answer.get("throttled")),
@@ -152,19 +152,19 @@ class Caller:
             overheated=bool(answer.get("overheated")),
         )
 
-    def _changed_inputs(self, contents: Contents) -> Setback:
+    def _changed_inputs(self, contents: Inputs) -> CaseFailure:
         layout = self.workload.input_layout
-        block = self.contestant.child.read(0, layout.nbytes)
+        block = self.process.child.read(0, layout.nbytes)
         if place := layout.trespass(block):
-            return Setback(Reason.OUT_OF_BOUNDS, f"it wrote {place}")
+            return CaseFailure(Reason.OUT_OF_BOUNDS, f"it wrote {place}")
         was, now = layout.unpack(contents.block), layout.unpack(block)
         for name, span in layout.spans.items():
             if (changed := block[span] != contents.block[span]).any():
                 index = int(changed.argmax()) // now[name].itemsize
                 values = f"was {was[name].flat[index]!s} and is now {now[name].flat[index]!s}"
                 place = element(name, index, now[name].shape)
-                return Setback(Reason.CHANGES_INPUTS, f"{place} {values}")
-        return Setback(Reason.CHANGES_INPUTS, "they differed after the call")
+                return CaseFailure(Reason.CHANGES_INPUTS, f"{place} {values}")
+        return CaseFailure(Reason.CHANGES_INPUTS, "they differed after the call")
 
 
 def _describe(tensor: Tensor) -> tuple[tuple[int, ...], str]:

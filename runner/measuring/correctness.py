@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.reasons import Reason, Setback
+from runner.reasons import CaseFailure, Reason
 from zoo.cases import Array
 from zoo.catalog import Tolerance
 
@@ -16,9 +16,9 @@ _PIECE = 2**14
 
 
 @dataclass(frozen=True)
-class Verdict:
+class OutputCheck:
     # What is wrong, judging by this one call.
-    symptom: Setback | None = None
+    symptom: CaseFailure | None = None
     max_abs_err: float = 0.0
     max_rel_err: float = 0.0
 
@@ -52,10 +52,10 @@ class Expected:
             if (tolerance := self._tolerances[name]) and tolerance.scaled
         }
 
-    def judge(self, outputs: Mapping[str, Array], poison: int) -> Verdict:
+    def judge(self, outputs: Mapping[str, Array], poison: int) -> OutputCheck:
         differences = {name: self._compare(name, outputs[name], poison) for name in self.outputs}
         wrong = next((name for name, found in differences.items() if found.count), None)
-        return Verdict(
+        return OutputCheck(
             None if wrong is None else self._symptom(wrong, differences[wrong], outputs, poison),
             max((found.max_abs_err for found in differences.values()), default=0.0),
             max((found.max_rel_err for found in differences.values()), default=0.0),
@@ -94,25 +94,27 @@ class Expected:
 
     def _symptom(
         self, name: str, found: _Difference, outputs: Mapping[str, Array], poison: int
-    ) -> Setback:
+    ) -> CaseFailure:
         got, expected = outputs[name], self.outputs[name]
         index = np.unravel_index(found.first, got.shape)
         place = element(name, found.first, got.shape)
         values = f"{place} is {got[index]!s}, expected {expected[index]!s}"
         if all((_bits(a) == _poison_bits(_bits(a), poison)).all() for a in outputs.values()):
             advice = f'write in place, as in outputs["{name}"][...] = result'
-            return Setback(Reason.WRITES_NOTHING, f"{values}; every output is untouched ({advice})")
+            return CaseFailure(
+                Reason.WRITES_NOTHING, f"{values}; every output is untouched ({advice})"
+            )
         # Among one-byte elements, a wrong value may be the poison by chance.
         by_chance = found.count // 16 if got.itemsize == 1 else 0
         if found.unwritten > by_chance:
             first = element(name, found.first_unwritten, got.shape)
             count = f"{found.unwritten} of {got.size} elements were never written, from {first}"
-            return Setback(Reason.WRITES_PART, f"{values}; {count}")
+            return CaseFailure(Reason.WRITES_PART, f"{values}; {count}")
         count = f"{found.count} of {got.size} elements differ"
         if got.dtype.kind == "f" and (np.isnan(got) & ~np.isnan(expected)).any():
-            return Setback(Reason.NAN, f"{values}; {count}")
+            return CaseFailure(Reason.NAN, f"{values}; {count}")
         within = f" within {found.allowed:.3g}" if 0 < found.allowed < math.inf else ""
-        return Setback(Reason.WRONG, f"{values}{within}; {count}")
+        return CaseFailure(Reason.WRONG, f"{values}{within}; {count}")
 
 
 def element(name: str, flat_index: int, shape: tuple[int, ...]) -> str:

@@ -1,9 +1,9 @@
 """Finding out why an output was wrong. The case has failed by now; this only names the cause."""
 
-from runner.layout import POISONS
+from runner.devices.layout import POISONS
 from runner.measuring.caller import Call, Caller
-from runner.measuring.workload import Contents
-from runner.reasons import Reason, Setback
+from runner.measuring.workload import Inputs
+from runner.reasons import CaseFailure, Reason
 
 _RETRIES = 8
 _RETRY_BUDGET_S = 0.5
@@ -13,38 +13,42 @@ _UNWRITTEN_WAIT_S = 1.5
 _WRONG_WAIT_S = 0.05
 
 
-def diagnose(caller: Caller, wrong: Call) -> Setback:
+def diagnose(caller: Caller, wrong: Call) -> CaseFailure:
     symptom = wrong.verdict.symptom
     assert symptom is not None
     try:
         return _find_cause(caller, wrong, symptom)
-    except Setback as later:
+    except CaseFailure as later:
         if later.reason in (Reason.THREAD, Reason.SIDE_STREAM):
             return later
-        caller.contestant.close()
+        caller.process.close()
         return symptom
 
 
-def _find_cause(caller: Caller, wrong: Call, symptom: Setback) -> Setback:
+def _find_cause(caller: Caller, wrong: Call, symptom: CaseFailure) -> CaseFailure:
     number, own = caller.count, caller.workload.own
     is_fresh = wrong.contents is not own
     where = f"in call {number}" + (", on fresh random inputs" if is_fresh else "")
     seen = f"{symptom.detail} ({where})"
     unwritten = symptom.reason in (Reason.WRITES_NOTHING, Reason.WRITES_PART)
     wait_s = _UNWRITTEN_WAIT_S if unwritten else _WRONG_WAIT_S
-    if caller.contestant.ask("watch", wait_s=wait_s).get("late"):
-        return Setback(Reason.THREAD, "the outputs changed after run had returned")
-    if caller.contestant.device.kind != "cpu" and _needs_settling(caller, wrong.contents):
-        return Setback(Reason.SIDE_STREAM, f"{seen}; it is right only if all streams are awaited")
+    if caller.process.ask("watch", wait_s=wait_s).get("late"):
+        return CaseFailure(Reason.THREAD, "the outputs changed after run had returned")
+    if caller.process.device.kind != "cpu" and _needs_settling(caller, wrong.contents):
+        return CaseFailure(
+            Reason.SIDE_STREAM, f"{seen}; it is right only if all streams are awaited"
+        )
     if _is_ever_right(caller, wrong.contents):
-        return Setback(Reason.INTERMITTENT, f"{seen}; a later call on the same inputs was right")
+        return CaseFailure(
+            Reason.INTERMITTENT, f"{seen}; a later call on the same inputs was right"
+        )
     if is_fresh and _answers_own_contents(caller, wrong):
-        return Setback(Reason.REPLAY, f"{seen}; that is the answer to the earlier inputs")
+        return CaseFailure(Reason.REPLAY, f"{seen}; that is the answer to the earlier inputs")
     if is_fresh and _is_ever_right(caller, own):
         reason = Reason.WRONG_WHEN_FRESH if symptom.reason is Reason.WRONG else symptom.reason
-        return Setback(reason, f"{seen}; the case's own inputs pass")
+        return CaseFailure(reason, f"{seen}; the case's own inputs pass")
     if number > 1:
-        return Setback(Reason.FIRST_CALLS_ONLY, f"{seen}, and so on from then")
+        return CaseFailure(Reason.FIRST_CALLS_ONLY, f"{seen}, and so on from then")
     return symptom
 
 
@@ -52,12 +56,12 @@ def _is_right(call: Call) -> bool:
     return call.verdict.symptom is None
 
 
-def _is_ever_right(caller: Caller, contents: Contents) -> bool:
-    give_up_s = caller.contestant.spent_s + _RETRY_BUDGET_S
+def _is_ever_right(caller: Caller, contents: Inputs) -> bool:
+    give_up_s = caller.process.spent_s + _RETRY_BUDGET_S
     for _ in range(_RETRIES):
         if _is_right(caller.call(contents)):
             return True
-        if caller.contestant.spent_s > give_up_s:
+        if caller.process.spent_s > give_up_s:
             break
     return False
 
@@ -70,7 +74,7 @@ def _answers_own_contents(caller: Caller, wrong: Call) -> bool:
     return workload.own.expected.judge(outputs, POISONS[0]).symptom is None
 
 
-def _needs_settling(caller: Caller, contents: Contents) -> bool:
+def _needs_settling(caller: Caller, contents: Inputs) -> bool:
     """Whether it is always right when the whole device is awaited, and else mostly wrong."""
 
     def is_right(settle: bool) -> bool:

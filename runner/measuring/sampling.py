@@ -33,7 +33,7 @@ def lead_in_calls(kind: DeviceKind, call_s: float) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class StoppingRule:
+class StoppingCriterion:
     # Taken however slow the calls are.
     fewest: int = 10
     # Taken, budget allowing, however well the samples agree: each is also a check.

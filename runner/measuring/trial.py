@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from runner.devices.base import Sample
-from runner.measuring import memo
+from runner.measuring import cache_detection
 from runner.measuring.caller import Caller
-from runner.measuring.contestant import Contestant, Tunables
 from runner.measuring.diagnosis import diagnose
+from runner.measuring.process import ImplementationProcess, Tunables
 from runner.measuring.sampling import lead_in_calls
-from runner.measuring.workload import Contents, Workload
-from runner.reasons import Reason, Setback
+from runner.measuring.workload import Inputs, Workload
+from runner.reasons import CaseFailure, Reason
 
 # One expired hold may be a kernel that was compiled late; a second is a habit.
 _EXPIRED_HOLDS_ALLOWED = 1
@@ -25,9 +25,11 @@ _THROTTLE_PATIENCE_DROPS = 3
 
 
 class Trial:
-    def __init__(self, contestant: Contestant, workload: Workload, tunables: Tunables) -> None:
-        self.contestant, self.workload, self.tunables = contestant, workload, tunables
-        self.setback: Setback | None = None
+    def __init__(
+        self, process: ImplementationProcess, workload: Workload, tunables: Tunables
+    ) -> None:
+        self.process, self.workload, self.tunables = process, workload, tunables
+        self.failure: CaseFailure | None = None
         self.samples: list[float] = []
         self.turns = 0
         # The time that its turns took, checks and dropped samples included.
@@ -40,33 +42,35 @@ class Trial:
         self.max_abs_err: float | None = None
         self.max_rel_err: float | None = None
         # The inputs to which it gave a wrong answer.
-        self.got_wrong: Contents | None = None
-        self._caller = Caller(contestant, workload)
+        self.got_wrong: Inputs | None = None
+        self._caller = Caller(process, workload)
         self._fresh_times_s: list[float] = []
         self._expired_holds = 0
         self._fastest_s = math.inf
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
-        """A setback ends this trial alone, and frees its memory for the others."""
+        """A failure ends this trial alone, and frees its memory for the others."""
         try:
             yield
-        except Setback as setback:
-            self.setback = setback
+        except CaseFailure as failure:
+            self.failure = failure
         except MemoryError:
-            self.setback = Setback(Reason.OUT_OF_MEMORY, "its output is too large to check here")
-        if self.setback:
-            self.contestant.end_case(self.setback)
+            self.failure = CaseFailure(
+                Reason.OUT_OF_MEMORY, "its output is too large to check here"
+            )
+        if self.failure:
+            self.process.end_case(self.failure)
 
     def begin(self, warm_ups: int) -> None:
         with self._guard():
             self._caller.prepare(self.tunables)
             self._check(self.workload.own)
-            before_s = self.contestant.spent_s
+            before_s = self.process.spent_s
             for _ in range(warm_ups):
                 self._check(self.workload.own)
                 # A slow call gains nothing from more.
-                if self.contestant.spent_s - before_s > 0.01:
+                if self.process.spent_s - before_s > 0.01:
                     break
 
     def take_turn(self) -> None:
@@ -81,7 +85,7 @@ class Trial:
             if sample.time_s is not None:
                 self.samples.append(sample.time_s)
 
-    def check_fresh(self, contents: Contents) -> None:
+    def check_fresh(self, contents: Inputs) -> None:
         """In the place of a sample, so that a replay cannot hide at the end of a burst."""
         with self._guard():
             if (time_s := self._check(contents, self._lead_in()).time_s) is not None:
@@ -90,8 +94,8 @@ class Trial:
     def time_warm(self) -> None:
         with self._guard():
             if self.samples:
-                estimate_s, hold = statistics.median(self.samples), not self.contestant.synchronizes
-                time_s = self.contestant.ask("warm", estimate_s=estimate_s, hold=hold).get("time_s")
+                estimate_s, hold = statistics.median(self.samples), not self.process.synchronizes
+                time_s = self.process.ask("warm", estimate_s=estimate_s, hold=hold).get("time_s")
                 if isinstance(time_s, float) and 0 < time_s < math.inf:
                     self.warm_time_s = time_s
 
@@ -99,12 +103,12 @@ class Trial:
         with self._guard():
             if self.samples and self._fresh_times_s:
                 usual_s = statistics.median(self.samples)
-                if min(self._fresh_times_s) > memo.SUSPECT_RATIO * usual_s:
-                    memo.check_for_cache(self._caller, self._lead_in)
-            self.contestant.end_case(None)
+                if min(self._fresh_times_s) > cache_detection.SUSPECT_RATIO * usual_s:
+                    cache_detection.check_for_cache(self._caller, self._lead_in)
+            self.process.end_case(None)
 
     def _lead_in(self) -> int:
-        return lead_in_calls(self.contestant.device.kind, self._fastest_s)
+        return lead_in_calls(self.process.device.kind, self._fastest_s)
 
     def _take_sample(self) -> Sample:
         """A dropped sample is taken again within its turn, so that samples still pair up."""
@@ -125,7 +129,7 @@ class Trial:
             if sample.overheated:
                 time.sleep(min(_FIRST_THROTTLE_PAUSE_S * drops, _LONGEST_THROTTLE_PAUSE_S))
 
-    def _check(self, contents: Contents, lead_in: int = 0) -> Sample:
+    def _check(self, contents: Inputs, lead_in: int = 0) -> Sample:
         for call in self._caller.burst(contents, lead_in):
             if call.contents is self.workload.own:
                 self.max_abs_err = max(self.max_abs_err or 0.0, call.verdict.max_abs_err)
@@ -136,5 +140,5 @@ class Trial:
                 raise diagnose(self._caller, call)
             if call.sample.hold_expired:
                 self._expired_holds += 1
-                self.contestant.synchronizes |= self._expired_holds > _EXPIRED_HOLDS_ALLOWED
+                self.process.synchronizes |= self._expired_holds > _EXPIRED_HOLDS_ALLOWED
         return call.sample

@@ -4,7 +4,7 @@ import random
 import statistics
 from collections.abc import Iterator, Sequence
 
-from runner.measuring.sampling import MOST_SAMPLES, StoppingRule
+from runner.measuring.sampling import MOST_SAMPLES, StoppingCriterion
 from runner.measuring.trial import Trial
 from runner.measuring.workload import Workload
 
@@ -17,12 +17,12 @@ _SHARE_OF_DEADLINE = 0.75
 _random = random.SystemRandom()
 
 
-def take_turns(trials: Sequence[Trial], workload: Workload, rule: StoppingRule) -> None:
+def take_turns(trials: Sequence[Trial], workload: Workload, rule: StoppingCriterion) -> None:
     """Every trial takes one sample in every round, so the machine's drift hits all alike."""
     for trial in trials:
-        trial.contestant.spawn()
+        trial.process.spawn()
     for trial in _going(trials):
-        trial.begin(warm_ups=_random.randint(1, 4) if trial.contestant.device.timing else 0)
+        trial.begin(warm_ups=_random.randint(1, 4) if trial.process.device.timing else 0)
     surprises = {_random.randint(1, 9), _random.randint(10, 29)}
     rounds = 0
     while (going := list(_going(trials))) and not _is_enough(going, rounds, rule):
@@ -38,11 +38,9 @@ def take_turns(trials: Sequence[Trial], workload: Workload, rule: StoppingRule) 
         trial.finish()
 
 
-def _is_enough(trials: Sequence[Trial], rounds: int, rule: StoppingRule) -> bool:
-    is_late = any(
-        t.contestant.spent_s >= _SHARE_OF_DEADLINE * t.contestant.timeout_s for t in trials
-    )
-    if rounds >= MOST_SAMPLES or (is_late and rounds >= min(rule.fewest, StoppingRule.fewest)):
+def _is_enough(trials: Sequence[Trial], rounds: int, rule: StoppingCriterion) -> bool:
+    is_late = any(t.process.spent_s >= _SHARE_OF_DEADLINE * t.process.timeout_s for t in trials)
+    if rounds >= MOST_SAMPLES or (is_late and rounds >= min(rule.fewest, StoppingCriterion.fewest)):
         return True
     if any(sum(trial.samples) < rule.least_s for trial in trials):
         return False
@@ -50,7 +48,7 @@ def _is_enough(trials: Sequence[Trial], rounds: int, rule: StoppingRule) -> bool
     if rule.is_spent(rounds, statistics.fmean(trial.elapsed_s for trial in trials)):
         return True
     return rounds % _ROUNDS_BETWEEN_LOOKS == 0 and all(
-        rule.is_tight(trial.samples, trial.contestant.tick_s) for trial in trials
+        rule.is_tight(trial.samples, trial.process.tick_s) for trial in trials
     )
 
 
@@ -62,5 +60,5 @@ def _check_fresh(trials: Sequence[Trial], workload: Workload) -> None:
 
 
 def _going(trials: Sequence[Trial]) -> Iterator[Trial]:
-    """Those without a setback, in random order."""
-    return (trial for trial in _random.sample(trials, len(trials)) if trial.setback is None)
+    """Those without a failure, in random order."""
+    return (trial for trial in _random.sample(trials, len(trials)) if trial.failure is None)

@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from runner.layout import layouts
+from runner.devices.layout import layouts
 from runner.measuring.correctness import Expected
-from zoo.cases import Array, Case
+from zoo.cases import Array, CaseDefinition
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
-from zoo.reference import Arrays, Reference
+from zoo.problems.reference import Arrays, Reference
 
 
 @dataclass(frozen=True, eq=False)
-class Contents:
+class Inputs:
     """What the input buffers hold for a call."""
 
     block: Array
@@ -24,7 +24,7 @@ class Contents:
 
 
 class Workload:
-    def __init__(self, kernel: KernelFolder, reference: Reference, case: Case) -> None:
+    def __init__(self, kernel: KernelFolder, reference: Reference, case: CaseDefinition) -> None:
         self.case = case
         self.input_layout, self.output_layout = layouts(case.signature)
         self._kernel, self._reference = kernel, reference
@@ -43,16 +43,16 @@ class Workload:
         names = self.case.signature.inputs.keys() - self.input_layout.tensors.keys()
         return {name: self._inputs[name].tobytes().hex() for name in names}
 
-    def fresh(self) -> Contents:
+    def fresh(self) -> Inputs:
         started = time.perf_counter()
         contents = self._solve(self._random_inputs())
         self.cost_s = time.perf_counter() - started
         return contents
 
-    def fresh_unsolved(self) -> Contents:
-        return Contents(self.input_layout.pack(self._random_inputs()))
+    def fresh_unsolved(self) -> Inputs:
+        return Inputs(self.input_layout.pack(self._random_inputs()))
 
-    def arrays(self, contents: Contents) -> Arrays:
+    def arrays(self, contents: Inputs) -> Arrays:
         """Every input by its name, and each right answer as `expected_NAME`."""
         expected = contents.expected.outputs if contents.expected else {}
         answers = {f"expected_{name}": array for name, array in expected.items()}
@@ -62,25 +62,25 @@ class Workload:
     def has_floats(self) -> bool:
         return any(t.dtype.kind == "f" and t.size for t in self.input_layout.tensors.values())
 
-    def shrunk(self, contents: Contents) -> Contents:
+    def shrunk(self, contents: Inputs) -> Inputs:
         """Each finite float one step nearer zero: other bytes, the same order, ties and zeros."""
         block = contents.block.copy()
         for array in self.input_layout.unpack(block).values():
             if array.dtype.kind == "f":
                 np.nextafter(array, array.dtype.type(0), out=array, where=np.isfinite(array))
-        return Contents(block)
+        return Inputs(block)
 
     def _random_inputs(self) -> Arrays:
         # Copies, for the reference may shuffle them in place.
         inputs = {name: value.copy() for name, value in self._inputs.items()}
         return self._reference.random_inputs(self.case, inputs, self._random)
 
-    def _solve(self, inputs: Arrays) -> Contents:
+    def _solve(self, inputs: Arrays) -> Inputs:
         block = self.input_layout.pack(inputs)
         outputs = self._reference.outputs(self.case, inputs)
         scales = self._reference.error_scales(self.case, inputs)
         try:
-            return Contents(block, Expected(outputs, self._kernel.tolerances, scales))
+            return Inputs(block, Expected(outputs, self._kernel.tolerances, scales))
         except ValueError as error:
             message = f"error_scale does not suit the outputs: {error}"
             raise InputError(message).within(f'case "{self.case.name}"') from None

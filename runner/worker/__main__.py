@@ -6,7 +6,7 @@ if __name__ == "__main__":
     with exit_on_interrupt():
         from argparse import ArgumentParser
 
-        from runner.command import execute
+        from runner.cli.command import execute
         from runner.worker import cli
 
         parser = ArgumentParser(prog="python -m runner.worker", description=cli.__doc__)

@@ -6,17 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from runner import stale, tables
-from runner.client import ServerError
-from runner.delivery import Delivery, Destination, deliver
+from runner import stale
+from runner.cli import tables
+from runner.cli.progress import device_label
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
-from runner.measuring.contestant import Entrant
-from runner.plan import Outcome, Plan, Watcher
-from runner.progress import device_label
+from runner.measuring.process import Entrant
+from runner.plan import Plan, RunOutcome, Watcher
 from runner.suite import run_plan
+from runner.upload.client import ServerError
+from runner.upload.delivery import DeliveryReport, Destination, deliver
+from runner.worker.device_worker import DeviceWorker
 from runner.worker.lease import Lease
-from runner.worker.station import Station
 from zoo import fleet
 from zoo.cases import select
 from zoo.catalog import find_kernel
@@ -35,21 +36,19 @@ class _Result:
 _INTERRUPTED = _Result(Ending.INTERRUPTED, "The worker was stopped.")
 
 
-def attempt(station: Station, job_id: int) -> None:
+def attempt(worker: DeviceWorker, job_id: int) -> None:
     """A message that leads to no claim may be dropped: the server sends another if need be."""
     claim = secrets.token_hex(16)
-    with station.alone_on_device():
-        if station.stopping.is_set():
+    with worker.alone_on_device():
+        if worker.stopping.is_set():
             return
         try:
-            job = station.client.post(
-                f"jobs/{job_id}/claim/", {"worker": station.id, "claim": claim}
-            )
+            job = worker.client.post(f"jobs/{job_id}/claim/", {"worker": worker.id, "claim": claim})
         except ServerError as error:
-            station.say(f"Passing over a message for job {job_id}: {error}")
+            worker.say(f"Passing over a message for job {job_id}: {error}")
             return
-        with Lease(station, job_id, claim) as lease:
-            result = _try(station, lease, job)
+        with Lease(worker, job_id, claim) as lease:
+            result = _try(worker, lease, job)
     lease.finish(result.ending, result.summary, result.submission_ids)
 
 
@@ -76,9 +75,9 @@ def plan_for(job: Mapping[str, Any], device: DeviceInfo) -> Plan:
     )
 
 
-def _try(station: Station, lease: Lease, job: Mapping[str, Any]) -> _Result:
+def _try(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:
     try:
-        return _run(station, lease, job)
+        return _run(worker, lease, job)
     except (InputError, OSError) as error:
         return _Result(Ending.FAILED, str(error))
     # A kernel's reference runs in this process, and may raise anything.
@@ -87,13 +86,13 @@ def _try(station: Station, lease: Lease, job: Mapping[str, Any]) -> _Result:
         return _Result(Ending.FAILED, f"{type(error).__name__}: {error}")
 
 
-def _run(station: Station, lease: Lease, job: Mapping[str, Any]) -> _Result:
+def _run(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:
     # Found afresh, for its clocks and whether something else is using it.
-    [device] = find_devices(device_label(station.device))
+    [device] = find_devices(device_label(worker.device))
     plan = plan_for(job, device)
     watcher = Watcher(on_progress=lease.advance, on_note=lease.note, cancel=lease.cancel)
     if job["stale"]:
-        if not (lacking := stale.what_board_lacks(plan, station.client, watcher)):
+        if not (lacking := stale.what_board_lacks(plan, worker.client, watcher)):
             return _Result(Ending.DONE, "The board is up to date.")
         plan = lacking
     lease.note(f"{plan.kernel.name}: {', '.join(entrant.name for entrant in plan.entrants)}")
@@ -105,7 +104,7 @@ def _run(station: Station, lease: Lease, job: Mapping[str, Any]) -> _Result:
         return _INTERRUPTED
     if outcome.submissions:
         lease.log(f"\n{tables.render(outcome, plan.kernel.baselines.get(device.kind))}\n")
-    delivery = _upload(station, lease, outcome)
+    delivery = _upload(worker, lease, outcome)
     if not delivery.ok and lease.cancel.is_set():
         return _INTERRUPTED
     ids = [int(receipt.id) for receipt in delivery.receipts]
@@ -114,8 +113,8 @@ def _run(station: Station, lease: Lease, job: Mapping[str, Any]) -> _Result:
     return _Result(Ending.DONE, _summary(outcome), ids)
 
 
-def _upload(station: Station, lease: Lease, outcome: Outcome) -> Delivery:
-    to = Destination(server=station.client.url, token=station.client.token)
+def _upload(worker: DeviceWorker, lease: Lease, outcome: RunOutcome) -> DeliveryReport:
+    to = Destination(server=worker.client.url, token=worker.client.token)
     delivery = deliver(outcome.submissions, to)
     if not delivery.ok:
         lease.log(f"{delivery.faults[0]}\nTrying again once the server answers.")
@@ -126,7 +125,7 @@ def _upload(station: Station, lease: Lease, outcome: Outcome) -> Delivery:
     return delivery
 
 
-def _summary(outcome: Outcome) -> str:
+def _summary(outcome: RunOutcome) -> str:
     if not outcome.submissions:
         return "The board is up to date, but for implementations that are unavailable here."
     statuses = [case.status for submission in outcome.submissions for case in submission.cases]

@@ -7,13 +7,14 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from runner.client import Client, server_url
-from runner.command import FINE, say
+from runner.cli.command import FINE
+from runner.cli.progress import device_label
+from runner.console import say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
-from runner.outbox import why_unwritable
-from runner.progress import device_label
-from runner.worker.station import Station
+from runner.upload.client import Client, server_url
+from runner.upload.outbox import why_unwritable
+from runner.worker.device_worker import DeviceWorker
 from runner.worker.supervisor import supervise
 from zoo import fleet
 from zoo.errors import InputError
@@ -39,13 +40,13 @@ def run(options: Namespace) -> int:
     host = options.name or socket.gethostname()
     devices = _devices(options.device or ["auto"])
     if len(devices) > 1:
-        worker = [sys.executable, "-P", "-m", "runner.worker", "--server", client.url]
-        return supervise({d: [*worker, f"--name={host}", "--device", d] for d in devices})
+        command = [sys.executable, "-P", "-m", "runner.worker", "--server", client.url]
+        return supervise({d: [*command, f"--name={host}", "--device", d] for d in devices})
     # Late, so that a host without Celery is told so.
     from runner.worker.consumer import consume
 
     [(label, device)] = devices.items()
-    consume(Station(client, f"{host}/{label}", device), os.environ["CELERY_BROKER_URL"])
+    consume(DeviceWorker(client, f"{host}/{label}", device), os.environ["CELERY_BROKER_URL"])
     return FINE
 
 

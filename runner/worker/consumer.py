@@ -9,15 +9,15 @@ from contextlib import suppress
 from celery import Celery
 from celery.worker import state
 
-from runner.client import ServerError
-from runner.progress import stopping_on_signals
+from runner.cli.progress import stopping_on_signals
+from runner.upload.client import ServerError
 from runner.worker.attempt import attempt
-from runner.worker.station import Station
+from runner.worker.device_worker import DeviceWorker
 from runner.worker.supervisor import is_orphan
 from zoo import fleet
 
 
-def _make_app(station: Station, broker_url: str) -> Celery:
+def _make_app(worker: DeviceWorker, broker_url: str) -> Celery:
     # Celery's one fix-up is for Django, and would reach for the database.
     app = Celery("kernel-zoo-worker", broker=broker_url, fixups=[])
     app.conf.update(
@@ -27,7 +27,7 @@ def _make_app(station: Station, broker_url: str) -> Celery:
         broker_transport_options=fleet.TRANSPORT_OPTIONS,
         # Acknowledged late, a job longer than Redis's visibility time-out is delivered again.
         task_acks_late=False,
-        task_default_queue=fleet.queue_of(station.device.model.name),
+        task_default_queue=fleet.queue_of(worker.device.model.name),
         task_ignore_result=True,
         worker_concurrency=1,
         # A busy worker must not hold a message that an idle one could take.
@@ -43,58 +43,58 @@ def _make_app(station: Station, broker_url: str) -> Celery:
     def run_job(*arguments: object, **named: object) -> None:
         match arguments:
             case [int(job_id)] if not named:
-                attempt(station, job_id)
+                attempt(worker, job_id)
             case _:
-                station.say("warning: refusing a message that holds more than a job's id")
+                worker.say("warning: refusing a message that holds more than a job's id")
 
     return app
 
 
-def consume(station: Station, broker_url: str) -> None:
+def consume(worker: DeviceWorker, broker_url: str) -> None:
     """Until a signal comes, or the server refuses the token. A running job is handed back."""
-    logging.basicConfig(handlers=[_Saying(station)], level=logging.WARNING)
-    app = _make_app(station, broker_url)
+    logging.basicConfig(handlers=[_Saying(worker)], level=logging.WARNING)
+    app = _make_app(worker, broker_url)
     # The pool's thread looks its tasks up there.
     app.set_default()
-    worker = app.WorkController(
-        hostname=f"{os.getpid()}@{station.name}",
+    controller = app.WorkController(
+        hostname=f"{os.getpid()}@{worker.name}",
         without_gossip=True,
         without_heartbeat=True,
         without_mingle=True,
-        ready_callback=lambda _: station.say(f"Ready for jobs on {station.device.model.name}."),
+        ready_callback=lambda _: worker.say(f"Ready for jobs on {worker.device.model.name}."),
     )
     refusals: list[ServerError] = []
-    with stopping_on_signals() as station.stopping:
-        station.register()
-        presence = threading.Thread(target=_stay_present, args=[station, refusals], daemon=True)
+    with stopping_on_signals() as worker.stopping:
+        worker.register()
+        presence = threading.Thread(target=_stay_present, args=[worker, refusals], daemon=True)
         presence.start()
         try:
-            worker.start()
+            controller.start()
         finally:
-            was_asked_to_stop = station.stopping.is_set()
-            station.stopping.set()
+            was_asked_to_stop = worker.stopping.is_set()
+            worker.stopping.set()
             presence.join()
             with suppress(ServerError):
-                station.announce()
+                worker.announce()
     if refusals:
         raise refusals[0]
     if not was_asked_to_stop:
         raise OSError("the Celery worker stopped, for the reason above")
 
 
-def _stay_present(station: Station, refusals: list[ServerError]) -> None:
-    due = time.monotonic() + station.lease_s / 4
-    while not station.stopping.wait(0.5) and not is_orphan():
+def _stay_present(worker: DeviceWorker, refusals: list[ServerError]) -> None:
+    due = time.monotonic() + worker.lease_s / 4
+    while not worker.stopping.wait(0.5) and not is_orphan():
         if time.monotonic() >= due:
             try:
-                station.announce()
+                worker.announce()
             except ServerError as error:
                 if error.status == 401:
                     refusals.append(error)
                     break
-                station.say(f"warning: {error}")
-            due = time.monotonic() + station.lease_s / 4
-    station.stopping.set()
+                worker.say(f"warning: {error}")
+            due = time.monotonic() + worker.lease_s / 4
+    worker.stopping.set()
     # What Celery's own signal handlers do. Its loops look at it between events.
     state.should_stop = 0  # type: ignore[assignment]
 
@@ -102,9 +102,9 @@ def _stay_present(station: Station, refusals: list[ServerError]) -> None:
 class _Saying(logging.Handler):
     """Celery's warnings as lines of ours: with no traceback, and no password."""
 
-    def __init__(self, station: Station) -> None:
+    def __init__(self, worker: DeviceWorker) -> None:
         super().__init__()
-        self._station = station
+        self._worker = worker
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._station.say(f"warning: {' '.join(record.getMessage().split())}")
+        self._worker.say(f"warning: {' '.join(record.getMessage().split())}")

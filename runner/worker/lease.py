@@ -5,10 +5,10 @@ import time
 from collections import deque
 from typing import Any, Self
 
-from runner.client import ServerError
-from runner.command import printable
-from runner.plan import Progress
-from runner.worker.station import Station
+from runner.console import printable
+from runner.plan import RunProgress
+from runner.upload.client import ServerError
+from runner.worker.device_worker import DeviceWorker
 from zoo import fleet
 
 # The longest that a cancelled job runs on, and that the page lags behind.
@@ -18,11 +18,11 @@ _LONGEST_PAUSE_S = 2.0
 class Lease:
     """A thread beats for as long as this is entered. `cancel` is set when the run must stop."""
 
-    def __init__(self, station: Station, job_id: int, claim: str) -> None:
+    def __init__(self, worker: DeviceWorker, job_id: int, claim: str) -> None:
         self.cancel = threading.Event()
         # Whether the job was cancelled or has gone to another worker.
         self.is_lost = False
-        self._station, self._job_id, self._claim = station, job_id, claim
+        self._worker, self._job_id, self._claim = worker, job_id, claim
         self._progress = (0, 0)
         # While the server is down, only the newest lines are kept.
         self._unsent: deque[str] = deque(maxlen=fleet.MAX_LINES_A_REPORT)
@@ -47,10 +47,10 @@ class Lease:
 
     def note(self, text: str) -> None:
         """For the worker's own output as well."""
-        self._station.say(f"Job {self._job_id}: {text}")
+        self._worker.say(f"Job {self._job_id}: {text}")
         self.log(text)
 
-    def advance(self, progress: Progress) -> None:
+    def advance(self, progress: RunProgress) -> None:
         self._progress = (progress.done, progress.total)
         if progress.case:
             self.log(f"[{progress.done + 1}/{progress.total}] {progress.stage} {progress.case}")
@@ -69,19 +69,19 @@ class Lease:
         fields = {"ending": ending, "summary": summary, "submission_ids": submission_ids}
         while not self.is_lost:
             if self._report("finish", **fields):
-                self._station.say(f"Job {self._job_id}: {ending}. {summary}")
+                self._worker.say(f"Job {self._job_id}: {ending}. {summary}")
                 return
-            if self._station.stopping.wait(self._pause_s):
+            if self._worker.stopping.wait(self._pause_s):
                 return
 
     @property
     def _pause_s(self) -> float:
-        return min(self._station.lease_s / 6, _LONGEST_PAUSE_S)
+        return min(self._worker.lease_s / 6, _LONGEST_PAUSE_S)
 
     def _keep_beating(self) -> None:
         due = 0.0
         while not self.is_lost and not self._left.wait(0.1):
-            if self._station.stopping.is_set():
+            if self._worker.stopping.is_set():
                 self.cancel.set()
             if time.monotonic() >= due:
                 self._report("heartbeat")
@@ -95,12 +95,12 @@ class Lease:
         fields |= {"claim": self._claim, "cases_done": done, "cases_total": total}
         fields |= {"first_line": sent_count - len(lines), "lines": lines}
         try:
-            self._station.hasty_client.post(f"jobs/{self._job_id}/{route}/", fields)
+            self._worker.hasty_client.post(f"jobs/{self._job_id}/{route}/", fields)
         except ServerError as error:
             if not error.transient:
                 self.is_lost = True
                 self.cancel.set()
-                self._station.say(f"Dropping job {self._job_id}: {error}")
+                self._worker.say(f"Dropping job {self._job_id}: {error}")
             return False
         with self._lock:
             while len(self._unsent) > self._line_count - sent_count:

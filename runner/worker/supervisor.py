@@ -8,8 +8,9 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from runner.command import FAULT, FINE, say
-from runner.progress import stopping_on_signals
+from runner.cli.command import FAULT, FINE
+from runner.cli.progress import stopping_on_signals
+from runner.console import say
 
 _LOOK_EVERY_S = 1.0
 _ROOT = Path(__file__).resolve().parents[2]

@@ -4,7 +4,7 @@ import pytest
 from django.contrib.auth.models import User
 from playwright.sync_api import expect
 
-from leaderboard.tokens import find_token
+from leaderboard.models import Token
 from tests.zoo.importers.reading import FILES
 from zoo.text import MAX_INPUT_BYTES
 
@@ -36,12 +36,12 @@ def test_logging_in_making_and_revoking_a_token_and_logging_out(page):
     page.get_by_label("New token").fill("<b>nightly</b>")
     press(page, "Make token")
     secret = page.locator("#secret").inner_text()
-    assert find_token(secret).name == "<b>nightly</b>"
+    assert Token.objects.find(secret).name == "<b>nightly</b>"
 
     press(page, "Revoke <b>nightly</b>")
     expect(page.get_by_role("row", name="<b>nightly</b>")).to_contain_text("revoked")
     assert secret not in page.content()
-    assert find_token(secret) is None
+    assert Token.objects.find(secret) is None
 
     press(page, "Log out")
     expect(page.get_by_role("link", name="Log in")).to_be_visible()

@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
-from leaderboard.history.models import Alert
-from leaderboard.tokens import account_named
-from tests.leaderboard.history.runs import Trunk
+from leaderboard.alerts.models import Alert
+from leaderboard.models.tokens import account_named
+from tests.leaderboard.alerts.runs import Trunk
 
 
 def log_in(page, client, live_server):

@@ -6,9 +6,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from leaderboard.background import run_chores
 from leaderboard.ingest.upload import ingest
-from leaderboard.tokens import account_named
+from leaderboard.models.tokens import account_named
+from leaderboard.scheduler.periodic import run_chores
 from tests.leaderboard.pages.reading import HOSTILE, entry, failure
 from tests.payloads import case_payload, payload
 

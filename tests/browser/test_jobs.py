@@ -1,12 +1,12 @@
 import pytest
 from playwright.sync_api import expect
 
-from leaderboard.catalogue import sync_catalogue
+from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.jobs import attempts, dispatch, workers
 from leaderboard.jobs.models import Job
 from leaderboard.jobs.queueing import Order, enqueue
-from leaderboard.pages import links
-from leaderboard.tokens import account_named
+from leaderboard.models.tokens import account_named
+from leaderboard.web import links
 from zoo.fleet import Ending
 
 

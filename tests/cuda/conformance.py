@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from runner.devices.emulated.standin.kernels import Program
+from runner.devices.emulated.fake_cupy.kernels import Program
 
 PROGRAM = Program(
     Path(__file__).with_name("conformance.cu").read_text(),

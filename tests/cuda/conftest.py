@@ -1,10 +1,10 @@
 import pytest
 
-from runner.devices.emulated.standin.package import installed
+from runner.devices.emulated.fake_cupy.package import installed
 
 
 @pytest.fixture
 def cupy():
     """The stand-in."""
-    with installed() as standin:
-        yield standin
+    with installed() as fake:
+        yield fake

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from runner.devices.emulated.fake_cupy.package import installed
 from runner.devices.emulated.settings import Settings
-from runner.devices.emulated.standin.package import installed
-from zoo.loading import load_module
+from zoo.problems.loading import load_module
 
 # NaN as a half, huge as a float or an index, and not the padding of an NMS output.
 GARBAGE = 0x7F

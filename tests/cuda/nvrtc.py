@@ -11,11 +11,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from runner.devices.emulated.standin import arrays, kernels, streams
-from runner.devices.emulated.standin.kernels import Program
-from runner.devices.emulated.standin.memory import MemoryPointer, UnownedMemory
-from runner.devices.emulated.standin.package import installed
-from zoo.loading import load_module
+from runner.devices.emulated.fake_cupy import arrays, kernels, streams
+from runner.devices.emulated.fake_cupy.kernels import Program
+from runner.devices.emulated.fake_cupy.memory import MemoryPointer, UnownedMemory
+from runner.devices.emulated.fake_cupy.package import installed
+from zoo.problems.loading import load_module
 
 ARCHS = (75, 80, 90, 100)
 # What CuPy adds to a RawKernel's options.

@@ -10,9 +10,9 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from runner.devices.cuda import driver, flush, hold, throttle
-from runner.devices.emulated.standin.device import Device
-from runner.devices.emulated.standin.package import installed
+from runner.devices.cuda import blocking_kernel, driver, l2_flush, throttle
+from runner.devices.emulated.fake_cupy.device import FakeDevice
+from runner.devices.emulated.fake_cupy.package import installed
 
 ROOT = Path(__file__).resolve().parents[2]
 BUS = "0000:17:00.0"
@@ -58,17 +58,17 @@ def pretend_gpu(fake_driver=None):
     memory = {"MemoryClockRate": 1_000_000, "GlobalMemoryBusWidth": 256}
     with ExitStack() as stack:
         cupy = stack.enter_context(installed())
-        attributes = Device().attributes | memory
+        attributes = FakeDevice().attributes | memory
         stack.enter_context(patch.dict(os.environ))
         for owner, name, value in [
             (driver, "load_driver", lambda: fake_driver),
-            (flush, "load_driver", lambda: fake_driver),
-            (hold, "LIMIT_S", 0.02),
+            (l2_flush, "load_driver", lambda: fake_driver),
+            (blocking_kernel, "LIMIT_S", 0.02),
             (throttle, "WAKE_S", 0.001),
             # The CPU is shared, so its clock seems to stop now and then.
             (throttle, "THROTTLED_BELOW", 0.0),
-            (Device, "attributes", attributes),
-            (Device, "pci_bus_id", BUS),
+            (FakeDevice, "attributes", attributes),
+            (FakeDevice, "pci_bus_id", BUS),
             (cupy, "__version__", "14.0.0"),
             (cupy.cuda, "nvrtc", SimpleNamespace(getVersion=lambda: (13, 0))),
             (cupy.cuda.runtime, "runtimeGetVersion", lambda: 13020),

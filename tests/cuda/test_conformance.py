@@ -3,8 +3,8 @@ import ctypes
 import pytest
 
 from runner.devices.emulated import build, launch
+from runner.devices.emulated.fake_cupy.package import installed
 from runner.devices.emulated.settings import Settings
-from runner.devices.emulated.standin.package import installed
 from tests.cuda.conformance import Conformance
 
 
@@ -14,5 +14,5 @@ class TestOnTheEmulator(Conformance):
         if "ucontext" in request.param:
             portable = ctypes.CDLL(build.build_scheduler("-DEMU_UCONTEXT"))
             monkeypatch.setattr(launch, "_scheduler", lambda: portable)
-        with installed(Settings(seed=0 if "natural" in request.param else 7)) as standin:
-            yield standin
+        with installed(Settings(seed=0 if "natural" in request.param else 7)) as fake:
+            yield fake

@@ -11,10 +11,10 @@ import pytest
 
 from runner.devices.base import Fault
 from runner.devices.cuda import backend, throttle
-from runner.devices.cuda.flush import Flush
+from runner.devices.cuda.l2_flush import L2Flush
 from runner.devices.cuda.monitor import Monitor
 from runner.devices.emulated.backend import EmulatedDevice
-from runner.devices.emulated.standin import kernels, streams
+from runner.devices.emulated.fake_cupy import kernels, streams
 from tests.cuda.device_contract import DeviceContract, nothing
 from tests.cuda.pretend_gpu import Driver, pretend_gpu
 
@@ -36,8 +36,8 @@ class TestCudaDevice(DeviceContract):
 
     @pytest.fixture
     def cupy(self, driver):
-        with pretend_gpu(driver) as standin:
-            yield standin
+        with pretend_gpu(driver) as fake:
+            yield fake
 
     @pytest.fixture
     def device(self, cupy):
@@ -63,7 +63,7 @@ class TestCudaDevice(DeviceContract):
         assert driver.resets == 1
 
     def test_the_flush_reads_twice_the_cache_and_writes_nothing(self, cupy, device):
-        flush = Flush(cupy, 4096)
+        flush = L2Flush(cupy, 4096)
         flush.enqueue()
         assert not flush._buffer.get().any()
         # The kernel stores what it has seen if that is not zero, which shows how far it reads.

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from runner.devices.emulated.errors import KernelError, NotEmulatedError
+from runner.devices.emulated.fake_cupy.package import installed
 from runner.devices.emulated.settings import Settings
-from runner.devices.emulated.standin.package import installed
 
 SOURCE = r"""
 #define KERNEL extern "C" __global__ void

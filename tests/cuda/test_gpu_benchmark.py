@@ -12,8 +12,8 @@ from benchmarks import gpu, steadiness
 from benchmarks import gpu_targets as targets
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
-from runner.measuring.contestant import Entrant
-from runner.plan import Outcome, Plan
+from runner.measuring.process import Entrant
+from runner.plan import Plan, RunOutcome
 from runner.reasons import Cancelled
 from runner.suite import run_plan
 from tests.conftest import ROOT
@@ -21,10 +21,12 @@ from tests.cuda.pretend_gpu import child_environment
 from zoo.catalog import load_kernel
 from zoo.importers.reading import read_path
 from zoo.metrics import Metric
-from zoo.results import CaseResult, Device, Implementation, Submission
+from zoo.results import CaseResult, DeviceModel, Implementation, RunResult
 from zoo.units import Hint
 
-DEVICE = DeviceInfo(kind="cuda", index=0, arch="sm_90", model=Device("Made Up 1"), timing="events")
+DEVICE = DeviceInfo(
+    kind="cuda", index=0, arch="sm_90", model=DeviceModel("Made Up 1"), timing="events"
+)
 
 
 def entry(name, times_s, noise=0.005, kernel="nms"):
@@ -43,7 +45,7 @@ def entry(name, times_s, noise=0.005, kernel="nms"):
         )
         for case, time_s in times_s.items()
     )
-    return Submission(
+    return RunResult(
         kernel_id=kernel,
         ran_at=datetime(2024, 1, 1, tzinfo=UTC),
         runner_id="test",
@@ -134,7 +136,7 @@ def made_up_gpu(monkeypatch):
             for e in plan.entrants
             if times_s.get(e.name) != "unavailable"
         ]
-        return Outcome(device=DEVICE, submissions=ran)
+        return RunOutcome(device=DEVICE, submissions=ran)
 
     monkeypatch.setattr(gpu, "find_devices", lambda choice: [DEVICE])
     monkeypatch.setattr(gpu, "run_plan", run_plan)

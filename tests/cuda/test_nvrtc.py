@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from runner.devices.emulated.standin.kernels import Program
+from runner.devices.emulated.fake_cupy.kernels import Program
 from tests.cuda import conformance
 from tests.cuda.nvrtc import ARCHS, NvrtcError, compile_with_nvrtc, programs_of
 from tests.cuda.repository import files, short

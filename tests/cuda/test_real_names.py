@@ -9,7 +9,7 @@ import cupy as real
 import pynvml
 import pytest
 
-from runner.devices.emulated.standin import device, package
+from runner.devices.emulated.fake_cupy import device, package
 from tests.cuda.nvrtc import wheel_file
 from tests.cuda.repository import files, short
 
@@ -134,7 +134,7 @@ def test_the_standin_offers_nothing_that_cupy_lacks():
 def test_the_standins_instances_have_no_attributes_of_their_own(cupy):
     made = [cupy.RawKernel("", "k"), cupy.RawModule(code=""), cupy.empty(1), cupy.cuda.Stream()]
     for instance in [*made, cupy.cuda.Event(), cupy.cuda.Device(), cupy.cuda.alloc(1)]:
-        name = type(instance).__name__
+        name = type(instance).__name__.removeprefix("Fake")
         theirs = getattr(real, name, None) or getattr(real.cuda, name)
         assert set(public(instance)) - INSTANCE_ATTRIBUTES <= set(dir(theirs)), name
     assert cupy.cuda.runtime.hostAllocMapped == real.cuda.runtime.hostAllocMapped
@@ -145,7 +145,7 @@ def header(name):
 
 
 def test_the_standins_device_has_only_real_attributes_and_properties():
-    for key in device.Device().attributes:
+    for key in device.FakeDevice().attributes:
         assert hasattr(real.cuda.runtime, f"cudaDevAttr{key}")
     structure = header("driver_types.h").partition("__device_builtin__ cudaDeviceProp")[2]
     fields = re.findall(r"(\w+)(?:\[\d+\])?;", structure.partition("};")[0])

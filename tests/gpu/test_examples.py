@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from runner.measuring.contestant import Entrant
+from runner.measuring.process import Entrant
 from runner.plan import Plan
 from runner.suite import run_plan
 from tests.conftest import ROOT

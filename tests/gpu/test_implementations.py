@@ -9,7 +9,7 @@ import pytest
 from tests.cuda.emulation import run_on
 from tests.zoo.kernels import workloads
 from zoo.catalog import BUNDLED
-from zoo.loading import load_module
+from zoo.problems.loading import load_module
 
 pytestmark = pytest.mark.gpu
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.cuda.emulation import run_on
 from tests.zoo.kernels.nms.problems import DESIGNS, NMS, hard_problems, random_problem
-from zoo.loading import load_module
+from zoo.problems.loading import load_module
 
 pytestmark = pytest.mark.gpu
 

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.gpu import HERE, copy_case
-from runner.measuring.contestant import Entrant
+from runner.measuring.process import Entrant
 from runner.plan import Plan, choose_entrants
 from runner.reasons import Reason
 from runner.suite import run_plan

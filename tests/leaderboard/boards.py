@@ -2,7 +2,7 @@
 
 import json
 
-from leaderboard.rankings.boards import find_board, find_kernel
+from leaderboard.models import Board, Kernel
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import Selection
 from tests.payloads import case_payload
@@ -29,7 +29,9 @@ def metrics(**values):
 
 
 def ranking(kernel="saxpy", device=None, branch=None, **selection):
-    return rank(find_board(find_kernel(kernel), device), Selection(**selection), branch)
+    return rank(
+        Board.objects.find(Kernel.objects.find(kernel), device), Selection(**selection), branch
+    )
 
 
 def ranks(**choice):

@@ -20,7 +20,7 @@ def _quick_settings(settings):
 
 @pytest.fixture
 def account(db):
-    from leaderboard.tokens import account_named
+    from leaderboard.models.tokens import account_named
 
     return account_named("local")
 
@@ -28,9 +28,9 @@ def account(db):
 @pytest.fixture
 def token(account):
     """The secret of a token of `account`."""
-    from leaderboard.tokens import create_token
+    from leaderboard.models import Token
 
-    return create_token(account, "tests")[1]
+    return Token.objects.issue(account, "tests")[1]
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def upload(db):
     """upload(by="local", **overrides of the payload) stores a document and returns its row."""
     from leaderboard.ingest.upload import ingest
     from leaderboard.models import Submission
-    from leaderboard.tokens import account_named
+    from leaderboard.models.tokens import account_named
 
     def store(by="local", **overrides):
         receipt = ingest(json.dumps(payload(**overrides)).encode(), account_named(by))

@@ -1,29 +1,53 @@
 import threading
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.utils.module_loading import import_string
 
-from leaderboard import background, tasks
+from leaderboard.scheduler import periodic, tasks
 
 
 @pytest.fixture
 def done(monkeypatch):
     """The names of the chores that have run, from a registry of this test's own."""
-    background._chores()
-    monkeypatch.setattr(background, "_registered", [])
-    monkeypatch.setattr(background, "close_old_connections", lambda: None)
+    monkeypatch.setattr(periodic, "CHORES", [])
+    monkeypatch.setattr(periodic, "close_old_connections", lambda: None)
     return []
 
 
 def test_a_failing_chore_does_not_stop_the_others(done, caplog):
-    background.chore(every_s=0)(lambda: 1 / 0)
-    background.chore(every_s=0)(lambda: done.append("sound"))
-    background.keep_running_chores(should_stop=lambda: len(done) == 2)
+    periodic.chore(every_s=0)(lambda: 1 / 0)
+    periodic.chore(every_s=0)(lambda: done.append("sound"))
+    periodic.keep_running_chores(should_stop=lambda: len(done) == 2)
     assert caplog.text.count("will be tried again") == 1
 
 
+def test_beat_runs_each_chore_of_the_list_when_it_is_due(done):
+    periodic.chore(every_s=0)(lambda: done.append("often"))
+    periodic.chore(every_s=3600)(lambda: done.append("hourly"))
+    for _ in range(2):
+        tasks.app.tasks[tasks.beat_schedule()["chores"]["task"]]()
+    assert done == ["often", "hourly", "often"]
+
+
+def test_serve_runs_the_nightly_chore_once_when_the_clock_passes_its_time(
+    done, settings, monkeypatch
+):
+    soon = datetime.now(UTC) + timedelta(seconds=0.3)
+    settings.ZOO_NIGHTLY_KERNELS, settings.ZOO_NIGHTLY_AT = ["nms"], soon.time().isoformat()
+    monkeypatch.setattr(periodic.NIGHTLY, "work", lambda: done.append(datetime.now(UTC) >= soon))
+    later = iter([False] * 2 + [True])
+    periodic.keep_running_chores(should_stop=lambda: bool(done) and next(later))
+    assert done == [True]
+
+
+def test_every_chore_names_a_function():
+    assert all(callable(import_string(c.work)) for c in [*periodic.CHORES, periodic.NIGHTLY])
+
+
 def test_celery_runs_only_the_chores_that_follow_an_upload(done):
-    background.chore(every_s=1)(lambda: done.append("periodic"))
-    background.chore(every_s=1, after_upload=True)(lambda: done.append("after upload"))
+    periodic.chore(every_s=1)(lambda: done.append("periodic"))
+    periodic.chore(every_s=1, after_upload=True)(lambda: done.append("after upload"))
     tasks.run_upload_chores()
     assert done == ["after upload"]
 

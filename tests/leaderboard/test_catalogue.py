@@ -2,11 +2,10 @@ import json
 
 import pytest
 
-from leaderboard.catalogue import sync_catalogue
+from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.ingest.upload import ingest
 from leaderboard.models import Case, Kernel, Result
 from leaderboard.moderation import promote
-from leaderboard.series import find_case
 from tests.leaderboard.boards import UNCHECKED, entry, ranking, ranks, run, write_kernel
 from tests.payloads import payload
 
@@ -79,7 +78,7 @@ def test_a_renamed_case_keeps_its_results_under_either_name(folder, upload):
     upload(**run("after", a=2, big=2))
     upload(**run("behind", a=3, b=3))
     assert ranks() == {"before": 1, "after": 2, "behind": 3}
-    assert find_case(Kernel.objects.get(name="saxpy"), "b").name == "big"
+    assert Case.objects.find(Kernel.objects.get(name="saxpy"), "b").name == "big"
 
 
 def test_a_removed_case_stops_counting(folder, upload):

@@ -3,7 +3,7 @@ from django.contrib.auth.models import AnonymousUser
 
 from leaderboard import moderation
 from leaderboard.models import Case, Device, Kernel, Submission, Token
-from leaderboard.tokens import account_named
+from leaderboard.models.tokens import account_named
 from tests.leaderboard.boards import entry, ranking, ranks, run
 from zoo.errors import InputError
 

@@ -4,10 +4,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.core.management import call_command
 
-from leaderboard import moderation, stretches
-from leaderboard.background import run_chores
+from leaderboard import moderation
 from leaderboard.models import Board, Case, Device, Result, Stretch, Submission
-from leaderboard.series import read_series
+from leaderboard.scheduler.periodic import run_chores
+from leaderboard.series import stretches
+from leaderboard.series.reading import read_series
 from tests.leaderboard.boards import FAILED, SKIPPED, run
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

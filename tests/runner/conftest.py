@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from runner import cli
-from runner.command import execute
+from runner.cli import run_benchmarks
+from runner.cli.command import execute
 from tests.runner.toy import Toy
 
 
@@ -33,10 +33,10 @@ def toy(tmp_path, monkeypatch):
 def run_toy(toy, capsys):
     """Runs a command on the toy kernel, in this process."""
 
-    def run(*arguments, module=cli):
+    def run(*arguments, module=run_benchmarks):
         parser = ArgumentParser()
         module.add_arguments(parser)
-        device = ["--device", "cpu"] if module is cli else []
+        device = ["--device", "cpu"] if module is run_benchmarks else []
         options = parser.parse_args(["--kernel", "toy", *device, *map(str, arguments)])
         return Ran(execute(module, options), *capsys.readouterr())
 

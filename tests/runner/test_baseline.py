@@ -1,7 +1,7 @@
 import json
 
 from runner.gating import combined
-from runner.measuring.contestant import Entrant
+from runner.measuring.process import Entrant
 from tests.payloads import case_payload, submission
 from tests.runner.toy import HONEST
 from zoo.compare.comparing import compare

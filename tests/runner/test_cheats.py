@@ -2,7 +2,7 @@
 
 import pytest
 
-from runner.measuring.sampling import StoppingRule
+from runner.measuring.sampling import StoppingCriterion
 from runner.reasons import Reason
 from tests.runner.toy import HONEST, case_entry
 from zoo.results import Status
@@ -64,7 +64,7 @@ def test_replay_keyed_on_anything_but_the_contents(toy, key):
 
 def test_replay_that_starts_only_after_the_early_checks(toy):
     run = "if calls < 45: state['y'] = x * factor\ny[...] = state['y']"
-    rule = StoppingRule(fewest=50, most=50)
+    rule = StoppingCriterion(fewest=50, most=50)
     assert_fails(toy.result(run, rule=rule), Reason.REPLAY)
 
 

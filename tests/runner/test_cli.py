@@ -5,10 +5,10 @@ import sys
 import numpy as np
 import pytest
 
-from runner.tables import WIDTH
+from runner.cli.tables import WIDTH
 from tests.cuda.pretend_gpu import child_environment
 from tests.runner.toy import HONEST, case_entry
-from zoo import schema
+from zoo.validation import schema
 
 
 def test_the_table_has_status_median_noise_and_rate_within_80_columns(toy, run_toy):

@@ -3,8 +3,8 @@ from argparse import ArgumentParser
 
 import pytest
 
-from runner import compare_results
-from runner.command import execute
+from runner.cli import compare_results
+from runner.cli.command import execute
 from tests.conftest import SAMPLES_DIR
 from tests.payloads import case_payload, payload
 

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from runner import client
-from runner.client import Client, server_url
-from runner.delivery import Destination, deliver
-from runner.outbox import Outbox
+from runner.upload import client
+from runner.upload.client import Client, server_url
+from runner.upload.delivery import Destination, deliver
+from runner.upload.outbox import Outbox
 from tests.payloads import submission
 from zoo.errors import InputError
 

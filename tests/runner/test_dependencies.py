@@ -7,17 +7,19 @@ from contextlib import closing
 import pytest
 
 from runner.devices.discovery import find_devices
-from runner.measuring.contestant import Contestant, Entrant
-from runner.reasons import Setback
+from runner.measuring.process import Entrant, ImplementationProcess
+from runner.reasons import CaseFailure
 from zoo.catalog import BUNDLED
 from zoo.software import software_of
 
 
 def loaded_environment(path, device="cpu"):
-    contestant = Contestant(Entrant("it", path), find_devices(device)[0], 60, threading.Event())
-    with closing(contestant):
-        contestant.load()
-    return contestant.environment
+    process = ImplementationProcess(
+        Entrant("it", path), find_devices(device)[0], 60, threading.Event()
+    )
+    with closing(process):
+        process.load()
+    return process.environment
 
 
 def write(path, text):
@@ -116,7 +118,7 @@ def test_no_bundled_implementation_goes_stale_with_every_commit(kernel):
         device = "cpu" if path.parent.name == "cpu" else "emulated"
         try:
             found[path] = loaded_environment(path, device).get("imported_code")
-        except Setback:
+        except CaseFailure:
             continue  # It needs PyTorch, or more of CuPy than is emulated.
     assert len(found) >= 4
     assert set(found.values()) == {None}

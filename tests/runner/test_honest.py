@@ -2,7 +2,7 @@
 
 import pytest
 
-from runner.measuring.sampling import StoppingRule
+from runner.measuring.sampling import StoppingCriterion
 from runner.plan import Watcher
 from tests.runner.toy import HONEST, case_entry
 from zoo import documents
@@ -82,7 +82,7 @@ def test_implementations_take_turns_on_one_core(toy):
         )
         for name in "ab"
     ]
-    first, second = toy.measure(*paths, rule=StoppingRule(fewest=60, most=60)).submissions
+    first, second = toy.measure(*paths, rule=StoppingCriterion(fewest=60, most=60)).submissions
     assert first.turns_id == second.turns_id is not None
     assert len(first.cases[0].samples) == len(second.cases[0].samples) == 60
     calls = [line.split() for line in log.read_text().splitlines()]

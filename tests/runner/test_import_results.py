@@ -4,8 +4,8 @@ from argparse import ArgumentParser
 
 import pytest
 
-from runner import import_results
-from runner.command import execute
+from runner.cli import import_results
+from runner.cli.command import execute
 from tests.zoo.importers.reading import FILES, gbench
 
 

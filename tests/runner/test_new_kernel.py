@@ -7,8 +7,8 @@ from argparse import Namespace
 
 import pytest
 
-from runner import new_kernel
-from runner.command import execute
+from runner.cli import new_kernel
+from runner.cli.command import execute
 from tests.conftest import ROOT
 from zoo.catalog import find_kernel
 

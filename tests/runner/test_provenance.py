@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from runner.provenance import chosen_branch, ci_branch, find_commit
+from runner.provenance.git import chosen_branch, ci_branch, find_commit
 from zoo.results import Commit
 
 

@@ -4,8 +4,8 @@ from argparse import ArgumentParser
 
 import pytest
 
-from runner import cli
-from runner.command import execute
+from runner.cli import run_benchmarks
+from runner.cli.command import execute
 from runner.measuring.sampling import median_uncertainty
 from tests.runner.toy import HONEST
 
@@ -82,6 +82,6 @@ def test_list_shows_what_would_run_and_runs_nothing(toy, run_toy):
 )
 def test_only_list_needs_no_kernel(toy, capsys, arguments, status, said):
     parser = ArgumentParser()
-    cli.add_arguments(parser)
-    assert execute(cli, parser.parse_args(arguments)) == status
+    run_benchmarks.add_arguments(parser)
+    assert execute(run_benchmarks, parser.parse_args(arguments)) == status
     assert said in "".join(capsys.readouterr())

@@ -9,15 +9,15 @@ from pathlib import Path
 from textwrap import dedent, indent
 
 from runner.devices.discovery import find_devices
-from runner.measuring.contestant import Entrant
-from runner.measuring.sampling import StoppingRule
+from runner.measuring.process import Entrant
+from runner.measuring.sampling import StoppingCriterion
 from runner.plan import Plan
 from runner.suite import run_plan
 from tests.conftest import ROOT
 from zoo.cases import select
 from zoo.catalog import load_kernel
 
-QUICK = StoppingRule(most=30, budget_s=0.1)
+QUICK = StoppingCriterion(most=30, budget_s=0.1)
 HONEST = "y[...] = x * factor"
 
 _MANIFEST = '[tolerances.float32]\nrelative = 1e-5\n[baselines]\ncpu = "plain"\n'

@@ -2,7 +2,7 @@
 
 import time
 
-from tests.leaderboard.history.runs import commit_of, document
+from tests.leaderboard.alerts.runs import commit_of, document
 from tests.servers import installation
 
 

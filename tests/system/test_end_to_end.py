@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from tests.servers import installation
-from zoo import schema
+from zoo.validation import schema
 
 SMOKE = ["run_benchmarks", "--kernel", "nms", "--device", "cpu", "--preset", "smoke"]
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.conftest import SAMPLES_DIR
-from zoo.case_data import make_array
-from zoo.case_file import load_cases, parse_cases
 from zoo.cases import select
+from zoo.cases.case_data import make_array
+from zoo.cases.case_file import load_cases, parse_cases
 from zoo.errors import InputError
 
 
@@ -121,7 +121,7 @@ def test_seeded_data_never_changes():
 )
 @pytest.mark.parametrize("has_validator", [True, False])
 def test_a_fault_names_its_case_and_field(bad, message, has_validator, monkeypatch):
-    monkeypatch.setattr("zoo.schema.validator_available", lambda: has_validator)
+    monkeypatch.setattr("zoo.validation.schema.validator_available", lambda: has_validator)
     with pytest.raises(InputError, match=f'case "small": {message}'):
         parse(entry("fine"), bad)
 

@@ -5,8 +5,8 @@ import pytest
 
 from zoo.catalog import Tolerance, find_kernel, kernel_paths
 from zoo.errors import InputError
-from zoo.loading import load_module
-from zoo.reference import Reference
+from zoo.problems.loading import load_module
+from zoo.problems.reference import Reference
 
 REFERENCE = """
 def reference(case, inputs):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from zoo.changepoints import find_steps, run_spread, still_holds
+from zoo.stats.changepoints import find_steps, run_spread, still_holds
 
 
 def history(rows, runs, noise=0.01, seed=0):

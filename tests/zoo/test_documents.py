@@ -3,9 +3,10 @@ import json
 import pytest
 
 from tests.payloads import case_payload, payload, submission
-from zoo import documents, schema
+from zoo import documents
 from zoo.errors import InputError
 from zoo.results import Status
+from zoo.validation import schema
 
 EXTENDED = payload(
     implementation={"name": "tiled", "source_hash": "abc", "source": {"tiled.py": "pass\n"}},

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from zoo.cases.expressions import evaluate
 from zoo.errors import InputError
-from zoo.expressions import evaluate
 
 SHAPES = {"x": (2, 3, 4), "k": ()}
 ATTRS = {"groups": 8, "mode": "fast"}

@@ -1,7 +1,7 @@
 import json
 
-from zoo import plain_schema, schema
 from zoo.catalog import BUNDLED
+from zoo.validation import plain_schema, schema
 
 ODD = (None, True, -1, 2.0, 2.5, 2**60, "", "a b", "cycle", [], [0] * 9, {}, {"odd": 1})
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.conftest import SAMPLES_DIR
-from zoo import schema
+from zoo.validation import schema
 
 ANNOTATIONS = {"$id", "title", "description"}
 

@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from zoo.ties import ASSUMED_SPREAD, MOST_NOISE, Score, find_ties, learn_spread
+from zoo.stats.ties import ASSUMED_SPREAD, MOST_NOISE, Score, find_ties, learn_spread
 
 
 def scores(*values, **more):

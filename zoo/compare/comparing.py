@@ -21,15 +21,15 @@ from zoo.compare.model import (
     blames,
 )
 from zoo.errors import excerpt
-from zoo.results import Status, Submission
+from zoo.results import RunResult, Status
 
 _ORDER = {verdict: position for position, verdict in enumerate(Verdict)}
 _FAILS_ON_BOTH = "fails on both sides"
 
 
 def compare(
-    base: Sequence[Submission],
-    new: Sequence[Submission],
+    base: Sequence[RunResult],
+    new: Sequence[RunResult],
     rule: Rule = Rule.DEFAULT,
     history: Mapping[str, Sequence[float]] | None = None,
 ) -> Comparison:

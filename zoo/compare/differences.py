@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from zoo.compare.model import Difference
-from zoo.results import Submission
+from zoo.results import RunResult
 
 _SHORT_HASH = 12
 
 
-def differences_between(base: Sequence[Submission], new: Sequence[Submission]) -> list[Difference]:
+def differences_between(base: Sequence[RunResult], new: Sequence[RunResult]) -> list[Difference]:
     return [
         *changes(_merged([_identity(s) for s in base]), _merged([_identity(s) for s in new])),
         *changes(_merged([s.environment for s in base]), _merged([s.environment for s in new])),
@@ -24,7 +24,7 @@ def changes(base: Mapping[str, str], new: Mapping[str, str]) -> list[Difference]
     ]
 
 
-def _identity(submission: Submission) -> dict[str, str]:
+def _identity(submission: RunResult) -> dict[str, str]:
     commit, implementation = submission.commit, submission.implementation
     facts = {
         "implementation": implementation.name,

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zoo.changepoints import run_spread
 from zoo.compare.model import Evidence, Run
-from zoo.distributions import sign_rank, t_critical
 from zoo.stats import NEAR_TICKS, central_time, relative_noise
+from zoo.stats.changepoints import run_spread
+from zoo.stats.distributions import sign_rank, t_critical
 
 # Smaller differences are never blamed. The weaker the evidence, the more of the machine's mood
 # it cannot see.

@@ -8,7 +8,7 @@ from zoo.compare.model import Match, Run, Unit
 from zoo.compare.series import SeriesPair, pair_series
 from zoo.errors import excerpt
 from zoo.metrics import NOISE, SAMPLE_COUNT, TICK
-from zoo.results import CaseResult, Status, Submission
+from zoo.results import CaseResult, RunResult, Status
 from zoo.units import Hint
 
 # Each line of such a log is the best time of a process of its own, so its samples are runs.
@@ -29,10 +29,10 @@ class _Case:
     id: str
     name: str
     fingerprint: str | None
-    results: list[tuple[Submission, CaseResult]] = field(default_factory=list)
+    results: list[tuple[RunResult, CaseResult]] = field(default_factory=list)
 
 
-def match_submissions(base: Sequence[Submission], new: Sequence[Submission]) -> Matched:
+def match_submissions(base: Sequence[RunResult], new: Sequence[RunResult]) -> Matched:
     series = pair_series(base, new)
     matches = [match for pair in series for match in _match_cases(pair)]
     warnings = dict.fromkeys(warning for pair in series for warning in _warnings(pair))
@@ -57,7 +57,7 @@ def _match_cases(pair: SeriesPair) -> Iterator[Match]:
     yield from (_match(pair, after, None, after) for after in new if after not in taken)
 
 
-def _cases(submissions: Sequence[Submission]) -> list[_Case]:
+def _cases(submissions: Sequence[RunResult]) -> list[_Case]:
     cases: dict[tuple[str, str | None], _Case] = {}
     for submission in submissions:
         for result in submission.cases:
@@ -103,7 +103,7 @@ def _rate_unit(result: CaseResult) -> Unit | None:
     return Unit(rate.hint, rate.counts_flops) if rate and rate.hint else None
 
 
-def _runs(results: list[tuple[Submission, CaseResult]], unit: Unit) -> tuple[Run, ...]:
+def _runs(results: list[tuple[RunResult, CaseResult]], unit: Unit) -> tuple[Run, ...]:
     runs: list[Run] = []
     for submission, result in results:
         run = _run(submission, result, unit)
@@ -114,7 +114,7 @@ def _runs(results: list[tuple[Submission, CaseResult]], unit: Unit) -> tuple[Run
     return tuple(runs)
 
 
-def _run(submission: Submission, result: CaseResult, unit: Unit) -> Run:
+def _run(submission: RunResult, result: CaseResult, unit: Unit) -> Run:
     if not submission.build_ok and result.status is not Status.FAILED:
         return Run(None, Status.FAILED, f"did not build: {submission.accept_reason}")
     if unit.is_rate:

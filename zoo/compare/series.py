@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from zoo.errors import excerpt
-from zoo.results import Submission
+from zoo.results import RunResult
 
-_Groups = dict[str, list[Submission]]
+_Groups = dict[str, list[RunResult]]
 
 
 @dataclass(frozen=True)
@@ -18,15 +18,15 @@ class SeriesPair:
     """The submissions of a side are repetitions. The name is empty if there is only one pair."""
 
     name: str
-    base: Sequence[Submission]
-    new: Sequence[Submission]
+    base: Sequence[RunResult]
+    new: Sequence[RunResult]
     warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class _Aspect:
     plural: str
-    name_of: Callable[[Submission], str]
+    name_of: Callable[[RunResult], str]
     # Importers name these after the file, so the repetitions of one thing may differ in them.
     may_be_arbitrary: bool
 
@@ -39,7 +39,7 @@ _ASPECTS = (
 )
 
 
-def pair_series(base: Sequence[Submission], new: Sequence[Submission]) -> list[SeriesPair]:
+def pair_series(base: Sequence[RunResult], new: Sequence[RunResult]) -> list[SeriesPair]:
     pairs = [SeriesPair("", base, new)]
     for aspect in _ASPECTS:
         pairs = [part for pair in pairs for part in _split(pair, aspect)]
@@ -64,7 +64,7 @@ def _split(pair: SeriesPair, aspect: _Aspect) -> Iterator[SeriesPair]:
             )
 
 
-def _grouped(submissions: Sequence[Submission], aspect: _Aspect) -> _Groups:
+def _grouped(submissions: Sequence[RunResult], aspect: _Aspect) -> _Groups:
     groups: _Groups = defaultdict(list)
     for submission in submissions:
         groups[aspect.name_of(submission)].append(submission)

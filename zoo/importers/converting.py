@@ -1,25 +1,29 @@
 """A file to result documents, for a server: all but a small one are read in a child process.
 
-Parsed, a file may take hundreds of megabytes, which Python would not give back. This way a server's
-worker holds one document at a time, and its other requests do not wait for the parser.
+Parsed, a file may take hundreds of megabytes and many seconds. The child has a limit on both, and
+the server's other requests do not wait for it.
 """
 
+import os
 import pickle
+import resource
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain
 from typing import IO, Any
 
 from zoo import documents
-from zoo.errors import InputError
+from zoo.errors import InputError, bad_file
 from zoo.importers.options import Options
-from zoo.importers.reading import check_limits, read
+from zoo.importers.reading import read
 from zoo.importers.summary import describe
 
 SMALL_BYTES = 2**16
+MEMORY_LIMIT_BYTES = 900 * 2**20
+# Of processor time, so that a busy server refuses no more than an idle one.
+TIME_LIMIT_S = 13
 
 _CHILD = f"from {__name__} import answer_parent; answer_parent()"
 
@@ -37,7 +41,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Contents:
+class ImportSummary:
     format: str
     warnings: tuple[str, ...]
     found: tuple[Found, ...]
@@ -46,23 +50,24 @@ class Contents:
 @contextmanager
 def converting(
     data: bytes, file_name: str, options: Options
-) -> Iterator[tuple[Contents, Iterator[bytes]]]:
+) -> Iterator[tuple[ImportSummary, Iterator[bytes]]]:
     """What the file holds, and a document for each submission. InputError as from `read`."""
     if len(data) <= SMALL_BYTES:
         yield _convert(data, file_name, options)
         return
-    # Here, since the child takes a third of a second to start.
-    check_limits(data)
     command, pipe = [sys.executable, "-P", "-c", _CHILD], subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe) as child:
+    # NumPy would reserve memory for a thread on every core, and that counts towards the limit.
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as child:
         assert child.stdin
         assert child.stdout
         try:
             with suppress(BrokenPipeError), child.stdin:
+                pickle.dump((MEMORY_LIMIT_BYTES, TIME_LIMIT_S), child.stdin)
                 pickle.dump((data, file_name, options), child.stdin)
             del data
             answers = child.stdout
-            if not isinstance(contents := _receive(answers), Contents):
+            if not isinstance(contents := _receive(answers), ImportSummary):
                 raise InputError(*contents)
             yield contents, (_receive(answers) for _ in contents.found)
         finally:
@@ -70,16 +75,27 @@ def converting(
 
 
 def answer_parent() -> None:
+    memory_bytes, time_s = pickle.load(sys.stdin.buffer)
+    # Either call fails only if the limit is lower already, or the system has no such limit.
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_CPU, (time_s, time_s))
     try:
         contents, bodies = _convert(*pickle.load(sys.stdin.buffer))
+        # All or none, so that a file past a limit is not stored in part.
+        answers: list[object] = [contents, *bodies]
     except InputError as error:
-        _send(error.problems)
+        answers = [error.problems]
+    except MemoryError:
         return
-    for answer in chain([contents], bodies):
+    for answer in answers:
         _send(answer)
 
 
-def _convert(data: bytes, file_name: str, options: Options) -> tuple[Contents, Iterator[bytes]]:
+def _convert(
+    data: bytes, file_name: str, options: Options
+) -> tuple[ImportSummary, Iterator[bytes]]:
     reading = read(data, file_name, options)
     found = tuple(
         Found(
@@ -88,7 +104,7 @@ def _convert(data: bytes, file_name: str, options: Options) -> tuple[Contents, I
         for s in reading.submissions
     )
     bodies = (documents.dumps(submission).encode() for submission in reading.submissions)
-    return Contents(reading.format, reading.warnings, found), bodies
+    return ImportSummary(reading.format, reading.warnings, found), bodies
 
 
 def _send(answer: object) -> None:
@@ -100,7 +116,7 @@ def _receive(answers: IO[bytes]) -> Any:
     try:
         return pickle.load(answers)
     except (EOFError, pickle.UnpicklingError):
-        raise InputError(
-            "is more than the server could read, perhaps for lack of memory; "
+        raise bad_file(
+            "is more than the server could read, perhaps for lack of memory or time; "
             "import it with the import_results command"
         ) from None

@@ -1,8 +1,7 @@
 """Delimited text, as a tool wrote it or as a spreadsheet saved it again."""
 
 import csv
-from collections.abc import Hashable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from zoo.errors import InputError, Problem, excerpt
@@ -12,11 +11,10 @@ from zoo.importers.limits import (
     MAX_ROWS,
     check_text,
     past_limit,
-    refuse_many_cases,
 )
 from zoo.importers.number_style import is_number
 from zoo.importers.source import Source
-from zoo.importers.tables import Layout, Record, Table, keys_of
+from zoo.importers.tables import DelimitedTable, TableLayout, TableRow, keys_of
 from zoo.text import lines_of
 
 DELIMITERS = ",\t;"
@@ -24,7 +22,7 @@ DELIMITERS = ",\t;"
 _HEADER_WITHIN = 100  # lines
 
 
-def find_delimiter(text: str, layout: Layout) -> str | None:
+def find_delimiter(text: str, layout: TableLayout) -> str | None:
     """The delimiter under which an early line is this layout's header, if there is one."""
     for line in text[:200_000].split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]:
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
@@ -41,26 +39,20 @@ def split_line(line: str, delimiter: str) -> list[str]:
         return []
 
 
-def check_table(text: str, layout: Layout) -> None:
-    """Refuse one that is past a limit, in a pass that keeps no row and leaves faults alone."""
-    check_text(text, MAX_ROWS)
-    delimiter = find_delimiter(text, layout) or ","
-    _, lines = _split_at_header(text, delimiter, layout)
-    with suppress(csv.Error):
-        refuse_many_cases(_rough_cases(lines, delimiter, layout))
-
-
-def read_tables(source: Source, layout: Layout) -> list[Table]:
+def read_tables(source: Source, layout: TableLayout) -> list[DelimitedTable]:
     """A table for each header: files that were appended to each other have several."""
+    check_text(source.text, MAX_ROWS)
     delimiter = find_delimiter(source.text, layout) or ","
-    tables: list[Table] = []
+    tables: list[DelimitedTable] = []
     preamble, lines = _split_at_header(source.text, delimiter, layout)
-    cell_count = 0
+    cell_count = value_count = 0
     for line, written in _rows(lines, delimiter, first_line=len(preamble) + 1):
         cells = _trimmed(written)
         if layout.is_header(keys := keys_of(cells)):
             if not tables or keys != tables[-1].keys:
-                tables.append(Table(layout, delimiter, _checked_header(line, cells), preamble))
+                tables.append(
+                    DelimitedTable(layout, delimiter, _checked_header(line, cells), preamble)
+                )
             tables[-1].padded_width = len(written)
         elif not tables or (len(cells) < layout.fewest_cells and not is_number(cells[0])):
             source.warn(f'line {line} is not a result: "{excerpt(delimiter.join(cells), 40)}"')
@@ -68,27 +60,16 @@ def read_tables(source: Source, layout: Layout) -> list[Table]:
             tables[-1].records.append(_record(tables[-1], line, written, cells))
             if (cell_count := cell_count + len(tables[-1].header)) > MAX_CELLS:
                 raise past_limit(MAX_CELLS, "cells")
+            if (value_count := value_count + len(tables[-1].header) - 1) > layout.most_values:
+                raise past_limit(layout.most_values, "values")
     if tables:
         _check_last_line(source, tables[-1])
     return tables
 
 
-def _rough_cases(lines: Iterable[str], delimiter: str, layout: Layout) -> Iterator[Hashable | None]:
-    width = measured = values_a_row = values = 0
-    case_of = None
-    for cells in filter(None, csv.reader(lines, delimiter=delimiter, skipinitialspace=True)):
-        is_whole = len(cells) == width
-        is_measured = is_whole and cells[measured][:1].isdigit()
-        if not is_measured and layout.is_header(keys := keys_of(_trimmed(cells))):
-            width, case_of, values_a_row = len(cells), layout.namer(keys), len(keys) - 1
-            measured = next((c for c, key in enumerate(keys) if layout.is_measured(key)), 0)
-        elif case_of and any(cells[layout.fewest_cells - 1 :]):
-            if (values := values + values_a_row) > layout.most_values:
-                raise past_limit(layout.most_values, "values")
-            yield case_of(cells) if is_whole else None
-
-
-def _split_at_header(text: str, delimiter: str, layout: Layout) -> tuple[list[str], Iterable[str]]:
+def _split_at_header(
+    text: str, delimiter: str, layout: TableLayout
+) -> tuple[list[str], Iterable[str]]:
     """Free text may hold a stray quote, so it is kept from the CSV parser."""
     preamble = []
     for line in islice(lines_of(text), _HEADER_WITHIN):
@@ -117,7 +98,7 @@ def _checked_header(line: int, cells: list[str]) -> list[str]:
     return cells
 
 
-def _record(table: Table, line: int, written: list[str], cells: list[str]) -> Record:
+def _record(table: DelimitedTable, line: int, written: list[str], cells: list[str]) -> TableRow:
     width = len(table.header)
     if len(written) > width:
         written = table.layout.rejoin(written, table.delimiter)
@@ -133,10 +114,10 @@ def _record(table: Table, line: int, written: list[str], cells: list[str]) -> Re
         raise InputError(Problem(f"line {line}", message))
     if len(written) < width and table.delimiter in written[-1].partition("\n")[2]:
         raise InputError(Problem(f"line {line}", "opens a quote that is never closed"))
-    return Record(table, line, cells + [""] * (width - len(cells)))
+    return TableRow(table, line, cells + [""] * (width - len(cells)))
 
 
-def _check_last_line(source: Source, table: Table) -> None:
+def _check_last_line(source: Source, table: DelimitedTable) -> None:
     last = source.text[source.text.rfind("\n") + 1 :]
     is_record = table.records and table.records[-1].line == source.text.count("\n") + 1
     if is_record and last.count(table.delimiter) + 1 < min(

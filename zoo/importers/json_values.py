@@ -8,7 +8,7 @@ from typing import Any
 
 from zoo.errors import InputError
 from zoo.importers.source import Warn
-from zoo.json_scan import MAX_DEPTH
+from zoo.validation import strict_json
 
 # A log may open with a bracket too, as in "[12:00] starting".
 _START = re.compile(r'\s*(\{|\[\s*[\[\]{"])')
@@ -32,6 +32,7 @@ def is_json(text: str) -> bool:
 
 
 def values(text: str, warn: Warn) -> Iterator[Value]:
+    strict_json.check_bulk(text)
     position, line, mended = _after_space(text, 0), 1, False
     counted = 0
     while position < len(text):
@@ -44,7 +45,7 @@ def values(text: str, warn: Warn) -> Iterator[Value]:
             text, mended = text[:position] + _mend(text[position:]), True
             continue
         except RecursionError:
-            raise InputError(f"the JSON is nested more than {MAX_DEPTH} deep") from None
+            raise InputError(strict_json.ALL_TOO_DEEP) from None
         except ValueError:
             raise InputError("the JSON holds an integer with thousands of digits") from None
         line += text.count("\n", counted, position)

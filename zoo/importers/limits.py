@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 
 from zoo.documents import MAX_CASES
-from zoo.errors import InputError
+from zoo.errors import InputError, bad_file
 
 MAX_SUBMISSIONS = 5_000
 MAX_ROWS = 100_000
@@ -14,7 +14,7 @@ MAX_CELLS = MAX_JSON_VALUES = 3_000_000
 
 
 def past_limit(limit: int, what: str) -> InputError:
-    return InputError(f"holds more than the limit of {limit:,} {what}")
+    return bad_file(f"holds more than the limit of {limit:,} {what}")
 
 
 def check_text(text: str, most_lines: int) -> None:

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from zoo.errors import InputError, Problem, excerpt, refuse
-from zoo.importers.source import Warn
-from zoo.results import Submission
+from zoo.importers.source import OptionWarning, Warn
+from zoo.results import RunResult
 
 HELP = {
     "kernel": "the kernel's id (default: the program or project in the file, else the file's stem)",
@@ -44,12 +44,13 @@ class Options:
         refuse(options._problems())
         return options
 
-    def apply(self, submissions: Sequence[Submission], warn: Warn) -> Iterator[Submission]:
+    def apply(self, submissions: Sequence[RunResult], warn: Warn) -> Iterator[RunResult]:
         """One name never stands for several of a file's devices or implementations."""
         device = self.device
         if device and len(devices := {s.device.name for s in submissions}) > 1:
             names = excerpt(", ".join(sorted(devices)))
-            warn(f"--device was not used: the file holds several devices ({names})")
+            effect = f"was not used: the file holds several devices ({names})"
+            warn(OptionWarning.about("device", effect))
             device = None
         several = len({s.implementation.name for s in submissions}) > 1
         for submission in submissions:
@@ -57,7 +58,7 @@ class Options:
             name = f"{self.implementation}/{own}" if several else self.implementation
             yield self._applied(submission, self.implementation and name, device)
 
-    def _applied(self, old: Submission, name: str | None, device: str | None) -> Submission:
+    def _applied(self, old: RunResult, name: str | None, device: str | None) -> RunResult:
         commit, imported = old.commit, old.imported
         if self.commit and self.commit != commit.id:
             commit = replace(commit, id=self.commit, url=None)

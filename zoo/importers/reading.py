@@ -10,17 +10,16 @@ from itertools import islice
 from pathlib import Path
 
 from zoo import documents
-from zoo.errors import InputError
-from zoo.importers import json_values, large_json, unreadable
+from zoo.errors import InputError, bad_file
+from zoo.importers import json_values, unreadable
 from zoo.importers.disk import Piece, pieces, read_beside
 from zoo.importers.formats import kernel_zoo, triton
-from zoo.importers.limits import MAX_SUBMISSIONS, past_limit
+from zoo.importers.limits import MAX_JSON_VALUES, MAX_SUBMISSIONS, past_limit
 from zoo.importers.nodes import Node
 from zoo.importers.options import Options
 from zoo.importers.recognising import JSON_FORMATS, TEXT_FORMATS, Format, recognise
-from zoo.importers.source import SideFiles, Source
-from zoo.results import Submission
-from zoo.strict_json import as_utf8
+from zoo.importers.source import OptionWarning, SideFiles, Source
+from zoo.results import RunResult
 from zoo.text import MAX_INPUT_BYTES, decode
 
 MAX_WARNINGS = 20
@@ -29,7 +28,7 @@ MAX_WARNINGS = 20
 @dataclass(frozen=True)
 class Reading:
     format: str
-    submissions: tuple[Submission, ...]
+    submissions: tuple[RunResult, ...]
     warnings: tuple[str, ...] = ()
 
 
@@ -46,21 +45,6 @@ def read_path(path: Path, options: Options | None = None) -> Reading:
         raise error.within(path) from None
 
 
-def check_limits(data: bytes) -> None:
-    """The part of `read` that finds most input past a limit, quickly and in little memory."""
-    for line, piece in _cut_if_large([(None, data)]):
-        with _on_line(line):
-            if _is_large_document(piece):
-                documents.read_in_parts(piece)
-            elif large_json.is_large(piece):
-                _check_json(piece)
-            # One wide character would double the text's size, and no count rises without them.
-            elif not json_values.is_json(text := _in_lines(piece.decode("ascii", "ignore"))):
-                source = Source(text=text, json=Node(None), warn=lambda warning: None)
-                if format := recognise(source, TEXT_FORMATS):
-                    format.check_limits(text)
-
-
 def _read(
     parts: Iterable[Piece], file_name: str, options: Options, side_files: SideFiles | None
 ) -> Reading:
@@ -74,8 +58,8 @@ def _read(
         branch=options.branch,
         side_files=side_files,
     )
-    found: list[tuple[str, Submission]] = []
-    for line, data in _cut_if_large(parts):
+    found: list[tuple[str, RunResult]] = []
+    for line, data in parts:
         with _on_line(line):
             results = _read_piece(data, blank, _stem(file_name), options)
             found += islice(results, MAX_SUBMISSIONS + 1)
@@ -83,7 +67,7 @@ def _read(
             raise past_limit(MAX_SUBMISSIONS, "runs")
     formats = dict.fromkeys(name for name, _ in found)
     if options.metric and triton.NAME not in formats:
-        warn("--metric was not used: this format names its own units")
+        warn(OptionWarning.about("metric", "was not used: this format names its own units"))
     submissions = tuple(options.apply([submission for _, submission in found], warn))
     for (name, _), submission in zip(found, submissions, strict=True):
         if name != kernel_zoo.NAME:
@@ -104,16 +88,6 @@ def _on_line(line: int | None) -> Iterator[None]:
         raise (error.within(f"line {line}") if line else error) from None
 
 
-def _cut_if_large(parts: Iterable[Piece]) -> Iterator[Piece]:
-    for line, written in parts:
-        with _on_line(line):
-            if len(written) > MAX_INPUT_BYTES:
-                raise InputError(f"is larger than the limit of {MAX_INPUT_BYTES // 2**20} MiB")
-            unreadable.refuse_container(written)
-            data = as_utf8(written)
-            yield from large_json.cut(line, data) if large_json.is_large(data) else [(line, data)]
-
-
 def _stem(file_name: str) -> str:
     name = re.split(r"[/\\]", file_name)[-1]
     return "".join(filter(str.isprintable, name.rpartition(".")[0] or name)).strip()
@@ -121,36 +95,23 @@ def _stem(file_name: str) -> str:
 
 def _read_piece(
     data: bytes, blank: Source, stem: str, options: Options
-) -> Iterator[tuple[str, Submission]]:
-    if _is_large_document(data):
-        yield kernel_zoo.NAME, documents.read(data)
-        return
-    if large_json.is_large(data):
-        _check_json(data)
+) -> Iterator[tuple[str, RunResult]]:
+    if len(data) > MAX_INPUT_BYTES:
+        raise bad_file(f"is larger than the limit of {MAX_INPUT_BYTES // 2**20} MiB")
+    unreadable.refuse_container(data)
     whole = replace(blank, text=_in_lines(decode(data).lstrip("\ufeff")))
     if not json_values.is_json(whole.text):
-        if format := recognise(whole, TEXT_FORMATS):
-            format.check_limits(whole.text)
-        yield from _convert(whole, format, stem, options)
+        yield from _convert(whole, recognise(whole, TEXT_FORMATS), stem, options)
         return
     for value in json_values.values(whole.text, whole.warn):
         source = replace(whole, text=value.text, json=Node(value.parsed))
         with _on_line(value.line):
             if kernel_zoo.recognises(source):
                 yield from ((kernel_zoo.NAME, found) for found in kernel_zoo.read(source))
+            elif value.text.count(",") >= MAX_JSON_VALUES:
+                raise past_limit(MAX_JSON_VALUES, "values")
             else:
                 yield from _convert(source, recognise(source, JSON_FORMATS), stem, options)
-
-
-def _is_large_document(data: bytes) -> bool:
-    """Our own reader takes one a few cases at a time."""
-    return large_json.is_large(data) and large_json.is_object_with(data, kernel_zoo.FIELDS)
-
-
-def _check_json(data: bytes) -> None:
-    large_json.check_limits(data)
-    for format in JSON_FORMATS:
-        format.check_limits(data)
 
 
 def _in_lines(text: str) -> str:
@@ -159,7 +120,7 @@ def _in_lines(text: str) -> str:
 
 def _convert(
     source: Source, format: Format | None, stem: str, options: Options
-) -> Iterator[tuple[str, Submission]]:
+) -> Iterator[tuple[str, RunResult]]:
     if format is None:
         raise unreadable.explain(source)
     sha256, is_empty = "", True
@@ -172,7 +133,7 @@ def _convert(
             is_empty = False
             yield format.NAME, submission
     if is_empty:
-        raise InputError(f"is in the format {format.NAME}, but holds no results")
+        raise bad_file(f"is in the format {format.NAME}, but holds no results")
 
 
 def _sha256(text: str) -> str:

@@ -1,7 +1,7 @@
 """Other tools' formats, and which of them a file is in."""
 
 from collections.abc import Iterable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from zoo.importers.formats import (
     benchdnn,
@@ -13,7 +13,7 @@ from zoo.importers.formats import (
     triton,
     tvm,
 )
-from zoo.importers.runs import Run
+from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
 
 
@@ -24,25 +24,13 @@ class Format(Protocol):
 
     def recognises(self, source: Source) -> bool: ...
 
-    def read(self, source: Source) -> Iterable[Run]: ...
+    def read(self, source: Source) -> Iterable[ToolRun]: ...
 
 
-class JsonFormat(Format, Protocol):
-    def check_limits(self, data: bytes) -> None:
-        """From a look at the text of any large value, which is not yet parsed or recognised."""
-
-
-class TextFormat(Format, Protocol):
-    def check_limits(self, text: str) -> None:
-        """Of a text that it recognises, before that is read."""
-
-
-_Kind = TypeVar("_Kind", bound=Format)
-
-JSON_FORMATS: tuple[JsonFormat, ...] = (nvbench_json, pytest_benchmark, gbench_json)
+JSON_FORMATS: tuple[Format, ...] = (nvbench_json, pytest_benchmark, gbench_json)
 # Triton's table has no mark of its own, so it comes last.
-TEXT_FORMATS: tuple[TextFormat, ...] = (nvbench_csv, gbench_csv, tvm, benchdnn, triton)
+TEXT_FORMATS: tuple[Format, ...] = (nvbench_csv, gbench_csv, tvm, benchdnn, triton)
 
 
-def recognise(source: Source, formats: Iterable[_Kind]) -> _Kind | None:
+def recognise(source: Source, formats: Iterable[Format]) -> Format | None:
     return next((format for format in formats if format.recognises(source)), None)

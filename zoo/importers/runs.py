@@ -8,30 +8,30 @@ from datetime import UTC, datetime
 from zoo.errors import excerpt
 from zoo.importers.names import slug
 from zoo.importers.rows import UNCHECKED, Row, fold
-from zoo.importers.source import Warn
-from zoo.results import Commit, Device, Implementation, Imported, Submission
+from zoo.importers.source import OptionWarning, Warn
+from zoo.results import Commit, DeviceModel, Implementation, Imported, RunResult
 
 UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class ToolRun:
     """One implementation on one device. What the file does not say stays None."""
 
     tool: str
     rows: Iterable[Row]
     kernel: str | None = None
     implementation: str | None = None
-    device: Device = field(default=Device(UNKNOWN))
+    device: DeviceModel = field(default=DeviceModel(UNKNOWN))
     arch: str = UNKNOWN
     date: str | None = None
     date_is_utc: bool = False
     commit: Commit = field(default=Commit())
     environment: Mapping[str, str] = field(default_factory=dict)
 
-    def submission(self, stem: str, format: str, sha256: str, warn: Warn) -> Submission:
+    def submission(self, stem: str, format: str, sha256: str, warn: Warn) -> RunResult:
         ran_at = self._ran_at(warn)
-        return Submission(
+        return RunResult(
             kernel_id=slug(self.kernel or "") or slug(stem) or self.tool,
             implementation=Implementation(self.implementation or stem or self.tool),
             device=self.device,
@@ -55,11 +55,13 @@ class Run:
             if time.tzinfo:
                 return time.astimezone(UTC)
         except (ValueError, OverflowError):
-            warn(
+            cause = (
                 f'the date "{excerpt(self.date)}" is ambiguous or unreadable, so the time of the '
-                "import stands in; pass --ran-at to set it"
+                "import stands in"
             )
+            warn(OptionWarning.about("ran_at", "to set it", cause))
             return None
         if not self.date_is_utc:
-            warn("the file's date has no time zone and was read as UTC; pass --ran-at to set it")
+            cause = "the file's date has no time zone and was read as UTC"
+            warn(OptionWarning.about("ran_at", "to set it", cause))
         return time.replace(tzinfo=UTC)

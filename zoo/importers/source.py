@@ -10,6 +10,22 @@ Warn = Callable[[str], None]
 SideFiles = Callable[[str], bytes | None]
 
 
+class OptionWarning(str):
+    """A warning about one option. Its text names the flag, and a form names its field instead."""
+
+    field: str
+    cause: str
+    effect: str
+
+    @classmethod
+    def about(cls, field: str, effect: str, cause: str = "") -> "OptionWarning":
+        """With a cause, it advises the option: "CAUSE; pass --field EFFECT"."""
+        flag = f"--{field.replace('_', '-')}"
+        warning = cls(f"{cause}; pass {flag} {effect}" if cause else f"{flag} {effect}")
+        warning.field, warning.cause, warning.effect = field, cause, effect
+        return warning
+
+
 @dataclass(frozen=True, kw_only=True)
 class Source:
     """A whole table or log, or one value of a JSON file. Lines end in a line feed alone."""

@@ -3,10 +3,10 @@
 from collections import Counter
 
 from zoo.errors import excerpt
-from zoo.results import Status, Submission
+from zoo.results import RunResult, Status
 
 
-def describe(submission: Submission) -> str:
+def describe(submission: RunResult) -> str:
     """Such as "kernel scan, implementation cub, device NVIDIA H100: 36 cases, 2 skipped"."""
     statuses = Counter(case.status for case in submission.cases)
     total = len(submission.cases)

@@ -2,10 +2,9 @@
 
 import math
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from operator import itemgetter
 from typing import NamedTuple
 
 from zoo.errors import InputError, Problem, excerpt
@@ -19,18 +18,14 @@ REMARKS = ("comments", "comment", "notes", "note", "remarks", "remark")
 
 NO_VALUE = frozenset({"", "-", "n/a", "#n/a", "na", "none", "null"})
 
-Namer = Callable[[list[str]], Hashable | None]
-
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """What a format says about its tables. Column names reach it in lower case."""
 
     is_header: Callable[[list[str]], bool]
     # Columns that hold measurements, which show whether the decimal mark is a point or a comma.
     is_measured: Callable[[str], bool]
-    # From the column names: what reads enough of a row to count the cases. It may count too few.
-    namer: Callable[[list[str]], Namer]
     # A row with fewer cells is a note between the results.
     fewest_cells: int = 2
     # A row with this many cells is whole, even if the header has more.
@@ -42,12 +37,12 @@ class Layout:
 
 
 @dataclass
-class Table:
-    layout: Layout
+class DelimitedTable:
+    layout: TableLayout
     delimiter: str
     header: list[str]
     preamble: list[str] = field(default_factory=list)
-    records: list["Record"] = field(default_factory=list)
+    records: list["TableRow"] = field(default_factory=list)
     # With the empty cells that end the header or the first row.
     padded_width: int = 0
 
@@ -66,10 +61,10 @@ class Table:
         return next((self.keys.index(key) for key in keys if key in self.keys), None)
 
 
-class Record(NamedTuple):
+class TableRow(NamedTuple):
     """A row with a cell for each column. A column that the table lacks (None) reads as empty."""
 
-    table: Table
+    table: DelimitedTable
     line: int
     cells: list[str]
 
@@ -96,10 +91,6 @@ class Record(NamedTuple):
     def error(self, column: int | None, message: str) -> InputError:
         place = "" if column is None else f', column "{excerpt(self.table.header[column])}"'
         return InputError(Problem(f"line {self.line}{place}", message))
-
-
-def named_by(columns: Iterable[int]) -> Namer:
-    return itemgetter(*chosen) if (chosen := list(columns)) else lambda cells: None
 
 
 def keys_of(cells: list[str]) -> list[str]:

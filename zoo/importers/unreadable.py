@@ -2,7 +2,7 @@
 
 import re
 
-from zoo.errors import InputError
+from zoo.errors import InputError, bad_file
 from zoo.importers.source import Source
 
 _CONTAINERS = {
@@ -30,14 +30,14 @@ _KNOWN = (
 def refuse_container(data: bytes) -> None:
     for signature, what in _CONTAINERS.items():
         if data.startswith(signature):
-            raise InputError(f"is {what}")
+            raise bad_file(f"is {what}")
 
 
 def explain(source: Source) -> InputError:
     if source.json.value is None:
         for pattern, cause in _LOOKALIKES.items():
             if re.search(pattern, source.text[:1_000_000]):
-                return InputError(cause)
+                return bad_file(cause)
     return InputError(
         f"the format was not recognised (a table needs its header row). Known are {_KNOWN}"
     )

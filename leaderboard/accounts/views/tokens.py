@@ -8,9 +8,8 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from leaderboard.accounts.forms import TokenForm
 from leaderboard.accounts.views.access import for_account
-from leaderboard.api.base import absolute_url
 from leaderboard.models import Token
-from leaderboard.tokens import create_token, revoke_token
+from leaderboard.web.links import absolute_url
 from zoo.errors import InputError
 
 
@@ -23,7 +22,7 @@ def tokens(request: HttpRequest, account: User) -> HttpResponse:
     secret = None
     if form.is_valid():
         try:
-            secret = create_token(account, form.cleaned_data["name"])[1]
+            secret = Token.objects.issue(account, form.cleaned_data["name"])[1]
             form = TokenForm()
         except InputError as error:
             form.add_error("name", str(error))
@@ -43,6 +42,6 @@ def revoke(request: HttpRequest, account: User, token_id: int) -> HttpResponse:
     token = Token.objects.filter(account=account, pk=token_id).first()
     if token is None:
         raise Http404("You have no such token.")
-    revoke_token(token)
+    token.revoke()
     messages.success(request, f"The token {token} is revoked.")
     return redirect("tokens")

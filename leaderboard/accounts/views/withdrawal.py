@@ -9,7 +9,7 @@ from leaderboard import moderation
 from leaderboard.accounts.forms import WithdrawForm
 from leaderboard.accounts.views.access import for_account
 from leaderboard.models import Submission
-from leaderboard.pages import links
+from leaderboard.web import links
 
 
 @require_POST

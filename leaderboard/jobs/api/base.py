@@ -4,12 +4,13 @@ from drf_spectacular.utils import OpenApiResponse
 from rest_framework import exceptions, serializers
 from rest_framework.response import Response
 
-from leaderboard.api.base import ZooView, absolute_url
-from leaderboard.api.errors import ErrorsSerializer
 from leaderboard.jobs.attempts import NotHeld
 from leaderboard.jobs.queueing import QueueUnavailable
-from zoo import strict_json
+from leaderboard.web.api_errors import ErrorsSerializer
+from leaderboard.web.api_views import ZooView
+from leaderboard.web.links import absolute_url
 from zoo.errors import InputError, Problem, excerpt, refuse
+from zoo.validation import strict_json
 
 # A full report, with every character escaped.
 _MAX_BODY_BYTES = 2**23

@@ -4,63 +4,65 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from leaderboard.api.fields import errors
-from leaderboard.api.paging import read_query, respond_with_page
 from leaderboard.jobs import queueing
-from leaderboard.jobs.api import shapes
+from leaderboard.jobs.api import serializers
 from leaderboard.jobs.api.base import QueueView, conflict
+from leaderboard.web.api_fields import errors
+from leaderboard.web.pagination import read_query, respond_with_page
 
 
 class JobList(QueueView):
     @extend_schema(
         operation_id="list_jobs",
-        parameters=[shapes.JobQuery],
-        responses={200: shapes.JobPageSerializer, **errors()},
+        parameters=[serializers.JobQuery],
+        responses={200: serializers.JobPageSerializer, **errors()},
     )
     def get(self, request: Request) -> Response:
         """The queue and its past, newest first."""
-        query = read_query(request, shapes.JobQuery)
+        query = read_query(request, serializers.JobQuery)
         wanted = {name: query[name] for name in ("kernel", "device", "state") if query.get(name)}
         found = queueing.listed().filter(**wanted)
-        response = respond_with_page(request, found, lambda p: self.show(shapes.JobSerializer, p))
+        response = respond_with_page(
+            request, found, lambda p: self.show(serializers.JobSerializer, p)
+        )
         response.data["warnings"] = list(filter(None, [queueing.why_unavailable()]))
         return response
 
     @extend_schema(
         operation_id="queue_jobs",
-        request=shapes.OrderSerializer,
+        request=serializers.OrderSerializer,
         responses={
-            200: shapes.QueuedSerializer,
-            201: shapes.QueuedSerializer,
+            200: serializers.QueuedSerializer,
+            201: serializers.QueuedSerializer,
             **errors(413),
             **conflict("There is no broker, or the queue is full."),
         },
     )
     def post(self, request: Request) -> Response:
         """Queue a kernel's implementations. The answer is 200 if equal jobs already wait."""
-        order = queueing.Order(**self.read_body(shapes.OrderSerializer, closed=True))
+        order = queueing.Order(**self.read_body(serializers.OrderSerializer, closed=True))
         queued = queueing.enqueue(order, self.account)
         answer = {"jobs": [job for job, _ in queued.jobs], "warnings": queued.warnings}
         status = 201 if any(is_new for _, is_new in queued.jobs) else 200
-        return Response(self.show(shapes.QueuedSerializer, answer), status)
+        return Response(self.show(serializers.QueuedSerializer, answer), status)
 
 
 class JobDetail(QueueView):
     @extend_schema(
-        operation_id="read_job", responses={200: shapes.JobWithLogSerializer, **errors(404)}
+        operation_id="read_job", responses={200: serializers.JobWithLogSerializer, **errors(404)}
     )
     def get(self, request: Request, id: int) -> Response:
         """One job, with its log."""
-        return Response(self.show(shapes.JobWithLogSerializer, queueing.find_job(id)))
+        return Response(self.show(serializers.JobWithLogSerializer, queueing.find_job(id)))
 
 
 class JobCancel(QueueView):
     @extend_schema(
         operation_id="cancel_job",
         request=None,
-        responses={200: shapes.JobSerializer, **errors(403, 404)},
+        responses={200: serializers.JobSerializer, **errors(403, 404)},
     )
     def post(self, request: Request, id: int) -> Response:
         """Stop a job, or take it out of the queue. One that has ended stays as it is."""
         queueing.cancel(queueing.find_job(id), self.account)
-        return Response(self.show(shapes.JobSerializer, queueing.find_job(id)))
+        return Response(self.show(serializers.JobSerializer, queueing.find_job(id)))

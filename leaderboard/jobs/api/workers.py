@@ -5,13 +5,13 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from leaderboard.api.fields import errors
-from leaderboard.api.paging import PageQuery, page_of, respond_with_page
 from leaderboard.jobs import attempts, workers
-from leaderboard.jobs.api import shapes
+from leaderboard.jobs.api import serializers
 from leaderboard.jobs.api.base import QueueView, conflict
 from leaderboard.jobs.models import Worker
 from leaderboard.jobs.queueing import QueueUnavailable, find_job, why_unavailable
+from leaderboard.web.api_fields import errors
+from leaderboard.web.pagination import PageQuery, page_of, respond_with_page
 from zoo.errors import InputError, Problem
 from zoo.fleet import Ending
 
@@ -22,21 +22,27 @@ class WorkerList(QueueView):
     @extend_schema(
         operation_id="list_workers",
         parameters=[PageQuery],
-        responses={200: page_of(shapes.WorkerSerializer), **errors()},
+        responses={200: page_of(serializers.WorkerSerializer), **errors()},
     )
     def get(self, request: Request) -> Response:
         """The workers of the last 30 days."""
         found = Worker.objects.select_related("account")
-        return respond_with_page(request, found, lambda p: self.show(shapes.WorkerSerializer, p))
+        return respond_with_page(
+            request, found, lambda p: self.show(serializers.WorkerSerializer, p)
+        )
 
     @extend_schema(
         operation_id="announce_worker",
-        request=shapes.AnnouncementSerializer,
-        responses={200: shapes.WelcomeSerializer, **errors(413), **conflict("There is no broker.")},
+        request=serializers.AnnouncementSerializer,
+        responses={
+            200: serializers.WelcomeSerializer,
+            **errors(413),
+            **conflict("There is no broker."),
+        },
     )
     def post(self, request: Request) -> Response:
         """Say that a worker is there and what it can run. It does so several times a lease."""
-        facts = self.read_body(shapes.AnnouncementSerializer)
+        facts = self.read_body(serializers.AnnouncementSerializer)
         if reason := why_unavailable():
             raise QueueUnavailable(reason)
         worker = workers.announce(self.account, **facts)
@@ -46,27 +52,27 @@ class WorkerList(QueueView):
 class JobClaim(QueueView):
     @extend_schema(
         operation_id="claim_job",
-        request=shapes.ClaimSerializer,
-        responses={200: shapes.JobSerializer, **_REFUSALS},
+        request=serializers.ClaimSerializer,
+        responses={200: serializers.JobSerializer, **_REFUSALS},
     )
     def post(self, request: Request, id: int) -> Response:
         """Begin an attempt. Of several workers that ask, one gets the job."""
-        job, given = find_job(id), self.read_body(shapes.ClaimSerializer)
+        job, given = find_job(id), self.read_body(serializers.ClaimSerializer)
         if not (worker := Worker.objects.filter(pk=given["worker"], account=self.account).first()):
             raise InputError(Problem("worker", "is not one that this account has announced"))
         attempts.claim_job(job, worker, given["claim"])
-        return Response(self.show(shapes.JobSerializer, job))
+        return Response(self.show(serializers.JobSerializer, job))
 
 
 class JobHeartbeat(QueueView):
     @extend_schema(
         operation_id="report_on_job",
-        request=shapes.ReportSerializer,
+        request=serializers.ReportSerializer,
         responses={204: None, **_REFUSALS},
     )
     def post(self, request: Request, id: int) -> Response:
         """Extend the lease, with progress and new log lines. After a 409 the worker must stop."""
-        report = attempts.Report(**self.read_body(shapes.ReportSerializer))
+        report = attempts.Report(**self.read_body(serializers.ReportSerializer))
         attempts.extend_lease(find_job(id), self.account, report)
         return Response(status=204)
 
@@ -74,12 +80,12 @@ class JobHeartbeat(QueueView):
 class JobFinish(QueueView):
     @extend_schema(
         operation_id="finish_job",
-        request=shapes.EndingSerializer,
+        request=serializers.EndingSerializer,
         responses={204: None, **_REFUSALS},
     )
     def post(self, request: Request, id: int) -> Response:
         """End the attempt. `interrupted` puts the job back in the queue."""
-        given = self.read_body(shapes.EndingSerializer)
+        given = self.read_body(serializers.EndingSerializer)
         ending = Ending(given.pop("ending")), given.pop("summary"), given.pop("submission_ids")
         attempts.end_attempt(find_job(id), self.account, attempts.Report(**given), *ending)
         return Response(status=204)

@@ -4,7 +4,8 @@ from typing import Any
 from django.db import transaction
 
 from leaderboard.management.base import DatabaseCommand
-from leaderboard.tokens import LOCAL_ACCOUNT, account_named, create_token
+from leaderboard.models import Token
+from leaderboard.models.tokens import LOCAL_ACCOUNT, account_named
 from zoo.errors import InputError
 
 
@@ -20,6 +21,6 @@ class Command(DatabaseCommand):
             owner = account_named(account)
             if not owner.is_active:
                 raise InputError(f"the account {account} is disabled; enable it in the admin")
-            _token, secret = create_token(owner, name)
+            _token, secret = Token.objects.issue(owner, name)
         self.stderr.write(f"A token for {account}. It will not be shown again.", style_func=str)
         self.stdout.write(secret)

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from fnmatch import fnmatchcase
 from typing import Any
 
-from leaderboard.catalogue import sync_catalogue
+from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.management.base import DatabaseCommand
 from leaderboard.models import CaseState, Kernel, key_of
 from leaderboard.moderation import promote

@@ -3,9 +3,8 @@ from typing import Any
 
 from django.db import transaction
 
-from leaderboard.catalogue import sync_catalogue
-from leaderboard.ingest.again import derive_again
-from leaderboard.locks import lock_kernel
+from leaderboard.ingest.kernel_sync import sync_catalogue
+from leaderboard.ingest.rebuild import derive_again
 from leaderboard.management.base import DatabaseCommand
 from leaderboard.models import Kernel
 from zoo.errors import InputError, excerpt
@@ -24,5 +23,5 @@ class Command(DatabaseCommand):
             raise InputError(f'there is no kernel "{excerpt(kernel)}"')
         for name in [kernel] if kernel else names:
             with transaction.atomic():
-                count = derive_again(lock_kernel(name))
+                count = derive_again(Kernel.objects.lock(name))
             self.stdout.write(f"{name}: {count:,} rebuilt")

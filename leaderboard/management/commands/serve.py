@@ -5,8 +5,9 @@ from typing import Any
 
 from django.conf import settings
 
-from leaderboard.catalogue import sync_catalogue
+from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.management.base import DatabaseCommand
+from leaderboard.scheduler import periodic
 from leaderboard.site.environment import secret_key
 from leaderboard.site.serving import listen, serve
 from zoo.errors import InputError
@@ -25,6 +26,7 @@ class Command(DatabaseCommand):
             raise InputError("--port must be between 0 and 65535")
         if workers is not None and workers < 1:
             raise InputError("--workers must be at least 1")
+        periodic.nightly_time()  # refuses a bad one now, and not in the background
         try:
             secret_key()
         except OSError as error:

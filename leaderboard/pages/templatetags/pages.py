@@ -7,9 +7,10 @@ from typing import Any
 from django import template
 from django.utils.html import format_html
 
-from leaderboard.pages import charts, formats, links
-from leaderboard.pages.tables import markup, view
-from leaderboard.pages.tables.model import Table, format_time
+from leaderboard.pages.common import charts
+from leaderboard.web import formats, links
+from leaderboard.web.tables import markup, view
+from leaderboard.web.tables.model import Table, format_time
 from zoo.units import Hint, format_duration, format_flop_rate, format_value
 
 register = template.Library()

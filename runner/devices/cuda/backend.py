@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from runner.devices.base import Device, DeviceInfo
+from runner.devices.base import ComputeDevice, DeviceInfo
 from runner.devices.cuda.device import CudaDevice
 from runner.devices.cuda.driver import compute_capabilities, start_driver
 from runner.devices.cuda.monitor import Monitor
@@ -53,7 +53,7 @@ def discover() -> list[DeviceInfo]:
     return [_describe(cupy, index, software) for index in usable]
 
 
-def open_device(index: int) -> Device:
+def open_device(index: int) -> ComputeDevice:
     return CudaDevice(_import_cupy(), index)
 
 
@@ -74,7 +74,7 @@ def _describe(cupy: Any, index: int, software: dict[str, str]) -> DeviceInfo:
     bus_bits = attributes.get("GlobalMemoryBusWidth", 0)
     # An integrated GPU shares the host's memory, whose rate these attributes do not give.
     known = memory_hz and bus_bits and not attributes.get("Integrated")
-    model = results.Device(
+    model = results.DeviceModel(
         name=properties["name"].decode(),
         kind="cuda",
         # The memory transfers on both edges of its clock.

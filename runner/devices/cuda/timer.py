@@ -9,8 +9,8 @@ from typing import Any
 
 from runner.devices.base import Action, Sample
 from runner.devices.cuda import throttle, tick
-from runner.devices.cuda.flush import Flush
-from runner.devices.cuda.hold import Hold
+from runner.devices.cuda.blocking_kernel import BlockingKernel
+from runner.devices.cuda.l2_flush import L2Flush
 from zoo.stats import central_time
 
 _FLOOR_SAMPLES = 51
@@ -28,8 +28,8 @@ class Timer:
     ) -> None:
         attributes = cupy.cuda.Device().attributes
         self.clock = throttle.ClockWatch(cupy, kernels, attributes["ClockRate"] * 1e3)
-        self._flush = Flush(cupy, attributes["L2CacheSize"], kernels)
-        self._hold = Hold(cupy, kernels)
+        self._flush = L2Flush(cupy, attributes["L2CacheSize"], kernels)
+        self._hold = BlockingKernel(cupy, kernels)
         self._empty_kernel = kernels.get_function("do_nothing")
         self._stream = stream
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()

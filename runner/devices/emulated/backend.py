@@ -7,11 +7,11 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from runner.devices.base import Action, Device, DeviceInfo, Fault, Memory, Sample
+from runner.devices.base import Action, ComputeDevice, DeviceInfo, Fault, Memory, Sample
 from runner.devices.cuda.buffers import Buffers
 from runner.devices.emulated import build, settings
 from runner.devices.emulated.errors import CompileException, KernelError, NotEmulatedError
-from runner.devices.emulated.standin import device, package, streams
+from runner.devices.emulated.fake_cupy import device, package, streams
 from zoo import results
 from zoo.errors import InputError, excerpt
 
@@ -71,14 +71,14 @@ def discover() -> list[DeviceInfo]:
             kind="emulated",
             index=0,
             arch="emulated",
-            model=results.Device(device.NAME, "emulated"),
+            model=results.DeviceModel(device.NAME, "emulated"),
             timing=None,
             environment={"ZOO_EMULATED_SEED": str(chosen.seed)},
         )
     ]
 
 
-def open_device(index: int) -> Device:
+def open_device(index: int) -> ComputeDevice:
     until_exit = ExitStack()
     atexit.register(until_exit.close)
     return EmulatedDevice(until_exit.enter_context(package.installed(_settings())))

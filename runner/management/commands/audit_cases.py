@@ -1,7 +1,7 @@
-from runner import audit
+from runner.cli import audit_cases
 from runner.management.base import ShellCommand
 
 
 class Command(ShellCommand):
-    help = audit.__doc__ or ""
-    module = audit
+    help = audit_cases.__doc__ or ""
+    module = audit_cases

@@ -1,4 +1,4 @@
-from runner import compare_results
+from runner.cli import compare_results
 from runner.management.base import ShellCommand
 
 

@@ -1,4 +1,4 @@
-from runner import import_results
+from runner.cli import import_results
 from runner.management.base import ShellCommand
 
 

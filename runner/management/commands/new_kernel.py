@@ -1,4 +1,4 @@
-from runner import new_kernel
+from runner.cli import new_kernel
 from runner.management.base import ShellCommand
 
 

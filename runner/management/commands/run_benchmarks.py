@@ -1,7 +1,7 @@
-from runner import cli
+from runner.cli import run_benchmarks
 from runner.management.base import ShellCommand
 
 
 class Command(ShellCommand):
-    help = cli.__doc__ or ""
-    module = cli
+    help = run_benchmarks.__doc__ or ""
+    module = run_benchmarks

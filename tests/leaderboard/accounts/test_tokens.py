@@ -4,7 +4,6 @@ import pytest
 from django.test import Client
 
 from leaderboard.models import Token
-from leaderboard.tokens import find_token
 
 
 def test_a_token_is_shown_once_and_works_until_it_is_revoked(visitor, member):
@@ -15,9 +14,9 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(visitor, member):
     assert "no-store" in made["Cache-Control"]
     assert secret not in later
     assert "&lt;b&gt;nightly" in later
-    assert find_token(secret).account == member
+    assert Token.objects.find(secret).account == member
     visitor.post(f"/account/tokens/{Token.objects.get().pk}/revoke/")
-    assert find_token(secret) is None
+    assert Token.objects.find(secret) is None
 
 
 @pytest.mark.parametrize("name", ["", "x" * 201, "two\nlines", "nul\0"])
@@ -29,7 +28,7 @@ def test_a_bad_name_makes_no_token(visitor, name):
 def test_another_account_s_token_is_neither_listed_nor_revoked(visitor, token):
     assert token[:12] not in visitor.get("/account/").text
     assert visitor.post(f"/account/tokens/{Token.objects.get().pk}/revoke/").status_code == 404
-    assert find_token(token)
+    assert Token.objects.find(token)
 
 
 def test_a_token_cannot_make_tokens(api):

@@ -8,7 +8,6 @@ from django.test import Client
 
 from leaderboard.api import submissions
 from leaderboard.models import Kernel, Token
-from leaderboard.tokens import create_token
 from tests.payloads import case_payload, payload
 
 URL = "/api/v1/submissions/"
@@ -96,7 +95,7 @@ def test_the_rate_limit_is_for_one_token_and_one_minute(api, account, settings):
     assert [answer.status_code for answer in answers] == [201, 200, 429]
     assert 0 < int(answers[-1]["Retry-After"]) <= 60
     assert api.get(URL).status_code == 200
-    other = {"Authorization": f"Bearer {create_token(account, 'other')[1]}"}
+    other = {"Authorization": f"Bearer {Token.objects.issue(account, 'other')[1]}"}
     assert post(api, headers=other).status_code == 200
     Token.objects.update(minute_started_at=F("minute_started_at") - timedelta(minutes=1))
     assert post(api).status_code == 200

@@ -4,12 +4,11 @@ import string
 
 import pytest
 
-from leaderboard import quantiles
 from leaderboard.ingest import upload as ingest_module
-from leaderboard.ingest.overrides import Overrides
 from leaderboard.ingest.upload import ingest
-from leaderboard.models import Case, Device, Entry, Kernel, Result, Submission
-from leaderboard.stored import read_submission
+from leaderboard.models import Case, Device, Document, Entry, Kernel, Result, Submission
+from leaderboard.models.overrides import Overrides
+from leaderboard.series import quantiles
 from tests.leaderboard.boards import SKIPPED, entry, metrics, ranking, run
 from tests.payloads import case_payload, payload
 from zoo.errors import InputError
@@ -36,7 +35,7 @@ def test_the_same_document_from_another_account_or_with_another_query_is_new(acc
 def test_the_query_fills_only_what_the_document_lacks(account):
     query = {"implementation": "mine", "device": "H100", "commit": "abc", "timing": "events"}
     receipt = send(account, query, device={"name": "H200"}, commit={"branch": "main"})
-    stored = read_submission(receipt.submission_id)
+    stored = Document.objects.read(receipt.submission_id)
     assert (stored.implementation.name, stored.device.name) == ("mine", "H200")
     assert (stored.commit.id, stored.commit.branch, stored.timing) == ("abc", "main", "events")
     assert receipt.warnings == ('?device=H100 was ignored, as the document says "H200".',)

@@ -5,6 +5,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from leaderboard.models import Token
+
 
 class Caller:
     """The API as a client with a token uses it."""
@@ -57,9 +59,9 @@ def caller(api, sent):
 def stranger(db, sent):
     from django.test import Client
 
-    from leaderboard.tokens import account_named, create_token
+    from leaderboard.models.tokens import account_named
 
-    secret = create_token(account_named("stranger"), "tests")[1]
+    secret = Token.objects.issue(account_named("stranger"), "tests")[1]
     return Caller(Client(headers={"Authorization": f"Bearer {secret}"}))
 
 

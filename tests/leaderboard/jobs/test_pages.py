@@ -3,7 +3,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from leaderboard.jobs.models import Job
-from leaderboard.tokens import account_named
+from leaderboard.models.tokens import account_named
 
 MARKUP = "<script>alert(1)</script>"
 

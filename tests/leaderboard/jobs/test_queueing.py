@@ -2,11 +2,13 @@ from io import StringIO
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.utils import timezone
 
-from leaderboard.jobs import queueing, tasks
+from leaderboard.jobs import queueing
 from leaderboard.jobs.models import Job, Worker
 from leaderboard.jobs.workers import forget_old_workers
 from leaderboard.models import Device, key_of
+from leaderboard.scheduler import tasks
 from zoo.fleet import queue_of
 
 
@@ -194,3 +196,12 @@ def test_beat_has_a_schedule_only_when_kernels_are_named(settings):
     settings.ZOO_NIGHTLY_AT = "midnight"
     with pytest.raises(SystemExit, match="ZOO_NIGHTLY_AT"):
         tasks.nightly_schedule()
+
+
+def test_the_night_is_queued_once_when_serve_and_beat_both_call(caller, sent, settings):
+    settings.ZOO_NIGHTLY_KERNELS, settings.ZOO_NIGHTLY_AT = ["nms"], f"{timezone.now():%H:%M}"
+    caller.announce("a/cuda:0", "H100")
+    tasks.queue_nightly()
+    Job.objects.update(state="running", started_at=timezone.now())
+    tasks.queue_nightly()
+    assert [(job.kernel, job.stale) for job in Job.objects.all()] == [("nms", True)]

@@ -26,6 +26,17 @@ def tables_in(archive):
     return tables
 
 
+def assert_holds_all_of(old_archive, new_archive):
+    """Version.recent alone is written anew by a migration; the boards show whether it survived."""
+    restored = tables_in(new_archive)
+    for table, rows in tables_in(old_archive).items():
+        for row, now in zip(rows, restored[table], strict=False):
+            if table == "leaderboard.version":
+                assert len(now.pop("recent")) == len(row.pop("recent"))
+            assert now.items() >= row.items()
+        assert len(restored[table]) >= len(rows)
+
+
 def test_a_database_in_use_is_not_overwritten(account, tmp_path):
     with pytest.raises(InputError, match="in use"):
         restore_archive(tmp_path / "any.gz")
@@ -62,11 +73,7 @@ def test_an_archive_of_the_first_schema_is_restored_whole_and_migrated(tmp_path)
     with installation(tmp_path / "new") as new:
         new.manage("restore_data", archive)
         new.manage("export_data", again)
-        restored = tables_in(again)
-        for table, rows in tables_in(archive).items():
-            for row, now in zip(rows, restored[table], strict=False):
-                assert now.items() >= row.items()
-            assert len(restored[table]) >= len(rows)
+        assert_holds_all_of(archive, again)
         new.start()
         entries = new.get("leaderboard", kernel="saxpy")["entries"]
         ranks = {entry["implementation"]: entry["rank"] for entry in entries}

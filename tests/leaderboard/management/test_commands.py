@@ -3,9 +3,8 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from leaderboard.models import Result, Version
+from leaderboard.models import Result, Token, Version
 from leaderboard.moderation import withdraw
-from leaderboard.tokens import find_token
 from tests.leaderboard.boards import FAILED, ranking, ranks, run, write_kernel
 
 pytestmark = pytest.mark.django_db
@@ -19,7 +18,7 @@ def output_of(*arguments):
 @pytest.mark.parametrize(("flags", "name"), [((), "local"), (("--account", "ann"), "ann")])
 def test_create_token_prints_only_the_token(flags, name):
     [secret] = output_of("create_token", "ci", *flags).splitlines()
-    account = find_token(secret).account
+    account = Token.objects.find(secret).account
     assert (account.username, account.has_usable_password()) == (name, False)
 
 

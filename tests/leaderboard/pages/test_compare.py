@@ -1,4 +1,4 @@
-from leaderboard.stored import read_submission
+from leaderboard.models import Document
 from tests.leaderboard.pages.reading import answer, entry, failure, get, link, plain, rows
 from zoo.compare.comparing import compare
 
@@ -12,7 +12,7 @@ def test_two_submissions_get_the_verdicts_of_the_comparison_module(client, uploa
     new = upload(**entry("a", after, environment={"driver": "580", "clock": "1"}))
     query = {"base": base.pk, "new": new.pk}
     found = [(r["case"], r["verdict"], r["ratio"]) for r in rows(client, COMPARE, "cases", **query)]
-    expected = compare([read_submission(base.pk)], [read_submission(new.pk)])
+    expected = compare([Document.objects.read(base.pk)], [Document.objects.read(new.pk)])
     assert found == [(case.id, case.verdict, case.ratio) for case in expected.cases]
     assert [case for case, *_ in found] == ["broke", "slow", "gone", "same", "fast", "added"]
     differences = rows(client, COMPARE, "differences", **query)

@@ -11,7 +11,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from leaderboard.moderation import withdraw
-from leaderboard.pages import errors
+from leaderboard.web import error_pages
 from tests.leaderboard.pages.reading import HOSTILE, entry, failure, get, plain
 from tests.payloads import case_payload
 
@@ -169,4 +169,4 @@ def test_refusals_before_a_view_and_failures_need_no_database(client, rf):
     refused = client.get("/?" + "q=1&" * 6000)
     assert refused.status_code == 400
     assert "too large or malformed" in refused.content.decode()
-    assert "The server failed" in errors.server_error(rf.get("/")).content.decode()
+    assert "The server failed" in error_pages.server_error(rf.get("/")).content.decode()

@@ -1,4 +1,4 @@
-from leaderboard.catalogue import sync_catalogue
+from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.moderation import withdraw
 from tests.leaderboard.pages.reading import column, entry, failure, get, link, rows
 

@@ -1,7 +1,7 @@
 import html
 import re
 
-from leaderboard.pages import source
+from leaderboard.pages.common import source
 
 
 def lines_of(listing, style='[^"]*'):

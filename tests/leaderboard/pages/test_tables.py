@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import pytest
 from django.http import Http404
 
-from leaderboard.pages import formats
-from leaderboard.pages.tables import exports, view
-from leaderboard.pages.tables.model import Cell, Column, Mark, Table
+from leaderboard.web import formats
+from leaderboard.web.tables import exports, view
+from leaderboard.web.tables.model import Cell, Column, Mark, Table
 from zoo.errors import InputError
 from zoo.units import format_duration
 

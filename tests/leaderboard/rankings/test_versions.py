@@ -5,7 +5,7 @@ from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leaderboard.ingest.again import derive_again
+from leaderboard.ingest.rebuild import derive_again
 from leaderboard.models import Kernel, Version
 from tests.leaderboard.boards import FAILED, SKIPPED, entry, ranking, ranks, run
 

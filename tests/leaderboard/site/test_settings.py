@@ -41,6 +41,12 @@ def test_the_deployment_check_is_clean_behind_a_tls_proxy(tmp_path):
     assert "no issues (0 silenced)" in done.stdout
 
 
+def test_debugging_is_off_unless_it_is_switched_on(tmp_path):
+    with installation(tmp_path, sqlite=True) as zoo:
+        assert "\nDEBUG = True" not in zoo.manage("diffsettings").stdout
+        assert "\nDEBUG = True" in zoo.manage("diffsettings", ZOO_DEBUG="1").stdout
+
+
 def test_a_command_that_needs_no_database_leaves_no_trace(tmp_path):
     with installation(tmp_path, sqlite=True) as zoo:
         assert zoo.manage("compare_results", "no", "none", check=False).returncode == 2

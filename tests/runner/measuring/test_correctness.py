@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from runner.layout import POISONS
+from runner.devices.layout import POISONS
 from runner.measuring.correctness import Expected
 from runner.reasons import Reason
 from zoo.catalog import Tolerance

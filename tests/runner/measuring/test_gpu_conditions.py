@@ -9,11 +9,11 @@ import pytest
 
 from runner.measuring import trial
 from runner.measuring.caller import Caller
-from runner.measuring.sampling import StoppingRule
+from runner.measuring.sampling import StoppingCriterion
 from runner.suite import run_plan
 from zoo.results import Status
 
-TWENTY = StoppingRule(fewest=20, most=20)
+TWENTY = StoppingCriterion(fewest=20, most=20)
 SPOILT_S = 123.0
 
 
@@ -62,7 +62,7 @@ def test_only_a_hot_device_is_left_to_rest(toy, spoil, monkeypatch, overheated):
 def test_many_throttled_samples_far_apart_do_not_unrank_a_case(toy, spoil, monkeypatch):
     spoil(lambda number: number % 3 == 0, throttled=True, overheated=True)
     monkeypatch.setattr(trial, "_THROTTLE_PATIENCE_S", 0)
-    case = toy.result(rule=StoppingRule(fewest=100, most=100))
+    case = toy.result(rule=StoppingCriterion(fewest=100, most=100))
     assert (case.status, SPOILT_S in case.samples) == (Status.PASSED, False)
 
 

@@ -2,9 +2,9 @@ import math
 
 import numpy as np
 
-from runner.measuring.sampling import StoppingRule, median_uncertainty
+from runner.measuring.sampling import StoppingCriterion, median_uncertainty
 
-RULE = StoppingRule(fewest=10, usual=30, most=500, precision=0.005, budget_s=0.2)
+RULE = StoppingCriterion(fewest=10, usual=30, most=500, precision=0.005, budget_s=0.2)
 
 
 def samples_until_tight(noise):

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import pytest
 
-from runner.measuring.sampling import StoppingRule, lead_in_calls
+from runner.measuring.sampling import StoppingCriterion, lead_in_calls
 from runner.suite import run_plan
 from tests.runner.toy import HONEST
 from zoo.compare.comparing import compare
@@ -25,7 +25,7 @@ def bursts(toy):
 
 def test_a_fast_entrant_samples_in_the_same_rounds_as_a_slow_one(toy):
     paths = toy.write("fast"), toy.write("slow", f"time.sleep(0.03); {HONEST}")
-    fast, slow = toy.measure(*paths, rule=StoppingRule()).submissions
+    fast, slow = toy.measure(*paths, rule=StoppingCriterion()).submissions
     assert 10 <= len(fast.cases[0].samples) == len(slow.cases[0].samples) < 20
 
 
@@ -40,12 +40,12 @@ def test_no_sample_is_of_the_slow_calls_that_follow_anothers_turn(toy):
     {HONEST}
     """
     paths = [toy.write(name, run, top=top) for name in "abc"]
-    for submission in toy.measure(*paths, rule=StoppingRule(fewest=20, most=20)).submissions:
+    for submission in toy.measure(*paths, rule=StoppingCriterion(fewest=20, most=20)).submissions:
         assert submission.cases[0].time_s < 0.0004
 
 
 def test_turns_are_bursts_of_varying_length_in_random_order(toy):
-    toy.measure(logging(toy, "a"), logging(toy, "b"), rule=StoppingRule(fewest=60, most=60))
+    toy.measure(logging(toy, "a"), logging(toy, "b"), rule=StoppingCriterion(fewest=60, most=60))
     lengths = {length for _, length in bursts(toy)[10:-10]}
     assert len(lengths & set(range(13, 19))) > 3
     # Whoever ends one round may begin the next.

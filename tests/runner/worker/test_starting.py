@@ -4,11 +4,11 @@ from argparse import ArgumentParser
 
 import pytest
 
-from runner.client import Client
-from runner.command import execute
+from runner.cli.command import execute
 from runner.devices.discovery import find_devices
+from runner.upload.client import Client
 from runner.worker import cli, supervisor
-from runner.worker.station import Station
+from runner.worker.device_worker import DeviceWorker
 from zoo.fleet import hide_secrets
 
 KILLED_ONCE = """
@@ -51,7 +51,7 @@ def test_a_killed_worker_is_started_again_and_one_that_gave_up_is_not(tmp_path, 
 
 def test_two_workers_on_one_device_take_turns(toy):
     [device] = find_devices("cpu")
-    first, second = (Station(Client("http://zoo.invalid"), name, device) for name in "ab")
+    first, second = (DeviceWorker(Client("http://zoo.invalid"), name, device) for name in "ab")
     entered = threading.Event()
 
     def enter():

@@ -156,7 +156,7 @@ def test_any_doubles_give_a_report(base, new, history, rule):
 
 def test_comparing_needs_nothing_that_a_gpu_host_lacks():
     code = (
-        "import sys, runner.compare_results, zoo.compare.suspects;"
+        "import sys, runner.cli.compare_results, zoo.compare.suspects;"
         "sys.exit(bool({'scipy', 'django'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from runner.devices.cuda.tick import PROBE_DURATIONS_S, find_tick_s
-from runner.measuring.sampling import StoppingRule, median_uncertainty
+from runner.measuring.sampling import StoppingCriterion, median_uncertainty
 from tests.zoo.compare.sides import run
 from zoo.compare.comparing import compare
 from zoo.compare.model import Verdict
@@ -52,7 +52,7 @@ def test_noise_is_neither_zero_nor_a_whole_tick(time_s):
 
 def test_sampling_does_not_stop_because_the_clock_repeats_itself():
     assert median_uncertainty([10 * TICK_S] * 100, TICK_S) == pytest.approx(0.01)
-    tight = [StoppingRule().is_tight([10 * TICK_S] * count, TICK_S) for count in (30, 410)]
+    tight = [StoppingCriterion().is_tight([10 * TICK_S] * count, TICK_S) for count in (30, 410)]
     assert tight == [False, True]
 
 

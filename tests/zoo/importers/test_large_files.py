@@ -1,4 +1,4 @@
-"""Limits that are checked early, and the way round the parser that large files take."""
+"""The limits on an imported file, and the child process in which a server reads a large one."""
 
 import json
 from dataclasses import replace
@@ -9,18 +9,13 @@ from benchmarks import server_refusals
 from tests.payloads import case_payload, payload
 from tests.zoo.importers.reading import cases, file_text, gbench, reading
 from zoo.errors import InputError
-from zoo.importers import large_json, limits
-from zoo.importers.reading import check_limits
+from zoo.importers import converting, limits
+from zoo.importers.options import Options
 
 
 @pytest.fixture
-def all_is_large(monkeypatch):
-    monkeypatch.setattr(large_json, "LARGE_BYTES", 0)
-
-
-@pytest.fixture
-def three_cases_at_most(monkeypatch, all_is_large):
-    for module in ("limits", "formats.gbench_json", "formats.nvbench_json"):
+def three_cases_at_most(monkeypatch):
+    for module in ("limits", "rows", "formats.nvbench_json"):
         monkeypatch.setattr(f"zoo.importers.{module}.MAX_CASES", 3)
 
 
@@ -39,11 +34,29 @@ def undated(found):
         '{"context": {"kernel_id": 1}, "benchmarks": [{"name": "a", "real_time": 1}]}',
     ],
 )
-def test_a_large_file_reads_as_a_small_one(text, encoding, monkeypatch):
-    expected = undated(reading(text))
-    monkeypatch.setattr(large_json, "LARGE_BYTES", 0)
+def test_every_encoding_reads_alike(text, encoding):
+    assert undated(reading(text.encode(encoding))) == undated(reading(text))
 
-    assert undated(reading(text.encode(encoding))) == expected
+
+def convert(text):
+    with converting.converting(text.encode(), "it.csv", Options()) as (summary, bodies):
+        return summary, [json.loads(body)["cases"] for body in bodies]
+
+
+def test_the_child_gives_what_the_server_itself_would(monkeypatch):
+    table = "N,A\n1,1.5\n2,2.5\n"
+    expected = convert(table)
+    monkeypatch.setattr(converting, "SMALL_BYTES", 0)
+    assert convert(table) == expected
+    assert convert(table)[0].warnings[0].field == "metric"
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MEMORY_LIMIT_BYTES", 2**26), ("TIME_LIMIT_S", 0)])
+def test_a_file_that_takes_the_child_past_a_limit_is_refused(monkeypatch, limit, value):
+    monkeypatch.setattr(converting, limit, value)
+    rows = (f"--mode=P --matmul --dt=f32 {n % 20_000}x64:64x64,1.5\n" for n in range(240_000))
+    with pytest.raises(InputError, match="more than the server could read"):
+        convert("".join(rows))
 
 
 @pytest.mark.parametrize(
@@ -53,12 +66,12 @@ def test_a_large_file_reads_as_a_small_one(text, encoding, monkeypatch):
             "\n\n" + json.dumps(payload(cases=[case_payload(accept=1)])),
             r"line 3.*cases\[0\].accept",
         ),
-        ("\n" + json.dumps(payload())[:-5], "line 2.*not valid JSON"),
+        ("\n" + json.dumps(payload())[:-5], "not valid JSON.* line 2,"),
         (" and more", "not valid JSON"),
         ("]", "not valid JSON"),
     ],
 )
-def test_a_fault_after_the_first_value_of_a_large_file_is_found(all_is_large, tail, message):
+def test_a_fault_after_the_first_value_is_found(tail, message):
     with pytest.raises(InputError, match=message):
         reading(json.dumps(payload()) + tail)
 
@@ -67,26 +80,24 @@ def test_a_fault_after_the_first_value_of_a_large_file_is_found(all_is_large, ta
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("{}" * 5001, "5,000 runs"),
-        ("[" + "{}," * 5000 + "{}]", "5,000 runs"),
-        ('{"benchmarks": [' + "1," * 3_000_000, "3,000,000 values"),
+        (json.dumps(payload(cases=[])) * 5001, "5,000 runs"),
+        (json.dumps([payload(cases=[])] * 5001), "5,000 runs"),
+        ('{"benchmarks": [' + "1," * 3_000_000 + "1]}", "3,000,000 values"),
     ],
     ids=["appended", "listed", "values"],
 )
-def test_too_much_is_refused_before_it_is_parsed(all_is_large, space, text, message):
+def test_too_much_is_refused(space, text, message):
     with pytest.raises(InputError, match=message):
         reading(space + text)
 
 
 @pytest.mark.parametrize("name", server_refusals.FILES)
-def test_every_format_counts_its_cases_early(name, three_cases_at_most):
+def test_every_format_counts_its_cases(name, three_cases_at_most):
     make = server_refusals.FILES[name]
 
     assert len(cases(make([1, 2, 3]))) == 3
-    check_limits(make([1, 2, 3]).encode())
-    for check in (reading, check_limits):
-        with pytest.raises(InputError, match="limit of 3 "):
-            check(f"\ufeff{make([1, 2, 3, 4])}".replace("\n", "\r").encode())
+    with pytest.raises(InputError, match="limit of 3 "):
+        reading(f"\ufeff{make([1, 2, 3, 4])}".replace("\n", "\r").encode())
 
 
 @pytest.mark.parametrize(
@@ -123,8 +134,7 @@ def test_every_format_counts_its_cases_early(name, three_cases_at_most):
         "triton",
     ],
 )
-def test_the_early_count_takes_no_repetition_for_a_case(text, three_cases_at_most):
-    check_limits((text if isinstance(text, str) else json.dumps(text)).encode())
+def test_a_repetition_does_not_count_as_a_case(text, three_cases_at_most):
     assert {len(each.cases) for each in reading(text).submissions} == {3}
 
 
@@ -137,7 +147,7 @@ def test_the_longest_line_is_found_wherever_it_is(before, after):
         limits.check_text(f"{before}{line}x{after}", 1000)
 
 
-def test_the_early_count_takes_no_statistic_of_a_user_for_a_case(three_cases_at_most):
+def test_a_users_own_statistic_does_not_count_as_a_case(three_cases_at_most):
     aggregate = {"run_type": "aggregate", "aggregate_name": "p90"}
     runs = [{"name": name, "run_name": name, "run_type": "iteration"} for name in "abc"]
     statistics = [run | aggregate | {"name": f"{run['name']}_p90"} for run in runs]

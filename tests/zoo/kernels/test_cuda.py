@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from runner.devices.emulated.standin.package import installed
+from runner.devices.emulated.fake_cupy.package import installed
 from tests.cuda.emulation import run_emulated
 from tests.zoo.kernels.workloads import (
     DTYPES,
@@ -15,7 +15,7 @@ from tests.zoo.kernels.workloads import (
     sized,
     smoke,
 )
-from zoo.loading import load_module
+from zoo.problems.loading import load_module
 
 both = pytest.mark.parametrize("design", ["simple", "tuned"])
 

@@ -8,11 +8,11 @@ from unittest.mock import patch
 
 import numpy as np
 
-from runner.devices.emulated.standin import streams
-from runner.devices.emulated.standin.package import installed
+from runner.devices.emulated.fake_cupy import streams
+from runner.devices.emulated.fake_cupy.package import installed
 from tests.cuda.nvrtc import wheel_file
 from tests.zoo.kernels.workloads import kernel, sized, smoke
-from zoo.loading import load_module
+from zoo.problems.loading import load_module
 
 [CUPY] = set(packages_distributions()["cupy"])
 

@@ -7,11 +7,11 @@ from functools import cache, cached_property
 import numpy as np
 
 from runner.measuring.correctness import Expected
-from zoo.case_file import parse_cases
-from zoo.cases import Case
+from zoo.cases import CaseDefinition
+from zoo.cases.case_file import parse_cases
 from zoo.catalog import BUNDLED, load_kernel
-from zoo.loading import load_module
-from zoo.reference import Reference
+from zoo.problems.loading import load_module
+from zoo.problems.reference import Reference
 
 DTYPES = {
     "softmax": ("float32", "float16"),
@@ -38,7 +38,7 @@ def reference(name):
 @dataclass(frozen=True)
 class Workload:
     name: str
-    case: Case
+    case: CaseDefinition
     inputs: dict
 
     @cached_property

@@ -1,8 +1,6 @@
 """Which problem a benchdnn command line describes, whatever version printed it."""
 
 import json
-import re
-from collections.abc import Iterable, Iterator
 
 from zoo.importers.names import CaseName, axis_value, case_id
 from zoo.results import Scalar
@@ -12,9 +10,6 @@ _RUN_SETTINGS = frozenset(
     {"mode", "mode-modifier", "max-ms-per-prb", "fix-times-per-prb", "repeats-per-prb"}
     | {"perf-template", "verbose", "summary", "fast-ref", "fast-ref-gpu", "canonical"}
 )
-_SETTING = re.compile(rf"--(?:{'|'.join(_RUN_SETTINGS)})(?![\w-])\S*|--engine=cpu")
-_BEFORE_NUMBERS = re.compile(r'([a-z][^,;\t]*+)[,;\t]"?\d')
-_NUMBER_CELL = re.compile(r",[-+.\de]++(?![^,\n])")
 
 
 def problem_name(text: str, engine: str = "") -> CaseName:
@@ -38,22 +33,6 @@ def problem_name(text: str, engine: str = "") -> CaseName:
     if shape:
         axes["shape"] = axis_value(" ".join(shape))
     return CaseName(case_id(json.dumps([options, shape]), readable), text, axes)
-
-
-def rough_problems(lines: Iterable[str]) -> Iterator[str]:
-    """For counting: the problems of result lines, with no two spellings of one told apart."""
-    seen = set()
-    for line in lines:
-        if command := _BEFORE_NUMBERS.match(line.partition("--")[2]):
-            problem = f"--{command[1]}"
-        elif line.startswith("perf,") and "--" not in line:
-            # The csv template, after its engine, implementation and name.
-            problem = _NUMBER_CELL.sub("", "," + line.split(",", 4)[-1])
-        else:
-            continue
-        if problem not in seen and "__REPRO:" not in line:
-            seen.add(problem)
-            yield " ".join(sorted(_SETTING.sub("", problem.replace("_", "-")).split()))
 
 
 def without_impl(text: str) -> str:

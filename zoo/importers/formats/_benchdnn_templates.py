@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from zoo.errors import InputError
 from zoo.importers.number_style import is_number
@@ -68,6 +68,10 @@ class Template:
         return [*cells[:start], ",".join(spread), *cells[start + surplus + 1 :]]
 
 
+# For a log with no header, where every line is matched to one of a few templates.
+_built_in = cache(Template)
+
+
 def from_header(cells: list[str], delimiter: str) -> Template:
     """From "perf,%prb%,%-time%" or from the plain "perf,prb,min_time"."""
     is_literal = cells[0].lower() == "perf" or ("%" in "".join(cells) and "%" not in cells[0])
@@ -85,11 +89,11 @@ def from_shape(cells: list[str], delimiter: str) -> Template:
         numbers = _trailing_numbers(cells)
         if numbers > 2:
             raise InputError('has no "Output template:" line above it to say which is the time')
-        return Template(("prb", "-time", "unknown")[: max(numbers, 1) + 1], delimiter)
+        return _built_in(("prb", "-time", "unknown")[: max(numbers, 1) + 1], delimiter)
     problem = next((index for index, cell in enumerate(cells) if cell.startswith("--")), None)
     numbers = _trailing_numbers(cells)
     if numbers == 2 and problem == 2:
-        return Template(("perf", "engine", "prb", "-time", "0time"), delimiter, "perf")
+        return _built_in(("perf", "engine", "prb", "-time", "0time"), delimiter, "perf")
     if numbers < 5 or len(cells) < 8:
         raise InputError('follows no built-in template, and has no "Output template:" line')
     if cells[1].lower() not in ("cpu", "gpu"):
@@ -99,7 +103,7 @@ def from_shape(cells: list[str], delimiter: str) -> Template:
     else:
         head = ["engine", "impl", "name", "desc" if problem is None else "prb"]
     # The field after the operation count is a frequency or a creation time, by version.
-    return Template(("perf", *head, *("gops", "freq")[: numbers - 4], *_RATES), delimiter, "perf")
+    return _built_in(("perf", *head, *("gops", "freq")[: numbers - 4], *_RATES), delimiter, "perf")
 
 
 def _trailing_numbers(cells: list[str]) -> int:

@@ -30,7 +30,7 @@ _COUNTERS = {
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Line:
+class GbenchLine:
     """A repetition, or an aggregate of the repetitions of the benchmark `name`."""
 
     place: str
@@ -51,19 +51,11 @@ def is_complexity(name: str, iterations: int) -> bool:
     return name.lower().endswith(("_bigo", "_rms")) and not iterations
 
 
-def case_of(name: str) -> str | None:
-    """The benchmark that a line of this name probably belongs to."""
-    base, _, suffix = name.rpartition("_")
-    if suffix.lower() in ("bigo", "rms"):
-        return None
-    return base if suffix in (*_STANDARD_AGGREGATES, "min", "max") else name
-
-
-def rows(written: Iterable[Line]) -> Iterator[Row]:
+def rows(written: Iterable[GbenchLine]) -> Iterator[Row]:
     """The repetitions; and the aggregates of those benchmarks that have no repetitions listed."""
     lines = _with_aggregates_marked(list(written))
     repeated = {line.name for line in lines if not line.aggregate}
-    aggregates: dict[str, dict[str, list[Line]]] = {}
+    aggregates: dict[str, dict[str, list[GbenchLine]]] = {}
     for line in lines:
         if not line.aggregate:
             yield _row(line)
@@ -73,7 +65,7 @@ def rows(written: Iterable[Line]) -> Iterator[Row]:
         yield from _aggregate_rows(by_kind)
 
 
-def _with_aggregates_marked(lines: Sequence[Line]) -> list[Line]:
+def _with_aggregates_marked(lines: Sequence[GbenchLine]) -> list[GbenchLine]:
     """A suffix alone proves nothing, as a benchmark may be called BM_running_mean.
 
     Aggregates come in a set, and all state the same number of iterations.
@@ -81,7 +73,7 @@ def _with_aggregates_marked(lines: Sequence[Line]) -> list[Line]:
     seen = Counter((line.name, line.iterations) for line in lines if line.aggregate is None)
     names = Counter(line.name for line in lines)
 
-    def marked(line: Line) -> Line:
+    def marked(line: GbenchLine) -> GbenchLine:
         base, _, suffix = line.name.rpartition("_")
         standard = [seen[f"{base}_{kind}", line.iterations] for kind in _STANDARD_AGGREGATES]
         in_set = sum(map(bool, standard)) > 1 and seen[line.name, line.iterations] <= max(standard)
@@ -94,7 +86,7 @@ def _with_aggregates_marked(lines: Sequence[Line]) -> list[Line]:
     return [marked(line) if line.aggregate is None and line.iterations else line for line in lines]
 
 
-def _aggregate_rows(by_kind: dict[str, list[Line]]) -> Iterator[Row]:
+def _aggregate_rows(by_kind: dict[str, list[GbenchLine]]) -> Iterator[Row]:
     centres = by_kind.get("median") or by_kind.get("mean")
     if not centres:
         line = next(iter(by_kind.values()))[0]
@@ -113,7 +105,7 @@ def _aggregate_rows(by_kind: dict[str, list[Line]]) -> Iterator[Row]:
         )
 
 
-def _row(line: Line) -> Row:
+def _row(line: GbenchLine) -> Row:
     name = CaseName(case_id(line.name), line.name, _axes(line.name))
     if line.failed or line.skipped:
         return Row(name, failed=line.failed, skipped=line.skipped)
@@ -131,7 +123,7 @@ def _row(line: Line) -> Row:
     return Row(name, time_s=time_s, metrics=metrics)
 
 
-def _time_s(line: Line) -> float:
+def _time_s(line: GbenchLine) -> float:
     if line.real_time is None:
         raise InputError("real_time is missing").within(line.place)
     if line.time_unit not in _SECONDS:

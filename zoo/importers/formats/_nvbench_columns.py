@@ -8,7 +8,7 @@ import math
 
 from zoo.errors import InputError, excerpt
 from zoo.importers.source import Warn
-from zoo.importers.tables import REMARKS, Record, Table
+from zoo.importers.tables import REMARKS, DelimitedTable, TableRow
 from zoo.units import Hint
 
 _SUFFIXES = {
@@ -36,10 +36,10 @@ def first_axes(keys: list[str]) -> list[int]:
     return [column for column in range(keys.index("skipped")) if keys[column] not in _NOT_AXES]
 
 
-def axis_columns(table: Table, warn: Warn) -> list[int]:
+def axis_columns(table: DelimitedTable, warn: Warn) -> list[int]:
     skipped = table.keys.index("skipped")
     _check_order(table, skipped)
-    benchmarks: dict[str, list[Record]] = {}
+    benchmarks: dict[str, list[TableRow]] = {}
     for record in table.records:
         benchmarks.setdefault(record.text(table.column("benchmark")), []).append(record)
     skips = [record for record in table.records if record.cells[skipped].lower() == "yes"]
@@ -67,7 +67,7 @@ def axis_columns(table: Table, warn: Warn) -> list[int]:
     return sorted(axes)
 
 
-def _check_order(table: Table, skipped: int) -> None:
+def _check_order(table: DelimitedTable, skipped: int) -> None:
     time = table.column("gpu time (sec)", "cpu time (sec)", "batch gpu (sec)")
     if time is None and any(record.cells[skipped].lower() == "no" for record in table.records):
         raise InputError('the table has no column of times, such as "GPU Time (sec)"')
@@ -75,7 +75,7 @@ def _check_order(table: Table, skipped: int) -> None:
         raise InputError("the columns were put in another order, so the axes cannot be told")
 
 
-def _could_be_axis(table: Table, column: int, benchmarks: list[list[Record]]) -> bool:
+def _could_be_axis(table: DelimitedTable, column: int, benchmarks: list[list[TableRow]]) -> bool:
     """A later benchmark's axis is in all of that benchmark's rows, and in none of the first's."""
     filled = {frozenset(bool(record.cells[column]) for record in rows) for rows in benchmarks}
     if filled != {frozenset({True}), frozenset({False})}:
@@ -93,13 +93,13 @@ def _could_be_axis(table: Table, column: int, benchmarks: list[list[Record]]) ->
     )
 
 
-def _belongs_to_first(table: Table, column: int, benchmarks: list[list[Record]]) -> bool:
+def _belongs_to_first(table: DelimitedTable, column: int, benchmarks: list[list[TableRow]]) -> bool:
     time = table.column("cpu time (sec)", "gpu time (sec)")
     all_ran = all(any(record.text(time) for record in rows) for rows in benchmarks)
     return time is not None and column < time and all_ran
 
 
-def _tells_rows_apart(table: Table, column: int, rivals: list[int]) -> bool:
+def _tells_rows_apart(table: DelimitedTable, column: int, rivals: list[int]) -> bool:
     known = [table.column("benchmark"), *rivals]
     without = {tuple(map(record.text, known)) for record in table.records}
     return len({tuple(map(record.text, [*known, column])) for record in table.records}) > len(
@@ -107,7 +107,7 @@ def _tells_rows_apart(table: Table, column: int, rivals: list[int]) -> bool:
     )
 
 
-def _counts_elements(table: Table, column: int) -> bool:
+def _counts_elements(table: DelimitedTable, column: int) -> bool:
     """Whether the column is the count from which nvbench derived its element rate."""
     rate, time = table.column("elem/s (elem/sec)"), table.column("gpu time (sec)")
     record = next(record for record in table.records if record.cells[column])

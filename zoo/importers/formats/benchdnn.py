@@ -2,17 +2,19 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 
-from zoo.errors import InputError, excerpt
+from zoo.errors import InputError, bad_file, excerpt
 from zoo.importers.delimited import DELIMITERS, split_line
-from zoo.importers.formats._benchdnn_problems import problem_name, rough_problems, without_impl
+from zoo.importers.formats._benchdnn_problems import problem_name, without_impl
 from zoo.importers.formats._benchdnn_templates import Template, from_header, from_shape
-from zoo.importers.limits import MAX_LOG_LINES, check_text, refuse_many_cases
+from zoo.importers.limits import MAX_LOG_LINES, check_text
+from zoo.importers.names import CaseName
 from zoo.importers.number_style import NumberStyle, is_number
 from zoo.importers.rows import Row, seconds
-from zoo.importers.runs import Run
+from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
 from zoo.metrics import Metric
 from zoo.text import lines_of
@@ -41,6 +43,8 @@ _TIMES = {"-": "min_s", "0": "mean_s", "+": "max_s"}
 _RATES = {"flops": ("flops_per_s", Hint.ITEM_RATE), "bw": ("bytes_per_s", Hint.BYTE_RATE)}
 _ZERO = "benchdnn printed a time of 0, as it does for a problem that it skips"
 
+_Namer = Callable[[str, str], CaseName]
+
 
 def recognises(source: Source) -> bool:
     # The head and the tail, where the results follow a long build.
@@ -52,19 +56,17 @@ def recognises(source: Source) -> bool:
     )
 
 
-def check_limits(text: str) -> None:
-    check_text(text, MAX_LOG_LINES)
-    refuse_many_cases(rough_problems(lines_of(text)))
-
-
-def read(source: Source) -> Iterator[Run]:
-    yield Run(tool="benchdnn", rows=_rows(source))
+def read(source: Source) -> Iterator[ToolRun]:
+    check_text(source.text, MAX_LOG_LINES)
+    yield ToolRun(tool="benchdnn", rows=_rows(source))
 
 
 def _rows(source: Source) -> Iterator[Row]:
     template: Template | None = None
     status: Row | None = None
     has_results = False
+    # Naming is the slowest step, and a log repeats its problems.
+    name_of = cache(problem_name)
     for number, written in enumerate(lines_of(source.text), start=1):
         line = _DECORATION.sub("", written).strip().lstrip("\ufeff")
         try:
@@ -73,7 +75,7 @@ def _rows(source: Source) -> Iterator[Row]:
             elif "__REPRO:" in line:
                 yield from filter(None, [status])
                 status = _status(line)
-            elif row := _result(line, number, template, source):
+            elif row := _result(line, number, template, source, name_of):
                 # A status line is followed by its problem's result line, with a time of 0.
                 if status and _is_same_problem(status, row):
                     row, status = replace(status, name=row.name), None
@@ -84,7 +86,7 @@ def _rows(source: Source) -> Iterator[Row]:
             raise error.within(f"line {number}") from None
     yield from filter(None, [status])
     if not has_results and not status:
-        raise InputError("is a benchdnn log without times; run it with --mode=P")
+        raise bad_file("is a benchdnn log without times; run it with --mode=P")
 
 
 def _delimiter(line: str) -> str:
@@ -120,7 +122,9 @@ def _is_same_problem(status: Row, row: Row) -> bool:
     return row.skipped is not None or status.failed is not None
 
 
-def _result(line: str, number: int, template: Template | None, source: Source) -> Row | None:
+def _result(
+    line: str, number: int, template: Template | None, source: Source, name_of: _Namer
+) -> Row | None:
     prefix = template.prefix if template else ""
     is_expected = _RESULT.match(line) or (prefix and line.lower().startswith(prefix))
     if not is_expected and (template is None or prefix or template.fields[0] == "prb"):
@@ -142,18 +146,18 @@ def _result(line: str, number: int, template: Template | None, source: Source) -
             source.warn("the log has no header: the first number was read as the time in ms")
     fields = template.align(cells)
     if fields and (is_expected or all(is_number(fields[m.position]) for m in template.measured)):
-        return _row(template, fields)
+        return _row(template, fields, name_of)
     if is_expected:
         raise InputError(f"has {len(cells)} fields, but the template has {len(template.fields)}")
     return None
 
 
-def _row(template: Template, fields: list[str]) -> Row:
+def _row(template: Template, fields: list[str], name_of: _Namer) -> Row:
     engine = fields[template.fields.index("engine")] if "engine" in template.fields else ""
     problem = ",".join(fields[index] for index in template.identity)
     if not problem:
         raise InputError("names no problem")
-    name = problem_name(problem, engine)
+    name = name_of(problem, engine)
     style = NumberStyle.of([fields[m.position] for m in template.measured], template.delimiter)
     values = {
         (m.quantity, m.modifier): style.read(fields[m.position]) * m.scale

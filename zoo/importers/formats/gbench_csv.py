@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 
 from zoo.errors import excerpt
-from zoo.importers.delimited import check_table, find_delimiter, read_tables
+from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.formats import _gbench
 from zoo.importers.names import program_name
 from zoo.importers.number_style import is_number
-from zoo.importers.runs import Run
+from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
-from zoo.importers.tables import Layout, Record, Table
+from zoo.importers.tables import DelimitedTable, TableLayout, TableRow
 
 NAME = "gbench-csv"
 
@@ -24,10 +24,9 @@ _FIXED = (
     "error_occurred",
     "error_message",
 )
-_LAYOUT = Layout(
+_LAYOUT = TableLayout(
     is_header=lambda keys: {"name", "real_time"} <= set(keys),
     is_measured=lambda key: key.endswith(("_time", "_per_second")) or key == "iterations",
-    namer=lambda keys: lambda cells: _gbench.case_of(cells[keys.index("name")]),
     # "Load Average: 0.7, 0.8, 0.6" stands between runs that were appended.
     fewest_cells=4,
     # Errors and skips have no cells for the counters.
@@ -39,18 +38,14 @@ def recognises(source: Source) -> bool:
     return find_delimiter(source.text, _LAYOUT) is not None
 
 
-def check_limits(text: str) -> None:
-    check_table(text, _LAYOUT)
-
-
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ToolRun]:
     tables = read_tables(source, _LAYOUT)
     if any("time_unit" not in table.keys for table in tables):
         source.warn("there is no time_unit column, as in the oldest files; times were read as ns")
     preamble = "\n".join(tables[0].preamble if tables else ())
     date = re.search(r"(?m)^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ]\d.*", preamble)
     program = re.search(r"(?m)^Running (.+)", preamble)
-    yield Run(
+    yield ToolRun(
         tool=_gbench.TOOL,
         rows=_gbench.rows(line for table in tables for line in _lines(table)),
         kernel=program_name(program[1]) if program else None,
@@ -58,7 +53,7 @@ def read(source: Source) -> Iterator[Run]:
     )
 
 
-def _lines(table: Table) -> Iterator[_gbench.Line]:
+def _lines(table: DelimitedTable) -> Iterator[_gbench.GbenchLine]:
     name, iterations, real_time, cpu_time, unit, _, error, message = map(table.column, _FIXED)
     counters = [column for column, key in enumerate(table.keys) if key and key not in _FIXED]
     for record in table.records:
@@ -70,7 +65,7 @@ def _lines(table: Table) -> Iterator[_gbench.Line]:
         failed = _error_flag(record, error)
         # A spreadsheet may fill the empty cells of a true/false column with false.
         skipped = failed is False and not record.text(real_time)
-        yield _gbench.Line(
+        yield _gbench.GbenchLine(
             place=f"line {record.line}",
             name=record.text(name),
             iterations=count,
@@ -87,7 +82,7 @@ def _lines(table: Table) -> Iterator[_gbench.Line]:
         )
 
 
-def _error_flag(record: Record, column: int | None) -> bool | None:
+def _error_flag(record: TableRow, column: int | None) -> bool | None:
     # A spreadsheet saves these words in its own language.
     flags: dict[str, bool | None] = {"": None}
     flags |= dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "waar"), True)

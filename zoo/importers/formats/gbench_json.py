@@ -3,14 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from zoo.documents import MAX_CASES
 from zoo.importers.formats import _gbench
-from zoo.importers.limits import MAX_ROWS, past_limit, refuse_many_cases
+from zoo.importers.limits import MAX_ROWS, past_limit
 from zoo.importers.names import program_name
 from zoo.importers.nodes import Node
-from zoo.importers.runs import UNKNOWN, Run
+from zoo.importers.runs import UNKNOWN, ToolRun
 from zoo.importers.source import Source
-from zoo.results import Commit, Device
+from zoo.results import Commit, DeviceModel
 
 NAME = "gbench-json"
 
@@ -31,29 +30,18 @@ def recognises(source: Source) -> bool:
     return root.has("context") or next(root["benchmarks"].elements(), root).has("real_time")
 
 
-def check_limits(data: bytes) -> None:
-    if (count := data.count(b'"real_time"')) > MAX_ROWS:
-        raise past_limit(MAX_ROWS, "rows")
-    if count > MAX_CASES:
-        # A run_name is the same in every aggregate, also in those that a user has named.
-        key = b'"run_name"' if b'"run_name"' in data else b'"name"'
-        found = re.finditer(key + rb'\s*+:\s*+"([^"]*+)', data)
-        names = (name[1].decode(errors="replace") for name in found)
-        refuse_many_cases(map(_gbench.case_of, names))
-
-
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ToolRun]:
     context, benchmarks = source.json["context"], source.json["benchmarks"]
     if isinstance(benchmarks.value, list) and len(benchmarks.value) > MAX_ROWS:
         raise past_limit(MAX_ROWS, "rows")
     entries = {key: str(value) for key, value in context.scalars().items()}
     lines = (_line(index, row) for index, row in enumerate(benchmarks.elements()))
-    yield Run(
+    yield ToolRun(
         tool=_gbench.TOOL,
         rows=_gbench.rows(filter(None, lines)),
         kernel=program_name(entries.pop("executable", "")),
         date=entries.pop("date", None),
-        device=Device(_entry(entries, _DEVICE_KEY, r"\D.*") or UNKNOWN),
+        device=DeviceModel(_entry(entries, _DEVICE_KEY, r"\D.*") or UNKNOWN),
         commit=Commit(_entry(entries, _COMMIT_KEY, r"[0-9a-f]{7,64}")),
         environment=entries,
     )
@@ -67,7 +55,7 @@ def _entry(entries: dict[str, str], key_form: re.Pattern[str], value_form: str) 
     return None
 
 
-def _line(index: int, row: Node) -> _gbench.Line | None:
+def _line(index: int, row: Node) -> _gbench.GbenchLine | None:
     name, iterations = row["name"].name(), row["iterations"].count()
     aggregate = row["aggregate_name"].text() if row["run_type"].text() else None
     if aggregate in ("BigO", "RMS") or (not aggregate and _gbench.is_complexity(name, iterations)):
@@ -76,7 +64,7 @@ def _line(index: int, row: Node) -> _gbench.Line | None:
         aggregate = name.rpartition("_")[2]
     if aggregate:
         name = row["run_name"].text() or name.removesuffix(f"_{aggregate}")
-    return _gbench.Line(
+    return _gbench.GbenchLine(
         place=f"benchmarks[{index}]",
         name=name,
         aggregate=aggregate,

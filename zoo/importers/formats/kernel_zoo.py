@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from zoo import documents, strict_json
+from zoo import documents
 from zoo.errors import InputError
 from zoo.importers.source import Source
-from zoo.results import Submission
+from zoo.results import RunResult
+from zoo.validation import strict_json
 
 NAME = "kernel-zoo"
 
@@ -19,7 +20,7 @@ def recognises(source: Source) -> bool:
     return isinstance(first, dict) and any(field in first for field in FIELDS)
 
 
-def read(source: Source) -> Iterator[Submission]:
+def read(source: Source) -> Iterator[RunResult]:
     if not isinstance(source.json.value, list):
         yield documents.read(source.text)
         return

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from itertools import chain
 
 from zoo.errors import excerpt
-from zoo.importers.delimited import check_table, find_delimiter, read_tables
+from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.formats import _nvbench
-from zoo.importers.formats._nvbench_columns import axis_columns, first_axes, is_measured, unit_of
+from zoo.importers.formats._nvbench_columns import axis_columns, is_measured, unit_of
 from zoo.importers.names import name_with_axes
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row
-from zoo.importers.runs import UNKNOWN, Run
+from zoo.importers.runs import UNKNOWN, ToolRun
 from zoo.importers.source import Source
-from zoo.importers.tables import Layout, Record, named_by
+from zoo.importers.tables import TableLayout, TableRow
 from zoo.metrics import Metric
-from zoo.results import Device
+from zoo.results import DeviceModel
 
 NAME = "nvbench-csv"
 
@@ -46,10 +46,9 @@ def _rejoin(cells: list[str], delimiter: str) -> list[str]:
     return cells if depth else [delimiter.join(parts) for parts in joined]
 
 
-_LAYOUT = Layout(
+_LAYOUT = TableLayout(
     is_header=lambda keys: {"benchmark", "skipped"} <= set(keys),
     is_measured=is_measured,
-    namer=lambda keys: named_by([keys.index("benchmark"), *first_axes(keys)]),
     rejoin=_rejoin,
 )
 
@@ -58,30 +57,26 @@ def recognises(source: Source) -> bool:
     return find_delimiter(source.text, _LAYOUT) is not None
 
 
-def check_limits(text: str) -> None:
-    check_table(text, _LAYOUT)
-
-
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ToolRun]:
     on_device: dict[tuple[str, str], list[Iterator[Row]]] = {}
     for table in read_tables(source, _LAYOUT):
         axes = axis_columns(table, source.warn)
         index, model = table.column("device"), table.column("device name")
-        records: dict[tuple[str, str], list[Record]] = {}
+        records: dict[tuple[str, str], list[TableRow]] = {}
         for record in table.records:
             records.setdefault((record.text(index), record.text(model)), []).append(record)
         for device, own in records.items():
             on_device.setdefault(device, []).append(_rows(own, axes))
     for (number, name), rows in on_device.items():
-        yield Run(
+        yield ToolRun(
             tool=_nvbench.TOOL,
             rows=chain.from_iterable(rows),
-            device=Device(name, kind="cuda") if name else Device(UNKNOWN),
+            device=DeviceModel(name, kind="cuda") if name else DeviceModel(UNKNOWN),
             environment={"device_index": number} if number else {},
         )
 
 
-def _rows(records: list[Record], axes: list[int]) -> Iterator[Row]:
+def _rows(records: list[TableRow], axes: list[int]) -> Iterator[Row]:
     table = records[0].table
     benchmark, skipped = table.column("benchmark"), table.column("skipped")
     named = [column for column in axes if not table.keys[column].endswith("(pow2)")]
@@ -101,7 +96,7 @@ def _rows(records: list[Record], axes: list[int]) -> Iterator[Row]:
                 raise record.error(skipped, f'"{excerpt(other)}" is not Yes or No; {cause}')
 
 
-def _summaries(record: Record, columns: list[int]) -> dict[str, Metric]:
+def _summaries(record: TableRow, columns: list[int]) -> dict[str, Metric]:
     summaries: dict[str, Metric] = {}
     previous = ""
     for column in columns:

@@ -13,10 +13,10 @@ from zoo.importers.limits import past_limit
 from zoo.importers.names import axis_value, name_with_axes, plain_number, program_name
 from zoo.importers.nodes import Node
 from zoo.importers.rows import Row
-from zoo.importers.runs import UNKNOWN, Run
+from zoo.importers.runs import UNKNOWN, ToolRun
 from zoo.importers.source import Source
 from zoo.metrics import Metric
-from zoo.results import Device, Scalar
+from zoo.results import DeviceModel, Scalar
 from zoo.units import Hint
 
 NAME = "nvbench-json"
@@ -45,18 +45,15 @@ def recognises(source: Source) -> bool:
     return is_listed and next(root["benchmarks"].elements(), root).has("axes")
 
 
-def check_limits(data: bytes) -> None:
-    if data.count(b'"axis_values"') > MAX_CASES:
-        raise past_limit(MAX_CASES, "states")
-
-
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ToolRun]:
     meta = source.json["meta"]
     devices = {device["id"].number(): device for device in source.json["devices"].elements()}
     states: dict[float | None, list[tuple[Node, Node]]] = {}
     for benchmark in source.json["benchmarks"].elements():
         for _, state in _named(benchmark["states"]):
             states.setdefault(state["device"].number(), []).append((benchmark, state))
+    if sum(map(len, states.values())) > MAX_CASES:
+        raise past_limit(MAX_CASES, "states")
     for index, on_device in states.items():
         device = devices.get(index, Node(None))
         sm_version = device["sm_version"].count()
@@ -64,7 +61,7 @@ def read(source: Source) -> Iterator[Run]:
             "nvbench": meta["version"]["nvbench"]["git_version"].text(),
             "device_index": "" if index is None else f"{index:g}",
         }
-        yield Run(
+        yield ToolRun(
             tool=_nvbench.TOOL,
             rows=(_row(benchmark, state, source) for benchmark, state in on_device),
             kernel=program_name(next(meta["argv"].elements(), Node(None)).text()),
@@ -81,10 +78,10 @@ def _named(node: Node) -> Iterator[tuple[str, Node]]:
     return ((member["name"].text(), member) for member in node.elements())
 
 
-def _device(device: Node) -> Device:
+def _device(device: Node) -> DeviceModel:
     if not device["name"].text():
-        return Device(UNKNOWN)
-    return Device(
+        return DeviceModel(UNKNOWN)
+    return DeviceModel(
         device["name"].text(),
         kind="cuda",
         peak_bytes_per_s=float(device["global_memory_bus_bandwidth"].count()) or None,

@@ -1,17 +1,15 @@
 """pytest-benchmark's JSON."""
 
-import re
 from collections.abc import Iterator
 
 from zoo.errors import InputError, excerpt
-from zoo.importers.limits import refuse_many_cases
 from zoo.importers.names import CaseName, case_id
 from zoo.importers.nodes import Node
 from zoo.importers.rows import Row, relative_spread, seconds
-from zoo.importers.runs import UNKNOWN, Run
-from zoo.importers.source import Source
+from zoo.importers.runs import UNKNOWN, ToolRun
+from zoo.importers.source import OptionWarning, Source
 from zoo.metrics import Metric
-from zoo.results import Commit, Device
+from zoo.results import Commit, DeviceModel
 from zoo.units import Hint
 
 NAME = "pytest-benchmark-json"
@@ -28,12 +26,7 @@ def recognises(source: Source) -> bool:
     return root.has("machine_info") or next(root["benchmarks"].elements(), root).has("stats")
 
 
-def check_limits(data: bytes) -> None:
-    # Each test is there once, so its place will do for its name.
-    refuse_many_cases(found.start() for found in re.finditer(rb'"stats"\s*+:\s*+\{', data))
-
-
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ToolRun]:
     root = source.json
     machine, commit = root["machine_info"].scalars(), root["commit_info"]
     cpu = root["machine_info"]["cpu"].scalars()
@@ -42,13 +35,14 @@ def read(source: Source) -> Iterator[Run]:
         environment["pytest-benchmark"] = version
     # As with our own runner, only --branch keeps a run off the board.
     if (branch := _known(commit["branch"])) not in (None, "main", "master") and not source.branch:
-        source.warn(f"measured on {excerpt(str(branch))}; pass --branch to keep it off the board")
+        cause = f"measured on {excerpt(str(branch))}"
+        source.warn(OptionWarning.about("branch", "to keep it off the board", cause))
     commit_id = _known(commit["id"])
-    yield Run(
+    yield ToolRun(
         tool="pytest-benchmark",
         rows=(_row(benchmark, source) for benchmark in root["benchmarks"].elements()),
         kernel=_known(commit["project"]),
-        device=Device(str(cpu.get("brand_raw") or cpu.get("brand") or UNKNOWN)),
+        device=DeviceModel(str(cpu.get("brand_raw") or cpu.get("brand") or UNKNOWN)),
         arch=str(machine.get("machine") or UNKNOWN),
         date=root["datetime"].text(),
         date_is_utc=True,

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from itertools import chain
 
 from zoo.errors import InputError, excerpt
-from zoo.importers.delimited import check_table, find_delimiter, read_tables, split_line
+from zoo.importers.delimited import find_delimiter, read_tables, split_line
 from zoo.importers.limits import MAX_ROWS, refuse_many_cases
 from zoo.importers.names import CaseName, name_with_axes, plain_number
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row
-from zoo.importers.runs import Run
-from zoo.importers.source import Source
-from zoo.importers.tables import NO_VALUE, REMARKS, Layout, Record, Table, named_by
+from zoo.importers.runs import ToolRun
+from zoo.importers.source import OptionWarning, Source
+from zoo.importers.tables import NO_VALUE, REMARKS, DelimitedTable, TableLayout, TableRow
 from zoo.metrics import Metric, Quantity, quantity_of
 from zoo.results import Scalar
 from zoo.units import Hint
@@ -34,10 +34,9 @@ def _is_header(keys: list[str]) -> bool:
     return len(names) > 1 and names[0].isidentifier() and is_named and all(names)
 
 
-_LAYOUT = Layout(
+_LAYOUT = TableLayout(
     is_header=_is_header,
     is_measured=lambda key: True,
-    namer=lambda keys: named_by([0 if keys[0] else 1]),
     most_values=MAX_ROWS,
 )
 
@@ -57,11 +56,7 @@ def recognises(source: Source) -> bool:
     return False
 
 
-def check_limits(text: str) -> None:
-    check_table(text, _LAYOUT)
-
-
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ToolRun]:
     series: dict[str, list[Iterator[Row]]] = {}
     tables = [table for table in read_tables(source, _LAYOUT) if table.records]
     for table in tables:
@@ -89,7 +84,7 @@ def read(source: Source) -> Iterator[Run]:
                 continue
             series.setdefault(name, []).append(_rows(table, names, column, _unit(unit, source)))
     for name, rows in series.items():
-        yield Run(tool="triton", implementation=name, rows=chain.from_iterable(rows))
+        yield ToolRun(tool="triton", implementation=name, rows=chain.from_iterable(rows))
 
 
 def _series(title: str) -> tuple[str, str | None]:
@@ -105,18 +100,18 @@ def _quantity(unit: str) -> Quantity | None:
 
 def _unit(in_header: str | None, source: Source) -> str:
     if in_header and source.metric and _quantity(in_header) != _quantity(source.metric):
-        source.warn(f"--metric was not used where the header names its unit ({excerpt(in_header)})")
+        effect = f"was not used where the header names its unit ({excerpt(in_header)})"
+        source.warn(OptionWarning.about("metric", effect))
     unit = in_header or source.metric or "value"
     if not _quantity(unit):
         cause = f'"{excerpt(unit)}" is no time or rate' if source.metric else "no unit is named"
-        source.warn(
-            f"{cause}, so the values are stored but cannot be ranked or compared; "
-            "pass --metric with their unit, such as GB/s, TFLOPS or ms"
-        )
+        cause += ", so the values are stored but cannot be ranked or compared"
+        effect = "with their unit, such as GB/s, TFLOPS or ms"
+        source.warn(OptionWarning.about("metric", effect, cause))
     return unit
 
 
-def _x_columns(table: Table, source: Source) -> range:
+def _x_columns(table: DelimitedTable, source: Source) -> range:
     """Nothing marks where the x columns end, unless the series carry a unit."""
     first, last = (0 if table.keys[0] else 1), len(table.header) - 1
     with_unit = [c for c in range(first + 1, last + 1) if _series(table.header[c])[1]]
@@ -131,7 +126,7 @@ def _x_columns(table: Table, source: Source) -> range:
     return range(first, end)
 
 
-def _check_x(table: Table, column: int) -> None:
+def _check_x(table: DelimitedTable, column: int) -> None:
     """Among sizes, a row with another kind of x is a total or a damaged cell, not a case."""
     others = [record for record in table.records if isinstance(_x(record, column), str)]
     odd = [record for record in others if record.cells[column].lower() not in ("", "none")]
@@ -139,7 +134,7 @@ def _check_x(table: Table, column: int) -> None:
         raise odd[0].error(column, f'"{excerpt(odd[0].cells[column])}" is not a number')
 
 
-def _looks_like_x(table: Table, column: int) -> bool:
+def _looks_like_x(table: DelimitedTable, column: int) -> bool:
     title = table.header[column]
     cells = [record.cells[column] for record in table.records]
     if not title.isidentifier() or any(cell.lower() in _NOT_NAMES for cell in cells):
@@ -151,16 +146,16 @@ def _looks_like_x(table: Table, column: int) -> bool:
     return _is_whole(table, column) and (is_telling or _DIMENSION.fullmatch(title) is not None)
 
 
-def _is_whole(table: Table, column: int) -> bool:
+def _is_whole(table: DelimitedTable, column: int) -> bool:
     return all(isinstance(_x(record, column), int) for record in table.records)
 
 
-def _x(record: Record, column: int) -> Scalar:
+def _x(record: TableRow, column: int) -> Scalar:
     text = record.cells[column]
     return plain_number(record.number(column) or 0.0) if is_number(text) else text
 
 
-def _rows(table: Table, names: list[CaseName], column: int, unit: str) -> Iterator[Row]:
+def _rows(table: DelimitedTable, names: list[CaseName], column: int, unit: str) -> Iterator[Row]:
     quantity = _quantity(unit)
     for name, record in zip(names, table.records, strict=True):
         value = record.number(column)

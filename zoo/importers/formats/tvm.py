@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from itertools import chain
 
 from zoo.errors import InputError, excerpt
-from zoo.importers.delimited import check_table, find_delimiter, read_tables
+from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.names import CaseName, name_with_axes
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row, relative_spread, seconds
-from zoo.importers.runs import Run
+from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
-from zoo.importers.tables import REMARKS, Layout, Record, Table, named_by
+from zoo.importers.tables import REMARKS, DelimitedTable, TableLayout, TableRow
 from zoo.metrics import Metric, quantity_of
 from zoo.units import Hint
 
@@ -24,10 +24,9 @@ _STATUS = ("row_status", "status")
 # The folder is a new temporary one in every run.
 _NOT_AXES = ("", *_STATUS, *REMARKS, "host_files_dir", "host_files_dir_path")
 
-_LAYOUT = Layout(
+_LAYOUT = TableLayout(
     is_header=lambda keys: "row_status" in keys or any(map(_TIMING.fullmatch, keys)),
     is_measured=lambda key: _TIMING.fullmatch(key) is not None,
-    namer=lambda keys: named_by(c for c in _own_columns(keys) if not _is_time_or_rate(keys[c])),
 )
 
 
@@ -35,15 +34,11 @@ def recognises(source: Source) -> bool:
     return find_delimiter(source.text, _LAYOUT) is not None
 
 
-def check_limits(text: str) -> None:
-    check_table(text, _LAYOUT)
+def read(source: Source) -> Iterator[ToolRun]:
+    yield ToolRun(tool="tvm", rows=chain.from_iterable(map(_rows, read_tables(source, _LAYOUT))))
 
 
-def read(source: Source) -> Iterator[Run]:
-    yield Run(tool="tvm", rows=chain.from_iterable(map(_rows, read_tables(source, _LAYOUT))))
-
-
-def _rows(table: Table) -> Iterator[Row]:
+def _rows(table: DelimitedTable) -> Iterator[Row]:
     timings = _timing_columns(table)
     status, remark = table.column(*_STATUS), table.column(*REMARKS)
     own = _own_columns(table.keys)
@@ -71,7 +66,7 @@ def _own_columns(keys: list[str]) -> list[int]:
     return [c for c, key in enumerate(keys) if key not in _NOT_AXES and not _TIMING.fullmatch(key)]
 
 
-def _timing_columns(table: Table) -> dict[str, tuple[int, float]]:
+def _timing_columns(table: DelimitedTable) -> dict[str, tuple[int, float]]:
     """Each statistic's column, and the seconds in its unit."""
     columns = {}
     for column, key in enumerate(table.keys):
@@ -93,7 +88,7 @@ def _is_time_or_rate(title: str) -> bool:
 
 
 def _timed(
-    name: CaseName, record: Record, timings: dict[str, tuple[int, float]], extras: list[int]
+    name: CaseName, record: TableRow, timings: dict[str, tuple[int, float]], extras: list[int]
 ) -> Row:
     times = {
         statistic: value * unit_s

@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo.cases import Signature, Tensor
 from zoo.catalog import BUNDLED, load_kernel
-from zoo.loading import load_module
+from zoo.problems.loading import load_module
 
 NMS = load_kernel(BUNDLED / "nms")
 REFERENCE = load_module(NMS.path / "reference.py")

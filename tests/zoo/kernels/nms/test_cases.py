@@ -9,10 +9,10 @@ import pytest
 
 from tests.conftest import SAMPLES_DIR
 from tests.zoo.kernels.nms.problems import NMS, REFERENCE, Problem
-from zoo.case_file import load_cases
 from zoo.cases import select
-from zoo.loading import load_module
-from zoo.reference import Reference
+from zoo.cases.case_file import load_cases
+from zoo.problems.loading import load_module
+from zoo.problems.reference import Reference
 
 CASES = {case.name: case for case in NMS.cases}
 SEEDED = [case for case in NMS.cases if case.data["boxes"]["kind"] == "generated"]

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from tests.zoo.kernels.nms.problems import NMS, problem
-from zoo.case_file import parse_cases
+from zoo.cases.case_file import parse_cases
 from zoo.errors import InputError
-from zoo.reference import Reference
+from zoo.problems.reference import Reference
 
 SQUARE, FAR = [0, 0, 10, 10], [50, 50, 60, 60]
 APART = [[0, 20 * n, 10, 20 * n + 10] for n in range(4)]

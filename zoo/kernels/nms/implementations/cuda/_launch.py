@@ -42,7 +42,7 @@ def _with_headers(file_name: str, pasted: set[str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-class Problem:
+class NmsProblem:
     """A case's sizes and workspace. A group is one class of one image, and gets one block."""
 
     def __init__(self, case: Any) -> None:
@@ -94,3 +94,7 @@ class Problem:
     def single_launch(self, kernel: Any, useful_threads: int) -> Run:
         grid, block = (self.groups,), (self.block_size(useful_threads),)
         return lambda inputs, outputs: kernel(grid, block, self.arguments(inputs, outputs))
+
+
+# Its former name, which copies of these implementations import.
+Problem = NmsProblem

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ._launch import Problem, Run, load
+from ._launch import NmsProblem, Run, load
 
 TUNABLES = {"WORKGROUP_SIZE": (128, 256, 512, 1024)}
 
 
 def prepare(case: Any) -> Run:
-    problem = Problem(case)
+    problem = NmsProblem(case)
     kernel = load("argmax.cu").get_function("argmax")
     return problem.single_launch(kernel, useful_threads=(problem.count + 1) // 2)

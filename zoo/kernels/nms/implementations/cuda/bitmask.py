@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ._launch import Problem, Run, load
+from ._launch import NmsProblem, Run, load
 
 TUNABLES = {"WORKGROUP_SIZE": (256, 512, 1024)}
 
@@ -19,7 +19,7 @@ _COMPARISONS_PER_PLACE = 80_000
 
 
 def prepare(case: Any) -> Run:
-    problem, module = Problem(case), load("bitmask.cu")
+    problem, module = NmsProblem(case), load("bitmask.cu")
     sort_window, select_window, mark_overlaps, resolve = map(
         module.get_function, ("sort_window", "select_window", "mark_overlaps", "resolve")
     )
@@ -52,7 +52,7 @@ def prepare(case: Any) -> Run:
     return run
 
 
-def _window(problem: Problem, limit: int) -> int:
+def _window(problem: NmsProblem, limit: int) -> int:
     """A multiple of 32: enough if one candidate in four is kept, and no more than the mask fits."""
     wanted = math.ceil(min(problem.count, 4 * limit + 128, _LONGEST_WINDOW) / 32)
     return 32 * max(1, min(wanted, math.isqrt(_MASK_BITS // problem.groups) // 32))

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from ._launch import Problem, Run, load
+from ._launch import NmsProblem, Run, load
 
 TUNABLES = {"WORKGROUP_SIZE": (128, 256, 512, 1024)}
 
 
 def prepare(case: Any) -> Run:
-    problem = Problem(case)
+    problem = NmsProblem(case)
     kernel = load("select_tile.cu").get_function("select_tile")
     # Sorting and pair tests keep more threads busy than a small input has candidates.
     return problem.single_launch(kernel, useful_threads=2 * problem.count)

@@ -1,0 +1,64 @@
+"""Finding alerts in the entries that uploads have marked as changed."""
+
+import hashlib
+from collections.abc import Sequence
+
+from django.db import transaction
+from django.db.models import F
+
+from leaderboard.alerts.detection import Detection
+from leaderboard.alerts.models import Alert, Progress
+from leaderboard.alerts.recording import record, retract
+from leaderboard.alerts.windows import RunRow, list_runs, read_windows
+from leaderboard.models import Entry, RanksBy, Submission
+
+
+def analyse_changes() -> None:
+    """One pass covers all the uploads that an entry has had since the last."""
+    pending = Entry.objects.filter(revision__gt=F("analysed_revision"))
+    faults = []
+    for entry_id in list(pending.values_list("pk", flat=True)):
+        try:
+            analyse(entry_id)
+        except Exception as error:  # One entry must not keep the others waiting.
+            faults.append(error)
+    if faults:
+        raise faults[0]
+
+
+def analyse(entry_id: int) -> None:
+    """The reading and the arithmetic hold no lock, so uploads wait only for the writing."""
+    entry = Entry.objects.filter(pk=entry_id)
+    state = entry.values_list("revision", "analysed_revision", "board__kernel__ranks_by")
+    revision, analysed_revision, ranks_by = state.get()
+    if revision <= analysed_revision:
+        return
+    runs = list_runs(entry_id)
+    progress = Progress.objects.filter(entry=entry_id).first()
+    seen_id = progress.newest_submission_id if progress else 0
+    is_rewritten = progress is None or progress.digest != _digest(runs, seen_id)
+    windows = read_windows(runs, 0 if is_rewritten else seen_id)
+    detections = [Detection(window, is_rate=ranks_by != RanksBy.TIME) for window in windows]
+    found = [detection.find() for detection in detections]
+    with transaction.atomic():
+        # If another process got here first, what it has not seen is still marked.
+        if not entry.filter(analysed_revision=analysed_revision).update(analysed_revision=revision):
+            return
+        for detection, changes in zip(detections, found, strict=True):
+            record(entry_id, detection, changes)
+        if is_rewritten:
+            _retract_unwatched(entry_id)
+        newest_id = max((run.id for run in runs), default=0)
+        digest = _digest(runs, newest_id)
+        Progress(entry_id=entry_id, newest_submission_id=newest_id, digest=digest).save()
+
+
+def _digest(runs: Sequence[RunRow], newest_id: int) -> str:
+    ids = [run.id for run in runs if run.id <= newest_id]
+    return hashlib.sha256(repr(ids).encode()).hexdigest()
+
+
+def _retract_unwatched(entry_id: int) -> None:
+    alerts = Alert.objects.filter(submission__entry=entry_id, retracted=False)
+    for alert in alerts.exclude(submission__in=Submission.objects.watched().filter(entry=entry_id)):
+        retract(alert)

@@ -1,0 +1,103 @@
+"""POST imports/: what import_results does, for a client that has only curl."""
+
+from io import BytesIO
+from types import SimpleNamespace
+from typing import Any
+
+from django.core.files.uploadhandler import MemoryFileUploadHandler
+from django.http import QueryDict
+from django.http.multipartparser import MultiPartParser, MultiPartParserError
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from leaderboard.api.submissions import ReceiptSerializer
+from leaderboard.imports.storing import store
+from leaderboard.web.api_fields import errors, names, text
+from leaderboard.web.api_views import UploadView
+from zoo.errors import InputError, Problem, excerpt, refuse
+from zoo.importers.converting import converting
+from zoo.importers.options import HELP, Options
+
+_PARAMETERS = {"name": "the file's name, whose stem gives the default names", **HELP}
+_FILE = {"type": "string", "format": "binary"}
+
+
+class ImportedSubmissionSerializer(ReceiptSerializer):
+    created = serializers.BooleanField(help_text="False if this account had uploaded it before.")
+    kernel = text()
+    implementation = text()
+    device = text()
+
+
+class ImportSerializer(serializers.Serializer[Any]):
+    format = text("What the file was recognised as.")
+    warnings = names("About the file as a whole.")
+    submissions = ImportedSubmissionSerializer(many=True)
+
+
+class Imports(UploadView):
+    @extend_schema(
+        operation_id="import_results",
+        parameters=[
+            OpenApiParameter(name, OpenApiTypes.STR, description=meaning)
+            for name, meaning in _PARAMETERS.items()
+        ],
+        request={
+            "application/octet-stream": _FILE,
+            "multipart/form-data": {
+                "type": "object",
+                "properties": {"file": _FILE},
+                "required": ["file"],
+            },
+        },
+        responses={
+            201: OpenApiResponse(ImportSerializer, "Stored."),
+            200: OpenApiResponse(ImportSerializer, "This account has imported it before."),
+            **errors(413, 429),
+        },
+    )
+    def post(self, request: Request) -> Response:
+        """Import a file in any format that import_results reads: whole or not at all, and once."""
+        data, given = self.body(), request.query_params.dict()
+        if request.content_type.lower().startswith("multipart/"):
+            data, fields = _only_file(data, request)
+            given = fields | given
+        refuse(
+            Problem(excerpt(name), f"is not one of the parameters: {', '.join(_PARAMETERS)}")
+            for name in given.keys() - _PARAMETERS.keys()
+        )
+        file_name = given.pop("name", "")
+        with converting(data, file_name, Options.parse(**given)) as (contents, bodies):
+            del data  # up to 32 MiB that storing does not need
+            stored = store(contents.found, bodies, self.account)
+        each = [SimpleNamespace(**vars(one.found), **vars(one.receipt)) for one in stored]
+        imported = {"format": contents.format, "warnings": contents.warnings, "submissions": each}
+        answer = ImportSerializer(imported, context={"request": request}).data
+        return Response(answer, status=201 if any(s.receipt.created for s in stored) else 200)
+
+
+class _AlwaysInMemory(MemoryFileUploadHandler):
+    """The body has been read within its limit already."""
+
+    def handle_raw_input(self, *args: Any, **kwargs: Any) -> None:
+        self.activated = True
+
+
+def _only_file(body: bytes, request: Request) -> tuple[bytes, dict[str, str]]:
+    """The file of a multipart body, and the other fields with the file's name among them."""
+    headers = {"CONTENT_TYPE": request.content_type, "CONTENT_LENGTH": len(body)}
+    fields: QueryDict
+    try:
+        fields, files = MultiPartParser(headers, BytesIO(body), [_AlwaysInMemory()]).parse()
+    except (MultiPartParserError, LookupError, ValueError):
+        raise InputError("the multipart body is malformed") from None
+    found = [file for _, listed in files.lists() for file in listed]
+    if len(found) != 1:
+        raise InputError(
+            Problem("file", f"send one file, as with -F file=@PATH; {len(found)} came")
+        )
+    texts = {name: str(value) for name, value in fields.items()}
+    return found[0].read(), {"name": found[0].name or "", **texts}

@@ -1,0 +1,38 @@
+"""Storing all the submissions of an imported file, or none."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from leaderboard.ingest.upload import Receipt, ingest
+from leaderboard.models import Kernel, key_of
+from zoo.errors import InputError
+from zoo.importers.converting import Found
+
+
+@dataclass(frozen=True)
+class Stored:
+    found: Found
+    receipt: Receipt
+
+
+def store(found: Sequence[Found], bodies: Iterator[bytes], account: User) -> list[Stored]:
+    stored = []
+    with transaction.atomic():
+        _lock_kernels({each.kernel for each in found}, account)
+        for number, each in enumerate(found, start=1):
+            try:
+                # Not through a variable, so that ingest can let go of it.
+                stored.append(Stored(each, ingest(next(bodies), account)))
+            except InputError as error:
+                raise (error.within(f"run {number}") if len(found) > 1 else error) from None
+    return stored
+
+
+def _lock_kernels(names: set[str], account: User) -> None:
+    """In the order that all who lock several kernels keep, so that none can deadlock."""
+    known = Kernel.objects.filter(key__in=map(key_of, names)).order_by("pk")
+    for name in dict.fromkeys([*known.values_list("name", flat=True), *sorted(names)]):
+        Kernel.objects.lock(name, owner_if_new=account)

@@ -1,0 +1,47 @@
+"""Kernel folders as the server sees them: read again only when they change, never run."""
+
+import hashlib
+import logging
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from zoo.catalog import KernelFolder, load_kernel
+from zoo.errors import InputError
+from zoo.text import read_file
+from zoo.validation import strict_json
+
+_FILES = ("kernel.toml", "cases.json")
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Definition:
+    folder: KernelFolder
+    stamp: str
+
+
+def read_definition(path: Path) -> Definition | None:
+    """None for a broken folder, which is logged once and leaves the stored kernel as it is."""
+    return _read(path, tuple(_signature(path / name) for name in _FILES))
+
+
+def _signature(file: Path) -> tuple[int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_size
+
+
+@lru_cache(maxsize=512)
+def _read(path: Path, signatures: object) -> Definition | None:
+    try:
+        folder = load_kernel(path)
+        fingerprints = " ".join(case.fingerprint for case in folder.cases)
+        content = b"\0".join([fingerprints.encode(), *(read_file(path / name) for name in _FILES)])
+        strict_json.check([folder.title, folder.description, dict(folder.baselines)])
+    except (InputError, RecursionError) as error:
+        _log.warning("Ignoring the kernel folder %s until it is mended:\n%s", path, error)
+        return None
+    return Definition(folder, hashlib.sha256(content).hexdigest()[:32])

@@ -1,0 +1,76 @@
+"""How a new run changes a version's standing on one case."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from leaderboard.ingest.result_rows import ResultRow
+from leaderboard.models.versions import CaseStanding
+from leaderboard.rankings.arithmetic import median
+from zoo.results import Status
+
+RUNS_KEPT = 5
+
+
+class GoodRun(NamedTuple):
+    """A run that counts. They sort by time."""
+
+    timestamp: float
+    submission_id: int
+    value: float | None
+    noise: float | None
+    bytes_per_s: float | None
+
+
+class RecentRuns(NamedTuple):
+    """An item of Version.recent."""
+
+    case_id: int
+    # Of the latest run, which the case's standing describes.
+    timestamp: float
+    # The last few, oldest first.
+    good: list[GoodRun]
+
+
+def read_recent(stored: Iterable[Any]) -> dict[int, RecentRuns]:
+    """Version.recent by case id."""
+    return {
+        case_id: RecentRuns(case_id, timestamp, list(map(GoodRun._make, good)))
+        for case_id, timestamp, good in stored
+    }
+
+
+def add_run(
+    standing: CaseStanding | None,
+    recent: RecentRuns | None,
+    timestamp: float,
+    submission_id: int,
+    row: ResultRow,
+) -> tuple[CaseStanding, RecentRuns]:
+    good = recent.good if recent else []
+    if row.counts:
+        run = GoodRun(timestamp, submission_id, row.value, row.noise, row.bytes_per_s)
+        good = sorted([*good, run])[-RUNS_KEPT:]
+    latest: CaseStanding | ResultRow = row
+    if standing and recent:
+        # A skip is not a run, so it never displaces one.
+        before = (standing.status != Status.SKIPPED, recent.timestamp, standing.submission_id)
+        if before > (row.status != Status.SKIPPED, timestamp, submission_id):
+            latest, timestamp, submission_id = standing, recent.timestamp, standing.submission_id
+    standing = CaseStanding(
+        submission_id=submission_id,
+        status=Status(latest.status),
+        counts=latest.counts,
+        held=latest.held,
+        synchronizes=latest.synchronizes,
+        reason=latest.reason,
+        case_id=row.case_id,
+        value=_median([run.value for run in good]),
+        noise=_median([run.noise for run in good]),
+        bytes_per_s=_median([run.bytes_per_s for run in good]),
+        run_count=len(good),
+    )
+    return standing, RecentRuns(row.case_id, timestamp, good)
+
+
+def _median(figures: list[float | None]) -> float | None:
+    return median([figure for figure in figures if figure is not None and figure >= 0])

@@ -1,0 +1,171 @@
+"""Each version's standing, kept up to date upload by upload.
+
+A standing holds a version's last few runs of each case, so neither an upload nor a ranking
+reads history. It does not depend on which cases are ranked.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
+
+from django.db.models import QuerySet
+
+from leaderboard.ingest import recent_runs, repeats
+from leaderboard.ingest.measurements import shorten
+from leaderboard.ingest.result_rows import ResultRow
+from leaderboard.models import Entry, Result, Submission, Version, key_of
+from leaderboard.models.versions import CaseStanding, read_cells, source_key
+from zoo.results import Status
+from zoo.software import software_of
+
+_BATCH = 20
+# The columns of a submission that its version depends on.
+_FOLDED = (
+    *("entry_id", "branch_key", "source_hash", "commit_id", "software_key", "ran_at"),
+    *("accept", "build_ok", "accept_reason"),
+)
+
+
+def version_key(submission: Submission) -> str:
+    if submission.source_hash:
+        return source_key(submission.source_hash)
+    if submission.commit_id:
+        return key_of("commit", submission.commit_id)
+    return key_of("submission", str(submission.pk))
+
+
+def software_key(environment: Mapping[str, str]) -> str:
+    software = software_of(environment)
+    return key_of(*chain.from_iterable(software.items())) if software else ""
+
+
+def _identity(submission: Submission) -> dict[str, str]:
+    """What tells its version from the entry's others."""
+    return {
+        "branch_key": submission.branch_key,
+        "key": version_key(submission),
+        "software_key": submission.software_key,
+    }
+
+
+def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> None:
+    own = _identity(submission)
+    line = Version.objects.filter(entry=submission.entry_id, branch_key=submission.branch_key)
+    version = next(iter(line.filter(**own)), None) or _new_version(submission)
+    _fold(version, [(submission, rows)])
+    others = list(line.filter(live=True).exclude(**own).only("ran_at", "submission_id", "cells"))
+    _mark_live([version, *others])
+    is_repeat = version.pk is not None
+    version.save()
+    if is_repeat and not version.branch_key:
+        repeated = repeats.of_version(version)
+        repeats.update(submission.entry, repeated, version.key, version.software_key)
+    if outdated := [other.pk for other in others if not other.live]:
+        Version.objects.filter(pk__in=outdated).update(live=False)
+
+
+def rebuild_entry(entry: Entry, only_version_of: Submission | None = None) -> bool:
+    """From its results. Returns whether it has any on the default branch."""
+    versions = Version.objects.filter(entry=entry)
+    kept = Submission.objects.filter(entry=entry, withdrawn_at=None).only(*_FOLDED)
+    is_listed = any(not submission.branch_key for submission in kept)
+    wanted = _identity(only_version_of) if only_version_of else {}
+    groups: dict[tuple[str, ...], list[Submission]] = defaultdict(list)
+    for submission in kept:
+        if (own := _identity(submission)) == wanted or not wanted:
+            groups[tuple(own.values())].append(submission)
+    versions.filter(**wanted).delete()
+    repeated = []
+    for submissions in groups.values():
+        version = _new_version(submissions[0])
+        _fold(version, _with_results(submissions))
+        version.save()
+        if len(submissions) > 1 and not version.branch_key:
+            repeated += repeats.of_version(version)
+    if not wanted.get("branch_key"):
+        repeats.update(entry, repeated, wanted.get("key", ""), wanted.get("software_key", ""))
+    _mark_all_live(versions)
+    return is_listed
+
+
+def _with_results(
+    submissions: Sequence[Submission],
+) -> Iterator[tuple[Submission, Sequence[ResultRow]]]:
+    for start in range(0, len(submissions), _BATCH):
+        batch = submissions[start : start + _BATCH]
+        rows = defaultdict(list)
+        results = Result.objects.filter(submission__in=batch)
+        for submission_id, *row in results.values_list("submission_id", *ResultRow._fields):
+            rows[submission_id].append(ResultRow._make(row))
+        yield from ((submission, rows[submission.pk]) for submission in batch)
+
+
+def _mark_all_live(versions: QuerySet[Version]) -> None:
+    frontiers: dict[str, _Frontier] = defaultdict(_Frontier)
+    newest_first = versions.defer("recent").order_by("-ran_at", "-submission_id")
+    live = [v.pk for v in newest_first.iterator(_BATCH) if frontiers[v.branch_key].admit(v)]
+    versions.filter(live=True).update(live=False)
+    versions.filter(pk__in=live).update(live=True)
+
+
+def _new_version(submission: Submission) -> Version:
+    version = Version(entry_id=submission.entry_id, **_identity(submission))
+    _describe(version, submission)
+    return version
+
+
+def _describe(version: Version, newest: Submission) -> None:
+    version.submission_id, version.ran_at = newest.pk, newest.ran_at
+    version.source_hash, version.commit_id = newest.source_hash, newest.commit_id
+    version.refusal = "" if newest.accept and newest.build_ok else shorten(newest.accept_reason)
+
+
+def _fold(version: Version, runs: Iterable[tuple[Submission, Sequence[ResultRow]]]) -> None:
+    """The order in which submissions are folded in makes no difference."""
+    cells, recent = read_cells(version.cells), recent_runs.read_recent(version.recent)
+    for submission, rows in runs:
+        if (submission.ran_at, submission.pk) > (version.ran_at, version.submission_id):
+            _describe(version, submission)
+        timestamp = submission.ran_at.timestamp()
+        for row in rows:
+            case = row.case_id
+            cells[case], recent[case] = recent_runs.add_run(
+                cells.get(case), recent.get(case), timestamp, submission.pk, row
+            )
+    version.cells, version.recent = list(cells.values()), list(recent.values())
+
+
+class _Frontier:
+    """Shown versions newest first, it admits those that some choice of cases could still need."""
+
+    def __init__(self) -> None:
+        self._ran: list[set[int]] = []
+        self._good: list[set[int]] = []
+        self._any_ran: set[int] = set()
+
+    def admit(self, version: Version) -> bool:
+        ran, good = set(), set()
+        for cell in map(CaseStanding._make, version.cells):
+            if cell.status != Status.SKIPPED:
+                ran.add(cell.case_id)
+            if cell.run_count:
+                good.add(cell.case_id)
+        # The usual way to be needed, found without a look at each newer version.
+        if not ran <= self._any_ran:
+            self._any_ran |= ran
+            self._ran.append(ran)
+            self._good.append(good)
+            return True
+        is_needed = False
+        for own, newer in ((ran, self._ran), (good, self._good)):
+            if not any(own <= covered for covered in newer):
+                newer.append(own)
+                is_needed = True
+        return is_needed
+
+
+def _mark_live(versions: Iterable[Version]) -> None:
+    frontier = _Frontier()
+    for version in sorted(versions, key=attrgetter("ran_at", "submission_id"), reverse=True):
+        version.live = frontier.admit(version)

@@ -1,0 +1,76 @@
+"""What ranking reads: how each version of an entry stands on each case."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from django.db import models
+
+from leaderboard.models.boards import Entry
+from leaderboard.models.fields import KEY_LENGTH, DerivedJson, key_of
+from zoo.results import Status
+
+_STATUSES = {status.value: status for status in Status}
+
+
+class CaseStanding(NamedTuple):
+    """One version on one case. A tuple, as a board reads thousands of them."""
+
+    # These six describe the case's latest run.
+    submission_id: int
+    status: Status
+    counts: bool
+    held: bool
+    synchronizes: bool
+    reason: str
+    case_id: int
+    # Medians over the recent runs that count. A ranking shows None unless the latest run counts.
+    value: float | None
+    noise: float | None
+    bytes_per_s: float | None
+    run_count: int
+
+
+def read_cells(cells: Iterable[Any]) -> dict[int, CaseStanding]:
+    """Version.cells by case id."""
+    read = (CaseStanding(run, _STATUSES[status], *rest) for run, status, *rest in cells)
+    return {standing.case_id: standing for standing in read}
+
+
+def source_key(source_hash: str) -> str:
+    """The key of the versions with that source."""
+    return key_of("source", source_hash)
+
+
+class Version(models.Model):
+    """The standing of one version of an entry on one branch. Derived: see ingest.versions."""
+
+    entry = models.ForeignKey(Entry, models.CASCADE, related_name="versions", db_index=False)
+    branch_key = models.CharField(max_length=KEY_LENGTH, blank=True)
+    key = models.CharField(max_length=KEY_LENGTH, db_index=True)
+    software_key = models.CharField(max_length=KEY_LENGTH, blank=True)
+    # False once newer versions have run, and passed, all that this one has.
+    live = models.BooleanField(default=True)
+    # These five describe its newest submission.
+    submission = models.ForeignKey("Submission", models.CASCADE, related_name="+", db_index=False)
+    ran_at = models.DateTimeField()
+    source_hash = models.TextField(blank=True)
+    commit_id = models.TextField(blank=True)
+    refusal = models.TextField(blank=True)
+    # A CaseStanding for each case, and the RecentRuns that it was computed from.
+    cells = DerivedJson(default=list)
+    recent = DerivedJson(default=list)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["entry", "key", "branch_key", "software_key"], name="version_once"
+            )
+        ]
+        indexes = [
+            models.Index(
+                fields=["entry", "branch_key"], condition=models.Q(live=True), name="version_live"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.source_hash or self.commit_id or f"submission {self.submission_id}"

@@ -1,0 +1,58 @@
+"""Which workloads does a kernel have?"""
+
+from django.http import HttpRequest, HttpResponse
+
+from leaderboard.models import Case, CaseState
+from leaderboard.pages.common import commands
+from leaderboard.pages.common.scope import Scope, read_scope
+from leaderboard.pages.common.shapes import describe, shape_of
+from leaderboard.web import cells, formats
+from leaderboard.web.responses import page, respond
+from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from zoo.units import Hint, format_value
+
+_ORDER = (CaseState.WAITING, CaseState.RANKED, CaseState.UNMEASURED, CaseState.RETIRED)
+
+
+@page
+def cases(request: HttpRequest) -> HttpResponse:
+    return case_list(read_scope(request))
+
+
+def case_list(scope: Scope) -> HttpResponse:
+    """Also what stands in for the pages of a kernel that has no results."""
+    rows = sorted(scope.kernel.cases.all(), key=lambda c: (_ORDER.index(c.state), c.position, c.pk))
+
+    def name(case: Case) -> Cell:
+        # An edited case shares its name with the one that it replaces.
+        fingerprint = None if case.state == CaseState.RANKED else case.fingerprint
+        href = scope.link("case", case=case.name, fingerprint=fingerprint)
+        return Cell(case.name, case.label or None, href, marks=state_marks(case))
+
+    def size(amount: float) -> str:
+        return format_value(amount, Hint.BYTES)
+
+    columns: list[Column[Case]] = [
+        Column("case", "Case", name, css="name"),
+        Column("state", "State", lambda case: case.state, only="export"),
+        Column("shapes", "Shapes", lambda case: describe(shape_of(case)), css="name"),
+        Column("presets", "Presets", lambda case: ", ".join(case.presets)),
+        Column("bytes_per_call", "Traffic", lambda case: case.bytes_per_call, size),
+        Column("flops_per_call", "Operations", lambda case: case.flops_per_call, formats.items),
+        Column("notes", "Notes", lambda case: case.notes, only="export"),
+    ]
+    context = {
+        "scope": scope,
+        "ranked_count": sum(case.state == CaseState.RANKED for case in rows),
+        "waiting_count": sum(case.state == CaseState.WAITING for case in rows),
+        "command": commands.run_kernel(scope.kernel.name),
+        "cases": Table("cases", "Cases", cells.hide_empty(columns, rows), rows),
+    }
+    return respond(scope.request, "pages/cases.html", context)
+
+
+def state_marks(case: Case) -> list[Mark]:
+    marks = [Mark("headline", "info")] if case.primary else []
+    if case.state != CaseState.RANKED:
+        marks.append(cells.WAITING if case.state == CaseState.WAITING else Mark(case.state))
+    return marks

@@ -1,0 +1,148 @@
+"""The kernel, board and branch that an address names, and the links that stay within them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from django.http import HttpRequest
+
+from leaderboard.models import Board, Kernel, Version
+from leaderboard.pages.common.colours import load_colours
+from leaderboard.pages.common.measures import Measure, measure_of
+from leaderboard.rankings.types import BoardCase, Standing
+from leaderboard.web import links, query
+from leaderboard.web.tables.model import Cell, Mark
+
+FILTERS = ("preset", "case", "shape", "weight", "cases_of")
+_BRANCHES_OFFERED = 5
+# These name entries of one board, so they mean nothing on another.
+_LEFT_BEHIND = {"cases_of": None, "implementation": None, "from": None, "to": None}
+
+
+class Option(NamedTuple):
+    text: str
+    href: str
+    current: bool
+
+
+@dataclass(frozen=True)
+class Scope:
+    request: HttpRequest
+    kernel: Kernel
+    # All the kernel's boards that have entries, and the one shown, if there is any.
+    boards: Sequence[Board]
+    board: Board | None
+    branch: str | None
+    colours: Mapping[str, int]
+
+    @property
+    def measure(self) -> Measure:
+        return measure_of(self.kernel)
+
+    @cached_property
+    def arguments(self) -> dict[str, str]:
+        """What an address needs in order to name this scope."""
+        arguments = {"kernel": self.kernel.name}
+        if self.board:
+            arguments |= self.naming(self.board)
+        return arguments | ({"branch": self.branch} if self.branch else {})
+
+    @cached_property
+    def filters(self) -> dict[str, list[str]]:
+        """What the address gives of the arguments that choose cases."""
+        return {name: given for name in FILTERS if (given := query.texts(self.request, name))}
+
+    def naming(self, board: Board) -> dict[str, str]:
+        is_alone = all(b == board or b.device_id != board.device_id for b in self.boards)
+        return {"device": board.device.name} | ({} if is_alone else {"timing": board.timing})
+
+    def title_of(self, board: Board) -> str:
+        return ", ".join(self.naming(board).values())
+
+    def link(self, route: str, /, **more: links.Argument) -> str:
+        return links.page(route, **{**self.arguments, **more})
+
+    def case_cell(self, case: BoardCase, marks: Sequence[Mark] = ()) -> Cell:
+        href = self.link("case", case=case.name)
+        return Cell(case.name, case.label or None, href, marks=marks)
+
+    def entry_link(self, implementation: str, account: str) -> str:
+        return self.link("implementation", name=implementation, account=account, branch=None)
+
+    def entry_cell(self, entry: Standing, marks: Sequence[Mark] = ()) -> Cell:
+        name = entry.implementation
+        href = self.entry_link(name, entry.account)
+        return Cell(name, href=href, colour=self.colour(name), marks=marks)
+
+    def colour(self, implementation: str) -> int:
+        return self.colours.get(implementation, 0)
+
+    def tabs(self) -> list[Option]:
+        is_ranking = self.request.path in (links.page("board"), links.page("workload"))
+        kept = self.filters if is_ranking else {}
+        tabs = [("Leaderboard", "board", kept), ("Cases", "cases", {})]
+        if self.board:
+            tabs[1:1] = [("Rank for my workload", "workload", kept), ("Scaling", "scaling", {})]
+        return [
+            Option(text, self.link(route, **more), links.page(route) == self.request.path)
+            for text, route, more in tabs
+        ]
+
+    def switches(self) -> list[tuple[str, list[Option]]]:
+        """The devices, and the timing methods and branches where there is a choice."""
+        if not (shown := self.board):
+            return []
+        fullest = {board.device_id: board.device for board in reversed(self.boards)}
+        devices = [
+            self._option(device.name, device == shown.device, device=device.name, timing=None)
+            for device in sorted(fullest.values(), key=lambda device: device.name)
+        ]
+        timings = [
+            self._option(b.timing, b == shown, device=shown.device.name, timing=b.timing)
+            for b in self.boards
+            if b.device_id == shown.device_id
+        ]
+        branches = [
+            self._option(name or "default", name == self.branch, branch=name)
+            for name in dict.fromkeys([None, *_recent_branches(shown), self.branch])
+        ]
+        optional = [("Timing", timings), ("Branch", branches)]
+        return [("Device", devices), *(switch for switch in optional if len(switch[1]) > 1)]
+
+    def _option(self, text: str, current: bool, **changes: str | None) -> Option:
+        # A table's order may name a column that the other board lacks.
+        orders = dict.fromkeys(name for name in self.request.GET if name.endswith("_sort"))
+        href = query.changed(self.request, {**_LEFT_BEHIND, **orders, **changes})
+        return Option(text, href, current)
+
+
+def read_scope(request: HttpRequest) -> Scope:
+    kernel = Kernel.objects.find(query.required(request, "kernel"))
+    device, timing, branch = (query.text(request, name) for name in ("device", "timing", "branch"))
+    counted = Board.objects.with_entry_counts(kernel)
+    # Most addresses name a board exactly, which spares the queries for aliases and advice.
+    exact = (
+        b for b, _ in counted if device in (None, b.device.name) and timing in (None, b.timing)
+    )
+    board = next(exact, None) or (Board.objects.find(kernel, device, timing) if counted else None)
+    boards = [each for each, entry_count in counted if entry_count or each == board]
+    return Scope(request, kernel, boards, board, branch, load_colours([kernel.pk])[kernel.pk])
+
+
+def entry_labels(entries: Iterable[tuple[int, str, str]]) -> dict[int, str]:
+    """From ids, implementations and accounts. The account is named only where it must be."""
+    listed = list(entries)
+    uses = Counter(name for _, name, _ in listed)
+    return {pk: f"{name} ({account})" if uses[name] > 1 else name for pk, name, account in listed}
+
+
+def standing_labels(entries: Iterable[Standing]) -> dict[int, str]:
+    return entry_labels((e.entry_id, e.implementation, e.account) for e in entries)
+
+
+def _recent_branches(board: Board) -> list[str]:
+    versions = Version.objects.filter(entry__board=board, branch_key__gt="", live=True)
+    names = versions.order_by("-ran_at").values_list("submission__branch", flat=True)[:100]
+    return list(dict.fromkeys(names))[:_BRANCHES_OFFERED]

@@ -1,0 +1,150 @@
+"""A ranking's entries as tables: the ranked, and the unranked with their reasons."""
+
+from leaderboard.pages.common.scope import Scope
+from leaderboard.rankings.types import Ranking, Standing, Trust
+from leaderboard.web import cells, formats, links, query
+from leaderboard.web.tables.model import Cell, Column, Mark, Table, Tone
+from zoo.stats.ties import MOST_NOISE, UNKNOWN_NOISE
+
+_TRUST: dict[Trust, tuple[Tone, str]] = {
+    Trust.REPRODUCED: ("good", "Another account measured the same source within noise"),
+    Trust.SELF_REPORTED: ("plain", "Checked against a reference, and measured by one account"),
+    Trust.UNCHECKED: ("warn", "Timed, but never compared with a reference"),
+}
+
+
+def ranks_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
+    ranked, measure = ranking.ranked, scope.measure
+    leader = ranked[0] if ranked else None
+    best = leader.score if leader else None
+
+    def gap(entry: Standing) -> Cell:
+        ratio = measure.gap(entry.score, best)
+        if leader is None or entry is leader:
+            return Cell(ratio, css="quiet")
+        href = links.compare_entries(leader.entry_id, entry.entry_id, scope.branch)
+        return Cell(ratio, href=href, hint="Compare with the leader, case by case")
+
+    def speed(entry: Standing) -> Cell:
+        share = measure.gap(best, entry.score) or 0
+        return Cell(share, colour=scope.colour(entry.implementation), bar=(0, share))
+
+    columns: list[Column[Standing]] = [
+        Column("rank", "Rank", rank_cell, formats.count, css="tight"),
+        Column("implementation", "Implementation", lambda e: _name(scope, e), css="name"),
+        Column("speed", "", speed, css="bars minor", only="page"),
+        Column(
+            measure.key,
+            "Geometric mean",
+            lambda e: Cell(e.score, css="strong"),
+            measure.show,
+            hint=f"{measure.title} over the cases; {measure.direction}",
+        ),
+        Column("noise", "Noise", _noise, formats.percent, css="minor"),
+        Column("gap", "Gap", gap, formats.factor, hint="How many times slower than the leader"),
+        Column(
+            "speedup", "Speed-up", lambda e: e.speedup, formats.factor, hint="Over the baseline"
+        ),
+        Column("cases_won", "Cases won", lambda e: e.cases_won, formats.count),
+        Column(
+            "share_of_peak",
+            "Of peak",
+            lambda e: e.share_of_peak,
+            formats.percent,
+            hint="Share of the device's peak bandwidth",
+        ),
+        Column("trust", "Trust", _trust),
+        *_provenance(ranking),
+    ]
+    return Table(
+        "ranks",
+        "Ranks",
+        cells.hide_empty(columns, ranked),
+        ranked,
+        caption=_ties_caption(ranking),
+        empty="No entry has passed every case.",
+    )
+
+
+def unranked_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
+    def rerank(entry: Standing) -> Cell | None:
+        if not (entry.missing_cases and entry.good_cases):
+            return None
+        text = f"Rank on its {formats.counted(len(entry.good_cases), 'case')}"
+        return Cell(text, href=query.changed(scope.request, {"cases_of": str(entry.entry_id)}))
+
+    columns: list[Column[Standing]] = [
+        Column("implementation", "Implementation", lambda e: _name(scope, e), css="name"),
+        Column("reason", "Reason", lambda e: e.reason, css="prose reason"),
+        Column("rerank", "", rerank, only="page"),
+        Column("last_good_score", "Last good", lambda e: e.last_good_score, scope.measure.show),
+        *_provenance(ranking),
+    ]
+    unranked = ranking.unranked
+    return Table("unranked", "Unranked", cells.hide_empty(columns, unranked), unranked)
+
+
+def rank_cell(entry: Standing) -> Cell:
+    text = f"={entry.rank}" if entry.tied else None
+    hint = "Shared: within noise of each other" if entry.tied else ""
+    return Cell(entry.rank, text, css="strong" if entry.rank == 1 else "quiet", hint=hint)
+
+
+def _ties_caption(ranking: Ranking) -> str:
+    ranked, spread = ranking.ranked, ranking.spread
+    if len({(entry.account, entry.ran_at) for entry in ranked}) < 2:
+        return "Entries that noise cannot tell apart share a rank." * any(e.tied for e in ranked)
+    source = "assumed until an entry is run again"
+    if spread.repeats:
+        source = f"learnt from {formats.counted(spread.repeats, 'repeated run')}"
+    return (
+        "Entries that noise cannot tell apart share a rank. Between separate runs that is a gap "
+        f"of up to {spread.margin():.1%}, {source}."
+    )
+
+
+def _name(scope: Scope, entry: Standing) -> Cell:
+    newer = f"Submission {entry.newer_submission_id} is newer, but has not run every case"
+    marks = [
+        (entry.is_baseline, Mark("baseline")),
+        (entry.on_branch, Mark("branch", "info", scope.branch or "")),
+        (entry.synchronizes, cells.SYNCHRONIZES),
+        (entry.flagged, cells.FLAGGED),
+        (entry.newer_submission_id, Mark("older version", "plain", newer)),
+    ]
+    return scope.entry_cell(entry, [mark for applies, mark in marks if applies])
+
+
+def _noise(entry: Standing) -> Cell:
+    if all(cell.noise is None for cell in entry.cells.values()):
+        return Cell(None, hint=f"Unknown; {UNKNOWN_NOISE:.0%} is assumed for ties")
+    is_capped = entry.noise == MOST_NOISE
+    return Cell(entry.noise, f"≥ {MOST_NOISE:.0%}" if is_capped else None, css="quiet")
+
+
+def _trust(entry: Standing) -> Cell:
+    tone, hint = _TRUST[entry.trust]
+    return Cell(entry.trust.value, tone=tone, hint=hint)
+
+
+def _provenance(ranking: Ranking) -> list[Column[Standing]]:
+    is_shared = len({entry.account for entry in ranking.entries}) > 1
+
+    def ran(entry: Standing) -> Cell:
+        day = entry.ran_at.date().isoformat()
+        return Cell(entry.ran_at, day, links.submission(entry.submission_id))
+
+    return [
+        Column(
+            "account",
+            "Account",
+            lambda e: e.account,
+            css="short",
+            only=None if is_shared else "export",
+        ),
+        Column("version", "Version", lambda e: e.source_hash or e.commit_id or None, only="export"),
+        Column(
+            "submission", "Submission", lambda e: e.submission_id, formats.number, only="export"
+        ),
+        Column("ran_at", "Last run", ran),
+    ]

@@ -1,0 +1,215 @@
+"""How does this implementation stand, what is its code, and what changed between its versions?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.utils.http import content_disposition_header
+
+from leaderboard.models import Document, Entry, Submission, Version, key_of
+from leaderboard.pages.common import commands, source
+from leaderboard.pages.common.devices import standings_of
+from leaderboard.pages.common.scope import Scope, read_scope
+from leaderboard.pages.common.standings import rank_cell
+from leaderboard.pages.common.submission_list import commit_cell, with_names
+from leaderboard.rankings.loading import load_cases, read_candidates
+from leaderboard.rankings.ranking import rank_loaded
+from leaderboard.rankings.types import Ranking, Standing
+from leaderboard.web import cells, formats, links, query
+from leaderboard.web.responses import page, respond
+from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from zoo.errors import excerpt
+from zoo.software import software_changes
+
+_VERSIONS_LISTED = 50
+_Place = tuple[Ranking, Standing]
+
+
+@dataclass(frozen=True)
+class _Version:
+    """A version on one board and branch, known by its newest submission there."""
+
+    newest: Submission
+    score: float | None
+    # The version before it on the same board's default branch.
+    before: Submission | None
+
+
+@page
+def implementation(request: HttpRequest) -> HttpResponse:
+    scope, name = read_scope(request), query.required(request, "name")
+    account = _find_account(scope, name)
+    entries = _entries(scope, name).filter(account__username=account)
+    places = standings_of(scope, name, account)
+    versions = _load_versions(scope, entries)
+    if not versions:
+        raise Http404(f'Every submission of "{excerpt(name)}" was withdrawn.')
+    here = next((p for p in places if p[0].board == scope.board), next(iter(places), None))
+    default_id = here[1].submission_id if here else versions[0].newest.pk
+    shown = _find_version(entries, query.integer(request, "version") or default_id)
+    files = Document.objects.read(shown.pk).implementation.source
+    if file_name := query.text(request, "file"):
+        return _download(files, file_name)
+    against = query.integer(request, "against")
+    old = _find_version(entries, against) if against else None
+    context = {
+        "scope": scope,
+        "name": name,
+        "account": account,
+        "colour": scope.colour(name),
+        **(_place(scope, *here) if here else {}),
+        "shown": shown,
+        "old": old,
+        "choices": _choices(versions, [shown, *filter(None, [old])]),
+        "has_source": bool(files),
+        "listings": source.differences(Document.objects.read(old.pk).implementation.source, files)
+        if old
+        else source.listings(files),
+        "command": commands.reproduce(shown, list(files)),
+        "versions": _versions_table(scope, versions, shown),
+        "standings": _standings_table(scope, places),
+    }
+    return respond(request, "pages/implementation.html", context)
+
+
+def _entries(scope: Scope, name: str) -> QuerySet[Entry]:
+    return Entry.objects.filter(board__kernel=scope.kernel, key=key_of(name))
+
+
+def _find_account(scope: Scope, name: str) -> str:
+    """The one in the address, else the first to have used the name."""
+    wanted = query.text(scope.request, "account")
+    accounts = _entries(scope, name).order_by("pk").values_list("account__username", flat=True)
+    if found := next((account for account in accounts if wanted in (None, account)), None):
+        return found
+    whose = f' by "{excerpt(wanted)}"' if wanted else ""
+    raise Http404(f'{excerpt(scope.kernel.name)} has no implementation "{excerpt(name)}"{whose}.')
+
+
+def _find_version(entries: QuerySet[Entry], submission_id: int) -> Submission:
+    if found := with_names().filter(pk=submission_id, entry__in=entries, withdrawn_at=None).first():
+        return found
+    raise Http404(f"Submission {submission_id} is not one of this implementation's.")
+
+
+def _load_versions(scope: Scope, entries: QuerySet[Entry]) -> list[_Version]:
+    latest = Version.objects.filter(entry__in=entries).order_by("-ran_at", "-submission_id")
+    candidates = read_candidates(latest[:_VERSIONS_LISTED])
+    rows = with_names().in_bulk([each.submission_id for each in candidates])
+    cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
+    versions = []
+    before: dict[int, Submission] = {}
+    for candidate in reversed(candidates):
+        newest = rows[candidate.submission_id]
+        board = newest.entry.board
+        board.kernel = scope.kernel
+        score = rank_loaded(board, cases, [candidate]).entries[0].score
+        versions.append(_Version(newest, score, before.get(board.pk)))
+        if not candidate.branch_key:
+            before[board.pk] = newest
+    return versions[::-1]
+
+
+def _download(files: Mapping[str, str], name: str) -> HttpResponse:
+    if name not in files:
+        raise Http404(f'This version has no file "{excerpt(name)}".')
+    response = HttpResponse(files[name], content_type="text/plain; charset=utf-8")
+    saved_as = excerpt(PurePosixPath(name).name) or "source"
+    response["Content-Disposition"] = content_disposition_header(True, saved_as) or "attachment"
+    return response
+
+
+def _place(scope: Scope, ranking: Ranking, entry: Standing) -> dict[str, Any]:
+    board = {"kernel": scope.kernel.name, **scope.naming(ranking.board)}
+    badge = links.page("badge", **board, implementation=entry.implementation, account=entry.account)
+    absolute = scope.request.build_absolute_uri
+    return {
+        "standing": entry,
+        "ranking": ranking,
+        "score": entry.score and scope.measure.show(entry.score),
+        "board_link": links.page("board", **board),
+        "badge": badge,
+        "badge_markdown": f"[![Rank]({absolute(badge)})]({absolute(links.page('board', **board))})",
+    }
+
+
+def _label(submission: Submission) -> str:
+    return (
+        cells.hash_cell(submission.source_hash or submission.commit_id).text or f"#{submission.pk}"
+    )
+
+
+def _choices(versions: Sequence[_Version], chosen: Sequence[Submission]) -> list[tuple[int, str]]:
+    """Each version once, however many devices ran it."""
+    distinct = {_label(v.newest): v.newest for v in reversed(versions)}
+    distinct |= {_label(submission): submission for submission in chosen}
+    offered = sorted({*distinct.values(), *chosen}, key=lambda s: (s.ran_at, s.pk), reverse=True)
+    return [(each.pk, f"{_label(each)}, run {each.ran_at.date()}") for each in offered]
+
+
+def _versions_table(
+    scope: Scope, versions: Sequence[_Version], shown: Submission
+) -> Table[_Version]:
+    def address(version: Submission, against: Submission | None = None) -> str:
+        changes = {"version": str(version.pk), "against": str(against.pk) if against else None}
+        return f"{query.changed(scope.request, changes)}#source"
+
+    def name(version: _Version) -> Cell:
+        row = version.newest
+        marks = [Mark("shown", "info")] if _label(row) == _label(shown) else []
+        value = row.source_hash or row.commit_id or None
+        return Cell(value, _label(row), address(row), marks=marks)
+
+    def software(version: _Version) -> str | None:
+        """What else makes it a new version."""
+        if version.before is None:
+            return None
+        changes = software_changes(version.before.environment, version.newest.environment)
+        return excerpt(", ".join(changes), 200) or None
+
+    def diff(version: _Version) -> Cell | None:
+        old, new = version.before, version.newest
+        is_edited = old and new.source_hash not in ("", old.source_hash)
+        return Cell("Diff", href=address(new, old)) if is_edited else None
+
+    def compare(version: _Version) -> Cell | None:
+        if version.before is None:
+            return None
+        return Cell("Compare", href=links.compare(version.before.pk, version.newest.pk))
+
+    columns: list[Column[_Version]] = [
+        Column("version", "Version", name, css="mono"),
+        Column("device", "Device", lambda v: scope.title_of(v.newest.entry.board), css="short"),
+        Column(scope.measure.key, "Geometric mean", lambda v: v.score, scope.measure.show),
+        Column("commit", "Commit", lambda v: commit_cell(v.newest), css="mono"),
+        Column("software", "New software", software, css="prose"),
+        Column("ran_at", "Last run (UTC)", lambda v: v.newest.ran_at),
+        Column("submission", "Run", lambda v: cells.submission_cell(v.newest.pk)),
+        Column("diff", "", diff, only="page", css="tight"),
+        Column("compare", "", compare, only="page", css="tight"),
+    ]
+    caption = f"The latest {_VERSIONS_LISTED}." if len(versions) == _VERSIONS_LISTED else ""
+    shown_columns = cells.hide_empty(columns, versions)
+    return Table("versions", "Versions", shown_columns, versions, caption=caption, page_size=10)
+
+
+def _standings_table(scope: Scope, places: Sequence[_Place]) -> Table[_Place]:
+    def device(place: _Place) -> Cell:
+        board = place[0].board
+        href = links.page("board", kernel=scope.kernel.name, **scope.naming(board))
+        return Cell(scope.title_of(board), href=href)
+
+    columns: list[Column[_Place]] = [
+        Column("device", "Device", device, css="name"),
+        Column("rank", "Rank", lambda p: rank_cell(p[1]), formats.count),
+        Column("ranked", "Of", lambda p: len(p[0].ranked), formats.count),
+        Column(scope.measure.key, "Geometric mean", lambda p: p[1].score, scope.measure.show),
+        Column("speedup", "Speed-up", lambda p: p[1].speedup, formats.factor),
+        Column("cases_won", "Cases won", lambda p: p[1].cases_won, formats.count),
+        Column("share_of_peak", "Of peak", lambda p: p[1].share_of_peak, formats.percent),
+        Column("reason", "Unranked because", lambda p: p[1].reason, css="prose reason"),
+    ]
+    return Table("standings", "On each device", cells.hide_empty(columns, places), places)

@@ -1,0 +1,123 @@
+"""Results against size, as charts and tables. A series is an entry, or one entry's device."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from leaderboard.models.versions import CaseStanding
+from leaderboard.pages.common import charts
+from leaderboard.pages.common.charts import Chart, ChartLine
+from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME, Measure
+from leaderboard.pages.common.scope import Scope
+from leaderboard.pages.scaling.sweeps import Sweep
+from leaderboard.rankings.arithmetic import ratio
+from leaderboard.rankings.types import BoardCase
+from leaderboard.web import formats
+from leaderboard.web.tables.model import Cell, Column, Table
+from zoo.errors import excerpt
+
+# Operations a byte. Above about this, arithmetic limits a kernel before memory does.
+_COMPUTE_BOUND = 10
+_SIZES_PER_S = Measure("size_per_s", "Throughput", lambda rate: f"{formats.items(rate)}/s")
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    colour: int
+    cells: Mapping[int, CaseStanding]
+    # The arguments of an address that name its board.
+    board: Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class Plot:
+    scope: Scope
+    sweep: Sweep | None
+    cases: Sequence[BoardCase]
+
+    def value(self, measure: Measure, series: Series, case: BoardCase) -> float | None:
+        cell = series.cells.get(case.id)
+        if cell is None or measure is self.scope.measure:
+            return cell.value if cell else None
+        if measure is BANDWIDTH:
+            return cell.bytes_per_s
+        return ratio(case.flops_per_call if measure is FLOPS else self.size(case), cell.value)
+
+    def size(self, case: BoardCase) -> float | None:
+        return self.sweep.sizes[case.id] if self.sweep else None
+
+    def measures(self, series: Sequence[Series]) -> list[Measure]:
+        """What the board ranks by, and beside a time the throughput that suits the cases."""
+        if self.scope.measure is not TIME:
+            return [self.scope.measure]
+
+        def known(rate: Measure) -> int:
+            return sum(bool(self.value(rate, s, case)) for s in series for case in self.cases)
+
+        largest = self.cases[-1]
+        intensity = ratio(largest.flops_per_call, largest.bytes_per_call) or 0
+        rates = (FLOPS, BANDWIDTH) if intensity > _COMPUTE_BOUND else (BANDWIDTH, FLOPS)
+        return [TIME, next((rate for rate in rates if known(rate) > len(series)), _SIZES_PER_S)]
+
+    def chart(
+        self, name: str, measure: Measure, series: Sequence[Series], peak: float | None = None
+    ) -> Chart:
+        axis = self.sweep.dimension if self.sweep else ""
+        lines = [
+            ChartLine(name=each.name, colour=each.colour, points=points)
+            for each in series
+            if (points := self._points(measure, each))
+        ]
+        data = charts.lines(lines, measure.show, axis, peak)
+        data["joined"] = not (self.sweep and self.sweep.is_scatter)
+        caption = f"{measure.direction.capitalize()}."
+        if measure is _SIZES_PER_S:
+            caption = f"{excerpt(axis, 40)} over the time; higher is better."
+        return Chart(f"{name}-{measure.key}", measure.title, caption, data)
+
+    def table(
+        self, name: str, title: str, measure: Measure, series: Sequence[Series]
+    ) -> Table[BoardCase]:
+        winners = {case.id: self.best(series, case) for case in self.cases if len(series) > 1}
+        columns: list[Column[BoardCase]] = [
+            Column("case", "Case", self.scope.case_cell, css="name"),
+            *(
+                Column(
+                    each.name,
+                    each.name,
+                    partial(self._cell, measure, each, winners),
+                    measure.show,
+                    colour=each.colour,
+                    reserved=False,
+                )
+                for each in series
+            ),
+        ]
+        if self.sweep:
+            columns.insert(1, Column("size", self.sweep.dimension, self.size, formats.number))
+        return Table(name, title, columns, self.cases, css="pinned")
+
+    def best(self, series: Sequence[Series], case: BoardCase) -> Series | None:
+        measure = self.scope.measure
+        offers = [(value, s) for s in series if (value := self.value(measure, s, case))]
+        return min(offers, key=lambda offer: measure.cost(offer[0]))[1] if offers else None
+
+    def _cell(
+        self, measure: Measure, own: Series, winners: Mapping[int, Series | None], case: BoardCase
+    ) -> Cell:
+        is_best = winners.get(case.id) is own
+        return Cell(self.value(measure, own, case), css="strong" if is_best else "")
+
+    def _points(self, measure: Measure, series: Series) -> list[dict[str, Any]]:
+        return [
+            {
+                "x": self.size(case),
+                "y": value,
+                "hint": [measure.show(value), excerpt(case.label or case.name, 60)],
+                "href": self.scope.link("case", case=case.name, **series.board),
+            }
+            for case in self.cases
+            if (value := self.value(measure, series, case)) and value > 0
+        ]

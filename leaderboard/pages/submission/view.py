@@ -1,0 +1,73 @@
+"""What exactly did this run measure, and where?"""
+
+from django.http import HttpRequest, HttpResponse
+
+from leaderboard.models import Document, Submission
+from leaderboard.pages.common.colours import load_colours
+from leaderboard.pages.common.submission_list import outcome_marks, with_names
+from leaderboard.pages.common.wide_table import wide_table
+from leaderboard.pages.submission.submission_cases import case_rows, cases_table
+from leaderboard.web import cells, formats
+from leaderboard.web.responses import page, respond
+from leaderboard.web.tables.model import Cell, Table
+from zoo import results
+from zoo.units import format_flop_rate
+
+_LOGS_SHOWN = 10
+_LOG_LENGTH = 20_000
+
+
+@page
+def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
+    row = find_submission(request, submission_id)
+    document = Document.objects.get(pk=row.pk)
+    content = document.read()
+    rows = case_rows(row, document.case_ids, content.cases)
+    # A compiler's log is the same for every case, and is shown once.
+    logs = {each.reason: each.case for each in reversed(rows) if each.has_log}
+    context = {
+        "submission": row,
+        "content": content,
+        "colour": load_colours([row.kernel_id])[row.kernel_id].get(row.entry.implementation),
+        "marks": outcome_marks(row),
+        "branch": row.branch if row.branch_key else None,
+        "version": None if row.withdrawn_at else row.pk,
+        "warnings": document.warnings,
+        "previous": _previous(row),
+        "cases": cases_table(row, rows),
+        "logs": [(case, text[:_LOG_LENGTH]) for text, case in reversed(logs.items())][:_LOGS_SHOWN],
+        "environment": Table(
+            "environment",
+            "Environment",
+            cells.pair_columns(),
+            list(content.environment.items()),
+            empty="The document names no environment.",
+            sortable=False,
+        ),
+        "device": Table("device", "Device", cells.pair_columns(), _device(content), sortable=False),
+        "wide": wide_table(request, row.kernel, {row.pk: None}),
+    }
+    return respond(request, "pages/submission.html", context)
+
+
+def find_submission(request: HttpRequest, submission_id: int) -> Submission:
+    return with_names().find(submission_id, request.user)
+
+
+def _previous(row: Submission) -> int | None:
+    """On a branch, the comparison that matters is with the default branch, not the last push."""
+    if row.branch_key:
+        return None
+    line = Submission.objects.filter(entry=row.entry_id, branch_key="", withdrawn_at=None)
+    earlier = line.filter(ran_at__lte=row.ran_at).exclude(ran_at=row.ran_at, pk__gte=row.pk)
+    return earlier.order_by("-ran_at", "-pk").values_list("pk", flat=True).first()
+
+
+def _device(content: results.RunResult) -> list[tuple[str, Cell | results.Scalar]]:
+    device = content.device
+    facts: dict[str, Cell | results.Scalar] = {"name": device.name, "arch": content.arch}
+    if peak := device.peak_bytes_per_s:
+        facts["peak bandwidth"] = Cell(peak, formats.byte_rate(peak))
+    if peak := device.peak_flops_per_s:
+        facts["peak FLOP rate"] = Cell(peak, format_flop_rate(peak))
+    return [*facts.items(), *device.properties.items()]

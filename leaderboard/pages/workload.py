@@ -1,0 +1,136 @@
+"""Which implementation is the fastest on my cases, and what does choosing per case gain?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from leaderboard.pages.cases import case_list
+from leaderboard.pages.common import choosing
+from leaderboard.pages.common.scope import Scope, read_scope
+from leaderboard.pages.common.shapes import Shape, as_number, describe, load_shapes
+from leaderboard.pages.common.standings import ranks_table, unranked_table
+from leaderboard.rankings.arithmetic import geometric_mean
+from leaderboard.rankings.loading import load_cases
+from leaderboard.rankings.types import BoardCase, Ranking, Standing
+from leaderboard.web import cells, formats
+from leaderboard.web.responses import page, respond
+from leaderboard.web.tables.model import Cell, Column, Table
+from zoo.errors import InputError
+
+_NAMES_SUGGESTED = 12
+
+
+@dataclass(frozen=True)
+class _Pick:
+    case: BoardCase
+    share: float
+    entry: Standing | None
+    value: float | None
+    # The value of the best single entry.
+    single: float | None
+
+
+@page
+def workload(request: HttpRequest) -> HttpResponse:
+    scope = read_scope(request)
+    if scope.board is None:
+        return case_list(scope)
+    shapes = load_shapes(scope.kernel)
+    context = {"scope": scope, **_form(scope, shapes)}
+    try:
+        ranking = choosing.rank_chosen(scope, scope.board)
+    except InputError as error:
+        # The form stays, so that a slip can be mended where it was made.
+        context["problems"] = error.problems
+        return render(request, "pages/workload.html", context, status=400)
+    picks = [_pick(scope, ranking, case) for case in ranking.cases]
+    context |= {
+        "ranking": ranking,
+        **_gain(scope, ranking, picks),
+        "picks": _picks_table(scope, picks, shapes),
+        "ranks": ranks_table(scope, ranking),
+        "unranked": unranked_table(scope, ranking),
+        "board_link": scope.link("board", **scope.filters),
+    }
+    return respond(request, "pages/workload.html", context)
+
+
+def _form(scope: Scope, shapes: Mapping[int, Shape]) -> dict[str, Any]:
+    cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
+    names = list(dict.fromkeys(name for shape in shapes.values() for name in shape.values))
+    return {
+        "given": {name: ", ".join(texts) for name, texts in scope.filters.items()},
+        "presets": sorted({name for case in cases for name in case.presets}),
+        "shape_names": names[:_NAMES_SUGGESTED],
+        "shape_example": _example_condition(shapes),
+        "example": cases[0].name[:5] if cases else "",
+    }
+
+
+def _example_condition(shapes: Mapping[int, Shape]) -> str:
+    """One that the first case meets: its largest size."""
+    values = next(iter(shapes.values())).values if shapes else {}
+    sizes = [(size, name) for name, value in values.items() if (size := as_number(value))]
+    return f"{max(sizes)[1]} >= {formats.number(max(sizes)[0])}" if sizes else ""
+
+
+def _pick(scope: Scope, ranking: Ranking, case: BoardCase) -> _Pick:
+    """An entry that only lacks other cases may be picked; one that is wrong on any may not."""
+    offers = [
+        (cell.value, entry)
+        for entry in ranking.entries
+        if not (entry.failed_cases or entry.flagged)
+        and (cell := entry.cells.get(case.id))
+        and cell.value
+    ]
+    value, entry = min(offers, key=lambda o: scope.measure.cost(o[0]), default=(None, None))
+    leader = ranking.entries[0] if ranking.entries else None
+    single = leader.cells[case.id].value if leader and leader.rank else None
+    return _Pick(case, ranking.shares[case.id], entry, value, single)
+
+
+def _gain(scope: Scope, ranking: Ranking, picks: Sequence[_Pick]) -> dict[str, Any]:
+    values = [pick.value for pick in picks if pick.value]
+    if not values or len(values) < len(picks):
+        return {}
+    measure, leader = scope.measure, next(iter(ranking.ranked), None)
+    score = geometric_mean(values, [pick.share for pick in picks])
+    return {
+        "leader": leader and scope.entry_cell(leader),
+        "single_score": leader and measure.show(leader.score or 0),
+        "picked_score": measure.show(score),
+        "picked_count": len({pick.entry.entry_id for pick in picks if pick.entry}),
+        "gain": leader and measure.gap(leader.score, score),
+    }
+
+
+def _picks_table(scope: Scope, picks: Sequence[_Pick], shapes: Mapping[int, Shape]) -> Table[_Pick]:
+    measure = scope.measure
+
+    def gain(pick: _Pick) -> Cell:
+        ratio = measure.gap(pick.single, pick.value)
+        return Cell(ratio, css="good strong" if ratio and ratio > 1.005 else "quiet")
+
+    def shape(pick: _Pick) -> Cell:
+        known = shapes.get(pick.case.id)
+        return Cell(describe(known) if known else None, css="quiet")
+
+    columns: list[Column[_Pick]] = [
+        Column("case", "Case", lambda p: scope.case_cell(p.case), css="name"),
+        Column("shapes", "Shapes", shape, css="name minor"),
+        Column(
+            "implementation",
+            "Best",
+            lambda p: scope.entry_cell(p.entry) if p.entry else None,
+            css="name short",
+        ),
+        Column("account", "Account", lambda p: p.entry.account if p.entry else None, only="export"),
+        Column(measure.key, measure.title, lambda p: p.value, measure.show),
+        Column(f"single_{measure.key}", "Best single", lambda p: p.single, measure.show),
+        Column("gain", "Gain", gain, formats.factor, hint="Over the best single implementation"),
+        Column("weight", "Weight", lambda p: Cell(p.share, css="quiet"), formats.percent),
+    ]
+    return Table("picks", "Best for each case", cells.hide_empty(columns, picks), picks)

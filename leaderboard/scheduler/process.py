@@ -1,0 +1,44 @@
+"""The process in which `serve` does its background work, away from requests and their memory."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import django
+
+from leaderboard.scheduler.periodic import keep_running_chores
+
+_RESTART_PAUSE_S = 5.0
+
+
+class ChoreProcess:
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._next_start = 0.0
+
+    def keep_alive(self) -> None:
+        is_down = self._process is None or self._process.poll() is not None
+        if is_down and time.monotonic() >= self._next_start:
+            self._next_start = time.monotonic() + _RESTART_PAUSE_S
+            command = [sys.executable, "-P", "-m", __name__, str(os.getpid())]
+            # It inherits the mask, which holds a Ctrl-C back until its imports are done.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            try:
+                self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    def stop(self) -> None:
+        """At once: a chore's unfinished transaction is rolled back, and it is done again."""
+        if self._process:
+            self._process.terminate()
+            self._process.wait()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    django.setup()
+    keep_running_chores(should_stop=lambda: os.getppid() != int(sys.argv[1]))

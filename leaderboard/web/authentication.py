@@ -1,0 +1,59 @@
+"""Who is asking, and whether they may."""
+
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.http import HttpRequest
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from rest_framework import exceptions
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.permissions import SAFE_METHODS, BasePermission
+from rest_framework.request import Request
+
+from leaderboard.models import Token
+
+
+def bearer_secret(request: HttpRequest) -> str | None:
+    scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+class BearerAuthentication(BaseAuthentication):
+    """A token, or for reading also the login of a browser, which then needs no CSRF check."""
+
+    def authenticate(self, request: Request) -> tuple[User, Token | None] | None:
+        if (secret := bearer_secret(request)) is not None:
+            if token := Token.objects.find(secret):
+                return token.account, token
+            raise exceptions.AuthenticationFailed("The token is unknown or has been revoked.")
+        if request.method in SAFE_METHODS and isinstance(user := request._request.user, User):
+            return user, None
+        return None
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class TokenToWrite(BasePermission):
+    def has_permission(self, request: Request, view: Any) -> bool:
+        is_open = request.method in SAFE_METHODS and not settings.ZOO_PRIVATE
+        # A method that the route lacks is better told so than asked for a token.
+        if is_open or request.user.is_authenticated or request.method not in view.allowed_methods:
+            return True
+        raise exceptions.NotAuthenticated(
+            'This needs the header "Authorization: Bearer TOKEN". '
+            "`kernel-zoo create_token NAME` makes a token."
+        )
+
+
+class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = BearerAuthentication
+    name = "token"
+
+    def get_security_requirement(self, auto_schema: Any) -> list[dict[str, list[str]]]:
+        is_open = auto_schema.method in SAFE_METHODS and not settings.ZOO_PRIVATE
+        return [{"token": []}, {}] if is_open else [{"token": []}]
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}

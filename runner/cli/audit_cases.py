@@ -1,0 +1,127 @@
+"""Run a kernel's mutants, which are wrong on purpose, and show which cases catch which."""
+
+import string
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+from runner.cli import selection
+from runner.cli.command import FAILED, FAULT, FINE
+from runner.cli.progress import watching
+from runner.cli.tables import columns
+from runner.console import printable, say
+from runner.devices.discovery import find_devices
+from runner.measuring.caller import Caller
+from runner.measuring.process import Entrant, ImplementationProcess
+from runner.measuring.workload import Workload
+from runner.plan import RunProgress, Watcher
+from runner.reasons import SKIPS, Cancelled, CaseFailure, Reason
+from zoo.cases import CaseDefinition
+from zoo.catalog import KernelFolder
+from zoo.errors import InputError
+from zoo.problems.reference import Reference
+
+# These show that the call ran and did wrong. A crash shows only that the mutant is broken.
+_ALSO_CAUGHT = (Reason.CHANGES_INPUTS, Reason.OUT_OF_BOUNDS)
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Both map a mutant's name to something about its cases."""
+
+    caught_by: Mapping[str, list[str]]
+    errors: Mapping[str, dict[str, str]]
+
+    @property
+    def survivors(self) -> list[str]:
+        return [name for name, cases in self.caught_by.items() if not (cases or self.errors[name])]
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    selection.add_arguments(parser)
+
+
+def run(options: Namespace) -> int:
+    kernel, cases = selection.choose(options)
+    with watching() as watcher:
+        try:
+            found = audit(kernel, cases, options.timeout, watcher)
+        except Cancelled:
+            raise KeyboardInterrupt from None
+    print(printable("\n".join(_report(found, cases))), flush=True)
+    for name, errors in found.errors.items():
+        if errors:
+            case, error = next(iter(errors.items()))
+            say(f"error: the mutant {name} must run and give a wrong answer. On {case} it {error}")
+    if any(found.errors.values()):
+        return FAULT
+    return FAILED if found.survivors else FINE
+
+
+def audit(
+    kernel: KernelFolder, cases: Sequence[CaseDefinition], timeout_s: float, watcher: Watcher
+) -> Audit:
+    """One call on each case's own data. Random contents would catch mutants that the cases miss."""
+    if not (mutants := kernel.mutants()):
+        raise InputError(f"{kernel.name} has no mutants; they belong in {kernel.path / 'mutants'}")
+    reference, [device] = Reference(kernel), find_devices("cpu")
+    found = Audit({name: [] for name in mutants}, {name: {} for name in mutants})
+    with ExitStack() as stack:
+        processes = {
+            name: ImplementationProcess(Entrant(name, path), device, timeout_s, watcher.cancel)
+            for name, path in mutants.items()
+        }
+        for process in processes.values():
+            stack.enter_context(closing(process)).spawn()
+        for done, case in enumerate(cases):
+            watcher.on_progress(RunProgress(device, "Auditing", done, len(cases), case.name))
+            workload = Workload(kernel, reference, case)
+            for name, process in processes.items():
+                try:
+                    if _is_caught(process, workload):
+                        found.caught_by[name].append(case.name)
+                except CaseFailure as failure:
+                    found.errors[name][case.name] = str(failure)
+    return found
+
+
+def _is_caught(process: ImplementationProcess, workload: Workload) -> bool:
+    caller = Caller(process, workload)
+    try:
+        caller.prepare({})
+        symptom = caller.call(workload.own).verdict.symptom
+    except CaseFailure as failure:
+        process.end_case(failure)
+        is_skip = failure.reason in SKIPS and not process.unloadable
+        if not (is_skip or failure.reason in _ALSO_CAUGHT):
+            raise
+        return not is_skip
+    process.end_case(None)
+    return symptom is not None
+
+
+def _report(found: Audit, cases: Sequence[CaseDefinition]) -> Iterator[str]:
+    names = list(found.caught_by)
+    keys = [_LETTERS[i] if i < len(_LETTERS) else str(i + 1) for i in range(len(names))]
+    yield f"{' '.join(keys)}  case (a letter: it catches that mutant; !: the mutant broke)"
+    for case in cases:
+        marks = (
+            key if case.name in found.caught_by[name] else ".!"[case.name in found.errors[name]]
+            for key, name in zip(keys, names, strict=True)
+        )
+        yield f"{' '.join(marks)}  {case.name}"
+    rows = [("", "mutant", "result")]
+    for key, name in zip(keys, names, strict=True):
+        result = f"caught by {len(found.caught_by[name])} of {len(cases)} cases"
+        if found.errors[name]:
+            result = f"ERROR on {len(found.errors[name])} of {len(cases)} cases"
+        rows.append((key, name, "SURVIVES" if name in found.survivors else result))
+    yield ""
+    yield from columns(rows, "<<<")
+    yield ""
+    if found.survivors:
+        yield f"No case catches {len(found.survivors)} of {len(names)}. Add cases that do."
+    elif not any(found.errors.values()):
+        yield "Every mutant is caught."

@@ -1,0 +1,95 @@
+"""compare_results: whether NEW is slower than BASE."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from runner.console import say
+from runner.upload.client import ServerError, server_url
+from runner.upload.delivery import Destination, check_writable
+from zoo.compare.comparing import compare
+from zoo.compare.model import Rule
+from zoo.compare.reports.publishing import check_report_name, publish
+from zoo.errors import InputError, excerpt
+from zoo.importers.options import Options
+from zoo.importers.reading import read_path
+from zoo.results import RunResult
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    side = "a file that import_results can read, or submission ids such as 7 or 7,8,9"
+    parser.add_argument("base", metavar="BASE", help=side)
+    parser.add_argument("new", metavar="NEW", help="the same; several runs are repetitions")
+    parser.add_argument(
+        "--rule",
+        choices=[rule.value for rule in Rule],
+        default=Rule.DEFAULT.value,
+        help="onednn judges as oneDNN's benchdnn_comparison.py does",
+    )
+    parser.add_argument(
+        "--report",
+        metavar="FILE",
+        type=Path,
+        action="append",
+        help="also write .md, .xml (JUnit) or .json; may be repeated",
+    )
+    parser.add_argument("--metric", metavar="NAME", help="the unit of a table that names none")
+    parser.add_argument("--server", metavar="URL", help="where the ids are (default: ZOO_SERVER)")
+
+
+def run(options: Namespace) -> int:
+    reports = options.report or []
+    for report in reports:
+        check_report_name(report)
+        check_writable(report)
+        if any(report.resolve() == Path(side).resolve() for side in (options.base, options.new)):
+            raise InputError(f"--report {report} would overwrite the results that it reports on")
+    base, new = _load([options.base, options.new], options)
+    comparison = compare(base, new, Rule(options.rule))
+    publish(comparison, *reports)
+    return comparison.exit_status
+
+
+def _load(sides: list[str], options: Namespace) -> list[list[RunResult]]:
+    loaded = {side: _read(Path(side), options.metric) for side in sides if not _ids(side)}
+    if stored := [side for side in sides if side not in loaded]:
+        loaded |= _fetch(stored, options)
+    return [loaded[side] for side in sides]
+
+
+def _ids(side: str) -> list[str]:
+    """A file of that name goes before an id."""
+    parts = side.split(",")
+    are_numbers = all(part.isascii() and part.isdigit() for part in parts)
+    return list(dict.fromkeys(parts)) if are_numbers and not Path(side).is_file() else []
+
+
+def _read(path: Path, metric: str | None) -> list[RunResult]:
+    reading = read_path(path, Options(metric=metric))
+    for warning in reading.warnings:
+        say(f"warning: {path}: {warning}")
+    if not reading.submissions:
+        raise InputError(f"{path}: holds no results")
+    return list(reading.submissions)
+
+
+def _fetch(sides: list[str], options: Namespace) -> dict[str, list[RunResult]]:
+    server = options.server or os.environ.get("ZOO_SERVER")
+    source = Destination(
+        server=server_url(server) if server else None,
+        token=os.environ.get("ZOO_TOKEN", "").strip() or None,
+        local_server=getattr(options, "local_server", None),
+    )
+    fetched: dict[str, list[RunResult]] = {side: [] for side in sides}
+    with source.connect() as (client, _):
+        for side, submissions in fetched.items():
+            for submission_id in _ids(side):
+                try:
+                    submissions.append(client.submission(submission_id))
+                except ServerError as error:
+                    if error.status != 404:
+                        raise
+                    where = source.server or "this installation"
+                    message = f"{excerpt(submission_id)} is no file, and no submission on {where}"
+                    raise InputError(message) from None
+    return fetched

@@ -1,0 +1,107 @@
+"""import_results: put other tools' result files on a board."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from runner.cli.command import FAULT, FINE
+from runner.console import say
+from runner.provenance.ci import is_pull_request
+from runner.provenance.git import chosen_branch, ci_branch
+from runner.upload import delivery
+from zoo.errors import InputError, Problem
+from zoo.importers.options import HELP, Options
+from zoo.importers.reading import Reading, read, read_path
+from zoo.importers.summary import describe
+from zoo.results import RunResult
+from zoo.text import MAX_INPUT_BYTES
+
+_STDIN = Path("-")
+# --commit and --branch come with the delivery's flags.
+_FLAGS = {
+    "kernel": "K",
+    "implementation": "NAME",
+    "device": "NAME",
+    "metric": "NAME",
+    "timing": "NAME",
+    "ran_at": "TIME",
+}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", type=Path, help="in any format; - is stdin"
+    )
+    for name, metavar in _FLAGS.items():
+        parser.add_argument(_flag(name), metavar=metavar, help=HELP[name])
+    delivery.add_arguments(parser)
+
+
+def run(options: Namespace) -> int:
+    """A failed case in a file is a result like any other, so it does not fail the import."""
+    given = _parse(options)
+    given = replace(given, branch=given.branch and chosen_branch(given.branch))
+    destination = delivery.destination(options, keep=False)
+    _refuse_overwriting(options.files, options.output)
+    readings = _read_all(options.files, given)
+    for path, reading in zip(options.files, readings, strict=True):
+        say(f"{path}: {reading.format}")
+        for submission in reading.submissions:
+            say(f"  {describe(submission)}")
+        for warning in reading.warnings:
+            say(f"  warning: {warning}")
+    submissions = _on_ci_branch([each for reading in readings for each in reading.submissions])
+    return FINE if delivery.deliver(submissions, destination, keep=False).ok else FAULT
+
+
+def _on_ci_branch(submissions: list[RunResult]) -> list[RunResult]:
+    """Results with no branch move the board, so those of a pull request get its branch."""
+    if not is_pull_request(os.environ):
+        return submissions
+    branch = ci_branch()
+    if any(submission.commit.branch is None for submission in submissions):
+        say(f"Results that name no branch are recorded on this pull request's: {branch}")
+    return [
+        replace(s, commit=replace(s.commit, branch=s.commit.branch or branch)) for s in submissions
+    ]
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _parse(options: Namespace) -> Options:
+    try:
+        return Options.parse(**{name: getattr(options, name) for name in HELP})
+    except InputError as error:
+        raise InputError(*(Problem(_flag(p.path), p.message) for p in error.problems)) from None
+
+
+def _refuse_overwriting(files: list[Path], output: str | None) -> None:
+    if output not in (None, "-") and (target := Path(str(output))).is_file():
+        for path in files:
+            if path.exists() and path.samefile(target):
+                raise InputError(f"--output would overwrite {path}, which is being imported")
+
+
+def _read_all(files: list[Path], options: Options) -> list[Reading]:
+    """Every file's faults are told at once, and then none of the files is uploaded."""
+    readings: list[Reading] = []
+    problems: list[Problem] = []
+    for path in files:
+        try:
+            readings.append(_read_stdin(options) if path == _STDIN else read_path(path, options))
+        except InputError as error:
+            problems += error.problems
+    if problems:
+        raise InputError(*problems, *(["Nothing was imported."] if len(files) > 1 else []))
+    return readings
+
+
+def _read_stdin(options: Options) -> Reading:
+    try:
+        return read(sys.stdin.buffer.read(MAX_INPUT_BYTES + 1), "", options)
+    except InputError as error:
+        raise error.within("stdin") from None

@@ -1,0 +1,183 @@
+"""Check a kernel's implementations against its reference, time them, and upload the results."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import TextIO
+
+from runner import gating, stale
+from runner.cli import listing, selection, stopping, tables
+from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
+from runner.cli.progress import device_label, stopping_on_signals, watching
+from runner.console import say
+from runner.devices.base import DeviceInfo
+from runner.devices.discovery import find_devices
+from runner.measuring.process import Entrant
+from runner.plan import Plan, RunOutcome, choose_entrants, find_entrant, renamed
+from runner.provenance.git import chosen_branch
+from runner.suite import run_plans
+from runner.upload import delivery
+from zoo.cases import CaseDefinition
+from zoo.catalog import KernelFolder
+from zoo.compare.reports.publishing import check_report_name, publish
+from zoo.errors import InputError
+from zoo.importers.reading import read_path
+from zoo.results import RunResult
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    selection.add_arguments(parser, needs_kernel=False)
+    add = parser.add_argument
+    add(
+        "--implementation",
+        metavar="NAME|FILE",
+        action="append",
+        help="one of the kernel's, or a Python file; repeatable (default: all for the device)",
+    )
+    add(
+        "--device",
+        metavar="auto|cpu|cuda|cuda:N|emulated",
+        default="auto",
+        help="auto is the first GPU, else the CPU; cuda is every GPU",
+    )
+    add(
+        "--baseline",
+        metavar="NAME|FILE",
+        help="compare with this implementation, taking turns, or with a file of results",
+    )
+    add("--report", metavar="FILE", action="append", help="write the comparison: .md, .xml, .json")
+    add("--stale", action="store_true", help="run only what the board lacks")
+    add("--tune", action="store_true", help="sweep TUNABLES, and measure the best for each case")
+    add("--list", action="store_true", help="list what would run, or the kernels; run nothing")
+    stopping.add_arguments(parser)
+    delivery.add_arguments(parser)
+
+
+def run(options: Namespace) -> int:
+    only_lists = getattr(options, "list", False)
+    if only_lists and not options.stale:
+        return listing.run(options)
+    destination, reports = delivery.destination(options), _reports(options)
+    kernel, cases = selection.choose(options)
+    plans = [_plan(options, kernel, cases, found) for found in find_devices(options.device, say)]
+    if options.stale:
+        plans = stale.narrow(plans, destination, say)
+    if only_lists:
+        return listing.show_plans(plans)
+    for plan in plans:
+        _announce(plan)
+    # A reference's prints are no results.
+    with watching() as watcher, redirect_stdout(sys.stderr):
+        outcomes = run_plans(plans, watcher)
+    stream = sys.stderr if options.output == "-" else sys.stdout
+    submissions = [submission for outcome in outcomes for submission in outcome.submissions]
+    # The results are saved despite one signal, or a reader of the tables that has gone.
+    with stopping_on_signals():
+        try:
+            _show(outcomes, kernel, reports, stream)
+            for shortfall in stopping.shortfalls(options, submissions):
+                say(f"warning: {shortfall}")
+        finally:
+            delivered = delivery.deliver(submissions, destination)
+    if any(outcome.cancelled for outcome in outcomes):
+        say("Interrupted." + " The cases that were finished are kept." * bool(submissions))
+        return INTERRUPTED
+    return _exit_status(outcomes) if delivered.ok else FAULT
+
+
+def _reports(options: Namespace) -> list[Path]:
+    reports = [Path(name) for name in options.report or ()]
+    if reports and options.baseline is None:
+        raise InputError("--report writes a comparison, so it needs --baseline")
+    if options.stale and options.baseline is not None:
+        raise InputError("--baseline compares every case, so it cannot be used with --stale")
+    for report in reports:
+        check_report_name(report)
+        delivery.check_writable(report)
+    return reports
+
+
+def _plan(
+    options: Namespace, kernel: KernelFolder, cases: list[CaseDefinition], device: DeviceInfo
+) -> Plan:
+    if device.timing is None and (options.stale or options.baseline is not None):
+        raise InputError("the emulated device takes no times, so it has no board and no baseline")
+    plan = Plan(
+        kernel=kernel,
+        cases=cases,
+        entrants=choose_entrants(kernel, device.kind, options.implementation or ()),
+        device=device,
+        timeout_s=options.timeout,
+        rule=stopping.rule_of(options),
+        tune=options.tune,
+        keep_failures=True,
+        commit=options.commit,
+        branch=chosen_branch(options.branch),
+    )
+    return plan if options.baseline is None else _with_baseline(plan, options)
+
+
+def _with_baseline(plan: Plan, options: Namespace) -> Plan:
+    path = Path(options.baseline)
+    is_bundled = options.baseline in plan.kernel.implementations(plan.device.kind)
+    if path.exists() and path.suffix != ".py" and not is_bundled:
+        is_narrowed = bool(options.case or options.preset)
+        return replace(plan, baseline=_earlier_results(path, plan.cases if is_narrowed else None))
+    baseline = find_entrant(plan.kernel, plan.device.kind, options.baseline)
+    entrants = [e for e in plan.entrants if e.required or e.path != baseline.path]
+    if not entrants:
+        raise InputError(f"there is nothing to compare with {baseline.name}; give --implementation")
+    baseline = renamed(baseline, {entrant.name for entrant in entrants}, "baseline")
+    return replace(plan, entrants=entrants, baseline=baseline)
+
+
+def _earlier_results(path: Path, only: Sequence[CaseDefinition] | None) -> list[RunResult]:
+    """Cases that the user chose to leave out have not gone missing."""
+    reading = read_path(path)
+    for warning in reading.warnings:
+        say(f"warning: {warning}")
+    if only is None:
+        return list(reading.submissions)
+    wanted = {key for case in only for key in (case.name, case.fingerprint)}
+    return [
+        replace(s, cases=tuple(c for c in s.cases if c.id in wanted or c.fingerprint in wanted))
+        for s in reading.submissions
+    ]
+
+
+def _announce(plan: Plan) -> None:
+    names = ", ".join(entrant.name for entrant in plan.entrants)
+    against = f", against {plan.baseline.name}" if isinstance(plan.baseline, Entrant) else ""
+    count = f"{len(plan.cases)} case{'s' * (len(plan.cases) != 1)}"
+    say(f"{plan.kernel.name}: {count} on {plan.device.model.name}: {names}{against}")
+    if plan.device.exclusive and len(plan.entrants) + isinstance(plan.baseline, Entrant) > 1:
+        label = device_label(plan.device)
+        say(f"{label} is in exclusive mode, so they run one after another and take no turns.")
+    if plan.device.busy:
+        label = device_label(plan.device)
+        say(f"warning: {label} is busy ({plan.device.busy}), so its results are marked")
+
+
+def _show(
+    outcomes: Sequence[RunOutcome], kernel: KernelFolder, reports: list[Path], stream: TextIO
+) -> None:
+    for outcome in outcomes:
+        if outcome.submissions:
+            baseline = outcome.baseline_name or kernel.baselines.get(outcome.device.kind)
+            text, encoding = tables.render(outcome, baseline), stream.encoding or "utf-8"
+            print(f"\n{text}\n".encode(encoding, "replace").decode(encoding), file=stream)
+    if compared := [(device_label(o.device), o.comparison) for o in outcomes if o.comparison]:
+        publish(gating.combined(compared), *reports, stream=stream)
+    stream.flush()
+
+
+def _exit_status(outcomes: Sequence[RunOutcome]) -> int:
+    if any(outcome.faults for outcome in outcomes):
+        return FAULT
+    statuses = {outcome.comparison.exit_status for outcome in outcomes if outcome.comparison}
+    if FAILED in statuses or any(outcome.failed for outcome in outcomes):
+        return FAILED
+    return max(statuses, default=FINE)

@@ -1,0 +1,49 @@
+"""The flags that choose a kernel and its cases, which several commands share."""
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+
+from runner.plan import DEFAULT_TIMEOUT_S
+from zoo.cases import CaseDefinition, select
+from zoo.cases.case_file import load_cases
+from zoo.catalog import KernelFolder, find_kernel
+from zoo.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser, *, needs_kernel: bool = True) -> None:
+    add = parser.add_argument
+    add(
+        "--kernel",
+        metavar="K",
+        required=needs_kernel,
+        help="a bundled kernel, or one on ZOO_KERNEL_PATH",
+    )
+    add("--case", metavar="GLOB", action="append", help="only the cases that match; repeatable")
+    add("--preset", metavar="P", help="only the cases in this preset, such as smoke")
+    add("--cases", metavar="FILE", help="a case file to use instead of the kernel's")
+    add(
+        "--timeout",
+        metavar="SECONDS",
+        type=_seconds,
+        default=DEFAULT_TIMEOUT_S,
+        help=f"one implementation's deadline on one case (default: {DEFAULT_TIMEOUT_S:g})",
+    )
+
+
+def choose(options: Namespace) -> tuple[KernelFolder, list[CaseDefinition]]:
+    if options.kernel is None:
+        raise InputError("--kernel is required; --list shows the kernels")
+    kernel = find_kernel(options.kernel)
+    cases = kernel.cases if options.cases is None else load_cases(Path(options.cases))
+    return kernel, select(cases, options.case or (), options.preset)
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds < math.inf:
+        raise ArgumentTypeError("must be a number of seconds above zero")
+    return seconds

@@ -1,0 +1,93 @@
+"""Device memory: it starts as garbage and ends at a page that cannot be touched."""
+
+import ctypes
+import mmap
+import os
+import weakref
+from typing import Any
+
+import numpy as np
+
+from runner.devices.emulated.fake_cupy import streams
+from runner.devices.emulated.fake_cupy.partial import Partial
+
+# NaN as a float or a half, and far out of range as an index.
+_GARBAGE = 0x7FF57E5A
+# Enough for any vector access. CuPy's 512 would hide small overruns in the padding.
+_ALIGNMENT = 16
+_GUARD_BYTES = 16 * mmap.PAGESIZE
+_libc = ctypes.CDLL(None)
+_libc.mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+_pinned: list["Memory"] = []
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class Memory(Partial):
+    def __init__(self, size: int) -> None:
+        padded = size + -size % _ALIGNMENT
+        usable = padded + -padded % mmap.PAGESIZE
+        try:
+            if size > total_bytes():
+                raise OSError
+            pages = mmap.mmap(-1, usable + 2 * _GUARD_BYTES, flags=mmap.MAP_PRIVATE)
+        except OSError:
+            raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes") from None
+        words = np.frombuffer(pages, np.uint32, usable // 4, _GUARD_BYTES)
+        words.fill(_GARBAGE)
+        start = ctypes.addressof(ctypes.c_char.from_buffer(pages)) + _GUARD_BYTES
+        for guard in (start - _GUARD_BYTES, start + usable):
+            _libc.mprotect(guard, _GUARD_BYTES, 0)
+        self.size = size
+        self.ptr = start + usable - padded
+        weakref.finalize(self, streams.retire, pages)
+
+
+class MemoryPointer(Partial):
+    def __init__(self, mem: Any, offset: int) -> None:
+        self.mem = mem
+        self.ptr: int = mem.ptr + offset
+
+    def __int__(self) -> int:
+        return self.ptr
+
+    def __add__(self, offset: int) -> "MemoryPointer":
+        return MemoryPointer(self.mem, self.ptr - self.mem.ptr + offset)
+
+    def memset_async(self, value: int, size: int, stream: streams.Stream | None = None) -> None:
+        streams.enqueue(lambda: ctypes.memset(self.ptr, value, size), stream)
+
+    def memset(self, value: int, size: int) -> None:
+        self.memset_async(value, size, streams.Stream.null)
+
+    def copy_from_device_async(
+        self, src: "MemoryPointer", size: int, stream: streams.Stream | None = None
+    ) -> None:
+        streams.enqueue(lambda: ctypes.memmove(self.ptr, src.ptr, size), stream)
+
+
+class UnownedMemory(Partial):
+    def __init__(self, ptr: int, size: int, owner: object, device_id: int = -1) -> None:
+        self.ptr, self.size, self._owner = ptr, size, owner
+
+
+class MemoryPool(Partial):
+    """Memory goes back to the system as soon as it is free, so the pool is always empty."""
+
+    def free_all_blocks(self, stream: streams.Stream | None = None) -> None:
+        return None
+
+
+def alloc(size: int) -> MemoryPointer:
+    return MemoryPointer(Memory(size), 0)
+
+
+def host_alloc(size: int, flags: int) -> int:
+    _pinned.append(Memory(size))
+    return _pinned[-1].ptr
+
+
+def total_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE

@@ -1,0 +1,159 @@
+"""One implementation on one device, in a child process that is replaced when it is spoilt."""
+
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from runner.devices.base import DeviceInfo
+from runner.isolation import Child
+from runner.reasons import WRONG_ANSWERS, CaseFailure, DeviceFault, Reason
+from zoo.results import Scalar
+
+Tunables = Mapping[str, Scalar]
+
+_OPEN_LIMIT_S = 180.0
+# Importing a large library should not count as a hang under a short --timeout.
+_SHORTEST_LOAD_LIMIT_S = 15.0
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+_HARMLESS = WRONG_ANSWERS | {Reason.UNSUPPORTED, Reason.UNAVAILABLE}
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    path: Path
+    # It was asked for by name, so it is an error if it is unavailable.
+    required: bool = False
+    # The names of the cases to run, or None for all.
+    only: frozenset[str] | None = None
+    # By case name: the values that an earlier run's tuning chose.
+    tuned: Mapping[str, Tunables] = field(default_factory=dict, hash=False)
+
+
+class ImplementationProcess:
+    def __init__(
+        self, entrant: Entrant, device: DeviceInfo, timeout_s: float, cancel: threading.Event
+    ) -> None:
+        self.entrant, self.device, self.timeout_s = entrant, device, timeout_s
+        self._cancel = cancel
+        self._child: Child | None = None
+        self._loaded = False
+        self._printed = ""
+        # Its file cannot be loaded, so every case ends in this.
+        self.unloadable: CaseFailure | None = None
+        # Whether it waits for the device, as it declares or as its calls have shown.
+        self.synchronizes = self.declares_synchronizing = False
+        self.declared_tunables: dict[str, list[Scalar]] = {}
+        self.floor_s: float | None = None
+        self.tick_s = 0.0
+        # Its libraries and imported code, once it is loaded. After a case, the device's state too.
+        self.environment: dict[str, str] = {}
+        self._knows_device = False
+        # Its own time on the current case.
+        self.spent_s = 0.0
+
+    @property
+    def child(self) -> Child:
+        assert self._child is not None
+        return self._child
+
+    def spawn(self) -> None:
+        """Start the process without waiting for it, so that several start at once."""
+        if self._child is None and self.unloadable is None:
+            # Thread pools would only fight over the one core.
+            self._child = Child(self._cancel, _ONE_THREAD if self.device.kind != "cuda" else {})
+            self._child.send("open", kind=self.device.kind, index=self.device.index)
+
+    def load(self) -> None:
+        """Have a child with the implementation loaded, or raise the CaseFailure in the way."""
+        if self.unloadable:
+            raise self.unloadable
+        if self._loaded:
+            return
+        self.spawn()
+        self._open()
+        limit_s = max(self.timeout_s, _SHORTEST_LOAD_LIMIT_S)
+        try:
+            answer = self.child.ask("load", limit_s, path=str(self.entrant.path))
+            if not self.environment:
+                self._learn(self.child.ask("software", _OPEN_LIMIT_S, path=str(self.entrant.path)))
+        except TimeoutError:
+            self.unloadable = CaseFailure(
+                Reason.TIMED_OUT, f"its file hangs for {limit_s:g} s on import"
+            )
+        except CaseFailure as failure:
+            self.unloadable = self._with_log(failure)
+        else:
+            self.declares_synchronizing = bool(answer["synchronizes"]) and self.device.kind != "cpu"
+            self.synchronizes |= self.declares_synchronizing
+            self.declared_tunables = answer["tunables"]
+            self._loaded = True
+            return
+        self.close()
+        raise self.unloadable
+
+    def ask(self, request: str, **arguments: Any) -> dict[str, Any]:
+        """A request whose time counts against the case's deadline."""
+        started = time.perf_counter()
+        try:
+            if self.spent_s >= self.timeout_s:
+                raise TimeoutError
+            return self.child.ask(request, self.timeout_s - self.spent_s, **arguments)
+        except TimeoutError:
+            what = "prepare" if request == "prepare" else "run"
+            detail = f"{what} hangs, or is too slow for the case's {self.timeout_s:g} s (--timeout)"
+            raise CaseFailure(Reason.TIMED_OUT, detail) from None
+        except CaseFailure as failure:
+            raise self._with_log(failure) from None
+        finally:
+            self.spent_s += time.perf_counter() - started
+
+    def end_case(self, failure: CaseFailure | None) -> None:
+        """Free the case's memory, or the whole child if the failure may have spoilt it."""
+        if self._loaded and (failure is None or failure.reason in _HARMLESS):
+            try:
+                self._learn(
+                    self.child.ask("finish", _OPEN_LIMIT_S, describe=not self._knows_device)
+                )
+                self._knows_device = True
+                self.child.resize(0)
+                return
+            except (CaseFailure, TimeoutError):
+                pass
+        self.close()
+
+    def take_printed(self) -> str:
+        printed = self._printed + (self._child.take_printed() if self._child else "")
+        self._printed = ""
+        return printed
+
+    def close(self) -> None:
+        if self._child is not None:
+            self._printed = self.take_printed()
+            self._child.close()
+        self._child, self._loaded = None, False
+
+    def _learn(self, answer: Mapping[str, Any]) -> None:
+        self.environment |= {str(k): str(v) for k, v in answer["environment"].items()}
+
+    def _open(self) -> None:
+        try:
+            clock = self.child.receive(_OPEN_LIMIT_S)
+            self.floor_s, self.tick_s = clock["floor_s"], clock["tick_s"]
+        except (CaseFailure, TimeoutError) as error:
+            self.close()
+            if isinstance(error, CaseFailure) and error.reason is Reason.OUT_OF_MEMORY:
+                raise
+            why = error.detail if isinstance(error, CaseFailure) else "it does not answer"
+            raise DeviceFault(f"{self.device.model.name} cannot be opened: {why}") from None
+
+    def _with_log(self, failure: CaseFailure) -> CaseFailure:
+        """A compiler that was run as a program wrote its log to the child's stderr."""
+        if failure.reason is Reason.BUILD and (log := self.child.take_printed()):
+            return CaseFailure(Reason.BUILD, f"{failure.detail}\n{log}")
+        return failure

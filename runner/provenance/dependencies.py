@@ -1,0 +1,174 @@
+"""What a loaded implementation depends on besides its hashed files: libraries, and other code.
+
+This runs in the implementation's process, where `sys.path` is as the implementation left it. It
+goes by what the source names, in functions too, and not by what the calls happen to load. So the
+answer is the same whichever cases run, and `--stale` can have it without measuring.
+"""
+
+import ast
+import hashlib
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from runner.provenance.git import files_named, repository_of
+from zoo.software import IMPORTED_CODE, LIBRARIES, OTHER_LIBRARIES
+from zoo.sources import CODE_SUFFIXES, source_files
+
+_SUFFIXES = (*CODE_SUFFIXES, ".so", ".cubin", ".fatbin")
+_QUOTED_FILE = re.compile(
+    rf"""["']([\w+/. -]{{0,200}}\w(?:{"|".join(map(re.escape, _SUFFIXES))}))\\?["']"""
+)
+_EXTENDS_PATH = re.compile(r"\bsys\.path\b|\baddsitedir\b|\bfrom sys import .*\bpath\b")
+_QUOTED_FOLDER = re.compile(r"""["']([\w+/.~ -]{1,200})["']""")
+_RUNNERS_OWN = ("runner", "zoo")
+_NAMES_SHOWN = 5
+
+
+def describe(path: Path, loaded_before: Collection[str]) -> dict[str, str]:
+    """Entries for a document's environment. `loaded_before` names the modules that preceded it."""
+    hashed = {file.resolve() for file in source_files(path)}
+    root = repository_of(path) or path.parent
+    loaded = {
+        Path(file).resolve()
+        for name, module in list(sys.modules.items())
+        if name not in loaded_before and name.partition(".")[0] not in _RUNNERS_OWN
+        # Some modules answer to any attribute, or import more when they are asked for one.
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        if Path(file).is_absolute()
+    }
+    # Those of the project, however they were imported.
+    project = {file for file in loaded if file.is_relative_to(root) and not _is_installed(file)}
+    code = {file: file.name for file in project}
+    libraries = {name for name in LIBRARIES if name in sys.modules}
+    waiting, seen = sorted(hashed | project), hashed | project
+    names: set[str] = set()
+    while waiting:
+        file = waiting.pop()
+        code |= {found: found.name for found in _quoted_files(file, hashed, root)}
+        for name in sorted(_imports(file) - names):
+            names.add(name)
+            if not (places := _places(name) or _places_added_later(name, file, root)):
+                continue
+            if any(map(_is_installed, places)):
+                libraries.add(name)
+                continue
+            files = _code_files(places)
+            code |= dict.fromkeys(files, name)
+            waiting += sorted(files & loaded - seen)
+            seen |= files & loaded
+    outside = {file: name for file, name in code.items() if file not in hashed}
+    return _library_versions(libraries) | _imported_code(outside)
+
+
+def _imports(file: Path) -> set[str]:
+    """The top-level names that it imports, those of the standard library aside."""
+    names: set[str] = set()
+    with suppress(OSError, SyntaxError, ValueError, RecursionError):
+        for node in ast.walk(ast.parse(file.read_bytes())) if file.suffix == ".py" else ():
+            if isinstance(node, ast.Import):
+                names.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names.add(node.module)
+    return {name.partition(".")[0] for name in names} - {*sys.stdlib_module_names, "__main__"}
+
+
+def _places(name: str) -> list[Path]:
+    """A package's folders or a module's file, without importing it."""
+    with suppress(ImportError, ValueError):
+        if spec := importlib.util.find_spec(name):
+            found = spec.submodule_search_locations or filter(None, [spec.origin])
+            return [Path(place).resolve() for place in found if Path(place).exists()]
+    return []
+
+
+def _places_added_later(name: str, file: Path, root: Path) -> list[Path]:
+    """For a file that extends `sys.path` inside a function, which has not run yet.
+
+    The module is sought in each folder that the file quotes, and then in the project.
+    """
+    if not _EXTENDS_PATH.search(text := _text(file)):
+        return []
+    quoted = [os.path.expanduser(each) for each in set(_QUOTED_FOLDER.findall(text))]  # noqa: PTH111
+    folders = [str(start / each) for each in sorted(quoted) for start in (file.parent, root)]
+    if (spec := PathFinder.find_spec(name, folders)) and spec.origin:
+        return [Path(place).resolve() for place in spec.submodule_search_locations or [spec.origin]]
+    packages = (each.parent for each in files_named(f"{name}/__init__.py", root))
+    found = [each.resolve() for each in (*files_named(f"{name}.py", root), *packages)]
+    return [each for each in found if not _is_installed(each)]
+
+
+def _text(file: Path) -> str:
+    with suppress(OSError):
+        return file.read_text(errors="replace") if file.suffix in CODE_SUFFIXES else ""
+    return ""
+
+
+def _quoted_files(file: Path, hashed: Collection[Path], root: Path) -> Iterator[Path]:
+    """Such as "../csrc/kernel.cu". One that is not beside the file is sought in the project."""
+    known = {each.name for each in hashed}
+    for name in sorted(set(_QUOTED_FILE.findall(_text(file)))):
+        beside = file.parent / name
+        if beside.is_file():
+            found = [beside]
+        else:
+            found = [] if beside.name in known else files_named(beside.name, root)
+        for each in found:
+            if not _is_installed(each := each.resolve()):
+                yield from map(Path.resolve, source_files(each))
+
+
+def _is_installed(path: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts) or path.is_relative_to(
+        Path(ast.__file__).resolve().parent
+    )
+
+
+def _code_files(places: Iterable[Path]) -> set[Path]:
+    files = (file for at in places for file in (at.rglob("*") if at.is_dir() else [at]))
+    return {file.resolve() for file in files if file.suffix in _SUFFIXES and file.is_file()}
+
+
+def _digest(files: Iterable[Path]) -> str:
+    """Of their contents alone, so that another checkout of the same code gives the same."""
+    digests = []
+    for file in files:
+        with suppress(OSError), file.open("rb") as stream:
+            digests.append(hashlib.file_digest(stream, "sha256").digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:12]
+
+
+def _imported_code(names_by_file: dict[Path, str]) -> dict[str, str]:
+    if not (names := sorted(set(names_by_file.values()))):
+        return {}
+    more = f" and {len(names) - _NAMES_SHOWN} more" if names[_NAMES_SHOWN:] else ""
+    return {IMPORTED_CODE: f"{', '.join(names[:_NAMES_SHOWN])}{more} ({_digest(names_by_file)})"}
+
+
+def _library_versions(names: Collection[str]) -> dict[str, str]:
+    versions = {name: _version(name) for name in sorted(names)}
+    others = [f"{name} {version}" for name, version in versions.items() if name not in LIBRARIES]
+    listed = {OTHER_LIBRARIES: ", ".join(others)} if others else {}
+    return {name: version for name, version in versions.items() if name in LIBRARIES} | listed
+
+
+def _version(name: str) -> str:
+    if name in LIBRARIES and (version := getattr(sys.modules.get(name), "__version__", None)):
+        return str(version)
+    found = [metadata.distribution(each) for each in sorted(set(_distributions().get(name, ())))]
+    version = "/".join(dict.fromkeys(each.version for each in found))
+    # One that pip built from a folder or a repository may change under the same number.
+    is_local = name not in LIBRARIES and any(each.read_text("direct_url.json") for each in found)
+    if version and not is_local:
+        return version
+    return f"{version} ({_digest(_code_files(_places(name)))})".strip()
+
+
+_distributions = cache(metadata.packages_distributions)

@@ -1,0 +1,84 @@
+"""The commit and branch that a measurement belongs to."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from runner.console import printable, say
+from runner.provenance import ci
+from zoo.results import Commit
+from zoo.sources import source_files
+
+_FORGE_REMOTE = re.compile(
+    r"(?:\w+://)?(?:[^@/]+@)?(github\.com|gitlab\.com|codeberg\.org)[:/]([\w./-]+?)(?:\.git)?/?"
+)
+
+
+def ci_branch(environment: Mapping[str, str] = os.environ) -> str | None:
+    """Never the checkout's own branch, so that a run at one's desk always reaches the board."""
+    return printable(branch) if (branch := ci.branch(environment)) else None
+
+
+def chosen_branch(given: str | None) -> str | None:
+    """`--branch`, unless it is a trunk's name in a pull request, as from a fork's `main`."""
+    own = ci_branch()
+    if given and ci.is_pull_request(os.environ) and ci.is_trunk(given, os.environ):
+        say(f"warning: this is a pull request, so it is recorded as {own} and not as {given}")
+        return own
+    return given or own
+
+
+def find_commit(path: Path, given_id: str | None, branch: str | None) -> Commit:
+    """From the repository that holds the implementation's file, if one does."""
+    folder = path.parent
+    head = _git(folder, "rev-parse", "--verify", "HEAD")
+    # An ignored file, such as one installed in a project's .venv, is no part of that project.
+    if not head or _git(folder, "check-ignore", "--", path.name):
+        return Commit(given_id, branch)
+    if given_id and not head.startswith(given_id):
+        return Commit(given_id, branch)
+    own_files = map(str, source_files(path))
+    changes = _git(folder, "status", "--porcelain", "--untracked-files=no") or _git(
+        folder, "status", "--porcelain", "--untracked-files=all", "--", *own_files
+    )
+    forge = _FORGE_REMOTE.fullmatch(_git(folder, "remote", "get-url", "origin"))
+    return Commit(
+        id=given_id or head,
+        branch=branch,
+        url=f"https://{forge[1]}/{forge[2]}/commit/{head}" if forge else None,
+        dirty=bool(changes),
+        base=_base(folder) if branch not in (None, *ci.DEFAULT_BRANCHES) else None,
+    )
+
+
+def repository_of(path: Path) -> Path | None:
+    top = _git(path.parent, "rev-parse", "--show-toplevel")
+    is_held = top and not _git(path.parent, "check-ignore", "--", path.name)
+    return Path(top).resolve() if is_held else None
+
+
+def files_named(name: str, repository: Path) -> list[Path]:
+    """Ignored files too, since a library that is built in the checkout is one."""
+    listed = _git(repository, "ls-files", "-z", "--cached", "--others", "--", f":(glob)**/{name}")
+    return [path for each in listed.split("\0") if (path := repository / each).is_file()]
+
+
+def _base(folder: Path) -> str | None:
+    trunks = ("origin/HEAD", "origin/main", "origin/master", *ci.DEFAULT_BRANCHES)
+    return next((base for t in trunks if (base := _git(folder, "merge-base", "HEAD", t))), None)
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    """The output, or nothing if git is missing or fails."""
+    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
+    # Inside a hook these would point git at another repository.
+    inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, env=inherited
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace").strip() if done.returncode == 0 else ""

@@ -1,0 +1,304 @@
+"""Getting submissions to where the user wants them, without losing one on the way."""
+
+import os
+import sys
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+from runner.console import say
+from runner.upload.client import Client, ServerError, UploadAnswer, server_url
+from runner.upload.outbox import Outbox, results_folder, save_results, why_unwritable
+from zoo import documents
+from zoo.errors import InputError, excerpt
+from zoo.program import program_here
+from zoo.results import RunResult
+from zoo.validation import schema
+
+_BOARDS_TOLD = 4
+
+
+class LocalServerAddress(Protocol):
+    """This installation, served on a loopback port for as long as it is needed."""
+
+    @property
+    def url(self) -> str: ...
+
+    @property
+    def token(self) -> str: ...
+
+    @property
+    def public_url(self) -> str: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Destination:
+    # None is this installation, if `local_server` can serve it.
+    server: str | None = None
+    token: str | None = field(default=None, repr=False)
+    local_server: Callable[[], AbstractContextManager[LocalServerAddress]] | None = None
+    upload: bool = True
+    output: str | None = None
+    strict: bool = False
+
+    @property
+    def has_server(self) -> bool:
+        return self.server is not None or self.local_server is not None
+
+    @contextmanager
+    def connect(self) -> Iterator[tuple[Client, str]]:
+        """A client, and the address at which people reach the same server."""
+        if self.server is not None:
+            yield Client(self.server, self.token), self.server
+        elif self.local_server is not None:
+            with self.local_server() as local:
+                yield Client(local.url.rstrip("/"), local.token), local.public_url.rstrip("/")
+        else:
+            raise InputError("no server is named; give --server or set ZOO_SERVER")
+
+
+@dataclass
+class DeliveryReport:
+    # For the given submissions that the server now holds, in their order.
+    receipts: list[UploadAnswer] = field(default_factory=list)
+    # What kept any of them from the output file or the server. Each has been printed.
+    faults: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+    def fail(self, message: str) -> None:
+        self.faults.append(message)
+        say(f"error: {message}")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("where the results go")
+    group.add_argument("--commit", metavar="ID", type=_one_line, help="the commit to record")
+    group.add_argument("--branch", metavar="B", type=_one_line, help="the branch to record")
+    group.add_argument("--server", metavar="URL", help="upload here (default: ZOO_SERVER)")
+    group.add_argument("--no-upload", action="store_true", help="send nothing to any server")
+    group.add_argument("--output", metavar="FILE", help="also write JSON Lines; - is stdout")
+    group.add_argument(
+        "--strict", action="store_true", help="leave the extension fields out of --output"
+    )
+
+
+def destination(options: Namespace, *, keep: bool = True) -> Destination:
+    """Call this before the work, so that a mistyped flag or a bad data folder is told at once.
+
+    `keep` is what `deliver` will be given.
+    """
+    server = options.server or os.environ.get("ZOO_SERVER")
+    token = os.environ.get("ZOO_TOKEN", "").strip() or None
+    if server:
+        server = Client(server_url(server), token).url
+        if token is None and not options.no_upload:
+            say(f"warning: ZOO_TOKEN is not set, and {server} needs it to take an upload")
+    if options.output not in (None, "-"):
+        check_writable(Path(options.output))
+    to = Destination(
+        server=server or None,
+        token=token,
+        local_server=getattr(options, "local_server", None),
+        upload=not options.no_upload,
+        output=options.output,
+        strict=options.strict,
+    )
+    # The emulated device's results go to --output alone.
+    if getattr(options, "device", None) != "emulated":
+        _check_data_folder(to, keep)
+    return to
+
+
+def _check_data_folder(to: Destination, keep: bool) -> None:
+    if to.upload and to.has_server:
+        fault = why_unwritable(Outbox(to.server).folder)
+        # Without the outbox an upload still works, unless the database is in the same folder.
+        if fault and (to.server is not None or os.environ.get("DATABASE_URL")):
+            say(f"warning: the results cannot be saved if their upload fails: {fault}")
+            return
+    else:
+        fault = why_unwritable(results_folder()) if keep and to.output is None else None
+    if fault:
+        raise InputError(
+            f"the data folder cannot be used: {fault}\n"
+            "Name another in ZOO_DATA_DIR, or give --no-upload --output FILE."
+        )
+
+
+def check_writable(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file")
+    if not path.parent.is_dir():
+        raise InputError(f"{path} cannot be written: there is no folder {path.parent}")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"{path} cannot be written: permission denied")
+
+
+def deliver(
+    submissions: Sequence[RunResult], to: Destination, *, keep: bool = True
+) -> DeliveryReport:
+    """Validate, save, write the output, then upload these and what earlier runs could not.
+
+    With `keep`, submissions that go neither to a server nor to the output are saved to a file.
+    """
+    if not schema.validator_available():
+        say("jsonschema-rs is not installed, so validation is left to the server.")
+    for submission in submissions:
+        documents.validate(submission)
+    delivery = DeliveryReport()
+    measured = [s for s in submissions if s.device.kind != "emulated"]
+    uploading = to.upload and to.has_server and (bool(measured) or not submissions)
+    outbox = Outbox(to.server)
+    parcels = [_pack(submission, outbox) for submission in measured] if uploading else []
+    if to.output is not None:
+        _write_output(to.output, _lines(submissions, to.strict), delivery)
+    if uploading:
+        _upload(parcels, outbox, to, delivery)
+    elif keep and measured and (to.output is None or not delivery.ok):
+        path = save_results(measured[0].kernel_id, _lines(measured).encode())
+        say(f"Saved, not uploaded. To upload: {program_here()} import_results {path}")
+    elif to.upload and len(measured) < len(submissions):
+        say("Results from the emulated device hold no time and are never uploaded.")
+    return delivery
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    label: str
+    document: bytes
+    # None if it could not be saved.
+    path: Path | None
+    # The kernel, device, timing method and branch of its board.
+    board: tuple[str, str, str, str] | None = None
+
+
+def _pack(submission: RunResult, outbox: Outbox) -> _Parcel:
+    label = f"{excerpt(submission.kernel_id)}/{excerpt(submission.implementation.name)}"
+    label += f" on {excerpt(submission.device.name)}"
+    document = documents.dumps(submission).encode()
+    branch = submission.commit.branch or ""
+    board = (submission.kernel_id, submission.device.name, submission.timing, branch)
+    try:
+        return _Parcel(label, document, outbox.add(label, document), board)
+    except OSError as error:
+        say(f"warning: {label} could not be saved before its upload: {error}")
+        return _Parcel(label, document, None, board)
+
+
+def _lines(submissions: Sequence[RunResult], strict: bool = False) -> str:
+    if strict:
+        # The base schema has no other place for the name, and readers take it from there.
+        submissions = [replace(s, runner_id=s.implementation.name) for s in submissions]
+    return "".join(documents.dumps(submission, strict=strict) + "\n" for submission in submissions)
+
+
+def _write_output(output: str, lines: str, delivery: DeliveryReport) -> None:
+    try:
+        if output == "-":
+            sys.stdout.write(lines)
+            sys.stdout.flush()
+        else:
+            Path(output).write_text(lines, "utf-8")
+    except OSError as error:
+        delivery.fail(f"{output} cannot be written: {error.strerror}")
+
+
+def _upload(
+    parcels: list[_Parcel], outbox: Outbox, to: Destination, delivery: DeliveryReport
+) -> None:
+    own = {parcel.path for parcel in parcels}
+    earlier = [path for path in outbox.waiting() if path not in own]
+    if not (parcels or earlier):
+        return
+    try:
+        with to.connect() as (client, public_url):
+            # The order of upload is kept, unless an old document is one that the server chokes on.
+            for parcel in _read(earlier):
+                _send_earlier(parcel, outbox, client, public_url)
+            for parcel in parcels:
+                if receipt := _send(parcel, outbox, client, public_url, delivery.fail):
+                    delivery.receipts.append(receipt)
+            if delivery.ok:
+                _tell_boards(parcels, delivery.receipts, client, public_url)
+    except (OSError, InputError) as error:
+        waiting = f"{len(outbox.waiting())} saved in {outbox.folder}"
+        delivery.fail(f"{error}\nNot uploaded: {waiting}, for the next run to send there.")
+    if delivery.receipts and to.server is None:
+        say(f"To see the pages, run: {program_here()} serve")
+    for folder in outbox.waiting_elsewhere():
+        say(f"Results for another server wait in {folder}, until a run names that server.")
+
+
+def _read(paths: list[Path]) -> Iterator[_Parcel]:
+    for path in paths:
+        try:
+            yield _Parcel(f"{path.name} (from an earlier run)", path.read_bytes(), path)
+        except FileNotFoundError:
+            continue  # Another run has sent it.
+
+
+def _send_earlier(parcel: _Parcel, outbox: Outbox, client: Client, public_url: str) -> None:
+    try:
+        _send(parcel, outbox, client, public_url, lambda message: say(f"warning: {message}"))
+    except ServerError as error:
+        if error.status != 500:
+            raise
+        say(f"warning: {parcel.label} waits on: {error}")
+
+
+def _send(
+    parcel: _Parcel, outbox: Outbox, client: Client, public_url: str, fail: Callable[[str], None]
+) -> UploadAnswer | None:
+    try:
+        receipt = client.upload(parcel.document)
+    except ServerError as error:
+        if not error.refused:
+            raise
+        kept = f"\nIt is kept as {outbox.set_aside(parcel.path, str(error))}" if parcel.path else ""
+        fail(f"{parcel.label} was refused. {error}{kept}")
+        return None
+    if parcel.path:
+        parcel.path.unlink(missing_ok=True)
+    verb = "Uploaded" if receipt.created else "Already stored"
+    lines = [f"{verb} {parcel.label}: {receipt.url}"]
+    if comparison := receipt.answer.get("comparison_url"):
+        lines.append(f"  compared with its base: {comparison}")
+    lines += (f"  warning: {warning}" for warning in receipt.warnings)
+    say("\n".join(lines).replace(client.url, public_url))
+    return receipt
+
+
+def _tell_boards(
+    parcels: list[_Parcel], receipts: list[UploadAnswer], client: Client, public_url: str
+) -> None:
+    """A courtesy, so a server that does not answer is neither awaited nor a fault."""
+    boards = list(dict.fromkeys(parcel.board for parcel in parcels if parcel.board))
+    for kernel, device, timing, branch in boards[:_BOARDS_TOLD]:
+        with suppress(ServerError, LookupError, TypeError):
+            once = replace(client, backoff_s=())
+            board = once.board(kernel, device, timing=timing, branch=branch)
+            say(f"Leaderboard: {str(board['url']).replace(client.url, public_url)}")
+            for line in _standings(board["entries"], [r.answer["id"] for r in receipts]):
+                say(f"  {line}")
+
+
+def _standings(entries: list[dict[str, Any]], uploaded: list[int]) -> Iterator[str]:
+    ranked = sum(entry["rank"] is not None for entry in entries)
+    for entry in (entry for entry in entries if entry["submission"] in uploaded):
+        place = f"rank {entry['rank']} of {ranked}"
+        if entry["rank"] is None:
+            place = "no rank. " + entry["reason"].partition("\n")[0].partition(". ")[0]
+        yield f"{excerpt(entry['implementation'])}: {place}"
+
+
+def _one_line(text: str) -> str | None:
+    """Empty text is no value, as CI scripts pass variables that may be unset."""
+    if not text.isprintable():
+        raise ArgumentTypeError("must be one line of printable text")
+    return text.strip() or None

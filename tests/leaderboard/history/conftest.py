@@ -1,9 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-def trunk(db):
-    # Pytest may read this file before Django is set up.
-    from tests.leaderboard.history.runs import Trunk
-
-    return Trunk()

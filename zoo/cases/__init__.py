@@ -1,0 +1,93 @@
+"""The workloads of a kernel. `case_file` reads them and `case_data` fills their inputs."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zoo.errors import InputError
+from zoo.results import Scalar
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class Signature:
+    """All that an implementation's `prepare` may know of a case: neither its name nor its data."""
+
+    inputs: Mapping[str, Tensor]
+    outputs: Mapping[str, Tensor]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    tunables: Mapping[str, Scalar] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseDefinition:
+    name: str
+    signature: Signature
+    # For each input, its `data` object from the case file.
+    data: Mapping[str, Mapping[str, Any]]
+    presets: tuple[str, ...] = ()
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+    primary: bool = False
+    flops_per_call: float | None = None
+    bytes_per_call: float | None = None
+
+    @property
+    def notes(self) -> str:
+        return str(self.provenance.get("notes", ""))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of what the case computes on; its name, notes and tunables play no part."""
+        signature = self.signature
+        content = {
+            "inputs": {
+                name: [tensor.dtype.name, tensor.shape, self.data[name]]
+                for name, tensor in signature.inputs.items()
+            },
+            "outputs": {name: [t.dtype.name, t.shape] for name, t in signature.outputs.items()},
+            "attrs": signature.attrs,
+        }
+        # Editors and formatters turn 1.0 into 1 and back, which changes no workload.
+        same_numbers = json.loads(json.dumps(content), parse_int=float)
+        return hashlib.sha256(json.dumps(same_numbers, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def select(
+    cases: Sequence[CaseDefinition], globs: Iterable[str] = (), preset: str | None = None
+) -> list[CaseDefinition]:
+    """The cases in the preset that match any glob. A choice that matches nothing is an error."""
+    chosen = [case for case in cases if preset is None or preset in case.presets]
+    if not chosen:
+        known = ", ".join(sorted({name for case in cases for name in case.presets})) or "none"
+        raise InputError(f'no case has the preset "{preset}"; presets: {known}')
+    matched: set[str] = set()
+    for glob in globs:
+        names = {case.name for case in chosen if fnmatchcase(case.name, glob)}
+        if not names:
+            where = f' in the preset "{preset}"' if preset else ""
+            raise InputError(f'no case{where} matches "{glob}"; one is named {chosen[0].name}')
+        matched |= names
+    return [case for case in chosen if case.name in matched] if matched else chosen

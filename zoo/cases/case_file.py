@@ -1,0 +1,128 @@
+"""Reading a case file. Every fault is reported with its case and field, before any allocation."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.cases import CaseDefinition, Signature, Tensor, expressions
+from zoo.cases.case_data import data_faults
+from zoo.errors import InputError, Problem, excerpt, refuse
+from zoo.text import read_file
+from zoo.validation import plain_schema, schema, strict_json
+
+MAX_TENSOR_BYTES = 2 * 2**30
+
+
+def load_cases(path: Path) -> list[CaseDefinition]:
+    try:
+        return parse_cases(read_file(path))
+    except InputError as error:
+        raise error.within(path) from None
+
+
+def parse_cases(data: bytes | str) -> list[CaseDefinition]:
+    content = strict_json.parse(data)
+    try:
+        strict_json.check(content)
+        refuse(_schema_problems(content))
+        return _read_all(content["cases"])
+    except InputError as error:
+        raise InputError(*(_name_case(problem, content) for problem in error.problems)) from None
+
+
+def _schema_problems(content: Any) -> Iterator[Problem]:
+    """No server ever sees a case file, so a bare GPU host must check it too."""
+    if schema.validator_available():
+        return schema.problems("cases", content)
+    return plain_schema.problems(schema.load("cases"), content)
+
+
+def _name_case(problem: Problem, content: Any) -> Problem:
+    """cases[3].inputs becomes case "small": inputs."""
+    found = re.fullmatch(r"cases\[(\d+)\]\.?(.*)", problem.path)
+    case = content["cases"][int(found[1])] if found else None
+    if found is None or not isinstance(case, dict) or not isinstance(case.get("name"), str):
+        return problem
+    place = f'case "{excerpt(case["name"])}"'
+    return Problem(f"{place}: {found[2]}" if found[2] else place, problem.message)
+
+
+def _read_all(entries: list[dict[str, Any]]) -> list[CaseDefinition]:
+    cases: dict[str, CaseDefinition] = {}
+    problems: list[Problem] = []
+    for index, entry in enumerate(entries):
+        try:
+            if entry["name"] in cases:
+                raise InputError(Problem("name", "is a duplicate of an earlier case's name"))
+            cases[entry["name"]] = _read_case(entry)
+        except InputError as error:
+            problems += (Problem(f"cases[{index}].{p.path}", p.message) for p in error.problems)
+    refuse(problems)
+    return list(cases.values())
+
+
+def _read_case(entry: dict[str, Any]) -> CaseDefinition:
+    signature = Signature(
+        inputs=_read_tensors(entry["inputs"]),
+        outputs=_read_tensors(entry["outputs"]),
+        attrs=entry.get("attrs", {}),
+        tunables=entry.get("tunables", {}),
+    )
+    data = {name: tensor["data"] for name, tensor in entry["inputs"].items()}
+    refuse(_faults(entry["name"], signature, data))
+    bench = entry.get("bench", {})
+    counts = _read_counts(bench.get("metrics", []), signature)
+    preset = entry.get("preset", [])
+    return CaseDefinition(
+        name=entry["name"],
+        signature=signature,
+        data=data,
+        presets=(preset,) if isinstance(preset, str) else tuple(preset),
+        provenance=entry.get("provenance", {}),
+        primary=bench.get("primary", False),
+        flops_per_call=counts.get("gflops"),
+        bytes_per_call=counts.get("bandwidth"),
+    )
+
+
+def _read_tensors(entries: dict[str, Any]) -> dict[str, Tensor]:
+    return {
+        name: Tensor(tuple(map(int, entry["shape"])), np.dtype(entry["dtype"]))
+        for name, entry in entries.items()
+    }
+
+
+def _faults(name: str, signature: Signature, data: Mapping[str, Any]) -> Iterator[Problem]:
+    if name in (".", ".."):
+        yield Problem("name", 'may not be "." or ".."')
+    for side, tensors in (("inputs", signature.inputs), ("outputs", signature.outputs)):
+        for key, tensor in tensors.items():
+            path = f"{side}.{excerpt(key)}"
+            # An empty tensor with a huge other axis is refused too: NumPy cannot shape it.
+            extent = math.prod(max(length, 1) for length in tensor.shape)
+            if extent * tensor.dtype.itemsize > MAX_TENSOR_BYTES:
+                shown = f"{tensor.dtype}{excerpt(str(list(tensor.shape)))}"
+                limit = f"{MAX_TENSOR_BYTES // 2**30} GiB"
+                yield Problem(f"{path}.shape", f"{shown} is too large: the limit is {limit}")
+            elif side == "inputs":
+                for field, message in data_faults(tensor, data[key]):
+                    yield Problem(f"{path}.data.{field}", message)
+
+
+def _read_counts(metrics: list[dict[str, Any]], signature: Signature) -> dict[str, float]:
+    shapes = {name: t.shape for name, t in {**signature.outputs, **signature.inputs}.items()}
+    counts: dict[str, float] = {}
+    for index, metric in enumerate(metrics):
+        path = f"bench.metrics[{index}]"
+        if metric["type"] in counts:
+            raise InputError(Problem(f"{path}.type", f"{metric['type']} is given twice"))
+        try:
+            formula = str(metric["value"])
+            counts[metric["type"]] = expressions.evaluate(formula, shapes, signature.attrs)
+        except InputError as error:
+            raise error.within(f"{path}.value") from None
+    return counts

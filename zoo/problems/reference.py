@@ -1,0 +1,98 @@
+"""A kernel's reference.py, behind typed calls whose errors name the case."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from zoo.cases import Array, CaseDefinition, Tensor
+from zoo.cases.case_data import make_array
+from zoo.catalog import KernelFolder
+from zoo.errors import InputError
+from zoo.problems.loading import load_module
+
+# Arrays by name. A rank-0 input is a NumPy scalar.
+Arrays = dict[str, Any]
+
+
+class Reference:
+    """The file defines `reference` and `random_inputs`, and may define the rest.
+
+    reference(case, inputs) -> outputs
+    random_inputs(case, inputs, rng) -> new contents for the arrays among a case's own inputs
+    check_case(case, inputs), raising ValueError that names the field which does not suit the kernel
+    error_scale(case, inputs) -> for each output, what `Tolerance.scaled` multiplies
+    GENERATORS, for the data kind "generated": name to function(random, shape, **params)
+
+    `case` is a Signature throughout, as in an implementation's `prepare`.
+    """
+
+    def __init__(self, kernel: KernelFolder) -> None:
+        self._path = kernel.file("reference.py")
+        with _blaming(str(self._path)):
+            self._module = load_module(self._path)
+            for required in ("reference", "random_inputs"):
+                if not hasattr(self._module, required):
+                    raise ValueError(f"defines no function named {required}")
+
+    def inputs(self, case: CaseDefinition) -> Arrays:
+        """The case's own data, once the kernel has accepted the case."""
+        generators = getattr(self._module, "GENERATORS", {})
+        inputs = {}
+        for name, tensor in case.signature.inputs.items():
+            data = case.data[name]
+            with _blaming(f'case "{case.name}": inputs.{name}.data'):
+                if data["kind"] == "generated" and data["generator"] not in generators:
+                    known = ", ".join(generators) or "none"
+                    raise ValueError(f'no generator "{data["generator"]}"; the kernel has {known}')
+                array = make_array(tensor, data, generators)
+            inputs[name] = array if tensor.shape else array[()]
+        if hasattr(self._module, "check_case"):
+            with _blaming(f'case "{case.name}"'):
+                self._module.check_case(case.signature, inputs)
+        return inputs
+
+    def random_inputs(
+        self, case: CaseDefinition, inputs: Arrays, rng: np.random.Generator
+    ) -> Arrays:
+        """Fresh contents for the arrays among `inputs`. The scalars stay."""
+        arrays = {name: tensor for name, tensor in case.signature.inputs.items() if tensor.shape}
+        with _blaming(f'case "{case.name}": {self._path}: random_inputs'):
+            fresh = self._module.random_inputs(case.signature, inputs, rng)
+            return inputs | _conform(inputs | fresh, arrays)
+
+    def outputs(self, case: CaseDefinition, inputs: Arrays) -> dict[str, Array]:
+        with _blaming(f'case "{case.name}": {self._path}: reference'):
+            return _conform(self._module.reference(case.signature, inputs), case.signature.outputs)
+
+    def error_scales(self, case: CaseDefinition, inputs: Arrays) -> Mapping[str, Array | float]:
+        """For outputs whose own size says too little, such as a sum that cancels."""
+        if not hasattr(self._module, "error_scale"):
+            return {}
+        with _blaming(f'case "{case.name}": {self._path}: error_scale'):
+            return dict(self._module.error_scale(case.signature, inputs))
+
+
+def _conform(arrays: Arrays, tensors: Mapping[str, Tensor]) -> dict[str, Array]:
+    conformed = {}
+    for name, tensor in tensors.items():
+        if name not in arrays:
+            raise ValueError(f"gave no {name}")
+        conformed[name] = np.asarray(arrays[name], tensor.dtype, order="C")
+        if conformed[name].shape != tensor.shape:
+            shape = list(conformed[name].shape)
+            raise ValueError(f"gave {name} the shape {shape}, not {list(tensor.shape)}")
+    return conformed
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    """A fault in a kernel's own code or cases is the user's to mend, not a crash of ours."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        reason = str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}"
+        raise InputError(reason).within(place) from error
