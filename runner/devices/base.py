@@ -50,7 +50,7 @@ class Sample:
     time_s: float | None
     # The clock was low. The runner drops such a sample, counts it and calls again.
     throttled: bool = False
-    # The hold gave up before the call returned: it waits for the device, or fills its queue.
+    # The blocking kernel gave up: the call waits for the device, or fills its queue.
     hold_expired: bool = False
     # Heat or the power limit is why the clock was low, so a pause helps. An idle card needs work.
     overheated: bool = False
@@ -84,10 +84,10 @@ class ComputeDevice(Protocol):
         """Into a uint8 array of the same length; done on return."""
 
     def fill(self, target: Memory, byte: int) -> None:
-        """In stream order. It never waits, for it may be queued behind the hold."""
+        """In stream order. It never waits, for it may be queued behind the blocking kernel."""
 
     def copy(self, target: Memory, source: Memory) -> None:
-        """In stream order. It never waits, for it may be queued behind the hold."""
+        """In stream order. It never waits, for it may be queued behind the blocking kernel."""
 
     def differ(self, pairs: Sequence[tuple[Memory, Memory]]) -> list[bool]:
         """For each pair of equal, non-zero length, whether any byte differs."""
@@ -96,11 +96,12 @@ class ComputeDevice(Protocol):
         """Wait for every stream of the device."""
 
     def time_call(self, before: Action, call: Action, after: Action, *, hold: bool) -> Sample:
-        """Hold, `before`, flush L2, start, `call`, stop, `after`, release, wait for every stream.
+        """Block, `before`, flush L2, start, `call`, stop, `after`, release, wait for every stream.
 
         `before` poisons the outputs and brings in new inputs; `after` snapshots the outputs. Both
-        lie behind the hold, so work on a side stream is wrong whether it ends early or late.
-        The hold is released even if `call` raises. A case's first call is never held.
+        lie behind the blocking kernel, so work on a side stream is wrong whether it ends early or
+        late. That kernel is released even if `call` raises. Without `hold`, as for a case's first
+        call, there is none.
         """
 
     def warm_time_s(self, call: Action, estimate_s: float, *, hold: bool) -> float | None:

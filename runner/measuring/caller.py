@@ -89,7 +89,7 @@ class Caller:
             or workload.output_layout.nbytes <= _ALWAYS_FETCHED_BYTES
             or secrets.randbelow(_SPOT_CHECK_ONE_IN) == 0
         )
-        # A first call compiles and loads kernels, which would wait for the hold.
+        # A first call compiles and loads kernels, which would wait for the blocking kernel.
         hold = self.count > 0 and not settle and not process.synchronizes
         started = time.perf_counter()
         answer = process.ask(

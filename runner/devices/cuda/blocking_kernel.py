@@ -1,4 +1,13 @@
-"""Holds the stream while the host queues a call, so that the delay of launching is not timed."""
+"""Holds the stream while the host queues a call, so that the delay of launching is not timed.
+
+An idle GPU runs each piece of work as soon as it is queued. The start event would then fire at
+once, and the time would include all that Python does before the launch. So the timer first
+launches one thread that spins on a flag in mapped host memory. It queues the start event, the call
+and the stop event behind that thread, and only then sets the flag. They run back to back.
+
+A call that waits for the device, or fills the launch queue, would wait for the flag for ever. So
+the kernel gives up after LIMIT_S and says so, and the runner times that implementation without it.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +29,7 @@ class BlockingKernel:
 
     @contextmanager
     def holding(self) -> Iterator[None]:
-        """The stream must be idle. Loading a kernel within this may wait for the hold to end."""
+        """The stream must be idle. Loading a kernel within this may wait until it gives up."""
         self._flags.fill(0)
         self._kernel((1,), (1,), (address_of(self._flags), np.uint64(LIMIT_S * 1e9)))
         try:
@@ -30,5 +39,5 @@ class BlockingKernel:
 
     @property
     def expired(self) -> bool:
-        """Whether the last hold gave up. It is known once the stream is idle again."""
+        """Whether the last launch gave up. It is known once the stream is idle again."""
         return bool(self._flags[_EXPIRED])

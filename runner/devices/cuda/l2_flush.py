@@ -25,7 +25,8 @@ class L2Flush:
     def unpin(self) -> None:
         """Lines that a kernel marked as persisting would outlast the flush.
 
-        This acts at once, so it precedes the hold. On a GPU without such lines it fails harmlessly.
+        This acts at once, so it precedes the blocking kernel. On a GPU without such lines it fails
+        harmlessly.
         """
         if self._reset:
             self._reset()

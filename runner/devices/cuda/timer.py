@@ -16,7 +16,7 @@ from zoo.stats import central_time
 _FLOOR_SAMPLES = 51
 _WARM_BUDGET_S = 0.02
 _WARM_ROUNDS = 3
-# All wait behind the hold, and a full launch queue would block the host.
+# All wait behind the blocking kernel, and a full launch queue would block the host.
 _WARM_CALLS = 16
 # After this long without a call, the GPU may have lowered its clock.
 _IDLE_S = 0.01
@@ -37,7 +37,7 @@ class Timer:
         self._synchronize = cupy.cuda.runtime.deviceSynchronize
         self._is_hot = is_hot
         self._awake_until = 0.0
-        # The driver loads a kernel when it is first used, and to do so may wait for the hold.
+        # The driver loads a kernel at its first use, which may wait for the blocking kernel.
         self.cold(_nothing, self._launch_empty_kernel, _nothing, hold=False)
         self.clock.wake()
         self._synchronize()
@@ -89,7 +89,7 @@ class Timer:
         samples, hold = [], True
         for _ in range(_FLOOR_SAMPLES):
             samples.append(self.cold(_nothing, self._launch_empty_kernel, _nothing, hold=hold))
-            # A profiler or CUDA_LAUNCH_BLOCKING makes every launch wait, the hold's own included.
+            # A profiler or CUDA_LAUNCH_BLOCKING makes every launch wait, the blocking one too.
             hold = hold and not samples[-1].hold_expired
         steady = [sample for sample in samples if not sample.throttled] or samples
         return central_time([sample.time_s or 0.0 for sample in steady], tick_s)

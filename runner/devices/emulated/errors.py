@@ -9,7 +9,7 @@ class NotEmulatedError(Exception):
 
 
 class MissingNameError(NotEmulatedError, AttributeError):
-    """A part of CuPy that the stand-in leaves out. `hasattr` still works on it."""
+    """A part of CuPy that the fake leaves out. `hasattr` still works on it."""
 
 
 class CompileException(Exception):

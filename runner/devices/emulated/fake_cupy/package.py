@@ -1,4 +1,4 @@
-"""Assembles the stand-in as a package named `cupy`, and puts it in the place of the real one."""
+"""Assembles the fake as a package named `cupy`, and puts it in the place of the real one."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -92,7 +92,7 @@ class _Blocker:
 
 @contextmanager
 def installed(chosen: settings.Settings | None = None) -> Iterator[Any]:
-    """Within this, `import cupy` gives the stand-in."""
+    """Within this, `import cupy` gives the fake."""
 
     def remove_cupy() -> dict[str, ModuleType]:
         names = [name for name in sys.modules if name.partition(".")[0] in _HIDDEN]

@@ -1,4 +1,4 @@
-"""The base of stand-ins that have only some of the real class's attributes."""
+"""The base of fakes that have only some of the real class's attributes."""
 
 from typing import TYPE_CHECKING, NoReturn
 
