@@ -44,7 +44,7 @@ def test_an_old_path_gives_the_very_module_and_warns_at_the_line_that_used_it():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert ":1: DeprecationWarning: runner.outbox is deprecated; use runner.upload." in done.stderr
-    assert ":2: DeprecationWarning: Setback is deprecated; use runner.reasons.Case" in done.stderr
+    assert ":2: DeprecationWarning: Setback is deprecated; use CaseFailure from run" in done.stderr
 
 
 def test_old_arguments_and_attributes_reach_the_new_ones():

@@ -66,7 +66,7 @@ def _find_old_name(module: str, name: str) -> Any:
     if (new := NAMES.get(module, {}).get(name)) is None:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     home, _, path = new.rpartition(":")
-    _warn(name, f"{home or module}.{path}")
+    _warn(name, f"{path} from {home or module}")
     return reduce(getattr, path.split("."), import_module(home or module))
 
 
@@ -84,7 +84,8 @@ def _taking_old_arguments(
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         for old in kwargs and renamed.keys() & kwargs:
-            _warn(f"{old}=", f"{renamed[old]}=")
+            if renamed[old] != "self":  # then the function's own name has given the warning
+                _warn(f"{old}=", f"{renamed[old]}=")
             kwargs[renamed[old]] = kwargs.pop(old)
         return function(*args, **kwargs)
 

@@ -7,6 +7,7 @@ of processes may run the list at once.
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from datetime import time as time_of_day
@@ -94,10 +95,12 @@ def nightly_time() -> time_of_day | None:
     """In UTC, or None if no kernel is run nightly."""
     if not settings.ZOO_NIGHTLY_KERNELS:
         return None
-    try:
-        return time_of_day.fromisoformat(settings.ZOO_NIGHTLY_AT.zfill(5))
-    except ValueError:
-        raise InputError("ZOO_NIGHTLY_AT must be a time in UTC, such as 02:00") from None
+    with suppress(ValueError):
+        at = time_of_day.fromisoformat(settings.ZOO_NIGHTLY_AT.zfill(5))
+        # ISO 8601 would read 14.30 as a fraction of a second after 14:00.
+        if not (at.utcoffset() or {".", ","} & set(settings.ZOO_NIGHTLY_AT)):
+            return at
+    raise InputError("ZOO_NIGHTLY_AT must be a time in UTC, such as 02:00")
 
 
 def next_night() -> datetime | None:

@@ -5,6 +5,7 @@ import pytest
 from django.utils.module_loading import import_string
 
 from leaderboard.scheduler import periodic, tasks
+from zoo.errors import InputError
 
 
 @pytest.fixture
@@ -33,12 +34,19 @@ def test_beat_runs_each_chore_of_the_list_when_it_is_due(done):
 def test_serve_runs_the_nightly_chore_once_when_the_clock_passes_its_time(
     done, settings, monkeypatch
 ):
-    soon = datetime.now(UTC) + timedelta(seconds=0.3)
+    soon = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=2)
     settings.ZOO_NIGHTLY_KERNELS, settings.ZOO_NIGHTLY_AT = ["nms"], soon.time().isoformat()
     monkeypatch.setattr(periodic.NIGHTLY, "work", lambda: done.append(datetime.now(UTC) >= soon))
     later = iter([False] * 2 + [True])
     periodic.keep_running_chores(should_stop=lambda: bool(done) and next(later))
     assert done == [True]
+
+
+@pytest.mark.parametrize("typed", ["14.30", "02,30", "02:00+02:00", "2am", "25:00"])
+def test_a_nightly_time_that_could_be_misread_is_refused(settings, typed):
+    settings.ZOO_NIGHTLY_KERNELS, settings.ZOO_NIGHTLY_AT = ["nms"], typed
+    with pytest.raises(InputError, match="ZOO_NIGHTLY_AT"):
+        periodic.nightly_time()
 
 
 def test_every_chore_names_a_function():

@@ -6,6 +6,7 @@ from typing import Any
 from django.conf import settings
 
 from leaderboard.ingest.kernel_sync import sync_catalogue
+from leaderboard.jobs.queueing import why_unavailable
 from leaderboard.management.base import DatabaseCommand
 from leaderboard.scheduler import periodic
 from leaderboard.site.environment import secret_key
@@ -26,7 +27,8 @@ class Command(DatabaseCommand):
             raise InputError("--port must be between 0 and 65535")
         if workers is not None and workers < 1:
             raise InputError("--workers must be at least 1")
-        periodic.nightly_time()  # refuses a bad one now, and not in the background
+        if periodic.nightly_time() is not None and (reason := why_unavailable()):
+            self.stderr.write(f"warning: there will be no nightly runs. {reason}")
         try:
             secret_key()
         except OSError as error:

@@ -41,6 +41,11 @@ def test_the_deployment_check_is_clean_behind_a_tls_proxy(tmp_path):
     assert "no issues (0 silenced)" in done.stdout
 
 
+def test_serve_says_at_once_that_nightly_runs_need_a_broker(tmp_path):
+    with installation(tmp_path, sqlite=True, ZOO_NIGHTLY_KERNELS="nms") as zoo:
+        assert "no nightly runs. The job queue needs a broker" in zoo.start().log.read_text()
+
+
 def test_debugging_is_off_unless_it_is_switched_on(tmp_path):
     with installation(tmp_path, sqlite=True) as zoo:
         assert "\nDEBUG = True" not in zoo.manage("diffsettings").stdout
