@@ -9,6 +9,7 @@ from functools import reduce
 from pathlib import Path
 
 import pytest
+from django.urls import resolve
 
 from zoo import moved
 
@@ -63,3 +64,11 @@ def test_functions_that_became_methods_are_called_as_before():
     assert find_token(secret) == token
     revoke_token(token=token)
     assert find_token(secret) is None
+
+
+@pytest.mark.parametrize(
+    ("urlconf", "path"),
+    [("api", "/imports/"), ("api", "/alerts/"), ("api", "/jobs/"), ("accounts", "/upload/")],
+)
+def test_a_urlconf_keeps_the_routes_that_it_had(urlconf, path):
+    assert resolve(path, f"leaderboard.{urlconf}.urls").route == path[1:]

@@ -1,5 +1,5 @@
 from django.contrib.auth.views import LogoutView
-from django.urls import path
+from django.urls import include, path
 
 from leaderboard.accounts.views import login, tokens, withdrawal
 
@@ -11,4 +11,6 @@ urlpatterns = [
     path("account/password/", login.ChangePassword.as_view(), name="password"),
     path("submissions/<int:submission_id>/withdraw/", withdrawal.withdraw, name="withdraw"),
     path("submissions/<int:submission_id>/reinstate/", withdrawal.reinstate, name="reinstate"),
+    # A URLconf that includes this one has always had the Upload page.
+    path("", include("leaderboard.imports.urls")),
 ]

@@ -9,16 +9,12 @@ from leaderboard.web.error_pages import forbidden
 
 urlpatterns = [
     path("api/v1/", include("leaderboard.api.urls")),
-    path("api/v1/", include("leaderboard.imports.api_urls")),
-    path("api/v1/", include("leaderboard.alerts.api_urls")),
-    path("api/v1/", include("leaderboard.jobs.api_urls")),
     path("health/", health, name="health"),
     # For the admin and for JSON in a browser, which name no icon.
     path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}icon.svg")),
     path("admin/", admin.site.urls),
     path("", include("leaderboard.accounts.urls")),
     path("", include("leaderboard.alerts.urls")),
-    path("", include("leaderboard.imports.urls")),
     path("", include("leaderboard.jobs.urls")),
     path("", include("leaderboard.pages.urls")),
 ]
