@@ -11,14 +11,14 @@ from leaderboard.ingest.case_matching import set_state
 from leaderboard.ingest.rebuild import file_again
 from leaderboard.ingest.versions import rebuild_entry
 from leaderboard.models import Board, Case, CaseState, Device, Kernel, Submission
+from leaderboard.models.submissions import MODERATOR_PERMISSION
 from leaderboard.scheduler import wakeup
 from leaderboard.series.stretches import discard_from
 from zoo.errors import InputError
 
 
 def may_withdraw(user: User | AnonymousUser, submission: Submission) -> bool:
-    """Also whether the user may still see it once it is withdrawn."""
-    return user.pk == submission.account_id or user.has_perm("leaderboard.change_submission")
+    return user.pk == submission.account_id or user.has_perm(MODERATOR_PERMISSION)
 
 
 def withdraw(submission: Submission, by: User, reason: str = "") -> None:

@@ -16,11 +16,14 @@ from zoo import documents, results
 from zoo.results import Status
 from zoo.text import decode
 
+# Whoever has it may withdraw any submission, and see those that are withdrawn.
+MODERATOR_PERMISSION = "leaderboard.change_submission"
+
 
 class SubmissionQuerySet(models.QuerySet["Submission"]):
     def visible_to(self, user: User | AnonymousUser) -> Self:
         """A withdrawn one is hidden from all but its account and the moderators."""
-        if user.has_perm("leaderboard.change_submission"):
+        if user.has_perm(MODERATOR_PERMISSION):
             return self
         return self.filter(Q(withdrawn_at=None) | Q(account=user.pk))
 

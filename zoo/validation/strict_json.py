@@ -80,8 +80,12 @@ def check_bulk(data: bytes | str, *, is_document: bool = False) -> None:
     if "[" * (MAX_DEPTH + 1) in outline.replace("0", ""):
         raise InputError(ALL_TOO_DEEP)
     count = outline.count("[")
-    room = 4 * count - 3 * outline.count("[]")
-    if room > _ROOM_FOR_A_DOCUMENT if is_document else count > MAX_CONTAINERS:
+    if is_document:
+        empty = outline.count("[]")
+        is_too_much = empty + 4 * (count - empty) > _ROOM_FOR_A_DOCUMENT
+    else:
+        is_too_much = count > MAX_CONTAINERS
+    if is_too_much:
         raise InputError(f"the JSON holds more than {MAX_CONTAINERS:,} objects and lists")
 
 
