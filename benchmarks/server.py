@@ -1,6 +1,6 @@
 """The server's speed against its targets, under `serve` with 2 workers, on synthetic data.
 
-    python benchmarks/server.py [--quick] [--only uploads|limits|pages]
+    python benchmarks/server.py [--quick] [--only uploads|limits|pages|scale|folders|clients]
 
 It uses scratch databases: SQLite, or PostgreSQL if DATABASE_URL names a server that lets it
 create some. Exit status 1 means that a target was missed. docs/performance.md has the method.
@@ -15,7 +15,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.server_data import KERNELS
+from benchmarks import server_scale
+from benchmarks.server_clients import during_rebuild, slow_clients
+from benchmarks.server_data import CROWDED_CASES, KERNELS
 from benchmarks.server_pages import page_times
 from benchmarks.server_refusals import refusals
 from benchmarks.server_report import Line
@@ -50,14 +52,52 @@ def pages(folder: Path, quick: bool) -> Iterator[Line]:
             subprocess.Popen([sys.executable, "-m", "benchmarks.server_fill", *sizes], env=zoo.env)
             for zoo, sizes in ((small, (kernels, "1")), (large, (kernels, "10")))
         ]
-        if any([filler.wait() for filler in fillers]):  # noqa: C419 - wait for both
-            raise RuntimeError("the databases could not be filled")
+        _wait_for(fillers)
         yield Line("Filling both databases", time.perf_counter() - started, "s")
         yield from page_times(small.start(WORKERS), large.start(WORKERS), 20 if quick else 100)
 
 
+def scale(folder: Path, quick: bool) -> Iterator[Line]:
+    entries, cases = (300, 500) if quick else (3000, 5000)
+    with (
+        installation(folder / "few", CELERY_BROKER_URL="") as few,
+        installation(folder / "many", CELERY_BROKER_URL="") as many,
+        installation(folder / "wide", CELERY_BROKER_URL="") as wide,
+    ):
+        sizes = {
+            few: (entries // 10, CROWDED_CASES),
+            many: (entries, CROWDED_CASES),
+            wide: (30, cases),
+        }
+        _wait_for([server_scale.fill(zoo, *size) for zoo, size in sizes.items()])
+        yield server_scale.largest_page(wide.start(WORKERS), f"{cases:,} cases")
+        wide.kill()
+        yield server_scale.largest_page(many.start(WORKERS), f"{entries:,} entries")
+        yield from server_scale.entry_growth(few.start(WORKERS), many, 5 if quick else 15)
+        few.kill()
+        yield from server_scale.times_under_uploads(many, entries, 10 if quick else 60)
+        yield from during_rebuild(many, 2 * entries)
+
+
+def folders(folder: Path, quick: bool) -> Iterator[Line]:
+    kernels = server_scale.write_folders(folder / "kernels", 200 if quick else 2000)
+    settings = {"CELERY_BROKER_URL": "", "ZOO_KERNEL_PATH": str(folder / "kernels")}
+    with installation(folder / "folders", sqlite=False, **settings) as zoo:
+        yield from server_scale.idle_load(zoo.start(WORKERS), kernels, 10 if quick else 40)
+
+
+def clients(folder: Path, quick: bool) -> Iterator[Line]:
+    with installation(folder / "clients", CELERY_BROKER_URL="") as zoo:
+        yield from slow_clients(zoo.start(WORKERS), 10 if quick else 40)
+
+
+def _wait_for(fillers: "list[subprocess.Popen[bytes]]") -> None:
+    if any([filler.wait() for filler in fillers]):  # noqa: C419 - wait for all
+        raise RuntimeError("the databases could not be filled")
+
+
 def main() -> int:
-    parts = {"uploads": uploads, "limits": limits, "pages": pages}
+    parts = {part.__name__: part for part in (uploads, limits, pages, scale, folders, clients)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
     parser.add_argument("--only", choices=parts)

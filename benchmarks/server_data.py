@@ -9,6 +9,8 @@ KERNELS, DEVICES, ENTRIES = 20, 5, 30
 # enough to fill every board.
 TIMED_KERNEL, TIMED_DEVICE, LONG_ENTRY = "synthetic/k0", "Synthetic device 0", "impl0"
 TIMED_CASES, OTHER_CASES = 50, 29
+# The kernel to which agents send thousands of candidates.
+CROWDED_KERNEL, CROWDED_CASES = "synthetic/crowded", 30
 _START = datetime(2020, 1, 1, tzinfo=UTC)
 
 
@@ -44,6 +46,14 @@ def document(
         },
         separators=(",", ":"),
     ).encode()
+
+
+def candidate(entry: int, cases: int) -> bytes:
+    """One of many entries, whose cases are one sweep over a size."""
+    content = json.loads(document(CROWDED_KERNEL, cases=cases, samples=10, entry=entry, run=entry))
+    for index, case in enumerate(content["cases"], start=1):
+        case["axes"] = {"n": 1024 * index}
+    return json.dumps(content).encode()
 
 
 def _case(rng: random.Random, index: int, typical_s: float, samples: int, digits: int) -> object:

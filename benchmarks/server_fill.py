@@ -1,6 +1,7 @@
 """Fills the installation that the environment names with synthetic results.
 
     python -m benchmarks.server_fill KERNELS SCALE
+    python -m benchmarks.server_fill crowded ENTRIES CASES
 
 With 20 kernels, scale 1 gives 100,000 results and a series of 200 runs; scale 10 ten times that.
 """
@@ -26,6 +27,7 @@ from benchmarks.server_data import (
     OTHER_CASES,
     TIMED_CASES,
     TIMED_KERNEL,
+    candidate,
     document,
 )
 from leaderboard.ingest.upload import ingest
@@ -61,6 +63,16 @@ def fill(kernels: int, scale: int) -> None:
     while pending_boards():
         pack_history()
     print(f"{Result.objects.count():,} results stored", file=sys.stderr)
+
+
+def fill_crowded(entries: int, cases: int) -> None:
+    """One board, with one run of each entry."""
+    prepare_database()
+    _store(candidate(entry, cases) for entry in range(entries))
+    Entry.objects.update(analysed_revision=F("revision"))
+    run_chores()
+    while pending_boards():
+        pack_history()
 
 
 def _timed_board(scale: int) -> Iterator[bytes]:
@@ -104,4 +116,4 @@ def _copy(model: type[Model], condition: str, **changed: str) -> str:
 
 
 if __name__ == "__main__":
-    fill(*map(int, sys.argv[1:]))
+    (fill_crowded if sys.argv[1] == "crowded" else fill)(*map(int, sys.argv[-2:]))

@@ -17,7 +17,7 @@ def page_times(small: Installation, large: Installation, requests: int) -> Itera
     paths = [_paths(zoo) for zoo in (small, large)]
     for name in paths[0]:
         turns = [
-            [_time_ms(zoo, own[name]) for zoo, own in zip((small, large), paths, strict=True)]
+            [time_ms(zoo, own[name]) for zoo, own in zip((small, large), paths, strict=True)]
             for _ in range(_WARM_UP + requests)
         ]
         small_ms, large_ms = (
@@ -45,9 +45,9 @@ def _paths(zoo: Installation) -> dict[str, str]:
     }
 
 
-def _time_ms(zoo: Installation, path: str) -> float:
+def time_ms(zoo: Installation, path: str, headers: dict[str, str] | None = None) -> float:
     started = time.perf_counter()
-    status, _ = zoo.fetch(path)
+    status, _ = zoo.fetch(path, None, headers)
     if status != 200:
         raise RuntimeError(f"{path} was answered {status}:\n{zoo.log.read_text()[-3000:]}")
     return (time.perf_counter() - started) * 1e3

@@ -9,6 +9,7 @@ from django.db.models import QuerySet, TextField
 from django.http import HttpRequest
 
 from leaderboard import moderation
+from leaderboard.ingest import entries
 from leaderboard.models import Board, Case, CaseState, Device, Kernel, Submission, Token
 from leaderboard.web import links
 
@@ -75,7 +76,7 @@ class KernelAdmin(_Moderated):
     list_display = ("name", "defined", "ranks_by", "owner")
     list_select_related = ("owner",)
     search_fields = ("name", "title")
-    editable = ("owner", "default_branch", "title", "description", "baselines")
+    editable = ("owner", "default_branch", "default_timing", "title", "description", "baselines")
     fields = ("name", "defined", "ranks_by", *editable)
     actions = ("promote",)
 
@@ -85,6 +86,8 @@ class KernelAdmin(_Moderated):
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)
+        if "owner" in form.changed_data:
+            Kernel.objects.filter(pk=obj.pk).update(owner_is_chosen=obj.owner is not None)
         if "default_branch" in form.changed_data:
             moderation.set_default_branch(obj, obj.default_branch)
         Board.objects.mark_changed(obj)
@@ -106,10 +109,8 @@ class CaseAdmin(_Moderated):
 
     @admin.action(description="Promote the selected cases", permissions=["change"])
     def promote(self, request: HttpRequest, cases: QuerySet[Case]) -> None:
-        count = 0
-        for kernel, ids in _by_kernel(cases.exclude(state=CaseState.RANKED)).items():
-            moderation.set_aside(kernel, ids, CaseState.WAITING)
-            count += len(moderation.promote(kernel, ids))
+        chosen = _by_kernel(cases).items()
+        count = sum(len(moderation.promote_chosen(kernel, ids)) for kernel, ids in chosen)
         self.message_user(request, f"Promoted: {count}.")
 
     @admin.action(description="Retire the selected cases", permissions=["change"])
@@ -127,6 +128,12 @@ def _by_kernel(cases: QuerySet[Case]) -> dict[Kernel, list[int]]:
 
 
 class DeviceForm(forms.ModelForm):  # type: ignore[type-arg]
+    confirm_peak = forms.BooleanField(
+        label="Confirm the peak bandwidth",
+        required=False,
+        help_text="A peak that you change or confirm holds every faster run off the board.",
+    )
+
     def clean_alias_of(self) -> Device | None:
         target: Device | None = self.cleaned_data["alias_of"]
         if target and self.instance.pk in (target.pk, target.alias_of_id):
@@ -146,11 +153,19 @@ class DeviceAdmin(_Moderated):
     list_display = ("name", "arch", "kind", "alias_of")
     list_select_related = ("alias_of",)
     search_fields = ("name",)
-    editable = ("alias_of", "kind", "peak_bytes_per_s", "peak_flops_per_s")
+    editable = ("alias_of", "kind", "peak_bytes_per_s", "confirm_peak", "peak_flops_per_s")
     fields = ("name", "arch", *editable, "properties")
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
-        super().save_model(request, obj, form, change)
+        moderation.lock_all_kernels()
+        changed = [name for name in form.changed_data if name != "confirm_peak"]
+        is_new_peak = {"peak_bytes_per_s", "confirm_peak"} & set(form.changed_data)
+        if is_new_peak:
+            obj.uploaded.pop("peak_bytes_per_s", None)
+        obj.save(update_fields=[*changed, *(["uploaded"] if is_new_peak else [])])
+        if is_new_peak:
+            entries.settle_device(obj.pk)
+            moderation.apply_peak(obj)
         if "alias_of" in form.changed_data:
             moderation.set_alias(obj, obj.alias_of)
 

@@ -3,12 +3,22 @@
 from collections.abc import Collection
 
 from django.contrib.auth.models import AnonymousUser, User
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import Q
+from django.http import Http404
 from django.utils import timezone
 
-from leaderboard.ingest import entries
-from leaderboard.ingest.case_matching import set_state
-from leaderboard.ingest.rebuild import file_again
+from leaderboard.ingest import case_states, entries, order
+from leaderboard.ingest.case_states import choose_state
+from leaderboard.ingest.kernel_sync import retire_leaving
+from leaderboard.ingest.rebuild import (
+    derive_results,
+    derive_some,
+    file_again,
+    rebuild_entries,
+    settle_kernel,
+)
 from leaderboard.ingest.versions import rebuild_entry
 from leaderboard.models import Board, Case, CaseState, Device, Kernel, Submission
 from leaderboard.models.submissions import MODERATOR_PERMISSION
@@ -16,13 +26,28 @@ from leaderboard.scheduler import wakeup
 from leaderboard.series.stretches import discard_from
 from zoo.errors import InputError
 
+MAX_REASON_LENGTH = 500
+
 
 def may_withdraw(user: User | AnonymousUser, submission: Submission) -> bool:
     return user.pk == submission.account_id or user.has_perm(MODERATOR_PERMISSION)
 
 
+def find_changeable(submission_id: int, user: User, *, to_reinstate: bool = False) -> Submission:
+    """Raises unless the user may withdraw it, or reinstate it."""
+    submission = Submission.objects.filter(pk=submission_id).first()
+    if submission is None:
+        raise Http404(f"There is no submission {submission_id}.")
+    if not may_withdraw(user, submission):
+        raise PermissionDenied("Only its uploader or an admin can change a submission.")
+    is_anothers_doing = submission.withdrawn_at and submission.withdrawn_by_id != user.pk
+    if to_reinstate and is_anothers_doing and not user.has_perm(MODERATOR_PERMISSION):
+        raise PermissionDenied("An admin withdrew this submission, so only an admin can undo that.")
+    return submission
+
+
 def withdraw(submission: Submission, by: User, reason: str = "") -> None:
-    """Hide a submission and recompute its board. It is kept, and can be reinstated."""
+    """Make all as if the submission had never been uploaded. It is kept, and can be reinstated."""
     _set_withdrawal(
         submission, withdrawn_at=timezone.now(), withdrawn_by=by, withdrawn_reason=reason
     )
@@ -34,17 +59,29 @@ def reinstate(submission: Submission) -> None:
 
 @transaction.atomic
 def _set_withdrawal(submission: Submission, **columns: object) -> None:
-    Kernel.objects.lock(submission.kernel.name)
+    kernel = Kernel.objects.lock(submission.kernel.name)
     to_change = Submission.objects.filter(
         pk=submission.pk, withdrawn_at__isnull=columns["withdrawn_at"] is not None
     )
     is_changed = to_change.update(**columns)
     submission.refresh_from_db()
     if is_changed:
+        if submission.withdrawn_at is None:
+            # The kernel may have come to rank by something else meanwhile.
+            derive_results(kernel, [submission.pk])
+        moved = order.place(submission)
         is_listed = rebuild_entry(submission.entry, only_version_of=submission)
         entries.mark_changed(submission.entry, listed=is_listed)
         if not submission.branch_key:
             discard_from(submission.entry.board_id, submission.pk)
+        rebuild_entries(moved)
+        settle_kernel(kernel)
+        case_states.describe_again(submission)
+        entries.settle_device(submission.device_id)
+        if kernel.defined and not kernel.submissions.standing().exists():
+            # Nobody is left whom an edit of the case file could cost a rank.
+            promote(kernel)
+        submission.refresh_from_db()
         transaction.on_commit(wakeup.after_upload)
 
 
@@ -57,7 +94,8 @@ def may_promote(user: User | AnonymousUser, kernel: Kernel) -> bool:
 def promote(kernel: Kernel, case_ids: Collection[int] | None = None) -> list[Case]:
     """Make waiting cases count, and retire those that they replace. Returns the promoted.
 
-    With no ids, all that wait; on a defined kernel, all that its case file holds.
+    With no ids, all that wait; on a defined kernel, all that its case file holds. On an external
+    kernel that also retires the cases that the suite has left behind.
     """
     kernel = Kernel.objects.lock(kernel.name)
     waiting = kernel.cases.filter(state=CaseState.WAITING).order_by("in_catalogue", "pk")
@@ -70,10 +108,12 @@ def promote(kernel: Kernel, case_ids: Collection[int] | None = None) -> list[Cas
     promoted = {case.name: case for case in wanted}
     ranked = kernel.cases.filter(state=CaseState.RANKED).values_list("pk", "name")
     replaced = [pk for pk, name in ranked if name in promoted]
-    set_state([*replaced, *(case.pk for case in wanted)], CaseState.RETIRED)
-    set_state([case.pk for case in promoted.values()], CaseState.RANKED)
+    if case_ids is None and not kernel.defined:
+        replaced += case_states.left_behind(kernel, [case.pk for case in promoted.values()])
+    choose_state([*replaced, *(case.pk for case in wanted)], CaseState.RETIRED)
+    choose_state([case.pk for case in promoted.values()], CaseState.RANKED)
     if not kernel.cases.filter(state=CaseState.WAITING, in_catalogue=True).exists():
-        kernel.cases.filter(leaving=True).update(state=CaseState.RETIRED, leaving=False)
+        retire_leaving(kernel)
     Board.objects.mark_changed(kernel)
     return sorted(promoted.values(), key=lambda case: case.position)
 
@@ -81,8 +121,24 @@ def promote(kernel: Kernel, case_ids: Collection[int] | None = None) -> list[Cas
 @transaction.atomic
 def set_aside(kernel: Kernel, case_ids: Collection[int], state: CaseState) -> None:
     """Retire cases, or make them wait again. Their history stays."""
-    set_state(list(case_ids), state)
-    Board.objects.mark_changed(Kernel.objects.lock(kernel.name))
+    kernel = Kernel.objects.lock(kernel.name)
+    shown = set(kernel.cases.public().values_list("pk", flat=True))
+    choose_state(shown.intersection(case_ids), state)
+    Board.objects.mark_changed(kernel)
+
+
+@transaction.atomic
+def promote_chosen(kernel: Kernel, case_ids: Collection[int]) -> list[Case]:
+    """As `promote`, but of retired and unmeasured cases too."""
+    kernel = Kernel.objects.lock(kernel.name)
+    ranked = kernel.cases.filter(state=CaseState.RANKED).values_list("pk", flat=True)
+    set_aside(kernel, set(case_ids).difference(ranked), CaseState.WAITING)
+    return promote(kernel, case_ids)
+
+
+def lock_all_kernels() -> list[Kernel]:
+    """Before a device is changed, as an upload under way may be a kernel's first on it."""
+    return list(Kernel.objects.select_for_update(no_key=True).order_by("pk"))
 
 
 @transaction.atomic
@@ -91,14 +147,29 @@ def set_alias(device: Device, target: Device | None) -> None:
     target = target and (target.alias_of or target)
     if target == device:
         raise InputError("a device cannot be an alias of itself or of one of its own aliases")
-    # All of them, as an upload under way may be a kernel's first on this device.
-    kernels = [Kernel.objects.lock(kernel.name) for kernel in Kernel.objects.order_by("pk")]
+    kernels = lock_all_kernels()
     moving = [device.pk, *device.aliases.values_list("pk", flat=True)] if target else [device.pk]
     Device.objects.filter(pk__in=moving).update(alias_of=target)
     device.alias_of = target
     for kernel in kernels:
         if kernel.submissions.filter(device__in=moving).exists():
             file_again(kernel)
+    for moved in Device.objects.filter(pk__in=moving):
+        apply_peak(moved)
+
+
+@transaction.atomic
+def apply_peak(device: Device) -> None:
+    """Hold and release the runs on a device by the peak that it has now."""
+    kernels = {kernel.pk: kernel for kernel in lock_all_kernels()}
+    device = Device.objects.get(pk=device.pk)
+    touched = Q(held_count__gt=0)
+    if peak := device.admins_peak_bytes_per_s:
+        touched |= Q(results__bytes_per_s__gt=peak)
+    runs = Submission.objects.filter(Q(device=device) | Q(device__alias_of=device)).filter(touched)
+    found = list(runs.values_list("kernel", "pk").distinct())
+    for kernel_id in {kernel_id for kernel_id, _ in found}:
+        derive_some(kernels[kernel_id], [pk for own, pk in found if own == kernel_id])
 
 
 @transaction.atomic

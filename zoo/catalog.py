@@ -71,6 +71,18 @@ def kernel_paths() -> dict[str, Path]:
     return dict(sorted(found.items()))
 
 
+def kernel_path(name: str) -> Path | None:
+    """As `kernel_paths().get(name)`, in a time that does not grow with the number of kernels."""
+    if not KERNEL_NAME.fullmatch(name):
+        return None
+    for root in [*_listed_roots(), BUNDLED]:
+        for folder in (root, root / name):
+            with suppress(OSError):  # such as a name too long for a file
+                if folder.name == name and (folder / "kernel.toml").exists():
+                    return folder
+    return None
+
+
 def find_kernel(name: str) -> KernelFolder:
     paths = kernel_paths()
     if name not in paths:

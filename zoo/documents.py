@@ -15,6 +15,7 @@ from typing import Any
 from zoo.errors import MAX_PROBLEMS, InputError, Problem, excerpt, refuse
 from zoo.metrics import Metric, is_time, lacks_time_unit, quantity_of
 from zoo.results import (
+    COMMIT_DETAILS,
     UNSPECIFIED_TIMING,
     CaseResult,
     Commit,
@@ -68,7 +69,7 @@ def from_document(document: Document) -> RunResult:
     return RunResult(
         schema_version=document["schema_version"],
         kernel_id=document["kernel_id"],
-        ran_at=_read_time(document["ran_at"]),
+        ran_at=read_time(document["ran_at"]),
         runner_id=document["runner_id"],
         arch=document["arch"],
         **document["overall"],
@@ -126,6 +127,9 @@ def digest(submission: RunResult, case_digests: Iterable[bytes] = ()) -> str:
     document = to_document(replace(submission, cases=()))
     if submission.imported and not submission.imported.dated:
         del document["ran_at"]
+    # One file is one run, whether or not it was imported where git could describe its commit.
+    for name in COMMIT_DETAILS if submission.commit.id else ():
+        document["commit"].pop(name, None)
     parts = sorted([*map(case_digest, submission.cases), *case_digests])
     return hashlib.sha256(b"".join([_canonical(document).encode(), *parts])).hexdigest()
 
@@ -154,14 +158,14 @@ def _present(**fields: Any) -> Document:
     return {name: value for name, value in fields.items() if value not in (None, {}, [])}
 
 
-def _read_time(text: str) -> datetime:
+def read_time(text: str, path: str = "ran_at") -> datetime:
     # RFC 3339 allows a leap second and lower case; datetime takes neither.
     plain = re.sub(r"(T\d\d:\d\d):60", r"\1:59", text.upper())
     try:
         return datetime.fromisoformat(plain).astimezone(UTC)
     except (ValueError, OverflowError):
         message = f'"{excerpt(text)}" is not a time between the years 1 and 9999'
-        raise InputError(Problem("ran_at", message)) from None
+        raise InputError(Problem(path, message)) from None
 
 
 def _read_case(case: Document) -> CaseResult:
@@ -285,8 +289,10 @@ def _unsound_head(head: Document) -> Iterator[Problem]:
     if {".", ".."} & set(head["kernel_id"].split("/")):
         yield Problem("kernel_id", 'may not have "." or ".." as a part')
     try:
-        if _read_time(head["ran_at"]) > datetime.now(UTC) + timedelta(days=1):
+        if read_time(head["ran_at"]) > datetime.now(UTC) + timedelta(days=1):
             yield Problem("ran_at", "is more than a day ahead; check the runner's clock")
+        if committed := head.get("commit", {}).get("time"):
+            read_time(committed, "commit.time")
     except InputError as error:
         yield from error.problems
 

@@ -60,7 +60,11 @@ _NOT_CENTRAL = _SPREAD | _words(
     "warmup tune tuning autotune timeout budget limit floor overhead timestamp "
     "baseline base ref reference theoretical peak"
 )
-_SECOND_CHOICE = _words("cpu host wall walltime total warm batch copy transfer h2d d2h memcpy")
+_SECOND_CHOICE = _words(
+    "cpu host wall walltime total warm batch copy transfer h2d d2h memcpy first initial startup"
+)
+_DEVICE_WORDS = _words("kernel gpu device cuda")
+_SYMBOLS = _words("s ms us ns")
 _STATISTICS = {"median": 0, "p50": 0, "med": 0, "mean": 2, "avg": 2, "average": 2}
 _STATISTICS |= dict.fromkeys(_words("min minimum best fastest"), 3)
 _UNNAMED_STATISTIC = 1
@@ -71,7 +75,7 @@ class _Name:
     words: frozenset[str]
     unit: Quantity
     # Lower is a better candidate for a case's central figure; None is no candidate.
-    preference: tuple[bool, int] | None
+    preference: tuple[bool, bool, int] | None
 
 
 def quantity_of(metric: Metric) -> Quantity:
@@ -81,6 +85,11 @@ def quantity_of(metric: Metric) -> Quantity:
         flops = unit.counts_flops and metric.hint is Hint.ITEM_RATE
         return Quantity(metric.value, metric.hint, flops)
     return Quantity(metric.value * unit.value, unit.hint, unit.counts_flops)
+
+
+def unit_named(text: str) -> Quantity:
+    """For text that is known to name a unit, such as "ms" in a table's header."""
+    return _unit(_split(text[-200:]))
 
 
 def is_time(metric: Metric) -> bool:
@@ -106,6 +115,24 @@ def find_time_s(metrics: Iterable[Metric]) -> float | None:
     return _preferred(times).value if times else None
 
 
+def time_candidates(metrics: Iterable[Metric]) -> list[str]:
+    """If different things were timed, their metrics' names, with the one that is taken first.
+
+    A mean beside a median is the same thing, and `time_s` leaves no doubt.
+    """
+    times = sorted(filter(is_time, metrics), key=_preference)
+    subjects = {_read_name(each.name).words.difference(_STATISTICS, _SECONDS) for each in times}
+    names = [metric.name for metric in times]
+    is_clear = TIME in names or len({words - _TIME_WORDS for words in subjects}) < 2
+    return [] if is_clear else names
+
+
+def is_bare_unit(metric: Metric) -> bool:
+    """Whether the name is "ms" or the like, which says neither that it is a time nor of what."""
+    words = _read_name(metric.name).words
+    return metric.hint is None and len(words) == 1 and words <= _SYMBOLS
+
+
 def find_rate(metrics: Iterable[Metric]) -> Quantity | None:
     """The central rate: operations before bytes before other items."""
     rates = [
@@ -120,22 +147,43 @@ def find_rate(metrics: Iterable[Metric]) -> Quantity | None:
 
 
 def _preferred(metrics: list[Metric]) -> Quantity:
+    return quantity_of(min(metrics, key=_preference))
+
+
+def _preference(metric: Metric) -> tuple[tuple[bool, bool, int] | None, str]:
     # The name breaks ties, so that the order of a document's metrics decides nothing.
-    return quantity_of(min(metrics, key=lambda m: (_read_name(m.name).preference, m.name)))
+    return _read_name(metric.name).preference, metric.name
+
+
+def _split(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)
+    plain = re.sub("[µμ]", "u", spaced).lower().replace("%", " percent ")
+    return re.findall(r"[a-z0-9]+", re.sub(r"/\s*(?=s(ec|econd)?\b)", " per ", plain))
 
 
 @lru_cache(maxsize=4096)
 def _read_cached(name: str) -> _Name:
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)
-    plain = re.sub("[µμ]", "u", spaced).lower().replace("%", " percent ")
-    ordered = re.findall(r"[a-z0-9]+", re.sub(r"/\s*(?=s(ec|econd)?\b)", " per ", plain))
+    ordered = _split(name)
     words = frozenset(ordered)
     is_tail = any(re.fullmatch(r"p\d+|\d+th", word) for word in words - {"p50"})
     statistic = min(
         (_STATISTICS[w] for w in words & _STATISTICS.keys()), default=_UNNAMED_STATISTIC
     )
-    preference = (bool(words & _SECOND_CHOICE), statistic)
-    return _Name(words, _unit(ordered), None if is_tail or words & _NOT_CENTRAL else preference)
+    unit = _unit(ordered)
+    says_time = not words.isdisjoint([*_TIME_WORDS, *_DEVICE_WORDS, *_STATISTICS])
+    if unit.hint is Hint.DURATION and not says_time and _names_a_size(name, ordered):
+        unit = Quantity(1.0, None)
+    is_vague = unit.hint is Hint.DURATION and not says_time
+    preference = (bool(words & _SECOND_CHOICE), is_vague, statistic)
+    return _Name(words, unit, None if is_tail or words & _NOT_CENTRAL else preference)
+
+
+def _names_a_size(name: str, words: list[str]) -> bool:
+    """`S`, `NS`, `S_kv` and `seq_S` are dimensions far more often than they are times."""
+    if len(words) == 1:
+        return words[0] in _SYMBOLS
+    is_last = words[-1] == "s" and not (name.endswith("S") and not name.isupper())
+    return _SECONDS.keys() & set(words) == {"s"} and not is_last and "per" not in words
 
 
 def _read_name(name: str) -> _Name:

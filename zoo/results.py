@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
@@ -93,6 +93,15 @@ class Commit:
     url: str | None = None
     dirty: bool | None = None
     base: str | None = None
+    # The rest follows from the id. The time is the committer's date, as in ISO 8601.
+    time: str | None = field(default=None, compare=False)
+    subject: str | None = field(default=None, compare=False)
+    author: str | None = field(default=None, compare=False)
+    # How many of its ancestors have the same time, as after a rebase.
+    sequence: int | None = field(default=None, compare=False)
+
+
+COMMIT_DETAILS = tuple(each.name for each in fields(Commit) if not each.compare)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,19 @@
-"""Bytes to text, for every reader of users' files."""
+"""Users' text: from bytes, for every reader of their files, and their names as they look."""
 
 import io
 import json
+import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from zoo.errors import InputError
 
 MAX_INPUT_BYTES = 32 * 2**20
+
+# Joiners and variation selectors; and letters and marks that draw nothing.
+_JOINERS = re.compile("[\u200c\u200d\ufe00-\ufe0f\U000e0100-\U000e01ef]+")
+_BLANKS = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uffa0]")
 
 
 def read_file(path: Path, limit: int = MAX_INPUT_BYTES) -> bytes:
@@ -42,3 +48,22 @@ def decode(data: bytes) -> str:
             f"the text encoding is not {encoding.upper()} (byte 0x{data[error.start]:02x} on line "
             f"{line}); save the file as UTF-8"
         ) from None
+
+
+def visible(name: str) -> str:
+    """A name as it looks: without characters that draw nothing, and with plain, single spaces."""
+    if name.isascii():
+        return re.sub(" +", " ", name).strip(" ")
+    joined = _JOINERS.sub(lambda run: run[0] if _joins(run) else "", name)
+    drawn = (
+        " " if unicodedata.category(letter) == "Zs" else letter
+        for letter in _BLANKS.sub("", joined)
+        if _JOINERS.match(letter) or unicodedata.category(letter) != "Cf"
+    )
+    return re.sub(" +", " ", unicodedata.normalize("NFC", "".join(drawn))).strip(" ")
+
+
+def _joins(run: re.Match[str]) -> bool:
+    """Whether it shapes the character before it, as in an emoji or a Persian word."""
+    before = run.string[max(run.start() - 1, 0) : run.start()]
+    return bool(before) and not before.isascii() and unicodedata.category(before)[0] in "LMS"

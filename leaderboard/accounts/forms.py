@@ -6,6 +6,7 @@ from django.contrib.auth import forms as auth_forms
 from django.http import HttpRequest
 
 from leaderboard.accounts.login_limit import limited_attempt
+from leaderboard.moderation import MAX_REASON_LENGTH
 
 
 class LoginForm(auth_forms.AuthenticationForm):
@@ -46,4 +47,4 @@ class TokenForm(forms.Form):
 
 
 class WithdrawForm(forms.Form):
-    reason = forms.CharField(required=False, max_length=500)
+    reason = forms.CharField(required=False, max_length=MAX_REASON_LENGTH)

@@ -9,7 +9,7 @@ from django.http import Http404
 from django.utils import timezone
 
 from leaderboard.alerts.models import Alert, Finding, Kind, State
-from leaderboard.models import Device, Result, Submission, key_of
+from leaderboard.models import Device, Kernel, Result, Submission, key_of
 from leaderboard.web import formats, links
 from zoo.compare.differences import changes
 from zoo.compare.model import Difference
@@ -31,11 +31,12 @@ def listed(
     state: str | None = None,
 ) -> QuerySet[Alert]:
     wanted = {
-        "submission__kernel__key": kernel and key_of(kernel),
         "submission__entry__key": implementation and key_of(implementation),
         "state": state,
     }
     found = with_names().filter(retracted=False, **{k: v for k, v in wanted.items() if v})
+    if kernel:
+        found = found.filter(submission__kernel__in=Kernel.objects.named(kernel))
     if device:
         found = found.filter(submission__entry__board__device=Device.objects.find(device) or 0)
     return found

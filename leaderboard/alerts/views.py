@@ -45,7 +45,7 @@ def alert_list(request: HttpRequest) -> HttpResponse:
         "alerts": tables.alerts_table(rows[:limit], empty),
         "open_count": matching.filter(state=State.OPEN).count(),
         "states": State.values,
-        "kernels": Kernel.objects.order_by("name").values_list("name", flat=True),
+        "kernels": Kernel.objects.public().order_by("name").values_list("name", flat=True),
         "older": len(rows) > limit and query.changed(request, {"before": str(rows[-2].pk)}),
         "newest": before is not None and query.changed(request, {"before": None}),
     }

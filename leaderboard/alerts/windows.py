@@ -54,7 +54,7 @@ class Window:
 
 
 def list_runs(entry_id: int) -> list[RunRow]:
-    runs = Submission.objects.watched().filter(entry=entry_id).order_by("ran_at", "pk")
+    runs = Submission.objects.watched().filter(entry=entry_id).in_order()
     return [RunRow(*row) for row in runs.values_list(*RunRow._fields)]
 
 

@@ -8,7 +8,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from leaderboard.ingest.kernel_sync import sync_catalogue
+from leaderboard.ingest.kernel_sync import sync_for_reader
 from leaderboard.models import Case, CaseState, Device, Kernel
 from leaderboard.web import links
 from leaderboard.web.api_fields import errors, names, number, text
@@ -78,8 +78,8 @@ class KernelList(ZooView):
     )
     def get(self, request: Request) -> Response:
         """The catalogue: defined and external kernels, with their cases."""
-        sync_catalogue()
-        kernels = Kernel.objects.select_related("owner")
+        sync_for_reader()
+        kernels = Kernel.objects.public().select_related("owner")
         return respond_with_page(
             request, kernels, lambda page: _describe(request, page), newest_first=False
         )
@@ -89,7 +89,7 @@ class KernelDetail(ZooView):
     @extend_schema(operation_id="read_kernel", responses={200: KernelSerializer, **errors(404)})
     def get(self, request: Request, name: str) -> Response:
         """One kernel. Its name may hold slashes."""
-        sync_catalogue()
+        sync_for_reader(name)
         return Response(_describe(request, [Kernel.objects.find(name)])[0])
 
 
@@ -101,7 +101,7 @@ class DeviceList(ZooView):
     )
     def get(self, request: Request) -> Response:
         """The device models that results have come from."""
-        devices = Device.objects.select_related("alias_of")
+        devices = Device.objects.public().select_related("alias_of")
         return respond_with_page(
             request,
             devices,
@@ -111,7 +111,7 @@ class DeviceList(ZooView):
 
 
 def _describe(request: Request, kernels: list[Kernel]) -> Any:
-    rows = Case.objects.filter(kernel__in=kernels).exclude(state=CaseState.RETIRED)
+    rows = Case.objects.public().filter(kernel__in=kernels).exclude(state=CaseState.RETIRED)
     cases = defaultdict(list)
     for row in rows.order_by("position", "pk").values():
         cases[row["kernel_id"]].append(row)

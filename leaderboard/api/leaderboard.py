@@ -20,8 +20,8 @@ from zoo.results import Status
 
 class BoardQuery(serializers.Serializer[Any]):
     kernel = text(allow_blank=False)
-    device = optional("Default: the one with most entries.")
-    timing = optional("Default: the one with most entries.")
+    device = optional("Default: that of the kernel's default board.")
+    timing = optional("Default: that of the device's default board.")
     branch = optional("Show this branch's runs too.")
 
 
@@ -62,6 +62,11 @@ class EntrySerializer(serializers.Serializer[Any]):
     commit = text(source="commit_id")
     submission = serializers.IntegerField(
         source="submission_id", help_text="The newest of the version shown."
+    )
+    newer_submission = serializers.IntegerField(
+        source="newer_submission_id",
+        allow_null=True,
+        help_text="That of a newer version, which is not shown as it lacks cases.",
     )
     ran_at = serializers.DateTimeField()
 

@@ -1,5 +1,8 @@
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
+from django.core.exceptions import PermissionDenied
 from django.db.models import F, Prefetch
 from django.http import HttpResponse
 from drf_spectacular.utils import OpenApiResponse, extend_schema
@@ -7,8 +10,9 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from leaderboard import moderation
 from leaderboard.ingest.upload import Receipt, ingest
-from leaderboard.models import Device, Result, Submission, key_of
+from leaderboard.models import Device, Kernel, Result, Submission, key_of
 from leaderboard.models.overrides import Overrides
 from leaderboard.models.submissions import SubmissionQuerySet
 from leaderboard.series import quantiles
@@ -18,12 +22,20 @@ from leaderboard.web.api_fields import BulkSerializer, errors, names, number, op
 from leaderboard.web.api_views import UploadView, ZooView
 from leaderboard.web.links import absolute_url
 from leaderboard.web.pagination import PageQuery, page_of, read_query, respond_with_page
+from zoo.errors import excerpt
 
 # leaderboard.api.openapi adds the JSON Schema itself under this name.
 DOCUMENT = {"$ref": "#/components/schemas/Document"}
 
 
-class UploadQuery(serializers.Serializer[Any]):
+class AdoptionQuery(serializers.Serializer[Any]):
+    adopt_cases = serializers.BooleanField(
+        default=False,
+        help_text="Make this run's cases the ranked ones. For the kernel's owner or an admin.",
+    )
+
+
+class UploadQuery(AdoptionQuery):
     implementation = optional("For a document without implementation.name.")
     device = optional("For a document without device.name.")
     timing = optional("For a document without timing.")
@@ -38,6 +50,9 @@ class ListQuery(PageQuery):
     account = optional()
     commit = optional()
     branch = optional()
+    withdrawn = serializers.BooleanField(
+        default=False, help_text="List the withdrawn: one's own, or for an admin all."
+    )
 
 
 class ReceiptSerializer(serializers.Serializer[Any]):
@@ -66,6 +81,7 @@ class SubmissionSerializer(serializers.ModelSerializer[Submission]):
     implementation = text(source="entry.implementation")
     account = text(source="account.username")
     commit = text(source="commit_id")
+    commit_time = serializers.SerializerMethodField(help_text="The committer's date, if known.")
 
     class Meta:
         model = Submission
@@ -74,7 +90,11 @@ class SubmissionSerializer(serializers.ModelSerializer[Submission]):
             *("received_at", "runner_id", "source_hash", "commit", "branch", "dirty", "accept"),
             *("build_ok", "accept_reason", "case_count", "passed_count", "failed_count"),
             *("not_accepted_count", "unchecked_count", "skipped_count", "held_count"),
+            *("commit_time", "commit_subject", "commit_author", "withdrawn_at", "withdrawn_reason"),
         ]
+
+    def get_commit_time(self, submission: Submission) -> datetime | None:
+        return submission.commit_time and submission.commit_time.replace(microsecond=0)
 
     def get_url(self, submission: Submission) -> str:
         return absolute_url(self.context["request"], links.submission(submission.pk))
@@ -112,7 +132,7 @@ class SubmissionDetailSerializer(SubmissionSerializer):
     class Meta(SubmissionSerializer.Meta):
         fields = read_only_fields = [
             *SubmissionSerializer.Meta.fields,
-            *("withdrawn_at", "environment", "query", "warnings", "cases"),
+            *("environment", "query", "warnings", "cases"),
         ]
 
 
@@ -123,15 +143,18 @@ class SubmissionList(UploadView):
         responses={200: page_of(SubmissionSerializer), **errors()},
     )
     def get(self, request: Request) -> Response:
-        """Submissions, last uploaded first. Withdrawn ones are left out."""
+        """Submissions, last uploaded first. Withdrawn ones are listed only on request."""
         query = {name: value for name, value in read_query(request, ListQuery).items() if value}
         columns = {"account": "account__username", "commit": "commit_id", "branch": "branch"}
-        keys = {"kernel": "kernel__key", "implementation": "entry__key"}
-        rows = _submissions().filter(
-            withdrawn_at=None,
+        rows = _submissions().visible_to(request.user)
+        rows = rows.filter(
+            withdrawn_at__isnull="withdrawn" not in query,
             **{column: query[name] for name, column in columns.items() if name in query},
-            **{column: key_of(query[name]) for name, column in keys.items() if name in query},
         )
+        if "kernel" in query:
+            rows = rows.filter(kernel__in=Kernel.objects.named(query["kernel"]))
+        if "implementation" in query:
+            rows = rows.filter(entry__key=key_of(query["implementation"]))
         if "device" in query:
             rows = rows.filter(entry__board__device=Device.objects.find(query["device"]) or 0)
         return respond_with_page(request, rows, lambda page: _describe(request, page))
@@ -143,13 +166,14 @@ class SubmissionList(UploadView):
         responses={
             201: OpenApiResponse(ReceiptSerializer, "Stored."),
             200: OpenApiResponse(ReceiptSerializer, "This account has uploaded it before."),
-            **errors(413, 429),
+            **errors(403, 413, 429),
         },
     )
     def post(self, request: Request) -> Response:
         """Upload one result document. It is stored whole or not at all, and only once."""
         supplied = read_query(request, UploadQuery) if request.query_params else {}
-        receipt = ingest(self.body(), self.account, Overrides(**supplied))
+        adoption = adoption_check(request) if supplied.pop("adopt_cases", False) else None
+        receipt = ingest(self.body(), self.account, Overrides(**supplied), adoption)
         return Response(receipt_answer(request, receipt), status=201 if receipt.created else 200)
 
 
@@ -176,6 +200,20 @@ class SubmissionDocument(ZooView):
         """The document as it was uploaded."""
         document = Submission.objects.find(submission_id, request.user).document
         return HttpResponse(document.text(), content_type="application/json")
+
+
+def adoption_check(request: Request) -> Callable[[Kernel], None]:
+    # A command that runs on the server itself could change its database anyway.
+    is_local = request.META.get("zoo.command_token") == getattr(request.auth, "pk", "")
+
+    def check(kernel: Kernel) -> None:
+        if not (is_local or moderation.may_promote(request.user, kernel)):
+            owner = f"its owner, {kernel.owner}," if kernel.owner else "its owner"
+            raise PermissionDenied(
+                f"The cases of {excerpt(kernel.name)} can be changed by {owner} or an admin alone."
+            )
+
+    return check
 
 
 def receipt_answer(request: Request, receipt: Receipt) -> dict[str, Any]:

@@ -2,7 +2,7 @@ from django.urls import include, path
 from drf_spectacular.renderers import OpenApiJsonRenderer2
 from drf_spectacular.views import SpectacularAPIView
 
-from leaderboard.api import history, kernels, leaderboard, openapi, submissions
+from leaderboard.api import history, kernels, leaderboard, openapi, submissions, withdrawal
 from leaderboard.web.authentication import TokenToWrite
 
 schema = SpectacularAPIView.as_view(
@@ -22,6 +22,8 @@ urlpatterns = [
         submissions.SubmissionDocument.as_view(),
         name="api-document",
     ),
+    path("submissions/<int:submission_id>/withdraw/", withdrawal.Withdraw.as_view()),
+    path("submissions/<int:submission_id>/reinstate/", withdrawal.Reinstate.as_view()),
     path("leaderboard/", leaderboard.Leaderboard.as_view(), name="api-leaderboard"),
     path("history/", history.History.as_view(), name="api-history"),
     path("kernels/", kernels.KernelList.as_view(), name="api-kernels"),

@@ -13,7 +13,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from leaderboard.api.submissions import ReceiptSerializer
+from leaderboard.api.submissions import AdoptionQuery, ReceiptSerializer, adoption_check
 from leaderboard.imports.storing import store
 from leaderboard.web.api_fields import errors, names, text
 from leaderboard.web.api_views import UploadView
@@ -21,7 +21,11 @@ from zoo.errors import InputError, Problem, excerpt, refuse
 from zoo.importers.converting import converting
 from zoo.importers.options import HELP, Options
 
-_PARAMETERS = {"name": "the file's name, whose stem gives the default names", **HELP}
+_PARAMETERS = {
+    "name": "the file's name, whose stem gives the default names",
+    **HELP,
+    "adopt_cases": "1 makes the file's cases the ranked ones; for the kernel's owner or an admin",
+}
 _FILE = {"type": "string", "format": "binary"}
 
 
@@ -56,7 +60,7 @@ class Imports(UploadView):
         responses={
             201: OpenApiResponse(ImportSerializer, "Stored."),
             200: OpenApiResponse(ImportSerializer, "This account has imported it before."),
-            **errors(413, 429),
+            **errors(403, 413, 429),
         },
     )
     def post(self, request: Request) -> Response:
@@ -70,9 +74,12 @@ class Imports(UploadView):
             for name in given.keys() - _PARAMETERS.keys()
         )
         file_name = given.pop("name", "")
+        flag = AdoptionQuery(data={"adopt_cases": given.pop("adopt_cases", "") or False})
+        flag.is_valid(raise_exception=True)
+        adoption = adoption_check(request) if flag.validated_data["adopt_cases"] else None
         with converting(data, file_name, Options.parse(**given)) as (contents, bodies):
             del data  # up to 32 MiB that storing does not need
-            stored = store(contents.found, bodies, self.account)
+            stored = store(contents.found, bodies, self.account, adoption)
         each = [SimpleNamespace(**vars(one.found), **vars(one.receipt)) for one in stored]
         imported = {"format": contents.format, "warnings": contents.warnings, "submissions": each}
         answer = ImportSerializer(imported, context={"request": request}).data

@@ -1,10 +1,11 @@
 """Storing all the submissions of an imported file, or none."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import Q
 
 from leaderboard.ingest.upload import Receipt, ingest
 from leaderboard.models import Kernel, key_of
@@ -18,14 +19,20 @@ class Stored:
     receipt: Receipt
 
 
-def store(found: Sequence[Found], bodies: Iterator[bytes], account: User) -> list[Stored]:
+def store(
+    found: Sequence[Found],
+    bodies: Iterator[bytes],
+    account: User,
+    adopt_cases: Callable[[Kernel], None] | None = None,
+) -> list[Stored]:
+    """`adopt_cases` is as for `ingest`."""
     stored = []
     with transaction.atomic():
         _lock_kernels({each.kernel for each in found}, account)
         for number, each in enumerate(found, start=1):
             try:
                 # Not through a variable, so that ingest can let go of it.
-                stored.append(Stored(each, ingest(next(bodies), account)))
+                stored.append(Stored(each, ingest(next(bodies), account, adopt_cases=adopt_cases)))
             except InputError as error:
                 raise (error.within(f"run {number}") if len(found) > 1 else error) from None
     return stored
@@ -33,6 +40,7 @@ def store(found: Sequence[Found], bodies: Iterator[bytes], account: User) -> lis
 
 def _lock_kernels(names: set[str], account: User) -> None:
     """In the order that all who lock several kernels keep, so that none can deadlock."""
-    known = Kernel.objects.filter(key__in=map(key_of, names)).order_by("pk")
+    keys = [key_of(name) for name in names]
+    known = Kernel.objects.filter(Q(key__in=keys) | Q(aliases__key__in=keys)).order_by("pk")
     for name in dict.fromkeys([*known.values_list("name", flat=True), *sorted(names)]):
         Kernel.objects.lock(name, owner_if_new=account)

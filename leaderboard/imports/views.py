@@ -18,6 +18,8 @@ from zoo.errors import InputError
 from zoo.importers.converting import ImportSummary, converting
 from zoo.text import MAX_INPUT_BYTES
 
+_WARNINGS_SHOWN = 5
+
 
 @require_http_methods(["GET", "HEAD", "POST"])
 @for_account
@@ -74,6 +76,9 @@ def _import(form: UploadForm, account: User) -> tuple[ImportSummary, list[Stored
 def _show(request: HttpRequest, contents: ImportSummary, stored: list[Stored]) -> HttpResponse:
     for warning in contents.warnings:
         messages.warning(request, as_sentence(warning))
+    told = (warning for each in stored for warning in each.receipt.warnings)
+    for warning in list(dict.fromkeys(told))[:_WARNINGS_SHOWN]:
+        messages.warning(request, warning)
     if len(stored) > 1:
         context = {"format": contents.format, "stored": stored}
         return render(request, "imports/uploaded.html", context)

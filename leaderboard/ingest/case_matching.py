@@ -1,17 +1,18 @@
 """Finding the stored case that each uploaded one is, and adding those that are new."""
 
+import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from django.db.models import Max
 
-from leaderboard.ingest.measurements import Measurement
-from leaderboard.models import Board, Case, CaseState, Kernel, RanksBy, key_of
-from leaderboard.models.bulk import insert_rows
+from leaderboard.ingest.measurements import Measurement, ranking_kind
+from leaderboard.models import Board, Case, CaseState, Kernel, key_of
+from leaderboard.models.bulk import insert_rows, update_rows
 from zoo.results import Status
 
-_BATCH = 10_000
 _NEW_CASE = {
+    "chosen_state": "",
     "in_catalogue": False,
     "leaving": False,
     "former_names": "[]",
@@ -30,6 +31,7 @@ class KnownCase(NamedTuple):
     in_catalogue: bool
     bytes_per_call: float | None
     flops_per_call: float | None
+    chosen_state: str = ""
 
 
 def known_cases(kernel: Kernel) -> list[KnownCase]:
@@ -49,19 +51,19 @@ def match_cases(kernel: Kernel, measured: Sequence[Measurement]) -> list[KnownCa
     trios = list(zip(measured, states, found, strict=True))
     new = [(item, state) for item, state, case in trios if case is None]
     woken = [case.id for _, state, case in trios if case and _wakes(case, state)]
+    returning = [trio for trio in trios if trio[2] and trio[2].state == CaseState.WITHDRAWN]
     if new:
         _add(kernel, new)
     set_state(woken, run_state)
-    if new or woken:
+    _bring_back(kernel, returning)
+    if new or woken or returning:
         Board.objects.mark_changed(kernel)
         found = _look_up(kernel, measured)
     return [case for case in found if case]
 
 
 def set_state(case_ids: Sequence[int], state: CaseState) -> None:
-    # SQLite bounds the number of values in one statement.
-    for start in range(0, len(case_ids), _BATCH):
-        Case.objects.filter(pk__in=case_ids[start : start + _BATCH]).update(state=state)
+    update_rows(Case, case_ids, state=state)
 
 
 def _wakes(case: KnownCase, state: CaseState) -> bool:
@@ -69,21 +71,24 @@ def _wakes(case: KnownCase, state: CaseState) -> bool:
 
 
 def _settle(kernel: Kernel, measured: Sequence[Measurement]) -> bool:
-    ran = [item for item in measured if item.status not in (Status.SKIPPED, Status.FAILED)]
-    stated = [kind for kind in RanksBy if any(kind in item.values for item in ran)]
-    # Some tools write a time of zero where they measured only a rate.
-    usable = [kind for kind in stated if any(item.values.get(kind, 0) > 0 for item in ran)]
-    if stated:
-        kernel.ranks_by = (usable or stated)[0]
+    if kind := ranking_kind(measured):
+        kernel.ranks_by = kernel.chosen_ranks_by or kind
         kernel.save(update_fields=["ranks_by"])
-    return bool(stated)
+    return bool(kind)
 
 
 def _look_up(kernel: Kernel, measured: Sequence[Measurement]) -> list[KnownCase | None]:
     known = known_cases(kernel)
     exact = {(case.name, case.fingerprint): case for case in known}
     # The last of a name wins: the catalogue's, else the ranked one, else the newest.
-    by_currency = sorted(known, key=lambda c: (c.in_catalogue, c.state == CaseState.RANKED))
+    by_currency = sorted(
+        (case for case in known if case.state != CaseState.WITHDRAWN or not case.fingerprint),
+        key=lambda c: (
+            c.state != CaseState.WITHDRAWN,
+            c.in_catalogue and kernel.defined,
+            c.state == CaseState.RANKED,
+        ),
+    )
     current = {case.name: case for case in by_currency}
     found = [
         exact.get((item.name, item.fingerprint)) if item.fingerprint else current.get(item.name)
@@ -114,8 +119,27 @@ def _follow_renames(
             taken.add(case.id)
 
 
+def _next_position(kernel: Kernel) -> int:
+    return int(kernel.cases.aggregate(last=Max("position", default=0))["last"]) + 1
+
+
+def _bring_back(
+    kernel: Kernel, returning: Sequence[tuple[Measurement, CaseState, KnownCase | None]]
+) -> None:
+    """Cases that only withdrawn runs had named take this run's description, as new ones do."""
+    first = _next_position(kernel) if returning else 0
+    for position, (item, state, case) in enumerate(returning, start=first):
+        if case:
+            Case.objects.filter(pk=case.id).update(
+                state=case.chosen_state or state,
+                position=position,
+                label=item.label,
+                axes=json.loads(item.axes_json),
+            )
+
+
 def _add(kernel: Kernel, new: Sequence[tuple[Measurement, CaseState]]) -> None:
-    first = (kernel.cases.aggregate(last=Max("position"))["last"] or 0) + 1
+    first = _next_position(kernel)
     columns = ("kernel_id", "key", "name", "fingerprint", "state", "position", "label", "axes")
     rows = (
         (

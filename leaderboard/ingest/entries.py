@@ -1,31 +1,85 @@
 """The device, board and entry that a submission belongs to."""
 
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
 from django.contrib.auth.models import User
-from django.db.models import F
+from django.db.models import F, Min
 
 from leaderboard.models import Board, Device, Entry, Kernel, key_of
 from zoo import results
+from zoo.errors import InputError, Problem
+from zoo.text import visible
+
+_NO_FACTS: dict[str, Any] = {
+    "arch": "",
+    "kind": "",
+    "peak_bytes_per_s": None,
+    "peak_flops_per_s": None,
+    "properties": {},
+}
+
+
+def with_visible_names(head: results.RunResult, kernel: Kernel, account: User) -> results.RunResult:
+    """So that no name can pass for another. One that is stored already stays as it is."""
+    entries = Entry.objects.filter(board__kernel=kernel, account=account)
+
+    def name(path: str, given: str, stored: Any) -> str:
+        shown = visible(given)
+        if shown == given or stored.filter(key=key_of(given)).exists():
+            return given
+        if not shown:
+            raise InputError(Problem(path, "holds no visible character"))
+        return shown
+
+    implementation = name("implementation.name", head.implementation.name, entries)
+    return replace(
+        head,
+        implementation=replace(head.implementation, name=implementation),
+        device=replace(head.device, name=name("device.name", head.device.name, Device.objects)),
+        timing=name("timing", head.timing, kernel.boards),
+    )
+
+
+def device_facts(head: results.RunResult) -> dict[str, Any]:
+    told = {**vars(head.device), "arch": head.arch, "properties": dict(head.device.properties)}
+    return {name: told[name] for name in _NO_FACTS if told[name]}
 
 
 def file_device(head: results.RunResult) -> Device:
     """The device of that name, with whatever this document is the first to say of it."""
-    told = head.device
-    facts = {
-        "kind": told.kind or "",
-        "peak_bytes_per_s": told.peak_bytes_per_s,
-        "peak_flops_per_s": told.peak_flops_per_s,
-        "properties": dict(told.properties),
-    }
+    name, facts = head.device.name, device_facts(head)
     device, _ = Device.objects.get_or_create(
-        key=key_of(told.name), defaults={"name": told.name, "arch": head.arch, **facts}
+        key=key_of(name), defaults={"name": name, "uploaded": facts, **facts}
     )
-    if news := {name: fact for name, fact in facts.items() if fact and not getattr(device, name)}:
-        Device.objects.filter(pk=device.pk).update(**news)
+    if any(not getattr(device, fact) for fact in facts):
+        device = Device.objects.select_for_update(no_key=True).get(pk=device.pk)
+        _take_facts(device, facts | device.uploaded)
     return device
 
 
+def settle_device(device_id: int) -> None:
+    """Its facts, from the submissions that stand."""
+    device = Device.objects.select_for_update(no_key=True).get(pk=device_id)
+    told = device.submissions.standing().values("device_facts").annotate(first=Min("pk"))
+    facts: dict[str, Any] = {}
+    for each in told.order_by("-first"):
+        facts |= each["device_facts"]
+    _take_facts(device, facts)
+
+
+def _take_facts(device: Device, facts: dict[str, Any]) -> None:
+    free = [name for name in _NO_FACTS if not device.is_set_by_admin(name)]
+    for name in free:
+        setattr(device, name, facts.get(name, _NO_FACTS[name]))
+    device.uploaded = {name: facts[name] for name in free if name in facts}
+    device.save(update_fields=[*free, "uploaded"])
+
+
 def peak_bytes_per_s(device: Device) -> float | None:
-    return (device.alias_of and device.alias_of.peak_bytes_per_s) or device.peak_bytes_per_s
+    """The admin's, which counts before the peak in a run's own document."""
+    return device.admins_peak_bytes_per_s
 
 
 def file_entry(
@@ -34,13 +88,15 @@ def file_entry(
     board = {"kernel": kernel, "device_id": device.alias_of_id or device.pk, "key": key_of(timing)}
     own = {"account": account, "key": key_of(implementation)}
     try:
-        return Entry.objects.get(**own, **{f"board__{name}": v for name, v in board.items()})
+        entries = Entry.objects.select_related("board")
+        return entries.get(**own, **{f"board__{name}": v for name, v in board.items()})
     except Entry.DoesNotExist:
         made, _ = Board.objects.get_or_create(**board, defaults={"timing": timing})
         return Entry.objects.create(board=made, implementation=implementation, **own)
 
 
-def mark_changed(entry: Entry, *, listed: bool) -> None:
+def mark_changed(entry: Entry, *, listed: bool, last_run_at: datetime | None = None) -> None:
     """Its history and its board's summary are brought up to date outside the request."""
-    Entry.objects.filter(pk=entry.pk).update(revision=F("revision") + 1, listed=listed)
+    columns = {"listed": listed, **({"last_run_at": last_run_at} if last_run_at else {})}
+    Entry.objects.filter(pk=entry.pk).update(revision=F("revision") + 1, **columns)
     Board.objects.filter(pk=entry.board_id).update(revision=F("revision") + 1)

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import os
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -21,14 +22,32 @@ class Definition:
     stamp: str
 
 
+# By folder: the signature of its files, and their stamp. Far smaller than the definitions, so it
+# can hold every folder.
+_stamps: dict[Path, tuple[object, str | None]] = {}
+
+
 def read_definition(path: Path) -> Definition | None:
     """None for a broken folder, which is logged once and leaves the stored kernel as it is."""
-    return _read(path, tuple(_signature(path / name) for name in _FILES))
+    return _read(path, _signature(path))
 
 
-def _signature(file: Path) -> tuple[int, int] | None:
+def read_stamp(path: Path) -> str | None:
+    """That of the folder's definition."""
+    signature = _signature(path)
+    if path not in _stamps or _stamps[path][0] != signature:
+        definition = _read(path, signature)
+        _stamps[path] = signature, definition.stamp if definition else None
+    return _stamps[path][1]
+
+
+def _signature(folder: Path) -> tuple[tuple[int, int] | None, ...]:
+    return tuple(_file_signature(f"{folder}/{name}") for name in _FILES)
+
+
+def _file_signature(file: str) -> tuple[int, int] | None:
     try:
-        status = file.stat()
+        status = os.stat(file)  # noqa: PTH116 - a Path would cost more than the call
     except OSError:
         return None
     return status.st_ctime_ns, status.st_size

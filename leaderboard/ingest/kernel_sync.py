@@ -1,40 +1,94 @@
 """Keeping the stored kernels and cases in step with the kernel folders."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
-from leaderboard.ingest.kernel_folders import Definition, read_definition
-from leaderboard.ingest.rebuild import derive_again
-from leaderboard.models import Board, Case, CaseState, Kernel, RanksBy, key_of
+from leaderboard.ingest.case_states import choose_state
+from leaderboard.ingest.kernel_folders import Definition, read_definition, read_stamp
+from leaderboard.ingest.rebuild import derive_again, derive_some, settle_kernel
+from leaderboard.models import Board, Case, CaseState, Kernel, KernelAlias, RanksBy, key_of
+from leaderboard.models.waiting import unless_database_is_busy
 from zoo import cases
-from zoo.catalog import kernel_paths
+from zoo.catalog import kernel_path, kernel_paths
+
+_MOST_FOR_A_READER = 100
 
 
 def sync_catalogue() -> None:
     """One query when no folder has changed."""
-    stamps = dict(Kernel.objects.filter(defined=True).values_list("name", "stamp"))
-    for name, path in kernel_paths().items():
-        definition = read_definition(path)
-        if definition and definition.stamp != stamps.get(name):
+    paths = kernel_paths()
+    stored = _defined_kernels()
+    for name, definition in _changed(paths, stored):
+        with transaction.atomic():
+            define(lock_for_folder(name), definition)
+    # A command with another ZOO_KERNEL_PATH must not take the server's folders for deleted.
+    for name in stored.keys() - paths.keys():
+        _, folder = stored[name]
+        if not (folder and Path(folder, "kernel.toml").exists()):
             with transaction.atomic():
-                define(Kernel.objects.lock(name), definition)
+                _undefine(Kernel.objects.lock(name))
+
+
+def sync_for_reader(name: str | None = None) -> None:
+    """Only what is quick, of one kernel or of all. The rest is left to the periodic work."""
+    paths = kernel_paths() if name is None else {name: kernel_path(name)}
+    found = {name: path for name, path in paths.items() if path}
+    changed = islice(_changed(found, _defined_kernels(name)), _MOST_FOR_A_READER)
+    with unless_database_is_busy():
+        for each, definition in changed:
+            # The runs of an external kernel would all be derived anew.
+            external = Kernel.objects.named(each).filter(defined=False, submissions__isnull=False)
+            if not external.exists():
+                with transaction.atomic():
+                    define(lock_for_folder(each), definition)
+
+
+def lock_for_folder(name: str) -> Kernel:
+    """A folder takes its name back from a kernel that once had it."""
+    if (kernel := Kernel.objects.lock(name)).name == name:
+        return kernel
+    KernelAlias.objects.filter(key=key_of(name)).delete()
+    return Kernel.objects.lock(name)
+
+
+def _defined_kernels(name: str | None = None) -> dict[str, tuple[str, str]]:
+    rows = (Kernel.objects.named(name) if name else Kernel.objects).filter(defined=True)
+    return {row[0]: row[1:] for row in rows.values_list("name", "stamp", "folder")}
+
+
+def _changed(
+    paths: Mapping[str, Path], stored: Mapping[str, tuple[str, str]]
+) -> Iterator[tuple[str, Definition]]:
+    for name, path in paths.items():
+        stamp, folder = stored.get(name, ("", ""))
+        is_changed = read_stamp(path) not in (None, stamp) or not folder
+        if is_changed and (definition := read_definition(path)):
+            yield name, definition
 
 
 def define(kernel: Kernel, definition: Definition) -> None:
     """Bring a locked kernel in line with its folder."""
-    if kernel.stamp == definition.stamp:
-        return
     folder, was_external = definition.folder, not kernel.defined
-    has_results = kernel.submissions.exists()
-    kernel.defined, kernel.stamp = True, definition.stamp
+    if kernel.stamp == definition.stamp and kernel.folder:
+        return
+    has_results = kernel.submissions.standing().exists()
+    if was_external and not kernel.cases.filter(in_catalogue=True).exists():
+        # What its uploads have settled stays, now that they no longer decide.
+        kernel.owner_is_chosen |= has_results
+        ranked = kernel.cases.filter(state=CaseState.RANKED, chosen_at=None)
+        choose_state(ranked.values_list("pk", flat=True), CaseState.RANKED)
+    if was_external and not kernel.owner_is_chosen:
+        kernel.owner = None
+    kernel.defined, kernel.stamp, kernel.folder = True, definition.stamp, str(folder.path)
     kernel.title, kernel.description = folder.title, folder.description
     kernel.baselines = dict(folder.baselines)
     is_settled = has_results and bool(kernel.ranks_by)
     kernel.ranks_by = kernel.ranks_by or RanksBy.TIME
-    if not has_results and was_external:
-        kernel.owner = None
     kernel.save()
     _define_cases(kernel, folder.cases, CaseState.WAITING if is_settled else CaseState.RANKED)
     if was_external and has_results:
@@ -43,18 +97,32 @@ def define(kernel: Kernel, definition: Definition) -> None:
     Board.objects.mark_changed(kernel)
 
 
+def _undefine(kernel: Kernel) -> None:
+    """It goes on as an external kernel, with its cases and ranks, until its folder is back."""
+    kernel.defined, kernel.stamp = False, ""
+    if not kernel.submissions.standing().exists():
+        kernel.ranks_by = ""
+        kernel.cases.update(in_catalogue=False, definition={}, chosen_state="", chosen_at=None)
+    kernel.save()
+    settle_kernel(kernel)
+    unchecked = kernel.submissions.standing().filter(unchecked_count__gt=0)
+    derive_some(kernel, list(unchecked.values_list("pk", flat=True)))
+
+
 def _define_cases(
     kernel: Kernel, listed: Sequence[cases.CaseDefinition], new_state: CaseState
 ) -> None:
     stored = {row.key: row for row in kernel.cases.all()}
     keys = [key_of(case.name, case.fingerprint) for case in listed]
-    wanted = set(keys)
+    wanted, now = set(keys), timezone.now()
     dropped = [row for key, row in stored.items() if row.in_catalogue and key not in wanted]
     rows = []
     for position, (key, case) in enumerate(zip(keys, listed, strict=True)):
         row = stored.get(key) or _take_renamed(dropped, case) or Case(kernel=kernel)
-        if row.state != CaseState.RANKED:
-            row.state = new_state
+        # One that the file held before keeps its state, so a retired case stays retired.
+        if not row.in_catalogue or (row.state, new_state) == (CaseState.WAITING, CaseState.RANKED):
+            row.state = row.state if row.state == CaseState.RANKED else new_state
+            row.chosen_state, row.chosen_at = row.state, now
         row.key, row.position = key, position
         _describe(row, case)
         row.save()
@@ -65,9 +133,14 @@ def _define_cases(
         row.in_catalogue = False
         row.leaving = is_replaced and row.state == CaseState.RANKED
         row.state = CaseState.RANKED if row.leaving else CaseState.RETIRED
+        row.chosen_state, row.chosen_at = row.state, now
         row.save()
     if not is_replaced:
-        kernel.cases.filter(leaving=True).update(leaving=False, state=CaseState.RETIRED)
+        retire_leaving(kernel)
+
+
+def retire_leaving(kernel: Kernel) -> None:
+    choose_state(kernel.cases.filter(leaving=True).values_list("pk", flat=True), CaseState.RETIRED)
 
 
 def _take_renamed(dropped: list[Case], case: cases.CaseDefinition) -> Case | None:

@@ -8,7 +8,16 @@ from typing import NamedTuple
 from leaderboard.models import RanksBy
 from leaderboard.series import quantiles
 from zoo.errors import excerpt
-from zoo.metrics import SAMPLE_COUNT, Metric, find_rate, lacks_time_unit, quantity_of
+from zoo.metrics import (
+    SAMPLE_COUNT,
+    TIME,
+    Metric,
+    find_rate,
+    is_bare_unit,
+    lacks_time_unit,
+    quantity_of,
+    time_candidates,
+)
 from zoo.results import CaseResult, Status
 from zoo.units import Hint
 
@@ -33,16 +42,21 @@ class Measurement(NamedTuple):
     quantiles: bytes
     # The name of a metric that would be the time if it had a unit.
     unitless_time: str | None
+    # Where no metric is a time: one that is named by a unit alone.
+    bare_unit: str | None = None
+    # Where several metrics could be the time: their names, and first the one that was taken.
+    time_candidates: Sequence[str] = ()
 
 
 def measure(case: CaseResult) -> Measurement:
     stated = {metric.name: metric.value for metric in case.metrics}
     values = _rates(case.metrics)
-    unitless = None
+    unitless = bare = None
     if (time_s := case.time_s) is not None:
         values[RanksBy.TIME] = time_s
     else:
         unitless = next((m.name for m in case.metrics if lacks_time_unit(m)), None)
+        bare = next((m.name for m in case.metrics if is_bare_unit(m)), None)
     count = stated.get(SAMPLE_COUNT, len(case.samples) or -1)
     status = case.status
     is_fine = status in (Status.PASSED, Status.UNCHECKED)
@@ -61,7 +75,18 @@ def measure(case: CaseResult) -> Measurement:
         synchronizes=bool(stated.get("synchronizes")),
         quantiles=quantiles.pack(sorted(case.samples)),
         unitless_time=unitless and excerpt(unitless),
+        bare_unit=bare and excerpt(bare),
+        time_candidates=() if TIME in stated else time_candidates(case.metrics),
     )
+
+
+def ranking_kind(measured: Sequence[Measurement]) -> RanksBy | None:
+    """What a kernel ranks by if these are its first: their time, or else their rate."""
+    ran = [item for item in measured if item.status not in (Status.SKIPPED, Status.FAILED)]
+    stated = [kind for kind in RanksBy if any(kind in item.values for item in ran)]
+    # Some tools write a time of zero where they measured only a rate.
+    usable = [kind for kind in stated if any(item.values.get(kind, 0) > 0 for item in ran)]
+    return next(iter(usable or stated), None)
 
 
 def shorten(reason: str) -> str:

@@ -10,11 +10,14 @@ from zoo.results import Status
 
 RUNS_KEPT = 5
 
+# A run's place and date, in seconds since 1970. They sort in the order of the board.
+When = tuple[float, float]
+
 
 class GoodRun(NamedTuple):
-    """A run that counts. They sort by time."""
+    """A run that counts. They sort oldest first."""
 
-    timestamp: float
+    when: When
     submission_id: int
     value: float | None
     noise: float | None
@@ -26,7 +29,7 @@ class RecentRuns(NamedTuple):
 
     case_id: int
     # Of the latest run, which the case's standing describes.
-    timestamp: float
+    when: When
     # The last few, oldest first.
     good: list[GoodRun]
 
@@ -34,28 +37,28 @@ class RecentRuns(NamedTuple):
 def read_recent(stored: Iterable[Any]) -> dict[int, RecentRuns]:
     """Version.recent by case id."""
     return {
-        case_id: RecentRuns(case_id, timestamp, list(map(GoodRun._make, good)))
-        for case_id, timestamp, good in stored
+        case_id: RecentRuns(case_id, tuple(when), [GoodRun(tuple(at), *run) for at, *run in good])
+        for case_id, when, good in stored
     }
 
 
 def add_run(
     standing: CaseStanding | None,
     recent: RecentRuns | None,
-    timestamp: float,
+    when: When,
     submission_id: int,
     row: ResultRow,
 ) -> tuple[CaseStanding, RecentRuns]:
     good = recent.good if recent else []
     if row.counts:
-        run = GoodRun(timestamp, submission_id, row.value, row.noise, row.bytes_per_s)
+        run = GoodRun(when, submission_id, row.value, row.noise, row.bytes_per_s)
         good = sorted([*good, run])[-RUNS_KEPT:]
     latest: CaseStanding | ResultRow = row
     if standing and recent:
         # A skip is not a run, so it never displaces one.
-        before = (standing.status != Status.SKIPPED, recent.timestamp, standing.submission_id)
-        if before > (row.status != Status.SKIPPED, timestamp, submission_id):
-            latest, timestamp, submission_id = standing, recent.timestamp, standing.submission_id
+        before = (standing.status != Status.SKIPPED, recent.when, standing.submission_id)
+        if before > (row.status != Status.SKIPPED, when, submission_id):
+            latest, when, submission_id = standing, recent.when, standing.submission_id
     standing = CaseStanding(
         submission_id=submission_id,
         status=Status(latest.status),
@@ -69,7 +72,7 @@ def add_run(
         bytes_per_s=_median([run.bytes_per_s for run in good]),
         run_count=len(good),
     )
-    return standing, RecentRuns(row.case_id, timestamp, good)
+    return standing, RecentRuns(row.case_id, when, good)
 
 
 def _median(figures: list[float | None]) -> float | None:

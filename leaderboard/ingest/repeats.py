@@ -21,9 +21,9 @@ Repeat = list[Any]
 
 def of_version(version: Version) -> list[Repeat]:
     """One item, or none if no case has been run twice."""
-    by_run: dict[tuple[float, int], list[float]] = defaultdict(list)
+    by_run: dict[tuple[recent_runs.When, int], list[float]] = defaultdict(list)
     for recent in recent_runs.read_recent(version.recent).values():
-        logs = {(r.timestamp, r.submission_id): math.log(r.value) for r in recent.good if r.value}
+        logs = {(r.when, r.submission_id): math.log(r.value) for r in recent.good if r.value}
         if len(logs) > 1:
             mean = fmean(logs.values())
             for run, log in logs.items():

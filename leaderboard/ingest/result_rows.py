@@ -43,7 +43,8 @@ def derive_rows(
     measured: Sequence[Measurement],
     cases: Sequence[KnownCase],
 ) -> list[ResultRow]:
-    peak = head.device.peak_bytes_per_s or device_peak_bytes_per_s
+    """`device_peak_bytes_per_s` is an admin's, and never what another upload has said."""
+    peak = device_peak_bytes_per_s or head.device.peak_bytes_per_s
     refusal = "" if head.accept and head.build_ok else shorten(head.accept_reason)
     return [
         _derive(kernel, item, case, peak, refusal)

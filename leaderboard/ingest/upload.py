@@ -1,26 +1,30 @@
 """Storing an uploaded document: whole, once, and with its board up to date."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.utils import timezone
 from isal import isal_zlib
 
-from leaderboard.ingest import entries
-from leaderboard.ingest.case_matching import match_cases
+from leaderboard.ingest import entries, order
+from leaderboard.ingest.board_warnings import board_warnings
+from leaderboard.ingest.case_matching import known_cases, match_cases
+from leaderboard.ingest.case_states import adopt, can_adopt
 from leaderboard.ingest.kernel_folders import read_definition
-from leaderboard.ingest.kernel_sync import define
+from leaderboard.ingest.kernel_sync import define, lock_for_folder
 from leaderboard.ingest.measurements import Measurement, measure
-from leaderboard.ingest.result_rows import derive_rows, insert_results, tally
-from leaderboard.ingest.versions import add_submission, software_key
-from leaderboard.ingest.warnings import find_warnings
-from leaderboard.models import Document, Kernel, Submission
+from leaderboard.ingest.rebuild import rebuild_entries
+from leaderboard.ingest.result_rows import ResultRow, derive_rows, insert_results, tally
+from leaderboard.ingest.versions import add_submission, software_key, version_key
+from leaderboard.ingest.warnings import adoption_notes, find_warnings, name_warnings
+from leaderboard.models import Document, Kernel, Submission, Version
 from leaderboard.models.bulk import insert_large
 from leaderboard.models.overrides import NO_OVERRIDES, Overrides, apply_overrides, ignored_overrides
 from leaderboard.scheduler import wakeup
 from zoo import documents, results
-from zoo.catalog import kernel_paths
+from zoo.catalog import kernel_path
 from zoo.errors import InputError, Problem
 
 
@@ -43,20 +47,37 @@ class _Upload:
     warnings: list[str]
 
 
-def ingest(body: bytes, account: User, overrides: Overrides = NO_OVERRIDES) -> Receipt:
-    """Store a document, or give back the first copy of it. InputError stores nothing."""
+def ingest(
+    body: bytes,
+    account: User,
+    overrides: Overrides = NO_OVERRIDES,
+    adopt_cases: Callable[[Kernel], None] | None = None,
+) -> Receipt:
+    """Store a document, or give back the first copy of it. An error stores nothing.
+
+    With `adopt_cases`, the run's cases become the ranked ones. It is called with the locked kernel
+    first, and raises if the account may not do that.
+    """
     upload = _prepare(body, overrides)
     del body  # up to 32 MiB that storing does not need
     name = upload.head.kernel_id
-    path: Path | None = kernel_paths().get(name)
+    path = kernel_path(name)
     definition = read_definition(path) if path else None
     if path and not definition:
         upload.warnings.append("The server cannot read this kernel's folder; its log says why.")
     with transaction.atomic():
-        kernel = Kernel.objects.lock(name, owner_if_new=account)
+        kernel = lock_for_folder(name) if definition else Kernel.objects.lock(name, account)
         if definition:
             define(kernel, definition)
-        return _find_repeat(upload, account) or _store(upload, kernel, account)
+        repeat = Submission.objects.filter(account=account, digest=upload.digest).first()
+        if not repeat and not (kernel.owner_id or kernel.defined or kernel.owner_is_chosen):
+            kernel.owner = account
+            kernel.save(update_fields=["owner"])
+        if adopt_cases:
+            adopt_cases(kernel)
+        if repeat:
+            return _repeat(upload, repeat, bool(adopt_cases))
+        return _store(upload, kernel, account, bool(adopt_cases))
 
 
 def _prepare(body: bytes, overrides: Overrides) -> _Upload:
@@ -82,32 +103,67 @@ def _prepare(body: bytes, overrides: Overrides) -> _Upload:
     )
 
 
-def _find_repeat(upload: _Upload, account: User) -> Receipt | None:
-    same = Submission.objects.filter(account=account, digest=upload.digest)
-    for pk, branch_key, withdrawn_at in same.values_list("pk", "branch_key", "withdrawn_at"):
-        warnings = Document.objects.values_list("warnings", flat=True).get(pk=pk)
-        if withdrawn_at:
-            warnings.append("This document was uploaded before and withdrawn; it stays hidden.")
-        return Receipt(pk, False, tuple(warnings), not branch_key)
-    return None
+def _repeat(upload: _Upload, stored: Submission, adopts: bool) -> Receipt:
+    warnings = Document.objects.values_list("warnings", flat=True).get(pk=stored.pk)
+    if stored.withdrawn_at:
+        warnings.append(
+            "This document was uploaded before and withdrawn; it stays hidden. "
+            "Reinstate it on its page to bring it back."
+        )
+        return Receipt(stored.pk, False, tuple(warnings), not stored.branch_key)
+    if upload.head.commit.time and not stored.commit_time:
+        vars(stored).update(order.commit_columns(upload.head.commit))
+        stored.save()
+        rebuild_entries({stored.entry_id, *order.place(stored)})
+        warnings = ["It now has its commit's time, and stands at that place in the history."]
+    if adopts:
+        # What was said of the cases at first no longer holds.
+        warnings = list(_adopt(stored))
+    return Receipt(stored.pk, False, tuple(warnings), not stored.branch_key)
 
 
-def _store(upload: _Upload, kernel: Kernel, account: User) -> Receipt:
-    head, measured = upload.head, upload.measured
+def _adopt(submission: Submission) -> Iterator[str]:
+    if submission.branch_key:
+        yield "Its cases were not adopted, as a run on another branch changes no board."
+    elif not can_adopt(submission):
+        yield "Its cases were not adopted, as it has measured none."
+    else:
+        yield from adoption_notes(*adopt(submission))
+
+
+def _is_copy(submission: Submission, rows: Sequence[ResultRow]) -> bool:
+    """Whether another account has uploaded a run of this source with the same date and values."""
+    others = Version.objects.filter(key=version_key(submission)).exclude(
+        entry__account=submission.account_id
+    )
+    twins = Submission.objects.filter(
+        entry__in=others.values("entry"),
+        source_hash=submission.source_hash,
+        ran_at=submission.ran_at,
+    )
+    own = {(row.case_id, row.value) for row in rows}
+    return any(own <= set(twin.results.values_list("case", "value")) for twin in twins.only("pk"))
+
+
+def _store(upload: _Upload, kernel: Kernel, account: User, adopts: bool) -> Receipt:
+    head, measured = entries.with_visible_names(upload.head, kernel, account), upload.measured
     device = entries.file_device(head)
     entry = entries.file_entry(kernel, device, head.timing, account, head.implementation.name)
     cases = match_cases(kernel, measured)
     rows = derive_rows(kernel, head, entries.peak_bytes_per_s(device), measured, cases)
-    submission = Submission.objects.create(
+    dated_at = order.date_of(entry.pk, head.ran_at, timezone.now())
+    submission = Submission(
         account=account,
         digest=upload.digest,
         kernel=kernel,
         device=device,
         entry=entry,
         ran_at=head.ran_at,
+        dated_at=dated_at,
+        placed_at=dated_at,
         runner_id=head.runner_id,
         source_hash=head.implementation.source_hash or "",
-        commit_id=head.commit.id or "",
+        **order.commit_columns(head.commit),
         commit_url=head.commit.url or "",
         commit_base=head.commit.base or "",
         branch=head.commit.branch or "",
@@ -118,9 +174,27 @@ def _store(upload: _Upload, kernel: Kernel, account: User) -> Receipt:
         accept_reason=head.accept_reason,
         environment=dict(head.environment),
         software_key=software_key(head.environment),
+        device_facts=entries.device_facts(head),
         **tally(rows),
     )
-    warnings = [*upload.warnings, *find_warnings(kernel, submission, measured, cases, rows)]
+    submission.is_copy = bool(submission.source_hash) and _is_copy(submission, rows)
+    submission.save()
+    insert_results(submission.pk, rows)
+    moved = order.place(submission)
+    add_submission(submission, rows)
+    if submission.branch_key:
+        entries.mark_changed(entry, listed=entry.listed)
+    else:
+        latest = max(dated_at, entry.last_run_at) if entry.listed else dated_at
+        entries.mark_changed(entry, listed=True, last_run_at=latest)
+    rebuild_entries(moved)
+    warnings = [*upload.warnings, *name_warnings(upload.head, head)]
+    if adopts:
+        warnings += _adopt(submission)
+        states = {case.id: case for case in known_cases(kernel)}
+        cases = [states[case.id] for case in cases]
+    warnings += find_warnings(kernel, submission, measured, cases, rows)
+    warnings += board_warnings(kernel, submission)
     document = Document(
         submission=submission,
         query=upload.overrides.given(),
@@ -129,8 +203,5 @@ def _store(upload: _Upload, kernel: Kernel, account: User) -> Receipt:
         compressed=upload.compressed,
     )
     insert_large(document)
-    insert_results(submission.pk, rows)
-    add_submission(submission, rows)
-    entries.mark_changed(entry, listed=entry.listed or not submission.branch_key)
     transaction.on_commit(wakeup.after_upload)
     return Receipt(submission.pk, True, tuple(warnings), not submission.branch_key)

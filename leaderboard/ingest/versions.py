@@ -15,7 +15,7 @@ from leaderboard.ingest import recent_runs, repeats
 from leaderboard.ingest.measurements import shorten
 from leaderboard.ingest.result_rows import ResultRow
 from leaderboard.models import Entry, Result, Submission, Version, key_of
-from leaderboard.models.versions import CaseStanding, read_cells, source_key
+from leaderboard.models.versions import NEWEST_FIRST, CaseStanding, read_cells, source_key
 from zoo.results import Status
 from zoo.software import software_of
 
@@ -23,7 +23,7 @@ _BATCH = 20
 # The columns of a submission that its version depends on.
 _FOLDED = (
     *("entry_id", "branch_key", "source_hash", "commit_id", "software_key", "ran_at"),
-    *("accept", "build_ok", "accept_reason"),
+    *("placed_at", "dated_at", "device_facts", "is_copy", "accept", "build_ok", "accept_reason"),
 )
 
 
@@ -54,7 +54,7 @@ def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> None:
     line = Version.objects.filter(entry=submission.entry_id, branch_key=submission.branch_key)
     version = next(iter(line.filter(**own)), None) or _new_version(submission)
     _fold(version, [(submission, rows)])
-    others = list(line.filter(live=True).exclude(**own).only("ran_at", "submission_id", "cells"))
+    others = list(line.filter(live=True).exclude(**own).defer("recent"))
     _mark_live([version, *others])
     is_repeat = version.pk is not None
     version.save()
@@ -68,8 +68,10 @@ def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> None:
 def rebuild_entry(entry: Entry, only_version_of: Submission | None = None) -> bool:
     """From its results. Returns whether it has any on the default branch."""
     versions = Version.objects.filter(entry=entry)
-    kept = Submission.objects.filter(entry=entry, withdrawn_at=None).only(*_FOLDED)
-    is_listed = any(not submission.branch_key for submission in kept)
+    kept = Submission.objects.standing().filter(entry=entry).only(*_FOLDED)
+    dates = [submission.dated_at for submission in kept if not submission.branch_key]
+    if dates:
+        Entry.objects.filter(pk=entry.pk).update(last_run_at=max(dates))
     wanted = _identity(only_version_of) if only_version_of else {}
     groups: dict[tuple[str, ...], list[Submission]] = defaultdict(list)
     for submission in kept:
@@ -86,7 +88,7 @@ def rebuild_entry(entry: Entry, only_version_of: Submission | None = None) -> bo
     if not wanted.get("branch_key"):
         repeats.update(entry, repeated, wanted.get("key", ""), wanted.get("software_key", ""))
     _mark_all_live(versions)
-    return is_listed
+    return bool(dates)
 
 
 def _with_results(
@@ -103,7 +105,7 @@ def _with_results(
 
 def _mark_all_live(versions: QuerySet[Version]) -> None:
     frontiers: dict[str, _Frontier] = defaultdict(_Frontier)
-    newest_first = versions.defer("recent").order_by("-ran_at", "-submission_id")
+    newest_first = versions.defer("recent").order_by(*NEWEST_FIRST)
     live = [v.pk for v in newest_first.iterator(_BATCH) if frontiers[v.branch_key].admit(v)]
     versions.filter(live=True).update(live=False)
     versions.filter(pk__in=live).update(live=True)
@@ -117,6 +119,9 @@ def _new_version(submission: Submission) -> Version:
 
 def _describe(version: Version, newest: Submission) -> None:
     version.submission_id, version.ran_at = newest.pk, newest.ran_at
+    version.placed_at, version.dated_at = newest.placed_at, newest.dated_at
+    version.peak_bytes_per_s = newest.device_facts.get("peak_bytes_per_s")
+    version.is_copy = newest.is_copy
     version.source_hash, version.commit_id = newest.source_hash, newest.commit_id
     version.refusal = "" if newest.accept and newest.build_ok else shorten(newest.accept_reason)
 
@@ -125,13 +130,13 @@ def _fold(version: Version, runs: Iterable[tuple[Submission, Sequence[ResultRow]
     """The order in which submissions are folded in makes no difference."""
     cells, recent = read_cells(version.cells), recent_runs.read_recent(version.recent)
     for submission, rows in runs:
-        if (submission.ran_at, submission.pk) > (version.ran_at, version.submission_id):
+        if submission.order > version.order:
             _describe(version, submission)
-        timestamp = submission.ran_at.timestamp()
+        when = (submission.placed_at.timestamp(), submission.dated_at.timestamp())
         for row in rows:
             case = row.case_id
             cells[case], recent[case] = recent_runs.add_run(
-                cells.get(case), recent.get(case), timestamp, submission.pk, row
+                cells.get(case), recent.get(case), when, submission.pk, row
             )
     version.cells, version.recent = list(cells.values()), list(recent.values())
 
@@ -167,5 +172,5 @@ class _Frontier:
 
 def _mark_live(versions: Iterable[Version]) -> None:
     frontier = _Frontier()
-    for version in sorted(versions, key=attrgetter("ran_at", "submission_id"), reverse=True):
+    for version in sorted(versions, key=attrgetter("order"), reverse=True):
         version.live = frontier.admit(version)

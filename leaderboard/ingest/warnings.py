@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from leaderboard.ingest.case_matching import KnownCase
 from leaderboard.ingest.measurements import Measurement
+from leaderboard.ingest.order import CLOCK_TOLERANCE
 from leaderboard.ingest.result_rows import ResultRow
 from leaderboard.models import CaseState, Kernel, RanksBy, Submission
 from zoo.errors import excerpt, some_of
-from zoo.results import Status
+from zoo.results import RunResult, Status
 
 
 def find_warnings(
@@ -25,10 +26,18 @@ def find_warnings(
     if not (submission.accept and submission.build_ok):
         why = excerpt(submission.accept_reason, 200)
         yield f"It earns no rank, as overall.accept or overall.build_ok is false: {why}"
+    if submission.ran_at > submission.received_at + CLOCK_TOLERANCE:
+        yield (
+            "It is dated ahead of the server's clock, so it counts as run just before its upload. "
+            "Check the runner's clock, and the UTC offset in ran_at."
+        )
+    if submission.is_copy:
+        yield "Another account has uploaded this very run, so it does not count as reproducing it."
     if waiting := [case.name for _, case, _ in ran if case.state == CaseState.WAITING]:
         yield (
             f"New or edited, so stored but waiting until the kernel's owner promotes them: "
-            f"{some_of(waiting)}. `kernel-zoo promote_cases --kernel {excerpt(kernel.name)}` does."
+            f"{some_of(waiting)}. Promote on the board does that, and so does --adopt-cases or "
+            f"`kernel-zoo promote_cases --kernel {excerpt(kernel.name)}`."
         )
     if retired := [case.name for _, case, _ in ran if case.state == CaseState.RETIRED]:
         yield f"Replaced or removed, so stored but no longer ranked: {some_of(retired)}."
@@ -41,9 +50,35 @@ def find_warnings(
     yield from _unit_warnings(kernel, offered)
 
 
+def name_warnings(given: RunResult, stored: RunResult) -> Iterator[str]:
+    def names(head: RunResult) -> tuple[str, ...]:
+        return head.implementation.name, head.device.name, head.timing
+
+    for old, new in zip(names(given), names(stored), strict=True):
+        if old.split() != new.split():
+            yield f'"{excerpt(old)}" looks like "{excerpt(new)}", so it is stored under that name.'
+
+
+def adoption_notes(added: Sequence[str], retired: Sequence[str]) -> Iterator[str]:
+    if added:
+        yield f"Adopted, so now ranked: {some_of(added)}."
+    if retired:
+        yield f"Retired, as this run lacks them: {some_of(retired)}. Withdraw the run to undo that."
+
+
 def _unit_warnings(
     kernel: Kernel, offered: Sequence[tuple[Measurement, ResultRow]]
 ) -> Iterator[str]:
+    if names := next((item.time_candidates for item, _ in offered if item.time_candidates), None):
+        yield (
+            f'Several metrics could be the time. "{excerpt(names[0])}" was taken, and not '
+            f"{some_of(names[1:])}. To choose, give the time in seconds as time_s."
+        )
+    if unit := next((i.bare_unit for i, row in offered if i.bare_unit and row.value is None), None):
+        yield (
+            f'The metric "{unit}" is a bare unit, so it is stored but not read as a time. If it is '
+            f'the time, name it "time_{unit.lower()}".'
+        )
     if unitless := next((item.unitless_time for item, _ in offered if item.unitless_time), None):
         yield (
             f'The metric "{unitless}" has no unit, so it is stored but not read as a time. Name it '

@@ -2,7 +2,7 @@
 
 from leaderboard.models.boards import Board, Device, Entry
 from leaderboard.models.fields import key_of
-from leaderboard.models.kernels import Case, CaseState, Kernel, RanksBy
+from leaderboard.models.kernels import Case, CaseState, Kernel, KernelAlias, RanksBy
 from leaderboard.models.stretches import Stretch, StretchCase
 from leaderboard.models.submissions import Document, Result, Submission
 from leaderboard.models.tokens import Token
@@ -16,6 +16,7 @@ __all__ = [
     "Document",
     "Entry",
     "Kernel",
+    "KernelAlias",
     "RanksBy",
     "Result",
     "Stretch",

@@ -1,22 +1,34 @@
+from django.apps import apps
 from django.conf import settings
 from django.db import models
-from django.db.models import Count, F, Q
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.http import Http404
+from django.utils import timezone
 
+from leaderboard.models.default_board import default_first
 from leaderboard.models.fields import KEY_LENGTH, DerivedJson, JsonText, key_of
-from leaderboard.models.kernels import Kernel
+from leaderboard.models.kernels import Kernel, has_standing_submission
 from zoo.errors import excerpt, some_of
+from zoo.text import visible
 
 
 class DeviceManager(models.Manager["Device"]):
+    def public(self) -> QuerySet["Device"]:
+        """Those that a submission names which is not withdrawn, and those that rank for them."""
+        own = has_standing_submission(device=OuterRef("pk"))
+        return self.filter(own | has_standing_submission(device__alias_of=OuterRef("pk")))
+
     def find(self, name: str) -> "Device | None":
         """The device of that name, or the one that it is an alias of."""
-        device = self.select_related("alias_of").filter(key=key_of(name)).first()
+        found = self.select_related("alias_of").filter(
+            key__in={key_of(name), key_of(visible(name))}
+        )
+        device = min(found, key=lambda each: each.name != name, default=None)
         return device and (device.alias_of or device)
 
 
 class Device(models.Model):
-    """A device model. Its facts are the first that an upload gave."""
+    """A device model. Each fact is an admin's, or else from the first submission that gives it."""
 
     key = models.CharField(max_length=KEY_LENGTH, unique=True, editable=False)
     name = models.TextField()
@@ -25,6 +37,8 @@ class Device(models.Model):
     peak_bytes_per_s = models.FloatField(null=True, blank=True)
     peak_flops_per_s = models.FloatField(null=True, blank=True)
     properties = JsonText(default=dict, blank=True)
+    # What submissions say of it. A fact that differs from this was set by an admin.
+    uploaded = JsonText(default=dict, editable=False)
     alias_of = models.ForeignKey(
         "self",
         models.PROTECT,
@@ -46,20 +60,43 @@ class Device(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def is_set_by_admin(self, fact: str) -> bool:
+        value = getattr(self, fact)
+        return bool(value) and value != self.uploaded.get(fact)
+
+    @property
+    def admins_peak_bytes_per_s(self) -> float | None:
+        """Only this, or the peak in a run's own document, can hold the run off its board."""
+        if self.alias_of and (peak := self.alias_of.admins_peak_bytes_per_s):
+            return peak
+        return self.peak_bytes_per_s if self.is_set_by_admin("peak_bytes_per_s") else None
+
 
 class BoardManager(models.Manager["Board"]):
     def with_entry_counts(self, kernel: Kernel) -> list[tuple["Board", int]]:
-        """A kernel's boards with their numbers of entries on the default branch, fullest first."""
-        boards = (
-            kernel.boards.filter(device__alias_of=None)
+        """A kernel's boards with their numbers of entries on the default branch.
+
+        The default board comes first, and each device's default before its other boards.
+        """
+        versions = apps.get_model("leaderboard", "Version").objects
+        has_runs = Exists(versions.filter(entry__board=OuterRef("pk")))
+        boards = list(
+            kernel.boards.filter(has_runs, device__alias_of=None)
             .select_related("device")
             .annotate(entry_count=Count("entries", filter=Q(entries__listed=True)))
-            .order_by("-entry_count", "pk")
+            .order_by("pk")
         )
-        return [(board, board.entry_count) for board in boards]
+        entries = Entry.objects.filter(board__in=boards, listed=True)
+        ordered = default_first(kernel, boards, entries) if boards[1:] else boards
+        counts = {board.pk: board.entry_count for board in boards}
+        return [(board, counts[board.pk]) for board in ordered]
 
     def find(self, kernel: Kernel, device: str | None = None, timing: str | None = None) -> "Board":
-        """Of the boards that fit, the one with most entries. Http404 says what there is instead."""
+        """The default among the boards that fit. Http404 says what there is instead."""
+        return self.fitting(kernel, device, timing)[0]
+
+    def fitting(self, kernel: Kernel, device: str | None, timing: str | None) -> list["Board"]:
+        """At least one, and the default first."""
         boards = [board for board, _ in self.with_entry_counts(kernel)]
         lacks = f"{excerpt(kernel.name)} has no results"
         if not boards:
@@ -71,11 +108,12 @@ class BoardManager(models.Manager["Board"]):
                 raise Http404(f'{lacks} on "{excerpt(device)}", only on {known}.')
             boards = fitting
         if timing:
-            if not (fitting := [board for board in boards if board.timing == timing]):
+            exact = [board for board in boards if board.timing == timing]
+            if not (fitting := exact or [b for b in boards if b.timing == visible(timing)]):
                 known = some_of(list(dict.fromkeys(board.timing for board in boards)))
                 raise Http404(f'{lacks} timed by "{excerpt(timing)}", only by {known}.')
             boards = fitting
-        return boards[0]
+        return boards
 
     def mark_changed(self, kernel: Kernel) -> None:
         self.filter(kernel=kernel).update(revision=F("revision") + 1)
@@ -124,6 +162,8 @@ class Entry(models.Model):
     implementation = models.TextField()
     # Whether it has a submission on the default branch that is not withdrawn.
     listed = models.BooleanField(default=False)
+    # The latest `dated_at` among those.
+    last_run_at = models.DateTimeField(default=timezone.now)
     # Its series have changed since their last analysis while the revisions differ.
     revision = models.PositiveBigIntegerField(default=0)
     analysed_revision = models.PositiveBigIntegerField(default=0)

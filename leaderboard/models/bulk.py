@@ -1,4 +1,4 @@
-"""Inserting many rows, or a large one, past the parts of Django that would cost the most."""
+"""Writing many rows, or a large one, past the parts of Django that would cost the most."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
@@ -8,6 +8,7 @@ from django.db import connection, models
 
 # What every build of SQLite takes in one statement.
 _MOST_VARIABLES = 999
+_IDS_IN_A_BATCH = 10_000
 
 
 def insert_rows(
@@ -27,6 +28,13 @@ def insert_rows(
         with cursor.copy(f"COPY {target} FROM STDIN") as copy:
             for row in rows:
                 copy.write_row(row)
+
+
+def update_rows(model: type[models.Model], ids: Iterable[int], **columns: Any) -> None:
+    """In batches, as SQLite bounds the number of values in one statement."""
+    rest = iter(ids)
+    while batch := list(islice(rest, _IDS_IN_A_BATCH)):
+        model._default_manager.filter(pk__in=batch).update(**columns)
 
 
 def insert_large(row: models.Model) -> None:

@@ -1,6 +1,8 @@
+from django.apps import apps
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import models
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import Http404
 
 from leaderboard.models.fields import KEY_LENGTH, JsonText, key_of
@@ -21,22 +23,43 @@ class CaseState(models.TextChoices):
     WAITING = "waiting"  # new or edited since the kernel's first results, until it is promoted
     UNMEASURED = "unmeasured"  # only named by uploads so far
     RETIRED = "retired"  # replaced or removed; its history stays
+    WITHDRAWN = "withdrawn"  # only withdrawn submissions name it, so nothing shows it
+
+
+def has_standing_submission(**conditions: object) -> Exists:
+    submissions = apps.get_model("leaderboard", "Submission").objects
+    return Exists(submissions.standing().filter(**conditions))
 
 
 class KernelManager(models.Manager["Kernel"]):
+    def public(self) -> QuerySet["Kernel"]:
+        """Those with a folder, or with a submission that is not withdrawn."""
+        return self.filter(Q(defined=True) | has_standing_submission(kernel=OuterRef("pk")))
+
+    def named(self, name: str) -> QuerySet["Kernel"]:
+        """The one that has this name, or had it before it was renamed."""
+        key = key_of(name)
+        return self.filter(
+            Q(key=key) | Q(pk__in=KernelAlias.objects.filter(key=key).values("kernel"))
+        )
+
     def find(self, name: str) -> "Kernel":
-        try:
-            return self.get(key=key_of(name))
-        except Kernel.DoesNotExist:
-            raise Http404(f'There is no kernel "{excerpt(name)}".') from None
+        if kernel := (self.public() & self.named(name)).first():
+            return kernel
+        raise Http404(f'There is no kernel "{excerpt(name)}".')
 
     def lock(self, name: str, owner_if_new: User | None = None) -> "Kernel":
         """The kernel, made if it is new. Call this inside a transaction.
 
-        Whoever changes a kernel's cases, results or standings holds its row until the commit. One
-        lock for all of them cannot deadlock. On SQLite the transaction itself is that lock.
+        Whoever changes a kernel's cases, results or standings holds its row until the commit, and
+        takes it before any other row. One lock for all of them cannot deadlock. On SQLite the
+        transaction itself is that lock.
         """
         locking = self.select_for_update(no_key=True)
+        # In two steps, so that the second sees a renaming that the first has waited for.
+        for found in (locking.filter(key=key_of(name)), locking.filter(pk__in=self.named(name))):
+            if kernel := found.first():
+                return kernel
         defaults = {"name": name, "owner": owner_if_new}
         return locking.get_or_create(key=key_of(name), defaults=defaults)[0]
 
@@ -49,13 +72,20 @@ class Kernel(models.Model):
     defined = models.BooleanField(default=False)
     # A hash of the folder's files as they were last read.
     stamp = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
+    # Where that folder was.
+    folder = models.TextField(blank=True, editable=False)
     # Empty until an external kernel has a measurement.
     ranks_by = models.CharField(max_length=8, choices=RanksBy, blank=True)
+    # The owner's choice. Without one, the first measurement that stands decides.
+    chosen_ranks_by = models.CharField(max_length=8, choices=RanksBy, blank=True, editable=False)
     baselines = JsonText(
         default=dict, blank=True, help_text='By kind of device, as in {"cuda": "cublas"}.'
     )
     default_branch = models.TextField(
         blank=True, help_text="A branch that counts as the default, besides main and master."
+    )
+    default_timing = models.TextField(
+        blank=True, help_text="The timing method to show first. Empty follows the owner's runs."
     )
     owner = models.ForeignKey(
         settings.AUTH_USER_MODEL,
@@ -63,8 +93,10 @@ class Kernel(models.Model):
         null=True,
         blank=True,
         related_name="kernels",
-        help_text="May promote waiting cases.",
+        help_text="May change the kernel's settings.",
     )
+    # Unless someone chose the owner, it is the first uploader whose submission stands.
+    owner_is_chosen = models.BooleanField(default=False, editable=False)
 
     objects = KernelManager()
 
@@ -77,10 +109,28 @@ class Kernel(models.Model):
         return "" if name in (*_DEFAULT_BRANCHES, self.default_branch) else key_of(name)
 
 
+class KernelAlias(models.Model):
+    """A kernel's former name, under which links and uploads go on working."""
+
+    kernel = models.ForeignKey(Kernel, models.CASCADE, related_name="aliases")
+    key = models.CharField(max_length=KEY_LENGTH, unique=True, editable=False)
+    name = models.TextField()
+
+    class Meta:
+        verbose_name_plural = "kernel aliases"
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class CaseManager(models.Manager["Case"]):
+    def public(self) -> QuerySet["Case"]:
+        return self.exclude(state=CaseState.WITHDRAWN)
+
     def find(self, kernel: Kernel, name: str, fingerprint: str | None = None) -> "Case":
         """Of the cases of that name: the ranked one, else the catalogue's, else the newest."""
-        named = [c for c in kernel.cases.filter(name=name) if fingerprint in (None, c.fingerprint)]
+        same_name = kernel.cases.public().filter(name=name)
+        named = [case for case in same_name if fingerprint in (None, case.fingerprint)]
         if not named:
             renamed = kernel.cases.filter(in_catalogue=True)
             named = [case for case in renamed if name in case.former_names]
@@ -97,7 +147,10 @@ class Case(models.Model):
     name = models.TextField()
     fingerprint = models.TextField(blank=True)
     state = models.CharField(max_length=12, choices=CaseState)
-    # Whether the kernel's case file holds it now.
+    # The state that the owner or the case file last gave it. See ingest.case_states.
+    chosen_state = models.CharField(max_length=12, choices=CaseState, blank=True, editable=False)
+    chosen_at = models.DateTimeField(null=True, editable=False)
+    # Whether the kernel's case file held it when that was last read.
     in_catalogue = models.BooleanField(default=False)
     # Gone from the case file, but ranked until the cases that replace it are promoted.
     leaving = models.BooleanField(default=False)

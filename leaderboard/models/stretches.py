@@ -11,7 +11,7 @@ class Stretch(models.Model):
     board = models.ForeignKey(Board, models.CASCADE, related_name="stretches", db_index=False)
     # It holds the runs after the previous stretch's, up to this submission.
     last_id = models.PositiveBigIntegerField()
-    # The latest `ran_at` among them, in microseconds since 1970.
+    # The latest `placed_at` among them, in microseconds since 1970.
     newest_us = models.BigIntegerField()
     # Entry.key of each implementation among them.
     entry_keys = models.TextField()

@@ -1,5 +1,7 @@
 import json
+import re
 import zlib
+from datetime import datetime
 from typing import Self
 
 from django.conf import settings
@@ -7,9 +9,10 @@ from django.contrib.auth.models import AnonymousUser, User
 from django.db import models
 from django.db.models import Q
 from django.http import Http404
+from django.utils import timezone
 
 from leaderboard.models.boards import Device, Entry
-from leaderboard.models.fields import KEY_LENGTH, JsonText
+from leaderboard.models.fields import KEY_LENGTH, JsonText, key_of
 from leaderboard.models.kernels import Case, Kernel
 from leaderboard.models.overrides import Overrides, apply_overrides
 from zoo import documents, results
@@ -18,6 +21,16 @@ from zoo.text import decode
 
 # Whoever has it may withdraw any submission, and see those that are withdrawn.
 MODERATOR_PERMISSION = "leaderboard.change_submission"
+ORDER = ("placed_at", "dated_at", "pk")
+
+_SHORTEST_COMMIT_ID = 7
+_ABBREVIABLE = re.compile(r"[0-9a-fA-F]{7,64}")
+
+
+def commit_key(commit_id: str) -> str:
+    """The same for an id and its abbreviations."""
+    is_abbreviable = _ABBREVIABLE.fullmatch(commit_id)
+    return commit_id and key_of(commit_id[:_SHORTEST_COMMIT_ID] if is_abbreviable else commit_id)
 
 
 class SubmissionQuerySet(models.QuerySet["Submission"]):
@@ -33,6 +46,27 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
         if self.filter(pk=submission_id).exists():
             raise Http404(f"Submission {submission_id} was withdrawn.")
         raise Http404(f"There is no submission {submission_id}.")
+
+    def standing(self) -> Self:
+        return self.filter(withdrawn_at=None)
+
+    def in_order(self) -> Self:
+        """Oldest first, in the one order of boards, charts and alerts."""
+        return self.order_by(*ORDER)
+
+    def before(self, run: "Submission") -> Self:
+        placed_at, dated_at, pk = run.order
+        same_place = Q(dated_at__lt=dated_at) | Q(dated_at=dated_at, pk__lt=pk)
+        return self.filter(Q(placed_at__lt=placed_at) | same_place, placed_at__lte=placed_at)
+
+    def of_commit(self, commit_id: str) -> Self:
+        """Either side may hold the id abbreviated."""
+        same = Q(commit_id=commit_id)
+        if _ABBREVIABLE.fullmatch(commit_id):
+            lengths = range(_SHORTEST_COMMIT_ID, len(commit_id))
+            same |= Q(commit_id__startswith=commit_id)
+            same |= Q(commit_id__in=[commit_id[:length] for length in lengths])
+        return self.filter(same, commit_key=commit_key(commit_id))
 
     def watched(self) -> Self:
         """The runs that alerts go by: committed code on the default branch."""
@@ -52,9 +86,17 @@ class Submission(models.Model):
     entry = models.ForeignKey(Entry, models.PROTECT, related_name="submissions", db_index=False)
     received_at = models.DateTimeField(auto_now_add=True)
     ran_at = models.DateTimeField()
+    # Runs are in the order of these two. Derived: see ingest.order.
+    placed_at = models.DateTimeField(default=timezone.now, editable=False)
+    dated_at = models.DateTimeField(default=timezone.now, editable=False)
     runner_id = models.TextField()
     source_hash = models.TextField(blank=True)
     commit_id = models.TextField(blank=True)
+    commit_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
+    # A microsecond is added for each ancestor that has the same time.
+    commit_time = models.DateTimeField(null=True, blank=True)
+    commit_subject = models.TextField(blank=True)
+    commit_author = models.TextField(blank=True)
     commit_url = models.TextField(blank=True)
     commit_base = models.TextField(blank=True)
     branch = models.TextField(blank=True)
@@ -67,6 +109,12 @@ class Submission(models.Model):
     environment = JsonText(default=dict, blank=True)
     # Stands for the library and driver versions in the environment. Empty if it names none.
     software_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
+    # What the document says of its device, by the names of Device's fields.
+    device_facts = JsonText(default=dict, editable=False)
+    # Another account had uploaded this very run, so it reproduces nothing.
+    is_copy = models.BooleanField(default=False)
+    # When its cases were last made the kernel's ranked ones.
+    adopted_at = models.DateTimeField(null=True, blank=True)
     case_count = models.PositiveIntegerField(default=0)
     passed_count = models.PositiveIntegerField(default=0)
     not_accepted_count = models.PositiveIntegerField(default=0)
@@ -92,12 +140,17 @@ class Submission(models.Model):
             models.UniqueConstraint(fields=["account", "digest"], name="submission_once")
         ]
         indexes = [
-            models.Index(fields=["entry", "branch_key", "ran_at"], name="submission_series"),
+            models.Index(fields=["entry", "branch_key", "placed_at"], name="submission_series"),
+            models.Index(fields=["commit_key", "kernel"], name="submission_of_commit"),
             models.Index(fields=["kernel", "id"], name="submission_of_kernel"),
         ]
 
     def __str__(self) -> str:
         return f"submission {self.pk}"
+
+    @property
+    def order(self) -> tuple[datetime, datetime, int]:
+        return self.placed_at, self.dated_at, self.pk
 
 
 class DocumentManager(models.Manager["Document"]):

@@ -13,6 +13,7 @@ from django.db import models
 from django.db.models import F
 from django.utils import timezone
 
+from leaderboard.models.waiting import unless_database_is_busy
 from zoo.errors import InputError, excerpt
 
 LOCAL_ACCOUNT = "local"
@@ -81,7 +82,8 @@ class TokenManager(models.Manager["Token"]):
         now = timezone.now()
         # To the minute, so that reading seldom has to write.
         if token.last_used_at is None or now - token.last_used_at > _MINUTE:
-            self.filter(pk=token.pk).update(last_used_at=now)
+            with unless_database_is_busy():
+                self.filter(pk=token.pk).update(last_used_at=now)
         return token
 
 

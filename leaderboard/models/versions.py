@@ -1,14 +1,17 @@
 """What ranking reads: how each version of an entry stands on each case."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db import models
+from django.utils import timezone
 
 from leaderboard.models.boards import Entry
 from leaderboard.models.fields import KEY_LENGTH, DerivedJson, key_of
 from zoo.results import Status
 
+NEWEST_FIRST = ("-placed_at", "-dated_at", "-submission_id")
 _STATUSES = {status.value: status for status in Status}
 
 
@@ -50,9 +53,13 @@ class Version(models.Model):
     software_key = models.CharField(max_length=KEY_LENGTH, blank=True)
     # False once newer versions have run, and passed, all that this one has.
     live = models.BooleanField(default=True)
-    # These five describe its newest submission.
+    # From here to the refusal, they describe its newest submission.
     submission = models.ForeignKey("Submission", models.CASCADE, related_name="+", db_index=False)
     ran_at = models.DateTimeField()
+    placed_at = models.DateTimeField(default=timezone.now)
+    dated_at = models.DateTimeField(default=timezone.now)
+    peak_bytes_per_s = models.FloatField(null=True)
+    is_copy = models.BooleanField(default=False)
     source_hash = models.TextField(blank=True)
     commit_id = models.TextField(blank=True)
     refusal = models.TextField(blank=True)
@@ -74,3 +81,7 @@ class Version(models.Model):
 
     def __str__(self) -> str:
         return self.source_hash or self.commit_id or f"submission {self.submission_id}"
+
+    @property
+    def order(self) -> tuple[datetime, datetime, int]:
+        return self.placed_at, self.dated_at, self.submission_id

@@ -21,7 +21,9 @@ def cases(request: HttpRequest) -> HttpResponse:
 
 def case_list(scope: Scope) -> HttpResponse:
     """Also what stands in for the pages of a kernel that has no results."""
-    rows = sorted(scope.kernel.cases.all(), key=lambda c: (_ORDER.index(c.state), c.position, c.pk))
+    rows = sorted(
+        scope.kernel.cases.public(), key=lambda c: (_ORDER.index(c.state), c.position, c.pk)
+    )
 
     def name(case: Case) -> Cell:
         # An edited case shares its name with the one that it replaces.

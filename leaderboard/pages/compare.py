@@ -113,7 +113,8 @@ def _open(side: _Side) -> list[results.RunResult]:
         content, wanted = document.read(), side.parts[document.pk]
         pairs = zip(document.case_ids, content.cases, strict=True)
         cases = tuple(case for pk, case in pairs if wanted is None or pk in wanted)
-        opened.append(replace(content, cases=cases))
+        # The kernel may have been renamed since.
+        opened.append(replace(content, cases=cases, kernel_id=side.row.kernel.name))
     return opened
 
 

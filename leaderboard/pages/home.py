@@ -1,5 +1,6 @@
 """Which kernels are there, and who leads on each device?"""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from django.db.models import Count, Q
@@ -23,6 +24,7 @@ def home(request: HttpRequest) -> HttpResponse:
     words = (query.text(request, "q") or "").casefold().split()
     summaries = summarise_boards()
     measured = {summary.board.kernel_id for summary in summaries}
+    timings = Counter((summary.board.kernel_id, summary.board.device_id) for summary in summaries)
     found = [
         summary
         for summary in summaries
@@ -37,7 +39,7 @@ def home(request: HttpRequest) -> HttpResponse:
         "device_count": len({summary.board.device_id for summary in summaries}),
         "latest": recent[0] if recent else None,
         "command": commands.run_kernel("nms"),
-        "leaders": _leaders_table(found, colours),
+        "leaders": _leaders_table(found, timings, colours),
         "idle": _idle_table([kernel for kernel in idle if _matches(words, kernel[0])]),
         "recent": submissions_table("Recent submissions", recent, colours),
     }
@@ -56,9 +58,11 @@ def _defined_kernels() -> list[tuple[Kernel, int]]:
 
 
 def _leaders_table(
-    summaries: Sequence[BoardSummary], colours: Mapping[int, Mapping[str, int]]
+    summaries: Sequence[BoardSummary],
+    timings: Mapping[tuple[int, int], int],
+    colours: Mapping[int, Mapping[str, int]],
 ) -> Table[BoardSummary]:
-    fullest = {(s.board.kernel_id, s.board.device_id): s for s in reversed(summaries)}
+    """`timings` counts the boards by kernel and device."""
 
     def kernel(summary: BoardSummary) -> Cell:
         shown = summary.board.kernel
@@ -70,7 +74,7 @@ def _leaders_table(
 
     def other_timing(summary: BoardSummary) -> str | None:
         board = summary.board
-        return None if fullest[board.kernel_id, board.device_id] is summary else board.timing
+        return board.timing if timings[board.kernel_id, board.device_id] > 1 else None
 
     def address(summary: BoardSummary) -> str:
         board = summary.board
@@ -81,9 +85,15 @@ def _leaders_table(
             return Cell(None, "none ranked", css="quiet")
         (name, *tied), board = summary.leaders, summary.board
         href = links.implementation(
-            board.kernel.name, name, summary.account, device=board.device.name
+            board.kernel.name,
+            name,
+            summary.account,
+            device=board.device.name,
+            timing=other_timing(summary),
         )
-        marks = [Mark(f"tied with {len(tied)} more", hint=", ".join(tied))] if tied else []
+        marks = [Mark(f"tied with {len(tied)} more", hint=", ".join(tied[:20]))] if tied else []
+        if summary.preset:
+            marks.append(Mark(f"{summary.preset[:20]} only", "warn", "No entry has run every case"))
         return Cell(name, href=href, colour=colours[board.kernel_id].get(name), marks=marks)
 
     def score(summary: BoardSummary) -> Cell:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import OuterRef, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 
 from leaderboard.models import Document, Entry, Submission, Version, key_of
+from leaderboard.models.kernels import has_standing_submission
+from leaderboard.models.versions import NEWEST_FIRST
 from leaderboard.pages.common import commands, source
 from leaderboard.pages.common.devices import standings_of
 from leaderboard.pages.common.scope import Scope, read_scope
@@ -45,8 +47,6 @@ def implementation(request: HttpRequest) -> HttpResponse:
     entries = _entries(scope, name).filter(account__username=account)
     places = standings_of(scope, name, account)
     versions = _load_versions(scope, entries)
-    if not versions:
-        raise Http404(f'Every submission of "{excerpt(name)}" was withdrawn.')
     here = next((p for p in places if p[0].board == scope.board), next(iter(places), None))
     default_id = here[1].submission_id if here else versions[0].newest.pk
     shown = _find_version(entries, query.integer(request, "version") or default_id)
@@ -82,7 +82,8 @@ def _entries(scope: Scope, name: str) -> QuerySet[Entry]:
 def _find_account(scope: Scope, name: str) -> str:
     """The one in the address, else the first to have used the name."""
     wanted = query.text(scope.request, "account")
-    accounts = _entries(scope, name).order_by("pk").values_list("account__username", flat=True)
+    standing = _entries(scope, name).filter(has_standing_submission(entry=OuterRef("pk")))
+    accounts = standing.order_by("pk").values_list("account__username", flat=True)
     if found := next((account for account in accounts if wanted in (None, account)), None):
         return found
     whose = f' by "{excerpt(wanted)}"' if wanted else ""
@@ -96,7 +97,7 @@ def _find_version(entries: QuerySet[Entry], submission_id: int) -> Submission:
 
 
 def _load_versions(scope: Scope, entries: QuerySet[Entry]) -> list[_Version]:
-    latest = Version.objects.filter(entry__in=entries).order_by("-ran_at", "-submission_id")
+    latest = Version.objects.filter(entry__in=entries).order_by(*NEWEST_FIRST)
     candidates = read_candidates(latest[:_VERSIONS_LISTED])
     rows = with_names().in_bulk([each.submission_id for each in candidates])
     cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
@@ -146,7 +147,7 @@ def _choices(versions: Sequence[_Version], chosen: Sequence[Submission]) -> list
     """Each version once, however many devices ran it."""
     distinct = {_label(v.newest): v.newest for v in reversed(versions)}
     distinct |= {_label(submission): submission for submission in chosen}
-    offered = sorted({*distinct.values(), *chosen}, key=lambda s: (s.ran_at, s.pk), reverse=True)
+    offered = sorted({*distinct.values(), *chosen}, key=lambda s: s.order, reverse=True)
     return [(each.pk, f"{_label(each)}, run {each.ran_at.date()}") for each in offered]
 
 

@@ -3,6 +3,7 @@ from django.urls import path
 from leaderboard.pages import badge, cases, compare, home, implementation, submissions, workload
 from leaderboard.pages.board import view as board
 from leaderboard.pages.case import view as case
+from leaderboard.pages.kernel_settings import view as kernel_settings
 from leaderboard.pages.scaling import view as scaling
 from leaderboard.pages.submission import view as submission
 
@@ -10,6 +11,7 @@ urlpatterns = [
     path("", home.home, name="home"),
     path("leaderboard/", board.board, name="board"),
     path("leaderboard/promote/", board.promote, name="promote"),
+    path("kernel-settings/", kernel_settings.kernel_settings, name="kernel-settings"),
     path("workload/", workload.workload, name="workload"),
     path("scaling/", scaling.scaling, name="scaling"),
     path("cases/", cases.cases, name="cases"),

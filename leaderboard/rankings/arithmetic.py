@@ -27,3 +27,9 @@ def ratio(above: float | None, below: float | None) -> float | None:
         return None
     quotient = above / below
     return quotient if math.isfinite(quotient) else None
+
+
+def share_of_peak(rate: float | None, peak: float | None) -> float | None:
+    """None above the peak: a run that counts has then shown that another upload's peak is wrong."""
+    share = ratio(rate, peak)
+    return share if share is not None and share <= 1 + 1e-9 else None

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from leaderboard.models import Board, RanksBy
+from leaderboard.models import Board, CaseState, RanksBy
 from leaderboard.models.versions import CaseStanding
-from leaderboard.rankings.arithmetic import geometric_mean, ratio
+from leaderboard.rankings.arithmetic import geometric_mean, ratio, share_of_peak
 from leaderboard.rankings.loading import Candidate
 from leaderboard.rankings.reasons import explain
 from leaderboard.rankings.selection import Selection, choose
@@ -26,15 +26,20 @@ class RankingCriteria:
     bytes_per_call: Mapping[int, float]
     peak_bytes_per_s: float | None
     spread: RunSpread = field(default_factory=RunSpread)
+    # The board's ranked cases that are not chosen. A wrong answer on one of them still counts.
+    left_out: Sequence[BoardCase] = ()
+    # Whether the peak is an admin's, which counts before that of an entry's own document.
+    is_peak_set: bool = False
 
 
 def criteria_of(board: Board, cases: Sequence[BoardCase], selection: Selection) -> RankingCriteria:
     by_time = board.kernel.ranks_by == RanksBy.TIME
     traffic = {case.id: case.bytes_per_call for case in cases if case.bytes_per_call and by_time}
     spread = learn_spread(board.run_offsets())
-    return RankingCriteria(
-        *choose(cases, selection), traffic, board.device.peak_bytes_per_s, spread
-    )
+    chosen, shares = choose(cases, selection)
+    left_out = [c for c in cases if c.state == CaseState.RANKED and c.id not in shares]
+    peak, is_set = board.device.peak_bytes_per_s, board.device.is_set_by_admin("peak_bytes_per_s")
+    return RankingCriteria(chosen, shares, traffic, peak, spread, left_out, is_set)
 
 
 def shown_version(versions: Sequence[Candidate], criteria: RankingCriteria) -> Candidate:
@@ -69,12 +74,15 @@ def judge(
         good_cases=tuple(name for name, cell in ran if cell.counts),
     )
     score = _score(shown, criteria)
-    if score is not None and len(standing.good_cases) == len(chosen):
+    wrong = _failures_left_out(versions, shown, criteria)
+    if score is not None and len(standing.good_cases) == len(chosen) and not wrong:
         noise = _noise(shown, criteria)
         if not is_unchecked and any(_reproduces(o, shown, score, noise, criteria) for o in others):
             standing = replace(standing, trust=Trust.REPRODUCED)
-        return replace(standing, score=score, noise=noise, share_of_peak=_peak(cells, criteria))
-    bad = [(name, cell) for name, cell in ran if not cell.counts]
+        return replace(
+            standing, score=score, noise=noise, share_of_peak=_peak(shown, cells, criteria)
+        )
+    bad = [*((name, cell) for name, cell in ran if not cell.counts), *wrong]
     missing = [(name, cell) for name, cell in chosen if not cell or cell.status is _SKIPPED]
     return replace(
         standing,
@@ -83,6 +91,19 @@ def judge(
         failed_cases=tuple(name for name, cell in bad if cell.status is Status.FAILED),
         missing_cases=tuple(name for name, _ in missing),
     )
+
+
+def _failures_left_out(
+    versions: Sequence[Candidate], shown: Candidate, criteria: RankingCriteria
+) -> list[tuple[str, CaseStanding]]:
+    """By the version shown or, for a case that it has not run, by the latest one that has."""
+    failures = []
+    for case in criteria.left_out:
+        cells = (version.cells.get(case.id) for version in (shown, *versions))
+        cell = next((cell for cell in cells if cell and cell.status is not _SKIPPED), None)
+        if cell and cell.status is Status.FAILED:
+            failures.append((case.name, cell))
+    return failures
 
 
 def _cases_run(version: Candidate, criteria: RankingCriteria) -> int:
@@ -119,6 +140,8 @@ def _reproduces(
 ) -> bool:
     if not shown.source_hash or other.source_hash != shown.source_hash:
         return False
+    if other.is_copy or shown.is_copy:
+        return False
     if other.account == shown.account or (other_score := _score(other, criteria)) is None:
         return False
     cells = (other.cells[case_id] for case_id in criteria.shares)
@@ -127,15 +150,18 @@ def _reproduces(
     )
 
 
-def _peak(cells: Mapping[int, CaseStanding], criteria: RankingCriteria) -> float | None:
-    if not criteria.peak_bytes_per_s:
+def _peak(
+    shown: Candidate, cells: Mapping[int, CaseStanding], criteria: RankingCriteria
+) -> float | None:
+    own = None if criteria.is_peak_set else shown.peak_bytes_per_s
+    if not (peak := own or criteria.peak_bytes_per_s):
         return None
     rated = [(cells[case_id].bytes_per_s or 0, share) for case_id, share in criteria.shares.items()]
     rates, shares = [r for r, _ in rated if r > 0], [s for r, s in rated if r > 0]
     if not (total := sum(shares)):
         return None
     mean = geometric_mean(rates, [share / total for share in shares])
-    return ratio(mean, criteria.peak_bytes_per_s)
+    return share_of_peak(mean, peak)
 
 
 def _why_no_cases(cells: Mapping[int, CaseStanding]) -> str:

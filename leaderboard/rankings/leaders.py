@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django.db.models import F, QuerySet
 
 from leaderboard.models import Board
 from leaderboard.rankings.loading import load_candidates, load_cases
-from leaderboard.rankings.ranking import rank_loaded
+from leaderboard.rankings.ranking import rank_loaded, rank_widest
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class BoardSummary:
     account: str = ""
     score: float | None = None
     speedup: float | None = None
+    # The preset that those are over, where no entry has run every case.
+    preset: str = ""
 
 
 def summarise_boards() -> list[BoardSummary]:
@@ -54,11 +57,13 @@ def _summarise(boards: Sequence[Board]) -> dict[int, dict[str, Any]]:
         candidates[candidate.board_id].append(candidate)
     summaries = {}
     for board in boards:
-        ranking = rank_loaded(board, cases[board.kernel_id], candidates[board.pk])
+        rank_on = partial(rank_loaded, board, cases[board.kernel_id], candidates[board.pk], ())
+        preset, ranking = rank_widest(rank_on(), rank_on)
         summary: dict[str, Any] = {"entry_count": len(ranking.entries)}
         if ranked := ranking.ranked:
             summary |= {
                 "ranked_count": len(ranked),
+                "preset": preset,
                 "leaders": [entry.implementation for entry in ranked if entry.rank == 1],
                 "account": ranked[0].account,
                 "score": ranked[0].score,

@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from leaderboard.models import Case, CaseState, Version
-from leaderboard.models.versions import CaseStanding, read_cells, source_key
+from leaderboard.models.versions import NEWEST_FIRST, CaseStanding, read_cells
 from leaderboard.rankings.types import BoardCase
 
 
@@ -29,6 +29,9 @@ class Candidate:
     refusal: str
     cells: Mapping[int, CaseStanding]
     software_key: str = ""
+    # As its own document states it.
+    peak_bytes_per_s: float | None = None
+    is_copy: bool = False
 
 
 def load_cases(kernel_ids: Collection[int]) -> dict[int, list[BoardCase]]:
@@ -50,11 +53,7 @@ def load_candidates(board_ids: Collection[int], branch_key: str) -> list[Candida
     live = Version.objects.filter(
         entry__board__in=board_ids, branch_key__in={"", branch_key}, live=True
     )
-    return sorted(
-        read_candidates(live),
-        key=lambda c: (bool(c.branch_key), c.ran_at, c.submission_id),
-        reverse=True,
-    )
+    return read_candidates(live.order_by("-branch_key", *NEWEST_FIRST))
 
 
 def by_entry(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
@@ -66,16 +65,17 @@ def by_entry(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
 
 def load_witnesses(board_id: int, candidates: Collection[Candidate]) -> list[Candidate]:
     """The versions with the same sources that their entries have since moved on from."""
-    keys = {source_key(candidate.source_hash) for candidate in candidates if candidate.source_hash}
-    older = Version.objects.filter(entry__board=board_id, key__in=keys, branch_key="", live=False)
-    return read_candidates(older)
+    on_board = Version.objects.filter(entry__board=board_id)
+    branch_keys = {candidate.branch_key for candidate in candidates}
+    shown = on_board.filter(live=True, branch_key__in=branch_keys).exclude(source_hash="")
+    return read_candidates(on_board.filter(key__in=shown.values("key"), branch_key="", live=False))
 
 
 def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:
     rows: Any = versions.values_list(
         *("entry_id", "entry__implementation", "entry__account__username", "entry__board_id"),
         *("branch_key", "source_hash", "commit_id", "submission_id", "ran_at", "refusal", "cells"),
-        "software_key",
+        *("software_key", "peak_bytes_per_s", "is_copy"),
     )
-    read: list[list[Any]] = [[*head, read_cells(cells), key] for *head, cells, key in rows]
+    read: list[list[Any]] = [[*row[:10], read_cells(row[10]), *row[11:]] for row in rows]
     return [Candidate(*fields) for fields in read]

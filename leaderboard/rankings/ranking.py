@@ -1,13 +1,14 @@
 """The one function that ranks, for pages, API and exports alike."""
 
 import statistics
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from leaderboard.models import Board, CaseState, RanksBy
 from leaderboard.rankings.arithmetic import ratio
-from leaderboard.rankings.judging import criteria_of, judge
+from leaderboard.rankings.judging import criteria_of, judge, shown_version
 from leaderboard.rankings.loading import (
     Candidate,
     by_entry,
@@ -41,8 +42,11 @@ def rank_loaded(
 ) -> Ranking:
     criteria = criteria_of(board, cases, selection)
     shares, by_time = criteria.shares, board.kernel.ranks_by == RanksBy.TIME
-    others = [*candidates, *witnesses]
-    judged = [judge(versions, others, criteria) for versions in by_entry(candidates)]
+    rivals = _rivals([*candidates, *witnesses])
+    judged = [
+        judge(versions, rivals(shown_version(versions, criteria)), criteria)
+        for versions in by_entry(candidates)
+    ]
     baseline = _baseline(board, judged)
     judged = [replace(s, is_baseline=True) if s is baseline else s for s in judged]
     scored = sorted(
@@ -82,6 +86,34 @@ def rank_loaded(
         spread=ties.spread,
         is_unsteady=ties.is_unsteady,
     )
+
+
+def rank_widest(ranking: Ranking, rank_on: Callable[[Selection], Ranking]) -> tuple[str, Ranking]:
+    """Where no entry has run every case: the preset with most cases that has a ranking, and that.
+
+    Otherwise no preset, and the ranking as it is.
+    """
+    if not ranking.ranked:
+        sizes = Counter(preset for case in ranking.board_cases for preset in case.presets)
+        good = [set(entry.good_cases) for entry in ranking.entries if not entry.failed_cases]
+        for preset, _ in sizes.most_common():
+            names = {case.name for case in ranking.board_cases if preset in case.presets}
+            if any(names <= own for own in good) and (found := rank_on(Selection(preset))).ranked:
+                return preset, found
+    return "", ranking
+
+
+def _rivals(versions: Iterable[Candidate]) -> Callable[[Candidate], list[Candidate]]:
+    """For a version, the other accounts' versions of its source, which alone can reproduce it."""
+    by_source = defaultdict(list)
+    for version in versions:
+        by_source[version.source_hash].append(version)
+
+    @cache
+    def of(source_hash: str, account: str) -> list[Candidate]:
+        return [each for each in by_source[source_hash] if each.account != account]
+
+    return lambda version: of(version.source_hash, version.account) if version.source_hash else []
 
 
 def _score(standing: Standing, case_ids: Iterable[int]) -> Score:

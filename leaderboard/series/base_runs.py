@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import F
 
 from leaderboard.models import Result, Submission
+from leaderboard.models.submissions import ORDER, SubmissionQuerySet
 
-_SHORTEST_COMMIT_ID = 7
-_LONGEST_COMMIT_ID = 64
 _HISTORY_RUNS = 12
 
 
@@ -28,11 +27,10 @@ def find_base(submission: Submission) -> Submission | None:
 
 def history_before(base: Submission) -> dict[str, list[float]]:
     """By case name, the default branch's values up to this run, for `compare`. One query."""
-    runs = Submission.objects.watched().filter(entry=base.entry_id, ran_at__lte=base.ran_at)
-    recent = runs.order_by("-ran_at", "-pk").values("pk")[:_HISTORY_RUNS]
-    rows = Result.objects.filter(submission__in=recent, counts=True).order_by(
-        "submission__ran_at", "submission_id"
-    )
+    runs = Submission.objects.watched().filter(entry=base.entry_id)
+    recent = (runs.before(base) | runs.filter(pk=base.pk)).in_order().reverse()
+    rows = Result.objects.filter(submission__in=recent.values("pk")[:_HISTORY_RUNS], counts=True)
+    rows = rows.order_by(*(f"submission__{column}" for column in ORDER))
     history = defaultdict(list)
     for name, value in rows.values_list("case__name", "value"):
         if value:
@@ -40,18 +38,14 @@ def history_before(base: Submission) -> dict[str, list[float]]:
     return dict(history)
 
 
-def _at_commit(runs: QuerySet[Submission], commit_id: str) -> Submission | None:
+def _at_commit(runs: SubmissionQuerySet, commit_id: str) -> Submission | None:
     if not commit_id:
         return None
-    # Either side may hold the id abbreviated.
-    same = Q(commit_id=commit_id)
-    if _SHORTEST_COMMIT_ID <= len(commit_id) <= _LONGEST_COMMIT_ID:
-        shorter = [commit_id[:length] for length in range(_SHORTEST_COMMIT_ID, len(commit_id))]
-        same |= Q(commit_id__startswith=commit_id) | Q(commit_id__in=shorter)
     fullest = (F("passed_count") + F("unchecked_count")).desc()
-    return runs.filter(same, dirty=False).order_by(fullest, "-ran_at", "-pk").first()
+    same = runs.of_commit(commit_id).filter(dirty=False)
+    return same.order_by(fullest, "-dated_at", "-pk").first()
 
 
-def _latest(runs: QuerySet[Submission]) -> Submission | None:
-    newest_first = runs.order_by("-ran_at", "-pk")
+def _latest(runs: SubmissionQuerySet) -> Submission | None:
+    newest_first = runs.in_order().reverse()
     return newest_first.filter(dirty=False).first() or newest_first.first()

@@ -1,25 +1,23 @@
 """A case's results on a board over time."""
 
 from bisect import bisect_right
-from operator import attrgetter
+from math import inf
 from typing import NamedTuple
 
-from django.db.models import FilteredRelation, Q, QuerySet
+from django.db.models import FilteredRelation, Q
 
 from leaderboard.models import Board, Case, Stretch, Submission, key_of
+from leaderboard.models.submissions import SubmissionQuerySet
 from leaderboard.series import stretches
-from leaderboard.series.points import RESULT_COLUMNS, RUN_COLUMNS, Point, as_point, fetch
+from leaderboard.series.points import RESULT_COLUMNS, RUN_COLUMNS, Point, as_point, fetch, in_order
 
 MAX_POINTS = 10_000
 
 
-_time_and_id = attrgetter("ran_at_us", "submission_id")
-
-
 class _Part(NamedTuple):
     points: list[Point]
-    # Unless all was read: a time and an id that no unread run lies after.
-    horizon: tuple[int, int] | None
+    # Unless all was read: a place, a date and an id that no unread run lies after.
+    horizon: tuple[float, float, float] | None
 
 
 def read_series(
@@ -41,9 +39,9 @@ def read_series(
         is_loose = Q(branch_key="", pk__gt=packed_to)
         is_loose |= Q(branch_key=branch_key) if branch_key else Q()
         loose = _read_loose(runs.filter(is_loose), case, reach)
-        points = sorted(packed.points + loose.points)
+        points = sorted(packed.points + loose.points, key=in_order)
         horizon = max(filter(None, (packed.horizon, loose.horizon)), default=None)
-        if not horizon or len(points) - bisect_right(points, horizon, key=_time_and_id) >= limit:
+        if not horizon or len(points) - bisect_right(points, horizon, key=in_order) >= limit:
             return points[-limit:]
         reach *= 8
 
@@ -56,7 +54,7 @@ def _read_packed(board: Board, case: Case, entry_key: str | None, reach: int) ->
         .filter(Q(entry_keys__contains=entry_key) if entry_key else Q())
         .annotate(own=FilteredRelation("cases", condition=Q(cases__case=case)))
         .order_by("-newest_us", "-last_id")
-        .values_list("board__packed_to", "newest_us", "last_id", "runs", "own__results")[:wanted]
+        .values_list("board__packed_to", "newest_us", "runs", "own__results")[:wanted]
     )
     points: list[Point] = []
     for *_, runs, results in reversed(found):
@@ -66,14 +64,14 @@ def _read_packed(board: Board, case: Case, entry_key: str | None, reach: int) ->
         points = [point for point in points if point.entry_id in entry_ids]
     if not found:
         return _Part(points, None), 0
-    packed_to, newest_us, last_id, *_ = found[-1]
-    return _Part(points, (newest_us, last_id) if len(found) == wanted else None), packed_to
+    packed_to, newest_us, *_ = found[-1]
+    return _Part(points, (newest_us, inf, inf) if len(found) == wanted else None), packed_to
 
 
-def _read_loose(runs: QuerySet[Submission], case: Case, reach: int) -> _Part:
+def _read_loose(runs: SubmissionQuerySet, case: Case, reach: int) -> _Part:
     """From the runs' own rows."""
     found = fetch(
-        Submission.objects.filter(pk__in=runs.order_by("-ran_at", "-pk").values("pk")[:reach])
+        Submission.objects.filter(pk__in=runs.in_order().reverse().values("pk")[:reach])
         .annotate(own=FilteredRelation("results", condition=Q(results__case=case)))
         .values_list(*RUN_COLUMNS, *(f"own__{name}" for name in RESULT_COLUMNS), "withdrawn_at")
     )
@@ -81,5 +79,5 @@ def _read_loose(runs: QuerySet[Submission], case: Case, reach: int) -> _Part:
     points = [point for point, withdrawn_at in read.items() if point.status and not withdrawn_at]
     if len(found) < reach:
         return _Part(points, None)
-    oldest_us, oldest_id = min(map(_time_and_id, read))
-    return _Part(points, (oldest_us, oldest_id - 1))
+    placed_us, dated_us, oldest_id = min(map(in_order, read))
+    return _Part(points, (placed_us, dated_us, oldest_id - 1))

@@ -14,7 +14,14 @@ from django.db.models import F, Max
 
 from leaderboard.models import Board, Entry, Kernel, Result, Stretch, StretchCase, Submission
 from leaderboard.models.bulk import insert_rows
-from leaderboard.series.points import RESULT_COLUMNS, RUN_COLUMNS, Point, as_point, fetch
+from leaderboard.series.points import (
+    RESULT_COLUMNS,
+    RESULT_FIELDS,
+    RUN_COLUMNS,
+    Point,
+    as_point,
+    fetch,
+)
 
 RUNS_IN_STRETCH = 64
 # Heavy runs fill a stretch sooner, which bounds the memory and how long uploads wait.
@@ -52,7 +59,9 @@ def unpack(runs: str, results: str) -> Iterator[Point]:
     columns, (places, *own) = orjson.loads(runs), orjson.loads(results)
     if len(places) < max(map(len, columns)):
         columns = [[each[place] for place in places] if each[1:] else each for each in columns]
-    whole = (each if len(each) > 1 else each * len(places) for each in (*columns, *own))
+    # A stretch holds no places if they are all the runs' own times.
+    head, order = columns[: RESULT_FIELDS.start], columns[RESULT_FIELDS.start :] or columns[:1] * 2
+    whole = (each if len(each) > 1 else each * len(places) for each in (*head, *own, *order))
     return map(Point._make, zip(*whole, strict=True))
 
 
@@ -66,12 +75,14 @@ def _pack_next(board_id: int) -> bool:
         return False
     results = _results_by_case([run.submission_id for run in runs])
     entries = Entry.objects.filter(pk__in={run.entry_id for run in runs})
+    columns = _columns(runs)
+    head, order = columns[: RESULT_FIELDS.start], columns[RESULT_FIELDS.stop :]
     stretch = Stretch(
         board_id=board_id,
         last_id=runs[-1].submission_id,
-        newest_us=max(runs).ran_at_us,
+        newest_us=max(run.placed_at_us for run in runs),
         entry_keys=" ".join(sorted(set(entries.values_list("key", flat=True)))),
-        runs=_columns(runs)[: -len(RESULT_COLUMNS)],
+        runs=head if order == head[:1] * 2 else head + order,
     )
     kernel_name = board.values_list("kernel__name", flat=True).get()
     with transaction.atomic():

@@ -36,13 +36,14 @@ def local_server() -> Iterator[LocalServer]:
     prepare_database()
     public_url = settings.ZOO_PUBLIC_URL or DEFAULT_PUBLIC_URL
     with (
-        _passing_token() as secret,
+        _passing_token() as (token_id, secret),
         ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server,
     ):
         handler = WSGIHandler()
 
         def application(environ: Any, start_response: Any) -> Any:
-            return handler(environ | {"zoo.public_url": public_url}, start_response)
+            own = {"zoo.public_url": public_url, "zoo.command_token": token_id}
+            return handler(environ | own, start_response)
 
         server.set_app(application)
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
@@ -53,7 +54,7 @@ def local_server() -> Iterator[LocalServer]:
 
 
 @contextmanager
-def _passing_token() -> Iterator[str]:
+def _passing_token() -> Iterator[tuple[int, str]]:
     with _as_os_error():
         sync_catalogue()
         account = account_named(LOCAL_ACCOUNT)
@@ -63,7 +64,7 @@ def _passing_token() -> Iterator[str]:
         left_over.exclude(last_used_at__gte=long_ago).delete()
         token, secret = Token.objects.issue(account, _TOKEN_NAME)
     try:
-        yield secret
+        yield token.pk, secret
     finally:
         with _as_os_error():
             Token.objects.filter(pk=token.pk).delete()

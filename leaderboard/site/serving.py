@@ -1,28 +1,55 @@
-"""gunicorn, set up for this application."""
+"""The server behind `serve`: gunicorn keeps the worker processes alive, and each runs waitress.
+
+waitress reads every request whole, and sends every answer, in one event loop. A thread is busy only
+while Django works, so clients that are idle or slow keep nobody else waiting.
+"""
 
 import errno
+import logging
+import os
+import resource
 import socket
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote
 
 from django.core.handlers.wsgi import WSGIHandler
 from django.db import connections
 from django.urls import get_resolver
 from gunicorn.app.base import BaseApplication
 from gunicorn.arbiter import Arbiter
-from gunicorn.http import message
+from gunicorn.workers.base import Worker
+from waitress import create_server, wasyncore
+from waitress.channel import HTTPChannel
+from waitress.parser import HTTPRequestParser
 
 from leaderboard.scheduler.process import ChoreProcess
 from zoo.errors import InputError
+from zoo.text import MAX_INPUT_BYTES
 
-_THREADS = 4
-_SILENCE_S = 60
-_DRAIN_S = 5.0
 _PORT_PATIENCE_S = 1.5
-# gunicorn's own ceiling is 8 kB, and a board's address may name each of its cases.
-message.MAX_REQUEST_LINE = 2**16
+_GRACE_S = 10
+_ASCII = bytes(range(128))
+_MOST_CONNECTIONS = 2000
+# For each: its socket, and temporary files for a large request and a large answer.
+_FILES_A_CONNECTION = 3
+_WAITRESS = {
+    "threads": 8,
+    # For a probe that sends no Host header.
+    "server_name": "localhost",
+    "channel_timeout": 60,
+    "backlog": 2048,
+    "asyncore_use_poll": True,
+    "recv_bytes": 2**18,
+    # Most clients send all of a body before they read. Up to this size they hear our own 413.
+    "max_request_body_size": 8 * MAX_INPUT_BYTES,
+    # A large answer waits in a file, and not in its thread.
+    "outbuf_high_watermark": 2**32,
+    # The settings say when a proxy's headers are believed.
+    "clear_untrusted_proxy_headers": False,
+    "log_socket_errors": False,
+}
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -58,11 +85,9 @@ def serve(listener: socket.socket, workers: int, announce: Callable[[], None]) -
     options = {
         "bind": f"fd://{listener.detach()}",
         "workers": workers,
-        "worker_class": "gthread",
-        "threads": _THREADS,
+        "worker_class": f"{__name__}.WaitressWorker",
         "timeout": 120,
-        "graceful_timeout": 10,
-        "limit_request_line": message.MAX_REQUEST_LINE,
+        "graceful_timeout": _GRACE_S,
         "loglevel": "warning",
         "control_socket_disable": True,
         "when_ready": lambda arbiter: announce(),
@@ -74,8 +99,8 @@ def serve(listener: socket.socket, workers: int, announce: Callable[[], None]) -
             for name in options.keys() & self.cfg.settings.keys():
                 self.cfg.set(name, options[name])
 
-        def load(self) -> Callable[..., Iterator[bytes]]:
-            return lambda environ, start_response: _answer(handler, environ, start_response)
+        def load(self) -> WSGIHandler:
+            return handler
 
     class Supervisor(Arbiter):  # type: ignore[misc]
         def manage_workers(self) -> None:
@@ -85,17 +110,46 @@ def serve(listener: socket.socket, workers: int, announce: Callable[[], None]) -
     Supervisor(Application()).run()
 
 
-def _answer(handler: WSGIHandler, environ: dict[str, Any], start_response: Any) -> Iterator[bytes]:
-    environ["gunicorn.socket"].settimeout(_SILENCE_S)
-    response: Any = handler(environ, start_response)
-    try:
-        yield from response
-    finally:
-        response.close()
-    # Most clients send all of a refused upload before they read; closing now would reset the
-    # connection, and they would never see the 401 or 413.
-    deadline = time.monotonic() + _DRAIN_S
-    with suppress(OSError):
-        environ["gunicorn.socket"].settimeout(_DRAIN_S)
-        while environ["wsgi.input"].read(2**16) and time.monotonic() < deadline:
-            pass
+class _Parser(HTTPRequestParser):  # type: ignore[misc]
+    def parse_header(self, header_plus: bytes) -> None:
+        """curl sends `?device=Xeon®` as it is typed, which waitress would refuse."""
+        line, separator, rest = header_plus.partition(b"\r\n")
+        super().parse_header(quote(line, safe=_ASCII).encode() + separator + rest)
+
+
+class _Channel(HTTPChannel):  # type: ignore[misc]
+    parser_class = _Parser
+
+
+class WaitressWorker(Worker):  # type: ignore[misc]
+    def run(self) -> None:
+        # It would log every request that has to wait for a thread.
+        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        channels: dict[int, Any] = {}
+        server = create_server(
+            self.wsgi,
+            channels,
+            sockets=[self.sockets[0].sock],
+            connection_limit=_connection_limit(),
+            **_WAITRESS,
+        )
+        server.channel_class = _Channel
+
+        def is_answering() -> bool:
+            return any(c.requests or c.total_outbufs_len for c in server.active_channels.values())
+
+        while self.alive and self.ppid == os.getppid():
+            self.notify()
+            wasyncore.loop(timeout=1, use_poll=True, map=channels, count=1)
+        server.accepting, deadline = False, time.monotonic() + _GRACE_S
+        while is_answering() and time.monotonic() < deadline:
+            wasyncore.loop(timeout=0.1, use_poll=True, map=channels, count=1)
+
+
+def _connection_limit() -> int:
+    """As many as the system lets a process hold, up to our own limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MOST_CONNECTIONS * _FILES_A_CONNECTION
+    files = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, files), hard))
+    return files // _FILES_A_CONNECTION

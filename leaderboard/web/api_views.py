@@ -1,12 +1,14 @@
 """What the API's views share."""
 
+import errno
 import threading
 from contextlib import ExitStack
-from io import BytesIO
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 from django.contrib.auth.models import User
 from django.core.exceptions import RequestDataTooBig
+from django.db import OperationalError
 from django.http import HttpRequest, HttpResponseBase
 from rest_framework import exceptions
 from rest_framework.permissions import SAFE_METHODS
@@ -44,18 +46,21 @@ class ZooView(APIView):
         # Django takes a chunked request, which has no length, for an empty one.
         is_chunked = not declared and environ.get("wsgi.input_terminated")
         stream = environ["wsgi.input"] if is_chunked else self.request._request
-        body = BytesIO()
-        try:
-            # In pieces, as each layer below would copy one large read.
-            while body.tell() <= MAX_INPUT_BYTES and (piece := stream.read(LARGE_BYTES)):
-                if body.tell() == LARGE_BYTES:
-                    self._held.enter_context(one_large_body)
-                body.write(piece)
-        except OSError:
-            raise InputError("the connection broke before the whole body had come") from None
-        if body.tell() > MAX_INPUT_BYTES:
-            raise RequestDataTooBig
-        return body.getvalue()
+        # Another WSGI server may hand it over as it comes, and a slow client must hold no lock.
+        with SpooledTemporaryFile(LARGE_BYTES) as body:
+            try:
+                while body.tell() <= MAX_INPUT_BYTES and (piece := stream.read(LARGE_BYTES)):
+                    body.write(piece)
+            except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EFBIG):
+                    raise OperationalError(error) from None
+                raise InputError("the connection broke before the whole body had come") from None
+            if body.tell() > MAX_INPUT_BYTES:
+                raise RequestDataTooBig
+            if body.tell() > LARGE_BYTES:
+                self._held.enter_context(one_large_body)
+            body.seek(0)
+            return body.read()
 
 
 class UploadView(ZooView):

@@ -4,12 +4,13 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from runner.cli.command import FAULT, FINE
 from runner.console import say
 from runner.provenance.ci import is_pull_request
-from runner.provenance.git import chosen_branch, ci_branch
+from runner.provenance.git import chosen_branch, ci_branch, with_details
 from runner.upload import delivery
 from zoo.errors import InputError, Problem
 from zoo.importers.options import HELP, Options
@@ -27,6 +28,7 @@ _FLAGS = {
     "metric": "NAME",
     "timing": "NAME",
     "ran_at": "TIME",
+    "commit_time": "TIME",
 }
 
 
@@ -53,6 +55,10 @@ def run(options: Namespace) -> int:
         for warning in reading.warnings:
             say(f"  warning: {warning}")
     submissions = _on_ci_branch([each for reading in readings for each in reading.submissions])
+    from_git = cache(lambda commit: with_details(commit, Path()))
+    submissions = [
+        s if s.commit.time else replace(s, commit=from_git(s.commit)) for s in submissions
+    ]
     return FINE if delivery.deliver(submissions, destination, keep=False).ok else FAULT
 
 
@@ -74,7 +80,7 @@ def _flag(name: str) -> str:
 
 def _parse(options: Namespace) -> Options:
     try:
-        return Options.parse(**{name: getattr(options, name) for name in HELP})
+        return Options.parse(**{name: getattr(options, name, None) for name in HELP})
     except InputError as error:
         raise InputError(*(Problem(_flag(p.path), p.message) for p in error.problems)) from None
 

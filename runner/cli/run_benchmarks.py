@@ -61,6 +61,8 @@ def run(options: Namespace) -> int:
     if only_lists and not options.stale:
         return listing.run(options)
     destination, reports = delivery.destination(options), _reports(options)
+    if options.stale and destination.adopt_cases:
+        raise InputError("--stale leaves cases out, and --adopt-cases would retire them; give one")
     kernel, cases = selection.choose(options)
     plans = [_plan(options, kernel, cases, found) for found in find_devices(options.device, say)]
     if options.stale:
@@ -74,6 +76,9 @@ def run(options: Namespace) -> int:
         outcomes = run_plans(plans, watcher)
     stream = sys.stderr if options.output == "-" else sys.stdout
     submissions = [submission for outcome in outcomes for submission in outcome.submissions]
+    if destination.adopt_cases and any(outcome.cancelled or outcome.faults for outcome in outcomes):
+        say("warning: the run is not whole, so its cases are not adopted")
+        destination = replace(destination, adopt_cases=False)
     # The results are saved despite one signal, or a reader of the tables that has gone.
     with stopping_on_signals():
         try:

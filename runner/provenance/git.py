@@ -4,13 +4,17 @@ import os
 import re
 import subprocess
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from runner.console import printable, say
 from runner.provenance import ci
+from zoo import documents
+from zoo.errors import InputError
 from zoo.results import Commit
 from zoo.sources import source_files
 
+_LONGEST_SERIES, _LONGEST_TEXT = 1000, 500
 _FORGE_REMOTE = re.compile(
     r"(?:\w+://)?(?:[^@/]+@)?(github\.com|gitlab\.com|codeberg\.org)[:/]([\w./-]+?)(?:\.git)?/?"
 )
@@ -38,18 +42,44 @@ def find_commit(path: Path, given_id: str | None, branch: str | None) -> Commit:
     if not head or _git(folder, "check-ignore", "--", path.name):
         return Commit(given_id, branch)
     if given_id and not head.startswith(given_id):
-        return Commit(given_id, branch)
+        return with_details(Commit(given_id, branch), folder)
     own_files = map(str, source_files(path))
     changes = _git(folder, "status", "--porcelain", "--untracked-files=no") or _git(
         folder, "status", "--porcelain", "--untracked-files=all", "--", *own_files
     )
     forge = _FORGE_REMOTE.fullmatch(_git(folder, "remote", "get-url", "origin"))
-    return Commit(
+    commit = Commit(
         id=given_id or head,
         branch=branch,
         url=f"https://{forge[1]}/{forge[2]}/commit/{head}" if forge else None,
         dirty=bool(changes),
         base=_base(folder) if branch not in (None, *ci.DEFAULT_BRANCHES) else None,
+    )
+    return with_details(commit, folder)
+
+
+def with_details(commit: Commit, folder: Path) -> Commit:
+    """With its time, subject and author, if the folder's repository holds it."""
+    if not re.fullmatch(r"[0-9a-fA-F]{7,64}", commit.id or ""):
+        return commit
+    log = ("log", "--no-show-signature", "--encoding=UTF-8")
+    which = (f"{commit.id}^{{commit}}", "--")
+    described = _git(folder, *log, "-1", "--format=%cI%x00%an%x00%s", *which).split("\0")
+    if len(described) != 3:
+        return commit
+    time, author, subject = described
+    try:
+        documents.read_time(time)
+    except InputError:  # git keeps dates that no calendar has
+        return commit
+    # A rebase gives a whole series the same second.
+    seconds = _git(folder, *log, f"-{_LONGEST_SERIES}", "--format=%ct", *which).split()
+    return replace(
+        commit,
+        time=time,
+        author=author[:_LONGEST_TEXT] or None,
+        subject=subject[:_LONGEST_TEXT] or None,
+        sequence=sum(each == seconds[0] for each in seconds[1:]) or None,
     )
 
 

@@ -60,9 +60,10 @@ class Client:
         if self.token and not (self.token.isascii() and self.token.isprintable()):
             raise InputError("ZOO_TOKEN holds characters that no token has")
 
-    def upload(self, document: bytes) -> UploadAnswer:
+    def upload(self, document: bytes, *, adopt_cases: bool = False) -> UploadAnswer:
         """Safe to repeat: the server stores a document once."""
-        status, answer = self.request("submissions/", body=document)
+        route = "submissions/?adopt_cases=1" if adopt_cases else "submissions/"
+        status, answer = self.request(route, body=document)
         if not (isinstance(answer, dict) and "id" in answer and "url" in answer):
             raise ServerError(f"{self.url} did not answer as a Kernel Zoo server does", status)
         warnings = tuple(map(str, answer.get("warnings") or ()))

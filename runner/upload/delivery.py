@@ -43,6 +43,7 @@ class Destination:
     upload: bool = True
     output: str | None = None
     strict: bool = False
+    adopt_cases: bool = False
 
     @property
     def has_server(self) -> bool:
@@ -82,6 +83,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--branch", metavar="B", type=_one_line, help="the branch to record")
     group.add_argument("--server", metavar="URL", help="upload here (default: ZOO_SERVER)")
     group.add_argument("--no-upload", action="store_true", help="send nothing to any server")
+    group.add_argument(
+        "--adopt-cases", action="store_true", help="make this run's cases the ranked ones"
+    )
     group.add_argument("--output", metavar="FILE", help="also write JSON Lines; - is stdout")
     group.add_argument(
         "--strict", action="store_true", help="leave the extension fields out of --output"
@@ -108,9 +112,13 @@ def destination(options: Namespace, *, keep: bool = True) -> Destination:
         upload=not options.no_upload,
         output=options.output,
         strict=options.strict,
+        adopt_cases=getattr(options, "adopt_cases", False),
     )
+    is_emulated = getattr(options, "device", None) == "emulated"
+    if to.adopt_cases and (is_emulated or not (to.upload and to.has_server)):
+        raise InputError("--adopt-cases changes a board, so the results must go to a server")
     # The emulated device's results go to --output alone.
-    if getattr(options, "device", None) != "emulated":
+    if not is_emulated:
         _check_data_folder(to, keep)
     return to
 
@@ -155,7 +163,7 @@ def deliver(
     measured = [s for s in submissions if s.device.kind != "emulated"]
     uploading = to.upload and to.has_server and (bool(measured) or not submissions)
     outbox = Outbox(to.server)
-    parcels = [_pack(submission, outbox) for submission in measured] if uploading else []
+    parcels = [_pack(each, outbox, to.adopt_cases) for each in measured] if uploading else []
     if to.output is not None:
         _write_output(to.output, _lines(submissions, to.strict), delivery)
     if uploading:
@@ -176,19 +184,20 @@ class _Parcel:
     path: Path | None
     # The kernel, device, timing method and branch of its board.
     board: tuple[str, str, str, str] | None = None
+    adopt_cases: bool = False
 
 
-def _pack(submission: RunResult, outbox: Outbox) -> _Parcel:
+def _pack(submission: RunResult, outbox: Outbox, adopt_cases: bool) -> _Parcel:
     label = f"{excerpt(submission.kernel_id)}/{excerpt(submission.implementation.name)}"
     label += f" on {excerpt(submission.device.name)}"
     document = documents.dumps(submission).encode()
     branch = submission.commit.branch or ""
     board = (submission.kernel_id, submission.device.name, submission.timing, branch)
     try:
-        return _Parcel(label, document, outbox.add(label, document), board)
+        return _Parcel(label, document, outbox.add(label, document), board, adopt_cases)
     except OSError as error:
         say(f"warning: {label} could not be saved before its upload: {error}")
-        return _Parcel(label, document, None, board)
+        return _Parcel(label, document, None, board, adopt_cases)
 
 
 def _lines(submissions: Sequence[RunResult], strict: bool = False) -> str:
@@ -228,7 +237,8 @@ def _upload(
                 _tell_boards(parcels, delivery.receipts, client, public_url)
     except (OSError, InputError) as error:
         waiting = f"{len(outbox.waiting())} saved in {outbox.folder}"
-        delivery.fail(f"{error}\nNot uploaded: {waiting}, for the next run to send there.")
+        again = " Give --adopt-cases to that run too." * to.adopt_cases
+        delivery.fail(f"{error}\nNot uploaded: {waiting}, for the next run to send there.{again}")
     if delivery.receipts and to.server is None:
         say(f"To see the pages, run: {program_here()} serve")
     for folder in outbox.waiting_elsewhere():
@@ -256,8 +266,11 @@ def _send(
     parcel: _Parcel, outbox: Outbox, client: Client, public_url: str, fail: Callable[[str], None]
 ) -> UploadAnswer | None:
     try:
-        receipt = client.upload(parcel.document)
+        receipt = client.upload(parcel.document, adopt_cases=parcel.adopt_cases)
     except ServerError as error:
+        if parcel.adopt_cases and error.status == 403:
+            fail(f"{parcel.label} is uploaded without --adopt-cases. {error}")
+            return _send(replace(parcel, adopt_cases=False), outbox, client, public_url, fail)
         if not error.refused:
             raise
         kept = f"\nIt is kept as {outbox.set_aside(parcel.path, str(error))}" if parcel.path else ""

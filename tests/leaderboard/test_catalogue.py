@@ -34,7 +34,7 @@ def test_rates_and_speedups_come_from_the_folder(folder, upload):
 
 def test_a_time_that_beats_the_peak_bandwidth_is_held(folder, upload):
     upload(**run("honest", a=1, b=2), device=GPU)
-    upload(**run("too good", a=0.1, b=2), device={"name": "GPU"})
+    upload(**run("too good", a=0.1, b=2), device=GPU)
     assert ranks() == {"honest": 1, "too good": None}
     assert "beats the device's peak" in entry("too good").reason
 

@@ -1,8 +1,10 @@
 import pytest
 from django.contrib.auth.models import AnonymousUser
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from leaderboard import moderation
-from leaderboard.models import Case, Device, Kernel, Submission, Token
+from leaderboard.models import Case, CaseState, Device, Kernel, Submission, Token
 from leaderboard.models.tokens import account_named
 from tests.leaderboard.boards import entry, ranking, ranks, run
 from zoo.errors import InputError
@@ -61,8 +63,29 @@ def test_the_admin_promotes_retires_and_withdraws(upload, admin_client):
     act(admin_client, "case", "retire", Case.objects.filter(name="b"))
     assert ranks() == {"first": 1, "second": 2}
     act(admin_client, "case", "promote", Case.objects.filter(name="b"))
+    assert ranks() == {"second": 1, "first": None}
     act(admin_client, "submission", "withdraw", [second])
-    assert ranks() == {"first": None}
+    assert ranks() == {"first": 1}
+
+
+def test_every_change_locks_the_kernel_before_it_writes(upload, account):
+    """As an upload does. In the other order, two of them can deadlock on PostgreSQL."""
+    stored, other = upload(), upload(arch="other").device
+    kernel, ids = stored.kernel, [Case.objects.get().pk]
+    for change in (
+        lambda: moderation.set_aside(kernel, ids, CaseState.RETIRED),
+        lambda: moderation.promote_chosen(kernel, ids),
+        lambda: moderation.set_default_branch(kernel, "develop"),
+        lambda: moderation.set_alias(other, stored.device),
+        lambda: moderation.withdraw(stored, account),
+    ):
+        with CaptureQueriesContext(connection) as queries:
+            change()
+        statements = [query["sql"] for query in queries]
+        first_write = next(n for n, sql in enumerate(statements) if sql.startswith("UPDATE"))
+        locks = [sql for sql in statements[:first_write] if 'FROM "leaderboard_kernel"' in sql]
+        assert locks
+        assert connection.vendor == "sqlite" or "FOR NO KEY UPDATE" in locks[0]
 
 
 def test_the_admin_revokes_a_token(api, admin_client):

@@ -70,7 +70,7 @@ def test_a_series_is_the_same_however_far_it_is_packed(upload, account, seed):
         expected = from_the_rows(case, **choice)
         for limit in (1, 4, 1000):
             found = read_series(Board.objects.get(), case, limit=limit, **choice)
-            assert [(point.ran_at, *point[2:]) for point in found] == expected[-limit:]
+            assert [(point.ran_at, *point[2:-2]) for point in found] == expected[-limit:]
     assert Stretch.objects.count() > 5
 
 

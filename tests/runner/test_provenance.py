@@ -31,6 +31,18 @@ def test_the_commit_is_that_of_the_files_own_repository_and_the_branch_is_not(mi
     )
 
 
+def test_a_commit_has_its_time_subject_author_and_place_in_a_rebase(mine, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2025-03-04T05:06:07+02:00")
+    for subject in ("Second", "Tile by 32 µ"):
+        git(mine.parent, "commit", "--allow-empty", "-m", subject, "-m", "Why.")
+    head = find_commit(mine, None, None)
+    details = (head.time, head.subject, head.author, head.sequence)
+    assert details == ("2025-03-04T05:06:07+02:00", "Tile by 32 µ", "Test", 1)
+    named = find_commit(mine, git(mine.parent, "rev-parse", "--short", "HEAD~"), None)
+    assert (named.subject, named.sequence) == ("Second", None)
+    assert find_commit(mine, "0123456789", None).time is None
+
+
 @pytest.mark.parametrize("name", ["mine.py", "untracked.py"])
 def test_uncommitted_code_is_dirty(mine, name):
     mine.with_name(name).write_text("changed = True")

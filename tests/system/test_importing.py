@@ -34,6 +34,30 @@ def test_a_file_reaches_its_board_and_is_stored_once_by_any_route(site, tmp_path
     assert len([json.loads(line) for line in lines.read_text().splitlines()]) == 2
 
 
+def test_adopting_cases_and_dating_commits_from_the_command_line(site, tmp_path):
+    def send(rows, *flags, **env):
+        (tmp_path / "suite.csv").write_text(f"N,A (ms)\n{rows}\n")
+        return site.manage("import_results", tmp_path / "suite.csv", *flags, check=False, **env)
+
+    def board():
+        found = site.get("leaderboard", kernel="suite")
+        return len(found["cases"]), found["entries"][0]["commit"]
+
+    secret = site.manage("create_token", "ci", "--account", "bob").stdout.split()[-1]
+    bob = {"ZOO_SERVER": site.url, "ZOO_TOKEN": secret}
+    send("1,1\n2,1\n3,1", "--commit", "b", "--commit-time", "2025-02-01", **bob)
+    send("1,9\n2,9\n3,9", "--commit", "a", "--commit-time", "2025-01-01", **bob)
+    assert board() == (3, "b")
+    refused = send("1,5", "--adopt-cases", ZOO_SERVER=site.url, ZOO_TOKEN=site.token)
+    assert (refused.returncode, board()) == (2, (3, "b"))
+    assert "uploaded without --adopt-cases" in refused.stderr
+    assert "Uploaded suite/A" in refused.stderr
+    assert "Retired" in send("1,2\n2,2", "--commit", "c", "--adopt-cases", **bob).stderr
+    assert board() == (2, "c")
+    # On the server itself, a command needs no owner's token.
+    assert (send("1,7", "--adopt-cases").returncode, board()[0]) == (0, 1)
+
+
 def test_logins_sent_at_once_to_several_workers_share_one_limit(site):
     csrf = "a" * 32
 

@@ -1,6 +1,6 @@
 import pytest
 
-from zoo.metrics import Metric, find_rate, find_time_s, lacks_time_unit
+from zoo.metrics import Metric, find_rate, find_time_s, lacks_time_unit, time_candidates
 from zoo.stats import relative_noise
 from zoo.units import Hint, format_flop_rate, format_value
 
@@ -21,6 +21,7 @@ def named(**values):
         ("GPU Time (sec)", 2.0),
         ("p50_ms", 2e-3),
         ("ms_per_iter", 2e-3),
+        *((name, 2.0) for name in ("forward_s", "s_per_call", "seconds", "TIME_S", "Time (S)")),
     ],
 )
 def test_a_time_is_found_by_name_and_unit(name, time_s):
@@ -40,6 +41,7 @@ def test_a_time_is_found_by_name_and_unit(name, time_s):
         "GB/s",
         "bandwidth_gb_s",
         "time",
+        *("S", "s", "ms", "NS", "S_kv", "seq_S"),
     ],
 )
 def test_other_metrics_are_never_the_time(name):
@@ -53,6 +55,17 @@ def test_median_comes_before_mean_before_minimum():
 
 def test_the_device_time_comes_before_the_hosts():
     assert find_time_s(named(cpu_time_s=9, gpu_time_s=1, wall_s=20)) == 1
+
+
+@pytest.mark.parametrize("other", ["first_call_ms", "alloc_ms", "first_call_time_ms"])
+def test_a_metric_that_says_it_is_the_time_comes_first_and_the_doubt_is_known(other):
+    metrics = named(**{other: 90, "latency_ms": 1.5})
+    assert (find_time_s(metrics), time_candidates(metrics)) == (0.0015, ["latency_ms", other])
+
+
+def test_statistics_of_one_time_leave_no_doubt():
+    assert time_candidates(named(latency_ms=1, mean_us=2, min_time_ms=1, max_ms=3)) == []
+    assert time_candidates(named(time_s=1, cpu_time_s=2)) == []
 
 
 def test_a_hint_means_base_units_whatever_the_name():

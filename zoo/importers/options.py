@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from zoo.errors import InputError, Problem, excerpt, refuse
 from zoo.importers.source import OptionWarning, Warn
-from zoo.results import RunResult
+from zoo.results import Commit, RunResult
 
 HELP = {
     "kernel": "the kernel's id (default: the program or project in the file, else the file's stem)",
@@ -15,6 +15,7 @@ HELP = {
     "device": "the device's model (default: the file's own, else unknown)",
     "metric": "the unit of a Triton table whose header has none, such as GB/s, TFLOPS or ms",
     "commit": "the commit that was measured (default: the file's own)",
+    "commit_time": "that commit's date, which puts a run of an old commit in its place",
     "branch": "the branch; runs off the default branch move no board",
     "timing": "the timing method; only runs with the same one rank together (default: the tool)",
     "ran_at": "when the run took place, as 2026-01-31T12:00:00Z (default: the file's own, or now)",
@@ -35,12 +36,19 @@ class Options:
     branch: str | None = None
     timing: str | None = None
     ran_at: datetime | None = None
+    commit_time: datetime | None = None
 
     @classmethod
-    def parse(cls, *, ran_at: str | None = None, **texts: str | None) -> "Options":
+    def parse(
+        cls, *, ran_at: str | None = None, commit_time: str | None = None, **texts: str | None
+    ) -> "Options":
         """From what a user typed. Each problem's path is the name of its option."""
         given = {name: text.strip() for name, text in texts.items() if text and text.strip()}
-        options = cls(ran_at=_parse_time(ran_at) if ran_at else None, **given)
+        options = cls(
+            ran_at=_parse_time("ran_at", ran_at) if ran_at else None,
+            commit_time=_parse_time("commit_time", commit_time) if commit_time else None,
+            **given,
+        )
         refuse(options._problems())
         return options
 
@@ -61,7 +69,9 @@ class Options:
     def _applied(self, old: RunResult, name: str | None, device: str | None) -> RunResult:
         commit, imported = old.commit, old.imported
         if self.commit and self.commit != commit.id:
-            commit = replace(commit, id=self.commit, url=None)
+            commit = Commit(self.commit, commit.branch, dirty=commit.dirty, base=commit.base)
+        if self.commit_time:
+            commit = replace(commit, time=self.commit_time.isoformat(), sequence=None)
         return replace(
             old,
             kernel_id=self.kernel or old.kernel_id,
@@ -87,7 +97,7 @@ class Options:
             yield Problem("ran_at", "is more than a day ahead")
 
 
-def _parse_time(text: str) -> datetime:
+def _parse_time(name: str, text: str) -> datetime:
     # An unescaped + in a query string arrives as a space.
     plain = re.sub(r"(?<=:\d\d) (?=\d\d:?\d\d$)", "+", text.strip().upper())
     try:
@@ -96,4 +106,4 @@ def _parse_time(text: str) -> datetime:
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         message = f'"{excerpt(text)}" is not a time; write it as 2026-01-31T12:00:00Z'
-        raise InputError(Problem("ran_at", message)) from None
+        raise InputError(Problem(name, message)) from None

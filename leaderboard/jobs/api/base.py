@@ -14,7 +14,6 @@ from zoo.validation import strict_json
 
 # A full report, with every character escaped.
 _MAX_BODY_BYTES = 2**23
-_MAX_VALUES = 20_000
 
 
 class _Conflict(exceptions.APIException):
@@ -26,6 +25,8 @@ def conflict(meaning: str) -> dict[int, OpenApiResponse]:
 
 
 class QueueView(ZooView):
+    max_values = 20_000
+
     def handle_exception(self, exc: Exception) -> Response:
         is_conflict = isinstance(exc, NotHeld | QueueUnavailable)
         return super().handle_exception(_Conflict(str(exc)) if is_conflict else exc)
@@ -38,8 +39,8 @@ class QueueView(ZooView):
             raise InputError(f"the body is larger than {_MAX_BODY_BYTES // 2**20} MiB")
         if not isinstance(given := strict_json.loads(body), dict):
             raise InputError("the body must be a JSON object")
-        if _count_values(given) > _MAX_VALUES:
-            raise InputError(f"the body holds more than {_MAX_VALUES:,} values")
+        if _count_values(given, self.max_values) > self.max_values:
+            raise InputError(f"the body holds more than {self.max_values:,} values")
         form = shape(data=given)
         if closed:
             message = f"is not one of {', '.join(form.fields)}"
@@ -52,10 +53,10 @@ class QueueView(ZooView):
         return shape(shown, many=isinstance(shown, list), context=context).data
 
 
-def _count_values(given: dict[str, Any]) -> int:
+def _count_values(given: dict[str, Any], limit: int) -> int:
     """Serializers take microseconds over each, so this stops counting past the limit."""
     count, containers = 0, list[Any]([given])
-    while containers and (count := count + len(containers[-1])) <= _MAX_VALUES:
+    while containers and (count := count + len(containers[-1])) <= limit:
         last = containers.pop()
         values = last.values() if isinstance(last, dict) else last
         containers += (value for value in values if isinstance(value, dict | list))

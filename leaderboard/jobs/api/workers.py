@@ -19,6 +19,9 @@ _REFUSALS = {**errors(404, 413), **conflict("The job is not this worker's to run
 
 
 class WorkerList(QueueView):
+    # A worker names every implementation of every kernel folder.
+    max_values = 250_000
+
     @extend_schema(
         operation_id="list_workers",
         parameters=[PageQuery],

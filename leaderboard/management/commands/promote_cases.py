@@ -4,7 +4,7 @@ from typing import Any
 
 from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.management.base import DatabaseCommand
-from leaderboard.models import CaseState, Kernel, key_of
+from leaderboard.models import CaseState, Kernel
 from leaderboard.moderation import promote
 from zoo.errors import InputError, excerpt
 
@@ -23,7 +23,7 @@ class Command(DatabaseCommand):
 
     def handle(self, *args: Any, kernel: str, case: list[str] | None, **_: Any) -> None:
         sync_catalogue()
-        found = Kernel.objects.filter(key=key_of(kernel)).first()
+        found = Kernel.objects.named(kernel).first()
         if found is None:
             raise InputError(f'there is no kernel "{excerpt(kernel)}"')
         waiting = found.cases.filter(state=CaseState.WAITING)
@@ -33,9 +33,13 @@ class Command(DatabaseCommand):
             if not (matches := [pk for pk, name in names.items() if fnmatchcase(name, glob)]):
                 raise InputError(f'no waiting case of {kernel} matches "{excerpt(glob)}"')
             chosen += matches
+        ranked = dict(found.cases.filter(state=CaseState.RANKED).values_list("pk", "name"))
         promoted = promote(found, chosen or None)
         for row in promoted:
             self.stdout.write(f"Promoted {row.name}")
+        for pk in found.cases.filter(state=CaseState.RETIRED).values_list("pk", flat=True):
+            if pk in ranked and all(row.name != ranked[pk] for row in promoted):
+                self.stdout.write(f"Retired {ranked[pk]}")
         if left := waiting.count():
             self.stdout.write(f"Still waiting: {left}. Name them with --case.")
         elif not promoted:

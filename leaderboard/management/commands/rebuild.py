@@ -1,10 +1,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.db import transaction
-
 from leaderboard.ingest.kernel_sync import sync_catalogue
-from leaderboard.ingest.rebuild import derive_again
+from leaderboard.ingest.rebuild import rebuild
 from leaderboard.management.base import DatabaseCommand
 from leaderboard.models import Kernel
 from zoo.errors import InputError, excerpt
@@ -19,9 +17,7 @@ class Command(DatabaseCommand):
     def handle(self, *args: Any, kernel: str | None, **_: Any) -> None:
         sync_catalogue()
         names = sorted(Kernel.objects.values_list("name", flat=True))
-        if kernel is not None and kernel not in names:
+        if kernel is not None and not Kernel.objects.named(kernel).exists():
             raise InputError(f'there is no kernel "{excerpt(kernel)}"')
         for name in [kernel] if kernel else names:
-            with transaction.atomic():
-                count = derive_again(Kernel.objects.lock(name))
-            self.stdout.write(f"{name}: {count:,} rebuilt")
+            self.stdout.write(f"{name}: {rebuild(name):,} rebuilt")

@@ -17,6 +17,7 @@ RAMP = ("best", *(f"≤ {step:g}×" for step in _STEPS[1:]), f"> {_STEPS[-1]:g}�
 
 # Above this many, the entries' names are turned on their side and the cells shrink.
 _ROOMY_ENTRIES = 8
+_ENTRIES_ON_A_PAGE = 60
 _CELLS_ON_A_PAGE = 3_000
 
 _Row = tuple[BoardCase, float | None]
@@ -25,6 +26,8 @@ _Row = tuple[BoardCase, float | None]
 def heat_table(scope: Scope, ranking: Ranking) -> Table[_Row]:
     measure, entries = scope.measure, ranking.entries
     labels = standing_labels(entries)
+    shown = {entry.entry_id for entry in entries[:_ENTRIES_ON_A_PAGE]}
+    more = f" The first {len(shown)} of {len(entries):,} entries; the exports have all."
     is_crowded = len(entries) > _ROOMY_ENTRIES
     columns: list[Column[_Row]] = [
         Column("case", "Case", lambda row: scope.case_cell(row[0]), css="name"),
@@ -39,6 +42,7 @@ def heat_table(scope: Scope, ranking: Ranking) -> Table[_Row]:
                 css="gap" if entry.rank else "gap unranked",
                 colour=scope.colour(entry.implementation),
                 reserved=False,
+                only=None if entry.entry_id in shown else "export",
             )
             for entry in entries
         ),
@@ -51,16 +55,17 @@ def heat_table(scope: Scope, ranking: Ranking) -> Table[_Row]:
             (case, ranking.best.get(case.id) or _best(measure, ranking, case))
             for case in ranking.cases
         ],
-        caption="How many times slower than the best ranked entry, case by case.",
+        caption="How many times slower than the best ranked entry, case by case."
+        + more * (len(entries) > len(shown)),
         empty="No case has been measured.",
         css="pinned heat crowded" if is_crowded else "pinned heat",
-        page_size=min(max(_CELLS_ON_A_PAGE // max(len(entries), 1), 10), 100),
+        page_size=min(max(_CELLS_ON_A_PAGE // max(len(shown), 1), 10), 100),
     )
 
 
 def _best(measure: Measure, ranking: Ranking, case: BoardCase) -> float | None:
-    """For a board on which no entry is ranked."""
-    found = (entry.cells.get(case.id) for entry in ranking.entries)
+    """For a board on which no entry is ranked. One that is wrong on any case sets no best."""
+    found = (entry.cells.get(case.id) for entry in ranking.entries if not entry.failed_cases)
     return min((c.value for c in found if c and c.value), key=measure.cost, default=None)
 
 
@@ -69,6 +74,8 @@ def _gap(measure: Measure, entry: Standing, is_crowded: bool, row: _Row) -> Cell
     cell = entry.cells.get(case.id)
     if cell is None:
         return Cell(None, hint="not run")
+    if cell.value and best is None:
+        return Cell(None, css="quiet", hint=measure.show(cell.value))
     if cell.value is None or (gap := measure.gap(cell.value, best)) is None:
         return _without_value(cell, is_crowded)
     text = _terse(gap) if is_crowded else None

@@ -11,15 +11,21 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from leaderboard import moderation
+from leaderboard.ingest.case_states import left_behind
+from leaderboard.models import Version
+from leaderboard.models.versions import read_cells
 from leaderboard.pages.board import heat_map
 from leaderboard.pages.cases import case_list
-from leaderboard.pages.common import choosing
-from leaderboard.pages.common.scope import Scope, read_scope, standing_labels
+from leaderboard.pages.common import choosing, commands
+from leaderboard.pages.common.scope import Scope, read_scope, recent_branches, standing_labels
 from leaderboard.pages.common.standings import ranks_table, unranked_table
 from leaderboard.pages.common.wide_table import wide_table
+from leaderboard.rankings.ranking import rank, rank_widest
 from leaderboard.rankings.types import Ranking
-from leaderboard.web import formats
+from leaderboard.web import formats, query
 from leaderboard.web.responses import page, refusing, respond
+from zoo.errors import some_of
+from zoo.results import Status
 
 
 @page
@@ -28,19 +34,31 @@ def board(request: HttpRequest) -> HttpResponse:
     if scope.board is None:
         return case_list(scope)
     ranking = choosing.rank_chosen(scope, scope.board)
+    board, widest = scope.board, ""
+    if not (scope.filters or query.choice(request, "cases", ["all"])):
+        widest, ranking = rank_widest(ranking, lambda chosen: rank(board, chosen, scope.branch))
+    may_steer = moderation.may_promote(request.user, scope.kernel)
     context = {
         "scope": scope,
+        "preset": widest or query.text(request, "preset"),
+        "widest": widest,
+        "command": commands.run_rest(scope.kernel.name, board.device.kind),
+        "outdated": _outdated(scope, ranking),
+        "branches": [] if ranking.entries else recent_branches(board),
+        "left_behind": _left_behind(scope, ranking) if may_steer else "",
         "ranking": ranking,
         **verdict(scope, ranking),
         "workload": scope.link("workload", **scope.filters),
         "presets": sorted({name for case in ranking.board_cases for name in case.presets}),
-        "may_promote": ranking.waiting and moderation.may_promote(request.user, scope.kernel),
+        "may_promote": ranking.waiting and may_steer,
         "run_spread": f"{math.expm1(min(ranking.spread.deviation, 10)):.0%}",
         "ranks": ranks_table(scope, ranking),
         "unranked": unranked_table(scope, ranking),
         "gaps": heat_map.heat_table(scope, ranking),
         "ramp": heat_map.RAMP,
-        "wide": wide_table(request, scope.kernel, _latest_runs(ranking)),
+        "wide": wide_table(
+            request, scope.kernel, _latest_runs(ranking) if "table" in request.GET else {}
+        ),
     }
     return respond(request, "pages/board.html", context)
 
@@ -76,6 +94,31 @@ def verdict(scope: Scope, ranking: Ranking) -> dict[str, Any]:
         ),
         "speedup": leader.speedup,
     }
+
+
+def _outdated(scope: Scope, ranking: Ranking) -> dict[str, Any]:
+    """The entries that show an older version, and what the first one's newest version lacks."""
+    if not (entries := [entry for entry in ranking.entries if entry.newer_submission_id]):
+        return {}
+    first = entries[0]
+    versions = Version.objects.filter(
+        entry=first.entry_id, submission=first.newer_submission_id or 0
+    )
+    cells = read_cells(versions.values_list("cells", flat=True).first() or ())
+    ran = {pk for pk, cell in cells.items() if cell.status is not Status.SKIPPED}
+    return {
+        "entry": scope.entry_cell(first),
+        "others": len(entries) - 1,
+        "submission": first.newer_submission_id,
+        "lacking": some_of([case.name for case in ranking.cases if case.id not in ran]),
+    }
+
+
+def _left_behind(scope: Scope, ranking: Ranking) -> str:
+    if scope.kernel.defined or not ranking.waiting:
+        return ""
+    ids = left_behind(scope.kernel, [case.id for case in ranking.waiting])
+    return some_of([case.name for case in ranking.board_cases if case.id in ids])
 
 
 def _latest_runs(ranking: Ranking) -> dict[int, set[int]]:

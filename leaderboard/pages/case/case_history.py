@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import Any, NamedTuple
 
 from django.conf import settings
@@ -45,7 +46,7 @@ def history_chart(
     marks: Sequence[AlertMark],
 ) -> Chart | None:
     plotted: dict[int, list[Any]] = defaultdict(list)
-    times_ms = {point.submission_id: point.ran_at_us // 1000 for point in points}
+    times_ms = _times_ms(points)
     for point in points:
         # A wrong answer's time and a time of zero would only stretch the axis.
         if (value := point.value) and value > 0 and point.status != "failed":
@@ -77,7 +78,30 @@ def history_chart(
             if mark.submission_id in times_ms
         ],
     }
-    return Chart("history", "History", "Drag to zoom; a point opens its submission.", data)
+    caption = "Drag to zoom; a point opens its submission."
+    if any(point.placed_at_us != point.dated_at_us for point in points):
+        caption = f"In the order of the commits. {caption}"
+    return Chart("history", "History", caption, data)
+
+
+def _times_ms(points: Sequence[Point]) -> dict[int, int]:
+    """By submission: where it lies on the axis, which keeps the order of the board.
+
+    A commit's first run lies at the commit's place. A repeat lies as much later as it ran, unless
+    that would take it past the next commit; it then joins the run before it.
+    """
+    by_entry: dict[int, dict[int, list[Point]]] = defaultdict(lambda: defaultdict(list))
+    for point in points:
+        by_entry[point.entry_id][point.placed_at_us].append(point)
+    times_ms = {}
+    for places in by_entry.values():
+        for (place_us, runs), next_us in zip(places.items(), [*list(places)[1:], inf], strict=True):
+            time_us = place_us
+            for run in runs:
+                if (later_us := place_us + run.dated_at_us - runs[0].dated_at_us) < next_us:
+                    time_us = later_us
+                times_ms[run.submission_id] = time_us // 1000
+    return times_ms
 
 
 def history_table(

@@ -9,7 +9,7 @@ from leaderboard.pages.common import charts
 from leaderboard.pages.common.charts import Bar, Box, Chart, ChartRow
 from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME, Measure, peak_of
 from leaderboard.pages.common.scope import Scope
-from leaderboard.rankings.arithmetic import ratio
+from leaderboard.rankings.arithmetic import ratio, share_of_peak
 from leaderboard.rankings.one_case import CaseColumn
 from leaderboard.series import quantiles
 from leaderboard.series.points import Point
@@ -106,7 +106,7 @@ def results_table(
     scope: Scope, device: Device, outcomes: Sequence[EntryResult]
 ) -> Table[EntryResult]:
     measure = scope.measure
-    best = outcomes[0].value if outcomes else None
+    best = outcomes[0].value if outcomes and outcomes[0].contends else None
 
     def name(outcome: EntryResult) -> Cell:
         label, implementation, account = outcome.name
@@ -116,7 +116,7 @@ def results_table(
         return Cell(label, href=href, colour=scope.colour(implementation), marks=marks)
 
     def share(outcome: EntryResult) -> float | None:
-        return ratio(outcome.bytes_per_s, device.peak_bytes_per_s)
+        return share_of_peak(outcome.bytes_per_s, device.peak_bytes_per_s)
 
     rates: list[Column[EntryResult]] = [
         Column(BANDWIDTH.key, BANDWIDTH.title, lambda o: o.bytes_per_s, BANDWIDTH.show),
@@ -182,6 +182,8 @@ def _bars(
     peak: float | None,
 ) -> Chart:
     rows: list[Bar] = []
+    # A peak that a result beats is another upload's mistake.
+    peak = peak if share_of_peak(max((read(o) or 0 for o in outcomes), default=0), peak) else None
     for outcome in outcomes:
         if (value := read(outcome)) and value > 0:
             text, noise = measure.show(value), outcome.noise

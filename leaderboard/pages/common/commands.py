@@ -14,6 +14,10 @@ def run_kernel(kernel: str, case: str = "") -> str:
     return _command("run_benchmarks", kernel=kernel, case=case)
 
 
+def run_rest(kernel: str, device_kind: str) -> str:
+    return _command("run_benchmarks", kernel=kernel, device=device_kind) + " --stale"
+
+
 def reproduce(submission: Submission, files: list[str]) -> str | None:
     """None where this installation cannot run it, or its name could not be pasted safely."""
     kernel, name = submission.kernel, submission.entry.implementation

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from django.http import HttpRequest
 
+from leaderboard import moderation
 from leaderboard.models import Board, Kernel, Version
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.measures import Measure, measure_of
 from leaderboard.rankings.types import BoardCase, Standing
 from leaderboard.web import links, query
 from leaderboard.web.tables.model import Cell, Mark
+from zoo.text import visible
 
 FILTERS = ("preset", "case", "shape", "weight", "cases_of")
 _BRANCHES_OFFERED = 5
@@ -85,6 +87,8 @@ class Scope:
         tabs = [("Leaderboard", "board", kept), ("Cases", "cases", {})]
         if self.board:
             tabs[1:1] = [("Rank for my workload", "workload", kept), ("Scaling", "scaling", {})]
+        if moderation.may_promote(self.request.user, self.kernel):
+            tabs.append(("Settings", "kernel-settings", {}))
         return [
             Option(text, self.link(route, **more), links.page(route) == self.request.path)
             for text, route, more in tabs
@@ -106,7 +110,7 @@ class Scope:
         ]
         branches = [
             self._option(name or "default", name == self.branch, branch=name)
-            for name in dict.fromkeys([None, *_recent_branches(shown), self.branch])
+            for name in dict.fromkeys([None, *recent_branches(shown), self.branch])
         ]
         optional = [("Timing", timings), ("Branch", branches)]
         return [("Device", devices), *(switch for switch in optional if len(switch[1]) > 1)]
@@ -134,15 +138,18 @@ def read_scope(request: HttpRequest) -> Scope:
 def entry_labels(entries: Iterable[tuple[int, str, str]]) -> dict[int, str]:
     """From ids, implementations and accounts. The account is named only where it must be."""
     listed = list(entries)
-    uses = Counter(name for _, name, _ in listed)
-    return {pk: f"{name} ({account})" if uses[name] > 1 else name for pk, name, account in listed}
+    uses = Counter(visible(name) for _, name, _ in listed)
+    return {
+        pk: f"{name} ({account})" if uses[visible(name)] > 1 else name
+        for pk, name, account in listed
+    }
 
 
 def standing_labels(entries: Iterable[Standing]) -> dict[int, str]:
     return entry_labels((e.entry_id, e.implementation, e.account) for e in entries)
 
 
-def _recent_branches(board: Board) -> list[str]:
+def recent_branches(board: Board) -> list[str]:
     versions = Version.objects.filter(entry__board=board, branch_key__gt="", live=True)
-    names = versions.order_by("-ran_at").values_list("submission__branch", flat=True)[:100]
+    names = versions.order_by("-dated_at").values_list("submission__branch", flat=True)[:100]
     return list(dict.fromkeys(names))[:_BRANCHES_OFFERED]

@@ -17,7 +17,9 @@ def with_names() -> SubmissionQuerySet:
 
 def listed() -> QuerySet[Submission]:
     """Newest first, without the withdrawn."""
-    return with_names().filter(withdrawn_at=None).defer("environment").order_by("-pk")
+    return (
+        with_names().filter(withdrawn_at=None).defer("environment", "device_facts").order_by("-pk")
+    )
 
 
 def outcome_marks(submission: Submission) -> list[Mark]:
@@ -42,7 +44,8 @@ def commit_cell(submission: Submission) -> Cell:
     if submission.dirty:
         marks.append(Mark("modified", hint="The code had uncommitted changes"))
     cell = cells.hash_cell(submission.commit_id, links.web_address(submission.commit_url))
-    return cell._replace(marks=marks)
+    about = ": ".join(filter(None, (submission.commit_author, submission.commit_subject)))
+    return cell._replace(marks=marks, hint=about[:200])
 
 
 def submissions_table(
@@ -53,12 +56,14 @@ def submissions_table(
 ) -> Table[Submission]:
     def kernel(submission: Submission) -> Cell:
         board, name = submission.entry.board, submission.kernel.name
-        return Cell(name, href=links.board(name, board.device.name, board.timing))
+        href = links.board(name, board.device.name, board.timing)
+        return Cell(name, href=None if submission.withdrawn_at else href)
 
     def implementation(submission: Submission) -> Cell:
         name, account = submission.entry.implementation, submission.account.get_username()
         href = links.implementation(submission.kernel.name, name, account)
-        return Cell(name, href=href, colour=colours[submission.kernel_id].get(name))
+        colour = colours[submission.kernel_id].get(name)
+        return Cell(name, href=None if submission.withdrawn_at else href, colour=colour)
 
     def outcome(submission: Submission) -> Cell:
         first, *rest = marks = outcome_marks(submission)
@@ -83,6 +88,8 @@ def submissions_table(
         Column("account", "Account", lambda s: s.account.get_username(), css="short"),
         Column("ran_at", "Ran (UTC)", lambda s: s.ran_at),
     ]
+    if any(submission.withdrawn_reason for submission in submissions):
+        columns.append(Column("reason", "Reason", lambda s: s.withdrawn_reason, css="short"))
     empty = "No submission matches."
     return Table(
         "submissions", title, columns, submissions, empty=empty, css="dense", sortable=False

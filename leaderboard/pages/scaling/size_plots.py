@@ -1,8 +1,9 @@
 """Results against size, as charts and tables. A series is an entry, or one entry's device."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from leaderboard.models.versions import CaseStanding
@@ -19,6 +20,8 @@ from zoo.errors import excerpt
 
 # Operations a byte. Above about this, arithmetic limits a kernel before memory does.
 _COMPUTE_BOUND = 10
+# More lines or points than these cannot be told apart.
+_SERIES_ON_A_PAGE, _POINTS_IN_A_CHART = 12, 600
 _SIZES_PER_S = Measure("size_per_s", "Throughput", lambda rate: f"{formats.items(rate)}/s")
 
 
@@ -53,6 +56,8 @@ class Plot:
         if self.scope.measure is not TIME:
             return [self.scope.measure]
 
+        series = self.drawn(series)
+
         def known(rate: Measure) -> int:
             return sum(bool(self.value(rate, s, case)) for s in series for case in self.cases)
 
@@ -61,36 +66,59 @@ class Plot:
         rates = (FLOPS, BANDWIDTH) if intensity > _COMPUTE_BOUND else (BANDWIDTH, FLOPS)
         return [TIME, next((rate for rate in rates if known(rate) > len(series)), _SIZES_PER_S)]
 
+    def drawn(self, series: Sequence[Series]) -> list[Series]:
+        """Those that are best at the smallest and largest size, and the first of the others."""
+        if len(series) <= _SERIES_ON_A_PAGE:
+            return list(series)
+        ends = [self.best(series, case) for case in (*self.cases[:1], *self.cases[-1:])]
+        names = list(dict.fromkeys(each.name for each in (*ends, *series) if each))
+        return [each for each in series if each.name in names[:_SERIES_ON_A_PAGE]]
+
     def chart(
         self, name: str, measure: Measure, series: Sequence[Series], peak: float | None = None
     ) -> Chart:
         axis = self.sweep.dimension if self.sweep else ""
+        drawn = self.drawn(series)
+        # Evenly spread, with the smallest and the largest among them.
+        step = math.ceil(len(self.cases) * len(drawn) / _POINTS_IN_A_CHART) or 1
+        cases = [*self.cases[:-1:step], *self.cases[-1:]]
         lines = [
             ChartLine(name=each.name, colour=each.colour, points=points)
-            for each in series
-            if (points := self._points(measure, each))
+            for each in drawn
+            if (points := self._points(measure, each, cases))
         ]
         data = charts.lines(lines, measure.show, axis, peak)
         data["joined"] = not (self.sweep and self.sweep.is_scatter)
         caption = f"{measure.direction.capitalize()}."
         if measure is _SIZES_PER_S:
             caption = f"{excerpt(axis, 40)} over the time; higher is better."
+        if len(drawn) < len(series):
+            caption += f" {len(drawn)} of {len(series):,} are drawn; the exports have all."
+        if step > 1:
+            caption += f" One case in {step} is drawn."
         return Chart(f"{name}-{measure.key}", measure.title, caption, data)
 
     def table(
         self, name: str, title: str, measure: Measure, series: Sequence[Series]
     ) -> Table[BoardCase]:
-        winners = {case.id: self.best(series, case) for case in self.cases if len(series) > 1}
+        shown = {each.name for each in self.drawn(series)}
+
+        @cache
+        def winner(case_id: int) -> Series | None:
+            return self.best(series, by_id[case_id]) if len(series) > 1 else None
+
+        by_id = {case.id: case for case in self.cases}
         columns: list[Column[BoardCase]] = [
             Column("case", "Case", self.scope.case_cell, css="name"),
             *(
                 Column(
                     each.name,
                     each.name,
-                    partial(self._cell, measure, each, winners),
+                    partial(self._cell, measure, each, winner),
                     measure.show,
                     colour=each.colour,
                     reserved=False,
+                    only=None if each.name in shown else "export",
                 )
                 for each in series
             ),
@@ -105,12 +133,14 @@ class Plot:
         return min(offers, key=lambda offer: measure.cost(offer[0]))[1] if offers else None
 
     def _cell(
-        self, measure: Measure, own: Series, winners: Mapping[int, Series | None], case: BoardCase
+        self, measure: Measure, own: Series, winner: Callable[[int], Series | None], case: BoardCase
     ) -> Cell:
-        is_best = winners.get(case.id) is own
+        is_best = winner(case.id) is own
         return Cell(self.value(measure, own, case), css="strong" if is_best else "")
 
-    def _points(self, measure: Measure, series: Series) -> list[dict[str, Any]]:
+    def _points(
+        self, measure: Measure, series: Series, cases: Sequence[BoardCase]
+    ) -> list[dict[str, Any]]:
         return [
             {
                 "x": self.size(case),
@@ -118,6 +148,6 @@ class Plot:
                 "hint": [measure.show(value), excerpt(case.label or case.name, 60)],
                 "href": self.scope.link("case", case=case.name, **series.board),
             }
-            for case in self.cases
+            for case in cases
             if (value := self.value(measure, series, case)) and value > 0
         ]

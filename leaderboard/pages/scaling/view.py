@@ -1,6 +1,7 @@
 """How do time and throughput grow with size, and how do they differ between devices?"""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -19,7 +20,8 @@ from leaderboard.web import formats, query
 from leaderboard.web.responses import page, respond
 from zoo.errors import excerpt
 
-_SWEEPS_OFFERED = 200
+# Of sweeps, and of implementations.
+_OFFERED = 200
 
 
 @page
@@ -37,7 +39,7 @@ def scaling(request: HttpRequest) -> HttpResponse:
     key = query.choice(request, "sweep", [sweep.key for sweep in sweeps])
     sweep = next((sweep for sweep in sweeps if key in (None, sweep.key)), None)
     plot = Plot(scope, sweep, [cases[pk] for pk in sweep.sizes] if sweep else ranking.cases)
-    offered = [*sweeps[:_SWEEPS_OFFERED], *(s for s in sweeps[_SWEEPS_OFFERED:] if s is sweep)]
+    offered = [*sweeps[:_OFFERED], *(s for s in sweeps[_OFFERED:] if s is sweep)]
     context = {
         "scope": scope,
         "sweep": sweep,
@@ -106,7 +108,9 @@ def _across_devices(plot: Plot, ranking: Ranking) -> dict[str, Any]:
     measures = plot.measures(series) if plot.sweep and len(series) > 1 else []
     drawn = [plot.chart("devices", measure, series) for measure in measures]
     return {
-        "implementations": list(labels.values()),
+        "implementations": list(
+            dict.fromkeys([*islice(labels.values(), _OFFERED), labels[entry.entry_id]])
+        ),
         "implementation": labels[entry.entry_id],
         "device_count": len(series),
         "device_charts": [chart for chart in drawn if chart.data["series"]],

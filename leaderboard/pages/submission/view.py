@@ -2,6 +2,7 @@
 
 from django.http import HttpRequest, HttpResponse
 
+from leaderboard import moderation
 from leaderboard.models import Document, Submission
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.submission_list import outcome_marks, with_names
@@ -34,6 +35,7 @@ def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
         "version": None if row.withdrawn_at else row.pk,
         "warnings": document.warnings,
         "previous": _previous(row),
+        "may_adopt": not row.withdrawn_at and moderation.may_promote(request.user, row.kernel),
         "cases": cases_table(row, rows),
         "logs": [(case, text[:_LOG_LENGTH]) for text, case in reversed(logs.items())][:_LOGS_SHOWN],
         "environment": Table(
@@ -59,8 +61,7 @@ def _previous(row: Submission) -> int | None:
     if row.branch_key:
         return None
     line = Submission.objects.filter(entry=row.entry_id, branch_key="", withdrawn_at=None)
-    earlier = line.filter(ran_at__lte=row.ran_at).exclude(ran_at=row.ran_at, pk__gte=row.pk)
-    return earlier.order_by("-ran_at", "-pk").values_list("pk", flat=True).first()
+    return line.before(row).in_order().values_list("pk", flat=True).last()
 
 
 def _device(content: results.RunResult) -> list[tuple[str, Cell | results.Scalar]]:

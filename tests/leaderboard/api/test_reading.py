@@ -21,7 +21,7 @@ def test_the_leaderboard_lists_the_ranked_and_then_the_unranked(client, upload):
     assert shown == [(1, "slow", pytest.approx(4)), (None, "wrong", None)]
     assert client.get(board["url"]).status_code == 200
     on_a = get(client, "leaderboard", kernel="blas/l1", case="a")
-    assert on_a["entries"][0]["implementation"] == "wrong"
+    assert (on_a["cases"], on_a["entries"][0]["score"]) == (["a"], 2)
 
 
 def test_history_has_each_entrys_runs_in_the_order_they_ran(client, upload, account):

@@ -89,6 +89,7 @@ def test_every_page_survives_odd_results(client, upload, times):
 
 
 def test_boards_without_entries_say_so(client, upload, account):
+    upload(**entry("a", {"x": 1.0}, commit={"branch": "try"}))
     emptied = upload(**entry("a", {"x": 1.0}))
     withdraw(emptied, account)
     upload(**entry("a", {"x": 1.0}, kernel_id="tried", commit={"branch": "try"}))

@@ -109,11 +109,17 @@ RUNS = st.tuples(st.sampled_from("uvw"), st.dictionaries(st.sampled_from("ab"), 
 
 def score_by_the_rules(history, cases):
     """From all the runs, oldest first, with none of the server's shortcuts."""
-    for version in dict.fromkeys(version for version, _ in reversed(history)):
-        own = [outcomes for v, outcomes in history if v == version]
-        runs = [[o[c] for o in own if o.get(c, SKIPPED) != SKIPPED] for c in cases]
+    versions = list(dict.fromkeys(version for version, _ in reversed(history)))
+
+    def runs_of(version, case):
+        return [o[case] for v, o in history if v == version and o.get(case, SKIPPED) != SKIPPED]
+
+    for version in versions:
+        runs = [runs_of(version, case) for case in cases]
         if all(runs):
-            if any(each[-1] == FAILED for each in runs):
+            # A case that is not chosen still counts against it.
+            on_b = next(filter(None, (runs_of(v, "b") for v in (version, *versions))), [1])
+            if any(each[-1] == FAILED for each in (*runs, on_b)):
                 return None
             times = [statistics.median([t for t in each if t != FAILED][-5:]) for each in runs]
             return pytest.approx(statistics.geometric_mean(times))

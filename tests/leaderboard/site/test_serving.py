@@ -2,12 +2,16 @@
 
 import http.client
 import json
+import socket
+import sqlite3
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from urllib.parse import urlsplit
 
 import pytest
 
+from tests.leaderboard.boards import write_kernel
 from tests.payloads import case_payload, payload
 from tests.servers import installation
 
@@ -74,6 +78,47 @@ def test_a_chunked_upload_is_read_and_bounded(zoo):
 
     assert send([json.dumps(payload()).encode()]) == 201
     assert send([b" " * 2**20] * 33) == 413
+
+
+def connect(zoo, first_bytes):
+    address = urlsplit(zoo.url)
+    connection = socket.create_connection((address.hostname, address.port), timeout=60)
+    connection.sendall(first_bytes)
+    return connection
+
+
+def test_idle_half_sent_and_slow_clients_keep_nobody_waiting(zoo):
+    body = json.dumps(payload(kernel_id="slow")).encode().ljust(3 * 2**20)
+    head = (
+        "POST /api/v1/submissions/ HTTP/1.1\r\nHost: localhost\r\n"
+        f"Authorization: Bearer {zoo.tokens[0]}\r\nContent-Length: {len(body)}\r\n\r\n"
+    ).encode()
+    with ExitStack() as stack:
+        for beginning in [b"", head[:30]] * 40:
+            stack.enter_context(connect(zoo, beginning))
+        slow = [stack.enter_context(connect(zoo, head + body[:-100])) for _ in range(20)]
+        assert zoo.request("/health/")[0] == 200
+        assert zoo.upload(body, zoo.tokens[0])[0] == 201
+        slow[0].sendall(body[-100:])
+        assert slow[0].recv(12) == b"HTTP/1.1 200"
+
+
+def test_an_address_may_be_long_or_hold_unescaped_text(zoo):
+    line = f"GET /api/v1/leaderboard/?{'case=abcdefgh&' * 4000}kernel=naïve HTTP/1.0\r\n\r\n"
+    with connect(zoo, line.encode()) as connection, connection.makefile("rb") as answer:
+        [error] = json.loads(answer.read().partition(b"\r\n\r\n")[2])["errors"]
+    assert error["message"] == 'There is no kernel "naïve".'
+
+
+def test_readers_do_not_wait_for_a_long_write(tmp_path, kernel_root):
+    with installation(tmp_path / "zoo", sqlite=True) as zoo:
+        headers = {"Authorization": f"Bearer {zoo.token}"}
+        zoo.start()
+        with closing(sqlite3.connect(zoo.folder / "data/zoo.sqlite3", timeout=30)) as writer:
+            writer.execute("BEGIN IMMEDIATE")
+            write_kernel(kernel_root, a=1000)
+            for path in ("/api/v1/kernels/", "/api/v1/submissions/", "/", "/health/"):
+                assert zoo.request(path, None, headers)[0] == 200
 
 
 def test_static_files_need_no_collecting(zoo):

@@ -14,7 +14,7 @@ from zoo.importers.rows import Row
 from zoo.importers.runs import ToolRun
 from zoo.importers.source import OptionWarning, Source
 from zoo.importers.tables import NO_VALUE, REMARKS, DelimitedTable, TableLayout, TableRow
-from zoo.metrics import Metric, Quantity, quantity_of
+from zoo.metrics import Metric, Quantity, unit_named
 from zoo.results import Scalar
 from zoo.units import Hint
 
@@ -94,7 +94,7 @@ def _series(title: str) -> tuple[str, str | None]:
 
 
 def _quantity(unit: str) -> Quantity | None:
-    quantity = quantity_of(Metric(unit, 1.0))
+    quantity = unit_named(unit)
     return quantity if quantity.hint in (Hint.DURATION, Hint.ITEM_RATE, Hint.BYTE_RATE) else None
 
 

@@ -12,7 +12,7 @@ from zoo.importers.rows import Row, relative_spread, seconds
 from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
 from zoo.importers.tables import REMARKS, DelimitedTable, TableLayout, TableRow
-from zoo.metrics import Metric, quantity_of
+from zoo.metrics import Metric, unit_named
 from zoo.units import Hint
 
 NAME = "tvm-tsv"
@@ -71,7 +71,7 @@ def _timing_columns(table: DelimitedTable) -> dict[str, tuple[int, float]]:
     columns = {}
     for column, key in enumerate(table.keys):
         if match := _TIMING.fullmatch(key):
-            unit = quantity_of(Metric(match[2] or match[4], 1.0))
+            unit = unit_named(match[2] or match[4])
             # What is left of µsec where the µ was lost would read as seconds.
             if unit.hint is not Hint.DURATION or not re.fullmatch("[a-zμ]+", match[2] or match[4]):
                 title = excerpt(table.header[column])
@@ -83,7 +83,7 @@ def _timing_columns(table: DelimitedTable) -> dict[str, tuple[int, float]]:
 
 
 def _is_time_or_rate(title: str) -> bool:
-    hint = quantity_of(Metric(title, 1.0)).hint
+    hint = unit_named(title).hint
     return len(title) > 2 and hint in (Hint.DURATION, Hint.ITEM_RATE, Hint.BYTE_RATE)
 
 

@@ -1,0 +1,69 @@
+"""Why a run that was just stored is not what the default board shows."""
+
+from collections.abc import Iterator
+
+from leaderboard.models import Board, CaseState, Kernel, Submission, Version
+from leaderboard.models.versions import NEWEST_FIRST, read_cells
+from zoo.errors import excerpt, some_of
+from zoo.results import Status
+
+
+def board_warnings(kernel: Kernel, submission: Submission) -> Iterator[str]:
+    if submission.branch_key:
+        yield _on_branch(kernel, submission)
+    else:
+        yield from _other_timing(kernel, submission.entry.board)
+        yield from _other_version(kernel, submission)
+
+
+def _on_branch(kernel: Kernel, submission: Submission) -> str:
+    warning = f'It is on the branch "{excerpt(submission.branch)}", so it moves no board.'
+    if kernel.submissions.standing().filter(branch_key="").exists():
+        return warning
+    return (
+        f"{warning} This kernel has no run on its default branch, so its board is empty. If this "
+        "branch is your trunk, make it the default branch on the kernel's Settings page."
+    )
+
+
+def _other_timing(kernel: Kernel, board: Board) -> Iterator[str]:
+    if kernel.boards.filter(device=board.device_id).exclude(pk=board.pk).exists():
+        boards = (each for each, _ in Board.objects.with_entry_counts(kernel))
+        default = next(each for each in boards if each.device_id == board.device_id)
+        if default != board:
+            yield (
+                f'It is timed by "{excerpt(board.timing)}", so it is not on the default board of '
+                f'this device, which is timed by "{excerpt(default.timing)}". The kernel\'s owner '
+                "can choose the default timing on its Settings page."
+            )
+
+
+def _other_version(kernel: Kernel, submission: Submission) -> Iterator[str]:
+    live = Version.objects.filter(entry=submission.entry_id, branch_key="", live=True)
+    newest, *older = live.defer("recent").order_by(*NEWEST_FIRST)
+    if newest.placed_at > submission.placed_at:
+        is_same = newest.source_hash and newest.source_hash == submission.source_hash
+        if submission.commit_id and newest.dated_at < submission.dated_at and not is_same:
+            yield f"Its commit is older than {_label(newest)}, so the board stays on that."
+    elif older and newest.submission_id == submission.pk:
+        cases = kernel.cases.filter(state=CaseState.RANKED).order_by("position", "pk")
+        names = dict(cases.values_list("pk", "name"))
+
+        def ran(version: Version) -> set[int]:
+            cells = read_cells(version.cells).items()
+            return {pk for pk, cell in cells if pk in names and cell.status is not Status.SKIPPED}
+
+        shown = max([newest, *older], key=lambda version: len(ran(version)))
+        if shown is not newest:
+            lacking = ran(shown) - ran(newest)
+            yield (
+                f"The board still shows an older version, {_label(shown)}, as this one lacks "
+                f"{some_of([name for pk, name in names.items() if pk in lacking])}. If the suite "
+                "has changed, the kernel's owner can upload with --adopt-cases, or adopt this run "
+                "on the kernel's Settings page."
+            )
+
+
+def _label(version: Version) -> str:
+    commit = f" (commit {excerpt(version.commit_id[:12])})" if version.commit_id else ""
+    return f"submission {version.submission_id}{commit}"

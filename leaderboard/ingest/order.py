@@ -1,0 +1,108 @@
+"""Where a run stands in the history of its board.
+
+Say commits 1 to 4, 7 and 8 have been run, and someone now runs 6 and 5 to find a slowdown. By the
+clock those two are the newest, but the board must stay on 8 and the alert must move to 6. So runs
+are in the order of their *place*, and within one place in the order of their *date*:
+
+- The date is `ran_at`, unless that lay ahead when the run was uploaded.
+- The place is the commit's time. Without one, it is the place that the commit already has on the
+  board. A first run of such a commit, and a run of uncommitted code, is placed at its date.
+
+An account's runs of one commit share their place, and an account that comes later never moves it.
+Whoever calls these functions holds the kernel's lock.
+"""
+
+from datetime import UTC, datetime, timedelta
+
+from django.db.models import F, Max, Min, Q
+from django.db.models.functions import Least
+
+from leaderboard.models import Entry, Submission
+from leaderboard.models.submissions import commit_key
+from zoo import documents
+from zoo.results import Commit
+
+# A clock that is further ahead than this says nothing about when the run took place.
+CLOCK_TOLERANCE = timedelta(minutes=5)
+_LONGEST_RUN = timedelta(hours=1)
+_LATEST = datetime.max.replace(tzinfo=UTC) - timedelta(seconds=1)
+
+
+def commit_columns(commit: Commit) -> dict[str, object]:
+    time = None
+    if commit.time:
+        time = min(documents.read_time(commit.time), _LATEST)
+        time += timedelta(microseconds=commit.sequence or 0)
+    return {
+        "commit_id": commit.id or "",
+        "commit_key": commit_key(commit.id or ""),
+        "commit_time": time,
+        "commit_subject": commit.subject or "",
+        "commit_author": commit.author or "",
+    }
+
+
+def date_of(entry_id: int, ran_at: datetime, received_at: datetime) -> datetime:
+    """A run that is dated ahead follows those uploaded before it, and precedes the next.
+
+    The next may have begun before this one arrived, so this one is dated as early as it can be.
+    """
+    if ran_at <= received_at + CLOCK_TOLERANCE:
+        return min(ran_at, received_at)
+    earlier = Submission.objects.standing().filter(entry=entry_id, received_at__lt=received_at)
+    latest = earlier.aggregate(last=Max("dated_at"), place=Max("placed_at"))
+    return max(filter(None, [received_at - _LONGEST_RUN, *latest.values()]))
+
+
+def place(run: Submission) -> set[int]:
+    """Place a run, and with it the account's other runs of that commit.
+
+    Call it too when a run is withdrawn. Returns the entries in which another run has moved.
+    """
+    own = Submission.objects.filter(pk=run.pk)
+    if run.dirty or not run.commit_id:
+        stated = None if run.dirty else run.commit_time
+        placed_at = min(stated, run.received_at) if stated else run.dated_at
+        if placed_at != run.placed_at:
+            run.placed_at = placed_at
+            own.update(placed_at=placed_at)
+        return set()
+    runs = (
+        Submission.objects.standing()
+        .of_commit(run.commit_id)
+        .filter(kernel=run.kernel_id, branch_key=run.branch_key, dirty=False)
+        .filter(entry__board=run.entry.board_id)
+    )
+    has_time = Q(commit_time__isnull=False)
+    by_account = runs.values("account").annotate(
+        first=Min("pk"),
+        stated=Min(Least("commit_time", "received_at"), filter=has_time),
+        date=Min("dated_at"),
+        earliest=Min("placed_at"),
+        latest=Max("placed_at"),
+    )
+    moved: set[int] = set()
+    on_board = None
+    for group in by_account.order_by("first"):
+        placed_at = group["stated"] or min(filter(None, (on_board, group["date"])))
+        on_board = on_board or placed_at
+        if {group["earliest"], group["latest"]} != {placed_at}:
+            moving = runs.filter(account=group["account"]).exclude(placed_at=placed_at)
+            moved.update(moving.exclude(pk=run.pk).values_list("entry", flat=True))
+            moving.update(placed_at=placed_at)
+        if group["account"] == run.account_id:
+            run.placed_at = placed_at
+    return moved
+
+
+def place_again(entry: Entry) -> None:
+    """Every run of an entry, after runs have changed their board or branch."""
+    runs = entry.submissions.standing().defer("environment", "device_facts")
+    for run in runs.filter(ran_at__gt=F("received_at")).order_by("pk"):
+        runs.filter(pk=run.pk).update(dated_at=date_of(entry.pk, run.ran_at, run.received_at))
+    seen = set()
+    for run in runs.all():
+        commit = (run.branch_key, run.commit_id) if run.commit_id and not run.dirty else run.pk
+        if commit not in seen:
+            seen.add(commit)
+            place(run)

@@ -1,0 +1,222 @@
+"""One form for each thing that a kernel's owner can change."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Any, ClassVar, cast
+
+from django import forms
+from django.contrib.auth.models import User
+
+from leaderboard import moderation, ownership
+from leaderboard.models import Board, CaseState, Entry, Kernel, RanksBy, key_of
+from leaderboard.rankings.selection import MAX_PATTERN_LENGTH, MAX_PATTERNS
+from zoo.errors import InputError, excerpt, some_of
+
+_NAMES_OFFERED = 10
+
+
+class SettingForm(forms.Form):
+    # Its anchor on the page, and the `action` that it posts.
+    action: ClassVar[str]
+    heading: ClassVar[str]
+    explanation: ClassVar[str]
+    # Whether the kernel's folder decides this, if it has one.
+    is_the_folders: ClassVar[bool] = False
+
+    def __init__(self, kernel: Kernel, user: User, data: Any = None, **kwargs: Any) -> None:
+        super().__init__(data, auto_id=f"{self.action}_%s", **kwargs)
+        self.kernel, self.user = kernel, user
+        self.initial = self.present() | dict(self.initial)
+
+    def present(self) -> dict[str, Any]:
+        """The values that the form starts with."""
+        return {name: getattr(self.kernel, name, None) for name in self.fields}
+
+    def apply(self, kernel: Kernel) -> str:
+        """Change the locked kernel. Returns what was done, in the imperative."""
+        raise NotImplementedError
+
+
+class AdoptForm(SettingForm):
+    action, heading = "adopt", "Adopt a run's cases"
+    explanation = "Its cases become the ranked ones, and those that it lacks are retired."
+    run = forms.IntegerField(label="Submission", min_value=1, max_value=2**62)
+
+    def present(self) -> dict[str, Any]:
+        trunk = self.kernel.submissions.standing().filter(branch_key="")
+        return {"run": trunk.order_by("pk").values_list("pk", flat=True).last()}
+
+    def apply(self, kernel: Kernel) -> str:
+        ownership.adopt(kernel, self.cleaned_data["run"])
+        return f"Adopt the cases of submission {self.cleaned_data['run']}"
+
+
+class CasesForm(SettingForm):
+    action, heading = "cases", "Promote or retire cases"
+    explanation = "A retired case keeps its history, and can be promoted again."
+    change = forms.ChoiceField(choices=[("promote", "Promote"), ("retire", "Retire")])
+    cases = forms.CharField(
+        required=False,
+        label="Cases (names or globs)",
+        widget=forms.TextInput({"placeholder": "all that wait"}),
+    )
+
+    def present(self) -> dict[str, Any]:
+        return {}
+
+    def apply(self, kernel: Kernel) -> str:
+        globs = self.cleaned_data["cases"].replace(",", " ").split()
+        if self.cleaned_data["change"] == "retire":
+            if not globs:
+                raise InputError("Name the cases to retire.")
+            moderation.set_aside(kernel, _matching(kernel, globs), CaseState.RETIRED)
+            return f"Retire {some_of(globs)}"
+        if not globs:
+            if not moderation.promote(kernel):
+                raise InputError("No case is waiting. Name the cases to promote.")
+            return "Promote all the cases that wait"
+        moderation.promote_chosen(kernel, _matching(kernel, globs, present_only=True))
+        return f"Promote {some_of(globs)}"
+
+
+def _matching(kernel: Kernel, globs: list[str], *, present_only: bool = False) -> list[int]:
+    """With `present_only`, a case's retired edits are left out where it has another."""
+    if len(globs) > MAX_PATTERNS or any(len(glob) > MAX_PATTERN_LENGTH for glob in globs):
+        raise InputError(f"Give up to {MAX_PATTERNS} names of {MAX_PATTERN_LENGTH} characters.")
+    cases = list(kernel.cases.public().values_list("pk", "name", "state"))
+    if present_only:
+        present = {name for _, name, state in cases if state != CaseState.RETIRED}
+        cases = [c for c in cases if c[2] != CaseState.RETIRED or c[1] not in present]
+    ids = []
+    for glob in globs:
+        if not (found := [pk for pk, name, _ in cases if fnmatchcase(name, glob)]):
+            raise InputError(f'No case matches "{excerpt(glob)}".')
+        ids += found
+    return ids
+
+
+class RanksByForm(SettingForm):
+    action, heading = "ranks-by", "Rank by"
+    explanation = "A run that does not give this figure is not ranked."
+    chosen_ranks_by = forms.ChoiceField(
+        label="Figure",
+        required=False,
+        choices=[("", "The time, or else the first upload's rate"), *RanksBy.choices],
+    )
+
+    def apply(self, kernel: Kernel) -> str:
+        ownership.rank_by(kernel, self.cleaned_data["chosen_ranks_by"])
+        return f"Rank by {RanksBy(kernel.ranks_by or RanksBy.TIME).label.lower()}"
+
+
+class BranchForm(SettingForm):
+    action, heading = "branch", "Default branch"
+    explanation = (
+        "Its runs move the board, past ones too. So do those on main, master or no branch."
+    )
+    default_branch = forms.CharField(label="Branch", required=False, max_length=500)
+
+    def apply(self, kernel: Kernel) -> str:
+        name = self.cleaned_data["default_branch"].removeprefix("refs/heads/")
+        moderation.set_default_branch(kernel, name)
+        if not name:
+            return "Count only main and master as the default branch"
+        runs = kernel.submissions.standing().filter(branch__in=[name, f"refs/heads/{name}"])
+        return f'Make "{excerpt(name)}" the default branch (runs on it so far: {runs.count():,})'
+
+
+class TimingForm(SettingForm):
+    action, heading = "timing", "Default timing"
+    explanation = "Links and badges that name no timing method show this one's board."
+    default_timing = forms.ChoiceField(label="Timing", required=False)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        timings = sorted(
+            {board.timing for board, _ in Board.objects.with_entry_counts(self.kernel)}
+        )
+        choices = [("", "Follow the owner's runs"), *((t, excerpt(t)) for t in timings)]
+        cast(forms.ChoiceField, self.fields["default_timing"]).choices = choices
+
+    def apply(self, kernel: Kernel) -> str:
+        timing = self.cleaned_data["default_timing"]
+        ownership.describe(kernel, default_timing=timing)
+        return f'Show "{excerpt(timing)}" first' if timing else "Follow the owner's runs"
+
+
+class BaselineForm(SettingForm):
+    action, heading = "baseline", "Baseline"
+    explanation = "The implementation that speed-ups are stated against."
+    is_the_folders = True
+    cuda = forms.CharField(label="On GPUs", required=False)
+    cpu = forms.CharField(label="On CPUs", required=False)
+
+    def present(self) -> dict[str, Any]:
+        return dict(self.kernel.baselines)
+
+    def apply(self, kernel: Kernel) -> str:
+        baselines = {kind: name for kind, name in self.cleaned_data.items() if name}
+        entries = Entry.objects.filter(board__kernel=kernel, listed=True)
+        for name in baselines.values():
+            if not entries.filter(key=key_of(name)).exists():
+                names = entries.order_by("implementation").values_list("implementation", flat=True)
+                known = ", ".join(map(excerpt, names.distinct()[:_NAMES_OFFERED])) or "none"
+                raise InputError(f'No entry is called "{excerpt(name)}". There are: {known}.')
+        ownership.describe(kernel, baselines=baselines)
+        return f"State speed-ups against {some_of(sorted(set(baselines.values()))) or 'nothing'}"
+
+
+class TitleForm(SettingForm):
+    action, heading = "title", "Title"
+    explanation = "Shown beside the name, and searched on the home page."
+    is_the_folders = True
+    title = forms.CharField(required=False, max_length=200)
+    description = forms.CharField(required=False, max_length=2000)
+
+    def apply(self, kernel: Kernel) -> str:
+        ownership.describe(kernel, **self.cleaned_data)
+        return "Change the title and description"
+
+
+class RenameForm(SettingForm):
+    action, heading = "rename", "Rename"
+    explanation = "Links and uploads that use the old name go on working."
+    is_the_folders = True
+    name = forms.CharField(label="New name", max_length=500)
+
+    def apply(self, kernel: Kernel) -> str:
+        old = kernel.name
+        ownership.rename(kernel, self.cleaned_data["name"])
+        return f"Rename {excerpt(old)} to {excerpt(kernel.name)}"
+
+
+class OwnerForm(SettingForm):
+    action, heading = "owner", "Hand over"
+    explanation = "Afterwards only the new owner and the admins can change these settings."
+    account = forms.CharField(label="New owner", max_length=150)
+
+    def apply(self, kernel: Kernel) -> str:
+        name = self.cleaned_data["account"]
+        if not (owner := User.objects.filter(username=name, is_active=True).first()):
+            raise InputError(f'There is no active account "{excerpt(name)}".')
+        ownership.hand_over(kernel, owner)
+        return f"Hand {excerpt(kernel.name)} over to {name}"
+
+
+class DeleteForm(SettingForm):
+    action, heading = "delete", "Delete"
+    explanation = "Withdraws every run, which frees the name. Uploaders can reinstate their own."
+    is_the_folders = True
+
+    def apply(self, kernel: Kernel) -> str:
+        runs = kernel.submissions.standing()
+        accounts: Iterable[str] = runs.values_list("account__username", flat=True).distinct()
+        what = f"all its runs ({runs.count():,}, by {some_of(sorted(accounts))})"
+        ownership.delete(kernel, self.user)
+        return f"Delete {excerpt(kernel.name)}, and withdraw {what}"
+
+
+FORMS: list[type[SettingForm]] = [
+    *(AdoptForm, CasesForm, RanksByForm, BranchForm, TimingForm),
+    *(BaselineForm, TitleForm, RenameForm, OwnerForm, DeleteForm),
+]

@@ -1,0 +1,82 @@
+"""What a change would do to the boards, found by making it and rolling it back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from django.db import transaction
+
+from leaderboard.models import Board, CaseState, Kernel
+from leaderboard.rankings.ranking import rank
+
+
+class Place(NamedTuple):
+    implementation: str
+    account: str
+    board: str
+    rank: int | None
+    submission_id: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Preview:
+    summary: str
+    # The names of the cases that would begin to count, and of those that would stop.
+    added: list[str]
+    retired: list[str]
+    # Each entry that would change its rank or its version, before and after. Those that lose
+    # their rank come first.
+    moves: list[tuple[Place | None, Place | None]]
+
+    @property
+    def loser_count(self) -> int:
+        return sum(map(_loses, self.moves))
+
+
+def preview(kernel: Kernel, change: Callable[[Kernel], str]) -> Preview:
+    cases, places = _ranked_cases(kernel), _places(kernel)
+    with transaction.atomic():
+        summary = change(Kernel.objects.lock(kernel.name))
+        changed = Kernel.objects.get(pk=kernel.pk)
+        new_cases, new_places = _ranked_cases(changed), _places(changed)
+        transaction.set_rollback(True)
+    pairs = [(places.get(pk), new_places.get(pk)) for pk in places | new_places]
+    moves = [(old, new) for old, new in pairs if _standing(old) != _standing(new)]
+    return Preview(
+        summary,
+        added=[name for pk, name in new_cases.items() if pk not in cases],
+        retired=[name for pk, name in cases.items() if pk not in new_cases],
+        moves=sorted(moves, key=_loses, reverse=True),
+    )
+
+
+def _ranked_cases(kernel: Kernel) -> dict[int, str]:
+    ranked = kernel.cases.filter(state=CaseState.RANKED).order_by("position", "pk")
+    return dict(ranked.values_list("pk", "name"))
+
+
+def _places(kernel: Kernel) -> dict[int, Place]:
+    boards = [board for board, _ in Board.objects.with_entry_counts(kernel)]
+    has_timings = len({board.timing for board in boards}) > 1
+    return {
+        entry.entry_id: Place(
+            entry.implementation,
+            entry.account,
+            f"{board.device.name}, {board.timing}" if has_timings else board.device.name,
+            entry.rank,
+            entry.submission_id,
+            entry.reason,
+        )
+        for board in boards
+        for entry in rank(board).entries
+    }
+
+
+def _standing(place: Place | None) -> tuple[int | None, int] | None:
+    return place and (place.rank, place.submission_id)
+
+
+def _loses(move: tuple[Place | None, Place | None]) -> bool:
+    old, new = move
+    return bool(old and old.rank and not (new and new.rank))

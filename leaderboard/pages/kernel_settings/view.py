@@ -1,0 +1,86 @@
+"""The owner's settings. Every change shows first who would lose a rank."""
+
+from typing import Any, cast
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
+
+from leaderboard import moderation
+from leaderboard.models import CaseState, Kernel
+from leaderboard.pages.common.scope import Scope, read_scope
+from leaderboard.pages.kernel_settings.forms import FORMS, SettingForm
+from leaderboard.pages.kernel_settings.preview import preview
+from leaderboard.scheduler import wakeup
+from leaderboard.web import links, query
+from leaderboard.web.responses import refusing
+from zoo.errors import InputError
+
+_ROWS_SHOWN = 100
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@login_required
+@refusing
+def kernel_settings(request: HttpRequest) -> HttpResponse:
+    scope, user = read_scope(request), cast(User, request.user)
+    kernel = scope.kernel
+    _check_owner(user, kernel)
+    offered = [form for form in FORMS if not (kernel.defined and form.is_the_folders)]
+    run = query.integer(request, "run")
+    forms = {f.action: f(kernel, user, initial={"run": run} if run else {}) for f in offered}
+    if request.method == "POST":
+        if (action := request.POST.get("action")) not in forms:
+            raise InputError("This kernel has no such setting.")
+        form = forms[action] = type(forms[action])(kernel, user, request.POST)
+        try:
+            if form.is_valid():
+                return _apply(scope, form) if "confirm" in request.POST else _preview(scope, form)
+        except InputError as error:
+            form.add_error(None, str(error))
+    context = {"scope": scope, "forms": forms.values(), **_cases(kernel)}
+    status = 400 if request.method == "POST" else 200
+    return render(request, "pages/kernel_settings.html", context, status=status)
+
+
+def _check_owner(user: User, kernel: Kernel) -> None:
+    if not moderation.may_promote(user, kernel):
+        who = f"its owner, {kernel.owner}, or an admin" if kernel.owner else "an admin"
+        raise PermissionDenied(f"Only {who} can change this kernel's settings.")
+
+
+def _cases(kernel: Kernel) -> dict[str, Any]:
+    names = kernel.cases.order_by("position", "pk").values_list("name", flat=True)
+    by_state = [
+        (state.label, found[:_ROWS_SHOWN], max(len(found) - _ROWS_SHOWN, 0))
+        for state in (CaseState.WAITING, CaseState.RANKED, CaseState.RETIRED)
+        if (found := list(names.filter(state=state)))
+    ]
+    return {"cases": by_state, "aliases": kernel.aliases.values_list("name", flat=True)}
+
+
+def _preview(scope: Scope, form: SettingForm) -> HttpResponse:
+    found = preview(scope.kernel, form.apply)
+    context = {
+        "scope": scope,
+        "form": form,
+        "preview": found,
+        "moves": [(old or new, old, new) for old, new in found.moves[:_ROWS_SHOWN]],
+    }
+    return render(scope.request, "pages/kernel_settings_preview.html", context)
+
+
+def _apply(scope: Scope, form: SettingForm) -> HttpResponse:
+    with transaction.atomic():
+        kernel = Kernel.objects.lock(scope.kernel.name)
+        _check_owner(form.user, kernel)
+        summary = form.apply(kernel)
+        transaction.on_commit(wakeup.after_upload)
+    messages.success(scope.request, f"Done: {summary}.")
+    remaining = Kernel.objects.public().filter(pk=kernel.pk).first()
+    return redirect(links.board(remaining.name) if remaining else links.page("home"))
