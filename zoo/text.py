@@ -52,8 +52,8 @@ def decode(data: bytes) -> str:
 
 def visible(name: str) -> str:
     """A name as it looks: without characters that draw nothing, and with plain, single spaces."""
-    if name.isascii():
-        return re.sub(" +", " ", name).strip(" ")
+    if name.isascii() and " " not in name:
+        return name
     joined = _JOINERS.sub(lambda run: run[0] if _joins(run) else "", name)
     drawn = (
         " " if unicodedata.category(letter) == "Zs" else letter

@@ -4,6 +4,7 @@ A standing holds a version's last few runs of each case, so neither an upload no
 reads history. It does not depend on which cases are ranked.
 """
 
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -139,6 +140,7 @@ def _fold(version: Version, runs: Iterable[tuple[Submission, Sequence[ResultRow]
                 cells.get(case), recent.get(case), when, submission.pk, row
             )
     version.cells, version.recent = list(cells.values()), list(recent.values())
+    version.stamp = uuid.uuid4().hex
 
 
 class _Frontier:

@@ -164,6 +164,11 @@ class Migration(migrations.Migration):
             name="placed_at",
             field=models.DateTimeField(default=django.utils.timezone.now),
         ),
+        migrations.AddField(
+            model_name="version",
+            name="stamp",
+            field=models.CharField(blank=True, editable=False, max_length=32),
+        ),
         migrations.AlterField(
             model_name="case",
             name="state",

@@ -5,6 +5,7 @@ The rules for keys are copied here, so that this does the same whatever becomes 
 
 import json
 import re
+import uuid
 import zlib
 from typing import Any
 
@@ -61,10 +62,11 @@ def fill_versions(apps: Any, editor: Any) -> None:
     for pk in list(versions.values_list("pk", flat=True)):
         row = versions.filter(pk=pk)
         row.update(
+            stamp=uuid.uuid4().hex,
             recent=[
                 [case_id, when(time), [[when(at), *run] for at, *run in good]]
                 for case_id, time, good in row.values_list("recent", flat=True).get()
-            ]
+            ],
         )
 
 

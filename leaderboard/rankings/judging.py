@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import median_low
 
-from leaderboard.models import Board, CaseState, RanksBy
+from leaderboard.models import Board, CaseState, RanksBy, key_of
 from leaderboard.models.versions import CaseStanding
 from leaderboard.rankings.arithmetic import geometric_mean, ratio, share_of_peak
 from leaderboard.rankings.loading import Candidate
@@ -14,6 +16,8 @@ from zoo.results import Status
 from zoo.stats.ties import RunSpread, learn_spread, score_noise, within_noise
 
 _SKIPPED, _UNCHECKED = Status.SKIPPED, Status.UNCHECKED
+# For the whole board, and a filter or two.
+_VERDICTS_KEPT = 3
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,13 @@ class RankingCriteria:
     left_out: Sequence[BoardCase] = ()
     # Whether the peak is an admin's, which counts before that of an entry's own document.
     is_peak_set: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        """Stands for all that decides the verdict on an entry that no other account reproduces."""
+        names = [(case.id, case.name) for case in (*self.cases, *self.left_out)]
+        peak = (self.peak_bytes_per_s, self.is_peak_set)
+        return key_of(repr((names, self.shares, self.bytes_per_call, peak)))
 
 
 def criteria_of(board: Board, cases: Sequence[BoardCase], selection: Selection) -> RankingCriteria:
@@ -50,7 +61,23 @@ def shown_version(versions: Sequence[Candidate], criteria: RankingCriteria) -> C
 def judge(
     versions: Sequence[Candidate], others: Sequence[Candidate], criteria: RankingCriteria
 ) -> Standing:
-    """From an entry's versions, newest first, and other versions that might reproduce one."""
+    """From an entry's versions, newest first, and other versions that might reproduce one.
+
+    A verdict is kept with the newest version, and so lasts as long as that is not read again.
+    """
+    if others:
+        return _judge(versions, others, criteria)
+    verdicts, key = versions[0].verdicts, (criteria.key, *[each.stamp for each in versions[1:]])
+    if (standing := verdicts.get(key)) is None:
+        if len(verdicts) >= _VERDICTS_KEPT:
+            verdicts.clear()
+        standing = verdicts[key] = _judge(versions, others, criteria)
+    return standing
+
+
+def _judge(
+    versions: Sequence[Candidate], others: Sequence[Candidate], criteria: RankingCriteria
+) -> Standing:
     shown = shown_version(versions, criteria)
     cells = {case_id: as_cell(stored, criteria) for case_id, stored in shown.cells.items()}
     chosen = [(case.name, cells.get(case.id)) for case in criteria.cases]
@@ -80,7 +107,12 @@ def judge(
         if not is_unchecked and any(_reproduces(o, shown, score, noise, criteria) for o in others):
             standing = replace(standing, trust=Trust.REPRODUCED)
         return replace(
-            standing, score=score, noise=noise, share_of_peak=_peak(shown, cells, criteria)
+            standing,
+            score=score,
+            noise=noise,
+            share_of_peak=_peak(shown, cells, criteria),
+            values=tuple([cell.value or 0 for _, cell in ran]),
+            run_count=median_low([cell.run_count for _, cell in ran]),
         )
     bad = [*((name, cell) for name, cell in ran if not cell.counts), *wrong]
     missing = [(name, cell) for name, cell in chosen if not cell or cell.status is _SKIPPED]

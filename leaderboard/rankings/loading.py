@@ -1,8 +1,13 @@
-"""The three queries behind any number of rankings."""
+"""The few queries behind any number of rankings.
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+A board of 3,000 entries takes a second to read and judge, and an upload changes one of them. So
+each process keeps the versions that it has read, under their stamps, and reads only the new ones.
+"""
+
+import threading
+from collections import OrderedDict, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +15,13 @@ from django.db.models import QuerySet
 
 from leaderboard.models import Case, CaseState, Version
 from leaderboard.models.versions import NEWEST_FIRST, CaseStanding, read_cells
-from leaderboard.rankings.types import BoardCase
+from leaderboard.rankings.types import BoardCase, Standing
+
+# About 100 MB.
+_CELLS_KEPT = 300_000
+_CELLS_LIKE_A_VERSION = 10
+# With more new versions than this, all are read again.
+_MOST_READ_SINGLY = 500
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,32 @@ class Candidate:
     # As its own document states it.
     peak_bytes_per_s: float | None = None
     is_copy: bool = False
+    stamp: str = ""
+    # The latest verdicts on the entry of which it was the newest version. See rankings.judging.
+    verdicts: dict[Hashable, Standing] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
+
+
+class _Kept:
+    """Candidates by stamp and account. Those that were read first make room first."""
+
+    def __init__(self) -> None:
+        self.candidates: OrderedDict[tuple[str, str], Candidate] = OrderedDict()
+        self._cells, self._lock = 0, threading.Lock()
+
+    def add(self, new: Iterable[Candidate]) -> None:
+        with self._lock:
+            for candidate in new:
+                key = candidate.stamp, candidate.account
+                if candidate.stamp and self.candidates.setdefault(key, candidate) is candidate:
+                    self._cells += len(candidate.cells) + _CELLS_LIKE_A_VERSION
+            while self._cells > _CELLS_KEPT:
+                _, oldest = self.candidates.popitem(last=False)
+                self._cells -= len(oldest.cells) + _CELLS_LIKE_A_VERSION
+
+
+_kept = _Kept()
 
 
 def load_cases(kernel_ids: Collection[int]) -> dict[int, list[BoardCase]]:
@@ -53,7 +90,7 @@ def load_candidates(board_ids: Collection[int], branch_key: str) -> list[Candida
     live = Version.objects.filter(
         entry__board__in=board_ids, branch_key__in={"", branch_key}, live=True
     )
-    return read_candidates(live.order_by("-branch_key", *NEWEST_FIRST))
+    return _read_changed(live.order_by("-branch_key", *NEWEST_FIRST))
 
 
 def by_entry(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
@@ -68,14 +105,29 @@ def load_witnesses(board_id: int, candidates: Collection[Candidate]) -> list[Can
     on_board = Version.objects.filter(entry__board=board_id)
     branch_keys = {candidate.branch_key for candidate in candidates}
     shown = on_board.filter(live=True, branch_key__in=branch_keys).exclude(source_hash="")
-    return read_candidates(on_board.filter(key__in=shown.values("key"), branch_key="", live=False))
+    return _read_changed(on_board.filter(key__in=shown.values("key"), branch_key="", live=False))
 
 
 def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:
     rows: Any = versions.values_list(
         *("entry_id", "entry__implementation", "entry__account__username", "entry__board_id"),
         *("branch_key", "source_hash", "commit_id", "submission_id", "ran_at", "refusal", "cells"),
-        *("software_key", "peak_bytes_per_s", "is_copy"),
+        *("software_key", "peak_bytes_per_s", "is_copy", "stamp"),
     )
     read: list[list[Any]] = [[*row[:10], read_cells(row[10]), *row[11:]] for row in rows]
     return [Candidate(*fields) for fields in read]
+
+
+def _read_changed(versions: QuerySet[Version]) -> list[Candidate]:
+    keys = list(versions.values_list("stamp", "entry__account__username"))
+    found = {key: kept for key in keys if (kept := _kept.candidates.get(key))}
+    new = [key[0] for key in keys if key not in found]
+    if 0 < len(new) <= _MOST_READ_SINGLY and all(new):
+        read = read_candidates(versions.filter(stamp__in=new))
+        _kept.add(read)
+        found |= {(candidate.stamp, candidate.account): candidate for candidate in read}
+    # Also if one was replaced between the two queries.
+    if len(found) < len(keys):
+        _kept.add(read := read_candidates(versions))
+        return read
+    return [found[key] for key in keys]

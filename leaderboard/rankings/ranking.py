@@ -1,6 +1,6 @@
 """The one function that ranks, for pages, API and exports alike."""
 
-import statistics
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ from zoo.stats.ties import Score, find_ties
 
 
 def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = None) -> Ranking:
-    """Three queries at most, however long the history. InputError for a choice of no case.
+    """A few queries, however long the history. InputError for a choice of no case.
 
     With a branch, an entry shows its runs on that branch in place of the default branch's.
     """
@@ -54,8 +54,9 @@ def rank_loaded(
         key=lambda s: ((s.score or 0) * (1 if by_time else -1), s.implementation, s.entry_id),
     )
     pick = min if by_time else max
-    best = {i: pick(s.cells[i].value or 0 for s in scored) for i in shares} if scored else {}
-    ties = find_ties([_score(standing, shares) for standing in scored], board.run_offsets())
+    on_each = zip(*(standing.values for standing in scored), strict=True)
+    best = dict(zip(shares, map(pick, on_each), strict=False))
+    ties = find_ties([_score(standing) for standing in scored], board.run_offsets())
     holders = Counter(ties.ranks)
     reference = baseline.score if baseline else None
     ranked = [
@@ -66,7 +67,7 @@ def rank_loaded(
             speedup=ratio(reference, standing.score)
             if by_time
             else ratio(standing.score, reference),
-            cases_won=sum(standing.cells[i].value == value for i, value in best.items()),
+            cases_won=sum(map(operator.eq, standing.values, best.values())),
         )
         for standing, place in zip(scored, ties.ranks, strict=True)
     ]
@@ -116,13 +117,13 @@ def _rivals(versions: Iterable[Candidate]) -> Callable[[Candidate], list[Candida
     return lambda version: of(version.source_hash, version.account) if version.source_hash else []
 
 
-def _score(standing: Standing, case_ids: Iterable[int]) -> Score:
+def _score(standing: Standing) -> Score:
     return Score(
         value=standing.score or 0,
         noise=standing.noise or 0,
         # The documents of one run, or of one imported file, share their date.
         run=(standing.account, standing.ran_at),
-        run_count=statistics.median_low(standing.cells[i].run_count for i in case_ids),
+        run_count=standing.run_count,
         version=(standing.source_hash, standing.software_key) if standing.source_hash else None,
     )
 

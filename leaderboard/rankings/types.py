@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 
 from leaderboard.models import Board, RanksBy
 from leaderboard.models.versions import CaseStanding
@@ -61,6 +62,9 @@ class Standing:
     speedup: float | None = None
     cases_won: int = 0
     share_of_peak: float | None = None
+    # On each of the chosen cases, in their order; and how many runs one typically comes from.
+    values: tuple[float, ...] = ()
+    run_count: int = 1
 
     # For the unranked.
     reason: str = ""
@@ -94,10 +98,10 @@ class Ranking:
     def higher_is_better(self) -> bool:
         return self.ranks_by not in ("", RanksBy.TIME)
 
-    @property
+    @cached_property
     def ranked(self) -> tuple[Standing, ...]:
         return tuple(entry for entry in self.entries if entry.rank is not None)
 
-    @property
+    @cached_property
     def unranked(self) -> tuple[Standing, ...]:
         return tuple(entry for entry in self.entries if entry.rank is None)

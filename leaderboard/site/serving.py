@@ -5,6 +5,7 @@ while Django works, so clients that are idle or slow keep nobody else waiting.
 """
 
 import errno
+import gc
 import logging
 import os
 import resource
@@ -125,6 +126,8 @@ class WaitressWorker(Worker):  # type: ignore[misc]
     def run(self) -> None:
         # It would log every request that has to wait for a thread.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+        # At Python's default of 700, a board of thousands spends a third of its time collecting.
+        gc.set_threshold(50_000)
         channels: dict[int, Any] = {}
         server = create_server(
             self.wsgi,

@@ -27,6 +27,8 @@ from leaderboard.web.responses import page, refusing, respond
 from zoo.errors import some_of
 from zoo.results import Status
 
+_LEADERS_NAMED = 3
+
 
 @page
 def board(request: HttpRequest) -> HttpResponse:
@@ -83,9 +85,10 @@ def verdict(scope: Scope, ranking: Ranking) -> dict[str, Any]:
     return {
         "leaders": [
             scope.entry_cell(entry)._replace(value=labels[entry.entry_id])
-            for entry in ranked
+            for entry in ranked[:_LEADERS_NAMED]
             if entry.rank == 1
         ],
+        "more_leaders": sum(entry.rank == 1 for entry in ranked[_LEADERS_NAMED:]),
         "score": scope.measure.show(leader.score or 0),
         "second": second,
         "lead": second and scope.measure.gap(second.score, leader.score),

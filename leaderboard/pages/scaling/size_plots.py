@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from operator import itemgetter
 from typing import Any
 
 from leaderboard.models.versions import CaseStanding
@@ -128,9 +129,9 @@ class Plot:
         return Table(name, title, columns, self.cases, css="pinned")
 
     def best(self, series: Sequence[Series], case: BoardCase) -> Series | None:
-        measure = self.scope.measure
-        offers = [(value, s) for s in series if (value := self.value(measure, s, case))]
-        return min(offers, key=lambda offer: measure.cost(offer[0]))[1] if offers else None
+        offers = [(c.value, s) for s in series if (c := s.cells.get(case.id)) and c.value]
+        pick = max if self.scope.measure.higher_is_better else min
+        return pick(offers, key=itemgetter(0))[1] if offers else None
 
     def _cell(
         self, measure: Measure, own: Series, winner: Callable[[int], Series | None], case: BoardCase
