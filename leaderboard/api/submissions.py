@@ -23,6 +23,7 @@ from leaderboard.web.api_views import UploadView, ZooView
 from leaderboard.web.links import absolute_url
 from leaderboard.web.pagination import PageQuery, page_of, read_query, respond_with_page
 from zoo.errors import excerpt
+from zoo.importers.options import Options
 
 # leaderboard.api.openapi adds the JSON Schema itself under this name.
 DOCUMENT = {"$ref": "#/components/schemas/Document"}
@@ -41,6 +42,11 @@ class UploadQuery(AdoptionQuery):
     timing = optional("For a document without timing.")
     commit = optional("For a document without commit.id.")
     branch = optional("For a document without commit.branch.")
+    commit_time = optional("For a document without commit.time.")
+
+    def validate_commit_time(self, given: str) -> str | None:
+        time = Options.parse(commit_time=given).commit_time
+        return time.isoformat() if time else None
 
 
 class ListQuery(PageQuery):

@@ -15,6 +15,7 @@ class Overrides:
     timing: str | None = None
     commit: str | None = None
     branch: str | None = None
+    commit_time: str | None = None
 
     def given(self) -> dict[str, str]:
         return {name: value for name, value in vars(self).items() if value}
@@ -28,6 +29,7 @@ _PLACES = {
     "timing": ("timing", None),
     "commit": ("commit", "id"),
     "branch": ("commit", "branch"),
+    "commit_time": ("commit", "time"),
 }
 
 

@@ -111,7 +111,8 @@ def test_a_time_that_comes_later_puts_the_commits_runs_in_their_place(post):
     post(**run("k", 2, x=1), commit=commit(2, timed=False))
     post(**run("k", 3, x=1), commit=commit(3, timed=False))
     assert shown() == 3
-    again = post(**run("k", 3, x=1), commit=commit(3))
+    query = "?commit_time=2025-06-03T12:00:00+02:00"
+    again = post(query=query, **run("k", 3, x=1), commit=commit(3, timed=False))
     assert (again["status"], shown()) == (200, 2)
     [warning] = post(**run("k", 4, x=1), commit=commit(2))["warnings"]
     assert (shown(), history()) == (5, [2, 2, 3, 5])
