@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from leaderboard.models import Case, CaseState, Version
 from leaderboard.models.versions import NEWEST_FIRST, CaseStanding, read_cells
@@ -102,10 +102,12 @@ def by_entry(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
 
 def load_witnesses(board_id: int, candidates: Collection[Candidate]) -> list[Candidate]:
     """The versions with the same sources that their entries have since moved on from."""
-    on_board = Version.objects.filter(entry__board=board_id)
     branch_keys = {candidate.branch_key for candidate in candidates}
-    shown = on_board.filter(live=True, branch_key__in=branch_keys).exclude(source_hash="")
-    return _read_changed(on_board.filter(key__in=shown.values("key"), branch_key="", live=False))
+    shown = Version.objects.filter(
+        key=OuterRef("key"), entry__board=board_id, branch_key__in=branch_keys, live=True
+    )
+    older = Version.objects.filter(entry__board=board_id, branch_key="", live=False)
+    return _read_changed(older.exclude(source_hash="").filter(Exists(shown)))
 
 
 def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:

@@ -21,6 +21,7 @@ from zoo.errors import InputError
 
 _TICK_S = 0.25
 _PAUSE_AFTER_FAILURE_S = 5.0
+_LONGEST_REST_S = 20.0
 
 Work = Callable[[], None]
 _log = logging.getLogger(__name__)
@@ -35,13 +36,20 @@ class Chore:
     after_upload: bool = False
     # In this process, by the monotonic clock.
     due_at: float = 0.0
+    # For one that must look at everything to find that nothing has changed: it rests long enough
+    # to take no more than this share of a core.
+    share_of_core: float | None = None
+
+    def rest_s(self, used_s: float) -> float:
+        earned_s = min(used_s / self.share_of_core, _LONGEST_REST_S) if self.share_of_core else 0
+        return max(self.every_s, earned_s)
 
     def run(self) -> None:
         (import_string(self.work) if isinstance(self.work, str) else self.work)()
 
 
 CHORES = [
-    Chore("leaderboard.ingest.kernel_sync.sync_catalogue", every_s=2),
+    Chore("leaderboard.ingest.kernel_sync.sync_catalogue", every_s=2, share_of_core=0.008),
     Chore("leaderboard.rankings.leaders.refresh_summaries", every_s=1),
     Chore("leaderboard.series.stretches.pack_history", every_s=1),
     Chore("leaderboard.alerts.analysis.analyse_changes", every_s=1, after_upload=True),
@@ -77,8 +85,9 @@ def run_due_chores() -> None:
     _import_added_chores()
     for each in CHORES:
         if time.monotonic() >= each.due_at:
-            pause_s = each.every_s if _attempt(each) else max(each.every_s, _PAUSE_AFTER_FAILURE_S)
-            each.due_at = time.monotonic() + pause_s
+            started = time.thread_time()
+            least_s = 0 if _attempt(each) else _PAUSE_AFTER_FAILURE_S
+            each.due_at = time.monotonic() + max(each.rest_s(time.thread_time() - started), least_s)
 
 
 def keep_running_chores(should_stop: Callable[[], bool]) -> None:

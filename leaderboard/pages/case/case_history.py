@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from math import inf
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from leaderboard.web.tables.model import Cell, Column, Mark, Table
 
 # About as many as a chart has room to tell apart. The address can ask for the rest.
 RECENT_POINTS = 600
+_LINES_DRAWN = 60
 _ALERTS_LISTED = 5
 
 
@@ -55,12 +57,14 @@ def history_chart(
             plotted[point.entry_id].append((times_ms[run], value, run, point.commit_id[:8], remark))
     if not plotted:
         return None
+    latest_first = dict.fromkeys(p.entry_id for p in reversed(points) if p.entry_id in plotted)
+    drawn = set(islice(latest_first, _LINES_DRAWN))
     lines = [
         ChartLine(
             name=name.label, colour=scope.colour(name.implementation), points=plotted[entry_id]
         )
         for entry_id, name in names.items()
-        if entry_id in plotted
+        if entry_id in drawn
     ]
     data = {
         "kind": "history",
@@ -81,6 +85,8 @@ def history_chart(
     caption = "Drag to zoom; a point opens its submission."
     if any(point.placed_at_us != point.dated_at_us for point in points):
         caption = f"In the order of the commits. {caption}"
+    if len(drawn) < len(plotted):
+        caption += f" The {len(drawn)} latest entries are drawn; the table has all."
     return Chart("history", "History", caption, data)
 
 

@@ -60,3 +60,18 @@ def test_the_page_plots_entries_by_size_and_one_across_devices(client, upload):
 def test_with_no_sweep_the_page_says_so(client, upload):
     upload(**entry("a", {"left": 1.0, "right": 2.0}))
     assert "no curve to draw" in answer(get(client, "/scaling/", kernel="saxpy"))
+
+
+def test_a_crowded_board_shows_some_entries_and_exports_all(client, upload):
+    for n in range(70):
+        # The last is the slowest overall, but the best on the smallest case.
+        upload(**entry(f"e{n}", {"n1": 0.5 if n == 69 else 1.0 + n, "n2": 10.0**n}))
+    drawn = [
+        line["name"]
+        for line in chart(get(client, "/scaling/", kernel="saxpy"), "size-time_s")["series"]
+    ]
+    assert drawn == [*(f"e{n}" for n in range(11)), "e69"]
+    assert "The first 60 of 70 entries" in get(client, "/leaderboard/", kernel="saxpy")
+    assert len(chart(get(client, "/case/", kernel="saxpy", case="n1"), "history")["series"]) == 60
+    for path, table in (("/scaling/", "time_s"), ("/leaderboard/", "gaps")):
+        assert {f"e{n}" for n in range(70)} < rows(client, path, table, kernel="saxpy")[0].keys()
