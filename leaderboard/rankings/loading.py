@@ -1,11 +1,11 @@
 """The few queries behind any number of rankings.
 
 A board of 3,000 entries takes a second to read and judge, and an upload changes one of them. So
-each process keeps the versions that it has read, under their stamps, and reads only the new ones.
+each process keeps the versions of large boards, under their stamps, and reads only the new ones.
 """
 
 import threading
-from collections import OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,6 +17,7 @@ from leaderboard.models import Case, CaseState, Version
 from leaderboard.models.versions import NEWEST_FIRST, CaseStanding, read_cells
 from leaderboard.rankings.types import BoardCase, Standing
 
+_VERSIONS_OF_A_LARGE_BOARD = 150
 # About 100 MB.
 _CELLS_KEPT = 300_000
 _CELLS_LIKE_A_VERSION = 10
@@ -55,6 +56,7 @@ class _Kept:
 
     def __init__(self) -> None:
         self.candidates: OrderedDict[tuple[str, str], Candidate] = OrderedDict()
+        self.large_boards: set[int] = set()
         self._cells, self._lock = 0, threading.Lock()
 
     def add(self, new: Iterable[Candidate]) -> None:
@@ -90,7 +92,15 @@ def load_candidates(board_ids: Collection[int], branch_key: str) -> list[Candida
     live = Version.objects.filter(
         entry__board__in=board_ids, branch_key__in={"", branch_key}, live=True
     )
-    return _read_changed(live.order_by("-branch_key", *NEWEST_FIRST))
+    is_kept = not _kept.large_boards.isdisjoint(board_ids)
+    in_order = live.order_by("-branch_key", *NEWEST_FIRST)
+    candidates = _read_changed(in_order) if is_kept else read_candidates(in_order)
+    sizes = Counter(candidate.board_id for candidate in candidates)
+    large = {pk for pk, size in sizes.items() if size >= _VERSIONS_OF_A_LARGE_BOARD}
+    _kept.large_boards = _kept.large_boards.difference(board_ids) | large
+    if large and not is_kept:
+        _kept.add(candidates)
+    return candidates
 
 
 def by_entry(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
@@ -107,7 +117,8 @@ def load_witnesses(board_id: int, candidates: Collection[Candidate]) -> list[Can
         key=OuterRef("key"), entry__board=board_id, branch_key__in=branch_keys, live=True
     )
     older = Version.objects.filter(entry__board=board_id, branch_key="", live=False)
-    return _read_changed(older.exclude(source_hash="").filter(Exists(shown)))
+    read = _read_changed if board_id in _kept.large_boards else read_candidates
+    return read(older.exclude(source_hash="").filter(Exists(shown)))
 
 
 def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:

@@ -1,10 +1,14 @@
+import json
 import re
 
 import pytest
 from django.contrib.auth.models import User
 from playwright.sync_api import expect
 
+from leaderboard.ingest.upload import ingest
 from leaderboard.models import Token
+from tests.leaderboard.boards import run
+from tests.payloads import payload
 from tests.zoo.importers.reading import FILES
 from zoo.text import MAX_INPUT_BYTES
 
@@ -79,6 +83,19 @@ def test_a_faulty_upload_is_mended_stored_withdrawn_and_reinstated(page):
     press(page, "Log out")
     page.goto(address)
     expect(page.get_by_role("button", name="Withdraw…")).to_have_count(0)
+
+
+def test_the_owner_follows_the_boards_warning_and_adopts_a_run(page):
+    for day, cases in enumerate(("ab", "a"), start=1):
+        document = payload(**run("k", day, **dict.fromkeys(cases, day)))
+        ingest(json.dumps(document).encode(), User.objects.get(username="member"))
+    page.goto("/leaderboard/?kernel=saxpy")
+    page.get_by_role("link", name="adopt that run's cases").click()
+    log_in(page)
+    press(page, "Preview: Adopt a run's cases")
+    expect(page.get_by_text("1 case will no longer count: b")).to_be_visible()
+    press(page, "Confirm")
+    expect(page.get_by_text("at 2.000 s over 1 case")).to_be_visible()
 
 
 def test_on_a_phone_each_series_of_a_table_leads_to_its_board(page):

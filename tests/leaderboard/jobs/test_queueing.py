@@ -205,3 +205,9 @@ def test_the_night_is_queued_once_when_serve_and_beat_both_call(caller, sent, se
     Job.objects.update(state="running", started_at=timezone.now())
     tasks.queue_nightly()
     assert [(job.kernel, job.stale) for job in Job.objects.all()] == [("nms", True)]
+
+
+def test_a_worker_may_announce_thousands_of_kernels(caller):
+    kernels = {f"problem{n}": [f"candidate{i}" for i in range(12)] for n in range(2000)}
+    caller.announce(kernels=kernels)
+    assert caller.job(caller.queue(kernel="problem1999"))["state"] == "queued"

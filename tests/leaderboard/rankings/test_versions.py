@@ -149,6 +149,8 @@ def test_standings_follow_the_rules_in_any_order_of_upload_and_after_a_rebuild(u
 
 
 def test_a_ranking_reads_only_what_has_changed_and_is_never_stale(upload, account, monkeypatch):
+    monkeypatch.setattr(loading, "_VERSIONS_OF_A_LARGE_BOARD", 3)
+    monkeypatch.setattr(loading, "_kept", loading._Kept())
     for name in "abc":
         upload(**run(name, 1, f"{name}1", x=5))
     before = {name: entry(name) for name in "abc"}

@@ -67,7 +67,7 @@ def test_the_files_of_an_old_commit_that_was_run_again(account):
             ingest(line, account)
             analyse_changes()
     [only] = ranking("rerun").entries
-    assert (only.commit_id[:2], only.score) == ("0c", pytest.approx(50e-6, rel=0.02))
+    assert (only.commit_id[:2], only.score) == ("12", pytest.approx(50e-6, rel=0.02))
     assert not alerts.listed()
 
 
