@@ -11,6 +11,9 @@ from zoo.errors import InputError
 
 MAX_INPUT_BYTES = 32 * 2**20
 
+_PLAIN = re.compile("[!-~]*")
+# Latin, Greek and Cyrillic lie before it.
+_FIRST_JOINED = "\u0590"
 # Joiners and variation selectors; and letters and marks that draw nothing.
 _JOINERS = re.compile("[\u200c\u200d\ufe00-\ufe0f\U000e0100-\U000e01ef]+")
 _BLANKS = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uffa0]")
@@ -52,11 +55,11 @@ def decode(data: bytes) -> str:
 
 def visible(name: str) -> str:
     """A name as it looks: without characters that draw nothing, and with plain, single spaces."""
-    if name.isascii() and " " not in name:
+    if _PLAIN.fullmatch(name):
         return name
     joined = _JOINERS.sub(lambda run: run[0] if _joins(run) else "", name)
     drawn = (
-        " " if unicodedata.category(letter) == "Zs" else letter
+        " " if letter.isspace() else letter
         for letter in _BLANKS.sub("", joined)
         if _JOINERS.match(letter) or unicodedata.category(letter) != "Cf"
     )
@@ -66,4 +69,4 @@ def visible(name: str) -> str:
 def _joins(run: re.Match[str]) -> bool:
     """Whether it shapes the character before it, as in an emoji or a Persian word."""
     before = run.string[max(run.start() - 1, 0) : run.start()]
-    return bool(before) and not before.isascii() and unicodedata.category(before)[0] in "LMS"
+    return before >= _FIRST_JOINED and unicodedata.category(before)[0] in "LMS"

@@ -1,5 +1,6 @@
 """The device, board and entry that a submission belongs to."""
 
+import unicodedata
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -27,7 +28,9 @@ def with_visible_names(head: results.RunResult, kernel: Kernel, account: User) -
 
     def name(path: str, given: str, stored: Any) -> str:
         shown = visible(given)
-        if shown == given or stored.filter(key=key_of(given)).exists():
+        # Browsers draw a control character as a box, so such a name looks like no other.
+        has_controls = any(unicodedata.category(letter) == "Cc" for letter in shown)
+        if shown == given or has_controls or stored.filter(key=key_of(given)).exists():
             return given
         if not shown:
             raise InputError(Problem(path, "holds no visible character"))

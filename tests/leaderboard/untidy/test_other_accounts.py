@@ -87,7 +87,16 @@ def test_a_badge_stays_with_the_account_that_had_the_name_first(client, upload):
 
 @pytest.mark.parametrize(
     "name",
-    ["my ké\u200b", "\ufeffmy ké", "my\u00a0ké", "my ke\u0301", "m\u200dy  ké ", "my\u3164 ké"],
+    [
+        "my ké\u200b",
+        "\ufeffmy ké",
+        "my\tké\r\n",
+        "my ké\u200d\u202e",
+        "my\u00a0ké",
+        "my ke\u0301",
+        "m\u200dy  ké ",
+        "my\u3164 ké",
+    ],
 )
 def test_a_name_that_looks_like_another_is_that_name(client, upload, name):
     upload(**run("my ké", x=2), device={"name": "my ké"}, timing="my ké")
