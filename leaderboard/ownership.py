@@ -72,7 +72,7 @@ def delete(kernel: Kernel, by: User) -> None:
     _refuse_if_defined(kernel, "deleted")
     standing = Submission.objects.standing().filter(kernel=kernel)
     device_ids = sorted(set(standing.values_list("device", flat=True)))
-    reason = f"{by.get_username()} deleted the kernel."
+    reason = f"{by.get_username()} deleted the kernel"
     standing.update(withdrawn_at=timezone.now(), withdrawn_by=F("account"), withdrawn_reason=reason)
     kernel.aliases.all().delete()
     kernel.cases.update(in_catalogue=False, definition={}, chosen_state="", chosen_at=None)

@@ -151,7 +151,7 @@ class SubmissionList(UploadView):
     def get(self, request: Request) -> Response:
         """Submissions, last uploaded first. Withdrawn ones are listed only on request."""
         query = {name: value for name, value in read_query(request, ListQuery).items() if value}
-        columns = {"account": "account__username", "commit": "commit_id", "branch": "branch"}
+        columns = {"account": "account__username", "branch": "branch"}
         rows = _submissions().visible_to(request.user)
         rows = rows.filter(
             withdrawn_at__isnull="withdrawn" not in query,
@@ -159,6 +159,8 @@ class SubmissionList(UploadView):
         )
         if "kernel" in query:
             rows = rows.filter(kernel__in=Kernel.objects.named(query["kernel"]))
+        if "commit" in query:
+            rows = rows.of_commit(query["commit"])
         if "implementation" in query:
             rows = rows.filter(entry__key=key_of(query["implementation"]))
         if "device" in query:
@@ -214,9 +216,9 @@ def adoption_check(request: Request) -> Callable[[Kernel], None]:
 
     def check(kernel: Kernel) -> None:
         if not (is_local or moderation.may_promote(request.user, kernel)):
-            owner = f"its owner, {kernel.owner}," if kernel.owner else "its owner"
+            who = f"its owner, {kernel.owner}," if kernel.owner else "a command on the server"
             raise PermissionDenied(
-                f"The cases of {excerpt(kernel.name)} can be changed by {owner} or an admin alone."
+                f"Only {who} or an admin can change the cases of {excerpt(kernel.name)}."
             )
 
     return check

@@ -12,7 +12,8 @@ def board_warnings(kernel: Kernel, submission: Submission) -> Iterator[str]:
     if submission.branch_key:
         yield _on_branch(kernel, submission)
     else:
-        yield from _other_timing(kernel, submission.entry.board)
+        yield from _other_timing(kernel, submission)
+        yield from _untimed_commit(submission)
         yield from _other_version(kernel, submission)
 
 
@@ -26,11 +27,29 @@ def _on_branch(kernel: Kernel, submission: Submission) -> str:
     )
 
 
-def _other_timing(kernel: Kernel, board: Board) -> Iterator[str]:
+def _untimed_commit(submission: Submission) -> Iterator[str]:
+    """Only where the others have times, as a history without any is in the order of its runs."""
+    if submission.commit_id and not (submission.commit_time or submission.dirty):
+        timed = submission.entry.submissions.standing().filter(commit_time__isnull=False)
+        if submission.placed_at == submission.dated_at and timed.exists():
+            yield (
+                "Unlike this entry's other runs it has no commit time, so it goes by when it ran. "
+                "If it is an older commit, upload it again with commit.time or --commit-time."
+            )
+
+
+def _other_timing(kernel: Kernel, submission: Submission) -> Iterator[str]:
+    board = submission.entry.board
     if kernel.boards.filter(device=board.device_id).exclude(pk=board.pk).exists():
         boards = (each for each, _ in Board.objects.with_entry_counts(kernel))
-        default = next(each for each in boards if each.device_id == board.device_id)
-        if default != board:
+        default, *others = (each for each in boards if each.device_id == board.device_id)
+        runs = Submission.objects.standing().filter(entry__board=board, branch_key="")
+        if default == board and others and not runs.exclude(pk=submission.pk).exists():
+            yield (
+                f'It begins a board for the timing "{excerpt(board.timing)}", which is now this '
+                "device's default. If that is a mistake, withdraw the run."
+            )
+        elif default != board:
             yield (
                 f'It is timed by "{excerpt(board.timing)}", so it is not on the default board of '
                 f'this device, which is timed by "{excerpt(default.timing)}". The kernel\'s owner '
@@ -44,10 +63,13 @@ def _other_version(kernel: Kernel, submission: Submission) -> Iterator[str]:
     if newest.placed_at > submission.placed_at:
         is_same = newest.source_hash and newest.source_hash == submission.source_hash
         if submission.commit_id and newest.dated_at < submission.dated_at and not is_same:
-            yield f"Its commit is older than {_label(newest)}, so the board stays on that."
+            advice = (
+                " That run has no commit time, and goes by when it ran. If it is the older, upload "
+                "it again with its commit's time."
+            ) * bool(submission.commit_time and not newest.submission.commit_time)
+            yield f"It goes before {_label(newest)} in the history, so that stays newest.{advice}"
     elif older and newest.submission_id == submission.pk:
-        cases = kernel.cases.filter(state=CaseState.RANKED).order_by("position", "pk")
-        names = dict(cases.values_list("pk", "name"))
+        names = kernel.cases.filter(state=CaseState.RANKED).titles()
 
         def ran(version: Version) -> set[int]:
             cells = read_cells(version.cells).items()

@@ -39,13 +39,15 @@ def can_adopt(submission: Submission) -> bool:
 def adopt(submission: Submission) -> tuple[list[str], list[str]]:
     """Returns the names of the cases that now count, and of those that no longer do."""
     kernel = submission.kernel
-    rows = list(kernel.cases.order_by("position", "pk").values_list("pk", "name", "state"))
-    before = {pk: state for pk, _, state in rows}
+    before = dict(kernel.cases.values_list("pk", "state"))
     changes = _adoption(before, submission.pk)
     submission.adopted_at = timezone.now()
     submission.save(update_fields=["adopted_at"])
     _store(kernel, before, changes)
-    changed = [(name, changes[pk]) for pk, name, state in rows if changes.get(pk, state) != state]
+    titles = kernel.cases.titles().items()
+    changed = [
+        (name, changes[pk]) for pk, name in titles if changes.get(pk, before[pk]) != before[pk]
+    ]
     return (
         [name for name, state in changed if state == CaseState.RANKED],
         [name for name, state in changed if state == CaseState.RETIRED],

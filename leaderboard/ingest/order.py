@@ -4,7 +4,7 @@ Say commits 1 to 4, 7 and 8 have been run, and someone now runs 6 and 5 to find 
 clock those two are the newest, but the board must stay on 8 and the alert must move to 6. So runs
 are in the order of their *place*, and within one place in the order of their *date*:
 
-- The date is `ran_at`, unless that lay ahead when the run was uploaded.
+- The date is `ran_at`, unless that or the commit's time lay ahead when the run was uploaded.
 - The place is the commit's time. Without one, it is the place that the commit already has on the
   board. A first run of such a commit, and a run of uncommitted code, is placed at its date.
 
@@ -13,9 +13,9 @@ Whoever calls these functions holds the kernel's lock.
 """
 
 from datetime import UTC, datetime, timedelta
+from typing import cast
 
 from django.db.models import F, Max, Min, Q
-from django.db.models.functions import Least
 
 from leaderboard.models import Entry, Submission
 from leaderboard.models.submissions import commit_key
@@ -42,16 +42,23 @@ def commit_columns(commit: Commit) -> dict[str, object]:
     }
 
 
-def date_of(entry_id: int, ran_at: datetime, received_at: datetime) -> datetime:
+def is_ahead(time: datetime | None, received_at: datetime) -> bool:
+    return time is not None and time > received_at + CLOCK_TOLERANCE
+
+
+def date_of(run: Submission, received_at: datetime) -> datetime:
     """A run that is dated ahead follows those uploaded before it, and precedes the next.
 
     The next may have begun before this one arrived, so this one is dated as early as it can be.
     """
-    if ran_at <= received_at + CLOCK_TOLERANCE:
-        return min(ran_at, received_at)
-    earlier = Submission.objects.standing().filter(entry=entry_id, received_at__lt=received_at)
-    latest = earlier.aggregate(last=Max("dated_at"), place=Max("placed_at"))
-    return max(filter(None, [received_at - _LONGEST_RUN, *latest.values()]))
+    is_commit_ahead = is_ahead(run.commit_time, received_at) and not run.dirty
+    if not (is_commit_ahead or is_ahead(run.ran_at, received_at)):
+        return min(run.ran_at, received_at)
+    earlier = Submission.objects.standing().filter(entry=run.entry_id, received_at__lt=received_at)
+    latest = earlier.aggregate(date=Max("dated_at"), place=Max("placed_at"))
+    if is_commit_ahead and latest["place"]:
+        return cast(datetime, latest["place"]) + timedelta(milliseconds=1)
+    return max(filter(None, [min(run.ran_at, received_at - _LONGEST_RUN), *latest.values()]))
 
 
 def place(run: Submission) -> set[int]:
@@ -61,8 +68,8 @@ def place(run: Submission) -> set[int]:
     """
     own = Submission.objects.filter(pk=run.pk)
     if run.dirty or not run.commit_id:
-        stated = None if run.dirty else run.commit_time
-        placed_at = min(stated, run.received_at) if stated else run.dated_at
+        is_timed = not (run.dirty or is_ahead(run.commit_time, run.received_at))
+        placed_at = (run.commit_time if is_timed else None) or run.dated_at
         if placed_at != run.placed_at:
             run.placed_at = placed_at
             own.update(placed_at=placed_at)
@@ -73,10 +80,11 @@ def place(run: Submission) -> set[int]:
         .filter(kernel=run.kernel_id, branch_key=run.branch_key, dirty=False)
         .filter(entry__board=run.entry.board_id)
     )
-    has_time = Q(commit_time__isnull=False)
+    has_time = Q(commit_time__lte=F("received_at") + CLOCK_TOLERANCE)
     by_account = runs.values("account").annotate(
         first=Min("pk"),
-        stated=Min(Least("commit_time", "received_at"), filter=has_time),
+        stated=Min("commit_time", filter=has_time),
+        stated_last=Max("commit_time", filter=has_time),
         date=Min("dated_at"),
         earliest=Min("placed_at"),
         latest=Max("placed_at"),
@@ -84,7 +92,11 @@ def place(run: Submission) -> set[int]:
     moved: set[int] = set()
     on_board = None
     for group in by_account.order_by("first"):
-        placed_at = group["stated"] or min(filter(None, (on_board, group["date"])))
+        stated = group["stated"]
+        if stated != group["stated_last"]:
+            # The later upload corrects the earlier.
+            stated = runs.filter(has_time, account=group["account"]).latest("pk").commit_time
+        placed_at = stated or min(filter(None, (on_board, group["date"])))
         on_board = on_board or placed_at
         if {group["earliest"], group["latest"]} != {placed_at}:
             moving = runs.filter(account=group["account"]).exclude(placed_at=placed_at)
@@ -98,8 +110,9 @@ def place(run: Submission) -> set[int]:
 def place_again(entry: Entry) -> None:
     """Every run of an entry, after runs have changed their board or branch."""
     runs = entry.submissions.standing().defer("environment", "device_facts")
-    for run in runs.filter(ran_at__gt=F("received_at")).order_by("pk"):
-        runs.filter(pk=run.pk).update(dated_at=date_of(entry.pk, run.ran_at, run.received_at))
+    ahead = Q(ran_at__gt=F("received_at")) | Q(commit_time__gt=F("received_at"))
+    for run in runs.filter(ahead).order_by("pk"):
+        runs.filter(pk=run.pk).update(dated_at=date_of(run, run.received_at))
     seen = set()
     for run in runs.all():
         commit = (run.branch_key, run.commit_id) if run.commit_id and not run.dirty else run.pk

@@ -113,6 +113,7 @@ def _repeat(upload: _Upload, stored: Submission, adopts: bool) -> Receipt:
         return Receipt(stored.pk, False, tuple(warnings), not stored.branch_key)
     if upload.head.commit.time and not stored.commit_time:
         vars(stored).update(order.commit_columns(upload.head.commit))
+        stored.dated_at = order.date_of(stored, stored.received_at)
         stored.save()
         rebuild_entries({stored.entry_id, *order.place(stored)})
         warnings = ["It now has its commit's time, and stands at that place in the history."]
@@ -123,8 +124,14 @@ def _repeat(upload: _Upload, stored: Submission, adopts: bool) -> Receipt:
 
 
 def _adopt(submission: Submission) -> Iterator[str]:
+    later = submission.kernel.submissions.standing().filter(adopted_at__isnull=False, dirty=False)
     if submission.branch_key:
         yield "Its cases were not adopted, as a run on another branch changes no board."
+    elif submission.commit_id and later.filter(placed_at__gt=submission.placed_at).exists():
+        yield (
+            "Its cases were not adopted, as those of a newer commit have been. "
+            "To go back to them, adopt this run on the kernel's Settings page."
+        )
     elif not can_adopt(submission):
         yield "Its cases were not adopted, as it has measured none."
     else:
@@ -151,7 +158,6 @@ def _store(upload: _Upload, kernel: Kernel, account: User, adopts: bool) -> Rece
     entry = entries.file_entry(kernel, device, head.timing, account, head.implementation.name)
     cases = match_cases(kernel, measured)
     rows = derive_rows(kernel, head, entries.peak_bytes_per_s(device), measured, cases)
-    dated_at = order.date_of(entry.pk, head.ran_at, timezone.now())
     submission = Submission(
         account=account,
         digest=upload.digest,
@@ -159,8 +165,6 @@ def _store(upload: _Upload, kernel: Kernel, account: User, adopts: bool) -> Rece
         device=device,
         entry=entry,
         ran_at=head.ran_at,
-        dated_at=dated_at,
-        placed_at=dated_at,
         runner_id=head.runner_id,
         source_hash=head.implementation.source_hash or "",
         **order.commit_columns(head.commit),
@@ -177,16 +181,15 @@ def _store(upload: _Upload, kernel: Kernel, account: User, adopts: bool) -> Rece
         device_facts=entries.device_facts(head),
         **tally(rows),
     )
+    submission.dated_at = submission.placed_at = order.date_of(submission, timezone.now())
     submission.is_copy = bool(submission.source_hash) and _is_copy(submission, rows)
     submission.save()
     insert_results(submission.pk, rows)
     moved = order.place(submission)
-    add_submission(submission, rows)
-    if submission.branch_key:
-        entries.mark_changed(entry, listed=entry.listed)
-    else:
-        latest = max(dated_at, entry.last_run_at) if entry.listed else dated_at
-        entries.mark_changed(entry, listed=True, last_run_at=latest)
+    is_on_board = not submission.branch_key
+    is_newest = add_submission(submission, rows)
+    last_run_at = submission.dated_at if is_newest and is_on_board else None
+    entries.mark_changed(entry, listed=entry.listed or is_on_board, last_run_at=last_run_at)
     rebuild_entries(moved)
     warnings = [*upload.warnings, *name_warnings(upload.head, head)]
     if adopts:

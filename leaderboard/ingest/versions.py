@@ -50,7 +50,8 @@ def _identity(submission: Submission) -> dict[str, str]:
     }
 
 
-def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> None:
+def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> bool:
+    """Returns whether it is the newest of its entry and branch."""
     own = _identity(submission)
     line = Version.objects.filter(entry=submission.entry_id, branch_key=submission.branch_key)
     version = next(iter(line.filter(**own)), None) or _new_version(submission)
@@ -64,15 +65,16 @@ def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> None:
         repeats.update(submission.entry, repeated, version.key, version.software_key)
     if outdated := [other.pk for other in others if not other.live]:
         Version.objects.filter(pk__in=outdated).update(live=False)
+    return all(each.order <= submission.order for each in (version, *others))
 
 
 def rebuild_entry(entry: Entry, only_version_of: Submission | None = None) -> bool:
     """From its results. Returns whether it has any on the default branch."""
     versions = Version.objects.filter(entry=entry)
     kept = Submission.objects.standing().filter(entry=entry).only(*_FOLDED)
-    dates = [submission.dated_at for submission in kept if not submission.branch_key]
-    if dates:
-        Entry.objects.filter(pk=entry.pk).update(last_run_at=max(dates))
+    newest = max((run for run in kept if not run.branch_key), key=attrgetter("order"), default=None)
+    if newest:
+        Entry.objects.filter(pk=entry.pk).update(last_run_at=newest.dated_at)
     wanted = _identity(only_version_of) if only_version_of else {}
     groups: dict[tuple[str, ...], list[Submission]] = defaultdict(list)
     for submission in kept:
@@ -89,7 +91,7 @@ def rebuild_entry(entry: Entry, only_version_of: Submission | None = None) -> bo
     if not wanted.get("branch_key"):
         repeats.update(entry, repeated, wanted.get("key", ""), wanted.get("software_key", ""))
     _mark_all_live(versions)
-    return bool(dates)
+    return newest is not None
 
 
 def _with_results(

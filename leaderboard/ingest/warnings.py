@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from leaderboard.ingest.case_matching import KnownCase
 from leaderboard.ingest.measurements import Measurement
-from leaderboard.ingest.order import CLOCK_TOLERANCE
+from leaderboard.ingest.order import is_ahead
 from leaderboard.ingest.result_rows import ResultRow
 from leaderboard.models import CaseState, Kernel, RanksBy, Submission
 from zoo.errors import excerpt, some_of
@@ -26,20 +26,22 @@ def find_warnings(
     if not (submission.accept and submission.build_ok):
         why = excerpt(submission.accept_reason, 200)
         yield f"It earns no rank, as overall.accept or overall.build_ok is false: {why}"
-    if submission.ran_at > submission.received_at + CLOCK_TOLERANCE:
+    if is_ahead(submission.commit_time, submission.received_at):
+        yield "Its commit is dated ahead of the server's clock, so it goes by the order of upload."
+    if is_ahead(submission.ran_at, submission.received_at):
         yield (
             "It is dated ahead of the server's clock, so it counts as run just before its upload. "
             "Check the runner's clock, and the UTC offset in ran_at."
         )
     if submission.is_copy:
         yield "Another account has uploaded this very run, so it does not count as reproducing it."
-    if waiting := [case.name for _, case, _ in ran if case.state == CaseState.WAITING]:
+    if waiting := [i.label or case.name for i, case, _ in ran if case.state == CaseState.WAITING]:
         yield (
-            f"New or edited, so stored but waiting until the kernel's owner promotes them: "
-            f"{some_of(waiting)}. Promote on the board does that, and so does --adopt-cases or "
-            f"`kernel-zoo promote_cases --kernel {excerpt(kernel.name)}`."
+            f"New or edited, so stored but waiting until the owner or an admin promotes them: "
+            f"{some_of(waiting)}. Promote on the board does that, and so does --adopt-cases or, on "
+            f"the server, `kernel-zoo promote_cases --kernel {excerpt(kernel.name)}`."
         )
-    if retired := [case.name for _, case, _ in ran if case.state == CaseState.RETIRED]:
+    if retired := [i.label or case.name for i, case, _ in ran if case.state == CaseState.RETIRED]:
         yield f"Replaced or removed, so stored but no longer ranked: {some_of(retired)}."
     if held := [(case.name, row.reason) for _, case, row in ran if row.held]:
         yield f"Held off the board for {held[0][1]}: {some_of([name for name, _ in held])}."
@@ -93,3 +95,8 @@ def _unit_warnings(
             RanksBy.ITEMS: "rate of items, such as items_per_s",
         }[kernel.ranks_by]
         yield f"Not ranked, as no metric is a {wanted}: {some_of(bare)}."
+        if not kernel.defined and any(item.values for item, row in offered if row.value is None):
+            yield (
+                "The kernel's first upload settled what it ranks by. If that upload had the wrong "
+                'unit, withdraw it. The owner can also change "Rank by" on the Settings page.'
+            )

@@ -162,7 +162,7 @@ class Entry(models.Model):
     implementation = models.TextField()
     # Whether it has a submission on the default branch that is not withdrawn.
     listed = models.BooleanField(default=False)
-    # The latest `dated_at` among those.
+    # The `dated_at` of the last of those, in the order of the board.
     last_run_at = models.DateTimeField(default=timezone.now)
     # Its series have changed since their last analysis while the revisions differ.
     revision = models.PositiveBigIntegerField(default=0)

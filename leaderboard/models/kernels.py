@@ -1,3 +1,5 @@
+from typing import Self
+
 from django.apps import apps
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -123,9 +125,14 @@ class KernelAlias(models.Model):
         return self.name
 
 
-class CaseManager(models.Manager["Case"]):
-    def public(self) -> QuerySet["Case"]:
+class CaseQuerySet(QuerySet["Case"]):
+    def public(self) -> Self:
         return self.exclude(state=CaseState.WITHDRAWN)
+
+    def titles(self) -> dict[int, str]:
+        """By id, in their order: what pages call them."""
+        rows = self.order_by("position", "pk").values_list("pk", "label", "name")
+        return {pk: label or name for pk, label, name in rows}
 
     def find(self, kernel: Kernel, name: str, fingerprint: str | None = None) -> "Case":
         """Of the cases of that name: the ranked one, else the catalogue's, else the newest."""
@@ -166,7 +173,7 @@ class Case(models.Model):
     bytes_per_call = models.FloatField(null=True, blank=True)
     flops_per_call = models.FloatField(null=True, blank=True)
 
-    objects = CaseManager()
+    objects = CaseQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["kernel", "key"], name="case_once")]

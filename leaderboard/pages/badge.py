@@ -2,13 +2,14 @@
 
 import unicodedata
 from collections.abc import Sequence
+from functools import partial
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.cache import patch_cache_control
 
 from leaderboard.models import Board, Entry, Kernel, key_of
-from leaderboard.rankings.ranking import rank
+from leaderboard.rankings.ranking import rank, rank_widest
 from leaderboard.web import query
 from leaderboard.web.responses import page
 from zoo.errors import excerpt
@@ -28,7 +29,7 @@ def badge(request: HttpRequest) -> HttpResponse:
     board, entry_ids = (
         _find_entries(boards, name, account) if name or account else (boards[0], None)
     )
-    ranking = rank(board)
+    preset, ranking = rank_widest(rank(board), partial(rank, board))
     # Only a ranked entry is named without being asked for.
     fitting = (e for e in ranking.entries if entry_ids is None or e.entry_id in entry_ids)
     entry = next((e for e in fitting if name or e.rank), None)
@@ -38,6 +39,7 @@ def badge(request: HttpRequest) -> HttpResponse:
     if entry:
         place = f"#{entry.rank} of {len(ranking.ranked)}" if entry.rank else "unranked"
         older = " (older version)" if entry.newer_submission_id else ""
+        place += f" on {excerpt(preset, 20)}" if preset and entry.rank else ""
         message = f"{excerpt(entry.implementation, 30)}: {place}{older}"
         colour = {None: _GREY, 1: "#00796b"}.get(entry.rank, "#0b5fc2")
     left, right = (_width_px(text) + 2 * _PADDING_PX for text in (label, message))

@@ -90,6 +90,7 @@ def _judge(
         source_hash=shown.source_hash,
         commit_id=shown.commit_id,
         software_key=shown.software_key,
+        is_copy=shown.is_copy,
         submission_id=shown.submission_id,
         ran_at=shown.ran_at,
         on_branch=bool(shown.branch_key),

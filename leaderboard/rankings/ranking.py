@@ -118,13 +118,15 @@ def _rivals(versions: Iterable[Candidate]) -> Callable[[Candidate], list[Candida
 
 
 def _score(standing: Standing) -> Score:
+    # A copied document says nothing of how runs differ.
+    is_measured = standing.source_hash and not standing.is_copy
     return Score(
         value=standing.score or 0,
         noise=standing.noise or 0,
         # The documents of one run, or of one imported file, share their date.
         run=(standing.account, standing.ran_at),
         run_count=standing.run_count,
-        version=(standing.source_hash, standing.software_key) if standing.source_hash else None,
+        version=(standing.source_hash, standing.software_key) if is_measured else None,
     )
 
 

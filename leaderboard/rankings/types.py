@@ -53,6 +53,8 @@ class Standing:
     flagged: bool
     is_baseline: bool = False
     software_key: str = ""
+    # Its newest run is a copy of another account's.
+    is_copy: bool = False
 
     # For the ranked.
     rank: int | None = None

@@ -16,7 +16,10 @@ def withdraw(request: HttpRequest, account: User, submission_id: int) -> HttpRes
     submission = moderation.find_changeable(submission_id, account)
     form = WithdrawForm(request.POST)
     if form.is_valid():
+        owner = submission.kernel.owner
         moderation.withdraw(submission, account, form.cleaned_data["reason"])
+        if submission.kernel.owner not in (None, owner):
+            messages.warning(request, f"The kernel now belongs to {submission.kernel.owner}.")
         messages.success(request, "The submission is withdrawn, and its board is up to date.")
     else:
         messages.error(request, f"Not withdrawn. The reason: {form.errors['reason'][0]}")

@@ -10,7 +10,7 @@ from zoo.errors import InputError, excerpt
 
 
 class Command(DatabaseCommand):
-    help = "Make a kernel's new and edited cases count towards its ranks."
+    help = "Make a kernel's new and edited cases count towards its ranks. Run it on the server."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--kernel", required=True)
@@ -25,7 +25,10 @@ class Command(DatabaseCommand):
         sync_catalogue()
         found = Kernel.objects.named(kernel).first()
         if found is None:
-            raise InputError(f'there is no kernel "{excerpt(kernel)}"')
+            raise InputError(
+                f'there is no kernel "{excerpt(kernel)}" in this installation; '
+                "for another server, use the kernel's Settings page or --adopt-cases"
+            )
         waiting = found.cases.filter(state=CaseState.WAITING)
         names = dict(waiting.values_list("pk", "name"))
         chosen: list[int] = []

@@ -113,7 +113,9 @@ def _outdated(scope: Scope, ranking: Ranking) -> dict[str, Any]:
         "entry": scope.entry_cell(first),
         "others": len(entries) - 1,
         "submission": first.newer_submission_id,
-        "lacking": some_of([case.name for case in ranking.cases if case.id not in ran]),
+        "lacking": some_of(
+            [case.label or case.name for case in ranking.cases if case.id not in ran]
+        ),
     }
 
 
@@ -121,7 +123,7 @@ def _left_behind(scope: Scope, ranking: Ranking) -> str:
     if scope.kernel.defined or not ranking.waiting:
         return ""
     ids = left_behind(scope.kernel, [case.id for case in ranking.waiting])
-    return some_of([case.name for case in ranking.board_cases if case.id in ids])
+    return some_of([case.label or case.name for case in ranking.board_cases if case.id in ids])
 
 
 def _latest_runs(ranking: Ranking) -> dict[int, set[int]]:

@@ -57,15 +57,15 @@ class CasesForm(SettingForm):
     change = forms.ChoiceField(choices=[("promote", "Promote"), ("retire", "Retire")])
     cases = forms.CharField(
         required=False,
-        label="Cases (names or globs)",
-        widget=forms.TextInput({"placeholder": "all that wait"}),
+        label="Cases: a name or glob on each line",
+        widget=forms.Textarea({"placeholder": "all that wait", "rows": 2}),
     )
 
     def present(self) -> dict[str, Any]:
         return {}
 
     def apply(self, kernel: Kernel) -> str:
-        globs = self.cleaned_data["cases"].replace(",", " ").split()
+        globs = list(filter(None, map(str.strip, self.cleaned_data["cases"].splitlines())))
         if self.cleaned_data["change"] == "retire":
             if not globs:
                 raise InputError("Name the cases to retire.")
@@ -87,11 +87,22 @@ def _matching(kernel: Kernel, globs: list[str], *, present_only: bool = False) -
     if present_only:
         present = {name for _, name, state in cases if state != CaseState.RETIRED}
         cases = [c for c in cases if c[2] != CaseState.RETIRED or c[1] not in present]
+    titles = kernel.cases.titles()
+
+    def named(text: str) -> list[int]:
+        """A tool's own names hold brackets and stars, so an exact match comes first."""
+        exact = [pk for pk, name, _ in cases if text in (name, titles[pk])]
+        return exact or [
+            pk for pk, name, _ in cases if fnmatchcase(name, text) or fnmatchcase(titles[pk], text)
+        ]
+
     ids = []
-    for glob in globs:
-        if not (found := [pk for pk, name, _ in cases if fnmatchcase(name, glob)]):
-            raise InputError(f'No case matches "{excerpt(glob)}".')
-        ids += found
+    for line in globs:
+        for text in [line] if named(line) else line.replace(",", " ").split() or [line]:
+            if not (found := named(text)):
+                example = f' One is called "{excerpt(titles[cases[0][0]], 200)}".' if cases else ""
+                raise InputError(f'No case matches "{excerpt(line)}".{example}')
+            ids += found
     return ids
 
 

@@ -52,8 +52,7 @@ def preview(kernel: Kernel, change: Callable[[Kernel], str]) -> Preview:
 
 
 def _ranked_cases(kernel: Kernel) -> dict[int, str]:
-    ranked = kernel.cases.filter(state=CaseState.RANKED).order_by("position", "pk")
-    return dict(ranked.values_list("pk", "name"))
+    return kernel.cases.filter(state=CaseState.RANKED).titles()
 
 
 def _places(kernel: Kernel) -> dict[int, Place]:

@@ -55,11 +55,10 @@ def _check_owner(user: User, kernel: Kernel) -> None:
 
 
 def _cases(kernel: Kernel) -> dict[str, Any]:
-    names = kernel.cases.order_by("position", "pk").values_list("name", flat=True)
     by_state = [
         (state.label, found[:_ROWS_SHOWN], max(len(found) - _ROWS_SHOWN, 0))
         for state in (CaseState.WAITING, CaseState.RANKED, CaseState.RETIRED)
-        if (found := list(names.filter(state=state)))
+        if (found := list(kernel.cases.filter(state=state).titles().values()))
     ]
     return {"cases": by_state, "aliases": kernel.aliases.values_list("name", flat=True)}
 

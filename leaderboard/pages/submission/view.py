@@ -35,6 +35,7 @@ def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
         "version": None if row.withdrawn_at else row.pk,
         "warnings": document.warnings,
         "previous": _previous(row),
+        "is_first": row.pk == _first_id(row) and not row.kernel.defined,
         "may_adopt": not row.withdrawn_at and moderation.may_promote(request.user, row.kernel),
         "cases": cases_table(row, rows),
         "logs": [(case, text[:_LOG_LENGTH]) for text, case in reversed(logs.items())][:_LOGS_SHOWN],
@@ -54,6 +55,10 @@ def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
 
 def find_submission(request: HttpRequest, submission_id: int) -> Submission:
     return with_names().find(submission_id, request.user)
+
+
+def _first_id(row: Submission) -> int | None:
+    return row.kernel.submissions.standing().order_by("pk").values_list("pk", flat=True).first()
 
 
 def _previous(row: Submission) -> int | None:

@@ -41,6 +41,15 @@ def test_runs_that_came_after_the_mistake_rank_once_it_is_withdrawn(upload, acco
     assert (ranks(), ranking().board.kernel.owner) == ({"rate": 1, "time": None}, account)
 
 
+def test_the_way_out_of_a_wrong_unit_and_its_price_are_told(client_of, post):
+    first = post(**run("rate", a=metrics(gflops=5)))["id"]
+    assert "had the wrong unit, withdraw it" in post(by="bob", **run("time", a=2))["warnings"][-1]
+    own = client_of("local")
+    assert "This is the kernel's first run" in get(own, f"/submissions/{first}/")
+    page = own.post(f"/submissions/{first}/withdraw/", follow=True).content.decode()
+    assert "The kernel now belongs to bob." in page
+
+
 def test_no_name_of_a_withdrawn_run_stays_public(client, upload, account):
     upload(**run("k", x=1))
     device = {"name": "secret GPU"}

@@ -108,7 +108,8 @@ def test_the_commits_of_one_rebase_keep_their_order(upload):
 
 def test_a_time_that_comes_later_puts_the_commits_runs_in_their_place(post):
     post(**run("k", 1, x=1), commit=commit(5))
-    post(**run("k", 2, x=1), commit=commit(2, timed=False))
+    [untimed] = post(**run("k", 2, x=1), commit=commit(2, timed=False))["warnings"]
+    assert "it has no commit time" in untimed
     post(**run("k", 3, x=1), commit=commit(3, timed=False))
     assert shown() == 3
     query = "?commit_time=2025-06-03T12:00:00+02:00"
@@ -116,7 +117,7 @@ def test_a_time_that_comes_later_puts_the_commits_runs_in_their_place(post):
     assert (again["status"], shown()) == (200, 2)
     [warning] = post(**run("k", 4, x=1), commit=commit(2))["warnings"]
     assert (shown(), history()) == (5, [2, 2, 3, 5])
-    assert "is older than submission" in warning
+    assert "It goes before submission" in warning
 
 
 def test_a_run_dated_hours_ahead_hides_no_later_failure(post):
@@ -134,10 +135,23 @@ def test_a_run_dated_hours_ahead_hides_no_later_failure(post):
     assert entry("k").failed_cases == ("x",)
 
 
-def test_a_commit_dated_ahead_hides_no_later_one(upload):
-    upload(**run("k", 1, x=1), commit={"id": "one", "time": "9999-12-31T23:59:59Z", "sequence": 9})
-    upload(**run("k", 2, x=2), commit={"id": "two", "time": datetime.now(UTC).isoformat()})
-    assert entry("k").score == 2
+def test_a_commit_dated_ahead_goes_between_its_neighbours(post):
+    post(**run("k", 1, x=1), commit=commit(1))
+    ahead = commit(2) | {"time": "9999-12-31T23:59:59Z", "sequence": 9}
+    [warning] = post(**run("k", 2, x=1), commit=ahead)["warnings"]
+    assert ("commit is dated ahead" in warning, shown()) == (True, 2)
+    post(**run("k", 3, x=1), commit=commit(3))
+    post(**run("k", 4, x=1), commit=ahead)
+    assert (shown(), history()) == (3, [1, 2, 2, 3])
+    call_command("rebuild", verbosity=0)
+    assert history() == [1, 2, 2, 3]
+
+
+def test_a_later_upload_corrects_a_commits_time(upload):
+    upload(**run("k", 1, x=1), commit=commit(1))
+    upload(**run("k", 2, x=1), commit=commit(2) | {"time": "1970-01-01T00:00:05Z"})
+    upload(**run("k", 3, x=1), commit=commit(2))
+    assert (shown(), history()) == (2, [1, 2, 2])
 
 
 def test_the_chart_draws_the_commits_in_order_and_nightly_repeats_apart(client, upload):

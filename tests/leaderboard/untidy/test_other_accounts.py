@@ -56,6 +56,7 @@ def test_a_copy_of_a_document_reproduces_nothing(post, change):
 
     post(**run("k", 1, "v1", x=1))
     assert "this very run" in post(by="bob", **run("k", 1, "v1", x=1) | change)["warnings"][0]
+    assert ranking().spread.repeats == 0
     post(**run("k", 2, "v1", x=1.001))
     assert trust() == {Trust.SELF_REPORTED}
     post(by="bob", **run("k", 3, "v1", x=1.002))

@@ -59,6 +59,15 @@ def test_single_cases_are_retired_and_promoted(upload, change):
     assert "No case is waiting" in change("cases", change="promote")
 
 
+def test_cases_are_named_as_the_pages_name_them(upload, change):
+    labels = ["test[8, 16]", "N=256 K=4", "N=512 K=4"]
+    upload(**run("k", **{f"id{n}": {"label": label} for n, label in enumerate(labels)}))
+    change("cases", change="retire", cases="test[8, 16]\r\n N=256 K=4 ")
+    assert [case.name for case in ranking().cases] == ["id2"]
+    change("cases", change="promote", cases="N=*")
+    assert [case.name for case in ranking().cases] == ["id1", "id2"]
+
+
 @pytest.mark.parametrize("is_defined", [False, True])
 def test_ranking_by_a_rate_and_by_time_again(upload, change, kernel_root, is_defined):
     if is_defined:

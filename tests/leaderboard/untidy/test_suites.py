@@ -187,12 +187,25 @@ def test_the_default_board_follows_a_change_of_timing(post):
     # Another tool's one-off import is no change of timing.
     post(**run("imported", 2, x=1), timing="nvbench")
     assert ranking().board.timing == "old"
-    assert post(**run("a", 3, x=1), timing="new")["warnings"] == []
+    [moved] = post(**run("a", 3, x=1), timing="new")["warnings"]
+    assert "is now this device's default" in moved
     assert ranking().board.timing == "new"
     [warning] = post(by="bob", **run("late", 3, x=1), timing="old")["warnings"]
     assert 'not on the default board of this device, which is timed by "new"' in warning
     Kernel.objects.update(default_timing="old")
     assert Board.objects.find(Kernel.objects.get()).timing == "old"
+
+
+def test_retrying_an_old_job_brings_back_neither_its_cases_nor_its_timing(post):
+    def job(day, number, timing, **cases):
+        commit = {"id": str(number), "time": f"2025-06-0{number}T00:00:00Z"}
+        return post(query=ADOPT, **run("k", day, **cases), commit=commit, timing=timing)
+
+    job(1, 1, "wall", old=1)
+    job(2, 2, "wall", old=1)
+    job(3, 3, "events", new=1)
+    assert "those of a newer commit have been" in job(4, 1, "wall", old=1)["warnings"][0]
+    assert (counted(), ranking().board.timing) == (["new"], "events")
 
 
 def test_a_trunk_of_another_name_is_pointed_out(client_of, post):
@@ -218,3 +231,4 @@ def test_with_only_smoke_runs_the_board_ranks_on_those_and_says_so(kernel_root, 
     assert "run_benchmarks --kernel saxpy --device cuda --stale" in page
     assert "No entry is ranked" in answer(get(client, "/leaderboard/" + link(page, "all")))
     assert "smoke only" in get(client, "/")
+    assert "k: #1 of 1 on smoke" in get(client, "/badge.svg", kernel="saxpy")

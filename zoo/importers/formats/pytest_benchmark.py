@@ -1,6 +1,8 @@
 """pytest-benchmark's JSON."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
 
 from zoo.errors import InputError, excerpt
 from zoo.importers.names import CaseName, case_id
@@ -46,9 +48,19 @@ def read(source: Source) -> Iterator[ToolRun]:
         arch=str(machine.get("machine") or UNKNOWN),
         date=root["datetime"].text(),
         date_is_utc=True,
-        commit=Commit(commit_id, dirty=commit["dirty"].flag()) if commit_id else Commit(),
+        commit=Commit(commit_id, dirty=commit["dirty"].flag(), time=_time(commit["time"]))
+        if commit_id
+        else Commit(),
         environment=environment,
     )
+
+
+def _time(node: Node) -> str | None:
+    """The committer's date as git gives it, with its offset."""
+    with suppress(ValueError, OverflowError):
+        if (time := datetime.fromisoformat(node.text() or "")).tzinfo:
+            return time.astimezone(UTC).isoformat()
+    return None
 
 
 def _known(node: Node) -> str | None:
