@@ -66,17 +66,16 @@ def place(run: Submission) -> set[int]:
 
     Call it too when a run is withdrawn. Returns the entries in which another run has moved.
     """
-    own = Submission.objects.filter(pk=run.pk)
-    if run.dirty or not run.commit_id:
+    of_commit = Submission.objects.of_commit(run.commit_id)
+    if run.dirty or not run.commit_id or list(of_commit.values_list("pk")[:2]) == [(run.pk,)]:
         is_timed = not (run.dirty or is_ahead(run.commit_time, run.received_at))
         placed_at = (run.commit_time if is_timed else None) or run.dated_at
         if placed_at != run.placed_at:
             run.placed_at = placed_at
-            own.update(placed_at=placed_at)
+            Submission.objects.filter(pk=run.pk).update(placed_at=placed_at)
         return set()
     runs = (
-        Submission.objects.standing()
-        .of_commit(run.commit_id)
+        of_commit.standing()
         .filter(kernel=run.kernel_id, branch_key=run.branch_key, dirty=False)
         .filter(entry__board=run.entry.board_id)
     )

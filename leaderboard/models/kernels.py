@@ -59,9 +59,9 @@ class KernelManager(models.Manager["Kernel"]):
         """
         locking = self.select_for_update(no_key=True)
         # In two steps, so that the second sees a renaming that the first has waited for.
-        for found in (locking.filter(key=key_of(name)), locking.filter(pk__in=self.named(name))):
-            if kernel := found.first():
-                return kernel
+        kernel = locking.filter(key=key_of(name)).first()
+        if kernel := kernel or locking.filter(pk__in=self.named(name)).first():
+            return kernel
         defaults = {"name": name, "owner": owner_if_new}
         return locking.get_or_create(key=key_of(name), defaults=defaults)[0]
 
