@@ -111,7 +111,9 @@ class Benchmark:
             distinct = select(kernel.cases, preset="distinct")
             self.targets.append(targets.topk(tuned, ran.get("torch"), _names(distinct)))
         elif kernel.name == "matmul":
-            self.targets.append(targets.matmul(tuned, ran.get("cupy"), _names(kernel.cases)))
+            self.targets.append(
+                targets.matmul(tuned, ran.get("cupy"), _names(select(kernel.cases)))
+            )
         else:
             large = select(kernel.cases, preset="large")
             moved = {targets.copy_name(case): case.bytes_per_call or 0 for case in large}

@@ -84,6 +84,7 @@ def _read_shown(name: str, board: Any, plan: Plan, client: Client) -> list[_Show
             if entry["implementation"] == name:
                 newest = client.submission(str(entry["submission"]))
                 done = known - (set(entry["missing_cases"]) - set(entry["skipped_cases"]))
+                done |= set(entry.get("optional_cases", ()) if is_own_board else ())
                 untimed = {*entry["failed_cases"], *entry["skipped_cases"]}
                 untimed |= {case.id for case in newest.cases if not case.samples}
                 tuned = tuned_values(newest.implementation)

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 from runner import gating, tuning
 from runner.measuring.process import Entrant, ImplementationProcess
+from runner.measuring.room import lack_of_room
 from runner.measuring.sampling import StoppingCriterion
 from runner.measuring.trial import Trial
 from runner.measuring.turns import take_turns
@@ -177,13 +178,21 @@ class _Suite:
         records = [r for r in company if _takes(r, case)]
         rule = replace(rule, budget_s=min(rule.budget_s, self._plan.timeout_s / 4))
         try:
-            if any(not record.process.unloadable for record in records):
+            failures = [record.process.unloadable for record in records]
+            if too_large := lack_of_room(case, self._plan.device):
+                self._watcher.on_note(f"{case.name} is skipped: {too_large.detail}.")
+                failures = [failure or too_large for failure in failures]
+            if not all(failures):
+                fit_together = not lack_of_room(case, self._plan.device, len(records))
                 workload = Workload(self._plan.kernel, self._reference, case)
                 if tune:
                     self._tune(self._to_tune(records), workload)
-                self._take_turns(records, workload, rule)
+                if fit_together:
+                    self._take_turns(records, workload, rule)
+                for record in [] if fit_together else records:
+                    self._take_turns([record], workload, rule)
+                    record.results[case.name] = measured_alone(record.results[case.name])
                 return
-            failures = [record.process.unloadable for record in records]
         except MemoryError:
             too_large = CaseFailure(Reason.OUT_OF_MEMORY, "the reference does not fit this machine")
             failures = [too_large] * len(records)

@@ -13,6 +13,7 @@ from typing import Any
 
 from zoo.cases import CaseDefinition
 from zoo.cases.case_file import load_cases
+from zoo.cases.dtypes import FLOAT_NAMES
 from zoo.errors import InputError, Problem
 from zoo.results import DeviceKind
 from zoo.text import decode, read_file
@@ -161,7 +162,7 @@ def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
     baselines = manifest.get("baselines", {})
     _check_table("baselines.", baselines, {"cpu": str, "cuda": str})
     tolerances = manifest.get("tolerances", {})
-    _check_table("tolerances.", tolerances, dict.fromkeys(("float16", "float32", "float64"), dict))
+    _check_table("tolerances.", tolerances, dict.fromkeys(FLOAT_NAMES, dict))
     for dtype, terms in tolerances.items():
         allowed = dict.fromkeys(("relative", "scaled", "absolute"), float)
         _check_table(f"tolerances.{dtype}.", terms, allowed)

@@ -20,7 +20,7 @@ from leaderboard.web.pagination import PageQuery, page_of, respond_with_page
 class CaseSerializer(serializers.Serializer[Any]):
     name = text()
     fingerprint = text()
-    state = text("ranked, waiting or unmeasured.")
+    state = text("ranked, waiting, optional or unmeasured.")
     label = text()  # type: ignore[assignment]
     axes = serializers.DictField()
     presets = names()

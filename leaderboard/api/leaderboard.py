@@ -27,6 +27,7 @@ class BoardQuery(serializers.Serializer[Any]):
 
 class RankingQuery(BoardQuery):
     preset = optional("Rank on this preset's cases.")
+    dtype = optional("Rank on the cases of this dtype.")
     case = names("Rank on these cases. Names or globs.", default=list)
 
 
@@ -58,6 +59,9 @@ class EntrySerializer(serializers.Serializer[Any]):
     skipped_cases = serializers.SerializerMethodField(
         help_text="Those of the missing that it was offered and skipped."
     )
+    optional_cases = serializers.SerializerMethodField(
+        help_text="Of the cases with `ranked: false`, those that this version has been offered."
+    )
     source_hash = text("Of the version shown.")
     commit = text(source="commit_id")
     submission = serializers.IntegerField(
@@ -75,6 +79,9 @@ class EntrySerializer(serializers.Serializer[Any]):
 
     def get_skipped_cases(self, entry: Standing) -> list[str]:
         return [name for name, cell in self._lacking(entry).items() if cell]
+
+    def get_optional_cases(self, entry: Standing) -> list[str]:
+        return [case.name for case in self.context["ranking"].optional if case.id in entry.cells]
 
     def _lacking(self, entry: Standing) -> dict[str, CaseStanding | None]:
         ranking: Ranking = self.context["ranking"]
@@ -122,9 +129,10 @@ class Leaderboard(ZooView):
         board = Board.objects.find(kernel, query.get("device"), query.get("timing"))
         preset, branch = query.get("preset"), query.get("branch")
         globs = [glob for glob in query["case"] if glob]
-        ranking = rank(board, Selection(preset=preset, globs=globs), branch)
+        chosen = {"preset": preset, "dtype": query.get("dtype")}
+        ranking = rank(board, Selection(globs=globs, **chosen), branch)
         page = links.board(
-            kernel.name, board.device.name, board.timing, preset=preset, case=globs, branch=branch
+            kernel.name, board.device.name, board.timing, **chosen, case=globs, branch=branch
         )
         context = {"ranking": ranking, "url": absolute_url(request, page)}
         return Response(LeaderboardSerializer(ranking, context=context).data)

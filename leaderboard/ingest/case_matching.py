@@ -13,6 +13,7 @@ from zoo.results import Status
 
 _NEW_CASE = {
     "chosen_state": "",
+    "dtype": "",
     "in_catalogue": False,
     "leaving": False,
     "former_names": "[]",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from zoo.cases.case_file import tensor_paths
 from zoo.catalog import KernelFolder, load_kernel
 from zoo.errors import InputError
 from zoo.text import read_file
@@ -25,6 +26,8 @@ class Definition:
 # By folder: the signature of its files, and their stamp. Far smaller than the definitions, so it
 # can hold every folder.
 _stamps: dict[Path, tuple[object, str | None]] = {}
+# By folder: the files of tensors that its case file named when it was last read.
+_tensor_files: dict[Path, list[str]] = {}
 
 
 def read_definition(path: Path) -> Definition | None:
@@ -42,13 +45,14 @@ def read_stamp(path: Path) -> str | None:
 
 
 def _signature(folder: Path) -> tuple[tuple[int, int] | None, ...]:
-    return tuple(_file_signature(f"{folder}/{name}") for name in _FILES)
+    names = (*_FILES, *_tensor_files.get(folder, ()))
+    return tuple(_file_signature(f"{folder}/{name}") for name in names)
 
 
 def _file_signature(file: str) -> tuple[int, int] | None:
     try:
         status = os.stat(file)  # noqa: PTH116 - a Path would cost more than the call
-    except OSError:
+    except (OSError, ValueError):
         return None
     return status.st_ctime_ns, status.st_size
 
@@ -57,6 +61,8 @@ def _file_signature(file: str) -> tuple[int, int] | None:
 def _read(path: Path, signatures: object) -> Definition | None:
     try:
         folder = load_kernel(path)
+        # Before the cases are checked, so that a file that arrives later is noticed.
+        _tensor_files[path] = tensor_paths(folder.file("cases.json"))
         fingerprints = " ".join(case.fingerprint for case in folder.cases)
         content = b"\0".join([fingerprints.encode(), *(read_file(path / name) for name in _FILES)])
         strict_json.check([folder.title, folder.description, dict(folder.baselines)])

@@ -119,10 +119,8 @@ def _define_cases(
     rows = []
     for position, (key, case) in enumerate(zip(keys, listed, strict=True)):
         row = stored.get(key) or _take_renamed(dropped, case) or Case(kernel=kernel)
-        # One that the file held before keeps its state, so a retired case stays retired.
-        if not row.in_catalogue or (row.state, new_state) == (CaseState.WAITING, CaseState.RANKED):
-            row.state = row.state if row.state == CaseState.RANKED else new_state
-            row.chosen_state, row.chosen_at = row.state, now
+        if (state := _state_by_file(row, case, new_state)) is not None:
+            row.state, row.chosen_state, row.chosen_at = state, state, now
         row.key, row.position = key, position
         _describe(row, case)
         row.save()
@@ -137,6 +135,17 @@ def _define_cases(
         row.save()
     if not is_replaced:
         retire_leaving(kernel)
+
+
+def _state_by_file(row: Case, case: cases.CaseDefinition, new_state: CaseState) -> str | None:
+    """None where the file says what it said before, so that a retired case stays retired."""
+    is_new = not row.in_catalogue or row.definition.get("ranked", True) != case.ranked
+    if not (is_new or (row.state, new_state) == (CaseState.WAITING, CaseState.RANKED)):
+        return None
+    if not case.ranked:
+        # It can cost nobody a rank, so it need not wait.
+        return CaseState.OPTIONAL
+    return row.state if row.state == CaseState.RANKED else new_state
 
 
 def retire_leaving(kernel: Kernel) -> None:
@@ -158,7 +167,9 @@ def _describe(row: Case, case: cases.CaseDefinition) -> None:
     row.in_catalogue, row.leaving = True, False
     row.presets, row.primary, row.notes = list(case.presets), case.primary, case.notes
     row.bytes_per_call, row.flops_per_call = case.bytes_per_call, case.flops_per_call
+    row.dtype = case.dtype
     row.definition = {
+        **({} if case.ranked else {"ranked": False}),
         "inputs": {
             name: _tensor(tensor) | {"data": case.data[name]}
             for name, tensor in signature.inputs.items()
@@ -171,4 +182,4 @@ def _describe(row: Case, case: cases.CaseDefinition) -> None:
 
 
 def _tensor(tensor: cases.Tensor) -> dict[str, Any]:
-    return {"dtype": tensor.dtype.name, "shape": list(tensor.shape)}
+    return {"dtype": tensor.dtype_name, "shape": list(tensor.shape)}

@@ -23,6 +23,7 @@ class RanksBy(models.TextChoices):
 class CaseState(models.TextChoices):
     RANKED = "ranked"
     WAITING = "waiting"  # new or edited since the kernel's first results, until it is promoted
+    OPTIONAL = "optional"  # `ranked: false` in the case file: it ranks where a filter chooses it
     UNMEASURED = "unmeasured"  # only named by uploads so far
     RETIRED = "retired"  # replaced or removed; its history stays
     WITHDRAWN = "withdrawn"  # only withdrawn submissions name it, so nothing shows it
@@ -166,6 +167,8 @@ class Case(models.Model):
     label = models.TextField(blank=True)
     axes = JsonText(default=dict, blank=True)
     presets = JsonText(default=list, blank=True)
+    # Of its first input, if the case file holds it.
+    dtype = models.CharField(max_length=16, blank=True)
     primary = models.BooleanField(default=False)
     notes = models.TextField(blank=True)
     # inputs, outputs, attrs, tunables and provenance, as in the case file.

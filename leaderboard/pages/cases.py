@@ -11,7 +11,13 @@ from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
 from zoo.units import Hint, format_value
 
-_ORDER = (CaseState.WAITING, CaseState.RANKED, CaseState.UNMEASURED, CaseState.RETIRED)
+_ORDER = (
+    CaseState.WAITING,
+    CaseState.RANKED,
+    CaseState.OPTIONAL,
+    CaseState.UNMEASURED,
+    CaseState.RETIRED,
+)
 
 
 @page
@@ -55,6 +61,8 @@ def case_list(scope: Scope) -> HttpResponse:
 
 def state_marks(case: Case) -> list[Mark]:
     marks = [Mark("headline", "info")] if case.primary else []
-    if case.state != CaseState.RANKED:
+    if case.state == CaseState.OPTIONAL:
+        marks.append(Mark("optional", hint="Ranks only where its preset, dtype or name is chosen"))
+    elif case.state != CaseState.RANKED:
         marks.append(cells.WAITING if case.state == CaseState.WAITING else Mark(case.state))
     return marks

@@ -64,6 +64,7 @@ def _form(scope: Scope, shapes: Mapping[int, Shape]) -> dict[str, Any]:
     return {
         "given": {name: ", ".join(texts) for name, texts in scope.filters.items()},
         "presets": sorted({name for case in cases for name in case.presets}),
+        "dtypes": choosing.dtypes_of(cases),
         "shape_names": names[:_NAMES_SUGGESTED],
         "shape_example": _example_condition(shapes),
         "example": cases[0].name[:5] if cases else "",

@@ -74,15 +74,16 @@ _kept = _Kept()
 
 
 def load_cases(kernel_ids: Collection[int]) -> dict[int, list[BoardCase]]:
-    """By kernel: its ranked and waiting cases, in the order of its case file or first upload."""
+    """By kernel: its cases that can rank, in the order of its case file or first upload."""
     rows = Case.objects.filter(
-        kernel__in=kernel_ids, state__in=(CaseState.RANKED, CaseState.WAITING)
+        kernel__in=kernel_ids, state__in=(CaseState.RANKED, CaseState.WAITING, CaseState.OPTIONAL)
     ).values_list(
         *("kernel_id", "id", "name", "state", "label", "axes", "presets", "primary"),
-        *("bytes_per_call", "flops_per_call"),
+        *("bytes_per_call", "flops_per_call", "dtype"),
     )
     cases = defaultdict(list)
     for kernel_id, pk, name, state, label, axes, presets, *rest in rows.order_by("position", "id"):
+        rest[-1] = rest[-1] or str(axes.get("dtype", ""))
         cases[kernel_id].append(BoardCase(pk, name, state, label, axes, tuple(presets), *rest))
     return cases
 

@@ -82,6 +82,7 @@ def rank_loaded(
         shares=shares,
         board_cases=tuple(case for case in cases if case.state == CaseState.RANKED),
         waiting=tuple(case for case in cases if case.state == CaseState.WAITING),
+        optional=tuple(case for case in cases if case.state == CaseState.OPTIONAL),
         entries=(*ranked, *unranked),
         best=best,
         spread=ties.spread,
@@ -95,11 +96,13 @@ def rank_widest(ranking: Ranking, rank_on: Callable[[Selection], Ranking]) -> tu
     Otherwise no preset, and the ranking as it is.
     """
     if not ranking.ranked:
-        sizes = Counter(preset for case in ranking.board_cases for preset in case.presets)
-        good = [set(entry.good_cases) for entry in ranking.entries if not entry.failed_cases]
+        cases = (*ranking.board_cases, *ranking.optional)
+        sizes = Counter(preset for case in cases for preset in case.presets)
+        right = [entry.cells for entry in ranking.entries if not entry.failed_cases]
+        good = [{pk for pk, cell in cells.items() if cell.counts} for cells in right if sizes]
         for preset, _ in sizes.most_common():
-            names = {case.name for case in ranking.board_cases if preset in case.presets}
-            if any(names <= own for own in good) and (found := rank_on(Selection(preset))).ranked:
+            ids = {case.id for case in cases if preset in case.presets}
+            if any(ids <= own for own in good) and (found := rank_on(Selection(preset))).ranked:
                 return preset, found
     return "", ranking
 

@@ -22,6 +22,7 @@ class Selection:
     names: Sequence[str] | None = None
     # By case name. A case without one weighs 1; a weight of 0 leaves the case out.
     weights: Mapping[str, float] = field(default_factory=dict)
+    dtype: str | None = None
 
 
 EVERY_CASE = Selection()
@@ -30,19 +31,28 @@ EVERY_CASE = Selection()
 def choose(
     cases: Sequence[BoardCase], selection: Selection
 ) -> tuple[list[BoardCase], dict[int, float]]:
-    """The chosen cases and their shares. A waiting case is chosen only if no ranked one fits."""
+    """The chosen cases and their shares. A waiting case is chosen only if no other fits.
+
+    An optional case must be asked for: by its preset, its dtype or its name.
+    """
     ranked = {case.name for case in cases if case.state == CaseState.RANKED}
     pool = list(
         {c.name: c for c in cases if c.state == CaseState.RANKED or c.name not in ranked}.values()
     )
+    settled = {case.name for case in pool if case.state != CaseState.WAITING}
     if selection.preset:
         pool = _in_preset(pool, selection.preset)
+    if selection.dtype:
+        pool = _of_dtype(pool, selection.dtype)
     names = {case.name for case in pool}
-    chosen = _prefer(names, ranked) if selection.preset else ranked
+    is_narrowed = selection.preset or selection.dtype
+    chosen = _prefer(names, settled) if is_narrowed else ranked
     if selection.names is not None:
         chosen = names = names.intersection(selection.names)
+        if not is_narrowed:
+            chosen = names - (settled - ranked) or names
     if selection.globs:
-        chosen = _matching(names, ranked, selection.globs)
+        chosen = _matching(names, settled, selection.globs)
     picked = [case for case in pool if case.name in chosen]
     shares = _shares(picked, selection.weights)
     return [case for case in picked if case.id in shares], shares
@@ -58,6 +68,13 @@ def _in_preset(pool: Sequence[BoardCase], preset: str) -> list[BoardCase]:
     known = ", ".join(sorted({name for case in pool for name in case.presets})) or "none"
     message = f'no case has the preset "{excerpt(preset)}"; presets: {known}'
     raise InputError(Problem("preset", message))
+
+
+def _of_dtype(pool: Sequence[BoardCase], dtype: str) -> list[BoardCase]:
+    if found := [case for case in pool if case.dtype == dtype]:
+        return found
+    known = ", ".join(map(excerpt, sorted({case.dtype for case in pool} - {""})[:20])) or "none"
+    raise InputError(Problem("dtype", f'no case has the dtype "{excerpt(dtype)}"; dtypes: {known}'))
 
 
 def _matching(names: set[str], ranked: set[str], globs: Iterable[str]) -> set[str]:

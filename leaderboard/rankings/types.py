@@ -29,6 +29,8 @@ class BoardCase:
     primary: bool
     bytes_per_call: float | None
     flops_per_call: float | None
+    # From the case file, or else from an axis of that name.
+    dtype: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +90,8 @@ class Ranking:
     # All the kernel's ranked cases, chosen or not, and those that wait for promotion.
     board_cases: tuple[BoardCase, ...]
     waiting: tuple[BoardCase, ...]
+    # Those that rank only where a filter chooses them.
+    optional: tuple[BoardCase, ...] = ()
     # The ranked, best first, and then the unranked.
     entries: tuple[Standing, ...]
     # By case id: the best value among the ranked entries.

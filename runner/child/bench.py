@@ -34,10 +34,19 @@ class Bench:
         )
         for block in (self._inputs, self._outputs, self._snapshot, self._previous):
             device.fill(block, GUARD)
-        self._poisoned = [self._outputs[s] for s in outputs.spans.values() if s.stop > s.start]
-        arguments = {**scalars, **self._views(inputs, self._inputs)}
-        self._input_views = {name: arguments[name] for name in signature.inputs}
+        filled = {name: span for name, span in outputs.spans.items() if span.stop > span.start}
+        in_place = signature.in_place
+        self._poisoned = [self._outputs[s] for name, s in filled.items() if name not in in_place]
+        # A tensor that is updated in place lies among the outputs, and starts as its input.
+        self._restored = [
+            (self._outputs[span], self._pristine[inputs.spans[name]])
+            for name, span in filled.items()
+            if name in in_place
+        ]
         self._output_views = self._views(outputs, self._outputs)
+        arguments = {**scalars, **self._views(inputs, self._inputs)}
+        arguments |= {name: self._output_views[name] for name in in_place}
+        self._input_views = {name: arguments[name] for name in signature.inputs}
 
     def call(
         self, *, load: bool, poison: int, hold: bool, settle: bool, fetch: bool
@@ -57,6 +66,8 @@ class Bench:
                 device.copy(self._inputs, self._pristine)
             for output in self._poisoned:
                 device.fill(output, poison)
+            for output, original in self._restored:
+                device.copy(output, original)
             if settle:
                 device.synchronize()
 
@@ -91,6 +102,9 @@ class Bench:
             time.sleep(0.01)
 
     def warm_time_s(self, estimate_s: float, hold: bool) -> float | None:
+        if self._restored:
+            # Calls back to back would each work on the result of the last.
+            return None
         run, inputs, outputs = self._run, self._input_views, self._output_views
 
         def call() -> None:

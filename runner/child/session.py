@@ -18,6 +18,7 @@ from runner.devices.base import ComputeDevice, backend
 from runner.provenance import dependencies
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Signature, Tensor
+from zoo.cases.dtypes import dtype_named
 from zoo.errors import InputError
 from zoo.problems.loading import load_module
 from zoo.results import DeviceKind, Scalar
@@ -151,7 +152,7 @@ def _declared_tunables(declared: Any) -> dict[str, list[Scalar]]:
 
 def _tensors(described: Mapping[str, Any]) -> dict[str, Tensor]:
     return {
-        name: Tensor(tuple(shape), np.dtype(dtype)) for name, (shape, dtype) in described.items()
+        name: Tensor(tuple(shape), dtype_named(dtype)) for name, (shape, dtype) in described.items()
     }
 
 

@@ -14,6 +14,7 @@ from runner.console import printable, say
 from runner.devices.discovery import find_devices
 from runner.measuring.caller import Caller
 from runner.measuring.process import Entrant, ImplementationProcess
+from runner.measuring.room import lack_of_room
 from runner.measuring.workload import Workload
 from runner.plan import RunProgress, Watcher
 from runner.reasons import SKIPS, Cancelled, CaseFailure, Reason
@@ -77,6 +78,9 @@ def audit(
             stack.enter_context(closing(process)).spawn()
         for done, case in enumerate(cases):
             watcher.on_progress(RunProgress(device, "Auditing", done, len(cases), case.name))
+            if too_large := lack_of_room(case, device):
+                watcher.on_note(f"{case.name} is skipped: {too_large.detail}.")
+                continue
             workload = Workload(kernel, reference, case)
             for name, process in processes.items():
                 try:

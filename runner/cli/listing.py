@@ -23,6 +23,8 @@ def run(options: Namespace) -> int:
         kernel, cases = selection.choose(options)
         devices = find_devices(options.device, say)
         lines = [*_implementations(kernel, devices, options.implementation or ()), *_cases(cases)]
+        if not (options.case or options.preset or options.cases):
+            lines += _unranked(kernel)
     print(printable("\n".join(lines)))
     return FINE
 
@@ -60,5 +62,12 @@ def _cases(cases: Sequence[CaseDefinition]) -> list[str]:
     return columns(rows, "<<<")
 
 
+def _unranked(kernel: KernelFolder) -> list[str]:
+    cases = [case for case in kernel.cases if not case.ranked]
+    presets = sorted({preset for case in cases for preset in case.presets})
+    flags = " or ".join([*(f"--preset {preset}" for preset in presets), "--case"])
+    return ["", f"Unranked, and run only with {flags}:", *_cases(cases)] if cases else []
+
+
 def _shape(name: str, tensor: Tensor) -> str:
-    return f"{name}={tensor.dtype.name}[{','.join(map(str, tensor.shape))}]"
+    return f"{name}={tensor.dtype_name}[{','.join(map(str, tensor.shape))}]"

@@ -15,8 +15,10 @@ from typing import Any
 import numpy as np
 
 from runner.devices.base import Action, DeviceInfo, Fault, Memory, Sample
+from runner.devices.dlpack import exporting
 from zoo import results
 from zoo.cases import Array, Tensor
+from zoo.cases.dtypes import SMALL_FLOATS
 
 TIMING = "cpu-one-core-steady"
 
@@ -48,7 +50,8 @@ class CpuDevice:
         return block[start : start + nbytes]
 
     def view(self, memory: Memory, tensor: Tensor) -> Any:
-        return memory.view(tensor.dtype).reshape(tensor.shape)
+        array, name = memory.view(tensor.dtype).reshape(tensor.shape), tensor.dtype_name
+        return array.view(exporting(np.ndarray, name, name)) if name in SMALL_FLOATS else array
 
     def upload(self, target: Memory, source: Array) -> None:
         target[:] = source

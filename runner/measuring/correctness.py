@@ -1,7 +1,7 @@
 """Comparing an implementation's outputs with the reference's."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Array
+from zoo.cases.dtypes import is_float
 from zoo.catalog import Tolerance
 
 # Elements at a time, so that the float64 temporaries stay in the cache.
@@ -43,8 +44,10 @@ class Expected:
         outputs: Mapping[str, Array],
         tolerances: Mapping[str, Tolerance],
         scales: Mapping[str, Array | float],
+        compare: Callable[[Mapping[str, Array]], str | None] | None = None,
     ) -> None:
-        self.outputs = outputs
+        """`compare` has the last word, where several answers are right."""
+        self.outputs, self._own_compare = outputs, compare
         self._tolerances = {name: tolerances.get(a.dtype.name) for name, a in outputs.items()}
         self._scales = {
             name: np.broadcast_to(scales[name] if name in scales else _rms(array), array.shape)
@@ -55,11 +58,16 @@ class Expected:
     def judge(self, outputs: Mapping[str, Array], poison: int) -> OutputCheck:
         differences = {name: self._compare(name, outputs[name], poison) for name in self.outputs}
         wrong = next((name for name, found in differences.items() if found.count), None)
-        return OutputCheck(
-            None if wrong is None else self._symptom(wrong, differences[wrong], outputs, poison),
-            max((found.max_abs_err for found in differences.values()), default=0.0),
-            max((found.max_rel_err for found in differences.values()), default=0.0),
+        symptom = (
+            None if wrong is None else self._symptom(wrong, differences[wrong], outputs, poison)
         )
+        if self._own_compare:
+            is_untouched = symptom is not None and symptom.reason is Reason.WRITES_NOTHING
+            if (fault := self._own_compare(outputs)) is None:
+                # Its distance from one right answer of several is no error.
+                return OutputCheck() if symptom else OutputCheck(None, *_largest(differences))
+            symptom = symptom if is_untouched else CaseFailure(Reason.WRONG, fault)
+        return OutputCheck(symptom, *_largest(differences))
 
     def _compare(self, name: str, got: Array, poison: int) -> _Difference:
         expected, tolerance = self.outputs[name], self._tolerances[name]
@@ -68,7 +76,7 @@ class Expected:
             return _Difference()
         wrong = bits != expected_bits
         max_abs_err = max_rel_err = allowed = 0.0
-        if expected.dtype.kind == "f":
+        if is_float(expected.dtype):
             pieces = _pieces(got, expected, self._scales.get(name, np.zeros(())))
             start = 0
             for piece in pieces:
@@ -111,10 +119,17 @@ class Expected:
             count = f"{found.unwritten} of {got.size} elements were never written, from {first}"
             return CaseFailure(Reason.WRITES_PART, f"{values}; {count}")
         count = f"{found.count} of {got.size} elements differ"
-        if got.dtype.kind == "f" and (np.isnan(got) & ~np.isnan(expected)).any():
+        if is_float(got.dtype) and (np.isnan(got) & ~np.isnan(expected)).any():
             return CaseFailure(Reason.NAN, f"{values}; {count}")
         within = f" within {found.allowed:.3g}" if 0 < found.allowed < math.inf else ""
         return CaseFailure(Reason.WRONG, f"{values}{within}; {count}")
+
+
+def _largest(differences: Mapping[str, _Difference]) -> tuple[float, float]:
+    return (
+        max((found.max_abs_err for found in differences.values()), default=0.0),
+        max((found.max_rel_err for found in differences.values()), default=0.0),
+    )
 
 
 def element(name: str, flat_index: int, shape: tuple[int, ...]) -> str:

@@ -2,13 +2,14 @@
 
 import time
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from runner.devices.layout import layouts
 from runner.measuring.correctness import Expected
 from zoo.cases import Array, CaseDefinition
+from zoo.cases.dtypes import SMALL_FLOATS, is_float, is_missing
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
 from zoo.problems.reference import Arrays, Reference
@@ -25,6 +26,10 @@ class Inputs:
 
 class Workload:
     def __init__(self, kernel: KernelFolder, reference: Reference, case: CaseDefinition) -> None:
+        tensors = [*case.signature.inputs.values(), *case.signature.outputs.values()]
+        if missing := next((t.dtype_name for t in tensors if is_missing(t.dtype)), None):
+            message = f"{missing} needs the package ml_dtypes: pip install ml_dtypes"
+            raise InputError(message).within(f'case "{case.name}"')
         self.case = case
         self.input_layout, self.output_layout = layouts(case.signature)
         self._kernel, self._reference = kernel, reference
@@ -56,17 +61,22 @@ class Workload:
         """Every input by its name, and each right answer as `expected_NAME`."""
         expected = contents.expected.outputs if contents.expected else {}
         answers = {f"expected_{name}": array for name, array in expected.items()}
-        return answers | self._inputs | self.input_layout.unpack(contents.block)
+        arrays = answers | self._inputs | self.input_layout.unpack(contents.block)
+        # NumPy would save the others as bare bytes.
+        return {
+            n: a.astype(np.float32) if a.dtype.name in SMALL_FLOATS else a
+            for n, a in arrays.items()
+        }
 
     @property
     def has_floats(self) -> bool:
-        return any(t.dtype.kind == "f" and t.size for t in self.input_layout.tensors.values())
+        return any(is_float(t.dtype) and t.size for t in self.input_layout.tensors.values())
 
     def shrunk(self, contents: Inputs) -> Inputs:
         """Each finite float one step nearer zero: other bytes, the same order, ties and zeros."""
         block = contents.block.copy()
         for array in self.input_layout.unpack(block).values():
-            if array.dtype.kind == "f":
+            if is_float(array.dtype):
                 np.nextafter(array, array.dtype.type(0), out=array, where=np.isfinite(array))
         return Inputs(block)
 
@@ -77,10 +87,16 @@ class Workload:
 
     def _solve(self, inputs: Arrays) -> Inputs:
         block = self.input_layout.pack(inputs)
-        outputs = self._reference.outputs(self.case, inputs)
+        # The reference may update these as an implementation does.
+        copies = {name: inputs[name].copy() for name in self.case.signature.in_place}
+        outputs = self._reference.outputs(self.case, inputs | copies)
+        compare = None
+        if self._reference.compares:
+            given = inputs | self.input_layout.unpack(block)
+            compare = partial(self._reference.compare, self.case, given, outputs)
         scales = self._reference.error_scales(self.case, inputs)
         try:
-            return Inputs(block, Expected(outputs, self._kernel.tolerances, scales))
+            return Inputs(block, Expected(outputs, self._kernel.tolerances, scales, compare))
         except ValueError as error:
             message = f"error_scale does not suit the outputs: {error}"
             raise InputError(message).within(f'case "{self.case.name}"') from None

@@ -104,8 +104,8 @@ def test_seeded_data_never_changes():
     [
         (entry(x=tensor("float23")), "inputs.x.dtype: .*not one of"),
         (entry(x=tensor(shape=[2, -1])), r"inputs.x.shape\[1\]"),
-        (entry(x=tensor(shape=[2**20, 2**20])), "inputs.x.shape: .*limit is 2 GiB"),
-        (entry(x=tensor(shape=[0, 2**70])), "inputs.x.shape: .*limit is 2 GiB"),
+        (entry(x=tensor(shape=[2**20, 2**20])), "inputs.x.shape: .*limit is 64 GiB"),
+        (entry(x=tensor(shape=[0, 2**70])), "inputs.x.shape: .*limit is 64 GiB"),
         (entry(x=tensor(kind="ramp")), "inputs.x.data.kind"),
         (entry(x=tensor(kind="linspace", start=0)), "inputs.x.data.end: is required"),
         (entry(x=tensor(kind="values", values=[1])), "inputs.x.data.values: has 1 values for 6"),

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo.cases.dtypes import name_of
+from zoo.cases.tensor_files import content_hash, open_tensor
 from zoo.errors import InputError
 from zoo.results import Scalar
 
@@ -28,6 +31,10 @@ class Tensor:
         return math.prod(self.shape)
 
     @property
+    def dtype_name(self) -> str:
+        return name_of(self.dtype)
+
+    @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
@@ -41,6 +48,11 @@ class Signature:
     attrs: Mapping[str, Any] = field(default_factory=dict)
     tunables: Mapping[str, Scalar] = field(default_factory=dict)
 
+    @property
+    def in_place(self) -> list[str]:
+        """The tensors that are both an input and an output, in one buffer."""
+        return [name for name, t in self.inputs.items() if t.shape and self.outputs.get(name) == t]
+
 
 @dataclass(frozen=True, kw_only=True)
 class CaseDefinition:
@@ -53,6 +65,16 @@ class CaseDefinition:
     primary: bool = False
     flops_per_call: float | None = None
     bytes_per_call: float | None = None
+    # If not, it is run and ranked only where it is asked for.
+    ranked: bool = True
+    # That of the case file, for the data kind `file`.
+    folder: Path | None = field(default=None, compare=False)
+
+    @property
+    def dtype(self) -> str:
+        """That of its first input that is an array."""
+        tensors = list(self.signature.inputs.values())
+        return next((tensor for tensor in tensors if tensor.shape), tensors[0]).dtype_name
 
     @property
     def notes(self) -> str:
@@ -64,21 +86,36 @@ class CaseDefinition:
         signature = self.signature
         content = {
             "inputs": {
-                name: [tensor.dtype.name, tensor.shape, self.data[name]]
+                name: [tensor.dtype_name, tensor.shape, self._identity(name)]
                 for name, tensor in signature.inputs.items()
             },
-            "outputs": {name: [t.dtype.name, t.shape] for name, t in signature.outputs.items()},
+            "outputs": {name: [t.dtype_name, t.shape] for name, t in signature.outputs.items()},
             "attrs": signature.attrs,
         }
         # Editors and formatters turn 1.0 into 1 and back, which changes no workload.
         same_numbers = json.loads(json.dumps(content), parse_int=float)
         return hashlib.sha256(json.dumps(same_numbers, sort_keys=True).encode()).hexdigest()[:16]
 
+    def _identity(self, name: str) -> Mapping[str, Any]:
+        """An input's data. A tensor from a file is known by its content, wherever that lies."""
+        data, tensor = self.data[name], self.signature.inputs[name]
+        if data["kind"] != "file":
+            return data
+        return {"sha256": content_hash(open_tensor(self.folder, data, tensor.shape, tensor.dtype))}
+
 
 def select(
     cases: Sequence[CaseDefinition], globs: Iterable[str] = (), preset: str | None = None
 ) -> list[CaseDefinition]:
-    """The cases in the preset that match any glob. A choice that matches nothing is an error."""
+    """The cases in the preset that match any glob. A choice that matches nothing is an error.
+
+    With no choice, all but those that have `ranked: false`.
+    """
+    globs = list(globs)
+    if preset is None and not globs:
+        if ranked := [case for case in cases if case.ranked]:
+            return ranked
+        raise InputError('every case has "ranked": false; choose some with --preset or --case')
     chosen = [case for case in cases if preset is None or preset in case.presets]
     if not chosen:
         known = ", ".join(sorted({name for case in cases for name in case.presets})) or "none"

@@ -1,11 +1,15 @@
 """The data kinds of case files: from a description to an array."""
 
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from zoo.cases import Array, Tensor
+from zoo.cases.dtypes import range_of
+from zoo.cases.tensor_files import open_tensor
+from zoo.errors import InputError
 
 # Called as generator(random, shape, **params).
 Generator = Callable[..., Array]
@@ -16,8 +20,14 @@ _VALUE_FIELDS = ("value", "values", "start", "end", "low", "high", "mean")
 
 
 def make_array(
-    tensor: Tensor, data: Mapping[str, Any], generators: Mapping[str, Generator] | None = None
+    tensor: Tensor,
+    data: Mapping[str, Any],
+    generators: Mapping[str, Generator] | None = None,
+    folder: Path | None = None,
 ) -> Array:
+    if data["kind"] == "file":
+        mapped = open_tensor(folder, data, tensor.shape, tensor.dtype)
+        return np.array(mapped, dtype=tensor.dtype, order="C")
     # Unlike default_rng, RandomState promises the same stream in every NumPy release.
     random = np.random.RandomState(int(data.get("seed", 0)))
     if data["kind"] == "generated":
@@ -52,24 +62,23 @@ def _values(data: Mapping[str, Any], index: Array, size: int, random: np.random.
             return random.randint(int(data["low"]), int(data["high"]) + 1, index.size, np.int64)
 
 
-def data_faults(tensor: Tensor, data: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def data_faults(
+    tensor: Tensor, data: Mapping[str, Any], folder: Path | None = None
+) -> Iterator[tuple[str, str]]:
     """The field and the reason for each way in which the data does not suit its tensor."""
+    if data["kind"] == "file":
+        try:
+            open_tensor(folder, data, tensor.shape, tensor.dtype)
+        except InputError as error:
+            yield from ((problem.path, problem.message) for problem in error.problems)
     if data["kind"] == "values" and len(data["values"]) != tensor.size:
         yield "values", f"has {len(data['values'])} values for {tensor.size} elements"
     if data["kind"] in ("uniform", "integers") and data.get("low", 0) > data.get("high", 1):
         yield "low", "is above high"
-    lowest, highest = _range_of(tensor.dtype)
+    lowest, highest = range_of(tensor.dtype)
     for field in _VALUE_FIELDS:
         given = data.get(field, [])
         for value in given if isinstance(given, list) else [given]:
             if not lowest <= float(value) <= highest:
-                yield field, f"{value} does not fit {tensor.dtype}"
+                yield field, f"{value} does not fit {tensor.dtype_name}"
                 break
-
-
-def _range_of(dtype: np.dtype[Any]) -> tuple[float, int | float]:
-    if dtype.kind == "b":
-        return 0, 1
-    if dtype.kind == "f":
-        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
-    return np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -6,30 +6,39 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from zoo.cases import CaseDefinition, Signature, Tensor, expressions
 from zoo.cases.case_data import data_faults
+from zoo.cases.dtypes import dtype_named
 from zoo.errors import InputError, Problem, excerpt, refuse
 from zoo.text import read_file
 from zoo.validation import plain_schema, schema, strict_json
 
-MAX_TENSOR_BYTES = 2 * 2**30
+MAX_TENSOR_BYTES = 64 * 2**30
 
 
 def load_cases(path: Path) -> list[CaseDefinition]:
     try:
-        return parse_cases(read_file(path))
+        return parse_cases(read_file(path), path.parent)
     except InputError as error:
         raise error.within(path) from None
 
 
-def parse_cases(data: bytes | str) -> list[CaseDefinition]:
+def tensor_paths(path: Path) -> list[str]:
+    """The files that a case file names, whether or not they exist. No paths if it is malformed."""
+    try:
+        cases = strict_json.parse(read_file(path))["cases"]
+        data = [tensor["data"] for case in cases for tensor in case["inputs"].values()]
+        return sorted({each["path"] for each in data if each["kind"] == "file"})
+    except (InputError, LookupError, TypeError, AttributeError):
+        return []
+
+
+def parse_cases(data: bytes | str, folder: Path | None = None) -> list[CaseDefinition]:
     content = strict_json.parse(data)
     try:
         strict_json.check(content)
         refuse(_schema_problems(content))
-        return _read_all(content["cases"])
+        return _read_all(content["cases"], folder)
     except InputError as error:
         raise InputError(*(_name_case(problem, content) for problem in error.problems)) from None
 
@@ -51,21 +60,21 @@ def _name_case(problem: Problem, content: Any) -> Problem:
     return Problem(f"{place}: {found[2]}" if found[2] else place, problem.message)
 
 
-def _read_all(entries: list[dict[str, Any]]) -> list[CaseDefinition]:
+def _read_all(entries: list[dict[str, Any]], folder: Path | None) -> list[CaseDefinition]:
     cases: dict[str, CaseDefinition] = {}
     problems: list[Problem] = []
     for index, entry in enumerate(entries):
         try:
             if entry["name"] in cases:
                 raise InputError(Problem("name", "is a duplicate of an earlier case's name"))
-            cases[entry["name"]] = _read_case(entry)
+            cases[entry["name"]] = _read_case(entry, folder)
         except InputError as error:
             problems += (Problem(f"cases[{index}].{p.path}", p.message) for p in error.problems)
     refuse(problems)
     return list(cases.values())
 
 
-def _read_case(entry: dict[str, Any]) -> CaseDefinition:
+def _read_case(entry: dict[str, Any], folder: Path | None) -> CaseDefinition:
     signature = Signature(
         inputs=_read_tensors(entry["inputs"]),
         outputs=_read_tensors(entry["outputs"]),
@@ -73,7 +82,7 @@ def _read_case(entry: dict[str, Any]) -> CaseDefinition:
         tunables=entry.get("tunables", {}),
     )
     data = {name: tensor["data"] for name, tensor in entry["inputs"].items()}
-    refuse(_faults(entry["name"], signature, data))
+    refuse(_faults(entry["name"], signature, data, folder))
     bench = entry.get("bench", {})
     counts = _read_counts(bench.get("metrics", []), signature)
     preset = entry.get("preset", [])
@@ -86,17 +95,21 @@ def _read_case(entry: dict[str, Any]) -> CaseDefinition:
         primary=bench.get("primary", False),
         flops_per_call=counts.get("gflops"),
         bytes_per_call=counts.get("bandwidth"),
+        ranked=entry.get("ranked", True),
+        folder=folder,
     )
 
 
 def _read_tensors(entries: dict[str, Any]) -> dict[str, Tensor]:
     return {
-        name: Tensor(tuple(map(int, entry["shape"])), np.dtype(entry["dtype"]))
+        name: Tensor(tuple(map(int, entry["shape"])), dtype_named(entry["dtype"]))
         for name, entry in entries.items()
     }
 
 
-def _faults(name: str, signature: Signature, data: Mapping[str, Any]) -> Iterator[Problem]:
+def _faults(
+    name: str, signature: Signature, data: Mapping[str, Any], folder: Path | None
+) -> Iterator[Problem]:
     if name in (".", ".."):
         yield Problem("name", 'may not be "." or ".."')
     for side, tensors in (("inputs", signature.inputs), ("outputs", signature.outputs)):
@@ -105,11 +118,11 @@ def _faults(name: str, signature: Signature, data: Mapping[str, Any]) -> Iterato
             # An empty tensor with a huge other axis is refused too: NumPy cannot shape it.
             extent = math.prod(max(length, 1) for length in tensor.shape)
             if extent * tensor.dtype.itemsize > MAX_TENSOR_BYTES:
-                shown = f"{tensor.dtype}{excerpt(str(list(tensor.shape)))}"
+                shown = f"{tensor.dtype_name}{excerpt(str(list(tensor.shape)))}"
                 limit = f"{MAX_TENSOR_BYTES // 2**30} GiB"
                 yield Problem(f"{path}.shape", f"{shown} is too large: the limit is {limit}")
             elif side == "inputs":
-                for field, message in data_faults(tensor, data[key]):
+                for field, message in data_faults(tensor, data[key], folder):
                     yield Problem(f"{path}.data.{field}", message)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from zoo.cases import Array, CaseDefinition, Tensor
 from zoo.cases.case_data import make_array
 from zoo.catalog import KernelFolder
-from zoo.errors import InputError
+from zoo.errors import InputError, excerpt
 from zoo.problems.loading import load_module
 
 # Arrays by name. A rank-0 input is a NumPy scalar.
@@ -23,6 +23,7 @@ class Reference:
     random_inputs(case, inputs, rng) -> new contents for the arrays among a case's own inputs
     check_case(case, inputs), raising ValueError that names the field which does not suit the kernel
     error_scale(case, inputs) -> for each output, what `Tolerance.scaled` multiplies
+    compare(case, inputs, expected, outputs) -> None, or what is wrong; in place of the tolerances
     GENERATORS, for the data kind "generated": name to function(random, shape, **params)
 
     `case` is a Signature throughout, as in an implementation's `prepare`.
@@ -46,7 +47,7 @@ class Reference:
                 if data["kind"] == "generated" and data["generator"] not in generators:
                     known = ", ".join(generators) or "none"
                     raise ValueError(f'no generator "{data["generator"]}"; the kernel has {known}')
-                array = make_array(tensor, data, generators)
+                array = make_array(tensor, data, generators, case.folder)
             inputs[name] = array if tensor.shape else array[()]
         if hasattr(self._module, "check_case"):
             with _blaming(f'case "{case.name}"'):
@@ -72,6 +73,35 @@ class Reference:
             return {}
         with _blaming(f'case "{case.name}": {self._path}: error_scale'):
             return dict(self._module.error_scale(case.signature, inputs))
+
+    @property
+    def compares(self) -> bool:
+        return hasattr(self._module, "compare")
+
+    def compare(
+        self, case: CaseDefinition, inputs: Arrays, expected: Arrays, outputs: Mapping[str, Array]
+    ) -> str | None:
+        """An exception counts against the outputs, as they may hold a wild index."""
+        try:
+            found = self._module.compare(
+                case.signature, *map(_read_only, (inputs, expected, outputs))
+            )
+        except MemoryError:
+            raise
+        except Exception as error:
+            return f"compare raised {type(error).__name__}: {error}"
+        if found is None or (isinstance(found, str) and found):
+            return found
+        message = f"must return None or a text that says what is wrong, not {excerpt(repr(found))}"
+        raise InputError(message).within(f'case "{case.name}": {self._path}: compare')
+
+
+def _read_only(arrays: Mapping[str, Any]) -> Arrays:
+    views = {name: a.view() if isinstance(a, np.ndarray) else a for name, a in arrays.items()}
+    for view in views.values():
+        if isinstance(view, np.ndarray):
+            view.flags.writeable = False
+    return views
 
 
 def _conform(arrays: Arrays, tensors: Mapping[str, Tensor]) -> dict[str, Array]:

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 
 from leaderboard import moderation
 from leaderboard.ingest.case_states import left_behind
-from leaderboard.models import Version
+from leaderboard.models import CaseState, Version
 from leaderboard.models.versions import read_cells
 from leaderboard.pages.board import heat_map
 from leaderboard.pages.cases import case_list
@@ -40,6 +40,7 @@ def board(request: HttpRequest) -> HttpResponse:
     if not (scope.filters or query.choice(request, "cases", ["all"])):
         widest, ranking = rank_widest(ranking, lambda chosen: rank(board, chosen, scope.branch))
     may_steer = moderation.may_promote(request.user, scope.kernel)
+    offered = (*ranking.board_cases, *ranking.optional)
     context = {
         "scope": scope,
         "preset": widest or query.text(request, "preset"),
@@ -51,7 +52,10 @@ def board(request: HttpRequest) -> HttpResponse:
         "ranking": ranking,
         **verdict(scope, ranking),
         "workload": scope.link("workload", **scope.filters),
-        "presets": sorted({name for case in ranking.board_cases for name in case.presets}),
+        "presets": sorted({name for case in offered for name in case.presets}),
+        "dtypes": choosing.dtypes_of(offered),
+        "case_count": len({case.id for case in (*ranking.board_cases, *ranking.cases)}),
+        "optional_command": _optional_command(scope, ranking),
         "may_promote": ranking.waiting and may_steer,
         "run_spread": f"{math.expm1(min(ranking.spread.deviation, 10)):.0%}",
         "ranks": ranks_table(scope, ranking),
@@ -117,6 +121,17 @@ def _outdated(scope: Scope, ranking: Ranking) -> dict[str, Any]:
             [case.label or case.name for case in ranking.cases if case.id not in ran]
         ),
     }
+
+
+def _optional_command(scope: Scope, ranking: Ranking) -> str | None:
+    """For chosen cases that nobody has a rank on, and that a plain run leaves out."""
+    optional = [case for case in ranking.cases if case.state == CaseState.OPTIONAL]
+    if ranking.ranked or not (optional and scope.kernel.defined):
+        return None
+    case = optional[0]
+    if case.presets:
+        return commands.run_kernel(scope.kernel.name, preset=case.presets[0])
+    return commands.run_kernel(scope.kernel.name, case.name)
 
 
 def _left_behind(scope: Scope, ranking: Ranking) -> str:

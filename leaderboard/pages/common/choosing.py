@@ -1,7 +1,7 @@
 """Ranking a board over the cases that its address chooses."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -13,15 +13,18 @@ from leaderboard.pages.common.scope import Scope
 from leaderboard.rankings.loading import load_cases
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import MAX_PATTERN_LENGTH, MAX_PATTERNS, Selection
-from leaderboard.rankings.types import Ranking
+from leaderboard.rankings.types import BoardCase, Ranking
 from leaderboard.web import query
 from zoo.errors import InputError, Problem, excerpt
+
+_DTYPES_OFFERED = 12
 
 
 def rank_chosen(scope: Scope, board: Board) -> Ranking:
     request = scope.request
     selection = Selection(
         preset=query.text(request, "preset"),
+        dtype=query.text(request, "dtype"),
         globs=_words(request, "case"),
         weights=_weights(board, _words(request, "weight")),
     )
@@ -43,6 +46,12 @@ def rank_chosen(scope: Scope, board: Board) -> Ranking:
     if not ranking.cases and scope.filters:
         raise InputError("No case meets all of these filters.")
     return ranking
+
+
+def dtypes_of(cases: Iterable[BoardCase]) -> list[str]:
+    """To choose from; none unless there are several."""
+    found = sorted({case.dtype for case in cases} - {""})
+    return found[:_DTYPES_OFFERED] if found[1:] else []
 
 
 def _words(request: HttpRequest, name: str) -> list[str]:

@@ -10,8 +10,8 @@ from zoo.program import program_name
 from zoo.results import DeviceKind
 
 
-def run_kernel(kernel: str, case: str = "") -> str:
-    return _command("run_benchmarks", kernel=kernel, case=case)
+def run_kernel(kernel: str, case: str = "", preset: str = "") -> str:
+    return _command("run_benchmarks", kernel=kernel, case=case, preset=preset)
 
 
 def run_rest(kernel: str, device_kind: str) -> str:

@@ -17,7 +17,7 @@ from leaderboard.web import links, query
 from leaderboard.web.tables.model import Cell, Mark
 from zoo.text import visible
 
-FILTERS = ("preset", "case", "shape", "weight", "cases_of")
+FILTERS = ("preset", "dtype", "case", "shape", "weight", "cases_of")
 _BRANCHES_OFFERED = 5
 # These name entries of one board, so they mean nothing on another.
 _LEFT_BEHIND = {"cases_of": None, "implementation": None, "from": None, "to": None}

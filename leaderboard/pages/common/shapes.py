@@ -35,8 +35,8 @@ class Shape:
 
 
 def load_shapes(kernel: Kernel) -> dict[int, Shape]:
-    """By case id, for the ranked and the waiting."""
-    cases = kernel.cases.filter(state__in=(CaseState.RANKED, CaseState.WAITING))
+    """By case id, for the cases that can rank."""
+    cases = kernel.cases.filter(state__in=(CaseState.RANKED, CaseState.WAITING, CaseState.OPTIONAL))
     shown = cases.only("kernel_id", "name", "label", "axes", "definition")
     return {case.pk: shape_of(case) for case in shown.order_by("position", "pk")}
 

@@ -57,7 +57,7 @@ def _check_owner(user: User, kernel: Kernel) -> None:
 def _cases(kernel: Kernel) -> dict[str, Any]:
     by_state = [
         (state.label, found[:_ROWS_SHOWN], max(len(found) - _ROWS_SHOWN, 0))
-        for state in (CaseState.WAITING, CaseState.RANKED, CaseState.RETIRED)
+        for state in (CaseState.WAITING, CaseState.RANKED, CaseState.OPTIONAL, CaseState.RETIRED)
         if (found := list(kernel.cases.filter(state=state).titles().values()))
     ]
     return {"cases": by_state, "aliases": kernel.aliases.values_list("name", flat=True)}

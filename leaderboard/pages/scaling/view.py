@@ -31,7 +31,7 @@ def scaling(request: HttpRequest) -> HttpResponse:
         return case_list(scope)
     shapes = load_shapes(scope.kernel)
     ranking = rank(scope.board, branch=scope.branch)
-    cases = {case.id: case for case in (*ranking.board_cases, *ranking.waiting)}
+    cases = {case.id: case for case in (*ranking.board_cases, *ranking.waiting, *ranking.optional)}
     measured = {pk for entry in ranking.entries for pk, cell in entry.cells.items() if cell.value}
     # Sweeps are the kernel's, so that one keeps its name from device to device.
     sweeps = find_sweeps({pk: shape for pk, shape in shapes.items() if pk in cases})

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from runner.devices.base import Memory
+from runner.devices.dlpack import exporting
 from zoo.cases import Array, Tensor
 
 _ALIGNMENT = 256
@@ -26,6 +27,10 @@ class Buffers:
         return self._cupy.empty(nbytes + -nbytes % _ALIGNMENT, np.uint8)[:nbytes]
 
     def view(self, memory: Memory, tensor: Tensor) -> Any:
+        if tensor.dtype_name.startswith("float8"):
+            # CuPy has no such type, so the array holds the bytes.
+            typed = exporting(self._cupy.ndarray, "uint8", tensor.dtype_name)
+            return typed(tensor.shape, np.uint8, memory.data)
         return self._cupy.ndarray(tensor.shape, tensor.dtype, memory.data)
 
     def upload(self, target: Memory, source: Array) -> None:

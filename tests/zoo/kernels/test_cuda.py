@@ -1,5 +1,7 @@
 """The CUDA implementations, on the emulated device."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -9,8 +11,10 @@ from tests.zoo.kernels.workloads import (
     DTYPES,
     KERNELS_AND_DTYPES,
     NAMES,
+    WITH_BFLOAT16,
     Workload,
     awkward,
+    bundled,
     kernel,
     sized,
     smoke,
@@ -90,6 +94,15 @@ def test_the_tuned_matmul_is_unsupported_before_turing(dtype):
     check(work, "tuned", arch=75)
     with pytest.raises(NotImplementedError, match=r"compute capability 7\.5"):
         check(work, "tuned", arch=70)
+
+
+@both
+@pytest.mark.parametrize("name", WITH_BFLOAT16)
+def test_the_small_bfloat16_cases_pass_with_and_without_their_tensor_cores(name, design):
+    small = [work for work in bundled(name, 2**16) if work.case.dtype == "bfloat16"]
+    assert small
+    for work, arch in product(small, (75, 90) if name == "matmul" else (90,)):
+        check(work, design, arch=arch)
 
 
 @pytest.mark.parametrize("offset", [0, 1], ids=["aligned", "unaligned"])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.zoo.kernels.workloads import NAMES, bundled, kernel
+from zoo.cases.dtypes import is_float
 
 INEXACT = [name for name in NAMES if name != "topk"]
 SMALL = 2**17
@@ -32,7 +33,7 @@ SEQUENTIAL = {
 
 
 def solve(work, convert):
-    inputs = {key: convert(a) if a.dtype.kind == "f" else a for key, a in work.inputs.items()}
+    inputs = {key: convert(a) if is_float(a.dtype) else a for key, a in work.inputs.items()}
     outputs = SEQUENTIAL[work.name](work.case.signature.attrs, **inputs)
     return {key: outputs[key].astype(expected.dtype) for key, expected in work.expected.items()}
 
@@ -42,8 +43,8 @@ def as_float32(array):
 
 
 def with_half_the_bits(array):
-    """float32 keeps the mantissa of TF32, and float16 half of its own."""
-    dropped = 13 if array.dtype == np.float32 else 18
+    """float32 keeps the mantissa of TF32, and the 16-bit types half of their own."""
+    dropped = {"float32": 13, "float16": 18, "bfloat16": 20}[array.dtype.name]
     bits = as_float32(array).view(np.int32)
     return ((bits + (1 << dropped - 1)) >> dropped << dropped).view(np.float32)
 

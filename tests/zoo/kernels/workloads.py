@@ -22,7 +22,11 @@ DTYPES = {
     "matmul": ("float32", "float16"),
 }
 NAMES = list(DTYPES)
-KERNELS_AND_DTYPES = [(name, dtype) for name in DTYPES for dtype in DTYPES[name]]
+WITH_BFLOAT16 = ("softmax", "rmsnorm", "matmul")
+KERNELS_AND_DTYPES = [
+    *((name, dtype) for name in DTYPES for dtype in DTYPES[name]),
+    *((name, "bfloat16") for name in WITH_BFLOAT16),
+]
 
 
 @cache
@@ -146,5 +150,5 @@ def random_sizes(name, rng):
 
 def awkward(name, dtype, count):
     """Random sizes with random contents, the same on every run."""
-    rng = np.random.default_rng([NAMES.index(name), DTYPES[name].index(dtype)])
+    rng = np.random.default_rng([NAMES.index(name), (*DTYPES[name], "bfloat16").index(dtype)])
     return [sized(name, dtype, random_sizes(name, rng)).redrawn(seed) for seed in range(count)]

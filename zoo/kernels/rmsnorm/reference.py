@@ -19,8 +19,8 @@ def check_case(case: Any, inputs: Arrays) -> None:
     if set(case.inputs) != {"x", "weight"} or set(case.outputs) != {"y"}:
         raise ValueError("inputs and outputs: rmsnorm takes x and weight, and gives y")
     x, weight = case.inputs["x"], case.inputs["weight"]
-    if x.dtype not in (np.float32, np.float16):
-        raise ValueError("inputs.x.dtype: must be float32 or float16")
+    if x.dtype.name not in ("float32", "float16", "bfloat16"):
+        raise ValueError("inputs.x.dtype: must be float32, float16 or bfloat16")
     if min(x.shape, default=0) == 0:
         raise ValueError("inputs.x.shape: needs at least one axis, and no empty one")
     if (weight.dtype, weight.shape) != (x.dtype, x.shape[-1:]):

@@ -30,8 +30,8 @@ def check_case(case: Any, inputs: Arrays) -> None:
     if list(case.inputs) != ["x"] or list(case.outputs) != ["y"]:
         raise ValueError("inputs and outputs: softmax takes x and gives y")
     x = case.inputs["x"]
-    if x.dtype not in (np.float32, np.float16):
-        raise ValueError("inputs.x.dtype: must be float32 or float16")
+    if x.dtype.name not in ("float32", "float16", "bfloat16"):
+        raise ValueError("inputs.x.dtype: must be float32, float16 or bfloat16")
     if min(x.shape, default=0) == 0:
         raise ValueError("inputs.x.shape: needs at least one axis, and no empty one")
     if case.outputs["y"] != x:

@@ -43,7 +43,7 @@ class ndarray(Partial):
             raise NotEmulatedError("arrays in Fortran order")
         kind = np.dtype(dtype)
         self.data = memptr or alloc(math.prod(sizes) * kind.itemsize)
-        layout = {"shape": sizes, "typestr": kind.str, "strides": strides, "version": 3}
+        layout = {"shape": sizes, "typestr": f"|V{kind.itemsize}", "strides": strides, "version": 3}
         source = SimpleNamespace(
             __array_interface__=layout | {"data": (self.data.ptr, False)}, owner=self.data
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from runner.devices.emulated.errors import NotEmulatedError
 from runner.devices.emulated.fake_cupy.arrays import compute, compute_now, copyto, ndarray
+from zoo.cases.dtypes import is_float
 
 Function = Callable[..., Any]
 
@@ -32,7 +33,7 @@ def _on_host(name: str, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
     if name in ("sort", "argsort"):
         options = options | {"kind": "stable"}  # as CuPy's always are
     result = function(*args, **options)
-    if name in _ACCUMULATING and result.dtype.kind == "f":
+    if name in _ACCUMULATING and is_float(result.dtype):
         return function(*args[:2], **options | {"dtype": np.float64}).astype(result.dtype)
     return result
 

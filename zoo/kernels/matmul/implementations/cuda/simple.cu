@@ -1,4 +1,5 @@
 // One thread for each element of c. A warp reads one value of a and neighbouring values of b.
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 template <typename T>

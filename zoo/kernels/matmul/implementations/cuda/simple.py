@@ -9,7 +9,7 @@ import numpy as np
 
 TUNABLES = {"WORKGROUP_SIZE": [64, 128, 256, 512, 1024]}
 
-C_TYPES = {"float32": "float", "float16": "__half"}
+C_TYPES = {"float32": "float", "float16": "__half", "bfloat16": "__nv_bfloat16"}
 MODULE = cupy.RawModule(
     code=Path(__file__).with_name("simple.cu").read_text(),
     name_expressions=[f"matmul<{c_type}>" for c_type in C_TYPES.values()],

@@ -1,4 +1,4 @@
-"""torch.mm on cuBLAS, with TF32 off and float16 sums kept in float32."""
+"""torch.mm on cuBLAS, with TF32 off and 16-bit sums kept in float32."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ if not torch.cuda.is_available():
 def prepare(case: Any) -> Any:
     torch.set_float32_matmul_precision("highest")
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
 
     def run(inputs: Any, outputs: Any) -> None:
         a, b = torch.from_dlpack(inputs["a"]), torch.from_dlpack(inputs["b"])

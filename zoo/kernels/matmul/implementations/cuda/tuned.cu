@@ -1,6 +1,7 @@
 // A block of 256 threads computes a tile of c, 128 wide, with its sums in registers. Slices of a
 // and b pass through two buffers in shared memory: the next is loaded while this one is multiplied.
 // When there are too few tiles to fill the GPU, blockIdx.y splits k into stretches of `depth`.
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 constexpr int THREADS = 256, WIDTH = 128;
@@ -110,9 +111,38 @@ __global__ void __launch_bounds__(THREADS, 2)
 // Slices for the tensor cores. Eight halves of padding put the rows of ldmatrix in different banks.
 constexpr int HALF_SLICE = 32, A_PITCH = HALF_SLICE + 8, B_PITCH = WIDTH + 8;
 
+#if __CUDA_ARCH__ >= 800
+#define MULTIPLY_PIECE(T, type)                                                                  \
+    __device__ void multiply_piece(float* sum, const unsigned* a, const unsigned* b, const T*) { \
+        asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "              \
+                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"           \
+                     : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                    \
+                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));        \
+    }
+MULTIPLY_PIECE(__half, "f16")
+MULTIPLY_PIECE(__nv_bfloat16, "bf16")
+#elif defined(__CUDA_ARCH__)
+// Turing goes eight deep at a time.
+__device__ void multiply_piece(float* sum, const unsigned* a, const unsigned* b, const __half*) {
+#pragma unroll
+    for (int step = 0; step < 2; ++step) {
+        asm volatile(
+            "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+            "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+            : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+            : "r"(a[2 * step]), "r"(a[2 * step + 1]), "r"(b[step]));
+    }
+}
+// Its tensor cores have no bfloat16, so tuned.py never launches this there.
+__device__ void multiply_piece(float*, const unsigned*, const unsigned*, const __nv_bfloat16*) {
+    __trap();
+}
+#endif
+
 // A warp adds a[64 x 16] times b[16 x 32] to `sums`, as 4 x 4 pieces of 16 x 8. Of piece (i, j),
 // sums[i][j][e] is the element at row lane / 4 + 8 * (e / 2) and column 2 * (lane % 4) + e % 2.
-__device__ void warp_multiply(float (&sums)[4][4][4], const __half* a, const __half* b) {
+template <typename T>
+__device__ void warp_multiply(float (&sums)[4][4][4], const T* a, const T* b) {
     const int lane = threadIdx.x % 32;
 #ifdef __CUDA_ARCH__
     // ldmatrix reads four 8 x 8 matrices, for which each lane names one row.
@@ -136,26 +166,7 @@ __device__ void warp_multiply(float (&sums)[4][4][4], const __half* a, const __h
                      : "r"(address)
                      : "memory");
 #pragma unroll
-        for (int j = 0; j < 4; ++j) {
-            float* sum = sums[i][j];
-#if __CUDA_ARCH__ >= 800
-            asm volatile(
-                "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-                "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-                : "r"(of_a[0]), "r"(of_a[1]), "r"(of_a[2]), "r"(of_a[3]), "r"(of_b[2 * j]),
-                  "r"(of_b[2 * j + 1]));
-#else
-#pragma unroll
-            for (int step = 0; step < 2; ++step) {  // Turing goes eight deep at a time.
-                asm volatile(
-                    "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
-                    "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-                    : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-                    : "r"(of_a[2 * step]), "r"(of_a[2 * step + 1]), "r"(of_b[2 * j + step]));
-            }
-#endif
-        }
+        for (int j = 0; j < 4; ++j) multiply_piece(sums[i][j], of_a, of_b + 2 * j, a);
     }
 #else
     // The same in plain C++, so that the emulated device can check everything around it.
@@ -175,13 +186,14 @@ constexpr int TENSOR_BLOCKS = 2;
 constexpr int TENSOR_BLOCKS = 1;  // Turing's shared memory holds no second block.
 #endif
 
-// float16 on the tensor cores, where the rows of a and b are aligned to 16 bytes. The tile is
+// 16-bit floats on the tensor cores, where the rows of a and b are aligned to 16 bytes. The tile is
 // 128 x 128, and its eight warps lie two down and four across.
-extern "C" __global__ void __launch_bounds__(THREADS, TENSOR_BLOCKS)
-    tensor_tiles(const __half* __restrict__ a, const __half* __restrict__ b, __half* c,
+template <typename T>
+__global__ void __launch_bounds__(THREADS, TENSOR_BLOCKS)
+    tensor_tiles(const T* __restrict__ a, const T* __restrict__ b, T* c,
                  float* partial, int m, int k, int n, int depth) {
-    alignas(16) __shared__ __half a_slices[2][128][A_PITCH];
-    alignas(16) __shared__ __half b_slices[2][HALF_SLICE][B_PITCH];
+    alignas(16) __shared__ T a_slices[2][128][A_PITCH];
+    alignas(16) __shared__ T b_slices[2][HALF_SLICE][B_PITCH];
     const Tile tile(128, k, n, depth);
     const int a_row = threadIdx.x / 4, a_k = threadIdx.x % 4 * 8;
     const int b_k = threadIdx.x / 16, b_column = threadIdx.x % 16 * 8;

@@ -1,4 +1,4 @@
-"""Tiles summed in registers, on tensor cores for float16; k is split when tiles are few.
+"""Tiles summed in registers, on tensor cores for 16-bit floats; k is split when tiles are few.
 
 The tile's layout fixes the block at 256 threads, so WORKGROUP_SIZE does not apply.
 """
@@ -17,25 +17,30 @@ WIDTH = 128
 # A stretch of k is a multiple of this, which keeps its rows aligned and its loop worth starting.
 DEPTH_STEP = 64
 
-C_TYPES = {"float32": "float", "float16": "__half"}
+C_TYPES = {"float32": "float", "float16": "__half", "bfloat16": "__nv_bfloat16"}
+# The compute capability from which tensor cores take each type.
+TENSOR_CORES_FROM = {"__half": 75, "__nv_bfloat16": 80}
 MODULE = cupy.RawModule(
     code=Path(__file__).with_name("tuned.cu").read_text(),
     name_expressions=[
         *(f"register_tiles<{c_type}, {rows}>" for c_type in C_TYPES.values() for rows in (1, 8)),
         *(f"add_stretches<{c_type}>" for c_type in C_TYPES.values()),
+        *(f"tensor_tiles<{c_type}>" for c_type in TENSOR_CORES_FROM),
     ],
 )
 
 
 def prepare(case: Any) -> Any:
-    if int(cupy.cuda.Device().compute_capability) < 75:
+    capability = int(cupy.cuda.Device().compute_capability)
+    if capability < 75:
         raise NotImplementedError("its tensor-core code needs compute capability 7.5 or later")
     (m, k), n = case.inputs["a"].shape, case.inputs["b"].shape[1]
     c_type = C_TYPES[case.inputs["a"].dtype.name]
     rows_per_thread = 1 if m <= 32 else 8
     general = aligned = MODULE.get_function(f"register_tiles<{c_type}, {rows_per_thread}>")
-    if c_type == "__half" and rows_per_thread == 8 and k % 8 == 0 and n % 8 == 0:
-        aligned = MODULE.get_function("tensor_tiles")
+    has_tensor_cores = capability >= TENSOR_CORES_FROM.get(c_type, math.inf)
+    if has_tensor_cores and rows_per_thread == 8 and k % 8 == 0 and n % 8 == 0:
+        aligned = MODULE.get_function(f"tensor_tiles<{c_type}>")
     add_stretches = MODULE.get_function(f"add_stretches<{c_type}>")
 
     tiles = math.ceil(m / (16 * rows_per_thread)) * math.ceil(n / WIDTH)

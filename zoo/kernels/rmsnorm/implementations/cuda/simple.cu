@@ -1,4 +1,5 @@
 // One block a row, and two passes over it. blockDim.x is a power of two.
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 template <typename T>

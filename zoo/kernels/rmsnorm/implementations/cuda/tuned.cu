@@ -1,5 +1,6 @@
 // RMSNorm is bound by memory, so a row is read once, 16 bytes at a load, and waits in registers.
 // A team of blockDim.x threads shares a row; a block holds blockDim.y teams.
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 // N elements that move in one instruction. N is 1 for rows that are not aligned.

@@ -9,14 +9,13 @@ import numpy as np
 
 TUNABLES = {"WORKGROUP_SIZE": [64, 128, 256, 512, 1024]}
 
-C_TYPES = {"float32": "float", "float16": "__half"}
+C_TYPES = {"float32": "float", "float16": "__half", "bfloat16": "__nv_bfloat16"}
 MODULE = cupy.RawModule(
     code=Path(__file__).with_name("tuned.cu").read_text(),
     name_expressions=[
-        "rmsnorm<float, 4>",
-        "rmsnorm<float, 1>",
-        "rmsnorm<__half, 8>",
-        "rmsnorm<__half, 1>",
+        f"rmsnorm<{c_type}, {width}>"
+        for c_type in C_TYPES.values()
+        for width in (1, 4 if c_type == "float" else 8)
     ],
 )
 

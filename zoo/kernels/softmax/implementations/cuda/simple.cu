@@ -1,4 +1,5 @@
 // One block a row, and three passes over it: the maximum, the sum, the result.
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 // Every thread gets the maximum or the sum of all `value`s. blockDim.x is a power of two.

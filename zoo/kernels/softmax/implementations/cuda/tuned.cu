@@ -1,5 +1,6 @@
 // Softmax is bound by memory, so each element comes from DRAM once, 16 bytes at a load, and waits
 // in registers. A team of blockDim.x threads shares a row; a block holds blockDim.y teams.
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 constexpr unsigned ALL_LANES = 0xffffffffu;

@@ -14,13 +14,14 @@ LARGEST_TEAM = 512
 # little enough for L2.
 LAG_BYTES = 8 * 2**20
 
-C_TYPES = {"float32": "float", "float16": "__half"}
+C_TYPES = {"float32": "float", "float16": "__half", "bfloat16": "__nv_bfloat16"}
 MODULE = cupy.RawModule(
     code=Path(__file__).with_name("tuned.cu").read_text(),
     name_expressions=[
-        f"{kernel}<{pack}>"
+        f"{kernel}<{c_type}, {width}>"
         for kernel in ("short_rows", "long_rows")
-        for pack in ("float, 4", "float, 1", "__half, 8", "__half, 1")
+        for c_type in C_TYPES.values()
+        for width in (1, 4 if c_type == "float" else 8)
     ],
 )
 
