@@ -100,18 +100,23 @@ def best_of(entries: Sequence[RunResult], names: Collection[str]) -> RunResult |
 
 
 def nms_speed(
-    entries: Sequence[RunResult], baseline: RunResult | None, cases: Sequence[CaseDefinition]
+    entries: Sequence[RunResult],
+    baseline: RunResult | None,
+    cases: Sequence[CaseDefinition],
+    baseline_name: str = "torchvision",
+    speed_up: int = NMS_SPEED_UP,
+    suppressing_speed_up: int = SUPPRESSING_SPEED_UP,
 ) -> list[Target]:
     goals = (
-        f"nms is {NMS_SPEED_UP}x faster than torchvision",
-        f"nms is {SUPPRESSING_SPEED_UP}x faster on the suppressing cases",
-        "nms is slower than torchvision on no case",
+        f"nms is {speed_up}x faster than {baseline_name}",
+        f"nms is {suppressing_speed_up}x faster on the suppressing cases",
+        f"nms is slower than {baseline_name} on no case",
     )
     names = [case.name for case in cases]
     best = best_of(entries, names)
     ratios = speed_ups(best, baseline, names)
     if best is None or ratios is None:
-        sides = {"a complete entry of ours": best, "torchvision": baseline}
+        sides = {"a complete entry of ours": best, baseline_name: baseline}
         return [unmeasured(goal, sides, names) for goal in goals]
     overall = geometric_mean(ratios)
     suppressing = geometric_mean(
@@ -119,8 +124,8 @@ def nms_speed(
     )
     least, closest = min(zip(ratios, names, strict=True))
     return [
-        judged(goals[0], f"{overall:.2f}x ({best.implementation.name})", overall >= NMS_SPEED_UP),
-        judged(goals[1], f"{suppressing:.2f}x", suppressing >= SUPPRESSING_SPEED_UP),
+        judged(goals[0], f"{overall:.2f}x ({best.implementation.name})", overall >= speed_up),
+        judged(goals[1], f"{suppressing:.2f}x", suppressing >= suppressing_speed_up),
         judged(goals[2], f"at least {least:.2f}x ({closest})", least >= 1),
     ]
 

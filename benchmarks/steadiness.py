@@ -71,7 +71,7 @@ class Bench:
     cases: Sequence[CaseDefinition]
     device: DeviceInfo
     subject: Entrant
-    # The kernel's other implementations, its baseline aside: on a GPU that needs PyTorch.
+    # The kernel's other Python implementations, its baseline aside: on a GPU that needs PyTorch.
     others: Sequence[Entrant]
     cancel: threading.Event
 
@@ -91,7 +91,8 @@ def measure(device: DeviceInfo, cancel: threading.Event, trials: int = 10) -> li
     kernel = load_kernel(BUNDLED / "nms")
     entrants = {entrant.name: entrant for entrant in choose_entrants(kernel, device.kind)}
     subject = entrants.pop(SUBJECTS[device.kind])
-    others = [e for name, e in entrants.items() if name != kernel.baselines[device.kind]]
+    entrants.pop(kernel.baselines[device.kind], None)
+    others = [entrant for entrant in entrants.values() if entrant.path.suffix == ".py"]
     bench = Bench(kernel, select(kernel.cases, CASES), device, subject, others, cancel)
     if device.exclusive:
         why = "the GPU is in exclusive mode, so nothing takes turns"

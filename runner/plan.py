@@ -14,8 +14,11 @@ from zoo.catalog import KernelFolder
 from zoo.compare.model import Comparison
 from zoo.errors import InputError, excerpt
 from zoo.results import DeviceKind, RunResult, Status
+from zoo.sources import CPP_SUFFIXES
 
 DEFAULT_TIMEOUT_S = 60.0
+# Of an implementation's file.
+SUFFIXES = (".py", *CPP_SUFFIXES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,10 +119,15 @@ def find_entrant(kernel: KernelFolder, kind: DeviceKind, text: str) -> Entrant:
     if text in bundled:
         return Entrant(text, bundled[text], required=True)
     if path.is_file():
-        if path.suffix != ".py":
-            raise InputError(f"{text} is not a .py file; name the Python file that has prepare()")
+        if path.suffix not in SUFFIXES:
+            raise InputError(
+                f"{text} is not a .py file or a .cpp file; "
+                "name the Python file that has prepare(), or the C++ file that has solution()"
+            )
+        if path.suffix in CPP_SUFFIXES and kind != "cpu":
+            raise InputError(f"{text} is C++, which runs on the CPU; give --device cpu")
         return Entrant(printable(path.stem), path.resolve(), required=True)
-    if path.suffix == ".py" or len(path.parts) > 1:
+    if path.suffix in SUFFIXES or len(path.parts) > 1:
         raise InputError(f"there is no file {text}")
     other: DeviceKind = "cuda" if kind == "cpu" else "cpu"
     if text in kernel.implementations(other):

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -16,6 +16,7 @@ from zoo.cases.case_file import load_cases
 from zoo.cases.dtypes import FLOAT_NAMES
 from zoo.errors import InputError, Problem
 from zoo.results import DeviceKind
+from zoo.sources import CPP_SUFFIXES, entry_point, source_files
 from zoo.text import decode, read_file
 
 BUNDLED = Path(__file__).resolve().parent / "kernels"
@@ -44,6 +45,8 @@ class KernelFolder:
     tolerances: Mapping[str, Tolerance]
     # By kind of device, "cpu" or "cuda": the implementation that speed-ups are stated against.
     baselines: Mapping[str, str]
+    # The arguments of a native implementation. See zoo.cases.arguments.
+    signature: Sequence[str] = ()
 
     @cached_property
     def cases(self) -> list[CaseDefinition]:
@@ -57,7 +60,9 @@ class KernelFolder:
 
     def implementations(self, kind: DeviceKind) -> dict[str, Path]:
         """Name to file. The emulated device runs those written for CUDA."""
-        return _modules_in(self.path / "implementations" / ("cpu" if kind == "cpu" else "cuda"))
+        folder = self.path / "implementations" / ("cpu" if kind == "cpu" else "cuda")
+        native = _solutions_in(folder) if kind == "cpu" else {}
+        return dict(sorted((native | _modules_in(folder)).items()))
 
     def mutants(self) -> dict[str, Path]:
         return _modules_in(self.path / "mutants")
@@ -158,7 +163,12 @@ def load_kernel(path: Path) -> KernelFolder:
 
 def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
     fields = {"title": str, "description": str, "tolerances": dict, "baselines": dict}
-    _check_table("", manifest, fields)
+    signature = manifest.get("signature", [])
+    if not (isinstance(signature, list) and all(isinstance(item, str) for item in signature)):
+        raise InputError(
+            Problem("signature", 'must be a list such as ["x", "n = numel(shapes.x)"]')
+        )
+    _check_table("", manifest, fields | {"signature": list})
     baselines = manifest.get("baselines", {})
     _check_table("baselines.", baselines, {"cpu": str, "cuda": str})
     tolerances = manifest.get("tolerances", {})
@@ -173,6 +183,7 @@ def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
         description=manifest.get("description", "").strip(),
         tolerances={dtype: Tolerance(**terms) for dtype, terms in tolerances.items()},
         baselines=baselines,
+        signature=tuple(signature),
     )
 
 
@@ -186,6 +197,15 @@ def _check_table(prefix: str, table: dict[str, Any], types: Mapping[str, type]) 
         elif not isinstance(value, types[key]):
             wanted = "text" if types[key] is str else "a table"
             raise InputError(Problem(prefix + key, f"must be {wanted}"))
+
+
+def _solutions_in(folder: Path) -> dict[str, Path]:
+    """The C++ files that define `solution`, but for those that a Python file there uses."""
+    files = [file for file in sorted(folder.glob("[!_.]*")) if file.suffix in CPP_SUFFIXES]
+    if not files:
+        return {}
+    used = {file for module in folder.glob("*.py") for file in source_files(module)}
+    return {file.stem: file for file in files if file not in used and entry_point(file)}
 
 
 def _modules_in(folder: Path) -> dict[str, Path]:

@@ -5,6 +5,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from zoo.errors import InputError
 from zoo.results import Implementation
@@ -12,6 +13,8 @@ from zoo.text import read_file
 
 # Any file that is named counts towards the hash. Only code is published, never a key or data.
 CODE_SUFFIXES = (".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp", ".inl", ".ptx", ".cl")
+CPP_SUFFIXES = (".cpp", ".cc")
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _MAX_PUBLISHED_BYTES = 2**20
 _QUOTED_NAME = re.compile(r"""(?<=["'])\w[\w+/. -]{0,200}\.\w{1,16}(?=\\?["'])""")
 
@@ -40,6 +43,27 @@ def source_files(path: Path) -> list[Path]:
                 found.add(file)
                 waiting.append(file)
     return [path, *sorted(found - {path})]
+
+
+class EntryPoint(NamedTuple):
+    name: str
+    is_template: bool
+
+
+def entry_point(path: Path) -> EntryPoint | None:
+    """The function that a native file offers. Its parameters are left to the compiler to read."""
+    code = native_code(path)
+    for name in ("solution", "solve"):
+        if found := re.search(rf"(?<![\w.>:]){name}\s*\(", code):
+            declaration = re.split(r"[;{}]|^\s*#.*", code[: found.start()], flags=re.M)[-1]
+            return EntryPoint(name, bool(re.search(r"\btemplate\s*<\s*\w", declaration)))
+    return None
+
+
+def native_code(path: Path) -> str:
+    """That of the file and its local headers, without comments and strings."""
+    texts = (_text(file) for file in source_files(path) if file.suffix in CODE_SUFFIXES)
+    return "\n".join(_COMMENT_OR_STRING.sub(" ", text) for text in texts)
 
 
 def _is_file(path: Path) -> bool:

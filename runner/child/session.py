@@ -15,13 +15,16 @@ import numpy as np
 from runner.child.bench import Bench
 from runner.child.tripwire import Tripwire
 from runner.devices.base import ComputeDevice, backend
+from runner.native.solution import Solution
 from runner.provenance import dependencies
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Signature, Tensor
+from zoo.cases.arguments import Argument
 from zoo.cases.dtypes import dtype_named
 from zoo.errors import InputError
 from zoo.problems.loading import load_module
 from zoo.results import DeviceKind, Scalar
+from zoo.sources import CPP_SUFFIXES
 
 Answer = dict[str, Any]
 
@@ -33,7 +36,7 @@ class Session:
 
     device: ComputeDevice | None = None
     tripwire: Tripwire | None = None
-    _module: ModuleType
+    _module: ModuleType | Solution
     _bench: Bench
 
     def __init__(self, transfer_fd: int) -> None:
@@ -54,7 +57,11 @@ class Session:
 
     def load(self, path: str) -> Answer:
         self._loaded_before = set(sys.modules)
-        self._module = load_module(Path(path))
+        if Path(path).suffix in CPP_SUFFIXES:
+            self._module = Solution(Path(path))
+            self._module.check_builds()
+        else:
+            self._module = load_module(Path(path))
         if not callable(getattr(self._module, "prepare", None)):
             raise CaseFailure(Reason.BUILD, f"{Path(path).name} defines no function prepare(case)")
         self._declared = _declared_tunables(getattr(self._module, "TUNABLES", {}))
@@ -64,6 +71,8 @@ class Session:
         return {"synchronizes": synchronizes, "tunables": self._declared}
 
     def software(self, path: str) -> Answer:
+        if isinstance(self._module, Solution):
+            return {"environment": self._module.environment()}
         return {"environment": dependencies.describe(Path(path), self._loaded_before)}
 
     def prepare(
@@ -73,10 +82,15 @@ class Session:
         attrs: Mapping[str, Any],
         tunables: Mapping[str, Scalar],
         scalars: Mapping[str, str],
+        arguments: Sequence[Any] = (),
     ) -> Answer:
         assert self.device is not None
         chosen = _Tunables(tunables, self._declared)
-        run = self._module.prepare(Signature(_tensors(inputs), _tensors(outputs), attrs, chosen))
+        case = Signature(_tensors(inputs), _tensors(outputs), attrs, chosen)
+        if isinstance(self._module, Solution):
+            run = self._module.prepare(case, list(map(Argument._make, arguments)))
+        else:
+            run = self._module.prepare(case)
         if not callable(run):
             raise CaseFailure(Reason.CRASHED, "prepare(case) must return run(inputs, outputs)")
         signature = Signature(_tensors(inputs), _tensors(outputs))

@@ -16,7 +16,7 @@ from runner.console import say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant
-from runner.plan import Plan, RunOutcome, choose_entrants, find_entrant, renamed
+from runner.plan import SUFFIXES, Plan, RunOutcome, choose_entrants, find_entrant, renamed
 from runner.provenance.git import chosen_branch
 from runner.suite import run_plans
 from runner.upload import delivery
@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--implementation",
         metavar="NAME|FILE",
         action="append",
-        help="one of the kernel's, or a Python file; repeatable (default: all for the device)",
+        help="one of the kernel's, or a .py or .cpp file; repeatable (default: all for the device)",
     )
     add(
         "--device",
@@ -128,7 +128,7 @@ def _plan(
 def _with_baseline(plan: Plan, options: Namespace) -> Plan:
     path = Path(options.baseline)
     is_bundled = options.baseline in plan.kernel.implementations(plan.device.kind)
-    if path.exists() and path.suffix != ".py" and not is_bundled:
+    if path.exists() and path.suffix not in SUFFIXES and not is_bundled:
         is_narrowed = bool(options.case or options.preset)
         return replace(plan, baseline=_earlier_results(path, plan.cases if is_narrowed else None))
     baseline = find_entrant(plan.kernel, plan.device.kind, options.baseline)

@@ -55,6 +55,7 @@ class Caller:
             attrs=signature.attrs,
             tunables={**signature.tunables, **tunables},
             scalars=workload.scalars,
+            arguments=[] if process.entrant.path.suffix == ".py" else workload.arguments,
         )
 
     @property

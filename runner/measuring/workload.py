@@ -9,6 +9,7 @@ import numpy as np
 from runner.devices.layout import layouts
 from runner.measuring.correctness import Expected
 from zoo.cases import Array, CaseDefinition
+from zoo.cases.arguments import Argument, arguments_of
 from zoo.cases.dtypes import SMALL_FLOATS, is_float, is_missing
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
@@ -47,6 +48,15 @@ class Workload:
         """The rank-0 inputs, as the hexadecimal digits of their bytes."""
         names = self.case.signature.inputs.keys() - self.input_layout.tensors.keys()
         return {name: self._inputs[name].tobytes().hex() for name in names}
+
+    @cached_property
+    def arguments(self) -> list[Argument]:
+        """Those of a native implementation."""
+        try:
+            return arguments_of(self._kernel.signature, self.case.signature, self._inputs)
+        except InputError as error:
+            place = f'case "{self.case.name}": {self._kernel.path / "kernel.toml"}'
+            raise error.within(place) from None
 
     def fresh(self) -> Inputs:
         started = time.perf_counter()

@@ -48,7 +48,7 @@ def test_one_unit_in_the_last_place_is_a_small_error_and_is_reported(name):
     failed = Expected({"y": right}, {name: Tolerance(relative=step / 2)}, {}).judge(
         {"y": got}, 0x7B
     )
-    assert failed.symptom.detail.startswith(f"y[0] is {got[0]}, expected 1 within")
+    assert failed.symptom.detail.startswith(f"y[0] is {float(got[0]):.6g}, expected 1 within")
     assert range_of(right.dtype)[1] == float(ml_dtypes.finfo(right.dtype).max)
 
 

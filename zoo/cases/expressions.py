@@ -34,20 +34,28 @@ _ALLOWED = (
 
 
 def evaluate(
-    formula: str, shapes: Mapping[str, tuple[int, ...]], attrs: Mapping[str, object]
+    formula: str,
+    shapes: Mapping[str, tuple[int, ...]],
+    attrs: Mapping[str, object],
+    scalars: Mapping[str, object] | None = None,
 ) -> float:
-    """A finite count of at least zero. All arithmetic is in doubles, so its cost is bounded."""
+    """A finite count of at least zero. All arithmetic is in doubles, so its cost is bounded.
+
+    With `scalars`, the values of the rank-0 inputs, it is an argument and may be any number.
+    """
     if len(formula) > MAX_LENGTH:
         raise InputError(f"the formula is longer than {MAX_LENGTH} characters")
     try:
-        value = _Scope(shapes, attrs).number(ast.parse(formula.strip(), mode="eval").body)
+        value = _Scope(shapes, attrs, scalars or {}).number(
+            ast.parse(formula.strip(), mode="eval").body
+        )
     except InputError:
         raise
     except SyntaxError as error:
         raise InputError(f'"{excerpt(formula)}" is not a formula: {error.msg}') from None
     except (ArithmeticError, ValueError, TypeError, RecursionError, MemoryError) as error:
         raise InputError(f'"{excerpt(formula)}" cannot be worked out: {error}') from None
-    if not 0 <= value < math.inf:
+    if scalars is None and not 0 <= value < math.inf:
         raise InputError(f'"{excerpt(formula)}" gives {value}, which is not a count')
     return value
 
@@ -56,6 +64,7 @@ def evaluate(
 class _Scope:
     shapes: Mapping[str, tuple[int, ...]]
     attrs: Mapping[str, object]
+    scalars: Mapping[str, object]
 
     def number(self, node: ast.expr) -> float:
         match node:
@@ -65,8 +74,10 @@ class _Scope:
                 return -self.number(operand)
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](self.number(left), self.number(right))
-            case ast.Attribute(ast.Name("attrs"), name):
-                return self._attr(name)
+            case ast.Attribute(ast.Name("attrs" | "inputs" as group), name):
+                return self._setting(group, name)
+            case ast.IfExp(ast.Attribute(ast.Name("has"), name), present, absent):
+                return self.number(present if name in {*self.shapes, *self.attrs} else absent)
             case ast.Call(ast.Name("numel"), [shape], []):
                 return float(math.prod(self._shape(shape)))
             case ast.Call(ast.Name("rank"), [shape], []):
@@ -77,10 +88,10 @@ class _Scope:
                 return float(_FUNCTIONS[name](*map(self.number, arguments)))
         raise InputError(f'"{excerpt(ast.unparse(node))}" is not allowed; use {_ALLOWED}')
 
-    def _attr(self, name: str) -> float:
-        value = self.attrs.get(name)
+    def _setting(self, group: str, name: str) -> float:
+        value = (self.attrs if group == "attrs" else self.scalars).get(name)
         if not isinstance(value, int | float):
-            raise InputError(f"attrs.{name} is not a number of this case")
+            raise InputError(f"{group}.{name} is not a number of this case")
         return float(value)
 
     def _shape(self, node: ast.expr) -> tuple[int, ...]:

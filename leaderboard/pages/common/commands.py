@@ -8,6 +8,7 @@ from zoo.catalog import find_kernel
 from zoo.errors import InputError
 from zoo.program import program_name
 from zoo.results import DeviceKind
+from zoo.sources import CPP_SUFFIXES
 
 
 def run_kernel(kernel: str, case: str = "", preset: str = "") -> str:
@@ -25,9 +26,10 @@ def reproduce(submission: Submission, files: list[str]) -> str | None:
         return None
     kind = submission.entry.board.device.kind
     if not _is_in_folder(kernel, name, "cpu" if kind == "cpu" else "cuda"):
-        if f"{name}.py" not in files:
+        own = [file for file in files if file in (name + s for s in (".py", *CPP_SUFFIXES))]
+        if not own:
             return None
-        name += ".py"
+        name = own[0]
     run = _command("run_benchmarks", kernel=kernel.name, implementation=name, device=kind)
     # The runner adds this file to the source of a run that it tuned.
     run += " --tune" if "tunables.json" in files else ""

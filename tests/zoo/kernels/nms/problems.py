@@ -1,11 +1,13 @@
 """Seeded NMS problems that are awkward on purpose. Needs only NumPy, so GPU tests use it too."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
+from runner.native.solution import Solution
 from zoo.cases import Signature, Tensor
+from zoo.cases.arguments import arguments_of
 from zoo.catalog import BUNDLED, load_kernel
 from zoo.problems.loading import load_module
 
@@ -28,14 +30,19 @@ class Problem:
     def expected(self):
         return REFERENCE.reference(self.signature, self.inputs)["selected_indices"]
 
-    def run_on_cpu(self, path):
+    def run_on_cpu(self, path, **macros):
         tensor = self.signature.outputs["selected_indices"]
         output = np.full(tensor.shape, 12345, tensor.dtype)
-        _loaded(path).prepare(self.signature)(self.inputs, {"selected_indices": output})
+        if path.suffix == ".cpp":
+            arguments = arguments_of(NMS.signature, self.signature, self.inputs)
+            run = _built(path).prepare(replace(self.signature, tunables=macros), arguments)
+        else:
+            run = _loaded(path).prepare(self.signature)
+        run(self.inputs, {"selected_indices": output})
         return output
 
 
-_loaded = cache(load_module)
+_loaded, _built = cache(load_module), cache(Solution)
 
 
 def problem(boxes, scores, limit, iou=0.5, least=None, *, rows=None, dtype="int64", **options):

@@ -6,10 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from tests.zoo.kernels.nms.problems import BOX_KINDS, NMS, SCORE_KINDS, problem, random_problem
+from tests.zoo.kernels.nms.problems import (
+    BOX_KINDS,
+    NMS,
+    SCORE_KINDS,
+    hard_problems,
+    problem,
+    random_problem,
+)
 
 OURS = NMS.implementations("cpu")
-ONNXRUNTIME = OURS.pop("onnxruntime")
+ONNXRUNTIME, VECTOR = OURS.pop("onnxruntime"), OURS["vector"]
 
 
 def check(drawn):
@@ -19,6 +26,7 @@ def check(drawn):
         np.testing.assert_array_equal(expected, drawn.run_on_cpu(ONNXRUNTIME), "reference")
     for name, path in OURS.items():
         np.testing.assert_array_equal(drawn.run_on_cpu(path), expected, name)
+    np.testing.assert_array_equal(drawn.run_on_cpu(VECTOR, PORTABLE=1), expected, "portable")
 
 
 @st.composite
@@ -54,3 +62,21 @@ def test_an_empty_input_gives_only_padding(shape):
     empty = problem(np.zeros((shape[0], shape[2], 4)), np.zeros(shape), 3, rows=4)
     for output in (empty.expected(), *map(empty.run_on_cpu, OURS.values())):
         assert (output == np.iinfo(np.int64).max).all()
+
+
+@pytest.mark.parametrize("scores", SCORE_KINDS)
+def test_vector_is_exact_however_its_sample_misjudges_the_scores(scores):
+    for seed, (count, limit) in enumerate([(1024, 3), (4000, 40), (4097, 300), (9000, 1)] * 2):
+        drawn = random_problem(seed, count, limit, scores=scores)
+        np.testing.assert_array_equal(drawn.run_on_cpu(VECTOR), drawn.expected())
+
+
+def test_vector_is_exact_on_the_problems_that_are_hard_for_a_gpu():
+    for name, hard in hard_problems().items():
+        np.testing.assert_array_equal(hard.run_on_cpu(VECTOR), hard.expected(), name)
+
+
+@pytest.mark.parametrize("least", [np.inf, np.nan, -np.inf, 3.4028235e38])
+def test_a_threshold_at_the_end_of_the_floats_passes_only_what_is_above_it(least):
+    boxes = [[[n, 0, n + 1, 1] for n in range(3)]]
+    check(problem(boxes, [[[np.inf, 1, -np.inf]]], 3, least=least))
