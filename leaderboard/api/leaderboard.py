@@ -129,7 +129,7 @@ class Leaderboard(ZooView):
         board = Board.objects.find(kernel, query.get("device"), query.get("timing"))
         preset, branch = query.get("preset"), query.get("branch")
         globs = [glob for glob in query["case"] if glob]
-        chosen = {"preset": preset, "dtype": query.get("dtype")}
+        chosen: dict[str, Any] = {"preset": preset, "dtype": query.get("dtype")}
         ranking = rank(board, Selection(globs=globs, **chosen), branch)
         page = links.board(
             kernel.name, board.device.name, board.timing, **chosen, case=globs, branch=branch

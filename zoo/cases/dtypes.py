@@ -32,11 +32,12 @@ def dtype_named(name: str) -> np.dtype[Any]:
         import ml_dtypes
     except ImportError:
         return np.dtype(f"V{SMALL_FLOATS[name].itemsize}", metadata={"name": name})
-    return np.dtype(getattr(ml_dtypes, name))
+    scalar_type: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar_type)
 
 
 def name_of(dtype: np.dtype[Any]) -> str:
-    return str((dtype.metadata or {}).get("name", dtype.name))
+    return str(dtype.metadata.get("name", dtype.name)) if dtype.metadata else dtype.name
 
 
 def is_missing(dtype: np.dtype[Any]) -> bool:

@@ -28,7 +28,7 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 def locate(folder: Path | None, data: Mapping[str, Any]) -> Path:
-    given = data["path"]
+    given: str = data["path"]
     if folder is None:
         raise InputError(Problem("path", "can be used only in a case file on disk"))
     try:
