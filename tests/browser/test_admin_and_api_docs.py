@@ -21,7 +21,7 @@ def test_an_admin_withdraws_a_submission(page, admin_user):
     page.fill("#id_username", "admin")
     page.fill("#id_password", "password")
     page.keyboard.press("Enter")
-    page.check("#action-toggle")
+    page.check(".action-select")
     page.select_option("select[name=action]", "withdraw")
     page.click("button[name=index]")
     expect(page.locator(".messagelist")).to_contain_text("Withdrawn: 1")
