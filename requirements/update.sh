@@ -31,3 +31,6 @@ lock_cuda 13 2.14
 has_wheels='sys_platform == "linux" and (platform_machine == "x86_64" or platform_machine == "aarch64")'
 printf "%s; $has_wheels\n" cupy-cuda13x nvidia-cuda-nvrtc nvidia-cuda-runtime |
     lock requirements/no-gpu.txt - --constraint requirements/cuda13.txt
+# The extra `nvcc`, which CI adds to build every .cu file.
+printf '%s\n' 'cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]' nvidia-cuda-nvdisasm |
+    lock requirements/nvcc.txt - --constraint requirements/cuda13.txt

@@ -14,11 +14,11 @@ from zoo.catalog import KernelFolder
 from zoo.compare.model import Comparison
 from zoo.errors import InputError, excerpt
 from zoo.results import DeviceKind, RunResult, Status
-from zoo.sources import CPP_SUFFIXES
+from zoo.sources import CPP_SUFFIXES, CUDA_SUFFIX, NATIVE_SUFFIXES
 
 DEFAULT_TIMEOUT_S = 60.0
 # Of an implementation's file.
-SUFFIXES = (".py", *CPP_SUFFIXES)
+SUFFIXES = (".py", *NATIVE_SUFFIXES)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,11 +121,15 @@ def find_entrant(kernel: KernelFolder, kind: DeviceKind, text: str) -> Entrant:
     if path.is_file():
         if path.suffix not in SUFFIXES:
             raise InputError(
-                f"{text} is not a .py file or a .cpp file; "
-                "name the Python file that has prepare(), or the C++ file that has solution()"
+                f"{text} is not a .py file, a .cu file or a .cpp file; name the Python file that "
+                "has prepare(), or the CUDA or C++ file that has solution()"
             )
         if path.suffix in CPP_SUFFIXES and kind != "cpu":
             raise InputError(f"{text} is C++, which runs on the CPU; give --device cpu")
+        if path.suffix == CUDA_SUFFIX and kind == "cpu":
+            raise InputError(
+                f"{text} is CUDA; give --device cuda, or --device emulated to check it"
+            )
         return Entrant(printable(path.stem), path.resolve(), required=True)
     if path.suffix in SUFFIXES or len(path.parts) > 1:
         raise InputError(f"there is no file {text}")

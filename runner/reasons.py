@@ -16,6 +16,8 @@ class Reason(StrEnum):
     NAN = "yields NaN"
     CHANGES_INPUTS = "changes its inputs"
     OUT_OF_BOUNDS = "writes out of bounds"
+    READS_OUT_OF_BOUNDS = "reads out of bounds"
+    RACE = "data race"
     SIDE_STREAM = "finishes on a side stream"
     THREAD = "finishes on a background thread"
     PATCHES_CLOCK = "patches the clock"

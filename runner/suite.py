@@ -85,11 +85,7 @@ class _Suite:
         self._report_unavailable(unavailable)
         for record in self._all:
             if record.process.synchronizes and not record.process.declares_synchronizing:
-                self._watcher.on_note(
-                    f"warning: {record.name} waits for the GPU, or launches more kernels in one "
-                    "call than the launch queue holds. Remove the wait or launch fewer, or set "
-                    "SYNCHRONIZES = True in its file."
-                )
+                self._watcher.on_note(_wait_warning(record.process.entrant))
         return RunOutcome(
             device=self._plan.device,
             submissions=self._submissions(self._all),
@@ -281,6 +277,19 @@ class _Suite:
         if message not in self._faults:
             self._faults.append(message)
             self._watcher.on_note(f"error: {message}")
+
+
+def _wait_warning(entrant: Entrant) -> str:
+    if entrant.path.suffix == ".py":
+        return (
+            f"warning: {entrant.name} waits for the GPU, or launches more kernels in one call than "
+            "the launch queue holds. Remove the wait or launch fewer, or set SYNCHRONIZES = True "
+            "in its file."
+        )
+    return (
+        f"{entrant.name} waits for the GPU, as cudaDeviceSynchronize, cudaMemcpy and cudaFree do, "
+        "so on a GPU its times include the host's delays. The runner needs no such wait."
+    )
 
 
 def _takes(record: ImplementationRecord, case: CaseDefinition) -> bool:

@@ -16,7 +16,7 @@ from zoo.cases.case_file import load_cases
 from zoo.cases.dtypes import FLOAT_NAMES
 from zoo.errors import InputError, Problem
 from zoo.results import DeviceKind
-from zoo.sources import CPP_SUFFIXES, entry_point, source_files
+from zoo.sources import CPP_SUFFIXES, CUDA_SUFFIX, entry_point, source_files
 from zoo.text import decode, read_file
 
 BUNDLED = Path(__file__).resolve().parent / "kernels"
@@ -61,7 +61,7 @@ class KernelFolder:
     def implementations(self, kind: DeviceKind) -> dict[str, Path]:
         """Name to file. The emulated device runs those written for CUDA."""
         folder = self.path / "implementations" / ("cpu" if kind == "cpu" else "cuda")
-        native = _solutions_in(folder) if kind == "cpu" else {}
+        native = _solutions_in(folder, CPP_SUFFIXES if kind == "cpu" else (CUDA_SUFFIX,))
         return dict(sorted((native | _modules_in(folder)).items()))
 
     def mutants(self) -> dict[str, Path]:
@@ -199,13 +199,13 @@ def _check_table(prefix: str, table: dict[str, Any], types: Mapping[str, type]) 
             raise InputError(Problem(prefix + key, f"must be {wanted}"))
 
 
-def _solutions_in(folder: Path) -> dict[str, Path]:
-    """The C++ files that define `solution`, but for those that a Python file there uses."""
-    files = [file for file in sorted(folder.glob("[!_.]*")) if file.suffix in CPP_SUFFIXES]
-    if not files:
+def _solutions_in(folder: Path, suffixes: Sequence[str]) -> dict[str, Path]:
+    """The files that define `solution`, but for those that a Python file there uses."""
+    files = [file for file in sorted(folder.glob("[!_.]*")) if file.suffix in suffixes]
+    if not (files := [file for file in files if (e := entry_point(file)) and not e.is_device_code]):
         return {}
     used = {file for module in folder.glob("*.py") for file in source_files(module)}
-    return {file.stem: file for file in files if file not in used and entry_point(file)}
+    return {file.stem: file for file in files if file not in used}
 
 
 def _modules_in(folder: Path) -> dict[str, Path]:

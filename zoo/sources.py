@@ -14,6 +14,9 @@ from zoo.text import read_file
 # Any file that is named counts towards the hash. Only code is published, never a key or data.
 CODE_SUFFIXES = (".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp", ".inl", ".ptx", ".cl")
 CPP_SUFFIXES = (".cpp", ".cc")
+CUDA_SUFFIX = ".cu"
+# Of a file that has `solution(...)`.
+NATIVE_SUFFIXES = (CUDA_SUFFIX, *CPP_SUFFIXES)
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _MAX_PUBLISHED_BYTES = 2**20
 _QUOTED_NAME = re.compile(r"""(?<=["'])\w[\w+/. -]{0,200}\.\w{1,16}(?=\\?["'])""")
@@ -48,16 +51,20 @@ def source_files(path: Path) -> list[Path]:
 class EntryPoint(NamedTuple):
     name: str
     is_template: bool
+    is_device_code: bool
 
 
 def entry_point(path: Path) -> EntryPoint | None:
     """The function that a native file offers. Its parameters are left to the compiler to read."""
     code = native_code(path)
+    found = []
     for name in ("solution", "solve"):
-        if found := re.search(rf"(?<![\w.>:]){name}\s*\(", code):
-            declaration = re.split(r"[;{}]|^\s*#.*", code[: found.start()], flags=re.M)[-1]
-            return EntryPoint(name, bool(re.search(r"\btemplate\s*<\s*\w", declaration)))
-    return None
+        if named := re.search(rf"(?<![\w.>:]){name}\s*\(", code):
+            declaration = re.split(r"[;{}]|^\s*#.*", code[: named.start()], flags=re.M)[-1]
+            is_template = bool(re.search(r"\btemplate\s*<\s*\w", declaration))
+            on_device = "__global__" in declaration or "__device__" in declaration
+            found.append(EntryPoint(name, is_template, on_device and "__host__" not in declaration))
+    return min(found, key=lambda entry: entry.is_device_code, default=None)
 
 
 def native_code(path: Path) -> str:

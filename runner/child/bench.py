@@ -123,6 +123,6 @@ class Bench:
 
     def _views(self, layout: BufferLayout, block: Any) -> dict[str, Any]:
         return {
-            name: self._device.view(block[layout.spans[name]], tensor)
+            name: self._device.view(block[layout.spans[name]], tensor, name)
             for name, tensor in layout.tensors.items()
         }

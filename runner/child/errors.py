@@ -1,5 +1,6 @@
 """Turning what an implementation raised into a reason and a text that points at its code."""
 
+import contextlib
 import errno
 import subprocess
 import traceback
@@ -9,15 +10,22 @@ import runner
 import zoo.problems.loading
 from runner.devices.base import ComputeDevice, Fault
 from runner.devices.cpu import CpuDevice
+from runner.devices.emulated.errors import KernelError
 from runner.reasons import CaseFailure, Reason
 
-_HARNESS = (str(Path(runner.__file__).parent), zoo.problems.loading.__file__, "<frozen ")
+_HARNESS = (
+    *(str(Path(runner.__file__).parent), zoo.problems.loading.__file__),
+    *(contextlib.__file__, "<frozen "),
+)
 _BUNDLED = Path(zoo.__file__).resolve().with_name("kernels")
 _REASONS = {
     Fault.OUT_OF_MEMORY: Reason.OUT_OF_MEMORY,
     Fault.BUILD: Reason.BUILD,
     Fault.UNAVAILABLE: Reason.UNAVAILABLE,
     Fault.DEVICE: Reason.CRASHED,
+    Fault.READ_OUT_OF_BOUNDS: Reason.READS_OUT_OF_BOUNDS,
+    Fault.WRITE_OUT_OF_BOUNDS: Reason.OUT_OF_BOUNDS,
+    Fault.RACE: Reason.RACE,
 }
 # Those of CuPy, PyTorch and Triton, which may be raised on any device and are not imported here.
 _OUT_OF_MEMORY_NAMES = ("OutOfMemoryError",)
@@ -31,6 +39,10 @@ def explain(error: BaseException, request: str, device: ComputeDevice | None) ->
     reason = _REASONS[fault] if fault else _reason(error, request)
     if reason in (Reason.UNSUPPORTED, Reason.UNAVAILABLE, Reason.OUT_OF_MEMORY):
         return CaseFailure(reason, (str(error) or type(error).__name__) + _import_hint(error))
+    if isinstance(error, KernelError) and device:
+        # A race or a garbage value may be what led to the fault.
+        earlier = [f"Before that: {suspicion}" for suspicion in device.suspicions()]
+        return CaseFailure(reason, "\n".join([str(error), *earlier, _own_frames(error)]).rstrip())
     if type(device) is CpuDevice and type(error).__module__.startswith("cupy"):
         hint = "it uses CuPy, but this run is on the CPU; give --device cuda or --device emulated"
         return CaseFailure(reason, f"{hint}\n{_describe(error)}")
@@ -75,6 +87,10 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, subprocess.CalledProcessError):
         logs = [log for log in (error.stdout, error.stderr) if log]
         lines += (log.decode(errors="replace") if isinstance(log, bytes) else log for log in logs)
+    return "\n".join([*lines, _own_frames(error)]).rstrip()
+
+
+def _own_frames(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not frame.filename.startswith(_HARNESS)]
-    return "\n".join([*lines, "".join(traceback.format_list(own[-6:]))]).rstrip()
+    return "".join(traceback.format_list(own[-6:]))

@@ -14,7 +14,11 @@ import numpy as np
 
 from runner.child.bench import Bench
 from runner.child.tripwire import Tripwire
-from runner.devices.base import ComputeDevice, backend
+from runner.devices.base import ComputeDevice, Fault, backend
+from runner.native.compiler import Compiler
+from runner.native.cpp import CppCompiler
+from runner.native.emulator import EmulatorCompiler
+from runner.native.nvcc import NvccCompiler
 from runner.native.solution import Solution
 from runner.provenance import dependencies
 from runner.reasons import CaseFailure, Reason
@@ -24,7 +28,7 @@ from zoo.cases.dtypes import dtype_named
 from zoo.errors import InputError
 from zoo.problems.loading import load_module
 from zoo.results import DeviceKind, Scalar
-from zoo.sources import CPP_SUFFIXES
+from zoo.sources import NATIVE_SUFFIXES
 
 Answer = dict[str, Any]
 
@@ -49,7 +53,7 @@ class Session:
             return {"devices": [], "why_not": str(error)}
 
     def open(self, kind: DeviceKind, index: int) -> Answer:
-        self.device = backend(kind).open_device(index)
+        self._kind, self.device = kind, backend(kind).open_device(index)
         clock = {"floor_s": self.device.floor_s(), "tick_s": self.device.tick_s()}
         self.tripwire = Tripwire(self.device.guarded())
         self._own_threads = _thread_count()
@@ -57,8 +61,8 @@ class Session:
 
     def load(self, path: str) -> Answer:
         self._loaded_before = set(sys.modules)
-        if Path(path).suffix in CPP_SUFFIXES:
-            self._module = Solution(Path(path))
+        if Path(path).suffix in NATIVE_SUFFIXES:
+            self._module = Solution(Path(path), _compiler(self._kind))
             self._module.check_builds()
         else:
             self._module = load_module(Path(path))
@@ -102,7 +106,11 @@ class Session:
         return {}
 
     def call(self, **how: Any) -> Answer:
-        return self._bench.call(**how)
+        solution = self._module
+        if not (how["hold"] and isinstance(solution, Solution) and solution.has_waited):
+            return self._bench.call(**how)
+        # It would wait for the blocking kernel, or on a stream of its own run ahead of it.
+        return self._bench.call(**how | {"hold": False}) | {"hold_expired": solution.has_waited}
 
     def burst(self, poisons: Sequence[int], load: bool, fetch: bool, **how: Any) -> Answer:
         """A call for each poison, or fewer if one needs the parent's verdict.
@@ -120,7 +128,17 @@ class Session:
 
     def watch(self, wait_s: float) -> Answer:
         has_threads = _thread_count() > self._own_threads
-        return {"late": self._bench.changes_later(wait_s if has_threads else 0)}
+        is_late = self._bench.changes_later(wait_s if has_threads else 0)
+        return {"late": is_late, **self._suspicions()}
+
+    def _suspicions(self) -> Answer:
+        assert self.device is not None
+        found = self.device.suspicions()
+        texts = [str(each) for each in found]
+        if isinstance(self._module, Solution) and self._module.last_error:
+            texts.append(f"a launch or another CUDA call failed: {self._module.last_error}")
+        is_race = any(self.device.classify(each) is Fault.RACE for each in found)
+        return {"suspicions": "\n".join(texts), "is_race": is_race}
 
     def warm(self, estimate_s: float, hold: bool) -> Answer:
         return {"time_s": self._bench.warm_time_s(estimate_s, hold)}
@@ -132,6 +150,14 @@ class Session:
         gc.collect()
         self.device.release()
         return {"environment": environment}
+
+
+def _compiler(kind: DeviceKind) -> Compiler:
+    if kind == "cuda":
+        import cupy
+
+        return NvccCompiler(f"sm_{cupy.cuda.Device().compute_capability}")
+    return CppCompiler() if kind == "cpu" else EmulatorCompiler()
 
 
 class _Tunables(dict[str, Scalar]):

@@ -21,7 +21,7 @@ def run(options: Namespace) -> int:
         lines = columns(rows, "<<")
     else:
         kernel, cases = selection.choose(options)
-        devices = find_devices(options.device, say)
+        devices = find_devices(options.device, say, options.implementation or ())
         lines = [*_implementations(kernel, devices, options.implementation or ()), *_cases(cases)]
         if not (options.case or options.preset or options.cases):
             lines += _unranked(kernel)

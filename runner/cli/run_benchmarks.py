@@ -35,13 +35,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--implementation",
         metavar="NAME|FILE",
         action="append",
-        help="one of the kernel's, or a .py or .cpp file; repeatable (default: all for the device)",
+        help="the kernel's own, or a .cu, .cpp or .py file; repeatable (default: all it has)",
     )
     add(
         "--device",
         metavar="auto|cpu|cuda|cuda:N|emulated",
         default="auto",
-        help="auto is the first GPU, else the CPU; cuda is every GPU",
+        help="auto is the first GPU, else the CPU (the emulator for a .cu file); cuda is all GPUs",
     )
     add(
         "--baseline",
@@ -64,7 +64,8 @@ def run(options: Namespace) -> int:
     if options.stale and destination.adopt_cases:
         raise InputError("--stale leaves cases out, and --adopt-cases would retire them; give one")
     kernel, cases = selection.choose(options)
-    plans = [_plan(options, kernel, cases, found) for found in find_devices(options.device, say)]
+    devices = find_devices(options.device, say, options.implementation or ())
+    plans = [_plan(options, kernel, cases, device) for device in devices]
     if options.stale:
         plans = stale.narrow(plans, destination, say)
     if only_lists:

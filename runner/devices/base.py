@@ -63,6 +63,10 @@ class Fault(StrEnum):
     BUILD = "build"  # str(error) holds the compiler's log
     UNAVAILABLE = "unavailable"  # this device cannot run such code at all
     DEVICE = "device"  # such as an illegal address, which spoils the context
+    # Only the emulator tells these apart.
+    READ_OUT_OF_BOUNDS = "read_out_of_bounds"
+    WRITE_OUT_OF_BOUNDS = "write_out_of_bounds"
+    RACE = "race"
 
 
 class ComputeDevice(Protocol):
@@ -74,7 +78,7 @@ class ComputeDevice(Protocol):
     def allocate(self, nbytes: int) -> Memory:
         """At least one byte, aligned to 256. It is freed with its last reference."""
 
-    def view(self, memory: Memory, tensor: Tensor) -> Any:
+    def view(self, memory: Memory, tensor: Tensor, name: str = "") -> Any:
         """The array that an implementation sees. The tensor may be empty or of rank 0."""
 
     def upload(self, target: Memory, source: Array) -> None:
@@ -121,6 +125,9 @@ class ComputeDevice(Protocol):
 
     def classify(self, error: BaseException) -> Fault | None:
         """None for an error that is not this device's, such as MemoryError or TypeError."""
+
+    def suspicions(self) -> Sequence[Exception]:
+        """What the last timed call did that would explain a wrong output, the likeliest first."""
 
     def release(self) -> None:
         """Give cached memory back, between cases."""

@@ -49,9 +49,9 @@ class CpuDevice:
         start = -block.ctypes.data % _ALIGNMENT
         return block[start : start + nbytes]
 
-    def view(self, memory: Memory, tensor: Tensor) -> Any:
-        array, name = memory.view(tensor.dtype).reshape(tensor.shape), tensor.dtype_name
-        return array.view(exporting(np.ndarray, name, name)) if name in SMALL_FLOATS else array
+    def view(self, memory: Memory, tensor: Tensor, name: str = "") -> Any:
+        array, dtype = memory.view(tensor.dtype).reshape(tensor.shape), tensor.dtype_name
+        return array.view(exporting(np.ndarray, dtype, dtype)) if dtype in SMALL_FLOATS else array
 
     def upload(self, target: Memory, source: Array) -> None:
         target[:] = source
@@ -105,6 +105,9 @@ class CpuDevice:
 
     def classify(self, error: BaseException) -> Fault | None:
         return None
+
+    def suspicions(self) -> Sequence[Exception]:
+        return ()
 
     def release(self) -> None:
         """NumPy keeps no pool."""

@@ -2,21 +2,30 @@
 
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from pathlib import Path
 
 from runner.devices.base import DeviceInfo, backend
 from runner.isolation import Child
 from runner.reasons import CaseFailure
 from zoo import results
 from zoo.errors import InputError, excerpt
+from zoo.sources import CPP_SUFFIXES, CUDA_SUFFIX
 
 _PROBE_LIMIT_S = 120
 
 
-def find_devices(choice: str, note: Callable[[str], None] = lambda _: None) -> list[DeviceInfo]:
-    """`auto` is the first GPU, or else the CPU, with a note that says why."""
-    if choice == "cpu":
+def find_devices(
+    choice: str, note: Callable[[str], None] = lambda _: None, files: Sequence[str] = ()
+) -> list[DeviceInfo]:
+    """`auto` is the first GPU, or else the CPU, with a note that says why.
+
+    But if one of the implementations' `files` is C++ it is the CPU, and if one is CUDA then the
+    emulator takes the CPU's place.
+    """
+    suffixes = {Path(file).suffix for file in files}
+    if choice == "cpu" or (choice == "auto" and suffixes & {*CPP_SUFFIXES}):
         return backend("cpu").discover()
     if choice == "emulated":
         return backend("emulated").discover()
@@ -24,7 +33,11 @@ def find_devices(choice: str, note: Callable[[str], None] = lambda _: None) -> l
         try:
             return _find_gpus()[:1]
         except InputError as error:
-            note(f"No GPU is available ({str(error).rstrip('.')}), so this run uses the CPU.")
+            no_gpu = f"No GPU is available ({str(error).rstrip('.')}), so this run"
+            if CUDA_SUFFIX in suffixes:
+                note(f"{no_gpu} uses the emulator, which checks answers and takes no times.")
+                return backend("emulated").discover()
+            note(f"{no_gpu} uses the CPU.")
             return backend("cpu").discover()
     if not (found := re.fullmatch(r"cuda(?::([0-9]{1,6}))?", choice)):
         raise InputError(f'--device "{excerpt(choice)}" is not auto, cpu, cuda, cuda:N or emulated')

@@ -32,8 +32,11 @@ def _find_cause(caller: Caller, wrong: Call, symptom: CaseFailure) -> CaseFailur
     seen = f"{symptom.detail} ({where})"
     unwritten = symptom.reason in (Reason.WRITES_NOTHING, Reason.WRITES_PART)
     wait_s = _UNWRITTEN_WAIT_S if unwritten else _WRONG_WAIT_S
-    if caller.process.ask("watch", wait_s=wait_s).get("late"):
+    if (watched := caller.process.ask("watch", wait_s=wait_s)).get("late"):
         return CaseFailure(Reason.THREAD, "the outputs changed after run had returned")
+    if suspicions := watched.get("suspicions"):
+        reason = Reason.RACE if watched.get("is_race") else symptom.reason
+        return CaseFailure(reason, f"{suspicions}\nThat may be why the output is wrong: {seen}")
     if caller.process.device.kind != "cpu" and _needs_settling(caller, wrong.contents):
         return CaseFailure(
             Reason.SIDE_STREAM, f"{seen}; it is right only if all streams are awaited"

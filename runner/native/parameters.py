@@ -1,7 +1,7 @@
 """The parameters that a `solution` declares, and whether a case's arguments fit them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from runner.reasons import CaseFailure, Reason
@@ -15,6 +15,19 @@ C_TYPES = {
     "float64": "double",
     "float16": "zoo::float16",
     "bfloat16": "zoo::bfloat16",
+}
+CUDA_TYPES = C_TYPES | {
+    "float16": "__half",
+    "bfloat16": "__nv_bfloat16",
+    "float8_e4m3fn": "__nv_fp8_e4m3",
+    "float8_e5m2": "__nv_fp8_e5m2",
+}
+# The emulator's own names for CUDA's types.
+_EMULATED = {
+    "emu::Float16<10>": "__half",
+    "emu::Float16<7>": "__nv_bfloat16",
+    "emu::Float8<3>": "__nv_fp8_e4m3",
+    "emu::Float8<2>": "__nv_fp8_e5m2",
 }
 # A class is known by its name and size, so that a project's own half type fits too.
 _BY_NAME = (
@@ -43,7 +56,13 @@ class Parameter:
             return f"{self.kind}{8 * self.size}"
         return "bool" if self.kind == "bool" else None
 
+    @property
+    def is_stream(self) -> bool:
+        return self.is_pointer and self.type_name == "CUstream_st"
+
     def __str__(self) -> str:
+        if self.is_stream:
+            return "cudaStream_t"
         return f"{'const ' * self.is_const}{self.type_name}{'*' * self.is_pointer}"
 
 
@@ -53,17 +72,22 @@ def read_parameters(description: str) -> list[Parameter]:
     for line in description.splitlines():
         form, constness, kind, size, spelling = line.split(" ", 4)
         name = spelling.partition("Type = ")[2].removesuffix("]")
+        name = _EMULATED.get(name, name)
         parameters.append(Parameter(form == "pointer", constness == "const", kind, int(size), name))
     return parameters
 
 
 def check_fit(
-    function: str, parameters: Sequence[Parameter], arguments: Sequence[Argument], case: Signature
+    function: str,
+    parameters: Sequence[Parameter],
+    arguments: Sequence[Argument],
+    case: Signature,
+    types: Mapping[str, str],
 ) -> None:
     """A function of another form fails. One for other dtypes, or for smaller sizes, is skipped."""
     if fault := _other_form(parameters, arguments, case):
         declared = ", ".join(map(str, parameters))
-        expected = f"void {function}({', '.join(_declare(each, case) for each in arguments)})"
+        expected = f"void {function}({', '.join(_declare(a, case, types) for a in arguments)})"
         raise CaseFailure(Reason.BUILD, f"expected {expected}\nIt takes ({declared}): {fault}.")
     tensors = {**case.inputs, **case.outputs}
     for parameter, (name, value) in zip(parameters, arguments, strict=True):
@@ -85,7 +109,7 @@ def _other_form(
         return f"that is {len(parameters)} parameters, and not {len(arguments)}"
     for number, (parameter, (name, value)) in enumerate(zip(parameters, arguments, strict=True), 1):
         subject = f"parameter {number} gets {name}, so it"
-        if value is None and not parameter.is_pointer:
+        if value is None and (parameter.is_stream or not parameter.is_pointer):
             return f"{subject} must be a pointer"
         if value is None and parameter.is_const and name in case.outputs:
             return f"{subject} is written to and cannot be const"
@@ -96,10 +120,10 @@ def _other_form(
     return None
 
 
-def _declare(argument: Argument, case: Signature) -> str:
+def _declare(argument: Argument, case: Signature, types: Mapping[str, str]) -> str:
     name, value = argument
     tensor = case.outputs.get(name) or case.inputs.get(name)
     if value is None and tensor:
         const = "const " * (name not in case.outputs)
-        return f"{const}{C_TYPES.get(tensor.dtype_name, 'void')}* {name}"
+        return f"{const}{types.get(tensor.dtype_name, 'void')}* {name}"
     return f"{'float' if isinstance(value, float) else 'int'} {name}"

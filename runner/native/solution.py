@@ -1,4 +1,4 @@
-"""A C++ file with `solution(...)`, made to look like a Python implementation."""
+"""A C++ or CUDA file with `solution(...)`, made to look like a Python implementation."""
 
 import ast
 import ctypes
@@ -6,20 +6,23 @@ import hashlib
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from runner.devices.emulated.build import compiler_version
-from runner.native.building import build, included_files
-from runner.native.parameters import C_TYPES, Parameter, check_fit, read_parameters
+from runner.native.compiler import Compiler
+from runner.native.parameters import check_fit, read_parameters
+from runner.native.unit import Unit
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Signature
 from zoo.cases.arguments import Argument
 from zoo.results import Scalar
-from zoo.sources import entry_point, native_code, source_files
+from zoo.sources import CUDA_SUFFIX, entry_point, native_code, source_files
 
 Run = Callable[[Mapping[str, Any], Mapping[str, Any]], None]
+_Built = TypeVar("_Built")
 _TUNABLES = re.compile(r"^\s*//\s*TUNABLES\s*=(.*)", re.MULTILINE)
 
 
@@ -34,95 +37,109 @@ class _Value(ctypes.Structure):
 
 
 class Solution:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, compiler: Compiler) -> None:
         if (entry := entry_point(path)) is None:
             raise CaseFailure(Reason.BUILD, f"{path.name} defines no function solution(...)")
+        if entry.is_device_code:
+            advice = f"{entry.name} must be a host function that launches kernels, not device code"
+            raise CaseFailure(Reason.BUILD, advice)
         self._path, self._entry, self._code = path, entry, native_code(path)
-        self._built: dict[str, tuple[ctypes.CDLL, list[Parameter]] | CaseFailure] = {}
+        self._compiler = compiler
+        self._loaded: dict[str, ctypes.CDLL | CaseFailure] = {}
         self.TUNABLES = self._read_tunables()
+        # Whether the last call waited for the device, and the CUDA error that it left unread.
+        self.has_waited = False
+        self.last_error: str | None = None
 
     def environment(self) -> dict[str, str]:
         """What belongs to its version, besides the files below its folder."""
-        software = {"compiler": compiler_version()}
+        software = self._compiler.versions()
         own = {file.resolve() for file in source_files(self._path)}
         # A header that is missing is reported by the build.
         with suppress(CaseFailure, OSError):
-            if others := [file for file in included_files(self._path) if file not in own]:
+            if others := [f for f in self._compiler.included_files(self._path) if f not in own]:
                 digests = sorted(hashlib.sha256(file.read_bytes()).digest() for file in others)
                 software["headers_version"] = hashlib.sha256(b"".join(digests)).hexdigest()[:16]
         return software
 
+    def check_builds(self) -> None:
+        """So that a fault is told once, and not for each case. A template waits for its type."""
+        if not self._entry.is_template:
+            self._load(Unit(self._path, self._entry.name, self._macros({})))
+
     def prepare(self, case: Signature, arguments: Sequence[Argument]) -> Run:
-        library = self._fitting_library(case, arguments)
-        values = (_Value * len(arguments))()
-        for slot, (_, value) in zip(values, arguments, strict=True):
+        library = self.build_for(case, arguments, self._load)
+        parameters = read_parameters(library.kernel_zoo_parameters().decode())
+        if parameters and parameters[-1].is_stream:
+            del parameters[-1]
+        check_fit(self._entry.name, parameters, arguments, case, self._compiler.element_types)
+        values = (_Value * (len(arguments) + 1))()
+        for slot, (_, value) in zip(values, arguments, strict=False):
             if value is not None:
                 slot.integer, slot.real = int(value) if math.isfinite(value) else 0, value
         pointers = [
-            (slot, a.name) for slot, a in zip(values, arguments, strict=True) if a.value is None
+            (slot, a.name) for slot, a in zip(values, arguments, strict=False) if a.value is None
         ]
-        call, seen = library.kernel_zoo_call, [None] * len(pointers)
+        call: Callable[[Any], bytes | None] = library.kernel_zoo_call
+        seen = [None] * len(pointers)
+        if self._path.suffix == CUDA_SUFFIX:
+            call = partial(self._call_cuda, library)
 
         def run(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
             for index, (slot, name) in enumerate(pointers):
                 # Asking NumPy for an address takes longer than a small kernel.
                 if (array := outputs[name] if name in outputs else inputs[name]) is not seen[index]:
-                    seen[index], slot.pointer = array, array.ctypes.data
+                    seen[index], slot.pointer = array, self._compiler.address(array)
             if thrown := call(values):
                 raise RuntimeError(f"{self._entry.name} threw: {thrown.decode(errors='replace')}")
 
         return run
 
-    def _fitting_library(self, case: Signature, arguments: Sequence[Argument]) -> ctypes.CDLL:
-        name, macros = self._entry.name, self._macros(case.tunables)
-        function = name
-        if self._entry.is_template:
-            tensors = {**case.outputs, **case.inputs}
-            dtype = next(
-                (tensors[a.name].dtype_name for a in arguments if a.value is None), "float32"
-            )
-            if dtype not in C_TYPES:
-                raise CaseFailure(Reason.UNSUPPORTED, f"C++ has no element type for {dtype}")
-            function = f"{name}<{C_TYPES[dtype]}>"
+    def _call_cuda(self, library: ctypes.CDLL, values: Any) -> bytes | None:
+        values[-1].pointer = self._compiler.stream()
+        with self._compiler.running() or nullcontext():
+            thrown: bytes | None = library.kernel_zoo_call(values)
+        self.has_waited = bool(library.kernel_zoo_waited())
+        self.last_error = (library.kernel_zoo_last_error() or b"").decode() or None
+        return thrown
+
+    def build_for(
+        self, case: Signature, arguments: Sequence[Argument], build: Callable[[Unit], _Built]
+    ) -> _Built:
+        """What `build` makes of the file with this case's macros and element type."""
+        unit = Unit(self._path, self._entry.name, self._macros(case.tunables))
+        if not self._entry.is_template:
+            return build(unit)
+        tensors = {**case.outputs, **case.inputs}
+        dtype = next((tensors[a.name].dtype_name for a in arguments if a.value is None), "float32")
+        if (element := self._compiler.element_types.get(dtype)) is None:
+            raise CaseFailure(Reason.UNSUPPORTED, f"C++ has no element type for {dtype}")
+        function = f"{unit.function}<{element}>"
         try:
-            library, parameters = self._load(function, macros)
+            return build(replace(unit, function=function))
         except CaseFailure as failure:
-            if failure.reason is not Reason.BUILD or function in (name, f"{name}<float>"):
+            if failure.reason is not Reason.BUILD or element == "float":
                 raise
             # If it builds for float, it was just not written for this type.
-            self._load(f"{name}<float>", macros)
+            build(replace(unit, function=f"{unit.function}<float>"))
             first_error = failure.detail.partition("\n")[0]
-            raise CaseFailure(
-                Reason.UNSUPPORTED, f"{function} does not build: {first_error}"
-            ) from None
-        check_fit(name, parameters, arguments, case)
-        return library
+            why = f"{function} does not build: {first_error}"
+            raise CaseFailure(Reason.UNSUPPORTED, why) from None
 
-    def check_builds(self) -> None:
-        """So that a fault is told once, and not for each case. A template waits for its type."""
-        if not self._entry.is_template:
-            self._load(self._entry.name, self._macros({}))
-
-    def _load(
-        self, function: str, macros: Mapping[str, Scalar]
-    ) -> tuple[ctypes.CDLL, list[Parameter]]:
-        if (key := repr((function, sorted(macros.items())))) not in self._built:
-            uses_openmp = bool(re.search(r"#\s*pragma\s+omp\b|\bomp_\w+\(", self._code))
+    def _load(self, unit: Unit) -> ctypes.CDLL:
+        if (key := repr((unit.function, sorted(unit.macros.items())))) not in self._loaded:
             try:
-                library = ctypes.CDLL(str(build(self._path, function, macros, uses_openmp)))
+                library = self._loaded[key] = self._compiler.load(unit)
             except CaseFailure as failure:
-                self._built[key] = failure
+                self._loaded[key] = failure
             else:
-                library.kernel_zoo_call.restype = library.kernel_zoo_parameters.restype = (
-                    ctypes.c_char_p
-                )
-                self._built[key] = (
-                    library,
-                    read_parameters(library.kernel_zoo_parameters().decode()),
-                )
-        if isinstance(built := self._built[key], CaseFailure):
-            raise built.with_traceback(None)
-        return built
+                library.kernel_zoo_call.restype = ctypes.c_char_p
+                library.kernel_zoo_parameters.restype = ctypes.c_char_p
+                if self._path.suffix == CUDA_SUFFIX:
+                    library.kernel_zoo_last_error.restype = ctypes.c_char_p
+        if isinstance(loaded := self._loaded[key], CaseFailure):
+            raise loaded.with_traceback(None)
+        return loaded
 
     def _macros(self, tunables: Mapping[str, Scalar]) -> dict[str, Scalar]:
         """Only those that the file asks for, as any other might replace a name of its own."""

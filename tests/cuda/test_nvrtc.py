@@ -9,6 +9,7 @@ from tests.cuda import conformance
 from tests.cuda.nvrtc import ARCHS, NvrtcError, compile_with_nvrtc, programs_of
 from tests.cuda.repository import files, short
 from zoo.catalog import load_kernel
+from zoo.sources import entry_point
 
 
 @cache
@@ -32,7 +33,7 @@ def programs_for(source):
 
 
 @pytest.mark.parametrize("arch", ARCHS)
-@pytest.mark.parametrize("source", files("*.cu"), ids=short)
+@pytest.mark.parametrize("source", [f for f in files("*.cu") if not entry_point(f)], ids=short)
 def test_it_compiles_without_spills(source, arch):
     programs = programs_for(source)
     assert programs, "no implementation compiles this file on any of its kernel's cases"

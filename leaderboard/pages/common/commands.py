@@ -8,7 +8,7 @@ from zoo.catalog import find_kernel
 from zoo.errors import InputError
 from zoo.program import program_name
 from zoo.results import DeviceKind
-from zoo.sources import CPP_SUFFIXES
+from zoo.sources import NATIVE_SUFFIXES
 
 
 def run_kernel(kernel: str, case: str = "", preset: str = "") -> str:
@@ -26,7 +26,7 @@ def reproduce(submission: Submission, files: list[str]) -> str | None:
         return None
     kind = submission.entry.board.device.kind
     if not _is_in_folder(kernel, name, "cpu" if kind == "cpu" else "cuda"):
-        own = [file for file in files if file in (name + s for s in (".py", *CPP_SUFFIXES))]
+        own = [file for file in files if file in (name + s for s in (".py", *NATIVE_SUFFIXES))]
         if not own:
             return None
         name = own[0]

@@ -26,7 +26,7 @@ class Buffers:
         # Emulated memory ends at a page's end, so there the padding is what aligns the start.
         return self._cupy.empty(nbytes + -nbytes % _ALIGNMENT, np.uint8)[:nbytes]
 
-    def view(self, memory: Memory, tensor: Tensor) -> Any:
+    def view(self, memory: Memory, tensor: Tensor, name: str = "") -> Any:
         if tensor.dtype_name.startswith("float8"):
             # CuPy has no such type, so the array holds the bytes.
             typed = exporting(self._cupy.ndarray, "uint8", tensor.dtype_name)

@@ -88,6 +88,9 @@ class CudaDevice(Buffers):
             return Fault.DEVICE
         return fault
 
+    def suspicions(self) -> Sequence[Exception]:
+        return ()
+
     def release(self) -> None:
         super().release()
         self._torch.release_memory()

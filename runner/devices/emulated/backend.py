@@ -4,32 +4,42 @@ import atexit
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
 from runner.devices.base import Action, ComputeDevice, DeviceInfo, Fault, Memory, Sample
 from runner.devices.cuda.buffers import Buffers
-from runner.devices.emulated import build, settings
-from runner.devices.emulated.errors import CompileException, KernelError, NotEmulatedError
+from runner.devices.emulated import build, errors, faults, regions, settings
 from runner.devices.emulated.fake_cupy import device, package, streams
 from zoo import results
+from zoo.cases import Tensor
 from zoo.errors import InputError, excerpt
 
 _FAULTS = {
-    NotEmulatedError: Fault.UNAVAILABLE,
+    errors.NotEmulatedError: Fault.UNAVAILABLE,
     ImportError: Fault.UNAVAILABLE,
-    CompileException: Fault.BUILD,
-    KernelError: Fault.DEVICE,
+    errors.CompileException: Fault.BUILD,
+    errors.ReadOutOfBoundsError: Fault.READ_OUT_OF_BOUNDS,
+    errors.WriteOutOfBoundsError: Fault.WRITE_OUT_OF_BOUNDS,
+    errors.RaceError: Fault.RACE,
+    errors.KernelError: Fault.DEVICE,
 }
 
 
 class EmulatedDevice(Buffers):
+    def view(self, memory: Memory, tensor: Tensor, name: str = "") -> Any:
+        if name:
+            regions.name_tensor(memory.data.ptr, tensor.nbytes, name)
+        return super().view(memory, tensor)
+
     def differ(self, pairs: Sequence[tuple[Memory, Memory]]) -> list[bool]:
         return [not np.array_equal(a.get(), b.get()) for a, b in pairs]
 
     def time_call(self, before: Action, call: Action, after: Action, *, hold: bool) -> Sample:
         # Queued work runs only when something waits for it, so that shows a call which waits.
         reached = []
+        faults.forget_suspicions()
         self._stream.use()
         streams.enqueue(lambda: reached.append(True))
         before()
@@ -57,6 +67,9 @@ class EmulatedDevice(Buffers):
 
     def environment(self) -> dict[str, str]:
         return {"compiler": build.compiler_version()}
+
+    def suspicions(self) -> Sequence[Exception]:
+        return faults.suspicions()
 
     def classify(self, error: BaseException) -> Fault | None:
         return next((fault for kind, fault in _FAULTS.items() if isinstance(error, kind)), None)

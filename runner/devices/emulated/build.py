@@ -18,17 +18,28 @@ from pathlib import Path
 from runner.devices.emulated.compiler_log import explain_log
 from runner.devices.emulated.errors import CompileException, NotEmulatedError
 from runner.devices.emulated.rewrite import Rewritten, rewrite
+from runner.devices.emulated.tokens import INCLUDE
 
 OLDEST_ARCH = 75
+END_OF_PRELUDE = "namespace emu_prelude_ends_here {}"
 _HERE = Path(__file__).resolve().parent
-_INCLUDE = _HERE / "include"
-_END_OF_PRELUDE = "namespace emu_prelude_ends_here {}"
-_COMMON_FLAGS = ("-fPIC", "-fno-exceptions", "-fno-rtti", "-fno-stack-protector", "-w")
+_COMMON_FLAGS = ("-fPIC", "-fno-stack-protector", "-w")
+# Only host code has these.
+_NO_RUNTIME = ("-fno-exceptions", "-fno-rtti")
 _KERNEL_FLAGS = (
+    # Debian 12's addr2line names the wrong file for some lines of DWARF 5.
+    *("-gdwarf-4", "-g1"),
     *("-O1", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing", "-fwrapv"),
     *("-fsigned-char", "-fno-threadsafe-statics", "-fsanitize=alignment", "-Wno-narrowing"),
-    # So a kernel named like a function of the C library, such as `select`, is still itself.
-    "-fvisibility=protected",
+)
+# What makes g++ 11 or later, and clang++, report each access. See bounds.h.
+_REPORTING_FLAGS = (
+    (
+        *("--param=tsan-distinguish-volatile=1", "--param=tsan-instrument-func-entry-exit=0"),
+        # No load that the source does not make, and code in the source's order.
+        *("-fno-tree-loop-im", "-fno-aggressive-loop-optimizations", "-fno-reorder-blocks"),
+    ),
+    ("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-func-entry-exit=0"),
 )
 _SHORT_OPTIONS = {"--define-macro": "-D", "--undefine-macro": "-U", "--include-path": "-I"}
 
@@ -58,17 +69,27 @@ def find_compiler() -> list[str] | None:
 
 @cache
 def compiler_version() -> str:
-    return _run_compiler(["--version"], _HERE).partition("\n")[0]
+    return _output_of(["--version"], _HERE).partition("\n")[0]
+
+
+@cache
+def kernel_flags() -> tuple[str, ...]:
+    """An older compiler still runs kernels, with no check of each access."""
+    for reporting in _REPORTING_FLAGS:
+        flags = (*_KERNEL_FLAGS, *_COMMON_FLAGS, "-fsanitize=thread", *reporting)
+        if not run_compiler([*flags, "-S", "-xc++", os.devnull, "-o-"], _HERE).returncode:
+            return flags
+    return (*_KERNEL_FLAGS, *_COMMON_FLAGS)
 
 
 def build_scheduler(*flags: str) -> Path:
-    sources = [*sorted((_HERE / "native").iterdir()), _INCLUDE / "zoo_abi.h"]
+    sources = [*sorted((_HERE / "native").iterdir()), INCLUDE / "zoo_abi.h"]
     # A fault leaves a fiber by siglongjmp, which the fortified C library takes for an attack.
-    flags = (*flags, "-std=c++17", "-O2", "-U_FORTIFY_SOURCE", *_COMMON_FLAGS)
-    library = _cached_path(*flags, *(source.read_text() for source in sources))
+    flags = (*flags, "-std=c++17", "-O2", "-U_FORTIFY_SOURCE", *_COMMON_FLAGS, *_NO_RUNTIME)
+    library = cached_path(*flags, *(source.read_text() for source in sources))
     if not library.exists():
-        with _workshop() as folder:
-            _link([*flags, str(_HERE / "native" / "grid.cpp")], folder, library)
+        with workshop() as folder:
+            link([*flags, str(_HERE / "native" / "grid.cpp"), "-ldl"], folder, library)
     return library
 
 
@@ -76,22 +97,23 @@ def build_module(
     source: str, options: Sequence[str], name_expressions: Sequence[str], arch: int
 ) -> Built:
     standard = next((f"-std={o[-5:]}" for o in options if o.endswith("c++20")), "-std=c++17")
-    with _workshop() as folder:
+    with workshop() as folder:
         (folder / "kernel.cu").write_text(source + _entries(name_expressions), encoding="utf-8")
         given = list(_preprocessor_options(options))
         # The source's macros follow the prelude, whose own names they might replace.
         macros = "".join(_directive(flag, value) for flag, value in given if flag != "-I")
-        (folder / "prelude.h").write_text(f"#include <zoo_prelude.h>\n{_END_OF_PRELUDE}\n{macros}")
+        (folder / "prelude.h").write_text(f"#include <zoo_prelude.h>\n{END_OF_PRELUDE}\n{macros}")
         folders = [f"-I{Path(value).resolve()}" for flag, value in given if flag == "-I"]
         prelude, code = _choose_branch([standard, *folders], arch, folder)
         text = prelude + code.text + _entries(code.kernels.values(), len(name_expressions))
-        flags = [standard, *_KERNEL_FLAGS, *_COMMON_FLAGS]
-        library = _cached_path(*flags, text)
+        # So a kernel named like a function of the C library, such as `select`, is still itself.
+        flags = [standard, *kernel_flags(), *_NO_RUNTIME, "-fvisibility=protected"]
+        library = cached_path(*flags, text)
         if not library.exists():
             (folder / "kernel.ii").write_text(text, encoding="utf-8")
-            _run_compiler([*flags, "-c", "kernel.ii"], folder)
+            _output_of([*flags, "-c", "kernel.ii"], folder)
             # Linked apart, because the prelude takes the place of the sanitizer's library.
-            _link(["kernel.o"], folder, library)
+            link(["kernel.o"], folder, library)
     return Built(library, (*name_expressions, *code.kernels))
 
 
@@ -116,9 +138,9 @@ def _choose_branch(flags: list[str], arch: int, folder: Path) -> tuple[str, Rewr
 
 
 def _translate(flags: list[str], folder: Path) -> tuple[str, Rewritten]:
-    ours = ["-nostdinc", "-I", str(_INCLUDE), "-include", "prelude.h"]
-    text = _run_compiler(["-E", "-w", *ours, *flags, "-x", "c++", "kernel.cu"], folder)
-    prelude, _, code = text.partition(_END_OF_PRELUDE)
+    ours = ["-nostdinc", "-I", str(INCLUDE), "-include", "prelude.h"]
+    text = _output_of(["-E", "-w", *ours, *flags, "-x", "c++", "kernel.cu"], folder)
+    prelude, _, code = text.partition(END_OF_PRELUDE)
     return prelude, rewrite(code)
 
 
@@ -145,17 +167,17 @@ def _entries(kernels: Iterable[str], first: int = 0) -> str:
     )
 
 
-def _link(arguments: list[str], folder: Path, library: Path) -> None:
-    _run_compiler([*arguments, "-shared", "-o", "library.so"], folder)
+def link(arguments: list[str], folder: Path, library: Path) -> None:
+    _output_of([*arguments, "-shared", "-o", "library.so"], folder)
     # The rename is atomic, so processes that build the same source at once all get a whole file.
     (folder / "library.so").replace(library)
 
 
-def _run_compiler(arguments: list[str], folder: Path) -> str:
+def run_compiler(arguments: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
     compiler = find_compiler()
     if compiler is None:
         raise CompileException("no C++ compiler was found; install g++ or clang++, or set CXX")
-    done = subprocess.run(
+    return subprocess.run(
         [*compiler, *arguments],
         cwd=folder,
         env=os.environ | {"LC_ALL": "C"},
@@ -163,18 +185,21 @@ def _run_compiler(arguments: list[str], folder: Path) -> str:
         encoding="utf-8",
         errors="replace",
     )
-    if done.returncode == 0:
+
+
+def _output_of(arguments: list[str], folder: Path) -> str:
+    if (done := run_compiler(arguments, folder)).returncode == 0:
         return done.stdout
     raise explain_log(done.stderr)
 
 
-def _cached_path(*parts: str) -> Path:
+def cached_path(*parts: str) -> Path:
     key = "\0".join([compiler_version(), platform.machine(), *parts])
     return cache_dir() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"
 
 
 @contextmanager
-def _workshop() -> Iterator[Path]:
+def workshop() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=cache_dir(), prefix="build-") as folder:
         yield Path(folder)
 

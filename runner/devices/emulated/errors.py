@@ -18,3 +18,15 @@ class CompileException(Exception):
 
 class KernelError(RuntimeError):
     """A launch that a GPU would refuse, or a kernel that would fault or hang on one."""
+
+
+class ReadOutOfBoundsError(KernelError):
+    pass
+
+
+class WriteOutOfBoundsError(KernelError):
+    pass
+
+
+class RaceError(KernelError):
+    pass

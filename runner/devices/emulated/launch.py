@@ -2,18 +2,21 @@
 
 import ctypes
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
-from runner.devices.emulated import settings
+from runner.devices.emulated import faults, regions, settings
 from runner.devices.emulated.build import build_module, build_scheduler
 from runner.devices.emulated.errors import KernelError, NotEmulatedError
 
-_FAULT, _NOT_EMULATED = 1, 2
 # The largest alignment that a kernel's parameter can ask for.
 _ARGUMENT_ALIGNMENT = 64
-_scheduler_lock = threading.Lock()
+_scheduler_lock = threading.RLock()
+# What the scheduler was last given, and still points to.
+_regions_in_use: list[object] = []
 
 
 class Parameter(ctypes.Structure):
@@ -39,6 +42,7 @@ class _Launch(ctypes.Structure):
         ("shared_limit_bytes", ctypes.c_uint32),
         ("seed", ctypes.c_uint64),
         ("block_limit_s", ctypes.c_double),
+        ("closure_bytes", ctypes.c_uint64),
     )
 
 
@@ -55,6 +59,9 @@ class Function:
     name: str
     address: int
     parameters: Sequence[Parameter]
+    # Only a kernel that NVRTC would compile has the first, and only one of a .cu file the second.
+    source: str = ""
+    signature: str = ""
 
     def run(self, geometry: Geometry, arguments: Sequence[bytes]) -> None:
         stride = (
@@ -76,15 +83,22 @@ class Function:
             geometry.shared_limit_bytes,
             chosen.next_launch_seed(),
             chosen.block_limit_s,
+            len(arguments[0]) if self.signature else 0,
         )
         message = ctypes.c_char_p()
         with _scheduler_lock:
+            use_regions()
             outcome = _scheduler().emu_launch(ctypes.byref(request), ctypes.byref(message))
-            report = (message.value or b"").decode(errors="replace")
-        if outcome == _NOT_EMULATED:
-            raise NotEmulatedError(report)
-        if outcome == _FAULT:
-            raise KernelError(f"kernel {self.name}: {report}")
+            _scheduler().emu_suspicion.restype = ctypes.c_char_p
+            for rank, kind in enumerate(faults.SUSPICIONS):
+                if text := _scheduler().emu_suspicion(rank):
+                    faults.suspect(rank, self._report(kind, text))
+            if outcome:
+                raise self._report(faults.ERRORS[outcome], message.value or b"").error()
+
+    def _report(self, kind: type[Exception], text: bytes) -> faults.Report:
+        subject = "" if kind is NotEmulatedError else f"kernel {self.name}: "
+        return faults.Report(kind, subject + text.decode(errors="replace"), self.source)
 
 
 class Module:
@@ -94,7 +108,7 @@ class Module:
         built = build_module(source, options, name_expressions, arch)
         _scheduler()
         self._library = ctypes.CDLL(str(built.path))
-        self._kernels = built.kernels
+        self._kernels, self._source = built.kernels, source
 
     def function(self, name: str) -> Function:
         if name not in self._kernels:
@@ -105,7 +119,8 @@ class Module:
         describe = self._library[f"emu_kernel_{self._kernels.index(name)}"]
         describe.restype = ctypes.POINTER(_Kernel)
         kernel = describe().contents
-        return Function(name, ctypes.addressof(kernel), kernel.parameters[: kernel.parameter_count])
+        parameters = kernel.parameters[: kernel.parameter_count]
+        return Function(name, ctypes.addressof(kernel), parameters, self._source)
 
     def variable(self, name: str) -> int:
         """The address of a __device__ or __constant__ variable."""
@@ -113,6 +128,34 @@ class Module:
             return ctypes.addressof(ctypes.c_char.in_dll(self._library, name))
         except ValueError:
             raise KernelError(f'there is no variable named "{name}"') from None
+
+
+def use_regions() -> None:
+    """Tell the scheduler of the arrays that there are now."""
+    with _scheduler_lock:
+        table = regions.table()
+        _scheduler().emu_use_regions(table, ctypes.c_uint64(len(table)))
+        _regions_in_use[:] = [table]
+
+
+def serve_host(callback: Any) -> None:
+    address = ctypes.cast(callback, ctypes.c_void_p).value
+    ctypes.c_void_p.in_dll(_scheduler(), "emu_host").value = address
+
+
+@contextmanager
+def watching_host() -> Iterator[None]:
+    """Raises at the end if this thread's host code has touched the device's memory."""
+    watch = _scheduler().emu_watch_host
+    watch.restype = ctypes.c_char_p
+    use_regions()
+    watch(True)
+    try:
+        yield
+    finally:
+        found = watch(False)
+    if found:
+        raise faults.Report(KernelError, found.decode(errors="replace")).error()
 
 
 @cache

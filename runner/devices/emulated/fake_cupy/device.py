@@ -1,11 +1,13 @@
 """The one emulated device, and the limits that every GPU since sm_75 shares."""
 
+import math
 from typing import Any, Self
 
 from runner.devices.emulated import settings
-from runner.devices.emulated.errors import NotEmulatedError
+from runner.devices.emulated.errors import KernelError, NotEmulatedError
 from runner.devices.emulated.fake_cupy import memory, streams
 from runner.devices.emulated.fake_cupy.partial import Partial
+from runner.devices.emulated.launch import Geometry
 
 NAME = "CUDA emulator"
 MAX_THREADS = 1024
@@ -65,6 +67,25 @@ class FakeDevice(Partial):
             # In kHz. clock64() counts nanoseconds.
             ClockRate=1_000_000,
         )
+
+
+def geometry(
+    grid: tuple[int, ...], block: tuple[int, ...], shared_bytes: int, allowed_bytes: int
+) -> Geometry:
+    """Of a launch that a GPU would accept. `allowed_bytes` is zero unless the code raised it."""
+    for what, sizes, limits in (("grid", grid, MAX_GRID), ("block", block, MAX_BLOCK)):
+        if not all(1 <= size <= most for size, most in zip(sizes, limits, strict=True)):
+            raise KernelError(f"the {what} {sizes} must lie between (1, 1, 1) and {limits}")
+    if math.prod(block) > MAX_THREADS:
+        raise KernelError(f"the block {block} has over {MAX_THREADS} threads")
+    most = min(max(allowed_bytes, SHARED_BYTES), SHARED_BYTES_ON_REQUEST)
+    if not 0 <= shared_bytes <= most:
+        raise KernelError(
+            f"too much shared memory: {shared_bytes} dynamic bytes, where the limit is {most}; "
+            "the kernel's attribute for its most dynamic shared memory raises that"
+        )
+    limit = SHARED_BYTES_ON_REQUEST if allowed_bytes else SHARED_BYTES
+    return Geometry(grid, block, shared_bytes, limit)
 
 
 def get_device_properties(device: int) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """RawKernel and RawModule. As in CuPy, the source is compiled when it is first needed."""
 
-import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -94,31 +93,24 @@ class RawKernel(Partial):
         return self._function
 
     def _geometry(self, grid: object, block: object, shared_bytes: int) -> Geometry:
-        blocks = self._dimensions("grid", grid, device.MAX_GRID)
-        threads = self._dimensions("block", block, device.MAX_BLOCK)
-        if math.prod(threads) > device.MAX_THREADS:
-            raise KernelError(
-                f"kernel {self.name}: the block {block} has over {device.MAX_THREADS} threads"
-            )
-        if not 0 <= shared_bytes <= self.max_dynamic_shared_size_bytes:
-            raise KernelError(
-                f"kernel {self.name}: too much shared memory: shared_mem is {shared_bytes}, and "
-                f"max_dynamic_shared_size_bytes is {self.max_dynamic_shared_size_bytes}"
-            )
-        raised = self._requested_shared_bytes is not None
-        limit = device.SHARED_BYTES_ON_REQUEST if raised else device.SHARED_BYTES
-        return Geometry(blocks, threads, shared_bytes, limit)
+        blocks, threads = self._dimensions("grid", grid), self._dimensions("block", block)
+        try:
+            if shared_bytes > (most := self.max_dynamic_shared_size_bytes):
+                raise KernelError(
+                    f"too much shared memory: shared_mem is {shared_bytes}, and "
+                    f"max_dynamic_shared_size_bytes is {most}"
+                )
+            return device.geometry(blocks, threads, shared_bytes, self._requested_shared_bytes or 0)
+        except KernelError as error:
+            raise KernelError(f"kernel {self.name}: {error}") from None
 
-    def _dimensions(self, what: str, given: object, limits: tuple[int, ...]) -> tuple[int, ...]:
+    def _dimensions(self, what: str, given: object) -> tuple[int, ...]:
         if not isinstance(given, tuple):
             raise TypeError(f"the {what} must be a tuple, such as (32,), not {given!r}")
+        if not 1 <= len(given) <= 3:
+            raise KernelError(f"kernel {self.name}: the {what} {given} must have 1 to 3 sizes")
         # CuPy launches one where it is asked for none.
-        sizes = (*(operator.index(size) or 1 for size in given), 1, 1)[:3]
-        if not 1 <= len(given) <= 3 or not all(map(lambda n, most: 1 <= n <= most, sizes, limits)):
-            raise KernelError(
-                f"kernel {self.name}: the {what} {given} must lie between (1, 1, 1) and {limits}"
-            )
-        return sizes
+        return (*(operator.index(size) or 1 for size in given), 1, 1)[:3]
 
 
 class RawModule(Partial):

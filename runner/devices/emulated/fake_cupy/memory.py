@@ -3,17 +3,21 @@
 import ctypes
 import mmap
 import os
+import sys
+import traceback
 import weakref
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from runner.devices.emulated import regions
 from runner.devices.emulated.fake_cupy import streams
 from runner.devices.emulated.fake_cupy.partial import Partial
 
 # NaN as a float or a half, and far out of range as an index.
 _GARBAGE = 0x7FF57E5A
-# Enough for any vector access. CuPy's 512 would hide small overruns in the padding.
+# Enough for any vector access. With CuPy's 512 the guard page would be further off.
 _ALIGNMENT = 16
 _GUARD_BYTES = 16 * mmap.PAGESIZE
 _libc = ctypes.CDLL(None)
@@ -27,7 +31,10 @@ class OutOfMemoryError(MemoryError):
 
 class Memory(Partial):
     def __init__(self, size: int) -> None:
-        padded = size + -size % _ALIGNMENT
+        self._map(size, _origin(), _ALIGNMENT, is_device_only=True)
+
+    def _map(self, size: int, name: str, alignment: int, *, is_device_only: bool) -> None:
+        padded = size + -size % alignment
         usable = padded + -padded % mmap.PAGESIZE
         try:
             if size > total_bytes():
@@ -42,7 +49,25 @@ class Memory(Partial):
             _libc.mprotect(guard, _GUARD_BYTES, 0)
         self.size = size
         self.ptr = start + usable - padded
+        array = regions.NamedArray(self.ptr, self.ptr + size, name)
+        with_guards = range(start - _GUARD_BYTES, start + usable + _GUARD_BYTES)
+        regions.add(pages, regions.Allocation(with_guards, array, is_device_only))
         weakref.finalize(self, streams.retire, pages)
+
+
+class RuntimeMemory(Memory):
+    """From cudaMalloc and its kin, which promise more alignment."""
+
+    def __init__(self, size: int, name: str, *, is_device_only: bool) -> None:
+        self._map(size, name, 256, is_device_only=is_device_only)
+
+
+def _origin() -> str:
+    """An array has no name of its own, so it is called after the line that made it."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if not frame.f_globals.get("__name__", "").startswith(__package__):
+            return f"the array made at {Path(frame.f_code.co_filename).name}:{line}"
+    return "an array"
 
 
 class MemoryPointer(Partial):
@@ -85,7 +110,7 @@ def alloc(size: int) -> MemoryPointer:
 
 
 def host_alloc(size: int, flags: int) -> int:
-    _pinned.append(Memory(size))
+    _pinned.append(RuntimeMemory(size, _origin(), is_device_only=False))
     return _pinned[-1].ptr
 
 

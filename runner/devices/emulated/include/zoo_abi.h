@@ -7,9 +7,9 @@ using u32 = unsigned int;
 using u64 = unsigned long long;
 
 constexpr u32 kWarpSize = 32;
-// The most that any GPU offers a block, and a margin in which overruns are noticed.
+// The most that any GPU offers a block, and the margin on each side of a shared array.
 constexpr u32 kMaxSharedBytes = 227 * 1024;
-constexpr u32 kSharedMarginBytes = 4096;
+constexpr u32 kSharedMarginBytes = 64 * 1024;
 
 struct Index {
     u32 x, y, z;
@@ -25,18 +25,23 @@ constexpr Site here(const char* file = __builtin_FILE(), int line = __builtin_LI
 }
 
 enum class WarpOp : u32 {
-    Sync, Shuffle, Ballot, MatchAny, MatchAll, Add, Min, Max, And, Or, Xor, ActiveMask
+    Sync, Shuffle, Ballot, MatchAny, MatchAll, Add, Min, Max, And, Or, Xor, ActiveMask, Lockstep
 };
 
-// launch.py repeats these values.
-enum class Outcome : int { Finished, Fault, NotEmulated };
+// faults.py repeats these values.
+enum class Outcome : int { Finished, Fault, NotEmulated, ReadOutOfBounds, WriteOutOfBounds, Race };
+
+// The bits that describe an access to memory.
+constexpr u32 kRead = 0, kWrite = 1, kVolatile = 2, kAtomic = 4;
 
 struct Scheduler {
     // Returns how many threads arrived with a true predicate.
     u32 (*barrier)(bool predicate, Site);
     u64 (*warp)(WarpOp, u32 mask, u64 value, u32 source_lane, Site);
     void (*yield)(Site);
-    void (*claim_shared)(void* start, u64 bytes);
+    void (*fence)(Site);
+    void (*claim_shared)(void* start, u64 bytes, const char* name);
+    void (*access)(u64 address, u64 bytes, u32 kind, const void* return_address);
     void (*misaligned)(const void* address, u64 alignment, Site);
     void (*stop)(Outcome, const char* message, Site);
     u64 (*now_ns)();
@@ -46,6 +51,7 @@ struct Scheduler {
 struct SharedRange {
     void* start;
     u64 bytes;
+    const char* name;
 };
 
 // One for each compiled module. The scheduler writes it and the kernel reads it.
@@ -55,8 +61,11 @@ struct State {
     int turns_before_yield;
     u64 block_serial;
     const Scheduler* scheduler;
+    bool in_kernel;
+    const char* dynamic_shared_name;
     u32 module_shared_count;
     SharedRange module_shared[256];
+    unsigned char margin[kSharedMarginBytes];
     alignas(1024) unsigned char dynamic_shared[kMaxSharedBytes + kSharedMarginBytes];
 };
 

@@ -31,7 +31,7 @@ template <int _M> struct Float16 {
         return sign | ((exponent < 1 ? 0 : (exponent - 1) << _M) + ((mantissa + to_even) >> dropped));
     }
 
-    operator float() const {
+    EMU_INLINE operator float() const {
         if (_M == 7) return bits_as<float>(u32(bits) << 16);
         const u32 size = bits & 0x7fff, sign = u32(bits & 0x8000) << 16;
         if (size < 1u << _M) return bits_as<float>(sign | bits_as<u32>(size * 0x1p-24f));
@@ -51,7 +51,7 @@ template <int _M> struct Float16 {
 
 #define EMU_ARITHMETIC(name, op)                                         \
     friend _H operator op(_H a, _H b) { return (double)a op (double)b; } \
-    friend _H& operator op##=(_H& a, _H b) { return a = a op b; }        \
+    friend EMU_INLINE _H& operator op##=(_H& a, _H b) { return a = a op b; } \
     friend _H __h##name(_H a, _H b) { return a op b; }                   \
     friend _H __h##name##_rn(_H a, _H b) { return a op b; }
     EMU_ARITHMETIC(add, +) EMU_ARITHMETIC(sub, -) EMU_ARITHMETIC(mul, *) EMU_ARITHMETIC(div, /)
@@ -94,7 +94,7 @@ template <class _H> struct alignas(4) Pair {
 
 #define EMU_ARITHMETIC(name, op)                                           \
     friend _P operator op(_P a, _P b) { return {a.x op b.x, a.y op b.y}; } \
-    friend _P& operator op##=(_P& a, _P b) { return a = a op b; }          \
+    friend EMU_INLINE _P& operator op##=(_P& a, _P b) { return a = a op b; } \
     friend _P name(_P a, _P b) { return a op b; }
     EMU_ARITHMETIC(__hadd2, +) EMU_ARITHMETIC(__hsub2, -)
     EMU_ARITHMETIC(__hmul2, *) EMU_ARITHMETIC(__h2div, /)

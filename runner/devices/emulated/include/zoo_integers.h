@@ -8,8 +8,7 @@
     EMU_MIN_MAX(T, T, T)                            \
     EMU_MIN_MAX(unsigned T, unsigned T, T)          \
     EMU_MIN_MAX(unsigned T, T, unsigned T)          \
-    EMU_MIN_MAX(unsigned T, unsigned T, unsigned T) \
-    inline T abs(T a) { return a < 0 ? -a : a; }
+    EMU_MIN_MAX(unsigned T, unsigned T, unsigned T)
 EMU_INTEGER(int)
 EMU_INTEGER(long)
 EMU_INTEGER(long long)
@@ -22,8 +21,13 @@ inline long long llmin(long long a, long long b) { return min(a, b); }
 inline long long llmax(long long a, long long b) { return max(a, b); }
 inline emu::u64 ullmin(emu::u64 a, emu::u64 b) { return min(a, b); }
 inline emu::u64 ullmax(emu::u64 a, emu::u64 b) { return max(a, b); }
-inline long labs(long a) { return abs(a); }
-inline long long llabs(long long a) { return abs(a); }
+#ifndef EMU_HOSTED
+inline long labs(long a) { return a < 0 ? -a : a; }
+inline long long llabs(long long a) { return labs(a); }
+inline int abs(int a) { return labs(a); }
+inline long abs(long a) { return labs(a); }
+inline long long abs(long long a) { return labs(a); }
+#endif
 
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(emu::u64 x) { return __builtin_popcountll(x); }

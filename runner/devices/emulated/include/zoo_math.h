@@ -16,6 +16,8 @@
 #define EMU_UNARY(name) EMU_UNARY_AS(name, __builtin_##name##f(x), __builtin_##name(x))
 #define EMU_BINARY(name) EMU_BINARY_AS(name, __builtin_##name##f(x, y), __builtin_##name(x, y))
 
+// A whole .cu file has the C library's own.
+#ifndef EMU_HOSTED
 EMU_UNARY(acos) EMU_UNARY(acosh) EMU_UNARY(asin) EMU_UNARY(asinh) EMU_UNARY(atan) EMU_UNARY(atanh)
 EMU_UNARY(cbrt) EMU_UNARY(ceil) EMU_UNARY(cos) EMU_UNARY(cosh) EMU_UNARY(erf) EMU_UNARY(erfc)
 EMU_UNARY(exp) EMU_UNARY(exp2) EMU_UNARY(expm1) EMU_UNARY(fabs) EMU_UNARY(floor) EMU_UNARY(lgamma)
@@ -24,6 +26,7 @@ EMU_UNARY(nearbyint) EMU_UNARY(rint) EMU_UNARY(round) EMU_UNARY(sin) EMU_UNARY(s
 EMU_UNARY(sqrt) EMU_UNARY(tan) EMU_UNARY(tanh) EMU_UNARY(tgamma) EMU_UNARY(trunc)
 EMU_BINARY(atan2) EMU_BINARY(copysign) EMU_BINARY(fdim) EMU_BINARY(fmod) EMU_BINARY(hypot)
 EMU_BINARY(nextafter) EMU_BINARY(pow) EMU_BINARY(remainder)
+#endif
 
 namespace emu {
 constexpr double kPi = 3.14159265358979323846, kInfinity = __builtin_inf(), kNan = __builtin_nan("");
@@ -43,12 +46,14 @@ template <class T> inline T saturated(double x) {
 }
 }  // namespace emu
 
+#ifndef EMU_HOSTED
 EMU_BINARY_AS(fmax, emu::greater(x, y), emu::greater(x, y))
 EMU_BINARY_AS(fmin, emu::lesser(x, y), emu::lesser(x, y))
+EMU_UNARY_AS(exp10, pow(10.0, (double)x), pow(10.0, x))
+#endif
 EMU_BINARY_AS(rhypot, 1 / hypotf(x, y), 1 / hypot(x, y))
 EMU_UNARY_AS(rsqrt, 1 / sqrt((double)x), 1 / sqrt(x))
 EMU_UNARY_AS(rcbrt, 1 / cbrt((double)x), 1 / cbrt(x))
-EMU_UNARY_AS(exp10, pow(10.0, (double)x), pow(10.0, x))
 EMU_UNARY_AS(sinpi, sin(emu::kPi * fmod((double)x, 2.0)), sin(emu::kPi * fmod(x, 2.0)))
 EMU_UNARY_AS(cospi, cos(emu::kPi * fmod((double)x, 2.0)), cos(emu::kPi * fmod(x, 2.0)))
 EMU_UNARY_AS(normcdf, erfc(-x / sqrt(2.0)) / 2, erfc(-x / sqrt(2.0)) / 2)
@@ -57,10 +62,9 @@ EMU_UNARY_AS(normcdf, erfc(-x / sqrt(2.0)) / 2, erfc(-x / sqrt(2.0)) / 2)
 #undef EMU_UNARY_AS
 #undef EMU_BINARY_AS
 
+#ifndef EMU_HOSTED
 #define EMU_REAL(T, f)                                                                \
     inline T abs(T x) { return fabs(x); }                                             \
-    inline T min(T x, T y) { return fmin(x, y); }                                     \
-    inline T max(T x, T y) { return fmax(x, y); }                                     \
     inline bool isnan(T x) { return x != x; }                                         \
     inline bool isinf(T x) { return __builtin_isinf(x); }                             \
     inline bool isfinite(T x) { return __builtin_isfinite(x); }                       \
@@ -76,14 +80,21 @@ EMU_UNARY_AS(normcdf, erfc(-x / sqrt(2.0)) / 2, erfc(-x / sqrt(2.0)) / 2)
     inline long lround##f(T x) { return emu::saturated<long>(round(x)); }             \
     inline long long llrint##f(T x) { return lrint##f(x); }                           \
     inline long long llround##f(T x) { return lround##f(x); }                         \
-    inline void sincos##f(T x, T* s, T* c) { *s = sin(x), *c = cos(x); }              \
-    inline void sincospi##f(T x, T* s, T* c) { *s = sinpi(x), *c = cospi(x); }
+    inline void sincos##f(T x, T* s, T* c) { *s = sin(x), *c = cos(x); }
 EMU_REAL(float, f)
 EMU_REAL(double, )
 #undef EMU_REAL
 
 inline float fma(float x, float y, float z) { return fmaf(x, y, z); }
 inline float pow(float x, int y) { return powf(x, y); }
+#endif
+
+inline void sincospif(float x, float* s, float* c) { *s = sinpi(x), *c = cospi(x); }
+inline void sincospi(double x, double* s, double* c) { *s = sinpi(x), *c = cospi(x); }
+inline float min(float x, float y) { return emu::lesser(x, y); }
+inline float max(float x, float y) { return emu::greater(x, y); }
+inline double min(double x, double y) { return emu::lesser(x, y); }
+inline double max(double x, double y) { return emu::greater(x, y); }
 inline double min(float x, double y) { return fmin((double)x, y); }
 inline double min(double x, float y) { return fmin(x, (double)y); }
 inline double max(float x, double y) { return fmax((double)x, y); }

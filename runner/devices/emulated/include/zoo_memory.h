@@ -2,19 +2,22 @@
 // only at known points, so plain operations are atomic.
 #pragma once
 
-#define EMU_LOAD(name) template <class T> inline T name(const T* from) { return *from; }
+#define EMU_LOAD(name) template <class T> EMU_INLINE T name(const T* from) { return *from; }
 EMU_LOAD(__ldg) EMU_LOAD(__ldca) EMU_LOAD(__ldcg) EMU_LOAD(__ldcs) EMU_LOAD(__ldcv) EMU_LOAD(__ldlu)
 #undef EMU_LOAD
 
-#define EMU_STORE(name) template <class T> inline void name(T* to, emu::Same<T> value) { *to = value; }
+#define EMU_STORE(name) template <class T> EMU_INLINE void name(T* to, emu::Same<T> value) { *to = value; }
 EMU_STORE(__stcg) EMU_STORE(__stcs) EMU_STORE(__stwb) EMU_STORE(__stwt)
 #undef EMU_STORE
 
-#define EMU_ATOMIC_AS(name, result)                                     \
-    template <class T> inline T name(T* at, emu::Same<T> value) {       \
-        const T old = *at;                                              \
-        *at = result;                                                   \
-        return old;                                                     \
+// They report their access themselves, as an atomic one at the line of their call.
+#define EMU_ATOMIC_FUNCTION template <class T> EMU_UNCHECKED __attribute__((noinline))
+#define EMU_ATOMIC_AS(name, result)                                \
+    EMU_ATOMIC_FUNCTION T name(T* at, emu::Same<T> value) {        \
+        EMU_ACCESS(at, sizeof(T), emu::kAtomic | emu::kWrite);     \
+        const T old = *at;                                         \
+        *at = result;                                              \
+        return old;                                                \
     }
 #define EMU_ATOMIC(name, result) \
     EMU_ATOMIC_AS(name, result) EMU_ATOMIC_AS(name##_block, result) EMU_ATOMIC_AS(name##_system, result)
@@ -37,15 +40,17 @@ EMU_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
 #undef EMU_ATOMIC_AS
 
 #define EMU_CAS(name)                                                                      \
-    template <class T> inline T name(T* at, emu::Same<T> expected, emu::Same<T> value) {   \
+    EMU_ATOMIC_FUNCTION T name(T* at, emu::Same<T> expected, emu::Same<T> value) {         \
+        EMU_ACCESS(at, sizeof(T), emu::kAtomic | emu::kWrite);                             \
         const T old = *at;                                                                 \
         if ((old ^ expected) == 0) *at = value;                                            \
         return old;                                                                        \
     }
 EMU_CAS(atomicCAS) EMU_CAS(atomicCAS_block) EMU_CAS(atomicCAS_system)
 #undef EMU_CAS
+#undef EMU_ATOMIC_FUNCTION
 
-inline void __threadfence(emu::Site site = emu::here()) { emu::state.scheduler->yield(site); }
+inline void __threadfence(emu::Site site = emu::here()) { emu::state.scheduler->fence(site); }
 inline void __threadfence_block(emu::Site site = emu::here()) { __threadfence(site); }
 inline void __threadfence_system(emu::Site site = emu::here()) { __threadfence(site); }
-inline void __nanosleep(unsigned, emu::Site site = emu::here()) { __threadfence(site); }
+inline void __nanosleep(unsigned, emu::Site site = emu::here()) { emu::state.scheduler->yield(site); }

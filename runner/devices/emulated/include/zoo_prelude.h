@@ -1,10 +1,10 @@
 // What NVRTC declares before a source's first line. No system header is used: that keeps builds
-// quick, and NVRTC has none either. rewrite.py handles __global__, __shared__ and __launch_bounds__.
+// quick, and NVRTC has none either. With EMU_HOSTED it is what nvcc declares, which takes in the C
+// library and CUDA's runtime. rewrite.py handles __global__, __shared__ and __launch_bounds__.
 #pragma once
 #include "zoo_abi.h"
 
 #define __CUDACC__ 1
-#define __CUDACC_RTC__ 1
 #define __CUDACC_VER_MAJOR__ 13
 #define __CUDACC_VER_MINOR__ 0
 #define __device__
@@ -17,6 +17,27 @@
 #define __maxnreg__(count)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_assume(condition) ((void)0)
+// For helpers that touch the caller's memory, so that a fault is put at the caller's line.
+#define EMU_INLINE inline __attribute__((always_inline))
+
+#ifdef EMU_HOSTED
+#define __NVCC__ 1
+#define __assert_fail emu_assert_fail
+#include <assert.h>
+#include <ctype.h>
+#include <limits.h>
+#include <math.h>
+#include <setjmp.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include <new>
+#include <utility>
+#else
+#define __CUDACC_RTC__ 1
 #define NULL __null
 
 typedef __SIZE_TYPE__ size_t;
@@ -29,6 +50,8 @@ extern "C" void* memset(void*, int, size_t);
 extern "C" void* malloc(size_t);
 extern "C" void free(void*);
 inline void* operator new(size_t, void* place) noexcept { return place; }
+#define assert(condition) ((condition) ? (void)0 : emu::fault("assertion failed: " #condition))
+#endif
 
 namespace emu {
 
@@ -54,7 +77,7 @@ inline void not_emulated(const char* what, Site site = here()) {
 
 // Part of the condition of every open-ended loop, so that a thread which polls lets others run.
 constexpr bool turn(Site site = here()) {
-    if (!__builtin_is_constant_evaluated() && --state.turns_before_yield < 0)
+    if (!__builtin_is_constant_evaluated() && state.in_kernel && --state.turns_before_yield < 0)
         state.scheduler->yield(site);
     return true;
 }
@@ -64,17 +87,31 @@ inline void launch_bounds(u32 threads, u32 = 0, u32 = 0, Site site = here()) {
         fault("the block has more threads than __launch_bounds__ allows", site);
 }
 
+// Where a __shared__ variable lies: far enough from any other for an overrun to be told.
+template <class T> struct WithMargins {
+    unsigned char before[kSharedMarginBytes];
+    alignas(1024) T value;
+    unsigned char after[kSharedMarginBytes];
+    u64 claimed_by;
+};
+
 // Follows each __shared__ variable. The first thread of a block to get here fills it with garbage.
 struct SharedVariable {
-    SharedVariable(const volatile void* start, u64 bytes, u64& claimed_by) {
-        if (!state.scheduler) {
-            state.module_shared[state.module_shared_count++ % 256] = {(void*)start, bytes};
+    __attribute__((no_sanitize("thread"))) SharedVariable(const volatile void* start, u64 bytes, u64& claimed_by,
+                                                          const char* name) {
+        if (!state.in_kernel) {
+            state.module_shared[state.module_shared_count++ % 256] = {(void*)start, bytes, name};
         } else if (claimed_by != state.block_serial) {
             claimed_by = state.block_serial;
-            state.scheduler->claim_shared((void*)start, bytes);
+            state.scheduler->claim_shared((void*)start, bytes, name);
         }
     }
 };
+
+inline auto& dynamic_shared(const char* name) {
+    state.dynamic_shared_name = name;
+    return state.dynamic_shared;
+}
 
 template <class T> constexpr u32 kind_of = __is_class(T) || __is_union(T) ? 's' : 'i';
 template <class T> constexpr u32 kind_of<T*> = 'p';
@@ -105,28 +142,17 @@ template <auto kernel, class... A> const Kernel* describe(void (*)(A...)) {
     return &description;
 }
 
-// The record that the compiler's -fsanitize=alignment passes to its handler.
-struct Misalignment {
-    const char* file;
-    u32 line, column;
-    const void* type;
-    unsigned char log2_alignment;
-};
-
 }  // namespace emu
 
-extern "C" void __ubsan_handle_type_mismatch_v1(void* record, void* address) {
-    auto* found = static_cast<emu::Misalignment*>(record);
-    emu::state.scheduler->misaligned(
-        address, 1ull << found->log2_alignment, {found->file, (int)found->line});
-}
+#include "zoo_hooks.h"
 
-#define assert(condition) ((condition) ? (void)0 : emu::fault("assertion failed: " #condition))
 inline void __trap(emu::Site site = emu::here()) { emu::fault("__trap() was called", site); }
 
 // The clock ticks once a nanosecond.
 inline long long clock64() { return emu::state.scheduler->now_ns(); }
+#ifndef EMU_HOSTED
 inline clock_t clock() { return clock64(); }
+#endif
 
 #include "zoo_vectors.h"
 
@@ -139,5 +165,10 @@ static const int warpSize = emu::kWarpSize;
 #include "zoo_integers.h"
 #include "zoo_math.h"
 #include "zoo_memory.h"
-#include "zoo_std.h"
 #include "zoo_sync.h"
+
+#ifdef EMU_HOSTED
+#include "zoo_runtime.h"
+#else
+#include "zoo_std.h"
+#endif

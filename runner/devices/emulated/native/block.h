@@ -1,13 +1,10 @@
 // The threads of the block that is running, and how they wait for each other. The next to run is
 // drawn at random from those that are ready, so code that lacks a barrier goes wrong.
 #pragma once
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <time.h>
 
-#include "../include/zoo_abi.h"
 #include "fiber.h"
+#include "report.h"
 
 namespace emu {
 
@@ -23,13 +20,13 @@ struct Thread {
     WarpOp op;
     u32 mask, source_lane;
     u64 value, result;
+    u64 last_warp_operation;  // by `order`'s clock
 };
 
 struct Warp {
     u32 live, waiting;
 };
 
-static State* state;
 static Thread threads[kMaxThreads];
 static Warp warps[kMaxThreads / kWarpSize];
 static Fiber host;
@@ -39,10 +36,15 @@ static u32 at_barrier[kMaxThreads], barrier_count, barrier_votes;
 static u64 random_state;  // zero keeps the natural order
 static u64 yields, deadline_ns;
 static double limit_s;
+// Whether a block that is stuck while it polls global memory might go on if others ran beside it.
+static bool may_wait_for_blocks, polls_global_memory;
 
-static sigjmp_buf abandon;
-static Outcome outcome;
-static char report[1024];
+// A clock that ticks whenever accesses to memory are put in order, and when each last happened.
+static struct {
+    u64 now, launch_started, block_started, barrier, fence;
+} order;
+
+static void judge_writes();
 
 static u64 now_ns() {
     timespec time;
@@ -62,20 +64,6 @@ static u32 draw(u32 bound) {
     random_state ^= random_state >> 7;
     random_state ^= random_state << 17;
     return (random_state >> 32) * bound >> 32;
-}
-
-[[noreturn]] __attribute__((format(printf, 2, 3))) static void fail(Site site, const char* format, ...) {
-    int used = site.file ? snprintf(report, 300, "%.250s:%d: ", site.file, site.line) : 0;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(report + used, 600, format, arguments);
-    va_end(arguments);
-    used = strlen(report);
-    const Index block = state->block, thread = threads[current].index;
-    snprintf(report + used, sizeof report - used, " [block (%u,%u,%u), thread (%u,%u,%u)]",
-             block.x, block.y, block.z, thread.x, thread.y, thread.z);
-    outcome = Outcome::Fault;
-    siglongjmp(abandon, 1);
 }
 
 static bool same_site(Site a, Site b) {
@@ -102,6 +90,17 @@ static u32 lanes_holding(const Thread* lanes, u32 group, u64 value) {
     return found;
 }
 
+static u64 absent_lane(const Thread& reader) {
+    if (!is_suspected(Suspicion::Shuffle)) {
+        state->thread = reader.index;  // run_next sets it again
+        suspect(Suspicion::Shuffle,
+                Message(reader.site, "a shuffle with the mask 0x%08x reads lane %u, which %s", reader.mask,
+                        reader.source_lane,
+                        reader.mask >> reader.source_lane & 1 ? "has exited or does not exist" : "is outside the mask"));
+    }
+    return kGarbage * 0x100000001ull;
+}
+
 // Gives each lane of the group its result and lets it go on.
 static void complete(u32 warp, u32 group) {
     Thread* lanes = threads + warp * kWarpSize;
@@ -115,11 +114,12 @@ static void complete(u32 warp, u32 group) {
         common = first.value;
         FOR_LANES(lane, group & (group - 1)) common = combine(first.op, common, lanes[lane].value);
     }
+    ++order.now;
     FOR_LANES(lane, group) {
         Thread& thread = lanes[lane];
+        thread.last_warp_operation = order.now;
         if (first.op == WarpOp::Shuffle)
-            thread.result = group >> thread.source_lane & 1 ? lanes[thread.source_lane].value
-                                                            : kGarbage * 0x100000001ull;
+            thread.result = group >> thread.source_lane & 1 ? lanes[thread.source_lane].value : absent_lane(thread);
         else
             thread.result = first.op == WarpOp::MatchAny ? lanes_holding(lanes, group, thread.value) : common;
         ready[ready_count++] = warp * kWarpSize + lane;
@@ -130,7 +130,7 @@ static void complete(u32 warp, u32 group) {
 // An operation completes once every lane of its mask that has not exited waits in the same one.
 static void try_to_complete(u32 id) {
     const u32 warp = id / kWarpSize, group = threads[id].mask & warps[warp].live;
-    if ((warps[warp].waiting & group) != group || threads[id].op == WarpOp::ActiveMask) return;
+    if ((warps[warp].waiting & group) != group || threads[id].op >= WarpOp::ActiveMask) return;
     FOR_LANES(lane, group) {
         const Thread& other = threads[warp * kWarpSize + lane];
         if (other.op != threads[id].op || (other.mask & warps[warp].live) != group) return;
@@ -152,12 +152,28 @@ static void complete_active_masks() {
     }
 }
 
+// In each warp, the lanes that are furthest behind in the code go on, so that branches meet again.
+static void step_warps(bool all_lanes) {
+    for (u32 warp = 0; warp * kWarpSize < thread_count; ++warp) {
+        const Thread* lanes = threads + warp * kWarpSize;
+        u32 stepping = 0;
+        u64 earliest = ~0ull;
+        FOR_LANES(lane, warps[warp].waiting) {
+            if (lanes[lane].op != WarpOp::Lockstep) continue;
+            stepping |= 1u << lane;
+            if (lanes[lane].value < earliest) earliest = lanes[lane].value;
+        }
+        if (stepping) complete(warp, all_lanes ? stepping : lanes_holding(lanes, stepping, earliest));
+    }
+}
+
 [[noreturn]] static void report_deadlock() {
     u32 warp = 0;
     while (!warps[warp].waiting) ++warp;
     Thread* lanes = threads + warp * kWarpSize;
     current = warp * kWarpSize + __builtin_ctz(warps[warp].waiting);
     const Thread& stuck = threads[current];
+    state->thread = stuck.index;
     u32 absent = stuck.mask & warps[warp].live;
     FOR_LANES(lane, warps[warp].waiting)
         if (lanes[lane].op == stuck.op && lanes[lane].mask == stuck.mask) absent &= ~(1u << lane);
@@ -171,7 +187,8 @@ static void complete_active_masks() {
 static void run_next(Fiber& from) {
     if (!ready_count) {
         if (!live_count) return from.switch_to(host);
-        complete_active_masks();
+        step_warps(false);
+        if (!ready_count) complete_active_masks();
         if (!ready_count) report_deadlock();
     }
     if (random_state) {
@@ -194,9 +211,11 @@ static void try_to_release_barrier() {
         ready[ready_count++] = at_barrier[i];
     }
     barrier_count = barrier_votes = 0;
+    order.barrier = ++order.now;
 }
 
 static u32 barrier(bool predicate, Site site) {
+    judge_writes();
     Thread& self = threads[current];
     if (barrier_count && !same_site(site, threads[at_barrier[0]].site))
         fail(site, "divergent barrier: other threads of the block wait in the __syncthreads at line %d",
@@ -210,6 +229,7 @@ static u32 barrier(bool predicate, Site site) {
 }
 
 static u64 warp_operation(WarpOp op, u32 mask, u64 value, u32 source_lane, Site site) {
+    judge_writes();
     Thread& self = threads[current];
     if (!(mask >> state->lane & 1))
         fail(site, "lane %u takes part in a warp operation whose mask 0x%08x leaves it out", state->lane, mask);
@@ -220,21 +240,37 @@ static u64 warp_operation(WarpOp op, u32 mask, u64 value, u32 source_lane, Site 
     return self.result;
 }
 
+// Older code leaves out __syncwarp and marks shared memory volatile. That works on a GPU, whose
+// warps move in step, so here the lanes wait for each other before each such access.
+static void wait_for_warp(const void* code) { warp_operation(WarpOp::Lockstep, ~0u, (u64)code, 0, {}); }
+
 static void yield(Site site) {
+    judge_writes();
     state->turns_before_yield = kTurnsBeforeYield;
     if (++yields % 4096 == 0) {
         if (!deadline_ns) deadline_ns = cpu_ns() + limit_s * 1e9;
+        if (cpu_ns() > deadline_ns && may_wait_for_blocks && polls_global_memory)
+            give_up("blocks that run at the same time, which this loop seems to wait for", site);
+        polls_global_memory = false;
         if (cpu_ns() > deadline_ns)
             fail(site, "deadlock or endless loop: the block is still here after %g s. Blocks run one after "
                  "another in any order, so a block can wait only for one that has started", limit_s);
         complete_active_masks();
+        step_warps(true);
     }
     ready[ready_count++] = current;
     run_next(threads[current].fiber);
 }
 
+static void fence(Site site) {
+    judge_writes();
+    order.fence = ++order.now;
+    yield(site);
+}
+
 // As on a GPU, nobody waits for a thread that has exited.
 static void exit_thread() {
+    judge_writes();
     Warp& warp = warps[current / kWarpSize];
     warp.live &= ~(1u << state->lane);
     --live_count;

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 
-#include "block.h"
+#include "bounds.h"
 
 namespace emu {
 
@@ -15,6 +15,8 @@ struct Launch {
     u32 dynamic_shared_bytes, shared_limit_bytes;
     u64 seed;
     double block_limit_s;
+    // The size of the one argument that holds all the parameters of a <<<...>>> launch, or else zero.
+    u64 closure_bytes;
 };
 
 constexpr size_t kStackBytes = 640 * 1024, kStackGuardBytes = 64 * 1024;
@@ -25,9 +27,11 @@ constexpr int kSignalCount = sizeof kSignals / sizeof *kSignals;
 static const Launch* launch;
 static char* stacks;
 static u64 static_shared_bytes, block_serial;
+// Set while this thread runs a solution's host code, until that touches the device's memory.
+static thread_local Message* host_fault;
 
 static bool on_a_stack(const void* address) {
-    return size_t((const char*)address - stacks) < kMaxThreads * kStackBytes;
+    return stacks && size_t((const char*)address - stacks) < kMaxThreads * kStackBytes;
 }
 
 static bool allocate_stacks() {
@@ -48,8 +52,9 @@ static void fill_with_garbage(void* start, u64 bytes) {
     for (; done < bytes; ++done) to[done] = garbage_byte(done);
 }
 
-static void claim_shared(void* start, u64 bytes) {
+static void claim_shared(void* start, u64 bytes, const char* name) {
     fill_with_garbage(start, bytes);
+    add_shared_array(start, bytes, name, false);
     static_shared_bytes += bytes;
     if (static_shared_bytes > kMaxStaticSharedBytes)
         fail({}, "too much shared memory: the __shared__ variables take %llu bytes, and the limit is %llu",
@@ -66,21 +71,35 @@ static void misaligned(const void* address, u64 alignment, Site site) {
              alignment, (u64)address % alignment);
 }
 
-static void stop(Outcome why, const char* message, Site site) {
-    if (why == Outcome::Fault) fail(site, "%s", message);
-    snprintf(report, sizeof report, "%s (%s:%d)", message, site.file, site.line);
-    outcome = why;
-    siglongjmp(abandon, 1);
+static void stop_at(Outcome why, const char* message, Site site) {
+    why == Outcome::Fault ? fail(site, "%s", message) : give_up(message, site);
+}
+
+// On a GPU, host code that follows a pointer to device memory crashes.
+static void access_on_host(u64 address, u32 kind, const void* code) {
+    if (!host_fault) return;
+    if (const Region* array = region_at(address); array && array->is_device_only) {
+        snprintf(host_fault->text, sizeof host_fault->text, "%s: host code %s %s, which is in the device's "
+                 "memory; use a kernel, cudaMemcpy or cudaMemset", Place(code).text,
+                 kind & kWrite ? "writes to" : "reads", array->name);
+        host_fault = nullptr;
+    }
+}
+
+static void access(u64 address, u64 bytes, u32 kind, const void* code) {
+    if (!on_a_stack(__builtin_frame_address(0))) return access_on_host(address, kind, code);
+    if (!on_a_stack((void*)address)) access_in_kernel(address, bytes, kind, code);
 }
 
 static void on_signal(int number, siginfo_t* info, void*) {
     if (number == SIGFPE) fail({}, "integer division by zero");
     if (number == SIGILL || number == SIGTRAP) fail({}, "illegal instruction");
     if (on_a_stack(info->si_addr)) fail({}, "stack overflow, or an access far outside a local array");
-    fail({}, "illegal memory access at address %p", info->si_addr);
+    fail(last_access, "illegal memory access at address %p, far from any array", info->si_addr);
 }
 
-static const Scheduler scheduler = {barrier, warp_operation, yield, claim_shared, misaligned, stop, now_ns};
+static const Scheduler scheduler = {
+    barrier, warp_operation, yield, fence, claim_shared, access, misaligned, stop_at, now_ns};
 
 static void thread_main() {
     launch->kernel->call(launch->arguments);
@@ -95,10 +114,16 @@ static void run_block(u64 id) {
     state->block = unflatten(id, launch->grid);
     state->block_serial = ++block_serial;
     static_shared_bytes = deadline_ns = barrier_count = barrier_votes = 0;
-    for (u32 i = 0; i < state->module_shared_count; ++i)
-        fill_with_garbage(state->module_shared[i].start, state->module_shared[i].bytes);
+    shared_array_count = used_cells = pending_count = 0;
+    order.block_started = order.barrier = ++order.now;
     const u32 used = launch->dynamic_shared_bytes;
     fill_with_garbage(state->dynamic_shared, used);
+    add_shared_array(state->dynamic_shared, used, nullptr, true);
+    for (u32 i = 0; i < state->module_shared_count; ++i) {
+        const SharedRange& array = state->module_shared[i];
+        fill_with_garbage(array.start, array.bytes);
+        add_shared_array(array.start, array.bytes, array.name, false);
+    }
     unsigned char* margin = state->dynamic_shared + used;
 
     memset(warps, 0, sizeof warps);
@@ -111,7 +136,8 @@ static void run_block(u64 id) {
     }
     ready_count = live_count = thread_count;
 
-    static unsigned char untouched[kSharedMarginBytes];
+    // For a compiler that cannot report accesses, and for what memcpy and memset do.
+    static unsigned char untouched[4096];
     if (!untouched[0]) fill_with_garbage(untouched, sizeof untouched);
     memcpy(margin, untouched, sizeof untouched);
     run_next(host);
@@ -129,7 +155,10 @@ static void run_grid() {
         id = draw(~0u) % count;
         for (stride = draw(~0u) % count; greatest_common_divisor(stride, count) != 1;) ++stride;
     }
-    for (u64 done = 0; done < count; ++done, id = (id + stride) % count) run_block(id);
+    for (u64 done = 0; done < count; ++done, id = (id + stride) % count) {
+        may_wait_for_blocks = launch->closure_bytes && done + 1 < count;
+        run_block(id);
+    }
 }
 
 static void flush_denormals() {
@@ -165,6 +194,27 @@ static void run_guarded() {
 
 }  // namespace emu
 
+// host.py sets it. It lies here so that a module finds it while its constructors run.
+void* emu_host;
+
+extern "C" const emu::Scheduler* emu_scheduler() { return &emu::scheduler; }
+
+// They must stay until others take their place.
+extern "C" void emu_use_regions(const emu::Region* regions, emu::u64 count) {
+    emu::regions = regions, emu::regions_end = regions + count;
+}
+
+// Begins or ends the watch on this thread's host code. Returns what the last one found.
+extern "C" const char* emu_watch_host(bool begins) {
+    static emu::Message found;
+    if (begins) *found.text = 0;
+    emu::host_fault = begins ? &found : nullptr;
+    return found.text;
+}
+
+// Of the last launch. It is empty if there was none of that kind.
+extern "C" const char* emu_suspicion(int kind) { return emu::suspicions[kind].text; }
+
 // Not re-entrant. `*message` explains any outcome but Finished.
 extern "C" emu::Outcome emu_launch(const emu::Launch* request, const char** message) {
     using namespace emu;
@@ -181,8 +231,15 @@ extern "C" emu::Outcome emu_launch(const emu::Launch* request, const char** mess
     limit_s = launch->block_limit_s;
     yields = 0;
     outcome = Outcome::Finished;
+    order.launch_started = ++order.now;
+    last_access = nullptr;
+    parameter_words = launch->closure_bytes ? static_cast<const u64*>(launch->arguments[0]) : nullptr;
+    parameter_words_end = parameter_words + launch->closure_bytes / 8;
+    for (Message& suspicion : suspicions) *suspicion.text = 0;
+    state->in_kernel = true;
     run_guarded();
+    state->in_kernel = false;
     fflush(stdout);
-    *message = report;
+    *message = report.text;
     return outcome;
 }

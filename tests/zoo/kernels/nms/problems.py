@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from runner.native.cpp import CppCompiler
 from runner.native.solution import Solution
 from zoo.cases import Signature, Tensor
 from zoo.cases.arguments import arguments_of
@@ -42,7 +43,7 @@ class Problem:
         return output
 
 
-_loaded, _built = cache(load_module), cache(Solution)
+_loaded, _built = cache(load_module), cache(lambda path: Solution(path, CppCompiler()))
 
 
 def problem(boxes, scores, limit, iou=0.5, least=None, *, rows=None, dtype="int64", **options):

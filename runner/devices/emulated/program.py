@@ -1,0 +1,143 @@
+"""Builds a whole .cu file for the emulator, host code and all, as nvcc would for a GPU."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.devices.emulated import build
+from runner.devices.emulated.compiler_log import errors_in
+from runner.devices.emulated.errors import CompileException, NotEmulatedError
+from runner.devices.emulated.pruning import Pruner
+from runner.devices.emulated.rewrite import rewrite
+from runner.devices.emulated.tokens import INCLUDE
+
+# nvcc's default comes first, since C++20 has names of its own, such as lerp.
+STANDARDS = ("17", "20")
+# Only what the entry points reach is linked, so a `main` may call functions of other files.
+SECTION_FLAGS = ("-fvisibility=hidden", "-ffunction-sections", "-fdata-sections")
+LINK_FLAGS = ("-Wl,--gc-sections", "-Wl,--no-undefined")
+
+_INCLUDE_LINE = re.compile(r'^#include(?:_next)? [<"](.*?)[>"].*', re.MULTILINE)
+VENDOR_HEADER = re.compile(
+    r"(cub|thrust|cute|cutlass|nvtx3|cooperative_groups|crt)/[\w./]+|(cuda|nv)/[\w/]+"
+    r"|(mma|cu(blas|rand|fft|sparse|solver|dnn|tensor|Complex)\w*|nccl|npp\w*|nv(ml|rtc|ToolsExt\w*)"
+    r"|cuda(Typedefs|_(runtime_api|profiler_api|pipeline\w*|awbarrier\w*|fp[46]|occupancy))?"
+    r"|(device|math|vector|texture|surface|driver|builtin|library|common|cuda_texture|sm_\w+)"
+    r"_((atomic_|fetch_)?functions|types|intrinsics))\.h"
+)
+# What real ones bring along, and files come to rely on.
+_STAND_IN = "".join(
+    f"#include <{name}>\n" for name in ("cuda_bf16.h", "cfloat", "limits", "type_traits")
+)
+_MAX_ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class BuiltProgram:
+    path: Path
+    # Whether functions were taken out though the file includes no header that the emulator lacks.
+    # A misspelt name would do that.
+    is_doubtful: bool
+
+
+def build_program(head: str, unit: str, folder: Path, arch: int) -> BuiltProgram:
+    """`head` is plain C++ that comes before `unit`, which includes a file from `folder`."""
+    failures = []
+    for standard in STANDARDS:
+        with build.workshop() as workshop:
+            text = f"#include <zoo_prelude.h>\n{head}\n{build.END_OF_PRELUDE}\n{unit}"
+            (workshop / "unit.cu").write_text(text, encoding="utf-8", errors="surrogateescape")
+            try:
+                return _build([f"-std=gnu++{standard}", f"-I{folder}"], arch, workshop)
+            except (CompileException, NotEmulatedError) as failure:
+                failures.append(failure)
+    raise failures[0]
+
+
+def _build(flags: list[str], arch: int, workshop: Path) -> BuiltProgram:
+    prelude, code = _choose_branch(flags, arch, workshop)
+    scheduler = build.build_scheduler()
+    flags = [flags[0], *build.kernel_flags(), *SECTION_FLAGS]
+    library = build.cached_path(*flags, str(scheduler), _own_code(), prelude, code)
+    mark = library.with_suffix(".doubtful")
+    if not library.exists():
+        pruner = Pruner(code)
+        _compile(flags, prelude, pruner, workshop)
+        if pruner.lacking and not (workshop / "vendor").exists():
+            mark.touch()
+        build.link(["unit.o", str(scheduler), "-pthread", *LINK_FLAGS], workshop, library)
+    return BuiltProgram(library, mark.exists())
+
+
+def _own_code() -> str:
+    """The cache's key is the text before it is rewritten, so it must cover what rewrites it."""
+    names = ("tokens", "rewrite", "pruning", "compiler_log")
+    return "".join(Path(__file__).with_name(f"{name}.py").read_text("utf-8") for name in names)
+
+
+def _compile(flags: Sequence[str], prelude: str, pruner: Pruner, workshop: Path) -> None:
+    for _ in range(_MAX_ROUNDS):
+        text = prelude + rewrite(pruner.text, has_host_code=True).text
+        (workshop / "unit.ii").write_text(text, encoding="utf-8", errors="surrogateescape")
+        done = build.run_compiler([*flags, "-c", "unit.ii"], workshop)
+        if not done.returncode:
+            return
+        if not pruner.prune(done.stderr):
+            break
+    errors = list(errors_in(done.stderr))
+    lacking = [*pruner.lacking, *filter(None, (error.lacking({}) for error in errors))]
+    is_misspelling = errors and errors[0].names and not errors[0].lacking({})
+    # Any other error may well follow from what was taken out.
+    if lacking and not is_misspelling:
+        raise NotEmulatedError(lacking[0])
+    raise CompileException(done.stderr.strip())
+
+
+def _choose_branch(flags: list[str], arch: int, workshop: Path) -> tuple[str, str]:
+    """If the file has PTX, the branch for older GPUs or the host that has other code for it."""
+    prelude, code = _preprocess([*flags, f"-D__CUDA_ARCH__={arch}0"], workshop)
+    if rewrite(code).has_ptx:
+        for macro in (f"-D__CUDA_ARCH__={build.OLDEST_ARCH}0", "-U__CUDA_ARCH__"):
+            try:
+                other = _preprocess([*flags, macro], workshop)
+            except CompileException:
+                break
+            if _lines(other[1]) - _lines(code) and not rewrite(other[1]).has_ptx:
+                return other
+    return prelude, code
+
+
+def _lines(code: str) -> set[str]:
+    return {line.strip() for line in code.splitlines() if not line.startswith("#")}
+
+
+def _preprocess(flags: list[str], workshop: Path) -> tuple[str, str]:
+    """A vendor's header is replaced by an all but empty one, even if this machine has it."""
+    vendor = workshop / "vendor"
+    ours = ["-DEMU_HOSTED", f"-I{INCLUDE}", f"-I{vendor}"]
+    while True:
+        done = build.run_compiler(["-E", "-dI", "-w", *ours, *flags, "-xc++", "unit.cu"], workshop)
+        wanted = {
+            name
+            for name in _INCLUDE_LINE.findall(done.stdout)
+            if VENDOR_HEADER.fullmatch(name) and ".." not in name
+            if not ((INCLUDE / name).exists() or (vendor / name).exists())
+        }
+        if not wanted:
+            break
+        for name in wanted:
+            (vendor / name).parent.mkdir(parents=True, exist_ok=True)
+            (vendor / name).write_text(_stand_in(name))
+    if done.returncode:
+        raise CompileException(done.stderr.strip())
+    text = _INCLUDE_LINE.sub("", done.stdout).replace(str(workshop), ".")
+    prelude, _, code = text.partition(build.END_OF_PRELUDE)
+    return prelude, code
+
+
+def _stand_in(name: str) -> str:
+    if not name.startswith("cuda/std/"):
+        return _STAND_IN
+    own = name.removeprefix("cuda/std/")
+    return f"#if __has_include(<{own}>)\n#include <{own}>\n#endif\n#include <cuda/std/cstdint>\n"

@@ -1,0 +1,81 @@
+"""Finds nvcc and the programs and libraries that come with it."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+
+INSTALL_ADVICE = "install the CUDA toolkit, or run pip install '.[nvcc]' in Kernel Zoo's folder"
+
+
+@dataclass(frozen=True)
+class DeviceCode:
+    # From ptxas: each kernel's registers, spills and shared memory.
+    log: str
+    ptx: str
+    cubin: bytes
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    nvcc: Path
+
+    def run(
+        self, program: str, arguments: Sequence[str], folder: Path, **variables: str
+    ) -> subprocess.CompletedProcess[str]:
+        """Its errors are in `stdout` too."""
+        return subprocess.run(
+            [self.nvcc if program == "nvcc" else program, *arguments],
+            cwd=folder,
+            env=os.environ | {"LC_ALL": "C"} | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        )
+
+    @cached_property
+    def version(self) -> str:
+        found = re.search(r", V(\S+)", self.run("nvcc", ["--version"], Path("/")).stdout)
+        return found[1] if found else "of an unknown version"
+
+    @cached_property
+    def root(self) -> Path:
+        """As nvcc itself has it, since the one on the path may be a script that starts another."""
+        steps = self.run("nvcc", ["--dryrun", "-E", "-x", "cu", os.devnull], Path("/")).stdout
+        found = re.search(r"^#\$ TOP=(.+)", steps, re.MULTILINE)
+        return Path(found[1] if found else self.nvcc.parent.parent).resolve()
+
+    def link_flags(self, libraries: Sequence[str]) -> list[str]:
+        """PyPI's libraries lie where nvcc does not look, and have a version in their names."""
+        folders = [folder for name in ("lib64", "lib") if (folder := self.root / name).is_dir()]
+        flags = [
+            flag for folder in folders for flag in (f"-L{folder}", f"-Xlinker=-rpath={folder}")
+        ]
+        for name in libraries:
+            files = sorted(file.name for f in folders for file in f.glob(f"lib{name}.so*"))
+            flags.append(f"-l:{files[0]}" if files else f"-l{name}")
+        return flags
+
+
+def find_toolkit() -> Toolkit | None:
+    nvcc = shutil.which(os.environ["NVCC"]) if os.environ.get("NVCC") else find_program("nvcc")
+    return Toolkit(Path(nvcc).absolute()) if nvcc else None
+
+
+def find_program(name: str) -> str | None:
+    return shutil.which(name, path=os.pathsep.join(_folders()))
+
+
+def _folders() -> Iterator[str]:
+    """PyPI's toolkit comes first: whoever installed it beside the runner meant it to be used."""
+    if wheels := find_spec("nvidia"):
+        for folder in wheels.submodule_search_locations or ():
+            yield from map(str, sorted(Path(folder).glob("cu[0-9]*/bin"), reverse=True))
+    yield from (f"{os.environ[n]}/bin" for n in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(n))
+    yield from (os.environ.get("PATH", os.defpath), "/usr/local/cuda/bin")

@@ -1,0 +1,69 @@
+"""What is compiled for a user's file: the adapter, the macros, the file and two exports."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner.reasons import CaseFailure, Reason
+from zoo.results import Scalar
+
+_HERE = Path(__file__).resolve().parent
+_EXPORTS_NAME = "the runner's adapter"
+_EXPORTS = """
+KERNEL_ZOO_EXPORT const char* kernel_zoo_parameters() {{
+    return kernel_zoo_adapter::kernel_zoo_describe(&{0});
+}}
+KERNEL_ZOO_EXPORT const char* kernel_zoo_call(const void* kernel_zoo_values) {{
+    return kernel_zoo_adapter::kernel_zoo_apply(&{0}, kernel_zoo_values);
+}}
+"""
+# The header that has each element type of a template.
+_HEADERS = {
+    "zoo::": f'"{_HERE / "elements.h"}"',
+    "__half": "<cuda_fp16.h>",
+    "__nv_bfloat16": "<cuda_bf16.h>",
+    "__nv_fp8": "<cuda_fp8.h>",
+}
+
+
+@dataclass(frozen=True)
+class Unit:
+    path: Path
+    # Such as `solution` or `solution<float>`.
+    function: str
+    macros: Mapping[str, Scalar]
+
+    @property
+    def head(self) -> str:
+        wanted = [header for name, header in _HEADERS.items() if f"<{name}" in self.function]
+        if self.path.suffix != ".cu":
+            wanted = [_HEADERS["zoo::"]]
+        return "".join(f"#include {header}\n" for header in [f'"{_HERE / "adapter.h"}"', *wanted])
+
+    @property
+    def body(self) -> str:
+        values = {n: int(v) if isinstance(v, bool) else v for n, v in self.macros.items()}
+        macros = "".join(f"#define {name} {value}\n" for name, value in values.items())
+        exports = _EXPORTS.format(self.function)
+        return f'{macros}#include "{self.path}"\n#line 1 "{_EXPORTS_NAME}"{exports}'
+
+    def write(self, file: Path) -> None:
+        file.write_bytes(os.fsencode(self.head + self.body))
+
+    def failure(self, log: str) -> CaseFailure:
+        """The first error comes first, as tables show one line; and paths are the user's own."""
+        log = re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", log)
+        log = log.replace(f"{self.path.parent}{os.sep}", "")
+        lines = [line for line in log.splitlines() if not re.search(r"\bunit\.c(u|pp)\b", line)]
+        is_error = re.compile(r"\berror\b|fatal").search
+        first = next(filter(is_error, [*lines, *log.splitlines()]), "")
+        if str(_HERE) in first or _EXPORTS_NAME in first:
+            first = (
+                f"{self.path.name} must define one function solution(...), in no namespace or "
+                "class, and have no bracket left open"
+            )
+        if missing := re.search(r"undefined reference to `.*'", log):
+            first = f"{missing[0]}: {self.path.name} must include the file that defines it"
+        return CaseFailure(Reason.BUILD, "\n".join([first, *lines]).strip())
