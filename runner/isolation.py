@@ -75,6 +75,15 @@ class Child:
         """Kill the child and all that it started, and wait until they are gone."""
         self._resources.close()
 
+    def let_exit(self, limit_s: float) -> None:
+        """Ask no more of it, and wait for it to end."""
+        self._channel.shutdown(socket.SHUT_WR)
+        give_up = time.monotonic() + limit_s
+        while self._process.poll() is None and time.monotonic() < give_up:
+            if self._cancel.wait(_POLL_S):
+                return
+            self._read_prints()
+
     def ask(self, request: str, limit_s: float, **arguments: Any) -> dict[str, Any]:
         """The answer, or a CaseFailure. TimeoutError means that none came within the limit."""
         self.send(request, **arguments)

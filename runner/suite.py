@@ -1,14 +1,16 @@
 """Running a plan: the way in for commands, workers and benchmarks alike."""
 
+import threading
 import traceback
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from runner import gating, tuning
+from runner.measuring.inspection import Inspection, has_cuda_source, metrics_of
 from runner.measuring.process import Entrant, ImplementationProcess
 from runner.measuring.room import lack_of_room
 from runner.measuring.sampling import StoppingCriterion
@@ -72,6 +74,8 @@ class _Suite:
                 self._load(records)
                 self._measure_all(records)
             comparison = self._compare()
+            if self._plan.device.kind == "cuda":
+                self._add_resources()
         except (Cancelled, KeyboardInterrupt):
             cancelled = True
         except OSError as error:
@@ -156,6 +160,16 @@ class _Suite:
                     rule = gating.at_least(rules[case.name], self._plan.rule)
                     self._measure(case, records, rule, tune=False)
         return None
+
+    def _add_resources(self) -> None:
+        """After all timing, and on no GPU, so that it disturbs nothing."""
+        for record in self._all:
+            record.process.close()
+            try:
+                _inspect(record, self._plan, self._reference, self._watcher.cancel)
+            except (CaseFailure, InputError) as failure:
+                why = str(failure).partition("\n")[0]
+                self._watcher.on_note(f"{record.name}'s registers are not recorded: {why}")
 
     def _sides(self) -> tuple[Sequence[RunResult], Sequence[RunResult]] | None:
         earlier = self._plan.baseline
@@ -277,6 +291,21 @@ class _Suite:
         if message not in self._faults:
             self._faults.append(message)
             self._watcher.on_note(f"error: {message}")
+
+
+def _inspect(
+    record: ImplementationRecord, plan: Plan, reference: Reference, cancel: threading.Event
+) -> None:
+    path, device = record.process.entrant.path, plan.device
+    timed = [c for c in plan.cases if c.name in record.results and record.results[c.name].samples]
+    if not (timed and has_cuda_source(path)):
+        return
+    target = device.arch, int(device.model.properties.get("multiprocessors", 1))
+    with closing(Inspection(plan.kernel, reference, path, *target, cancel)) as inspection:
+        for case in timed:
+            figures = metrics_of(inspection.kernels(case, record.tuned.get(case.name, {})))
+            result = record.results[case.name]
+            record.results[case.name] = replace(result, metrics=(*result.metrics, *figures))
 
 
 def _wait_warning(entrant: Entrant) -> str:

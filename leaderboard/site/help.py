@@ -4,6 +4,7 @@
 COMMANDS = {
     "Measure": {
         "run_benchmarks": "check, time and upload a kernel's implementations",
+        "inspect_implementation": "show a CUDA kernel's registers, spills and occupancy",
         "new_kernel": "start a kernel of your own",
         "audit_cases": "show whether a kernel's cases catch its mutants",
     },

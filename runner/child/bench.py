@@ -62,12 +62,7 @@ class Bench:
         self._snapshot, self._previous = self._previous, self._snapshot
 
         def before() -> None:
-            if load:
-                device.copy(self._inputs, self._pristine)
-            for output in self._poisoned:
-                device.fill(output, poison)
-            for output, original in self._restored:
-                device.copy(output, original)
+            self._reset(load, poison)
             if settle:
                 device.synchronize()
 
@@ -89,6 +84,22 @@ class Bench:
         if fetch or new:
             device.download(self._host_outputs, self._snapshot)
         return {**vars(sample), "inputs_changed": inputs_changed, "late": late, "new": new}
+
+    def profile(self, label: str, poison: int) -> None:
+        device = self._device
+        device.upload(self._pristine, self._host_inputs)
+        for recorded_as in (None, label):
+            self._reset(True, poison)
+            device.bare_call(self._bound_run(), recorded_as)
+        device.download(self._host_outputs, self._outputs)
+
+    def _reset(self, load: bool, poison: int) -> None:
+        if load:
+            self._device.copy(self._inputs, self._pristine)
+        for output in self._poisoned:
+            self._device.fill(output, poison)
+        for output, original in self._restored:
+            self._device.copy(output, original)
 
     def changes_later(self, wait_s: float) -> bool:
         """Whether something goes on writing to the outputs after the last call."""

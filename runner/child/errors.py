@@ -10,7 +10,7 @@ import runner
 import zoo.problems.loading
 from runner.devices.base import ComputeDevice, Fault
 from runner.devices.cpu import CpuDevice
-from runner.devices.emulated.errors import KernelError
+from runner.devices.emulated.errors import KernelError, NotEmulatedError
 from runner.reasons import CaseFailure, Reason
 
 _HARNESS = (
@@ -64,7 +64,9 @@ def _reason(error: BaseException, request: str) -> Reason:
     exhausted = isinstance(error, OSError) and error.errno == errno.ENOMEM
     if isinstance(error, MemoryError) or name in _OUT_OF_MEMORY_NAMES or exhausted:
         return Reason.OUT_OF_MEMORY
-    if request in ("load", "prepare") and isinstance(error, ImportError):
+    if isinstance(error, NotEmulatedError):
+        return Reason.UNAVAILABLE
+    if request in ("load", "prepare", "load_to_inspect") and isinstance(error, ImportError):
         return Reason.UNAVAILABLE
     if request == "prepare" and isinstance(error, NotImplementedError):
         return Reason.UNSUPPORTED

@@ -16,9 +16,6 @@ from runner.child.bench import Bench
 from runner.child.tripwire import Tripwire
 from runner.devices.base import ComputeDevice, Fault, backend
 from runner.native.compiler import Compiler
-from runner.native.cpp import CppCompiler
-from runner.native.emulator import EmulatorCompiler
-from runner.native.nvcc import NvccCompiler
 from runner.native.solution import Solution
 from runner.provenance import dependencies
 from runner.reasons import CaseFailure, Reason
@@ -52,9 +49,11 @@ class Session:
         except InputError as error:
             return {"devices": [], "why_not": str(error)}
 
-    def open(self, kind: DeviceKind, index: int) -> Answer:
+    def open(self, kind: DeviceKind, index: int, timed: bool = True) -> Answer:
         self._kind, self.device = kind, backend(kind).open_device(index)
-        clock = {"floor_s": self.device.floor_s(), "tick_s": self.device.tick_s()}
+        clock = {"floor_s": None, "tick_s": 0.0}
+        if timed:
+            clock = {"floor_s": self.device.floor_s(), "tick_s": self.device.tick_s()}
         self.tripwire = Tripwire(self.device.guarded())
         self._own_threads = _thread_count()
         return clock
@@ -98,11 +97,37 @@ class Session:
         if not callable(run):
             raise CaseFailure(Reason.CRASHED, "prepare(case) must return run(inputs, outputs)")
         signature = Signature(_tensors(inputs), _tensors(outputs))
-        values = {
-            name: np.frombuffer(bytes.fromhex(digits), signature.inputs[name].dtype)[0]
-            for name, digits in scalars.items()
-        }
+        values = _scalars(scalars, signature)
         self._bench = Bench(self.device, signature, values, run, self._transfer_fd)
+        return {}
+
+    def load_to_inspect(self, path: str, arch: str, multiprocessors: int) -> Answer:
+        from runner.child.inspector import Inspector
+
+        self._inspector = Inspector(Path(path), arch, multiprocessors)
+        self._declared = _declared_tunables(getattr(self._inspector.module, "TUNABLES", {}))
+        return {}
+
+    def inspect(
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Mapping[str, Any],
+        attrs: Mapping[str, Any],
+        tunables: Mapping[str, Scalar],
+        scalars: Mapping[str, str],
+        arguments: Sequence[Any],
+    ) -> Answer:
+        chosen = _Tunables(tunables, self._declared)
+        case = Signature(_tensors(inputs), _tensors(outputs), attrs, chosen)
+        bound = list(map(Argument._make, arguments))
+        kernels = self._inspector.kernels(case, _scalars(scalars, case), bound)
+        return {"kernels": [asdict(kernel) for kernel in dict.fromkeys(kernels)]}
+
+    def save_code(self, stem: str) -> Answer:
+        return {"stems": self._inspector.save(stem)}
+
+    def profile(self, label: str, poison: int) -> Answer:
+        self._bench.profile(label, poison)
         return {}
 
     def call(self, **how: Any) -> Answer:
@@ -153,6 +178,11 @@ class Session:
 
 
 def _compiler(kind: DeviceKind) -> Compiler:
+    # Most children need none, and would start 50 ms later.
+    from runner.native.cpp import CppCompiler
+    from runner.native.emulator import EmulatorCompiler
+    from runner.native.nvcc import NvccCompiler
+
     if kind == "cuda":
         import cupy
 
@@ -193,6 +223,13 @@ def _declared_tunables(declared: Any) -> dict[str, list[Scalar]]:
 def _tensors(described: Mapping[str, Any]) -> dict[str, Tensor]:
     return {
         name: Tensor(tuple(shape), dtype_named(dtype)) for name, (shape, dtype) in described.items()
+    }
+
+
+def _scalars(digits: Mapping[str, str], case: Signature) -> dict[str, Any]:
+    return {
+        name: np.frombuffer(bytes.fromhex(text), case.inputs[name].dtype)[0]
+        for name, text in digits.items()
     }
 
 

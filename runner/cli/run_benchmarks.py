@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from runner import gating, stale
-from runner.cli import listing, selection, stopping, tables
+from runner.cli import listing, profiling, selection, stopping, tables
 from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
 from runner.cli.progress import device_label, stopping_on_signals, watching
 from runner.console import say
@@ -52,6 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--stale", action="store_true", help="run only what the board lacks")
     add("--tune", action="store_true", help="sweep TUNABLES, and measure the best for each case")
     add("--list", action="store_true", help="list what would run, or the kernels; run nothing")
+    add("--profile", action="store_true", help="make one warmed call of each case, for ncu or nsys")
     stopping.add_arguments(parser)
     delivery.add_arguments(parser)
 
@@ -60,12 +61,14 @@ def run(options: Namespace) -> int:
     only_lists = getattr(options, "list", False)
     if only_lists and not options.stale:
         return listing.run(options)
+    if getattr(options, "profile", False):
+        profiling.check_flags(options)
+        return profiling.run(_plans(options, *selection.choose(options)))
     destination, reports = delivery.destination(options), _reports(options)
     if options.stale and destination.adopt_cases:
         raise InputError("--stale leaves cases out, and --adopt-cases would retire them; give one")
     kernel, cases = selection.choose(options)
-    devices = find_devices(options.device, say, options.implementation or ())
-    plans = [_plan(options, kernel, cases, device) for device in devices]
+    plans = _plans(options, kernel, cases)
     if options.stale:
         plans = stale.narrow(plans, destination, say)
     if only_lists:
@@ -104,6 +107,11 @@ def _reports(options: Namespace) -> list[Path]:
         check_report_name(report)
         delivery.check_writable(report)
     return reports
+
+
+def _plans(options: Namespace, kernel: KernelFolder, cases: list[CaseDefinition]) -> list[Plan]:
+    devices = find_devices(options.device, say, options.implementation or ())
+    return [_plan(options, kernel, cases, device) for device in devices]
 
 
 def _plan(

@@ -11,7 +11,9 @@ from zoo.catalog import KernelFolder, find_kernel
 from zoo.errors import InputError
 
 
-def add_arguments(parser: ArgumentParser, *, needs_kernel: bool = True) -> None:
+def add_arguments(
+    parser: ArgumentParser, *, needs_kernel: bool = True, has_timeout: bool = True
+) -> None:
     add = parser.add_argument
     add(
         "--kernel",
@@ -22,6 +24,8 @@ def add_arguments(parser: ArgumentParser, *, needs_kernel: bool = True) -> None:
     add("--case", metavar="GLOB", action="append", help="only the cases that match; repeatable")
     add("--preset", metavar="P", help="only the cases in this preset, such as smoke")
     add("--cases", metavar="FILE", help="a case file to use instead of the kernel's")
+    if not has_timeout:
+        return
     add(
         "--timeout",
         metavar="SECONDS",

@@ -108,6 +108,9 @@ class ComputeDevice(Protocol):
         call, there is none.
         """
 
+    def bare_call(self, call: Action, recorded_as: str | None) -> None:
+        """With no blocking kernel, flush or clock. A profiler is told to record it, if named."""
+
     def warm_time_s(self, call: Action, estimate_s: float, *, hold: bool) -> float | None:
         """The time of one call among many back to back, found within some tens of milliseconds."""
 

@@ -82,6 +82,9 @@ class CpuDevice:
             gc.enable()
         return Sample(time_s)
 
+    def bare_call(self, call: Action, recorded_as: str | None) -> None:
+        call()
+
     def warm_time_s(self, call: Action, estimate_s: float, *, hold: bool) -> float | None:
         count = min(int(_WARM_BATCH_S / estimate_s), 1000)
         if count < 2:

@@ -15,7 +15,7 @@ from runner.measuring.correctness import OutputCheck, element
 from runner.measuring.process import ImplementationProcess, Tunables
 from runner.measuring.workload import Inputs, Workload
 from runner.reasons import CaseFailure, Reason
-from zoo.cases import Array, Tensor
+from zoo.cases import Array, Signature, Tensor
 
 # Outputs up to this size come to the parent after every sample. Any other comes when it differs
 # from the last, which the parent has verified, and now and then unannounced.
@@ -44,16 +44,12 @@ class Caller:
 
     def prepare(self, tunables: Tunables) -> None:
         process, workload = self.process, self.workload
-        signature = workload.case.signature
         process.load()
         process.spent_s = 0.0
         process.child.resize(workload.input_layout.nbytes + workload.output_layout.nbytes)
         process.ask(
             "prepare",
-            inputs={name: _describe(tensor) for name, tensor in signature.inputs.items()},
-            outputs={name: _describe(tensor) for name, tensor in signature.outputs.items()},
-            attrs=signature.attrs,
-            tunables={**signature.tunables, **tunables},
+            **describe_case(workload.case.signature, tunables),
             scalars=workload.scalars,
             arguments=[] if process.entrant.path.suffix == ".py" else workload.arguments,
         )
@@ -75,6 +71,13 @@ class Caller:
         last_number = self.count + lead_in + 1
         while self.count < last_number:
             yield self._request(contents, last_number - self.count - 1, reload=reload)
+
+    def profile(self, label: str) -> Call:
+        """A call to warm up, and one that a profiler records."""
+        own = self.workload.own
+        self.process.child.write(own.block)
+        self.process.ask("profile", label=label, poison=POISONS[0])
+        return self._judge(own, Sample(None), POISONS[0], None)
 
     def _request(
         self, contents: Inputs, lead_in: int, *, settle: bool = False, reload: bool = False
@@ -166,6 +169,16 @@ class Caller:
                 place = element(name, index, now[name].shape)
                 return CaseFailure(Reason.CHANGES_INPUTS, f"{place} {values}")
         return CaseFailure(Reason.CHANGES_INPUTS, "they differed after the call")
+
+
+def describe_case(signature: Signature, tunables: Tunables) -> dict[str, Any]:
+    """As a child is told of it."""
+    return {
+        "inputs": {name: _describe(tensor) for name, tensor in signature.inputs.items()},
+        "outputs": {name: _describe(tensor) for name, tensor in signature.outputs.items()},
+        "attrs": signature.attrs,
+        "tunables": {**signature.tunables, **tunables},
+    }
 
 
 def _describe(tensor: Tensor) -> tuple[tuple[int, ...], str]:

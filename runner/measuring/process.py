@@ -37,8 +37,15 @@ class Entrant:
 
 class ImplementationProcess:
     def __init__(
-        self, entrant: Entrant, device: DeviceInfo, timeout_s: float, cancel: threading.Event
+        self,
+        entrant: Entrant,
+        device: DeviceInfo,
+        timeout_s: float,
+        cancel: threading.Event,
+        *,
+        timed: bool = True,
     ) -> None:
+        self._timed = timed
         self.entrant, self.device, self.timeout_s = entrant, device, timeout_s
         self._cancel = cancel
         self._child: Child | None = None
@@ -53,7 +60,7 @@ class ImplementationProcess:
         self.tick_s = 0.0
         # Its libraries and imported code, once it is loaded. After a case, the device's state too.
         self.environment: dict[str, str] = {}
-        self._knows_device = False
+        self._knows_device = not timed
         # Its own time on the current case.
         self.spent_s = 0.0
 
@@ -67,7 +74,9 @@ class ImplementationProcess:
         if self._child is None and self.unloadable is None:
             # Thread pools would only fight over the one core.
             self._child = Child(self._cancel, _ONE_THREAD if self.device.kind != "cuda" else {})
-            self._child.send("open", kind=self.device.kind, index=self.device.index)
+            self._child.send(
+                "open", kind=self.device.kind, index=self.device.index, timed=self._timed
+            )
 
     def load(self) -> None:
         """Have a child with the implementation loaded, or raise the CaseFailure in the way."""
@@ -131,6 +140,11 @@ class ImplementationProcess:
         printed = self._printed + (self._child.take_printed() if self._child else "")
         self._printed = ""
         return printed
+
+    def let_exit(self) -> None:
+        """A profiler in the child writes its report when that ends by itself."""
+        if self._child is not None:
+            self._child.let_exit(_OPEN_LIMIT_S)
 
     def close(self) -> None:
         if self._child is not None:

@@ -25,6 +25,19 @@ class Inputs:
     expected: Expected | None = None
 
 
+def scalar_digits(scalars: Arrays) -> dict[str, str]:
+    """Rank-0 inputs as they go to a child: the hexadecimal digits of their bytes."""
+    return {name: value.tobytes().hex() for name, value in scalars.items()}
+
+
+def arguments_for(kernel: KernelFolder, case: CaseDefinition, inputs: Arrays) -> list[Argument]:
+    """Those of a native implementation."""
+    try:
+        return arguments_of(kernel.signature, case.signature, inputs)
+    except InputError as error:
+        raise error.within(f'case "{case.name}": {kernel.path / "kernel.toml"}') from None
+
+
 class Workload:
     def __init__(self, kernel: KernelFolder, reference: Reference, case: CaseDefinition) -> None:
         tensors = [*case.signature.inputs.values(), *case.signature.outputs.values()]
@@ -45,18 +58,12 @@ class Workload:
 
     @cached_property
     def scalars(self) -> dict[str, str]:
-        """The rank-0 inputs, as the hexadecimal digits of their bytes."""
         names = self.case.signature.inputs.keys() - self.input_layout.tensors.keys()
-        return {name: self._inputs[name].tobytes().hex() for name in names}
+        return scalar_digits({name: self._inputs[name] for name in names})
 
     @cached_property
     def arguments(self) -> list[Argument]:
-        """Those of a native implementation."""
-        try:
-            return arguments_of(self._kernel.signature, self.case.signature, self._inputs)
-        except InputError as error:
-            place = f'case "{self.case.name}": {self._kernel.path / "kernel.toml"}'
-            raise error.within(place) from None
+        return arguments_for(self._kernel, self.case, self._inputs)
 
     def fresh(self) -> Inputs:
         started = time.perf_counter()

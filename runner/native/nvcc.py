@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from runner.devices.cuda.driver import load_driver
 from runner.devices.emulated import build
 from runner.devices.emulated.program import LINK_FLAGS, SECTION_FLAGS, STANDARDS, VENDOR_HEADER
 from runner.native.parameters import CUDA_TYPES
@@ -60,7 +59,7 @@ class NvccCompiler:
                 shutil.copy(compiled / "unit.o", folder)
                 arguments = ["-shared", "unit.o", "-o", "unit.so", f"-Xlinker={','.join(linker)}"]
                 arguments += [*self._toolkit.link_flags(wanted), self._flags[-1]]
-                self._run([*arguments, *["-l:libcuda.so.1"] * bool(load_driver())], unit, folder)
+                self._run([*arguments, *_driver_flags()], unit, folder)
                 (folder / "unit.so").replace(library)
         return ctypes.CDLL(str(library))
 
@@ -122,7 +121,7 @@ class NvccCompiler:
         with build.workshop() as folder:
             (folder / "unit.cu").write_bytes(os.fsencode(f'#include "{path}"\n'))
             files = [file.resolve() for file in self._dependencies(Unit(path, "", {}), folder)[1:]]
-        systems = (self._toolkit.root, "/usr/include", "/usr/lib")
+        systems = (self._toolkit.root, Path("/usr/include"), Path("/usr/lib"))
         return sorted({file for file in files if not any(map(file.is_relative_to, systems))})
 
     def address(self, array: Any) -> int:
@@ -135,3 +134,9 @@ class NvccCompiler:
 
     def running(self) -> None:
         return None
+
+
+def _driver_flags() -> list[str]:
+    """The very library that CuPy has loaded, which in a container lies where ld does not look."""
+    found = re.search(r"/\S+/libcuda\.so[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
+    return [f"-Xlinker={found[0]}"] if found else []

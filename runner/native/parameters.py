@@ -23,7 +23,7 @@ CUDA_TYPES = C_TYPES | {
     "float8_e5m2": "__nv_fp8_e5m2",
 }
 # The emulator's own names for CUDA's types.
-_EMULATED = {
+EMULATED_NAMES = {
     "emu::Float16<10>": "__half",
     "emu::Float16<7>": "__nv_bfloat16",
     "emu::Float8<3>": "__nv_fp8_e4m3",
@@ -72,7 +72,7 @@ def read_parameters(description: str) -> list[Parameter]:
     for line in description.splitlines():
         form, constness, kind, size, spelling = line.split(" ", 4)
         name = spelling.partition("Type = ")[2].removesuffix("]")
-        name = _EMULATED.get(name, name)
+        name = EMULATED_NAMES.get(name, name)
         parameters.append(Parameter(form == "pointer", constness == "const", kind, int(size), name))
     return parameters
 

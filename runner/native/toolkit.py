@@ -4,8 +4,8 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,12 +13,14 @@ from pathlib import Path
 INSTALL_ADVICE = "install the CUDA toolkit, or run pip install '.[nvcc]' in Kernel Zoo's folder"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DeviceCode:
     # From ptxas: each kernel's registers, spills and shared memory.
     log: str
     ptx: str
     cubin: bytes
+    # By symbol, the names under which launch code asks for kernels.
+    names: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

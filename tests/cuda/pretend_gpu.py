@@ -72,6 +72,9 @@ def pretend_gpu(fake_driver=None):
             (cupy, "__version__", "14.0.0"),
             (cupy.cuda, "nvrtc", SimpleNamespace(getVersion=lambda: (13, 0))),
             (cupy.cuda.runtime, "runtimeGetVersion", lambda: 13020),
+            (cupy.cuda.runtime, "profilerStart", lambda: print("profiler starts")),
+            (cupy.cuda.runtime, "profilerStop", lambda: print("profiler stops")),
+            (cupy.cuda, "nvtx", SimpleNamespace(RangePush=print, RangePop=lambda: None)),
         ]:
             stack.enter_context(patch.object(owner, name, value, create=True))
         yield cupy

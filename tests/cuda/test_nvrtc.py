@@ -5,8 +5,9 @@ from functools import cache
 import pytest
 
 from runner.devices.emulated.fake_cupy.kernels import Program
+from runner.reasons import CaseFailure
 from tests.cuda import conformance
-from tests.cuda.nvrtc import ARCHS, NvrtcError, compile_with_nvrtc, programs_of
+from tests.cuda.nvrtc import ARCHS, compile_with_nvrtc, programs_of, spills_of
 from tests.cuda.repository import files, short
 from zoo.catalog import load_kernel
 from zoo.sources import entry_point
@@ -40,7 +41,7 @@ def test_it_compiles_without_spills(source, arch):
     for program in programs:
         compiled = compile_with_nvrtc(program, arch)
         assert "Compiling entry function" in compiled.log
-        assert compiled.spills == {}
+        assert spills_of(compiled) == {}
 
 
 def test_a_spill_would_be_seen():
@@ -49,9 +50,9 @@ def test_a_spill_would_be_seen():
         for (int i = 0; i < 48; ++i) held[i] = x[i];
         for (int i = 0; i < 48; ++i) x[i] = held[47 - i];
     }"""
-    assert "crowded" in compile_with_nvrtc(Program(source, ("--maxrregcount=24",)), 80).spills
+    assert "crowded" in spills_of(compile_with_nvrtc(Program(source, ("--maxrregcount=24",)), 80))
 
 
 def test_an_error_would_be_seen():
-    with pytest.raises(NvrtcError, match='"missing" is undefined'):
+    with pytest.raises(CaseFailure, match=r'kernel.cu:1: .*"missing" is undefined'):
         compile_with_nvrtc(Program("__global__ void k() { missing(); }", ()), 80)

@@ -39,20 +39,26 @@ class Reference:
 
     def inputs(self, case: CaseDefinition) -> Arrays:
         """The case's own data, once the kernel has accepted the case."""
-        generators = getattr(self._module, "GENERATORS", {})
-        inputs = {}
-        for name, tensor in case.signature.inputs.items():
-            data = case.data[name]
-            with _blaming(f'case "{case.name}": inputs.{name}.data'):
-                if data["kind"] == "generated" and data["generator"] not in generators:
-                    known = ", ".join(generators) or "none"
-                    raise ValueError(f'no generator "{data["generator"]}"; the kernel has {known}')
-                array = make_array(tensor, data, generators, case.folder)
-            inputs[name] = array if tensor.shape else array[()]
+        inputs = {name: self._input(case, name) for name in case.signature.inputs}
         if hasattr(self._module, "check_case"):
             with _blaming(f'case "{case.name}"'):
                 self._module.check_case(case.signature, inputs)
         return inputs
+
+    def scalars(self, case: CaseDefinition) -> Arrays:
+        """The rank-0 inputs alone, which cost nothing to make."""
+        tensors = case.signature.inputs
+        return {name: self._input(case, name) for name in tensors if not tensors[name].shape}
+
+    def _input(self, case: CaseDefinition, name: str) -> Any:
+        generators = getattr(self._module, "GENERATORS", {})
+        tensor, data = case.signature.inputs[name], case.data[name]
+        with _blaming(f'case "{case.name}": inputs.{name}.data'):
+            if data["kind"] == "generated" and data["generator"] not in generators:
+                known = ", ".join(generators) or "none"
+                raise ValueError(f'no generator "{data["generator"]}"; the kernel has {known}')
+            array = make_array(tensor, data, generators, case.folder)
+        return array if tensor.shape else array[()]
 
     def random_inputs(
         self, case: CaseDefinition, inputs: Arrays, rng: np.random.Generator

@@ -1,6 +1,8 @@
 """A real GPU, through CuPy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,11 +41,20 @@ class CudaDevice(Buffers):
         self._most_blocks = device.attributes["MultiProcessorCount"] * _BLOCKS_PER_MULTIPROCESSOR
         self._monitor = Monitor(device.pci_bus_id)
         self._torch = TorchStream(self._stream.ptr, index)
-        self._timer = Timer(cupy, kernels, self._stream, self._monitor.slowed)
-        if not self._monitor.slowed():
-            self._timer.clock.accept_waking_clock()
-        self._tick_s = self._timer.tick_s()
+        self._kernels = kernels
         self._floor_s: float | None = None
+
+    @cached_property
+    def _timer(self) -> Timer:
+        """Made at its first use, as it launches kernels that a profiler should not see."""
+        timer = Timer(self._cupy, self._kernels, self._stream, self._monitor.slowed)
+        if not self._monitor.slowed():
+            timer.clock.accept_waking_clock()
+        return timer
+
+    @cached_property
+    def _tick_s(self) -> float:
+        return self._timer.tick_s()
 
     def differ(self, pairs: Sequence[tuple[Memory, Memory]]) -> list[bool]:
         found = self._cupy.zeros(len(pairs), np.uint32)
@@ -55,6 +66,24 @@ class CudaDevice(Buffers):
     def time_call(self, before: Action, call: Action, after: Action, *, hold: bool) -> Sample:
         self._make_stream_current()
         return self._timer.cold(before, call, after, hold=hold)
+
+    def bare_call(self, call: Action, recorded_as: str | None) -> None:
+        self._make_stream_current()
+        self.synchronize()
+        with self._recording(recorded_as) if recorded_as else nullcontext():
+            call()
+            self.synchronize()
+
+    @contextmanager
+    def _recording(self, label: str) -> Iterator[None]:
+        cuda = self._cupy.cuda
+        cuda.runtime.profilerStart()
+        cuda.nvtx.RangePush(label)
+        try:
+            yield
+        finally:
+            cuda.nvtx.RangePop()
+            cuda.runtime.profilerStop()
 
     def warm_time_s(self, call: Action, estimate_s: float, *, hold: bool) -> float | None:
         self._make_stream_current()

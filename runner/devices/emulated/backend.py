@@ -56,6 +56,9 @@ class EmulatedDevice(Buffers):
         self.synchronize()
         return Sample(None, hold_expired=waited)
 
+    def bare_call(self, call: Action, recorded_as: str | None) -> None:
+        self.time_call(lambda: None, call, lambda: None, hold=False)
+
     def warm_time_s(self, call: Action, estimate_s: float, *, hold: bool) -> float | None:
         return None
 

@@ -1,6 +1,7 @@
 """CUDA's runtime API on the fake CuPy's streams and memory, for the host code of a .cu file."""
 
 import ctypes
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -97,6 +98,9 @@ class Host:
             geometry = device.geometry(grid, block, shared_bytes, allowed_bytes)
         except KernelError as error:
             raise self._report(f"kernel {function.name}: {error}").error() from None
+        if (noted := settings.current().dry_run) is not None:
+            launched = settings.NotedLaunch(function.name, math.prod(block), shared_bytes)
+            noted.append(launched._replace(signature=function.signature))
         parameters = ctypes.string_at(closure, nbytes)
         streams.enqueue(partial(function.run, geometry, [parameters]), self._stream(stream))
         return False

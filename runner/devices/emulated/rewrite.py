@@ -64,11 +64,12 @@ class _Rewriter(Tokens):
         self.output[at] = ""
         start = self.statement_start(at)
         *head, end = self.level(start, "{", ";")
-        name = next(
-            self.tokens[position - 1]
-            for position in head
-            if self.tokens[position] == "(" and self.tokens[position - 1] not in _ATTRIBUTES
+        opening = next(
+            p for p in head if self.tokens[p] == "(" and self.tokens[p - 1] not in _ATTRIBUTES
         )
+        name = self.tokens[opening - 1]
+        if name == ">":  # a specialization
+            name = self.tokens[self.tokens.index("<", at) - 1]
         if self.has_host_code and self.tokens[end] == "{":
             # See emu::pend.
             closure = f'{{ emu::pend("{name}", __PRETTY_FUNCTION__,'

@@ -1,7 +1,18 @@
 """The choices that one emulated run makes."""
 
 import random
+from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class NotedLaunch(NamedTuple):
+    name: str
+    threads: int
+    shared_bytes: int
+    # A RawKernel has the first, and a kernel of a .cu file the second, with its template arguments.
+    program: Hashable = None
+    signature: str = ""
 
 
 @dataclass
@@ -14,6 +25,8 @@ class Settings:
     multiprocessors: int = 4
     # The CPU time after which a block that is still in a loop counts as stuck.
     block_limit_s: float = 20.0
+    # If this is a list, each launch is added to it, no queued work is done, and memory holds zeros.
+    dry_run: list[NotedLaunch] | None = None
     _random: random.Random = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -29,6 +42,10 @@ _active = [Settings()]
 
 def current() -> Settings:
     return _active[0]
+
+
+def is_dry_run() -> bool:
+    return current().dry_run is not None
 
 
 def use(settings: Settings) -> None:

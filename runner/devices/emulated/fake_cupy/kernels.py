@@ -1,5 +1,6 @@
 """RawKernel and RawModule. As in CuPy, the source is compiled when it is first needed."""
 
+import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from runner.devices.emulated import settings
 from runner.devices.emulated.errors import KernelError, NotEmulatedError
 from runner.devices.emulated.fake_cupy import device
 from runner.devices.emulated.fake_cupy.arguments import pack
-from runner.devices.emulated.fake_cupy.memory import MemoryPointer, UnownedMemory
+from runner.devices.emulated.fake_cupy.memory import MemoryPointer, UnownedMemory, alloc
 from runner.devices.emulated.fake_cupy.partial import Partial
 from runner.devices.emulated.fake_cupy.streams import Stream, enqueue
 from runner.devices.emulated.launch import Function, Geometry, Module
@@ -60,7 +61,8 @@ class RawKernel(Partial):
         self._requested_shared_bytes: int | None = None
 
     def compile(self, log_stream: object = None) -> None:
-        self._compiled()
+        if not settings.is_dry_run():
+            self._compiled()
 
     @property
     def max_dynamic_shared_size_bytes(self) -> int:
@@ -82,8 +84,12 @@ class RawKernel(Partial):
         shared_mem: int = 0,
         stream: Stream | None = None,
     ) -> None:
-        function = self._compiled()
         geometry = self._geometry(grid, block, operator.index(shared_mem))
+        if (noted := settings.current().dry_run) is not None:
+            shape = math.prod(geometry.block), geometry.dynamic_shared_bytes
+            noted.append(settings.NotedLaunch(self.name, *shape, self._program))
+            return
+        function = self._compiled()
         packed = pack(function, args)
         enqueue(lambda: function.run(geometry, packed), stream)
 
@@ -131,7 +137,8 @@ class RawModule(Partial):
         self._program = Program(code, options, self.name_expressions or ())
 
     def compile(self, log_stream: object = None) -> None:
-        load(self._program)
+        if not settings.is_dry_run():
+            load(self._program)
 
     def get_function(self, name: str) -> RawKernel:
         kernel = RawKernel(self.code, name, self.options)
@@ -140,4 +147,6 @@ class RawModule(Partial):
         return kernel
 
     def get_global(self, name: str) -> MemoryPointer:
+        if settings.is_dry_run():
+            return alloc(1)
         return MemoryPointer(UnownedMemory(load(self._program).variable(name), 0, self), 0)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.devices.emulated import regions
+from runner.devices.emulated import regions, settings
 from runner.devices.emulated.fake_cupy import streams
 from runner.devices.emulated.fake_cupy.partial import Partial
 
@@ -42,8 +42,8 @@ class Memory(Partial):
             pages = mmap.mmap(-1, usable + 2 * _GUARD_BYTES, flags=mmap.MAP_PRIVATE)
         except OSError:
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes") from None
-        words = np.frombuffer(pages, np.uint32, usable // 4, _GUARD_BYTES)
-        words.fill(_GARBAGE)
+        if not settings.is_dry_run():
+            np.frombuffer(pages, np.uint32, usable // 4, _GUARD_BYTES).fill(_GARBAGE)
         start = ctypes.addressof(ctypes.c_char.from_buffer(pages)) + _GUARD_BYTES
         for guard in (start - _GUARD_BYTES, start + usable):
             _libc.mprotect(guard, _GUARD_BYTES, 0)

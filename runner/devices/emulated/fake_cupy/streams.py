@@ -11,6 +11,7 @@ from functools import partial
 from itertools import count
 from typing import ClassVar, Self
 
+from runner.devices.emulated import settings
 from runner.devices.emulated.fake_cupy.partial import Partial
 
 # A GPU's queue is bounded too.
@@ -126,12 +127,16 @@ def get_current_stream(device_id: int = -1) -> Stream:
 
 def get_elapsed_time(start_event: Event, end_event: Event) -> float:
     """In milliseconds of the host's clock, which say nothing about a GPU."""
+    if settings.is_dry_run():
+        return 1.0
     if not (start_event._times_s and end_event._times_s):
         raise RuntimeError("cudaErrorNotReady: both events must have completed")
     return (end_event._times_s[0] - start_event._times_s[0]) * 1e3
 
 
 def enqueue(work: Callable[[], object], stream: Stream | None = None) -> None:
+    if settings.is_dry_run():
+        return
     stream = stream or get_current_stream()
     with _lock:
         # The default stream and the blocking streams wait for each other.

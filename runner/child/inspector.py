@@ -1,0 +1,136 @@
+"""Finds the kernels that an implementation launches on a case, and compiles them for a GPU.
+
+The implementation runs on the fake CuPy in a dry run, which notes each launch and does no work. So
+this needs no GPU, and a large case costs no more than a small one.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from runner.devices.cuda.buffers import Buffers
+from runner.devices.emulated.errors import KernelError, NotEmulatedError
+from runner.devices.emulated.fake_cupy.kernels import Program
+from runner.devices.emulated.fake_cupy.package import installed
+from runner.devices.emulated.settings import NotedLaunch, Settings
+from runner.native import nvrtc
+from runner.native.emulator import EmulatorCompiler
+from runner.native.nvcc import NvccCompiler
+from runner.native.parameters import EMULATED_NAMES
+from runner.native.resources import KernelResources, capability, read_resources
+from runner.native.solution import Solution
+from runner.native.toolkit import DeviceCode
+from runner.native.unit import Unit
+from runner.reasons import CaseFailure, Reason
+from zoo.cases import Signature
+from zoo.cases.arguments import Argument
+from zoo.problems.loading import load_module
+from zoo.sources import CUDA_SUFFIX
+
+
+class Inspector:
+    def __init__(self, path: Path, arch: str, multiprocessors: int) -> None:
+        self._arch = arch
+        self._launches: list[NotedLaunch] = []
+        settings = Settings(
+            arch=capability(arch), multiprocessors=multiprocessors, dry_run=self._launches
+        )
+        self._until_exit = ExitStack()
+        self._buffers = Buffers(self._until_exit.enter_context(installed(settings)))
+        self.module: ModuleType | Solution
+        if path.suffix == CUDA_SUFFIX:
+            self._nvcc, self.module = NvccCompiler(arch), Solution(path, EmulatorCompiler())
+        else:
+            self.module = load_module(path)
+        # Each compilation so far, in order.
+        self._compiled: dict[Program | str, DeviceCode] = {}
+
+    def kernels(
+        self, case: Signature, scalars: Mapping[str, Any], arguments: Sequence[Argument]
+    ) -> list[KernelResources]:
+        """Each launch's kernel. For a .cu file, then those that were not seen launched."""
+        self._launches.clear()
+        if isinstance(self.module, Solution):
+            compiled = _resources(self.module.build_for(case, arguments, self._compile_unit))
+            try:
+                self._dry_run(self.module.prepare(case, arguments), case, scalars)
+            except CaseFailure as failure:
+                if failure.reason is not Reason.UNAVAILABLE:
+                    raise
+            except (NotEmulatedError, KernelError):
+                pass
+            launched = [k for each in self._launches for k in self._launched(each, compiled)]
+            names = {kernel.name for kernel in launched}
+            return [*launched, *(kernel for kernel in compiled if kernel.name not in names)]
+        try:
+            run = self.module.prepare(case)
+        except NotImplementedError as error:
+            raise CaseFailure(Reason.UNSUPPORTED, str(error)) from None
+        self._dry_run(run, case, scalars)
+        return [
+            kernel
+            for each in self._launches
+            for kernel in self._launched(each, _resources(self._compile_program(each.program)))
+        ]
+
+    def save(self, stem: str) -> list[str]:
+        """Each compilation's PTX and cubin, numbered if there are several."""
+        codes = list({code.ptx: code for code in self._compiled.values()}.values())
+        stems = [f"{stem}.{n}" for n in range(1, len(codes) + 1)] if codes[1:] else [stem]
+        for each, code in zip(stems, codes, strict=True):
+            Path(f"{each}.ptx").write_text(code.ptx, "utf-8")
+            Path(f"{each}.cubin").write_bytes(code.cubin)
+        return stems
+
+    def _dry_run(self, run: Any, case: Signature, scalars: Mapping[str, Any]) -> None:
+        tensors = {name: t for name, t in case.inputs.items() if t.shape} | {**case.outputs}
+        arrays = {
+            name: self._buffers.view(self._buffers.allocate(tensor.nbytes), tensor)
+            for name, tensor in tensors.items()
+        }
+        given = {**scalars, **arrays}
+        run({name: given[name] for name in case.inputs}, {n: given[n] for n in case.outputs})
+
+    def _launched(
+        self, launch: NotedLaunch, compiled: Sequence[KernelResources]
+    ) -> Iterator[KernelResources]:
+        if launch.program:
+            found = [kernel for kernel in compiled if kernel.name == launch.name]
+        else:
+            found = [kernel for kernel in compiled if _bare_name(kernel.name) == launch.name]
+        if len(found) > 1:
+            given = re.findall(r"= ([^;]+?)(?=;|\]$)", launch.signature)
+            found = [
+                k for k in found if _words(k.name.partition("<")[2]) == _words(" ".join(given))
+            ]
+        if len(found) == 1:
+            yield found[0].launched(launch.threads, launch.shared_bytes, capability(self._arch))
+
+    def _compile_unit(self, unit: Unit) -> DeviceCode:
+        if (key := repr(unit)) not in self._compiled:
+            self._compiled[key] = self._nvcc.device_code(unit)
+        return self._compiled[key]
+
+    def _compile_program(self, program: Any) -> DeviceCode:
+        if program not in self._compiled:
+            self._compiled[program] = nvrtc.compile_program(program, self._arch)
+        return self._compiled[program]
+
+
+_resources = cache(read_resources)
+
+
+def _bare_name(name: str) -> str:
+    return name.partition("<")[0].rpartition("::")[2]
+
+
+def _words(template_arguments: str) -> list[str]:
+    """The same for the compiler's spelling and the demangler's: `long int` and `long`, 4 and 4u."""
+    for emulated, real in EMULATED_NAMES.items():
+        template_arguments = template_arguments.replace(emulated, real)
+    words = re.findall(r"-?\d+|[A-Za-z_]\w*", re.sub(r"(?<=\d)[ul]+\b", "", template_arguments))
+    return [word for word in words if word not in ("int", "long", "short", "unsigned")]

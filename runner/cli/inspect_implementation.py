@@ -1,0 +1,146 @@
+"""Show each CUDA kernel's registers, spills, shared memory and occupancy. It needs no GPU."""
+
+import json
+import re
+import subprocess
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from runner.cli import selection
+from runner.cli.command import FAILED, FAULT, FINE
+from runner.cli.progress import stopping_on_signals
+from runner.cli.tables import columns
+from runner.console import printable, say
+from runner.devices.discovery import find_devices
+from runner.measuring.inspection import Inspection, has_cuda_source
+from runner.native.resources import KernelResources
+from runner.native.toolkit import INSTALL_ADVICE, find_program
+from runner.plan import find_entrant
+from runner.reasons import Cancelled, CaseFailure, Reason
+from zoo.cases import CaseDefinition
+from zoo.errors import InputError, excerpt
+from zoo.problems.reference import Reference
+from zoo.sources import CPP_SUFFIXES
+
+# An H100.
+_DEFAULT_ARCH, _DEFAULT_MULTIPROCESSORS = "sm_90", 132
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    selection.add_arguments(parser, has_timeout=False)
+    add = parser.add_argument
+    add("--implementation", metavar="NAME|FILE", required=True, help="the kernel's own, or a file")
+    add("--arch", help=f"such as sm_80 (default: this machine's GPU, or else {_DEFAULT_ARCH})")
+    add("--into", metavar="DIR", help="write the PTX, the cubin and the SASS there")
+    add("--json", action="store_true", help="print JSON in place of the table")
+
+
+def run(options: Namespace) -> int:
+    kernel, cases = selection.choose(options)
+    if Path(options.implementation).suffix in CPP_SUFFIXES:
+        raise InputError(f"{options.implementation} is C++ for the CPU, and has no CUDA kernel")
+    entrant = find_entrant(kernel, "cuda", options.implementation)
+    if not has_cuda_source(entrant.path):
+        raise InputError(
+            f"{entrant.name} has no CUDA source to inspect; that needs a .cu file, a RawKernel or "
+            "a RawModule. For a library's kernels, give ncu run_benchmarks --profile"
+        )
+    arch, multiprocessors = _target(options.arch)
+    if options.into:
+        (into := Path(options.into).expanduser().resolve()).mkdir(parents=True, exist_ok=True)
+    with stopping_on_signals() as cancel:
+        how = (entrant.path, arch, multiprocessors, cancel)
+        with closing(Inspection(kernel, Reference(kernel), *how)) as inspection:
+            try:
+                found = _kernels(inspection, cases)
+                stems = inspection.save(into / f"{entrant.name}.{arch}") if options.into else []
+            except Cancelled:
+                raise KeyboardInterrupt from None
+            except CaseFailure as failure:
+                say(f"error: {entrant.name}: {failure}")
+                return FAULT if failure.reason is Reason.UNAVAILABLE else FAILED
+    if options.json:
+        print(json.dumps({"arch": arch, "kernels": list(_described(found))}, indent=2))
+    else:
+        print(printable("\n".join([f"{entrant.name} for {arch}", "", *_table(found)])))
+    if options.into:
+        _disassemble(stems)
+        say(f"The PTX, cubin and SASS are in {into}.")
+    return FINE
+
+
+def _target(arch: str | None) -> tuple[str, int]:
+    if arch is None:
+        with suppress(InputError):
+            gpu = find_devices("cuda")[0]
+            return gpu.arch, int(gpu.model.properties["multiprocessors"])
+        return _DEFAULT_ARCH, _DEFAULT_MULTIPROCESSORS
+    if not (found := re.fullmatch(r"(?:sm_?)?(\d{1,2})\.?(\d[af]?)", arch.lower())):
+        raise InputError(f'--arch "{excerpt(arch)}" is not an architecture such as sm_80 or sm_90')
+    return f"sm_{found[1]}{found[2]}", _DEFAULT_MULTIPROCESSORS
+
+
+def _kernels(
+    inspection: Inspection, cases: Sequence[CaseDefinition]
+) -> dict[KernelResources, list[str]]:
+    """Each kernel with each of its launch shapes, to the cases that launch it so."""
+    found: dict[KernelResources, list[str]] = {}
+    skipped = []
+    for case in cases:
+        try:
+            kernels = inspection.kernels(case, {})
+        except CaseFailure as failure:
+            if failure.reason is not Reason.UNSUPPORTED:
+                raise
+            skipped.append(failure)
+            continue
+        for kernel in kernels:
+            found.setdefault(kernel, []).extend([case.name] if kernel.threads else [])
+    if not found:
+        raise skipped[0] if skipped else InputError("it launched no kernel of its own")
+    launched = {(kernel.name, kernel.registers) for kernel in found if kernel.threads}
+    listed = [k for k in found if k.threads or (k.name, k.registers) not in launched]
+    return {k: found[k] for k in sorted(listed, key=lambda k: (k.name, k.threads or 0))}
+
+
+def _described(found: Mapping[KernelResources, list[str]]) -> Iterator[dict[str, object]]:
+    for kernel, cases in found.items():
+        known = {name: value for name, value in asdict(kernel).items() if value is not None}
+        yield known | {"cases": cases}
+
+
+def _table(found: Mapping[KernelResources, list[str]]) -> list[str]:
+    rows = [("kernel", "registers", "spills", "shared", "dynamic", "threads", "occupancy", "cases")]
+    for kernel, cases in found.items():
+        rows.append(
+            (
+                kernel.name if len(kernel.name) <= 70 else f"{kernel.name[:67]}...",
+                str(kernel.registers),
+                f"{kernel.spill_bytes:,} B",
+                f"{kernel.shared_bytes:,} B",
+                f"{kernel.dynamic_shared_bytes:,} B" if kernel.dynamic_shared_bytes else "",
+                str(kernel.threads or ""),
+                "" if kernel.occupancy is None else f"{kernel.occupancy:.0%}",
+                "".join(cases[:1]) + f" and {len(cases) - 1} more" * (len(cases) > 1),
+            )
+        )
+    lines = columns(rows, "<>>>>>><")
+    if not all(kernel.threads for kernel in found):
+        lines += [
+            "",
+            "A kernel has an occupancy only if the emulator saw one of these cases launch it.",
+        ]
+    return lines
+
+
+def _disassemble(stems: Sequence[str]) -> None:
+    if (nvdisasm := find_program("nvdisasm")) is None:
+        raise InputError(f"the PTX is written, but SASS needs nvdisasm; {INSTALL_ADVICE}")
+    for stem in stems:
+        command = [nvdisasm, "--print-code", "--print-line-info", f"{stem}.cubin"]
+        if (done := subprocess.run(command, capture_output=True)).returncode:
+            raise InputError(f"nvdisasm failed: {done.stderr.decode(errors='replace').strip()}")
+        Path(f"{stem}.sass").write_bytes(done.stdout)

@@ -1,0 +1,79 @@
+"""`--profile`: one warmed call of each case, for ncu or nsys. Nothing is timed or kept."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
+from runner.cli.progress import stopping_on_signals
+from runner.console import say
+from runner.measuring.caller import Caller
+from runner.measuring.process import ImplementationProcess
+from runner.measuring.room import lack_of_room
+from runner.measuring.workload import Workload
+from runner.plan import Plan
+from runner.reasons import SKIPS, Cancelled, CaseFailure, Reason
+from zoo.cases import CaseDefinition
+from zoo.errors import InputError
+from zoo.problems.reference import Reference
+
+_OTHER_FLAGS = ("baseline", "report", "stale", "tune", "output", "adopt_cases")
+# ncu repeats a kernel for each group of counters, so a call has no deadline but this.
+_LIMIT_S = 24 * 3600.0
+
+
+def check_flags(options: Namespace) -> None:
+    for name in _OTHER_FLAGS:
+        if getattr(options, name, None):
+            flag = f"--{name.replace('_', '-')}"
+            raise InputError(f"--profile takes no times and stores nothing, so it has no {flag}")
+
+
+def run(plans: Sequence[Plan]) -> int:
+    """One implementation after another, so that a profiler's report does not mix them."""
+    statuses = [FINE]
+    with stopping_on_signals() as cancel:
+        for plan in plans:
+            reference = Reference(plan.kernel)
+            for entrant in plan.entrants:
+                process = ImplementationProcess(entrant, plan.device, _LIMIT_S, cancel, timed=False)
+                try:
+                    statuses.append(_profile_all(plan, reference, process))
+                    process.let_exit()
+                except Cancelled:
+                    say("Interrupted.")
+                    return INTERRUPTED
+                finally:
+                    process.close()
+    return max(statuses)
+
+
+def _profile_all(plan: Plan, reference: Reference, process: ImplementationProcess) -> int:
+    status, name = FINE, process.entrant.name
+    for case in plan.cases:
+        try:
+            _profile(plan, reference, process, case)
+        except CaseFailure as failure:
+            is_skip = failure.reason in SKIPS
+            say(f"{name} {'skipped' if is_skip else 'failed'} {case.name}: {failure}")
+            if failure.reason is Reason.UNAVAILABLE and process.entrant.required:
+                status = FAULT
+            status = max(status, FINE if is_skip else FAILED)
+            if process.unloadable:
+                break
+            process.end_case(failure)
+        else:
+            say(f"{name}: {case.name}: one warmed call, with the right answer")
+            process.end_case(None)
+    return status
+
+
+def _profile(
+    plan: Plan, reference: Reference, process: ImplementationProcess, case: CaseDefinition
+) -> None:
+    if too_large := lack_of_room(case, plan.device):
+        raise too_large
+    process.load()
+    caller = Caller(process, Workload(plan.kernel, reference, case))
+    caller.prepare({})
+    if symptom := caller.profile(f"{process.entrant.name}/{case.name}").verdict.symptom:
+        raise symptom

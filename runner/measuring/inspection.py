@@ -1,0 +1,84 @@
+"""Asking a child of its own for the registers, spills and occupancy of an implementation."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from runner.isolation import Child
+from runner.measuring.caller import describe_case
+from runner.measuring.process import Tunables
+from runner.measuring.workload import arguments_for, scalar_digits
+from runner.native.resources import KernelResources
+from runner.reasons import CaseFailure, Reason
+from zoo.cases import CaseDefinition
+from zoo.catalog import KernelFolder
+from zoo.metrics import Metric
+from zoo.problems.reference import Reference
+from zoo.sources import CUDA_SUFFIX, native_code
+from zoo.units import Hint
+
+# For one case, with its compilations.
+_LIMIT_S = 300.0
+
+
+def has_cuda_source(path: Path) -> bool:
+    """Not so for code that only calls a library, such as CuPy's functions, PyTorch or Triton."""
+    code = native_code(path)
+    return path.suffix == CUDA_SUFFIX or "RawKernel" in code or "RawModule" in code
+
+
+class Inspection:
+    def __init__(
+        self,
+        kernel: KernelFolder,
+        reference: Reference,
+        path: Path,
+        arch: str,
+        multiprocessors: int,
+        cancel: threading.Event,
+    ) -> None:
+        self._kernel, self._reference, self._is_python = kernel, reference, path.suffix == ".py"
+        self._child = Child(cancel)
+        self._opening = {"path": str(path), "arch": arch, "multiprocessors": multiprocessors}
+
+    def close(self) -> None:
+        self._child.close()
+
+    def kernels(self, case: CaseDefinition, tunables: Tunables) -> list[KernelResources]:
+        if self._opening:
+            self._ask("load_to_inspect", **self._opening)
+            self._opening = {}
+        scalars = self._reference.scalars(case)
+        answer = self._ask(
+            "inspect",
+            **describe_case(case.signature, tunables),
+            scalars=scalar_digits(scalars),
+            arguments=[] if self._is_python else arguments_for(self._kernel, case, scalars),
+        )
+        try:
+            return list(dict.fromkeys(KernelResources(**each) for each in answer["kernels"]))
+        except (TypeError, KeyError):
+            raise CaseFailure(Reason.PATCHES_RUNNER, "it wrote to the runner's channel") from None
+
+    def save(self, stem: Path) -> list[str]:
+        """Write the PTX and the cubin of each compilation. Returns the files' paths less suffix."""
+        return list(self._ask("save_code", stem=str(stem))["stems"])
+
+    def _ask(self, request: str, **arguments: Any) -> dict[str, Any]:
+        try:
+            return self._child.ask(request, _LIMIT_S, **arguments)
+        except TimeoutError:
+            raise CaseFailure(Reason.TIMED_OUT, f"it took over {_LIMIT_S:g} s") from None
+
+
+def metrics_of(kernels: Sequence[KernelResources]) -> Iterator[Metric]:
+    """For a case that launches several kernels, the worst of each figure."""
+    if kernels := [kernel for kernel in kernels if kernel.threads] or kernels:
+        yield Metric("registers", max(kernel.registers for kernel in kernels))
+        yield Metric("spill_bytes", max(kernel.spill_bytes for kernel in kernels), Hint.BYTES)
+        yield Metric("shared_bytes", max(kernel.shared_bytes for kernel in kernels), Hint.BYTES)
+    if dynamic := max((kernel.dynamic_shared_bytes or 0 for kernel in kernels), default=0):
+        yield Metric("dynamic_shared_bytes", dynamic, Hint.BYTES)
+    if known := [kernel.occupancy for kernel in kernels if kernel.occupancy is not None]:
+        yield Metric("occupancy", min(known), Hint.PERCENTAGE)

@@ -1,0 +1,133 @@
+"""What nvcc builds. None of it can run here, but its library loads and takes a call."""
+
+import subprocess
+
+import pytest
+
+from runner.native.nvcc import NvccCompiler
+from runner.native.resources import MULTIPROCESSORS, occupancy, read_resources
+from runner.native.solution import Solution
+from runner.native.toolkit import find_toolkit
+from runner.native.unit import Unit
+from runner.reasons import CaseFailure, Reason
+from tests.cuda.pretend_gpu import child_environment
+from tests.cuda.repository import files, short
+from tests.cuda.test_nvrtc import programs_for
+from tests.runner.test_cuda_files import HEAD, KERNEL, LAUNCH
+from tests.runner.toy import Toy
+from zoo.sources import entry_point
+
+pytestmark = pytest.mark.skipif(find_toolkit() is None, reason="install the extra nvcc")
+
+
+@pytest.fixture
+def toy(tmp_path):
+    return Toy.create(tmp_path)
+
+
+def write(folder, code, name="mine.cu"):
+    folder.mkdir(exist_ok=True)
+    (folder / name).write_text(code)
+    return folder / name
+
+
+@pytest.mark.parametrize("source", files("*.cu"), ids=short)
+def test_every_cu_file_builds(source, tmp_path):
+    if entry := entry_point(source):
+        unit = Unit(source, entry.name + "<__nv_bfloat16>" * entry.is_template, {})
+        assert read_resources(NvccCompiler("sm_90").device_code(unit))
+        return
+    program = programs_for(source)[0]
+    used = "".join(
+        f"\nvoid* used_{n} = (void*)&{name};" for n, name in enumerate(program.name_expressions)
+    )
+    write(tmp_path, program.source + used)
+    macros = [option for option in program.options if option.startswith("-D")]
+    done = find_toolkit().run("nvcc", ["-ptx", "-arch=sm_90", *macros, "mine.cu"], tmp_path)
+    assert done.returncode == 0, done.stdout
+    assert ".entry" in (tmp_path / "mine.ptx").read_text()
+
+
+def test_a_file_with_cub_is_bound_and_called_on_a_gpu(toy, monkeypatch):
+    """The pretend GPU has no driver, so the call gets as far as its launch."""
+    for name, value in child_environment().items():
+        monkeypatch.setenv(name, value)
+    path = write(
+        toy.root / "my $folder `pwd`",
+        f"""#include <cub/block/block_reduce.cuh>
+        __global__ void total(float* y) {{ *y = cub::BlockReduce<float, 64>().Sum(*y); }}
+        {HEAD[:-1]}, cudaStream_t stream) {{ total<<<1, 64, 0, stream>>>(y); }}
+        int elsewhere();
+        int main() {{ return elsewhere(); }}""",
+    )
+    [ran] = toy.measure(path, device="cuda").submissions
+    assert ran.cases[0].error.startswith("writes nothing: a launch or another CUDA call failed: ")
+    assert ran.environment["nvcc"] == find_toolkit().version
+
+
+def test_an_error_names_the_file_and_line_and_an_edited_header_is_noticed(tmp_path):
+    path = write(tmp_path, f'#include "own.cuh"\n{HEAD} {{ {LAUNCH} }}')
+    write(tmp_path, KERNEL, "own.cuh")
+    Solution(path, NvccCompiler("sm_80")).check_builds()
+    write(tmp_path, KERNEL.replace("* factor", "* fator"), "own.cuh")
+    with pytest.raises(CaseFailure, match=r'^did not build: own\.cuh:3: error: identifier "fator"'):
+        Solution(path, NvccCompiler("sm_80")).check_builds()
+
+
+def test_an_architecture_that_nvcc_lacks_is_no_fault_of_the_file(tmp_path):
+    with pytest.raises(CaseFailure, match=r"^unavailable: nvcc .*compute_21"):
+        Solution(write(tmp_path, f"{HEAD} {{}}"), NvccCompiler("sm_21")).check_builds()
+
+
+def test_nvcc_settles_whose_fault_a_failed_emulation_is(toy):
+    misspelt = write(toy.root, f"{HEAD} {{ cudaDeviceSynchronise(); }}", "misspelt.cu")
+    # Only nvcc takes CUDA's own raw type.
+    unusual = write(
+        toy.root, f"#include <cuda_fp16.h>\n{HEAD} {{ __half h; (void)h.operator __half_raw(); }}"
+    )
+    outcome = toy.measure(misspelt, unusual, device="emulated")
+    assert outcome.submissions[0].cases[0].accept_reason == Reason.BUILD
+    assert list(outcome.unavailable) == ["mine"]
+
+
+def test_occupancy_agrees_with_nvidias_calculator(tmp_path):
+    shapes = [
+        (arch, threads, registers, shared)
+        for arch in MULTIPROCESSORS
+        for threads in (32, 100, 256, 640, 1024)
+        for registers in (16, 33, 64, 96, 255)
+        for shared in (0, 1000, 16500, 49152)
+    ]
+    program = """#include <cstdio>
+    #include <cuda_occupancy.h>
+    int main() {
+        int arch, warps, kib, threads, registers, shared;
+        while (scanf("%d%d%d%d%d%d", &arch, &warps, &kib, &threads, &registers, &shared) == 6) {
+            cudaOccDeviceProp gpu;
+            gpu.computeMajor = arch / 10, gpu.computeMinor = arch % 10, gpu.warpSize = 32;
+            gpu.maxThreadsPerBlock = 1024, gpu.maxThreadsPerMultiprocessor = 32 * warps;
+            gpu.regsPerBlock = gpu.regsPerMultiprocessor = 65536, gpu.numSms = 1;
+            gpu.sharedMemPerBlock = 49152, gpu.sharedMemPerMultiprocessor = 1024 * kib;
+            gpu.reservedSharedMemPerBlock = arch >= 80 ? 1024 : 0;
+            gpu.sharedMemPerBlockOptin = 1024 * kib - gpu.reservedSharedMemPerBlock;
+            cudaOccFuncAttributes kernel;
+            kernel.maxThreadsPerBlock = 1024, kernel.numRegs = registers;
+            kernel.sharedSizeBytes = shared;
+            cudaOccDeviceState state;
+            cudaOccResult result;
+            if (cudaOccMaxActiveBlocksPerMultiprocessor(&result, &gpu, &kernel, &state, threads, 0))
+                return 1;
+            printf("%d\\n", result.activeBlocksPerMultiprocessor * ((threads + 31) / 32));
+        }
+    }"""
+    write(tmp_path, program, "calculator.cpp")
+    built = find_toolkit().run("nvcc", ["-cudart=none", "-c", "calculator.cpp"], tmp_path)
+    assert built.returncode == 0, built.stdout
+    subprocess.run(["c++", "calculator.o"], cwd=tmp_path, check=True)
+    asked = "".join(
+        f"{a} {MULTIPROCESSORS[a].warps} {MULTIPROCESSORS[a].shared_kib} {t} {r} {s}\n"
+        for a, t, r, s in shapes
+    )
+    theirs = subprocess.check_output([tmp_path / "a.out"], input=asked, text=True).split()
+    ours = [round(occupancy(*shape) * MULTIPROCESSORS[shape[0]].warps) for shape in shapes]
+    assert dict(zip(shapes, ours, strict=True)) == dict(zip(shapes, map(int, theirs), strict=True))
