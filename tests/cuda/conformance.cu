@@ -1,6 +1,7 @@
 // Kernels whose results CUDA defines. The emulator and a real GPU must both give them.
 #include <cooperative_groups.h>
 #include <cooperative_groups/reduce.h>
+#include <cooperative_groups/scan.h>
 #include <cuda/std/limits>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -155,6 +156,18 @@ __global__ void tiles(const int* in, int* out) {
     out[1] = tile.ballot(value > 0);
     block.sync();
     out[2] = tile.meta_group_rank();
+}
+
+__global__ void groups(int* out) {
+    const cg::thread_group block = cg::this_thread_block();
+    out += block.thread_rank() * 4;
+    out[0] = cg::exclusive_scan(cg::tiled_partition<16>(cg::this_thread_block()), 2);
+    out[1] = cg::tiled_partition(block, 4).thread_rank();
+    if (threadIdx.x % 3 == 0) {
+        const cg::coalesced_group active = cg::coalesced_threads();
+        out[2] = cg::reduce(active, 1, cg::plus<int>()) - int(active.size());
+        out[3] = cg::inclusive_scan(active, 1) - int(active.thread_rank());
+    }
 }
 
 }  // extern "C"

@@ -39,7 +39,10 @@ _REPORTING_FLAGS = (
         # No load that the source does not make, and code in the source's order.
         *("-fno-tree-loop-im", "-fno-aggressive-loop-optimizations", "-fno-reorder-blocks"),
     ),
-    ("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-func-entry-exit=0"),
+    (
+        *("-mllvm", "-tsan-distinguish-volatile", "-mllvm", "-tsan-instrument-func-entry-exit=0"),
+        *("-mllvm", "-tsan-instrument-read-before-write"),
+    ),
 )
 _SHORT_OPTIONS = {"--define-macro": "-D", "--undefine-macro": "-U", "--include-path": "-I"}
 

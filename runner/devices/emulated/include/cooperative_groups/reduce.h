@@ -15,9 +15,12 @@ EMU_OPERATION(bit_xor, a ^ b)
 
 template <class Tile, class _T, class Operation>
 _T reduce(const Tile& tile, _T value, Operation operation, EMU_SITE) {
-    for (int distance = tile.size() / 2; distance; distance /= 2)
-        value = operation(value, tile.shfl_xor(value, distance, site));
-    return value;
+    for (unsigned distance = 16; distance; distance /= 2) {
+        if (distance >= tile.size()) continue;
+        const _T other = tile.shfl_down(value, distance, site);
+        if (tile.thread_rank() + distance < tile.size()) value = operation(value, other);
+    }
+    return tile.shfl(value, 0, site);
 }
 
 }  // namespace cooperative_groups
