@@ -14,6 +14,7 @@ from typing import Any
 from zoo.cases import CaseDefinition
 from zoo.cases.case_file import load_cases
 from zoo.cases.dtypes import FLOAT_NAMES
+from zoo.cases.tolerances import Tolerance as Tolerance
 from zoo.errors import InputError, Problem
 from zoo.results import DeviceKind
 from zoo.sources import CPP_SUFFIXES, CUDA_SUFFIX, entry_point, source_files
@@ -24,15 +25,18 @@ KERNEL_NAME = re.compile(r"(?!\.{1,2}$)[A-Za-z0-9._-]+")
 
 
 @dataclass(frozen=True)
-class Tolerance:
-    """An element passes within `absolute + relative * |expected| + scaled * scale`.
+class TorchProblem:
+    """The table `[torch]`: the reference is problem.py, in PyTorch."""
 
-    The scale is the root mean square of the expected output, unless the reference gives its own.
-    """
-
-    relative: float = 0.0
-    scaled: float = 0.0
-    absolute: float = 0.0
+    # Whether it defines `Model`, as KernelBench's do, and not a function `run`.
+    is_model: bool = False
+    has_weights: bool = False
+    # The model has dropout, which would make its output random.
+    turns_dropout_off: bool = False
+    # Inputs of shape [] that are passed as tensors. The others are Python numbers.
+    scalar_tensors: Sequence[str] = ()
+    # What its set calls it: a definition's name, or a file's such as level1/23_Softmax.py.
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,13 @@ class KernelFolder:
     baselines: Mapping[str, str]
     # The arguments of a native implementation. See zoo.cases.arguments.
     signature: Sequence[str] = ()
+    # The problem set that it belongs to, such as "KernelBench level 1".
+    set_name: str = ""
+    torch: TorchProblem | None = None
+
+    @property
+    def reference_file(self) -> Path:
+        return self.file("problem.py" if self.torch else "reference.py")
 
     @cached_property
     def cases(self) -> list[CaseDefinition]:
@@ -168,13 +179,17 @@ def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
         raise InputError(
             Problem("signature", 'must be a list such as ["x", "n = numel(shapes.x)"]')
         )
-    _check_table("", manifest, fields | {"signature": list})
+    _check_table("", manifest, fields | {"signature": list, "set": str, "torch": dict})
+    flags = dict.fromkeys(("is_model", "has_weights", "turns_dropout_off"), bool)
+    _check_table(
+        "torch.", manifest.get("torch", {}), flags | {"scalar_tensors": list, "source": str}
+    )
     baselines = manifest.get("baselines", {})
     _check_table("baselines.", baselines, {"cpu": str, "cuda": str})
     tolerances = manifest.get("tolerances", {})
     _check_table("tolerances.", tolerances, dict.fromkeys(FLOAT_NAMES, dict))
     for dtype, terms in tolerances.items():
-        allowed = dict.fromkeys(("relative", "scaled", "absolute"), float)
+        allowed = dict.fromkeys(vars(Tolerance()), float)
         _check_table(f"tolerances.{dtype}.", terms, allowed)
     return KernelFolder(
         name=path.name,
@@ -184,6 +199,8 @@ def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
         tolerances={dtype: Tolerance(**terms) for dtype, terms in tolerances.items()},
         baselines=baselines,
         signature=tuple(signature),
+        set_name=manifest.get("set", "").strip(),
+        torch=TorchProblem(**manifest["torch"]) if "torch" in manifest else None,
     )
 
 
@@ -195,7 +212,7 @@ def _check_table(prefix: str, table: dict[str, Any], types: Mapping[str, type]) 
             if not (isinstance(value, int | float) and 0 <= value < float("inf")):
                 raise InputError(Problem(prefix + key, "must be a number of at least 0"))
         elif not isinstance(value, types[key]):
-            wanted = "text" if types[key] is str else "a table"
+            wanted = {str: "text", bool: "true or false", list: "a list"}.get(types[key], "a table")
             raise InputError(Problem(prefix + key, f"must be {wanted}"))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Array
 from zoo.cases.dtypes import is_float
-from zoo.catalog import Tolerance
+from zoo.cases.tolerances import Tolerance
 
 # Elements at a time, so that the float64 temporaries stay in the cache.
 _PIECE = 2**14

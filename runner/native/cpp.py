@@ -8,9 +8,9 @@ from typing import Any
 
 from runner.devices.emulated import build
 from runner.devices.emulated.program import LINK_FLAGS, SECTION_FLAGS
-from runner.native.parameters import C_TYPES
 from runner.native.unit import Unit
 from runner.reasons import CaseFailure, Reason
+from zoo.cases.dtypes import C_TYPES
 from zoo.sources import native_code
 
 _FLAGS = ("-std=gnu++20", "-O3", "-march=native", "-fPIC", "-pthread", "-w", *SECTION_FLAGS)

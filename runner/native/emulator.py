@@ -10,9 +10,9 @@ from runner.devices.emulated.errors import CompileException, NotEmulatedError
 from runner.devices.emulated.fake_cupy.streams import get_current_stream
 from runner.devices.emulated.program import build_program
 from runner.native.nvcc import NvccCompiler
-from runner.native.parameters import CUDA_TYPES
 from runner.native.unit import Unit
 from runner.reasons import CaseFailure, Reason
+from zoo.cases.dtypes import CUDA_TYPES
 
 
 class EmulatorCompiler:

@@ -12,10 +12,10 @@ from typing import Any
 
 from runner.devices.emulated import build
 from runner.devices.emulated.program import LINK_FLAGS, SECTION_FLAGS, STANDARDS, VENDOR_HEADER
-from runner.native.parameters import CUDA_TYPES
 from runner.native.toolkit import INSTALL_ADVICE, DeviceCode, Toolkit, find_toolkit
 from runner.native.unit import Unit
 from runner.reasons import CaseFailure, Reason
+from zoo.cases.dtypes import CUDA_TYPES
 
 _FLAGS = (
     *("-O3", "-w", "-lineinfo", "--expt-relaxed-constexpr", "--extended-lambda", "-Xptxas=-v"),

@@ -8,20 +8,6 @@ from runner.reasons import CaseFailure, Reason
 from zoo.cases import Signature
 from zoo.cases.arguments import Argument
 
-C_TYPES = {
-    "bool": "bool",
-    **{f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)},
-    "float32": "float",
-    "float64": "double",
-    "float16": "zoo::float16",
-    "bfloat16": "zoo::bfloat16",
-}
-CUDA_TYPES = C_TYPES | {
-    "float16": "__half",
-    "bfloat16": "__nv_bfloat16",
-    "float8_e4m3fn": "__nv_fp8_e4m3",
-    "float8_e5m2": "__nv_fp8_e5m2",
-}
 # The emulator's own names for CUDA's types.
 EMULATED_NAMES = {
     "emu::Float16<10>": "__half",

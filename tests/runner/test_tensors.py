@@ -15,7 +15,7 @@ from runner.reasons import Reason
 from tests.runner.toy import Toy, case_entry
 from zoo.cases import Tensor
 from zoo.cases.dtypes import SMALL_FLOATS, dtype_named, range_of
-from zoo.catalog import Tolerance
+from zoo.cases.tolerances import Tolerance
 from zoo.compare.matching import MEASURED_ALONE
 from zoo.results import Status
 

@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from zoo.catalog import Tolerance, find_kernel, kernel_paths
+from zoo.cases.tolerances import Tolerance
+from zoo.catalog import find_kernel, kernel_paths
 from zoo.errors import InputError
 from zoo.problems.loading import load_module
 from zoo.problems.reference import Reference

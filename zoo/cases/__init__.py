@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from zoo.cases.dtypes import name_of
 from zoo.cases.tensor_files import content_hash, open_tensor
+from zoo.cases.tolerances import Tolerance
 from zoo.errors import InputError
 from zoo.results import Scalar
 
@@ -67,6 +68,8 @@ class CaseDefinition:
     bytes_per_call: float | None = None
     # If not, it is run and ranked only where it is asked for.
     ranked: bool = True
+    # By dtype, in place of the kernel's.
+    tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
     # That of the case file, for the data kind `file`.
     folder: Path | None = field(default=None, compare=False)
 

@@ -9,6 +9,7 @@ from typing import Any
 from zoo.cases import CaseDefinition, Signature, Tensor, expressions
 from zoo.cases.case_data import data_faults
 from zoo.cases.dtypes import dtype_named
+from zoo.cases.tolerances import Tolerance
 from zoo.errors import InputError, Problem, excerpt, refuse
 from zoo.text import read_file
 from zoo.validation import plain_schema, schema, strict_json
@@ -96,6 +97,7 @@ def _read_case(entry: dict[str, Any], folder: Path | None) -> CaseDefinition:
         flops_per_call=counts.get("gflops"),
         bytes_per_call=counts.get("bandwidth"),
         ranked=entry.get("ranked", True),
+        tolerances={dtype: Tolerance(**t) for dtype, t in entry.get("tolerances", {}).items()},
         folder=folder,
     )
 

@@ -22,6 +22,21 @@ SMALL_FLOATS = {
     "float8_e5m2": SmallFloat(1, 57344.0, 12),
 }
 FLOAT_NAMES = ("float16", "float32", "float64", *SMALL_FLOATS)
+# The element types of a `solution` in C++, and of one in CUDA.
+C_TYPES = {
+    "bool": "bool",
+    **{f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    "float32": "float",
+    "float64": "double",
+    "float16": "zoo::float16",
+    "bfloat16": "zoo::bfloat16",
+}
+CUDA_TYPES = C_TYPES | {
+    "float16": "__half",
+    "bfloat16": "__nv_bfloat16",
+    "float8_e4m3fn": "__nv_fp8_e4m3",
+    "float8_e5m2": "__nv_fp8_e5m2",
+}
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
