@@ -14,6 +14,7 @@ from zoo.catalog import KernelFolder
 from zoo.compare.model import Comparison
 from zoo.errors import InputError, excerpt
 from zoo.results import DeviceKind, RunResult, Status
+from zoo.solution_files import SOLUTION_SUFFIX, read_solution
 from zoo.sources import CPP_SUFFIXES, CUDA_SUFFIX, NATIVE_SUFFIXES
 
 DEFAULT_TIMEOUT_S = 60.0
@@ -118,11 +119,13 @@ def find_entrant(kernel: KernelFolder, kind: DeviceKind, text: str) -> Entrant:
     bundled, path = kernel.implementations(kind), Path(text)
     if text in bundled:
         return Entrant(text, bundled[text], required=True)
+    if path.is_file() and path.suffix == SOLUTION_SUFFIX:
+        return Entrant(printable(read_solution(path).name), path.resolve(), required=True)
     if path.is_file():
         if path.suffix not in SUFFIXES:
             raise InputError(
-                f"{text} is not a .py file, a .cu file or a .cpp file; name the Python file that "
-                "has prepare(), or the CUDA or C++ file that has solution()"
+                f"{text} is not a .py file, a .cu file, a .cpp file or a .json solution; name the "
+                "Python file that has prepare(), or the CUDA or C++ file that has solution()"
             )
         if path.suffix in CPP_SUFFIXES and kind != "cpu":
             raise InputError(f"{text} is C++, which runs on the CPU; give --device cpu")

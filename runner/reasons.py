@@ -18,6 +18,7 @@ class Reason(StrEnum):
     OUT_OF_BOUNDS = "writes out of bounds"
     READS_OUT_OF_BOUNDS = "reads out of bounds"
     RACE = "data race"
+    LAZY = "returns no plain tensor"
     SIDE_STREAM = "finishes on a side stream"
     THREAD = "finishes on a background thread"
     PATCHES_CLOCK = "patches the clock"

@@ -143,7 +143,9 @@ def _narrow_entrant(
 
 def _loaded(entrant: Entrant, plan: Plan, cancel: threading.Event) -> ImplementationProcess:
     """Only its own process can tell which libraries and code an implementation gets."""
-    process = ImplementationProcess(entrant, plan.device, plan.timeout_s, cancel)
+    process = ImplementationProcess(
+        entrant, plan.device, plan.timeout_s, cancel, kernel=plan.kernel
+    )
     with closing(process), suppress(CaseFailure, Cancelled):
         process.load()
     return process

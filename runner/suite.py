@@ -14,6 +14,7 @@ from runner.measuring.inspection import Inspection, has_cuda_source, metrics_of
 from runner.measuring.process import Entrant, ImplementationProcess
 from runner.measuring.room import lack_of_room
 from runner.measuring.sampling import StoppingCriterion
+from runner.measuring.torch_reference import open_reference
 from runner.measuring.trial import Trial
 from runner.measuring.turns import take_turns
 from runner.measuring.workload import Workload
@@ -29,7 +30,7 @@ from zoo.compare.model import Comparison
 from zoo.errors import InputError
 from zoo.problems.reference import Reference
 from zoo.results import RunResult, Status
-from zoo.sources import read_implementation
+from zoo.sources import NATIVE_SUFFIXES, read_implementation
 
 # A device without a clock makes a few calls, each with another poison and order of threads.
 _CHECK_ONLY = StoppingCriterion(fewest=1, most=4, budget_s=0.3)
@@ -51,13 +52,14 @@ def run_plans(plans: Sequence[Plan], watcher: Watcher | None = None) -> list[Run
 
 def run_plan(plan: Plan, watcher: Watcher | None = None) -> RunOutcome:
     """No child outlives this call. It raises only InputError, and only before it measures."""
-    return _Suite(plan, watcher or Watcher()).run()
+    watcher = watcher or Watcher()
+    with open_reference(plan.kernel, plan.device, plan.timeout_s, watcher.cancel) as reference:
+        return _Suite(plan, watcher, reference).run()
 
 
 class _Suite:
-    def __init__(self, plan: Plan, watcher: Watcher) -> None:
-        self._plan, self._watcher = plan, watcher
-        self._reference = Reference(plan.kernel)
+    def __init__(self, plan: Plan, watcher: Watcher, reference: Reference) -> None:
+        self._plan, self._watcher, self._reference = plan, watcher, reference
         self._records = [self._enter(entrant) for entrant in plan.entrants]
         self._baseline = self._enter(plan.baseline) if isinstance(plan.baseline, Entrant) else None
         self._all = [*self._records, *filter(None, [self._baseline])]
@@ -103,7 +105,9 @@ class _Suite:
 
     def _enter(self, entrant: Entrant) -> ImplementationRecord:
         plan = self._plan
-        process = ImplementationProcess(entrant, plan.device, plan.timeout_s, self._watcher.cancel)
+        process = ImplementationProcess(
+            entrant, plan.device, plan.timeout_s, self._watcher.cancel, kernel=plan.kernel
+        )
         # --commit names the code under test, which a loose baseline is not.
         is_other_code = entrant is plan.baseline and not entrant.path.is_relative_to(BUNDLED)
         commit = find_commit(entrant.path, None if is_other_code else plan.commit, plan.branch)
@@ -309,7 +313,7 @@ def _inspect(
 
 
 def _wait_warning(entrant: Entrant) -> str:
-    if entrant.path.suffix == ".py":
+    if entrant.path.suffix not in NATIVE_SUFFIXES:
         return (
             f"warning: {entrant.name} waits for the GPU, or launches more kernels in one call than "
             "the launch queue holds. Remove the wait or launch fewer, or set SYNCHRONIZES = True "

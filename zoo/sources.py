@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from zoo.errors import InputError
 from zoo.results import Implementation
+from zoo.solution_files import SOLUTION_SUFFIX, read_solution
 from zoo.text import read_file
 
 # Any file that is named counts towards the hash. Only code is published, never a key or data.
@@ -24,6 +25,12 @@ _QUOTED_NAME = re.compile(r"""(?<=["'])\w[\w+/. -]{0,200}\.\w{1,16}(?=\\?["'])""
 
 def read_implementation(name: str, path: Path) -> Implementation:
     """The main file's own name plays no part in the hash, so a renamed copy is the same version."""
+    if path.suffix == SOLUTION_SUFFIX:
+        solution = read_solution(path)
+        shown = {
+            n: text for n, text in solution.sources.items() if len(text) <= _MAX_PUBLISHED_BYTES
+        }
+        return Implementation(name, solution.digest, shown)
     hasher, source = hashlib.sha256(), {}
     for file in source_files(path):
         relative = file.relative_to(path.parent).as_posix()

@@ -70,3 +70,10 @@ def _joins(run: re.Match[str]) -> bool:
     """Whether it shapes the character before it, as in an emoji or a Persian word."""
     before = run.string[max(run.start() - 1, 0) : run.start()]
     return before >= _FIRST_JOINED and unicodedata.category(before)[0] in "LMS"
+
+
+def natural_key(name: str) -> list[tuple[str, int]]:
+    """Sorts level1_2 before level1_10."""
+    return [
+        (text, int(digits or 0)) for text, digits in re.findall(r"([^0-9]*)([0-9]{0,18})", name)
+    ]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from runner.child.returned import ReturnedOutputs, looks_returned
 from runner.devices.base import Action, ComputeDevice
 from runner.devices.layout import GUARD, BufferLayout, layouts
 from zoo.cases import Signature
@@ -47,6 +48,21 @@ class Bench:
         arguments = {**scalars, **self._views(inputs, self._inputs)}
         arguments |= {name: self._output_views[name] for name in in_place}
         self._input_views = {name: arguments[name] for name in signature.inputs}
+        self._written_spans = [span for name, span in filled.items() if name not in in_place]
+        self._returned = ReturnedOutputs(
+            device,
+            {
+                name: (tensor, self._outputs[outputs.spans[name]])
+                for name, tensor in signature.outputs.items()
+                if name not in in_place
+            },
+            [self._inputs, self._outputs],
+            {type(view) for view in self._output_views.values()}
+            | {type(arguments[name]) for name in inputs.tensors},
+        )
+        # Whether `run` returns its outputs. None until its first call has shown that.
+        self._returns: bool | None = getattr(run, "returns_outputs", None)
+        self._value: object = None
 
     def call(
         self, *, load: bool, poison: int, hold: bool, settle: bool, fetch: bool
@@ -60,6 +76,7 @@ class Bench:
         if load:
             device.upload(self._pristine, self._host_inputs)
         self._snapshot, self._previous = self._previous, self._snapshot
+        self._returned.spoil(poison)
 
         def before() -> None:
             self._reset(load, poison)
@@ -69,9 +86,12 @@ class Bench:
         def after() -> None:
             if settle:
                 device.synchronize()
+            if self._returns:
+                self._returned.take(self._value)
             device.copy(self._snapshot, self._outputs)
 
         sample = device.time_call(before, self._bound_run(), after, hold=hold)
+        self._collect(poison)
         inputs_changed, late, new = device.differ(
             [
                 (self._inputs, self._pristine),
@@ -91,7 +111,28 @@ class Bench:
         for recorded_as in (None, label):
             self._reset(True, poison)
             device.bare_call(self._bound_run(), recorded_as)
+            if self._returns:
+                self._returned.take(self._value)
+            self._collect(poison)
         device.download(self._host_outputs, self._outputs)
+
+    def _collect(self, poison: int) -> None:
+        """Once the device is idle, bring what the call returned among the outputs again."""
+        value, self._value = self._value, None
+        if self._returns is None:
+            # Code that writes its outputs may return anything, which is then ignored.
+            self._returns = looks_returned(value) and self._is_untouched(poison)
+            if self._returns:
+                self._returned.take(value)
+                self._device.copy(self._snapshot, self._outputs)
+        if self._returns:
+            self._returned.copy()
+            self._returned.check_plain()
+
+    def _is_untouched(self, poison: int) -> bool:
+        self._device.download(self._host_outputs, self._outputs)
+        spans = self._written_spans
+        return bool(spans) and all((self._host_outputs[span] == poison).all() for span in spans)
 
     def _reset(self, load: bool, poison: int) -> None:
         if load:
@@ -106,6 +147,7 @@ class Bench:
         give_up = time.monotonic() + wait_s
         while True:
             self._device.synchronize()
+            self._returned.copy()
             if self._device.differ([(self._outputs, self._snapshot)])[0]:
                 return True
             if time.monotonic() >= give_up:
@@ -128,7 +170,7 @@ class Bench:
         run, inputs, outputs = self._run, dict(self._input_views), dict(self._output_views)
 
         def call() -> None:
-            run(inputs, outputs)
+            self._value = run(inputs, outputs)
 
         return call
 

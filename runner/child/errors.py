@@ -2,7 +2,9 @@
 
 import contextlib
 import errno
+import re
 import subprocess
+import sys
 import traceback
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from runner.devices.base import ComputeDevice, Fault
 from runner.devices.cpu import CpuDevice
 from runner.devices.emulated.errors import KernelError, NotEmulatedError
 from runner.reasons import CaseFailure, Reason
+from zoo.errors import InputError
 
 _HARNESS = (
     *(str(Path(runner.__file__).parent), zoo.problems.loading.__file__),
@@ -30,11 +33,20 @@ _REASONS = {
 # Those of CuPy, PyTorch and Triton, which may be raised on any device and are not imported here.
 _OUT_OF_MEMORY_NAMES = ("OutOfMemoryError",)
 _BUILD_NAMES = ("CompileException", "CompilationError")
+_GPU_WORDS = re.compile(
+    r"(?i)\b(cuda|gpus?|nvidia|is_cuda|cuda_home|_get_cuda\w+|active drivers)\b"
+)
+_CHECKS = (AssertionError, IndexError)
 
 
 def explain(error: BaseException, request: str, device: ComputeDevice | None) -> CaseFailure:
     if isinstance(error, CaseFailure):
         return error
+    if isinstance(error, InputError):
+        return CaseFailure(Reason.BUILD, str(error))
+    if type(device) is CpuDevice and _needs_gpu(error):
+        why = str(error).strip().partition("\n")[0][:300] or type(error).__name__
+        return CaseFailure(Reason.UNAVAILABLE, f"it needs a GPU or CUDA's tools: {why}")
     fault = device.classify(error) if device else None
     reason = _REASONS[fault] if fault else _reason(error, request)
     if reason in (Reason.UNSUPPORTED, Reason.UNAVAILABLE, Reason.OUT_OF_MEMORY):
@@ -47,6 +59,17 @@ def explain(error: BaseException, request: str, device: ComputeDevice | None) ->
         hint = "it uses CuPy, but this run is on the CPU; give --device cuda or --device emulated"
         return CaseFailure(reason, f"{hint}\n{_describe(error)}")
     return CaseFailure(reason, _describe(error))
+
+
+def _needs_gpu(error: BaseException) -> bool:
+    """PyTorch code says so in many ways: `assert x.is_cuda`, no driver, no CUDA_HOME."""
+    if "torch" not in sys.modules or isinstance(error, SyntaxError | NameError | ImportError):
+        return False
+    frames = traceback.extract_tb(error.__traceback__)
+    check = f"{frames[-1].name} {frames[-1].line}" if isinstance(error, _CHECKS) else ""
+    # A path or a quoted name, as in a compiler's log, tells nothing.
+    message = re.sub(r"\S*/\S*", "", str(error).partition("\n")[0])
+    return bool(_GPU_WORDS.search(f"{message} {check}"))
 
 
 def _import_hint(error: BaseException) -> str:
@@ -66,7 +89,10 @@ def _reason(error: BaseException, request: str) -> Reason:
         return Reason.OUT_OF_MEMORY
     if isinstance(error, NotEmulatedError):
         return Reason.UNAVAILABLE
-    if request in ("load", "prepare", "load_to_inspect") and isinstance(error, ImportError):
+    # PyTorch builds an extension with it.
+    if isinstance(error, RuntimeError) and str(error).startswith("Ninja is required"):
+        return Reason.UNAVAILABLE
+    if request in ("load", "prepare") and isinstance(error, ImportError):
         return Reason.UNAVAILABLE
     if request == "prepare" and isinstance(error, NotImplementedError):
         return Reason.UNSUPPORTED

@@ -7,11 +7,13 @@ this needs no GPU, and a large case costs no more than a small one.
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from runner.child.requests import Answer, declared_tunables, read_case, read_scalars
 from runner.devices.cuda.buffers import Buffers
 from runner.devices.emulated.errors import KernelError, NotEmulatedError
 from runner.devices.emulated.fake_cupy.kernels import Program
@@ -30,6 +32,26 @@ from zoo.cases import Signature
 from zoo.cases.arguments import Argument
 from zoo.problems.loading import load_module
 from zoo.sources import CUDA_SUFFIX
+
+
+class InspectorSession:
+    """Each public method is a request."""
+
+    def __init__(self, transfer_fd: int) -> None:
+        pass
+
+    def load(self, path: str, arch: str, multiprocessors: int) -> Answer:
+        self._inspector = Inspector(Path(path), arch, multiprocessors)
+        self._declared = declared_tunables(self._inspector.module)
+        return {}
+
+    def kernels(self, scalars: Mapping[str, str], arguments: Sequence[Any], **case: Any) -> Answer:
+        signature, bound = read_case(case, self._declared), list(map(Argument._make, arguments))
+        kernels = self._inspector.kernels(signature, read_scalars(scalars, signature), bound)
+        return {"kernels": [asdict(kernel) for kernel in dict.fromkeys(kernels)]}
+
+    def save(self, stem: str) -> Answer:
+        return {"stems": self._inspector.save(stem)}
 
 
 class Inspector:

@@ -3,13 +3,19 @@
 import faulthandler
 import os
 import socket
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
 from json import dumps, loads
 from pathlib import Path
 from typing import Any
 
 from runner.child.errors import explain
 from runner.child.session import Session
+
+# A request such as "inspector.load" goes to that module's class, and any other to the Session.
+_ROLES = {"inspector": "InspectorSession", "problems": "ProblemSession"}
 
 
 def main(channel_fd: int, transfer_fd: int) -> None:
@@ -21,19 +27,31 @@ def main(channel_fd: int, transfer_fd: int) -> None:
         os.set_inheritable(descriptor, False)
     channel = socket.socket(fileno=channel_fd)
     session, own_pid = Session(transfer_fd), os.getpid()
+
+    @cache
+    def role(name: str) -> object:
+        return (
+            getattr(import_module(f"runner.child.{name}"), _ROLES[name])(transfer_fd)
+            if name
+            else session
+        )
+
     for line in channel.makefile("rb"):
         request = loads(line)
-        answer = _answer(session, request["request"], request["arguments"])
+        answer = _answer(session, role, request["request"], request["arguments"])
         if os.getpid() != own_pid:
             # The implementation forked, and both copies returned.
             os._exit(0)
         channel.sendall(dumps({**answer, "id": request["id"]}).encode() + b"\n")
 
 
-def _answer(session: Session, request: str, arguments: dict[str, Any]) -> dict[str, Any]:
+def _answer(
+    session: Session, role: Callable[[str], object], request: str, arguments: dict[str, Any]
+) -> dict[str, Any]:
+    name, _, request = request.rpartition(".")
     try:
         try:
-            answer: dict[str, Any] = getattr(session, request)(**arguments)
+            answer: dict[str, Any] = getattr(role(name), request)(**arguments)
         finally:
             if session.tripwire:
                 session.tripwire.check()

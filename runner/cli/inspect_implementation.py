@@ -16,13 +16,13 @@ from runner.cli.tables import columns
 from runner.console import printable, say
 from runner.devices.discovery import find_devices
 from runner.measuring.inspection import Inspection, has_cuda_source
+from runner.measuring.torch_reference import open_reference
 from runner.native.resources import KernelResources
 from runner.native.toolkit import INSTALL_ADVICE, find_program
-from runner.plan import find_entrant
+from runner.plan import DEFAULT_TIMEOUT_S, find_entrant
 from runner.reasons import Cancelled, CaseFailure, Reason
 from zoo.cases import CaseDefinition
 from zoo.errors import InputError, excerpt
-from zoo.problems.reference import Reference
 from zoo.sources import CPP_SUFFIXES
 
 # An H100.
@@ -53,7 +53,10 @@ def run(options: Namespace) -> int:
         (into := Path(options.into).expanduser().resolve()).mkdir(parents=True, exist_ok=True)
     with stopping_on_signals() as cancel:
         how = (entrant.path, arch, multiprocessors, cancel)
-        with closing(Inspection(kernel, Reference(kernel), *how)) as inspection:
+        with (
+            open_reference(kernel, None, DEFAULT_TIMEOUT_S, cancel) as reference,
+            closing(Inspection(kernel, reference, *how)) as inspection,
+        ):
             try:
                 found = _kernels(inspection, cases)
                 stems = inspection.save(into / f"{entrant.name}.{arch}") if options.into else []

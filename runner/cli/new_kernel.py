@@ -4,17 +4,19 @@ import os
 import shlex
 import tempfile
 from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
 from pathlib import Path
 
 from runner.cli.command import FINE
-from runner.console import printable
+from runner.console import printable, say
+from runner.measuring.torch_reference import NO_PYTORCH
+from runner.problem_sets.folders import MAX_NAME_LENGTH, add_baselines
 from zoo.catalog import KERNEL_NAME, kernel_paths
 from zoo.errors import InputError, excerpt
 from zoo.program import program_here
 
-MAX_NAME_LENGTH = 100
-
 _TEMPLATE = Path(__file__).resolve().parents[1] / "kernel_template"
+_TORCH_TEMPLATE = _TEMPLATE.with_name("torch_template")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--into", metavar="DIR", default=".", help="where its folder goes (default: here)"
     )
+    parser.add_argument("--torch", action="store_true", help="with a reference in PyTorch")
 
 
 def run(options: Namespace) -> int:
@@ -29,30 +32,46 @@ def run(options: Namespace) -> int:
         parent = Path(options.into).expanduser().resolve()
     except RuntimeError as error:
         raise InputError(f"--into {excerpt(options.into)}: {error}") from None
-    folder = create(options.name, parent)
-    print(printable(_next_steps(folder)))
+    in_torch = getattr(options, "torch", False)
+    folder = create(options.name, parent, in_torch=in_torch)
+    print(printable(_next_steps(folder, in_torch)))
+    if in_torch and find_spec("torch") is None:
+        say(f"warning: {NO_PYTORCH}")
     return FINE
 
 
-def create(name: str, parent: Path) -> Path:
+def create(name: str, parent: Path, *, in_torch: bool = False) -> Path:
     """The new folder. It appears whole or not at all, and replaces nothing."""
     _check(name, parent)
     parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=parent, prefix=".new-kernel-") as staging:
-        for source in _TEMPLATE.rglob("*"):
-            if source.is_file() and "__pycache__" not in source.parts:
-                target = Path(staging, name, source.relative_to(_TEMPLATE))
-                target.parent.mkdir(parents=True, exist_ok=True)
-                target.write_bytes(source.read_bytes().replace(b"KERNEL_NAME", name.encode()))
+        for relative, source in _template_files(in_torch).items():
+            target = Path(staging, name, relative)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(source.read_bytes().replace(b"KERNEL_NAME", name.encode()))
+        if in_torch:
+            add_baselines(Path(staging, name))
         return Path(staging, name).rename(parent / name)
 
 
-def _check(name: str, parent: Path) -> None:
+def _template_files(in_torch: bool) -> dict[Path, Path]:
+    if in_torch:
+        files = [*_TORCH_TEMPLATE.glob("*.*"), _TEMPLATE / "cases.json"]
+        return {Path(file.name): file for file in files}
+    files = [f for f in _TEMPLATE.rglob("*") if f.is_file() and "__pycache__" not in f.parts]
+    return {file.relative_to(_TEMPLATE): file for file in files}
+
+
+def check_name(name: str) -> None:
     if not KERNEL_NAME.fullmatch(name) or name[0] in ".-" or len(name) > MAX_NAME_LENGTH:
         raise InputError(
             f'"{excerpt(name)}" cannot name a kernel: use at most {MAX_NAME_LENGTH} letters, '
             "digits and . _ -, and do not start with . or -"
         )
+
+
+def _check(name: str, parent: Path) -> None:
+    check_name(name)
     if existing := kernel_paths().get(name):
         raise InputError(f'there is a kernel "{name}" already, in {existing}; choose another name')
     if os.path.lexists(parent / name):
@@ -63,23 +82,30 @@ def _check(name: str, parent: Path) -> None:
         raise InputError(f'{parent} cannot go on ZOO_KERNEL_PATH, as it holds a "{os.pathsep}"')
 
 
-def _next_steps(folder: Path) -> str:
+def export_line(parent: Path) -> list[str]:
+    """The command that puts the folder on ZOO_KERNEL_PATH, unless it is there."""
+    if any(parent in (path, path.parent) for path in kernel_paths().values()):
+        return []
+    roots = os.pathsep.join(filter(None, [str(parent), os.getenv("ZOO_KERNEL_PATH")]))
+    return [f"export ZOO_KERNEL_PATH={shlex.quote(roots)}"]
+
+
+def _next_steps(folder: Path, in_torch: bool) -> str:
     program = program_here()
     commands = [
         f"{program} run_benchmarks --kernel {folder.name} --device emulated",
         f"{program} audit_cases --kernel {folder.name}",
         f"{program} run_benchmarks --kernel {folder.name} --no-upload",
     ]
-    if folder.name not in kernel_paths():
-        roots = os.pathsep.join(filter(None, [str(folder.parent), os.getenv("ZOO_KERNEL_PATH")]))
-        commands.insert(0, f"export ZOO_KERNEL_PATH={shlex.quote(roots)}")
+    commands = [*export_line(folder.parent), *commands[in_torch:]]
+    files = "reference.py, cases.json, implementations/ and mutants/"
     return "\n".join(
         [
             f"Created {folder}. It computes out = alpha * x + y. Try it:",
             "",
             *(f"  {command}" for command in commands),
             "",
-            "Then make it yours: reference.py, cases.json, implementations/ and mutants/.",
+            f"Then make it yours: {'problem.py and cases.json' if in_torch else files}.",
             "Once the cases are settled, leave out --no-upload to give it a board.",
         ]
     )

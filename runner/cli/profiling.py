@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import closing
 
 from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
 from runner.cli.progress import stopping_on_signals
@@ -9,6 +10,7 @@ from runner.console import say
 from runner.measuring.caller import Caller
 from runner.measuring.process import ImplementationProcess
 from runner.measuring.room import lack_of_room
+from runner.measuring.torch_reference import open_reference
 from runner.measuring.workload import Workload
 from runner.plan import Plan
 from runner.reasons import SKIPS, Cancelled, CaseFailure, Reason
@@ -33,17 +35,19 @@ def run(plans: Sequence[Plan]) -> int:
     statuses = [FINE]
     with stopping_on_signals() as cancel:
         for plan in plans:
-            reference = Reference(plan.kernel)
             for entrant in plan.entrants:
-                process = ImplementationProcess(entrant, plan.device, _LIMIT_S, cancel, timed=False)
+                process = ImplementationProcess(
+                    entrant, plan.device, _LIMIT_S, cancel, timed=False, kernel=plan.kernel
+                )
+                # On the CPU, so that a profiler sees none of the reference's kernels.
+                opening = open_reference(plan.kernel, None, _LIMIT_S, cancel)
                 try:
-                    statuses.append(_profile_all(plan, reference, process))
-                    process.let_exit()
+                    with opening as reference, closing(process):
+                        statuses.append(_profile_all(plan, reference, process))
+                        process.let_exit()
                 except Cancelled:
                     say("Interrupted.")
                     return INTERRUPTED
-                finally:
-                    process.close()
     return max(statuses)
 
 

@@ -26,6 +26,7 @@ from zoo.compare.reports.publishing import check_report_name, publish
 from zoo.errors import InputError
 from zoo.importers.reading import read_path
 from zoo.results import RunResult
+from zoo.solution_files import is_solution
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -137,7 +138,7 @@ def _plan(
 def _with_baseline(plan: Plan, options: Namespace) -> Plan:
     path = Path(options.baseline)
     is_bundled = options.baseline in plan.kernel.implementations(plan.device.kind)
-    if path.exists() and path.suffix not in SUFFIXES and not is_bundled:
+    if path.exists() and path.suffix not in SUFFIXES and not (is_bundled or is_solution(path)):
         is_narrowed = bool(options.case or options.preset)
         return replace(plan, baseline=_earlier_results(path, plan.cases if is_narrowed else None))
     baseline = find_entrant(plan.kernel, plan.device.kind, options.baseline)

@@ -24,14 +24,17 @@ def add_arguments(
     add("--case", metavar="GLOB", action="append", help="only the cases that match; repeatable")
     add("--preset", metavar="P", help="only the cases in this preset, such as smoke")
     add("--cases", metavar="FILE", help="a case file to use instead of the kernel's")
-    if not has_timeout:
-        return
-    add(
+    if has_timeout:
+        add_timeout(parser, "one implementation's deadline on one case")
+
+
+def add_timeout(parser: ArgumentParser, meaning: str) -> None:
+    parser.add_argument(
         "--timeout",
         metavar="SECONDS",
         type=_seconds,
         default=DEFAULT_TIMEOUT_S,
-        help=f"one implementation's deadline on one case (default: {DEFAULT_TIMEOUT_S:g})",
+        help=f"{meaning} (default: {DEFAULT_TIMEOUT_S:g})",
     )
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from importlib import import_module
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from zoo import results
 from zoo.cases import Array, Tensor
@@ -56,6 +56,15 @@ class Sample:
     overheated: bool = False
 
 
+class Strided(NamedTuple):
+    """Where an array's elements lie in the device's memory. Strides are in bytes."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    itemsize: int
+
+
 class Fault(StrEnum):
     """What an exception means. The child is replaced after each of these."""
 
@@ -75,6 +84,9 @@ class ComputeDevice(Protocol):
     The runner builds guard bands, poison and snapshots from these operations.
     """
 
+    # PyTorch's name for the kind of device.
+    torch_type: str
+
     def allocate(self, nbytes: int) -> Memory:
         """At least one byte, aligned to 256. It is freed with its last reference."""
 
@@ -92,6 +104,15 @@ class ComputeDevice(Protocol):
 
     def copy(self, target: Memory, source: Memory) -> None:
         """In stream order. It never waits, for it may be queued behind the blocking kernel."""
+
+    def locate(self, array: Any) -> Strided:
+        """For an array of the kind that `view` gives."""
+
+    def gather(self, target: Memory, source: Strided) -> None:
+        """As `copy` does, in row-major order."""
+
+    def fill_strided(self, target: Strided, byte: int) -> None:
+        """As `fill` does."""
 
     def differ(self, pairs: Sequence[tuple[Memory, Memory]]) -> list[bool]:
         """For each pair of equal, non-zero length, whether any byte differs."""

@@ -10,11 +10,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from time import perf_counter_ns
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from runner.devices.base import Action, DeviceInfo, Fault, Memory, Sample
+from runner.devices.base import Action, DeviceInfo, Fault, Memory, Sample, Strided
 from runner.devices.dlpack import exporting
 from zoo import results
 from zoo.cases import Array, Tensor
@@ -44,6 +45,8 @@ def open_device(index: int) -> "CpuDevice":
 
 
 class CpuDevice:
+    torch_type = "cpu"
+
     def allocate(self, nbytes: int) -> Memory:
         block = np.empty(nbytes + _ALIGNMENT, np.uint8)
         start = -block.ctypes.data % _ALIGNMENT
@@ -65,6 +68,16 @@ class CpuDevice:
     def copy(self, target: Memory, source: Memory) -> None:
         # NumPy's copy would release the GIL, and let a thread finish during the snapshot.
         memoryview(target)[:] = memoryview(source)
+
+    def locate(self, array: Any) -> Strided:
+        return Strided(array.ctypes.data, array.shape, array.strides, array.itemsize)
+
+    def gather(self, target: Memory, source: Strided) -> None:
+        elements = _elements(source).data
+        memoryview(target)[:] = elements.cast("B") if elements.c_contiguous else elements.tobytes()
+
+    def fill_strided(self, target: Strided, byte: int) -> None:
+        _elements(target).fill(int.from_bytes([byte] * target.itemsize))
 
     def differ(self, pairs: Sequence[tuple[Memory, Memory]]) -> list[bool]:
         return [_memcmp(a.ctypes.data, b.ctypes.data, a.size) != 0 for a, b in pairs]
@@ -114,6 +127,17 @@ class CpuDevice:
 
     def release(self) -> None:
         """NumPy keeps no pool."""
+
+
+def _elements(place: Strided) -> Array:
+    layout = {
+        "data": (place.address, False),
+        "typestr": np.dtype(f"u{place.itemsize}").str,
+        "shape": place.shape or (1,),
+        "strides": place.strides or None,
+        "version": 3,
+    }
+    return np.asarray(SimpleNamespace(__array_interface__=layout))
 
 
 def _time_s(call: Action) -> float:

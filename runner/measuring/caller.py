@@ -16,6 +16,7 @@ from runner.measuring.process import ImplementationProcess, Tunables
 from runner.measuring.workload import Inputs, Workload
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Array, Signature, Tensor
+from zoo.sources import NATIVE_SUFFIXES
 
 # Outputs up to this size come to the parent after every sample. Any other comes when it differs
 # from the last, which the parent has verified, and now and then unannounced.
@@ -51,7 +52,7 @@ class Caller:
             "prepare",
             **describe_case(workload.case.signature, tunables),
             scalars=workload.scalars,
-            arguments=[] if process.entrant.path.suffix == ".py" else workload.arguments,
+            arguments=workload.arguments if process.entrant.path.suffix in NATIVE_SUFFIXES else [],
         )
 
     @property

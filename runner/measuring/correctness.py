@@ -50,7 +50,9 @@ class Expected:
         self.outputs, self._own_compare = outputs, compare
         self._tolerances = {name: tolerances.get(a.dtype.name) for name, a in outputs.items()}
         self._scales = {
-            name: np.broadcast_to(scales[name] if name in scales else _rms(array), array.shape)
+            name: np.broadcast_to(
+                scales[name] if name in scales else root_mean_square(array), array.shape
+            )
             for name, array in outputs.items()
             if (tolerance := self._tolerances[name]) and tolerance.scaled
         }
@@ -90,6 +92,8 @@ class Expected:
         if not wrong.any():
             return _Difference(max_abs_err=max_abs_err, max_rel_err=max_rel_err)
         unwritten = wrong & (bits == _poison_bits(bits, poison))
+        if tolerance and not unwritten.any() and _are_outliers(got, expected, wrong, tolerance):
+            return _Difference(max_abs_err=max_abs_err, max_rel_err=max_rel_err)
         return _Difference(
             count=int(np.count_nonzero(wrong)),
             first=int(wrong.argmax()),
@@ -123,6 +127,14 @@ class Expected:
             return CaseFailure(Reason.NAN, f"{values}; {count}")
         within = f" within {found.allowed:.3g}" if 0 < found.allowed < math.inf else ""
         return CaseFailure(Reason.WRONG, f"{values}{within}; {count}")
+
+
+def _are_outliers(got: Array, expected: Array, wrong: Array, tolerance: Tolerance) -> bool:
+    if np.count_nonzero(wrong) > tolerance.outliers * wrong.size:
+        return False
+    ours, theirs = (array.reshape(-1)[wrong].astype(np.float64) for array in (got, expected))
+    with np.errstate(invalid="ignore"):
+        return bool((np.abs(ours - theirs) < (tolerance.outlier_limit or math.inf)).all())
 
 
 def _largest(differences: Mapping[str, _Difference]) -> tuple[float, float]:
@@ -171,7 +183,7 @@ def _pieces(*arrays: Array) -> Iterator[Any]:
     )
 
 
-def _rms(array: Array) -> float:
+def root_mean_square(array: Array) -> float:
     """Over the finite elements. Norms are combined piece by piece, so that none overflows."""
     norm, count = 0.0, 0
     for piece in _pieces(array):

@@ -47,11 +47,11 @@ class Inspection:
 
     def kernels(self, case: CaseDefinition, tunables: Tunables) -> list[KernelResources]:
         if self._opening:
-            self._ask("load_to_inspect", **self._opening)
+            self._ask("load", **self._opening)
             self._opening = {}
         scalars = self._reference.scalars(case)
         answer = self._ask(
-            "inspect",
+            "kernels",
             **describe_case(case.signature, tunables),
             scalars=scalar_digits(scalars),
             arguments=[] if self._is_python else arguments_for(self._kernel, case, scalars),
@@ -63,11 +63,11 @@ class Inspection:
 
     def save(self, stem: Path) -> list[str]:
         """Write the PTX and the cubin of each compilation. Returns the files' paths less suffix."""
-        return list(self._ask("save_code", stem=str(stem))["stems"])
+        return list(self._ask("save", stem=str(stem))["stems"])
 
     def _ask(self, request: str, **arguments: Any) -> dict[str, Any]:
         try:
-            return self._child.ask(request, _LIMIT_S, **arguments)
+            return self._child.ask(f"inspector.{request}", _LIMIT_S, **arguments)
         except TimeoutError:
             raise CaseFailure(Reason.TIMED_OUT, f"it took over {_LIMIT_S:g} s") from None
 

@@ -10,14 +10,15 @@ from typing import Any
 from runner.devices.base import DeviceInfo
 from runner.isolation import Child
 from runner.reasons import WRONG_ANSWERS, CaseFailure, DeviceFault, Reason
+from zoo.catalog import KernelFolder
 from zoo.results import Scalar
 
 Tunables = Mapping[str, Scalar]
 
 _OPEN_LIMIT_S = 180.0
 # Importing a large library should not count as a hang under a short --timeout.
-_SHORTEST_LOAD_LIMIT_S = 15.0
-_ONE_THREAD = dict.fromkeys(
+SHORTEST_LOAD_LIMIT_S = 15.0
+ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 _HARMLESS = WRONG_ANSWERS | {Reason.UNSUPPORTED, Reason.UNAVAILABLE}
@@ -35,6 +36,11 @@ class Entrant:
     tuned: Mapping[str, Tunables] = field(default_factory=dict, hash=False)
 
 
+def problem_of(kernel: KernelFolder) -> dict[str, Any]:
+    """What a child is told of a problem in PyTorch."""
+    return {"path": str(kernel.reference_file), "table": vars(kernel.torch)}
+
+
 class ImplementationProcess:
     def __init__(
         self,
@@ -44,7 +50,9 @@ class ImplementationProcess:
         cancel: threading.Event,
         *,
         timed: bool = True,
+        kernel: KernelFolder | None = None,
     ) -> None:
+        self._problem = problem_of(kernel) if kernel and kernel.torch else None
         self._timed = timed
         self.entrant, self.device, self.timeout_s = entrant, device, timeout_s
         self._cancel = cancel
@@ -73,7 +81,7 @@ class ImplementationProcess:
         """Start the process without waiting for it, so that several start at once."""
         if self._child is None and self.unloadable is None:
             # Thread pools would only fight over the one core.
-            self._child = Child(self._cancel, _ONE_THREAD if self.device.kind != "cuda" else {})
+            self._child = Child(self._cancel, ONE_THREAD if self.device.kind != "cuda" else {})
             self._child.send(
                 "open", kind=self.device.kind, index=self.device.index, timed=self._timed
             )
@@ -86,9 +94,11 @@ class ImplementationProcess:
             return
         self.spawn()
         self._open()
-        limit_s = max(self.timeout_s, _SHORTEST_LOAD_LIMIT_S)
+        limit_s = max(self.timeout_s, SHORTEST_LOAD_LIMIT_S)
         try:
-            answer = self.child.ask("load", limit_s, path=str(self.entrant.path))
+            answer = self.child.ask(
+                "load", limit_s, path=str(self.entrant.path), problem=self._problem
+            )
             if not self.environment:
                 self._learn(self.child.ask("software", _OPEN_LIMIT_S, path=str(self.entrant.path)))
         except TimeoutError:

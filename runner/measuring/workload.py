@@ -111,9 +111,10 @@ class Workload:
         if self._reference.compares:
             given = inputs | self.input_layout.unpack(block)
             compare = partial(self._reference.compare, self.case, given, outputs)
-        scales = self._reference.error_scales(self.case, inputs)
+        scales = self._reference.scales(self.case, inputs, outputs)
+        tolerances = {**self._kernel.tolerances, **self.case.tolerances}
         try:
-            return Inputs(block, Expected(outputs, self._kernel.tolerances, scales, compare))
+            return Inputs(block, Expected(outputs, tolerances, scales, compare))
         except ValueError as error:
             message = f"error_scale does not suit the outputs: {error}"
             raise InputError(message).within(f'case "{self.case.name}"') from None

@@ -80,6 +80,12 @@ class Reference:
         with _blaming(f'case "{case.name}": {self._path}: error_scale'):
             return dict(self._module.error_scale(case.signature, inputs))
 
+    def scales(
+        self, case: CaseDefinition, inputs: Arrays, outputs: Arrays
+    ) -> Mapping[str, Array | float]:
+        """What `Tolerance.scaled` multiplies, where that is not the output's root mean square."""
+        return self.error_scales(case, inputs)
+
     @property
     def compares(self) -> bool:
         return hasattr(self._module, "compare")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.devices.base import Memory
+from runner.devices.base import Memory, Strided
 from runner.devices.dlpack import exporting
 from zoo.cases import Array, Tensor
 
@@ -12,6 +12,8 @@ _ALIGNMENT = 256
 
 
 class Buffers:
+    torch_type = "cuda"
+
     def __init__(self, cupy: Any) -> None:
         self._cupy = cupy
         # A blocking stream: work that a library puts on the default stream is then ordered with
@@ -45,6 +47,25 @@ class Buffers:
 
     def copy(self, target: Memory, source: Memory) -> None:
         target.data.copy_from_device_async(source.data, target.nbytes, self._stream)
+
+    def locate(self, array: Any) -> Strided:
+        return Strided(array.data.ptr, array.shape, array.strides, array.itemsize)
+
+    def gather(self, target: Memory, source: Strided) -> None:
+        elements = self._elements(source)
+        self._cupy.copyto(self._cupy.ndarray(source.shape, elements.dtype, target.data), elements)
+
+    def fill_strided(self, target: Strided, byte: int) -> None:
+        elements = self._elements(target)
+        elements.fill(elements.dtype.type(int.from_bytes([byte] * target.itemsize)))
+
+    def _elements(self, place: Strided) -> Any:
+        reaches = [(n - 1) * step for n, step in zip(place.shape, place.strides, strict=True)]
+        before = -sum(reach for reach in reaches if reach < 0)
+        nbytes = sum(map(abs, reaches)) + place.itemsize
+        memory = self._cupy.cuda.UnownedMemory(place.address - before, nbytes, None)
+        pointer = self._cupy.cuda.MemoryPointer(memory, before)
+        return self._cupy.ndarray(place.shape, f"u{place.itemsize}", pointer, place.strides or None)
 
     def synchronize(self) -> None:
         self._cupy.cuda.runtime.deviceSynchronize()

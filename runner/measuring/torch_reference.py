@@ -1,0 +1,152 @@
+"""A reference in PyTorch, seen from the parent, which never imports that."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from runner.devices.base import DeviceInfo
+from runner.devices.layout import BufferLayout
+from runner.isolation import Child
+from runner.measuring.caller import describe_case
+from runner.measuring.correctness import root_mean_square
+from runner.measuring.process import ONE_THREAD, SHORTEST_LOAD_LIMIT_S, problem_of
+from runner.reasons import CaseFailure, Reason
+from zoo.cases import Array, CaseDefinition
+from zoo.cases.case_data import make_array
+from zoo.catalog import KernelFolder
+from zoo.errors import InputError
+from zoo.problems.reference import Arrays, Reference
+
+NO_PYTORCH = "PyTorch is not installed; run: pip install torch"
+_START_LIMIT_S = 180.0
+
+
+def require_pytorch(for_what: str) -> None:
+    if find_spec("torch") is None:
+        raise InputError(f"{for_what}, but {NO_PYTORCH}")
+
+
+@contextmanager
+def open_reference(
+    kernel: KernelFolder, device: DeviceInfo | None, timeout_s: float, cancel: threading.Event
+) -> Iterator[Reference]:
+    if kernel.torch is None:
+        yield Reference(kernel)
+    else:
+        with closing(TorchReference(kernel, device, timeout_s, cancel)) as reference:
+            yield reference
+
+
+class TorchReference(Reference):
+    """Its child starts when it is first needed, and again after a failure."""
+
+    def __init__(
+        self,
+        kernel: KernelFolder,
+        device: DeviceInfo | None,
+        timeout_s: float,
+        cancel: threading.Event,
+    ) -> None:
+        require_pytorch(f"{kernel.name}'s reference is written in PyTorch")
+        self._path, self._problem = kernel.reference_file, problem_of(kernel)
+        self._timeout_s, self._cancel = timeout_s, cancel
+        # A GPU in exclusive mode admits only the implementation's process.
+        is_on_gpu = device is not None and device.kind == "cuda" and not device.exclusive
+        self._device = f"cuda:{device.index}" if device and is_on_gpu else "cpu"
+        # As the implementations have, so that a sum is rounded in the same order.
+        self._variables = ONE_THREAD if device and device.kind == "cpu" else {}
+        self._child: Child | None = None
+
+    def close(self) -> None:
+        if self._child is not None:
+            self._child.close()
+        self._child = None
+
+    def inputs(self, case: CaseDefinition) -> Arrays:
+        return self._make(case, case.data)
+
+    def scalars(self, case: CaseDefinition) -> Arrays:
+        tensors = case.signature.inputs
+        return self._make(case, {n: data for n, data in case.data.items() if not tensors[n].shape})
+
+    def random_inputs(
+        self, case: CaseDefinition, inputs: Arrays, rng: np.random.Generator
+    ) -> Arrays:
+        """The same kinds of data, with other seeds. Inputs that share a seed still do."""
+        shift, tensors = int(rng.integers(1, 2**32)), case.signature.inputs
+        reseeded = {
+            name: {**data, "seed": (int(data["seed"]) + shift) % 2**32}
+            for name, data in case.data.items()
+            if "seed" in data and tensors[name].shape
+        }
+        return inputs | self._make(case, reseeded)
+
+    def outputs(self, case: CaseDefinition, inputs: Arrays) -> dict[str, Array]:
+        given, wanted = map(BufferLayout.of, (case.signature.inputs, case.signature.outputs))
+        with self._asking(case) as child:
+            child.write(given.pack(inputs))
+            child.ask("problems.solve", self._timeout_s, **describe_case(case.signature, {}))
+            return wanted.unpack(child.read(given.nbytes, wanted.nbytes))
+
+    def scales(
+        self, case: CaseDefinition, inputs: Arrays, outputs: Arrays
+    ) -> Mapping[str, Array | float]:
+        """So `scaled` is the source's absolute tolerance, tightened for a small output."""
+        return {name: min(root_mean_square(array), 1.0) for name, array in outputs.items()}
+
+    @property
+    def compares(self) -> bool:
+        return False
+
+    def _make(self, case: CaseDefinition, wanted: Mapping[str, Mapping[str, Any]]) -> Arrays:
+        tensors, made = case.signature.inputs, {}
+        for name, data in wanted.items():
+            if data["kind"] != "generated":
+                made[name] = make_array(tensors[name], data, folder=case.folder)
+            elif name not in made:
+                # One call makes all the inputs that name it, as they may depend on each other.
+                together = self._generate(case, data)
+                made |= {n: a for n, a in together.items() if wanted.get(n) == data}
+                if name not in made:
+                    fault = InputError(f"{data['generator']} gave no {name}")
+                    raise fault.within(f'case "{case.name}": {self._path}')
+        return {name: made[name] if tensors[name].shape else made[name][()] for name in wanted}
+
+    def _generate(self, case: CaseDefinition, data: Mapping[str, Any]) -> Arrays:
+        layout = BufferLayout.of(case.signature.inputs)
+        how = {
+            "generator": data["generator"],
+            "seed": data["seed"],
+            "params": data.get("params", {}),
+        }
+        with self._asking(case) as child:
+            answer = child.ask(
+                "problems.generate", self._timeout_s, **describe_case(case.signature, {}), **how
+            )
+            arrays = layout.unpack(child.read(0, layout.nbytes))
+        return {name: arrays[name] for name in answer["names"]}
+
+    @contextmanager
+    def _asking(self, case: CaseDefinition) -> Iterator[Child]:
+        sides = (case.signature.inputs, case.signature.outputs)
+        try:
+            if (child := self._child) is None:
+                child = self._child = Child(self._cancel, self._variables)
+                child.ask("problems.start", _START_LIMIT_S)
+                limit_s = max(self._timeout_s, SHORTEST_LOAD_LIMIT_S)
+                child.ask("problems.load", limit_s, problem=self._problem, device=self._device)
+            child.resize(sum(BufferLayout.of(side).nbytes for side in sides))
+            yield child
+            child.resize(0)
+        except (CaseFailure, TimeoutError) as error:
+            self.close()
+            why = f"the reference takes over {self._timeout_s:g} s; raise --timeout"
+            if isinstance(error, CaseFailure):
+                if error.reason is Reason.OUT_OF_MEMORY:
+                    raise MemoryError from None
+                why = error.detail.removeprefix("ValueError: ")
+            raise InputError(why).within(f'case "{case.name}": {self._path}') from None

@@ -1,0 +1,280 @@
+"""The definitions of FlashInfer-Bench and SOL-ExecBench, each with its file of workloads."""
+
+import ast
+import hashlib
+import math
+import operator
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from runner.problem_sets.describer import Describer
+from runner.problem_sets.folders import Folder, kernel_name
+from runner.problem_sets.random_inputs import random_data
+from zoo.cases.dtypes import CUDA_TYPES, FLOAT_NAMES, dtype_named
+from zoo.catalog import TorchProblem
+from zoo.errors import InputError, excerpt
+from zoo.text import decode, read_file
+from zoo.validation import strict_json
+
+Json = dict[str, Any]
+
+_DEFAULT_TOLERANCE = 1e-2
+# SOL-ExecBench's default. FlashInfer-Bench wants every element to match.
+_MATCHED_SHARE = 0.99
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: math.pow,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+
+
+@dataclass(frozen=True)
+class DefinitionFile:
+    path: Path
+    # Files of workloads that the user named.
+    named_workloads: Sequence[Path] = ()
+
+    @cached_property
+    def _content(self) -> Json:
+        content: Json = strict_json.parse(read_file(self.path))
+        strict_json.check(content)
+        return content
+
+    @property
+    def name(self) -> str:
+        return kernel_name(str(self._content.get("name") or self.path.stem))
+
+    def is_held_by(self, folder: Path) -> bool:
+        held = folder / "definition.json"
+        return held.is_file() and DefinitionFile(held)._content == self._content
+
+    def folder(self, describer: Describer) -> tuple[Folder, list[str]]:
+        """With warnings about the workloads that are left out."""
+        with _explaining("the definition"):
+            definition, reader = self._content, _WorkloadReader(self._content, self.path)
+            code = definition["reference"].encode()
+            workloads = list(self._workloads())
+        cases: dict[str, Json] = {}
+        warnings = []
+        for place, record in workloads:
+            try:
+                with _explaining("it"):
+                    case = reader.case(record)
+            except InputError as error:
+                warnings.append(f"the workload at {place} is left out: {error}")
+            else:
+                repeats = sum(name.partition("--")[0] == case["name"] for name in cases)
+                case["name"] += f"--{repeats + 1}" * bool(repeats)
+                cases[case["name"]] = case
+        if not cases:
+            raise InputError(warnings[0] if warnings else "its file of workloads is empty")
+        _add_counts(list(cases.values()), code, reader.scalar_tensors, describer)
+        min(cases.values(), key=_nbytes)["preset"] = "smoke"
+        is_flashinfer = "workload" in workloads[0][1]
+        folder = Folder(
+            title=str(definition.get("name") or self.name),
+            description=str(definition.get("description") or ""),
+            set_name="FlashInfer-Bench" if is_flashinfer else "SOL-ExecBench",
+            torch=TorchProblem(
+                scalar_tensors=reader.scalar_tensors, source=str(definition.get("name", ""))
+            ),
+            signature=list(reader.signature()),
+            tolerances=reader.tolerances({}, is_flashinfer),
+            cases=list(cases.values()),
+            files={"problem.py": code, "definition.json": read_file(self.path)},
+            copies=reader.copies,
+        )
+        return folder, warnings
+
+    def _workloads(self) -> Iterator[tuple[str, Json]]:
+        name, seen = self._content.get("name"), set()
+        for file in self.named_workloads or [self._find_workloads()]:
+            for number, line in enumerate(decode(read_file(file)).splitlines(), start=1):
+                try:
+                    record = strict_json.parse(line) if line.strip() else None
+                except InputError as error:
+                    raise error.within(f"{file.name}:{number}") from None
+                if record is not None and record.get("definition", name) == name:
+                    # A file of traces has each workload once for every solution.
+                    if (uuid := record.get("workload", record).get("uuid", number)) not in seen:
+                        yield f"{file.name}:{number}", record
+                    seen.add(uuid)
+
+    def _find_workloads(self) -> Path:
+        path, file_name = self.path.resolve(), f"{self.path.stem}.jsonl"
+        places = [path.with_name(name) for name in (file_name, "workload.jsonl", "workloads.jsonl")]
+        # FlashInfer's data set has them in a tree like that of the definitions.
+        places += [
+            above.with_name("workloads") / path.relative_to(above).with_suffix(".jsonl")
+            for above in path.parents
+            if above.name == "definitions"
+        ]
+        if found := next(filter(Path.is_file, places), None):
+            return found
+        raise InputError("it has no workload.jsonl beside it; name its file of workloads too")
+
+
+class _WorkloadReader:
+    def __init__(self, definition: Json, path: Path) -> None:
+        self._definition, self._path = definition, path
+        self._inputs: Json = definition["inputs"]
+        self._tensors: Json = self._inputs | definition["outputs"]
+        for name, tensor in self._tensors.items():
+            if tensor["dtype"] not in CUDA_TYPES:
+                raise InputError(f"{name} is {excerpt(str(tensor['dtype']))}, which no case can be")
+        self.scalar_tensors = [name for name, t in self._inputs.items() if t["shape"] == []]
+        # By their names in the folder.
+        self.copies: dict[str, Path] = {}
+
+    def case(self, record: Json) -> Json:
+        workload = record.get("workload", record)
+        axes = self._axes(workload["axes"])
+        tensors = {
+            name: {"dtype": t["dtype"], "shape": [_size(axis, axes) for axis in t["shape"] or []]}
+            for name, t in self._tensors.items()
+        }
+        given = workload.get("inputs") or {}
+        scalars = {name: how["value"] for name, how in given.items() if how["type"] == "scalar"}
+        inputs = {
+            name: tensors[name]
+            | {"data": self._data(name, seed, given.get(name, {}), tensors[name], axes | scalars)}
+            for seed, name in enumerate(self._inputs, start=1)
+        }
+        label = "-".join(f"{axis}{size}" for axis, size in workload["axes"].items())
+        case = {
+            "name": kernel_name(label or "workload"),
+            "provenance": {"uuid": str(workload.get("uuid", ""))},
+            "inputs": inputs,
+            "outputs": {name: tensors[name] for name in self._definition["outputs"]},
+        }
+        if tolerance := workload.get("tolerance"):
+            case["tolerances"] = self.tolerances(tolerance, "workload" in record)
+        return case
+
+    def tolerances(self, given: Json, is_flashinfer: bool) -> dict[str, dict[str, float]]:
+        matched = given.get("required_matched_ratio", 1 if is_flashinfer else _MATCHED_SHARE)
+        terms = {
+            "relative": given.get("max_rtol", _DEFAULT_TOLERANCE),
+            "scaled": given.get("max_atol", _DEFAULT_TOLERANCE),
+            "outliers": round(1 - matched, 9),
+            "outlier_limit": given.get("max_error_cap") or 0,
+        }
+        return {t["dtype"]: terms for t in self._tensors.values() if t["dtype"] in FLOAT_NAMES}
+
+    def signature(self) -> Iterator[str]:
+        """The tensors, then each axis."""
+        yield from self._tensors
+        places = {
+            axis: f"dim(shapes.{name}, {index})"
+            for name, tensor in reversed(self._tensors.items())
+            for index, axis in enumerate(tensor["shape"] or [])
+        }
+        axes = (axis for axis in self._definition["axes"] if axis in places and axis.isidentifier())
+        yield from (f"{axis} = {places[axis]}" for axis in axes)
+
+    def _axes(self, given: Json) -> dict[str, int]:
+        declared = self._definition["axes"]
+        sizes = {name: axis["value"] for name, axis in declared.items() if axis["type"] == "const"}
+        sizes |= given
+
+        def value_of(node: ast.AST) -> Any:
+            match node:
+                case ast.Name(id=name) if name not in sizes and "expression" in declared[name]:
+                    return int(
+                        value_of(ast.parse(declared[name]["expression"].strip(), mode="eval").body)
+                    )
+                case ast.Name(id=name):
+                    return _size(name, sizes)
+                case ast.Constant(value=int() | float() as number):
+                    return number
+                case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                    return _OPERATORS[type(op)](value_of(left), value_of(right))
+                case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                    return _OPERATORS[type(op)](value_of(operand))
+            raise InputError(f'the axis "{excerpt(ast.unparse(node))}" is not plain arithmetic')
+
+        return {name: value_of(ast.Name(name)) for name in declared}
+
+    def _data(self, name: str, seed: int, how: Json, tensor: Json, known: Json) -> Json:
+        match how.get("type", "random"):
+            case "scalar":
+                return {"kind": "constant", "value": how["value"]}
+            case "safetensors":
+                return {"kind": "file", "path": self._copy(how["path"]), "key": how["tensor_key"]}
+            case "custom" if generator := self._definition.get("custom_inputs_entrypoint"):
+                return {"kind": "generated", "generator": generator, "seed": 1, "params": known}
+            case "random":
+                return random_data(name, tensor["dtype"], tensor["shape"], seed)
+        raise InputError(
+            f'{name} has the type "{excerpt(str(how["type"]))}", with nothing to make it'
+        )
+
+    def _copy(self, given: str) -> str:
+        """The path starts at the data set's root, or at some folder above that."""
+        parts = Path(given).parts
+        roots = [*self._path.resolve().parents, Path.cwd()]
+        places = (root.joinpath(*parts[n:]) for n in range(len(parts)) for root in roots)
+        if (found := next(filter(Path.is_file, places), None)) is None:
+            raise InputError(f"there is no file {excerpt(given, 200)}")
+        name = f"data/{hashlib.sha256(given.encode()).hexdigest()[:8]}-{found.name}"
+        self.copies[name] = found
+        return name
+
+
+def _size(axis: str | int, sizes: Mapping[str, int]) -> int:
+    if re.fullmatch(r"\d+", str(axis)):
+        return int(axis)
+    if axis not in sizes:
+        raise InputError(f"it gives no size for the axis {excerpt(str(axis))}")
+    return operator.index(sizes[str(axis)])
+
+
+def _nbytes(case: Json) -> int:
+    tensors = [*case["inputs"].values(), *case["outputs"].values()]
+    return sum(math.prod(t["shape"]) * dtype_named(t["dtype"]).itemsize for t in tensors)
+
+
+def _add_counts(
+    cases: list[Json], code: bytes, scalar_tensors: Sequence[str], describer: Describer
+) -> None:
+    """And the inputs that the reference updates, as outputs."""
+    inputs = [
+        {
+            name: t
+            if t["shape"] or name in scalar_tensors
+            else {"value": t["data"].get("value", 1)}
+            for name, t in case["inputs"].items()
+        }
+        for case in cases
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "problem.py")).write_bytes(code)
+        found = describer.ask("describe_function", path=str(path), inputs=inputs)["cases"]
+    for case, described in zip(cases, found, strict=True):
+        for name in described["in_place"]:
+            case["outputs"][name] = {key: case["inputs"][name][key] for key in ("dtype", "shape")}
+        # Code that looks up a few rows of a table reads far less than its tensors hold.
+        counts = {"bandwidth": _nbytes(case) * described["is_dense"], "gflops": described["flops"]}
+        case["bench"] = {"metrics": [{"type": kind, "value": n} for kind, n in counts.items() if n]}
+
+
+@contextmanager
+def _explaining(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise InputError(f"{subject} has no {error}") from None
+    except (TypeError, AttributeError, SyntaxError, ArithmeticError, RecursionError) as error:
+        raise InputError(f"{subject} is malformed: {error}") from None

@@ -1,0 +1,7 @@
+"""The problem's own code, as PyTorch runs it."""
+
+from typing import Any
+
+
+def optimize(reference: Any) -> Any:
+    return reference

@@ -1,0 +1,100 @@
+"""A solution of FlashInfer-Bench or SOL-ExecBench: one JSON file that holds its sources."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from zoo.errors import InputError, excerpt
+from zoo.text import read_file
+from zoo.validation import strict_json
+
+SOLUTION_SUFFIX = ".json"
+# These are Python too, with a library that may be missing.
+_PYTHON_LANGUAGES = {
+    "python",
+    "pytorch",
+    "triton",
+    "cute_dsl",
+    "cutile",
+    "cudnn_frontend",
+    "tilelang",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SolutionFile:
+    name: str
+    definition: str
+    language: str
+    entry_file: str
+    function: str
+    # None where the file does not say whether the outputs are its last arguments.
+    writes_outputs: bool | None
+    sources: Mapping[str, str]
+
+    @property
+    def is_python(self) -> bool:
+        return set(self.language.split(" and ")) <= _PYTHON_LANGUAGES
+
+    @property
+    def digest(self) -> str:
+        """Its name and description play no part."""
+        content = [self.entry_file, self.function, self.writes_outputs, self.sources]
+        return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def is_solution(path: Path) -> bool:
+    """As against a definition or a file of results."""
+    try:
+        return path.suffix == SOLUTION_SUFFIX and {"spec", "sources"} <= _parse(path).keys()
+    except InputError:
+        return False
+
+
+def read_solution(path: Path) -> SolutionFile:
+    try:
+        return _read(_parse(path), path)
+    except InputError as error:
+        raise error.within(path) from None
+    except KeyError as error:
+        raise InputError(f"is no solution, as it has no {error}").within(path) from None
+    except (TypeError, AttributeError):
+        raise InputError("spec or sources is not as a solution has it").within(path) from None
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    content = strict_json.parse(read_file(path))
+    strict_json.check(content)
+    if not isinstance(content, dict):
+        raise InputError("is no solution, which is a JSON object")
+    return content
+
+
+def _read(content: dict[str, Any], path: Path) -> SolutionFile:
+    spec = content["spec"]
+    sources = {_inner(each["path"]): "".join(each["content"]) for each in content["sources"]}
+    entry_file, _, function = spec["entry_point"].partition("::")
+    if (entry_file := _inner(entry_file)) not in sources or not function:
+        raise InputError("spec.entry_point must be FILE::FUNCTION, with a file among its sources")
+    if not isinstance(writes := spec.get("destination_passing_style"), bool | None):
+        raise InputError("spec.destination_passing_style must be true or false")
+    languages = spec.get("languages") or spec.get("language") or "python"
+    return SolutionFile(
+        name=str(content.get("name") or path.stem),
+        definition=str(content.get("definition", "")),
+        language=" and ".join([languages] if isinstance(languages, str) else languages).lower(),
+        entry_file=entry_file,
+        function=function,
+        writes_outputs=writes,
+        sources=sources,
+    )
+
+
+def _inner(name: str) -> str:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or not path.name:
+        raise InputError(f'the source "{excerpt(name)}" must be a relative path without ".."')
+    return path.as_posix()
