@@ -19,6 +19,7 @@ CUDA_SUFFIX = ".cu"
 # Of a file that has `solution(...)`.
 NATIVE_SUFFIXES = (CUDA_SUFFIX, *CPP_SUFFIXES)
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"\n]+)"', re.MULTILINE)
 _MAX_PUBLISHED_BYTES = 2**20
 _QUOTED_NAME = re.compile(r"""(?<=["'])\w[\w+/. -]{0,200}\.\w{1,16}(?=\\?["'])""")
 
@@ -76,8 +77,14 @@ def entry_point(path: Path) -> EntryPoint | None:
 
 def native_code(path: Path) -> str:
     """That of the file and its local headers, without comments and strings."""
-    texts = (_text(file) for file in source_files(path) if file.suffix in CODE_SUFFIXES)
-    return "\n".join(_COMMENT_OR_STRING.sub(" ", text) for text in texts)
+    texts: dict[Path, str] = {}
+    waiting = source_files(path)
+    for file in waiting:
+        if file.suffix in CODE_SUFFIXES and _is_file(file) and file.resolve() not in texts:
+            text = texts[file.resolve()] = _text(file)
+            # Those outside its folder too.
+            waiting += (file.parent / name for name in _INCLUDE.findall(text))
+    return "\n".join(_COMMENT_OR_STRING.sub(" ", text) for text in texts.values())
 
 
 def _is_file(path: Path) -> bool:

@@ -106,7 +106,14 @@ def _failures(submission: RunResult) -> Iterator[str]:
 def _indented(text: str) -> Iterator[str]:
     """The first line is a sentence; the rest is a log or a traceback, best left unwrapped."""
     first, *rest = text.splitlines()
-    yield from textwrap.wrap(first, WIDTH, initial_indent="  ", subsequent_indent="  ")
+    yield from textwrap.wrap(
+        first,
+        WIDTH,
+        initial_indent="  ",
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
     yield from (f"  {line}".rstrip() for line in rest[:_FAILURE_LINES])
     if len(rest) > _FAILURE_LINES:
         yield f"  ({len(rest) - _FAILURE_LINES} more lines are in the result document)"

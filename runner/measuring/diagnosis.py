@@ -4,6 +4,7 @@ from runner.devices.layout import POISONS
 from runner.measuring.caller import Call, Caller
 from runner.measuring.workload import Inputs
 from runner.reasons import CaseFailure, Reason
+from zoo.sources import NATIVE_SUFFIXES
 
 _RETRIES = 8
 _RETRY_BUDGET_S = 0.5
@@ -16,6 +17,13 @@ _WRONG_WAIT_S = 0.05
 def diagnose(caller: Caller, wrong: Call) -> CaseFailure:
     symptom = wrong.verdict.symptom
     assert symptom is not None
+    if (
+        symptom.reason is Reason.WRITES_NOTHING
+        and caller.process.entrant.path.suffix in NATIVE_SUFFIXES
+    ):
+        # The poison is so large that adding to it changes nothing.
+        advice = "(outputs start as garbage, so zero one before you add to it)"
+        symptom = CaseFailure(symptom.reason, f"{symptom.detail.rpartition(' (')[0]} {advice}")
     try:
         return _find_cause(caller, wrong, symptom)
     except CaseFailure as later:

@@ -28,7 +28,8 @@ class EmulatorCompiler:
             raise CaseFailure(Reason.UNAVAILABLE, str(error)) from None
         except CompileException as error:
             failure = unit.failure(str(error))
-            if _nvcc_builds(unit):
+            # nvcc is not asked to link.
+            if "undefined reference" not in failure.detail and _nvcc_refusal(unit) is None:
                 first_error = failure.detail.partition("\n")[0]
                 why = f"nvcc builds it, but the emulator cannot: {first_error}"
                 raise CaseFailure(Reason.UNAVAILABLE, why) from None
@@ -56,10 +57,6 @@ class EmulatorCompiler:
 
     def running(self) -> AbstractContextManager[None]:
         return host.running()
-
-
-def _nvcc_builds(unit: Unit) -> bool:
-    return _nvcc_refusal(unit) is None
 
 
 def _nvcc_refusal(unit: Unit) -> CaseFailure | None:

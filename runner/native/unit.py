@@ -66,4 +66,6 @@ class Unit:
             )
         if missing := re.search(r"undefined reference to `.*'", log):
             first = f"{missing[0]}: {self.path.name} must include the file that defines it"
-        return CaseFailure(Reason.BUILD, "\n".join([first, *lines]).strip())
+        return CaseFailure(
+            Reason.BUILD, "\n".join([first, *(x for x in lines if x != first)]).strip()
+        )

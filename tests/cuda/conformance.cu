@@ -163,6 +163,8 @@ __global__ void groups(int* out) {
     out += block.thread_rank() * 4;
     out[0] = cg::exclusive_scan(cg::tiled_partition<16>(cg::this_thread_block()), 2);
     out[1] = cg::tiled_partition(block, 4).thread_rank();
+    const auto warp = cg::tiled_partition<32>(cg::this_thread_block());
+    out[1] += 10 * cg::binary_partition(warp, threadIdx.x % 2).thread_rank();
     if (threadIdx.x % 3 == 0) {
         const cg::coalesced_group active = cg::coalesced_threads();
         out[2] = cg::reduce(active, 1, cg::plus<int>()) - int(active.size());

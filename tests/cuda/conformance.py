@@ -167,7 +167,9 @@ class Conformance:
 
     def test_scans_and_groups_whose_size_is_not_constant(self, launch):
         [out] = launch("groups", (1,), (64,), np.zeros((64, 4), np.int32))
-        assert ([LANES % 16 * 2, LANES % 4, LANES * 0, LANES % 3 == 0] == out.T).all()
+        assert (
+            [LANES % 16 * 2, LANES % 4 + LANES % 32 // 2 * 10, LANES * 0, LANES % 3 == 0] == out.T
+        ).all()
 
     @pytest.mark.parametrize(("ctype", "dtype", "size"), [("float", "f4", 64), ("int", "i4", 32)])
     def test_templates_macros_structs_constants_and_shared_memory(

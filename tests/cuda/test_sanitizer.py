@@ -40,6 +40,8 @@ KERNEL no_atomic(float* x) { x[0] += 1; }
 KERNEL no_atomic_between_blocks(float* x) { if (T == 0) x[0] += 1; }
 KERNEL no_syncwarp(float* x) { __shared__ float s[64]; s[T] = T; if (s[T ^ 1] < 0) x[0] = 1; }
 KERNEL outside_mask(float* x) { if (T < 16) x[T] = __shfl_down_sync(0xffff, 1.f, 1); }
+KERNEL two_barriers(float* x) { if (T < 32) __syncthreads();
+    else __syncthreads(); }
 KERNEL unset(float* x) { __shared__ float s[2]; if (T == 3) x[0] = s[1]; }
 
 KERNEL same_flag(float* x) {
@@ -146,6 +148,11 @@ def test_what_may_be_harmless_is_only_suspected(cupy, name, words):
     launch(cupy, name)
     with pytest.raises(KernelError, match=f"kernel.cu:{line_of(f'KERNEL {name}')}: .*{words}"):
         raise faults.suspicions()[0]
+
+
+def test_whole_warps_may_wait_in_different_barriers(cupy):
+    launch(cupy, "two_barriers")
+    assert "divergent barrier" in str(faults.suspicions()[0])
 
 
 @pytest.mark.parametrize(

@@ -139,6 +139,7 @@ def test_streams_are_ordered_as_on_a_gpu(toy, body, waits):
         ("scale(x, factor, y, n);", Reason.CRASHED, "without <<<"),
         ("scale<<<1, 2048>>>(x, factor, y, n);", Reason.CRASHED, "mine.cu:5: kernel scale: the b"),
         ("scale<<<n / 128, 128>>>(x, factor, y, n);", Reason.WRITES_NOTHING, "grid is (0, 1, 1)"),
+        ("", Reason.WRITES_NOTHING, "zero one before you add"),
         ("cudaFree(y);", Reason.CRASHED, "not from cudaMalloc"),
         ("assert(n < 0);", Reason.CRASHED, "mine.cu:5: assertion failed: n < 0"),
         ("scale<<<2, 64>>>(x, factor, y, m);", Reason.BUILD, "did not build: mine.cu:5:"),
@@ -186,6 +187,11 @@ def test_a_suspicion_explains_a_wrong_output(toy, statement, reason, words):
 def test_what_the_emulator_lacks_is_unavailable(toy, top, statement, lacking):
     code = f"{top}\n__global__ void k() {{ {statement} }}\n{HEAD} {{ k<<<1, 64>>>(); }}"
     assert f"lacks {lacking}" in measure(toy, code).unavailable["mine"]
+
+
+def test_the_solution_may_be_in_a_file_that_is_included_from_elsewhere(toy):
+    (toy.root / "theirs.cu").write_text(f"{KERNEL}{HEAD} {{ {LAUNCH} }}")
+    assert result(toy, f'#include "../{toy.root.name}/theirs.cu"').status is Status.PASSED
 
 
 def test_a_typo_beside_vendor_code_is_still_the_files_mistake(toy):

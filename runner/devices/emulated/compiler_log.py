@@ -21,7 +21,7 @@ _LEFT_OUT = re.compile(
     r"|(?:cublas|curand|cufft|cusparse|cusolver|cudnn|cutensor|nccl|nvtx|nvml|nvrtc|npp)[A-Z_]\w*"
     r"|curand|CU(?:BLAS|BLASLT|RAND|FFT|SPARSE|SOLVER|DNN|DA|DART|B)?_[A-Z0-9]\w+|CU[a-z]\w+"
     r"|(?:make_)?cu[A-Z]\w+|NV_(?:IF|DISPATCH|PROVIDES|IS)_\w+|\w+4_(?:16|32)a"
-    r"|(?:grid|cluster)_group|this_(?:grid|cluster)|block_tile_memory|(?:labeled|binary)_partition"
+    r"|(?:grid|cluster)_group|this_(?:grid|cluster)|block_tile_memory"
     r"|memcpy_async|invoke_one\w*|reduce_(?:update|store)_async|" + "|".join(_NAMESPACES)
 )
 _UNKNOWN_NAME = re.compile(

@@ -26,7 +26,7 @@ ERRORS: dict[int, type[Exception]] = {
     5: RaceError,
 }
 # In the order of Suspicion in report.h.
-SUSPICIONS: tuple[type[KernelError], ...] = (RaceError, KernelError, KernelError)
+SUSPICIONS: tuple[type[KernelError], ...] = (RaceError, KernelError, KernelError, KernelError)
 
 _PLACE = re.compile(r"@\{(.*?)(?::(\d+)|\+(0x[0-9a-f]+))\}")
 

@@ -27,7 +27,7 @@ VENDOR_HEADER = re.compile(
     r"_((atomic_|fetch_)?functions|types|intrinsics))\.h"
 )
 # What real ones bring along, and files come to rely on.
-_STAND_IN = "".join(
+_STAND_IN = "namespace cuda {}\n" + "".join(
     f"#include <{name}>\n" for name in ("cuda_bf16.h", "cfloat", "limits", "type_traits")
 )
 _MAX_ROUNDS = 12

@@ -52,11 +52,10 @@ class Pruner:
         return self.text != before
 
     def _cause(self, error: CompilerError) -> str | None:
-        if what := error.lacking(dict(self._aliases)):
-            return what
+        dropped = next(filter(None, map(self._dropped.get, error.names)), None)
         # After `using namespace cub`, any name may be one of its own.
-        unknown = [*error.names, "using"] if error.names else []
-        return next((self._dropped[name] for name in unknown if name in self._dropped), None)
+        used = self._dropped.get("using") if error.names else None
+        return dropped or error.lacking(dict(self._aliases)) or used
 
     def _take_out(
         self,

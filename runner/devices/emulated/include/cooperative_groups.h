@@ -82,6 +82,13 @@ template <unsigned _N> thread_block_tile<_N> tiled_partition(const thread_group&
     return thread_block_tile<_N>(tiled_partition(parent, _N));
 }
 
+template <class Label> coalesced_group labeled_partition(const coalesced_group& parent, Label label, EMU_SITE) {
+    return {{__match_any_sync(parent.lanes, label, site), 0, 1}};
+}
+inline coalesced_group binary_partition(const coalesced_group& parent, bool label, EMU_SITE) {
+    return {{labeled_partition(parent, label, site).lanes, label, 2}};
+}
+
 template <class Group> void sync(const Group& group, EMU_SITE) { group.sync(site); }
 
 }  // namespace cooperative_groups

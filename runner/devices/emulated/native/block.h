@@ -25,6 +25,7 @@ struct Thread {
 
 struct Warp {
     u32 live, waiting;
+    Site barrier;  // the one that some of its lanes wait in
 };
 
 static Thread threads[kMaxThreads];
@@ -211,16 +212,22 @@ static void try_to_release_barrier() {
         ready[ready_count++] = at_barrier[i];
     }
     barrier_count = barrier_votes = 0;
+    for (Warp& warp : warps) warp.barrier = {};
     order.barrier = ++order.now;
 }
 
 static u32 barrier(bool predicate, Site site) {
     judge_writes();
     Thread& self = threads[current];
-    if (barrier_count && !same_site(site, threads[at_barrier[0]].site))
-        fail(site, "divergent barrier: other threads of the block wait in the __syncthreads at line %d",
-             threads[at_barrier[0]].site.line);
-    self.site = site;
+    Site& of_warp = warps[current / kWarpSize].barrier;
+    const Site other = of_warp.file ? of_warp : barrier_count ? threads[at_barrier[0]].site : site;
+    if (!same_site(site, other) && (of_warp.file || !is_suspected(Suspicion::Barrier))) {
+        const Message message(site, "divergent barrier: other threads of the block wait in the __syncthreads at line %d",
+                              other.line);
+        // A GPU counts arrivals from any line, and kernels that give warps different jobs rely on it.
+        of_warp.file ? stop(Outcome::Fault, message) : suspect(Suspicion::Barrier, message);
+    }
+    self.site = of_warp = site;
     at_barrier[barrier_count++] = current;
     barrier_votes += predicate;
     try_to_release_barrier();

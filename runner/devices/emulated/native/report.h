@@ -45,7 +45,7 @@ struct Message {
 };
 
 // What is undefined, and harmless as long as the value is not used. faults.py repeats this order.
-enum class Suspicion { Race, Shuffle, Unset, Count };
+enum class Suspicion { Race, Shuffle, Unset, Barrier, Count };
 
 static sigjmp_buf abandon;
 static Outcome outcome;
