@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -15,7 +15,7 @@ from zoo.cases import CaseDefinition
 from zoo.cases.case_file import load_cases
 from zoo.cases.dtypes import FLOAT_NAMES
 from zoo.cases.tolerances import Tolerance as Tolerance
-from zoo.errors import InputError, Problem
+from zoo.errors import InputError, Problem, some_of
 from zoo.results import DeviceKind
 from zoo.sources import CPP_SUFFIXES, CUDA_SUFFIX, entry_point, source_files
 from zoo.text import decode, read_file
@@ -104,10 +104,13 @@ def find_kernel(name: str) -> KernelFolder:
     paths = kernel_paths()
     if name not in paths:
         raise InputError(
-            f'there is no kernel "{name}"; known kernels: {", ".join(paths)}. '
-            + _advice(name, paths)
+            f'there is no kernel "{name}"; known kernels: {_listed(paths)}. ' + _advice(name, paths)
         )
     return load_kernel(paths[name])
+
+
+def _listed(names: Collection[str]) -> str:
+    return ", ".join(names) if len(names) <= 20 else some_of(list(names))
 
 
 def _listed_roots() -> list[Path]:

@@ -121,4 +121,7 @@ def _describe(error: BaseException) -> str:
 def _own_frames(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not frame.filename.startswith(_HARNESS)]
-    return "".join(traceback.format_list(own[-6:]))
+    # A library's many frames must not crowd out the line that called it.
+    users = [frame for frame in own if "site-packages" not in frame.filename][-6:]
+    shown = {id(frame) for frame in [*users, *own[-2:]]}
+    return "".join(traceback.format_list([frame for frame in own if id(frame) in shown]))

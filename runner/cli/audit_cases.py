@@ -2,26 +2,27 @@
 
 import string
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from runner.cli import selection
 from runner.cli.command import FAILED, FAULT, FINE
-from runner.cli.progress import watching
+from runner.cli.progress import stopping_on_signals, watching
 from runner.cli.tables import columns
 from runner.console import printable, say
 from runner.devices.discovery import find_devices
 from runner.measuring.caller import Caller
+from runner.measuring.generic_mutants import generic_verdicts
 from runner.measuring.process import Entrant, ImplementationProcess
 from runner.measuring.room import lack_of_room
+from runner.measuring.torch_reference import open_reference
 from runner.measuring.workload import Workload
 from runner.plan import RunProgress, Watcher
 from runner.reasons import SKIPS, Cancelled, CaseFailure, Reason
-from zoo.cases import CaseDefinition
+from zoo.cases import CaseDefinition, select
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
-from zoo.problems.reference import Reference
 
 # These show that the call ran and did wrong. A crash shows only that the mutant is broken.
 _ALSO_CAUGHT = (Reason.CHANGES_INPUTS, Reason.OUT_OF_BOUNDS)
@@ -32,8 +33,8 @@ _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 class Audit:
     """Both map a mutant's name to something about its cases."""
 
-    caught_by: Mapping[str, list[str]]
-    errors: Mapping[str, dict[str, str]]
+    caught_by: dict[str, list[str]]
+    errors: dict[str, dict[str, str]]
 
     @property
     def survivors(self) -> list[str]:
@@ -45,6 +46,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    if selection.is_glob(options.kernel):
+        return _audit_many(options)
     kernel, cases = selection.choose(options)
     with watching() as watcher:
         try:
@@ -61,17 +64,46 @@ def run(options: Namespace) -> int:
     return FAILED if found.survivors else FINE
 
 
+def _audit_many(options: Namespace) -> int:
+    """A line for each kernel that cannot tell right from wrong."""
+    if options.cases:
+        raise InputError("--cases is for one kernel, and not for a glob")
+    kernels, rows = selection.kernels(options.kernel), [("kernel", "what no case catches")]
+    status = FINE
+    with stopping_on_signals() as cancel:
+        for number, kernel in enumerate(kernels, start=1):
+            say(f"[{number:>{len(str(len(kernels)))}}/{len(kernels)}] {kernel.name}")
+            try:
+                cases = select(kernel.cases, options.case or (), options.preset)
+                found = audit(kernel, cases, options.timeout, Watcher(on_note=say, cancel=cancel))
+                if broken := [name for name, errors in found.errors.items() if errors]:
+                    raise InputError(f"the mutant {broken[0]} must run and give a wrong answer")
+            except Cancelled:
+                raise KeyboardInterrupt from None
+            except InputError as error:
+                rows.append((kernel.name, "error: " + str(error).partition("\n")[0]))
+                status = FAULT
+            else:
+                rows += [(kernel.name, ", ".join(found.survivors))] * bool(found.survivors)
+    total = f"{len(kernels) - len(rows) + 1} of {len(kernels)} kernels catch every mutant."
+    print(printable("\n".join([*(columns(rows, "<<") if rows[1:] else []), total])), flush=True)
+    return status or (FAILED if rows[1:] else FINE)
+
+
 def audit(
     kernel: KernelFolder, cases: Sequence[CaseDefinition], timeout_s: float, watcher: Watcher
 ) -> Audit:
     """One call on each case's own data. Random contents would catch mutants that the cases miss."""
-    if not (mutants := kernel.mutants()):
+    if not ((mutants := kernel.mutants()) or kernel.torch):
         raise InputError(f"{kernel.name} has no mutants; they belong in {kernel.path / 'mutants'}")
-    reference, [device] = Reference(kernel), find_devices("cpu")
+    [device] = find_devices("cpu")
     found = Audit({name: [] for name in mutants}, {name: {} for name in mutants})
     with ExitStack() as stack:
+        reference = stack.enter_context(open_reference(kernel, None, timeout_s, watcher.cancel))
         processes = {
-            name: ImplementationProcess(Entrant(name, path), device, timeout_s, watcher.cancel)
+            name: ImplementationProcess(
+                Entrant(name, path), device, timeout_s, watcher.cancel, kernel=kernel
+            )
             for name, path in mutants.items()
         }
         for process in processes.values():
@@ -82,12 +114,18 @@ def audit(
                 watcher.on_note(f"{case.name} is skipped: {too_large.detail}.")
                 continue
             workload = Workload(kernel, reference, case)
+            for name, is_caught in generic_verdicts(workload) if kernel.torch else ():
+                if name not in mutants:
+                    found.caught_by.setdefault(name, []).extend([case.name] * is_caught)
+                    found.errors[name] = {}
             for name, process in processes.items():
                 try:
                     if _is_caught(process, workload):
                         found.caught_by[name].append(case.name)
                 except CaseFailure as failure:
                     found.errors[name][case.name] = str(failure)
+    if not found.caught_by:
+        raise InputError("no case fits this machine; try --preset smoke")
     return found
 
 

@@ -30,7 +30,7 @@ _DEFAULT_ARCH, _DEFAULT_MULTIPROCESSORS = "sm_90", 132
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    selection.add_arguments(parser, has_timeout=False)
+    selection.add_arguments(parser, has_timeout=False, takes_glob=False)
     add = parser.add_argument
     add("--implementation", metavar="NAME|FILE", required=True, help="the kernel's own, or a file")
     add("--arch", help=f"such as sm_80 (default: this machine's GPU, or else {_DEFAULT_ARCH})")

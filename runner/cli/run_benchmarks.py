@@ -5,11 +5,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
 from runner import gating, stale
-from runner.cli import listing, profiling, selection, stopping, tables
+from runner.cli import listing, many_kernels, profiling, selection, stopping, tables
 from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
 from runner.cli.progress import device_label, stopping_on_signals, watching
 from runner.console import say
@@ -34,9 +35,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--implementation",
-        metavar="NAME|FILE",
+        metavar="NAME|FILE|DIR",
         action="append",
-        help="the kernel's own, or a .cu, .cpp or .py file; repeatable (default: all it has)",
+        help="the kernel's own, a .cu, .cpp, .py or .json file, or a folder of them; repeatable",
     )
     add(
         "--device",
@@ -59,6 +60,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    if many_kernels.is_wanted(options):
+        return many_kernels.run(options, partial(_plan, options))
     only_lists = getattr(options, "list", False)
     if only_lists and not options.stale:
         return listing.run(options)
@@ -112,18 +115,26 @@ def _reports(options: Namespace) -> list[Path]:
 
 def _plans(options: Namespace, kernel: KernelFolder, cases: list[CaseDefinition]) -> list[Plan]:
     devices = find_devices(options.device, say, options.implementation or ())
-    return [_plan(options, kernel, cases, device) for device in devices]
+    wanted = options.implementation or ()
+    return [
+        _plan(options, kernel, cases, device, choose_entrants(kernel, device.kind, wanted))
+        for device in devices
+    ]
 
 
 def _plan(
-    options: Namespace, kernel: KernelFolder, cases: list[CaseDefinition], device: DeviceInfo
+    options: Namespace,
+    kernel: KernelFolder,
+    cases: list[CaseDefinition],
+    device: DeviceInfo,
+    entrants: Sequence[Entrant],
 ) -> Plan:
     if device.timing is None and (options.stale or options.baseline is not None):
         raise InputError("the emulated device takes no times, so it has no board and no baseline")
     plan = Plan(
         kernel=kernel,
         cases=cases,
-        entrants=choose_entrants(kernel, device.kind, options.implementation or ()),
+        entrants=entrants,
         device=device,
         timeout_s=options.timeout,
         rule=stopping.rule_of(options),

@@ -2,24 +2,30 @@
 
 import math
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from runner.plan import DEFAULT_TIMEOUT_S
 from zoo.cases import CaseDefinition, select
 from zoo.cases.case_file import load_cases
-from zoo.catalog import KernelFolder, find_kernel
-from zoo.errors import InputError
+from zoo.catalog import KernelFolder, find_kernel, kernel_paths, load_kernel
+from zoo.errors import InputError, some_of
+from zoo.text import natural_key
 
 
 def add_arguments(
-    parser: ArgumentParser, *, needs_kernel: bool = True, has_timeout: bool = True
+    parser: ArgumentParser,
+    *,
+    needs_kernel: bool = True,
+    has_timeout: bool = True,
+    takes_glob: bool = True,
 ) -> None:
     add = parser.add_argument
     add(
         "--kernel",
         metavar="K",
         required=needs_kernel,
-        help="a bundled kernel, or one on ZOO_KERNEL_PATH",
+        help="a bundled kernel, or one on ZOO_KERNEL_PATH" + "; or a quoted glob" * takes_glob,
     )
     add("--case", metavar="GLOB", action="append", help="only the cases that match; repeatable")
     add("--preset", metavar="P", help="only the cases in this preset, such as smoke")
@@ -44,6 +50,23 @@ def choose(options: Namespace) -> tuple[KernelFolder, list[CaseDefinition]]:
     kernel = find_kernel(options.kernel)
     cases = kernel.cases if options.cases is None else load_cases(Path(options.cases))
     return kernel, select(cases, options.case or (), options.preset)
+
+
+def is_glob(text: str) -> bool:
+    """No kernel's name has these."""
+    return not set("*?[").isdisjoint(text)
+
+
+def kernels(glob: str) -> list[KernelFolder]:
+    if not is_glob(glob):
+        return [find_kernel(glob)]
+    paths = kernel_paths()
+    if not (names := sorted((n for n in paths if fnmatchcase(n, glob)), key=natural_key)):
+        raise InputError(
+            f'no kernel matches "{glob}"; there are {some_of(list(paths))}. For your own, add the '
+            "folder that holds them to ZOO_KERNEL_PATH"
+        )
+    return [load_kernel(paths[name]) for name in names]
 
 
 def _seconds(text: str) -> float:

@@ -26,7 +26,7 @@ def render(outcome: RunOutcome, baseline: str | None) -> str:
         [f"{submissions[0].kernel_id} on {device.model.name} ({method})"],
         _cases(submissions),
         list(_sweeps(outcome.sweeps)),
-        [line for submission in submissions for line in _failures(submission)],
+        [line for submission in submissions for line in failures(submission)],
         _summary(submissions, baseline),
     ]
     return printable("\n\n".join("\n".join(part) for part in parts if part))
@@ -87,7 +87,7 @@ def _cells(case: CaseResult) -> tuple[str, str, str, str]:
     )
 
 
-def _failures(submission: RunResult) -> Iterator[str]:
+def failures(submission: RunResult, most_lines: int = _FAILURE_LINES) -> Iterator[str]:
     """The first few cases for each reason, since one bug often fails sixty."""
     by_reason: dict[str, list[CaseResult]] = defaultdict(list)
     for case in submission.cases:
@@ -98,12 +98,12 @@ def _failures(submission: RunResult) -> Iterator[str]:
         shown = cases[: 1 if len({case.error for case in cases}) == 1 else _LISTED_FAILURES]
         for case in shown:
             yield f"{name} {'failed' if case.status is Status.FAILED else 'skipped'} {case.id}"
-            yield from _indented(case.error or "")
+            yield from _indented(case.error or "", most_lines)
         if more := len(cases) - len(shown):
             yield f'{name}: {more} more with the reason "{reason}"'
 
 
-def _indented(text: str) -> Iterator[str]:
+def _indented(text: str, most_lines: int = _FAILURE_LINES) -> Iterator[str]:
     """The first line is a sentence; the rest is a log or a traceback, best left unwrapped."""
     first, *rest = text.splitlines()
     yield from textwrap.wrap(
@@ -114,9 +114,9 @@ def _indented(text: str) -> Iterator[str]:
         break_long_words=False,
         break_on_hyphens=False,
     )
-    yield from (f"  {line}".rstrip() for line in rest[:_FAILURE_LINES])
-    if len(rest) > _FAILURE_LINES:
-        yield f"  ({len(rest) - _FAILURE_LINES} more lines are in the result document)"
+    yield from (f"  {line}".rstrip() for line in rest[:most_lines])
+    if len(rest) > most_lines:
+        yield f"  ({len(rest) - most_lines} more lines are in the result document)"
 
 
 def _sweeps(sweeps: Sequence[TuningSweep]) -> Iterator[str]:

@@ -74,7 +74,8 @@ class DefinitionFile:
                     case = reader.case(record)
             except InputError as error:
                 warnings.append(f"the workload at {place} is left out: {error}")
-            else:
+                continue
+            if all(case["inputs"] != other["inputs"] for other in cases.values()):
                 repeats = sum(name.partition("--")[0] == case["name"] for name in cases)
                 case["name"] += f"--{repeats + 1}" * bool(repeats)
                 cases[case["name"]] = case

@@ -1,0 +1,64 @@
+"""The kernels that a run over many has finished, so that the same command can go on from there."""
+
+import hashlib
+import json
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from runner.console import say
+from runner.plan import Plan
+from runner.upload.outbox import results_folder
+from zoo import documents
+from zoo.results import RunResult
+from zoo.sources import read_implementation
+
+# Those that change what a run measures, or where it goes.
+_OPTIONS = "kernel implementation device case preset tune commit branch server no_upload output"
+
+
+class Journal:
+    """It is deleted when the run ends, so a run that is repeated whole measures anew."""
+
+    def __init__(self, options: Namespace) -> None:
+        command = [str(Path.cwd()), *(getattr(options, name) for name in _OPTIONS.split())]
+        self._path = results_folder().with_name("unfinished") / f"{_digest(command)}.jsonl"
+        self._finished: dict[str, list[dict[str, object]]] = {}
+        # The last line may be cut short.
+        with suppress(OSError, ValueError):
+            for line in self._path.read_text("utf-8").splitlines():
+                self._finished.update(json.loads(line))
+
+    def results_of(self, key: str) -> list[RunResult] | None:
+        found = self._finished.get(key)
+        return None if found is None else list(map(documents.from_document, found))
+
+    def add(self, key: str, results: Sequence[RunResult]) -> None:
+        line = json.dumps({key: list(map(documents.to_document, results))})
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("a", encoding="utf-8") as file:
+                file.write(f"{line}\n")
+        except OSError as error:
+            say(f"warning: a stopped run could not go on from here: {error}")
+
+    def delete(self) -> None:
+        with suppress(OSError):
+            self._path.unlink()
+
+
+def key_of(plans: Sequence[Plan]) -> str:
+    """It changes when a solution or a case is edited."""
+    return _digest(
+        [
+            [plan.kernel.name, plan.device.model.name]
+            + [case.fingerprint for case in plan.cases]
+            + [[e.name, read_implementation(e.name, e.path).source_hash] for e in plan.entrants]
+            for plan in plans
+        ]
+    )
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
