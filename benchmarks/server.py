@@ -1,6 +1,6 @@
 """The server's speed against its targets, under `serve` with 2 workers, on synthetic data.
 
-    python benchmarks/server.py [--quick] [--only uploads|limits|pages|scale|folders|clients]
+    python benchmarks/server.py [--quick] [--only uploads|limits|pages|scale|folders|sets|clients]
 
 It uses scratch databases: SQLite, or PostgreSQL if DATABASE_URL names a server that lets it
 create some. Exit status 1 means that a target was missed. docs/performance.md has the method.
@@ -15,7 +15,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import server_scale
+from benchmarks import server_scale, server_sets
 from benchmarks.server_clients import during_rebuild, slow_clients
 from benchmarks.server_data import CROWDED_CASES, KERNELS
 from benchmarks.server_pages import page_times
@@ -86,6 +86,15 @@ def folders(folder: Path, quick: bool) -> Iterator[Line]:
         yield from server_scale.idle_load(zoo.start(WORKERS), kernels, 10 if quick else 40)
 
 
+def sets(folder: Path, quick: bool) -> Iterator[Line]:
+    kernels, entries = (30, 5) if quick else (250, 30)
+    server_sets.write_sets(folder / "problems", kernels)
+    settings = {"CELERY_BROKER_URL": "", "ZOO_KERNEL_PATH": str(folder / "problems")}
+    with installation(folder / "sets", sqlite=False, **settings) as zoo:
+        _wait_for([server_sets.fill(zoo, kernels, entries)])
+        yield from server_sets.set_pages(zoo.start(WORKERS), 5 if quick else 15)
+
+
 def clients(folder: Path, quick: bool) -> Iterator[Line]:
     with installation(folder / "clients", CELERY_BROKER_URL="") as zoo:
         yield from slow_clients(zoo.start(WORKERS), 10 if quick else 40)
@@ -97,7 +106,9 @@ def _wait_for(fillers: "list[subprocess.Popen[bytes]]") -> None:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (uploads, limits, pages, scale, folders, clients)}
+    parts = {
+        part.__name__: part for part in (uploads, limits, pages, scale, folders, sets, clients)
+    }
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--quick", action="store_true", help="small sizes, to see that it runs")
     parser.add_argument("--only", choices=parts)

@@ -2,6 +2,7 @@
 
     python -m benchmarks.server_fill KERNELS SCALE
     python -m benchmarks.server_fill crowded ENTRIES CASES
+    python -m benchmarks.server_fill sets KERNELS ENTRIES
 
 With 20 kernels, scale 1 gives 100,000 results and a series of 200 runs; scale 10 ten times that.
 """
@@ -30,6 +31,7 @@ from benchmarks.server_data import (
     candidate,
     document,
 )
+from benchmarks.server_sets import solutions
 from leaderboard.ingest.upload import ingest
 from leaderboard.models import Document, Entry, Result, Submission
 from leaderboard.models.tokens import account_named
@@ -75,6 +77,14 @@ def fill_crowded(entries: int, cases: int) -> None:
         pack_history()
 
 
+def fill_sets(kernels: int, entries: int) -> None:
+    """Each entry has one run on each of the problems."""
+    prepare_database()
+    _store(solutions(kernels, entries))
+    Entry.objects.update(analysed_revision=F("revision"))
+    run_chores()
+
+
 def _timed_board(scale: int) -> Iterator[bytes]:
     for run in range(LONG_RUNS_A_SCALE * scale):
         for entry in range(ENTRIES) if run % LONG_RUNS_A_SCALE == 0 else [0]:
@@ -116,4 +126,4 @@ def _copy(model: type[Model], condition: str, **changed: str) -> str:
 
 
 if __name__ == "__main__":
-    (fill_crowded if sys.argv[1] == "crowded" else fill)(*map(int, sys.argv[-2:]))
+    {"crowded": fill_crowded, "sets": fill_sets}.get(sys.argv[1], fill)(*map(int, sys.argv[-2:]))

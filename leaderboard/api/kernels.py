@@ -47,6 +47,7 @@ class KernelSerializer(serializers.Serializer[Any]):
     url = serializers.SerializerMethodField(help_text="Its board.")
     title = serializers.SerializerMethodField()
     description = text()
+    set = text("The problem set that it belongs to, if any.", source="set_name")
     defined = serializers.BooleanField(help_text="Whether it has a folder with a reference.")
     ranks_by = text("time, or the rate a second of flops, bytes or items.")
     baselines = serializers.DictField(help_text="By kind of device.")

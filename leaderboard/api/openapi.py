@@ -17,6 +17,7 @@ _ROUTES = (
     "submissions",
     "imports",
     "leaderboard",
+    "standings",
     "history",
     "kernels",
     "devices",

@@ -2,7 +2,15 @@ from django.urls import include, path
 from drf_spectacular.renderers import OpenApiJsonRenderer2
 from drf_spectacular.views import SpectacularAPIView
 
-from leaderboard.api import history, kernels, leaderboard, openapi, submissions, withdrawal
+from leaderboard.api import (
+    history,
+    kernels,
+    leaderboard,
+    openapi,
+    standings,
+    submissions,
+    withdrawal,
+)
 from leaderboard.web.authentication import TokenToWrite
 
 schema = SpectacularAPIView.as_view(
@@ -25,6 +33,7 @@ urlpatterns = [
     path("submissions/<int:submission_id>/withdraw/", withdrawal.Withdraw.as_view()),
     path("submissions/<int:submission_id>/reinstate/", withdrawal.Reinstate.as_view()),
     path("leaderboard/", leaderboard.Leaderboard.as_view(), name="api-leaderboard"),
+    path("standings/", standings.Standings.as_view(), name="api-standings"),
     path("history/", history.History.as_view(), name="api-history"),
     path("kernels/", kernels.KernelList.as_view(), name="api-kernels"),
     path("kernels/<path:name>/", kernels.KernelDetail.as_view(), name="api-kernel"),

@@ -65,7 +65,9 @@ def _read(path: Path, signatures: object) -> Definition | None:
         _tensor_files[path] = tensor_paths(folder.file("cases.json"))
         fingerprints = " ".join(case.fingerprint for case in folder.cases)
         content = b"\0".join([fingerprints.encode(), *(read_file(path / name) for name in _FILES)])
-        strict_json.check([folder.title, folder.description, dict(folder.baselines)])
+        strict_json.check(
+            [folder.title, folder.description, folder.set_name, dict(folder.baselines)]
+        )
     except (InputError, RecursionError) as error:
         _log.warning("Ignoring the kernel folder %s until it is mended:\n%s", path, error)
         return None

@@ -86,7 +86,7 @@ def define(kernel: Kernel, definition: Definition) -> None:
         kernel.owner = None
     kernel.defined, kernel.stamp, kernel.folder = True, definition.stamp, str(folder.path)
     kernel.title, kernel.description = folder.title, folder.description
-    kernel.baselines = dict(folder.baselines)
+    kernel.baselines, kernel.set_name = dict(folder.baselines), folder.set_name
     is_settled = has_results and bool(kernel.ranks_by)
     kernel.ranks_by = kernel.ranks_by or RanksBy.TIME
     kernel.save()

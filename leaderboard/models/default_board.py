@@ -28,8 +28,33 @@ class _Share(NamedTuple):
 
 def default_first(kernel: Kernel, boards: Sequence[Any], entries: QuerySet[Any]) -> list[Any]:
     """The boards, oldest first, in their new order. `entries` are theirs on the default branch."""
+    return _in_order(kernel, boards, _shares(entries), entries)
+
+
+def default_of_each_kernel(boards: Sequence[Any], entries: QuerySet[Any]) -> list[Any]:
+    """Of one device's boards, oldest first. `entries` are all those on the default branch."""
+    by_kernel, shares = defaultdict(list), defaultdict(list)
+    for board in boards:
+        by_kernel[board.kernel_id].append(board)
+    rivals = {board.pk: board for own in by_kernel.values() if own[1:] for board in own}
+    for share in _shares(entries.filter(board__in=rivals)):
+        shares[rivals[share.board].kernel_id].append(share)
+    return [
+        _in_order(own[0].kernel, own, shares[pk], entries.filter(board__kernel=pk))[0]
+        if own[1:]
+        else own[0]
+        for pk, own in by_kernel.items()
+    ]
+
+
+def _shares(entries: QuerySet[Any]) -> list[_Share]:
     grouped = entries.values_list("board", "board__device", "account")
-    shares = list(map(_Share._make, grouped.annotate(Min("pk"), Count("pk"), Max("last_run_at"))))
+    return list(map(_Share._make, grouped.annotate(Min("pk"), Count("pk"), Max("last_run_at"))))
+
+
+def _in_order(
+    kernel: Kernel, boards: Sequence[Any], shares: Sequence[_Share], entries: QuerySet[Any]
+) -> list[Any]:
     by_device = defaultdict(list)
     for share in shares:
         by_device[share.device].append(share)

@@ -72,6 +72,8 @@ class Kernel(models.Model):
     name = models.TextField()
     title = models.TextField(blank=True)
     description = models.TextField(blank=True)
+    # The problem set that its folder names, such as "KernelBench level 1".
+    set_name = models.TextField(blank=True, editable=False)
     defined = models.BooleanField(default=False)
     # A hash of the folder's files as they were last read.
     stamp = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)

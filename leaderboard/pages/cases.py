@@ -27,6 +27,18 @@ def cases(request: HttpRequest) -> HttpResponse:
 
 def case_list(scope: Scope) -> HttpResponse:
     """Also what stands in for the pages of a kernel that has no results."""
+    table = cases_table(scope)
+    context = {
+        "scope": scope,
+        "ranked_count": sum(case.state == CaseState.RANKED for case in table.items),
+        "waiting_count": sum(case.state == CaseState.WAITING for case in table.items),
+        "command": commands.run_kernel(scope.kernel.name),
+        "cases": table,
+    }
+    return respond(scope.request, "pages/cases.html", context)
+
+
+def cases_table(scope: Scope) -> Table[Case]:
     rows = sorted(
         scope.kernel.cases.public(), key=lambda c: (_ORDER.index(c.state), c.position, c.pk)
     )
@@ -49,14 +61,7 @@ def case_list(scope: Scope) -> HttpResponse:
         Column("flops_per_call", "Operations", lambda case: case.flops_per_call, formats.items),
         Column("notes", "Notes", lambda case: case.notes, only="export"),
     ]
-    context = {
-        "scope": scope,
-        "ranked_count": sum(case.state == CaseState.RANKED for case in rows),
-        "waiting_count": sum(case.state == CaseState.WAITING for case in rows),
-        "command": commands.run_kernel(scope.kernel.name),
-        "cases": Table("cases", "Cases", cells.hide_empty(columns, rows), rows),
-    }
-    return respond(scope.request, "pages/cases.html", context)
+    return Table("cases", "Cases", cells.hide_empty(columns, rows), rows)
 
 
 def state_marks(case: Case) -> list[Mark]:

@@ -1,60 +1,109 @@
 """Which kernels are there, and who leads on each device?"""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
 
-from django.db.models import Count, Q
+from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 
-from leaderboard.models import CaseState, Kernel
+from leaderboard.models import Case, CaseState, Kernel
 from leaderboard.pages.common import commands
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.measures import measure_of
+from leaderboard.pages.common.scope import Option
+from leaderboard.pages.common.sets import sets_table, title_of_set
 from leaderboard.pages.common.submission_list import listed, submissions_table
+from leaderboard.rankings.kernel_sets import (
+    NO_SET,
+    by_set,
+    choose_kernels,
+    natural_key,
+    public_kernels,
+    set_of,
+)
 from leaderboard.rankings.leaders import BoardSummary, summarise_boards
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond
-from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from leaderboard.web.tables.model import Cell, Column, Item, Mark, Table
 
 _RECENT = 10
+_LISTED_OF_A_SET = 12
 
 
 @page
 def home(request: HttpRequest) -> HttpResponse:
     words = (query.text(request, "q") or "").casefold().split()
-    summaries = summarise_boards()
+    set_name, every = query.text(request, "set"), public_kernels()
+    sets, is_narrowed = by_set(every), bool(words or set_name)
+    kernels = choose_kernels(every, set_name)
+    chosen = {kernel.pk for kernel in kernels}
+    summaries = [summary for summary in summarise_boards() if summary.board.kernel_id in chosen]
+    # A large set is one row of the table of sets, until it is chosen or searched.
+    folded = {name for name, own in sets.items() if name != NO_SET and len(own) > _LISTED_OF_A_SET}
+    if is_narrowed or "export" in request.GET:
+        folded = set()
+    shown = [kernel for kernel in kernels if set_of(kernel) not in folded]
+    shown.sort(key=lambda kernel: (natural_key(kernel.set_name), not kernel.defined))
+    places = {kernel.pk: place for place, kernel in enumerate(shown)}
     measured = {summary.board.kernel_id for summary in summaries}
     timings = Counter((summary.board.kernel_id, summary.board.device_id) for summary in summaries)
     found = [
         summary
         for summary in summaries
-        if _matches(words, summary.board.kernel, summary.board.device.name, *summary.leaders)
+        if summary.board.kernel_id in places
+        and _matches(words, summary.board.kernel, summary.board.device.name, *summary.leaders)
     ]
-    found.sort(key=lambda s: (not s.board.kernel.defined, s.board.kernel.name.casefold()))
-    idle = [kernel for kernel in _defined_kernels() if kernel[0].pk not in measured]
+    found.sort(key=lambda summary: places[summary.board.kernel_id])
+    idle = [k for k in shown if k.defined and k.pk not in measured and _matches(words, k)]
     recent = list(listed()[:_RECENT])
-    colours = load_colours(measured | {submission.kernel_id for submission in recent})
+    colours = load_colours({s.board.kernel_id for s in found} | {s.kernel_id for s in recent})
+    has_sets = any(name != NO_SET for name in sets)
+    caption = "Choose a set above for its kernels." if folded else ""
     context = {
+        "set_name": set_name,
+        "set_title": set_name and title_of_set(set_name),
+        "is_narrowed": is_narrowed,
+        "switches": _set_switch(request, list(sets)) if has_sets and is_narrowed else [],
+        "total": len(kernels),
         "kernel_count": len(measured),
         "device_count": len({summary.board.device_id for summary in summaries}),
         "latest": recent[0] if recent else None,
         "command": commands.run_kernel("nms"),
-        "leaders": _leaders_table(found, timings, colours),
-        "idle": _idle_table([kernel for kernel in idle if _matches(words, kernel[0])]),
+        "leaders": replace(_leaders_table(found, timings, colours), caption=caption),
+        "sets": sets_table(sets if has_sets else {}, summaries),
+        "idle": replace(_idle_table(idle), caption=caption),
         "recent": submissions_table("Recent submissions", recent, colours),
     }
     return respond(request, "pages/home.html", context)
 
 
 def _matches(words: Sequence[str], kernel: Kernel, *more: str) -> bool:
-    text = " ".join([kernel.name, kernel.title, kernel.description, *more]).casefold()
+    text = " ".join(
+        [kernel.name, kernel.title, kernel.description, kernel.set_name, *more]
+    ).casefold()
     return all(word in text for word in words)
 
 
-def _defined_kernels() -> list[tuple[Kernel, int]]:
-    ranked = Count("cases", filter=Q(cases__state=CaseState.RANKED))
-    kernels = Kernel.objects.filter(defined=True).annotate(case_count=ranked).order_by("name")
-    return [(kernel, kernel.case_count) for kernel in kernels]
+def _set_switch(request: HttpRequest, sets: Sequence[str]) -> list[tuple[str, list[Option]]]:
+    words, chosen = query.text(request, "q"), query.text(request, "set")
+    titles = {None: "all kernels"} | {name: title_of_set(name) for name in sets}
+    options = [
+        Option(title, links.page("home", set=name, q=words), name == chosen)
+        for name, title in titles.items()
+    ]
+    return [("Set", options)]
+
+
+def _set_column(kernel_of: Callable[[Item], Kernel], rows: Sequence[Item]) -> Column[Item]:
+    is_mixed = len({kernel_of(row).set_name for row in rows}) > 1
+    only: Literal["export"] | None = None if is_mixed else "export"
+    return Column("set", "Set", lambda row: kernel_of(row).set_name, css="short minor", only=only)
+
+
+def _problem(kernel: Kernel) -> Cell | None:
+    return Cell("Problem", href=links.problem(kernel.name)) if kernel.defined else None
 
 
 def _leaders_table(
@@ -111,21 +160,31 @@ def _leaders_table(
             "speedup", "Speed-up", lambda s: s.speedup, formats.factor, hint="Over the baseline"
         ),
         Column("entries", "Entries", lambda s: s.entry_count, formats.count),
+        _set_column(lambda s: s.board.kernel, summaries),
+        Column("problem", "", lambda s: _problem(s.board.kernel), css="tight", only="page"),
     ]
     shown = cells.hide_empty(columns, summaries)
     return Table("leaders", "Leaders", shown, summaries, empty="No board matches the search.")
 
 
-def _idle_table(kernels: Sequence[tuple[Kernel, int]]) -> Table[tuple[Kernel, int]]:
-    def name(row: tuple[Kernel, int]) -> Cell:
-        return Cell(row[0].name, href=links.board(row[0].name), css="link")
+def _idle_table(kernels: Sequence[Kernel]) -> Table[Kernel]:
+    ranked = Case.objects.filter(kernel__defined=True, state=CaseState.RANKED)
+    case_counts = dict(ranked.values_list("kernel").annotate(Count("pk")))
 
-    columns: list[Column[tuple[Kernel, int]]] = [
+    def name(kernel: Kernel) -> Cell:
+        return Cell(kernel.name, href=links.board(kernel.name), css="link")
+
+    def command(kernel: Kernel) -> str:
+        return commands.run_kernel(kernel.name)
+
+    # One command runs a whole set, and the standings have it.
+    in_sets = any(kernel.set_name for kernel in kernels)
+    columns: list[Column[Kernel]] = [
         Column("kernel", "Kernel", name, css="name"),
-        Column("title", "Operation", lambda row: row[0].title),
-        Column("cases", "Cases", lambda row: row[1], formats.count),
-        Column(
-            "command", "Command", lambda row: commands.run_kernel(row[0].name), css="mono minor"
-        ),
+        Column("title", "Operation", lambda kernel: kernel.title, css="prose minor"),
+        Column("cases", "Cases", lambda kernel: case_counts.get(kernel.pk, 0), formats.count),
+        Column("command", "Command", command, css="mono minor", only="export" if in_sets else None),
+        _set_column(lambda kernel: kernel, kernels),
+        Column("problem", "", _problem, css="tight", only="page"),
     ]
     return Table("idle", "Not measured yet", columns, kernels)

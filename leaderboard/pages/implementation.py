@@ -1,13 +1,11 @@
 """How does this implementation stand, what is its code, and what changed between its versions?"""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Any
 
 from django.db.models import OuterRef, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
-from django.utils.http import content_disposition_header
 
 from leaderboard.models import Document, Entry, Submission, Version, key_of
 from leaderboard.models.kernels import has_standing_submission
@@ -52,7 +50,7 @@ def implementation(request: HttpRequest) -> HttpResponse:
     shown = _find_version(entries, query.integer(request, "version") or default_id)
     files = Document.objects.read(shown.pk).implementation.source
     if file_name := query.text(request, "file"):
-        return _download(files, file_name)
+        return source.download(files, file_name, "This version")
     against = query.integer(request, "against")
     old = _find_version(entries, against) if against else None
     context = {
@@ -112,15 +110,6 @@ def _load_versions(scope: Scope, entries: QuerySet[Entry]) -> list[_Version]:
         if not candidate.branch_key:
             before[board.pk] = newest
     return versions[::-1]
-
-
-def _download(files: Mapping[str, str], name: str) -> HttpResponse:
-    if name not in files:
-        raise Http404(f'This version has no file "{excerpt(name)}".')
-    response = HttpResponse(files[name], content_type="text/plain; charset=utf-8")
-    saved_as = excerpt(PurePosixPath(name).name) or "source"
-    response["Content-Disposition"] = content_disposition_header(True, saved_as) or "attachment"
-    return response
 
 
 def _place(scope: Scope, ranking: Ranking, entry: Standing) -> dict[str, Any]:

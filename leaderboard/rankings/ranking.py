@@ -2,7 +2,7 @@
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -56,7 +56,7 @@ def rank_loaded(
     pick = min if by_time else max
     on_each = zip(*(standing.values for standing in scored), strict=True)
     best = dict(zip(shares, map(pick, on_each), strict=False))
-    ties = find_ties([_score(standing) for standing in scored], board.run_offsets())
+    ties = find_ties([tie_score(standing) for standing in scored], board.run_offsets())
     holders = Counter(ties.ranks)
     reference = baseline.score if baseline else None
     ranked = [
@@ -95,6 +95,14 @@ def rank_widest(ranking: Ranking, rank_on: Callable[[Selection], Ranking]) -> tu
 
     Otherwise no preset, and the ranking as it is.
     """
+    for preset in fallback_presets(ranking):
+        if (found := rank_on(Selection(preset))).ranked:
+            return preset, found
+    return "", ranking
+
+
+def fallback_presets(ranking: Ranking) -> Iterator[str]:
+    """Where no entry is ranked: the presets that some entry has passed, widest first."""
     if not ranking.ranked:
         cases = (*ranking.board_cases, *ranking.optional)
         sizes = Counter(preset for case in cases for preset in case.presets)
@@ -102,9 +110,8 @@ def rank_widest(ranking: Ranking, rank_on: Callable[[Selection], Ranking]) -> tu
         good = [{pk for pk, cell in cells.items() if cell.counts} for cells in right if sizes]
         for preset, _ in sizes.most_common():
             ids = {case.id for case in cases if preset in case.presets}
-            if any(ids <= own for own in good) and (found := rank_on(Selection(preset))).ranked:
-                return preset, found
-    return "", ranking
+            if any(ids <= own for own in good):
+                yield preset
 
 
 def _rivals(versions: Iterable[Candidate]) -> Callable[[Candidate], list[Candidate]]:
@@ -120,7 +127,7 @@ def _rivals(versions: Iterable[Candidate]) -> Callable[[Candidate], list[Candida
     return lambda version: of(version.source_hash, version.account) if version.source_hash else []
 
 
-def _score(standing: Standing) -> Score:
+def tie_score(standing: Standing) -> Score:
     # A copied document says nothing of how runs differ.
     is_measured = standing.source_hash and not standing.is_copy
     return Score(

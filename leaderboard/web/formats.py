@@ -15,6 +15,11 @@ def percent(ratio: float) -> str:
     return format_value(ratio, Hint.PERCENTAGE)
 
 
+def share(ratio: float) -> str:
+    """Of a count, so with no more digits than tell one in a thousand."""
+    return f"{ratio:.1%}".replace(".0%", "%")
+
+
 def items(amount: float) -> str:
     return format_value(amount, Hint.ITEM_RATE)
 

@@ -24,6 +24,10 @@ def case(
     return page("case", kernel=kernel, case=name, device=device, timing=timing, **query)
 
 
+def problem(kernel: str) -> str:
+    return page("problem", kernel=kernel)
+
+
 def implementation(kernel: str, name: str, account: str | None = None, **query: Argument) -> str:
     return page("implementation", kernel=kernel, name=name, account=account, **query)
 

@@ -76,10 +76,15 @@ def within_noise(one: float, one_noise: float, other: float, other_noise: float)
     return max(one, other) / min(one, other) <= 1 + max(one_noise, other_noise)
 
 
-def is_tied(one: Score, other: Score, spread: RunSpread) -> bool:
+def tie_margin(one: Score, other: Score, spread: RunSpread) -> float:
+    """The largest gap at which the two still tie, as a ratio."""
     took_turns = (one.run, one.run_count) == (other.run, other.run_count)
-    margin = 0.0 if took_turns else spread.margin(one.run_count, other.run_count)
-    return within_noise(one.value, max(one.noise, margin), other.value, other.noise)
+    between_runs = 0.0 if took_turns else spread.margin(one.run_count, other.run_count)
+    return max(one.noise, other.noise, between_runs)
+
+
+def is_tied(one: Score, other: Score, spread: RunSpread) -> bool:
+    return within_noise(one.value, tie_margin(one, other, spread), other.value, 0)
 
 
 def find_ties(scores: Sequence[Score], repeats: Iterable[Sequence[float]] = ()) -> Ties:

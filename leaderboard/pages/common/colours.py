@@ -1,7 +1,7 @@
 """One colour for each implementation of a kernel, on every page and device."""
 
-from collections import defaultdict
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
 
 from django.db.models import Min
 
@@ -23,4 +23,19 @@ def load_colours(kernel_ids: Collection[int]) -> dict[int, dict[str, int]]:
     for kernel_id, name, _ in names:
         dealt = colours[kernel_id]
         dealt[name] = len(dealt) % PALETTE_SIZE
+    return colours
+
+
+def colours_across(kernels: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """For many kernels at once: the colour that a name has on most, unless another has taken it."""
+    votes: dict[str, Counter[int]] = defaultdict(Counter)
+    for dealt in kernels:
+        for name, colour in dealt.items():
+            votes[name][colour] += 1
+    colours: dict[str, int] = {}
+    free: list[int] = []
+    for name in sorted(votes, key=lambda name: -max(votes[name].values())):
+        free = free or list(range(PALETTE_SIZE))
+        colours[name] = max(free, key=votes[name].__getitem__)
+        free.remove(colours[name])
     return colours

@@ -1,10 +1,12 @@
 """Commands that pages offer to be pasted into a shell."""
 
+import os
 import re
 import shlex
+from collections.abc import Collection, Iterable
 
 from leaderboard.models import Kernel, Submission
-from zoo.catalog import find_kernel
+from zoo.catalog import KERNEL_NAME, find_kernel
 from zoo.errors import InputError
 from zoo.program import program_name
 from zoo.results import DeviceKind
@@ -17,6 +19,24 @@ def run_kernel(kernel: str, case: str = "", preset: str = "") -> str:
 
 def run_rest(kernel: str, device_kind: str) -> str:
     return _command("run_benchmarks", kernel=kernel, device=device_kind) + " --stale"
+
+
+def run_implementation(kernel: str, implementation: str, device_kind: str, preset: str) -> str:
+    options = {"implementation": implementation, "device": device_kind, "preset": preset}
+    return _command("run_benchmarks", kernel=kernel, **options)
+
+
+def new_kernel(name: str) -> str | None:
+    """None for a name that no folder can have."""
+    if not KERNEL_NAME.fullmatch(name) or name[0] in ".-" or len(name) > 100:
+        return None
+    return shlex.join([program_name(), "new_kernel", name, "--into", "kernels"])
+
+
+def glob_for(names: Collection[str], others: Iterable[str]) -> str | None:
+    """A `--kernel` that takes in all of these folders, and none of the others."""
+    prefix = os.path.commonprefix(list(names))  # noqa: RUF071 - they are no paths
+    return None if any(other.startswith(prefix) for other in others) else f"{prefix}*"
 
 
 def reproduce(submission: Submission, files: list[str]) -> str | None:

@@ -84,7 +84,7 @@ class Scope:
     def tabs(self) -> list[Option]:
         is_ranking = self.request.path in (links.page("board"), links.page("workload"))
         kept = self.filters if is_ranking else {}
-        tabs = [("Leaderboard", "board", kept), ("Cases", "cases", {})]
+        tabs = [("Leaderboard", "board", kept), ("Cases", "cases", {}), ("Problem", "problem", {})]
         if self.board:
             tabs[1:1] = [("Rank for my workload", "workload", kept), ("Scaling", "scaling", {})]
         if moderation.may_promote(self.request.user, self.kernel):

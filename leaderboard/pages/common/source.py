@@ -1,4 +1,4 @@
-"""An implementation's files as highlighted HTML, whole or as a diff."""
+"""An implementation's files as highlighted HTML, whole or as a diff, and to download."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -6,9 +6,13 @@ from difflib import SequenceMatcher
 from html import escape
 from pathlib import PurePosixPath
 
+from django.http import Http404, HttpResponse
+from django.utils.http import content_disposition_header
 from django.utils.safestring import SafeString, mark_safe
 from pygments.lexers import get_lexer_by_name
 from pygments.token import STANDARD_TYPES
+
+from zoo.errors import excerpt
 
 # Uploaded text decides how long lexing and matching take, so a page does only so much of each.
 HIGHLIGHTED_CHARACTERS = 100_000
@@ -45,6 +49,15 @@ def listings(files: Mapping[str, str]) -> list[Listing]:
         summary = f"{'the first ' if is_cut else ''}{len(lines):,} lines"
         found.append(Listing(name, summary, mark_safe(html)))
     return found
+
+
+def download(files: Mapping[str, str], name: str, whose: str) -> HttpResponse:
+    if name not in files:
+        raise Http404(f'{whose} has no file "{excerpt(name)}".')
+    response = HttpResponse(files[name], content_type="text/plain; charset=utf-8")
+    saved_as = excerpt(PurePosixPath(name).name) or "source"
+    response["Content-Disposition"] = content_disposition_header(True, saved_as) or "attachment"
+    return response
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[Listing]:

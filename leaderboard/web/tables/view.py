@@ -9,6 +9,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
+from leaderboard.rankings.kernel_sets import natural_key
 from leaderboard.web import query
 from leaderboard.web.tables import markup
 from leaderboard.web.tables.exports import FORMATS
@@ -79,7 +80,9 @@ def _sorted(table: Table[Any], order: str) -> Sequence[Any]:
     return [item for _, item in filled] + [item for value, item in keyed if value is None]
 
 
-def _sort_key(value: Value) -> tuple[float, str]:
+def _sort_key(value: Value) -> tuple[float, Sequence[tuple[int, str]]]:
     if isinstance(value, datetime):
-        return value.timestamp(), ""
-    return (value, "") if isinstance(value, int | float) else (float("inf"), str(value).casefold())
+        return value.timestamp(), ()
+    if isinstance(value, int | float):
+        return value, ()
+    return float("inf"), natural_key(str(value))

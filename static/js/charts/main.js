@@ -3,10 +3,11 @@ import { bars } from "./bars.js";
 import { history, wireHistory } from "./history.js";
 import { wireLegend } from "./legend.js";
 import { lines } from "./lines.js";
+import { shares } from "./shares.js";
 import { spread } from "./spread.js";
 import { readTheme } from "./theme.js";
 
-const KINDS = { bars, history, lines, spread };
+const KINDS = { bars, history, lines, shares, spread };
 
 function setDefaults(theme) {
   const { defaults } = Chart;

@@ -10,6 +10,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.moderation import withdraw
 from leaderboard.web import error_pages
 from tests.leaderboard.pages.reading import HOSTILE, entry, failure, get, plain
@@ -29,6 +30,7 @@ def pages_of(submission, case):
         f"/case/?{scope}&case={case}",
         f"/implementation/?{scope}&{urlencode({'name': name})}",
         *(f"/{page}/?{scope}" for page in ("leaderboard", "workload", "scaling", "cases")),
+        *(f"/{page}/?{scope}" for page in ("problem", "standings")),
         f"/badge.svg?{scope}",
     ]
 
@@ -106,13 +108,15 @@ def test_boards_without_entries_say_so(client, upload, account):
 @pytest.mark.parametrize(
     ("path", "names"),
     [
-        ("/?", "q export leaders_sort leaders_page"),
+        ("/?", "q set export leaders_sort leaders_page"),
         ("/submissions/?", "kernel device implementation account branch commit before show"),
         ("/leaderboard/?kernel=saxpy", "kernel device timing branch preset case cases_of"),
         ("/workload/?kernel=saxpy&export=csv", "shape weight table"),
         ("/scaling/?kernel=saxpy", "sweep implementation"),
         ("/case/?kernel=saxpy&case=n1", "case fingerprint branch"),
         ("/implementation/?kernel=saxpy&name=a", "name account version against file"),
+        ("/problem/?kernel=saxpy", "kernel file"),
+        ("/standings/?", "kernel set device timing preset cases speedups_sort"),
         ("/compare/?", "base new rule"),
         ("/badge.svg?kernel=saxpy", "device implementation account"),
     ],
@@ -161,6 +165,7 @@ def test_query_counts_do_not_grow_with_the_data(client, upload):
             found.append(len(queries))
         return found
 
+    sync_catalogue()
     few = counts(fill(2))
     assert counts(fill(6)) == few
     assert max(few) <= 20

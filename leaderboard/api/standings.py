@@ -1,0 +1,80 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from leaderboard.ingest.kernel_sync import sync_for_reader
+from leaderboard.rankings.across_kernels import tally
+from leaderboard.rankings.kernel_sets import NO_SET, choose_kernels, public_kernels
+from leaderboard.rankings.set_boards import load_set_boards
+from leaderboard.web import links
+from leaderboard.web.api_fields import BulkSerializer, errors, names, number, optional, text
+from leaderboard.web.api_views import ZooView
+from leaderboard.web.pagination import read_query
+
+_FAST = "The share of all the kernels on which it is right, and over {}x the baseline beyond noise."
+
+
+class StandingsQuery(serializers.Serializer[Any]):
+    device = optional("Default: the one on which most of the kernels have results.")
+    kernel = names("Names or globs. Default: all.", default=list)
+    set = optional(f'Only the kernels of this problem set; "{NO_SET}" for those of none.')
+    preset = optional("Rank each kernel on this preset's cases.")
+    timing = optional("Default: that of each kernel's default board on the device.")
+
+
+class TallySerializer(BulkSerializer):
+    implementation = text()
+    account = text()
+    solved = serializers.IntegerField(help_text="The kernels on whose board it has a rank.")
+    fast_1 = serializers.FloatField(help_text=_FAST.format(1))
+    fast_2 = serializers.FloatField(help_text=_FAST.format(2))
+    speedup = number("The geometric mean over the kernels that it solved and that have a baseline.")
+    attempted = serializers.IntegerField(help_text="The kernels on whose board it is listed.")
+    failed = serializers.IntegerField(help_text="The kernels on which it fails a case.")
+    unchecked = serializers.IntegerField(help_text="Of the solved, those that were only timed.")
+    is_baseline = serializers.BooleanField(help_text="Of any of the kernels.")
+
+
+class StandingsSerializer(serializers.Serializer[Any]):
+    url = text("The standings' page.")
+    device = text("Null while none of the kernels has a result.", allow_null=True)
+    preset = text(allow_null=True)
+    presets = names("Those that could be chosen.")
+    kernels = names("All that were chosen, with results or without.")
+    without_baseline = names("The kernels on which an entry has a rank, but the baseline has none.")
+    entries = TallySerializer(many=True)
+
+
+class Standings(ZooView):
+    @extend_schema(
+        operation_id="read_standings",
+        parameters=[StandingsQuery],
+        responses={200: StandingsSerializer, **errors(404)},
+    )
+    def get(self, request: Request) -> Response:
+        """Each implementation and account across many kernels on one device model, best first."""
+        query = read_query(request, StandingsQuery)
+        set_name, preset, timing = (query.get(name) or None for name in ("set", "preset", "timing"))
+        globs = [glob for glob in query["kernel"] if glob] or ([] if set_name else ["*"])
+        # A folder that nobody has run yet counts towards every share.
+        sync_for_reader()
+        kernels = choose_kernels(public_kernels(), set_name, globs)
+        boards = load_set_boards(kernels, query.get("device"), timing)
+        standings = tally(kernels, boards.rank(preset))
+        device = boards.device.name if boards.device else None
+        page = links.page(
+            "standings", set=set_name, kernel=globs, device=device, timing=timing, preset=preset
+        )
+        answer = {
+            "url": links.absolute_url(request, page),
+            "device": device,
+            "preset": preset,
+            "presets": boards.presets,
+            "kernels": [kernel.name for kernel in kernels],
+            "without_baseline": [each.board.kernel.name for each in standings.without_baseline],
+            "entries": standings.entries,
+        }
+        return Response(StandingsSerializer(answer).data)

@@ -1,0 +1,130 @@
+"""Standings: how each implementation and account does across many kernels' boards."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from leaderboard.models import Kernel
+from leaderboard.rankings.arithmetic import geometric_mean
+from leaderboard.rankings.ranking import tie_score
+from leaderboard.rankings.types import Ranking, Standing, Trust
+from zoo.stats.ties import tie_margin
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """An entry on one kernel's board."""
+
+    standing: Standing
+    # How far from the baseline a tie reaches, as a ratio. None without a speed-up.
+    margin: float | None = None
+    shares_baselines_rank: bool = False
+
+    @property
+    def sure_speedup(self) -> float | None:
+        """The speed-up less its noise: the entry is over p times the baseline if this is over p."""
+        if self.standing.speedup is None or self.margin is None:
+            return None
+        sure = self.standing.speedup / (1 + self.margin)
+        return min(sure, 1.0) if self.shares_baselines_rank else sure
+
+    @property
+    def is_tied(self) -> bool:
+        if self.standing.speedup is None or self.margin is None:
+            return False
+        reach = 1 + self.margin
+        return self.shares_baselines_rank or 1 / reach <= self.standing.speedup <= reach
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One account's implementation across the kernels."""
+
+    implementation: str
+    account: str
+    # By kernel id. The shares are of all `kernel_count` kernels, attempted or not.
+    attempts: Mapping[int, Attempt]
+    kernel_count: int
+
+    @property
+    def attempted(self) -> int:
+        return len(self.attempts)
+
+    @cached_property
+    def solved(self) -> int:
+        return sum(each.standing.rank is not None for each in self.attempts.values())
+
+    @property
+    def failed(self) -> int:
+        return sum(bool(each.standing.failed_cases) for each in self.attempts.values())
+
+    @property
+    def unchecked(self) -> int:
+        """Of the solved, those that were timed but never compared with a reference."""
+        standings = (each.standing for each in self.attempts.values())
+        return sum(s.rank is not None and s.trust is Trust.UNCHECKED for s in standings)
+
+    @property
+    def is_baseline(self) -> bool:
+        return any(each.standing.is_baseline for each in self.attempts.values())
+
+    @cached_property
+    def sure_speedups(self) -> list[float]:
+        return sorted(filter(None, (each.sure_speedup for each in self.attempts.values())))
+
+    def fast(self, factor: float) -> float:
+        """KernelBench's fast_p: the share that is right, and over that many times the baseline."""
+        return (
+            len(self.sure_speedups) - bisect_right(self.sure_speedups, factor)
+        ) / self.kernel_count
+
+    @property
+    def fast_1(self) -> float:
+        return self.fast(1)
+
+    @property
+    def fast_2(self) -> float:
+        return self.fast(2)
+
+    @cached_property
+    def speedup(self) -> float | None:
+        found = list(filter(None, (each.standing.speedup for each in self.attempts.values())))
+        return geometric_mean(found, [1 / len(found)] * len(found)) if found else None
+
+
+@dataclass(frozen=True)
+class SetStandings:
+    kernels: Sequence[Kernel]
+    # By kernel id, for those that have a board.
+    rankings: Mapping[int, Ranking]
+    # By fast_1, then by the number solved, then by speed-up.
+    entries: Sequence[Tally]
+
+    @property
+    def without_baseline(self) -> list[Ranking]:
+        """The boards on which some entry has a rank, but no baseline has."""
+        rankings = filter(None, (self.rankings.get(kernel.pk) for kernel in self.kernels))
+        return [each for each in rankings if each.ranked and not _ranked_baseline(each)]
+
+
+def tally(kernels: Sequence[Kernel], rankings: Mapping[int, Ranking]) -> SetStandings:
+    attempts: dict[tuple[str, str], dict[int, Attempt]] = defaultdict(dict)
+    for kernel_id, ranking in rankings.items():
+        baseline = _ranked_baseline(ranking)
+        for entry in ranking.entries:
+            attempt = Attempt(entry)
+            if baseline and entry.speedup:
+                margin = tie_margin(tie_score(entry), tie_score(baseline), ranking.spread)
+                attempt = Attempt(
+                    entry, margin * (entry is not baseline), entry.rank == baseline.rank
+                )
+            attempts[entry.implementation, entry.account][kernel_id] = attempt
+    entries = [Tally(*key, own, len(kernels)) for key, own in sorted(attempts.items())]
+    entries.sort(key=lambda entry: (-entry.fast_1, -entry.solved, -(entry.speedup or 0)))
+    return SetStandings(kernels, rankings, entries)
+
+
+def _ranked_baseline(ranking: Ranking) -> Standing | None:
+    return next((entry for entry in ranking.ranked if entry.is_baseline), None)
