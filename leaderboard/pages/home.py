@@ -60,7 +60,7 @@ def home(request: HttpRequest) -> HttpResponse:
     recent = list(listed()[:_RECENT])
     colours = load_colours({s.board.kernel_id for s in found} | {s.kernel_id for s in recent})
     has_sets = any(name != NO_SET for name in sets)
-    caption = "Choose a set above for its kernels." if folded else ""
+    caption = "Without the large sets, which are listed above." if folded else ""
     context = {
         "set_name": set_name,
         "set_title": set_name and title_of_set(set_name),

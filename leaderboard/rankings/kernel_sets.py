@@ -60,7 +60,9 @@ def choose_kernels(
         # A renamed kernel still answers to its old name.
         found = found or {k.pk for k in Kernel.objects.named(glob) if k.name in names}
         if not found and glob != "*":
-            known = some_of(list(names)) or "none"
-            raise Http404(f'No kernel matches "{excerpt(glob)}". Kernels: {known}.')
+            advice = f"Kernels: {some_of(list(names)) or 'none'}."
+            if any(glob in name for name in names):
+                advice = f'For a part of a name, write "*{excerpt(glob)}*".'
+            raise Http404(f'No kernel matches "{excerpt(glob)}". {advice}')
         chosen |= found
     return [kernel for kernel in kernels if kernel.pk in chosen]

@@ -18,6 +18,7 @@ from leaderboard.models.versions import NEWEST_FIRST, CaseStanding, read_cells
 from leaderboard.rankings.types import BoardCase, Standing
 
 _VERSIONS_OF_A_LARGE_BOARD = 150
+_BOARDS_OF_A_LARGE_SET = 20
 # About 100 MB.
 _CELLS_KEPT = 300_000
 _CELLS_LIKE_A_VERSION = 10
@@ -102,6 +103,16 @@ def load_candidates(board_ids: Collection[int], branch_key: str) -> list[Candida
     if large and not is_kept:
         _kept.add(candidates)
     return candidates
+
+
+def load_by_board(board_ids: Collection[int]) -> dict[int, list[Candidate]]:
+    """The default branch's versions on many boards, which are kept as a large board's are."""
+    live = Version.objects.filter(entry__board__in=board_ids, branch_key="", live=True)
+    read = _read_changed if len(board_ids) >= _BOARDS_OF_A_LARGE_SET else read_candidates
+    grouped = defaultdict(list)
+    for candidate in read(live.order_by(*NEWEST_FIRST)):
+        grouped[candidate.board_id].append(candidate)
+    return grouped
 
 
 def by_entry(candidates: Iterable[Candidate]) -> list[list[Candidate]]:

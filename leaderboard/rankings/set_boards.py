@@ -1,6 +1,6 @@
 """The boards that many kernels have on one device, read at once."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from django.http import Http404
 
 from leaderboard.models import Board, CaseState, Device, Entry, Kernel, Version
 from leaderboard.models.default_board import default_of_each_kernel
-from leaderboard.rankings.loading import Candidate, load_candidates, load_cases
+from leaderboard.rankings.loading import Candidate, load_by_board, load_cases
 from leaderboard.rankings.ranking import rank_loaded
 from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.types import BoardCase, Ranking
@@ -81,9 +81,7 @@ def load_set_boards(
                 f'None of these boards is timed by "{excerpt(timing)}". Timings: {known}.'
             )
     boards = default_of_each_kernel(boards, Entry.objects.filter(listed=True))
-    candidates = defaultdict(list)
-    for candidate in load_candidates([board.pk for board in boards], branch_key=""):
-        candidates[candidate.board_id].append(candidate)
+    candidates = load_by_board([board.pk for board in boards])
     return SetBoards(kernels, device, devices, timings, boards, load_cases(by_id), candidates)
 
 

@@ -127,7 +127,7 @@ def _copies_as_repeats(scores: Sequence[Score]) -> Iterator[list[float]]:
     for score in scores:
         if score.version is not None:
             copies[score.version].setdefault(score.run, score)
-    for runs in copies.values():
+    for runs in (runs for runs in copies.values() if len(runs) > 1):
         middle = statistics.median(math.log(score.value) for score in runs.values())
         yield [(math.log(s.value) - middle) / _median_error(s.run_count) for s in runs.values()]
 

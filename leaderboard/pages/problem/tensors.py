@@ -36,7 +36,7 @@ def tensors_table(cases: Sequence[CaseDefinition]) -> Table[Operand]:
     ]
     operands = _operands(cases)
     shown = cells.hide_empty(columns, operands)
-    caption = "A range is that of the cases." if cases[1:] else ""
+    caption = "Lengths range over the cases." if cases[1:] else ""
     return Table("tensors", "Inputs and outputs", shown, operands, caption=caption, sortable=False)
 
 
@@ -51,7 +51,8 @@ def _operands(cases: Sequence[CaseDefinition]) -> list[Operand]:
         for name, tensor in signature.inputs.items():
             each, data = operand(name, "in place" if name in in_place else "input"), case.data[name]
             each.tensors.append(tensor)
-            each.values.append(_text(data["value"]) if data["kind"] == "constant" else data["kind"])
+            is_number = data["kind"] == "constant" and not tensor.shape
+            each.values.append(_text(data["value"]) if is_number else data["kind"])
         for name, tensor in signature.outputs.items():
             if name not in in_place:
                 operand(name, "output").tensors.append(tensor)

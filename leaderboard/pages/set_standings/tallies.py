@@ -37,7 +37,7 @@ class TallyNames:
         href = links.page(
             "submissions", implementation=name, account=entry.account, device=self.device
         )
-        return Cell(name, href=href, colour=self.colour(entry))
+        return Cell(name, self.label(entry), href, colour=self.colour(entry))
 
 
 def tallies_table(standings: SetStandings, names: TallyNames) -> Table[Tally]:
@@ -107,9 +107,16 @@ def fast_p_chart(standings: SetStandings, names: TallyNames) -> Chart | None:
         2.0**_LOWEST,
         2.0 ** min(max(math.ceil(math.log2(fastest)), _HIGHEST[0]), _HIGHEST[1]),
     )
+    colours = list(map(names.colour, shown))
     series = [
-        {"name": names.label(e), "colour": names.colour(e), "points": _steps(e, low, high)}
-        for e in shown
+        {
+            "name": names.label(entry),
+            "colour": colour,
+            # Two accounts' entries of one name have one colour.
+            "dashed": colour in colours[:index],
+            "points": _steps(entry, low, high),
+        }
+        for index, (entry, colour) in enumerate(zip(shown, colours, strict=True))
     ]
     caption = "fast_p: the share of the kernels that is right, and over p times the baseline."
     if len(compared) > len(shown):

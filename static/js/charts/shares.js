@@ -19,15 +19,14 @@ export function shares({ series, total }, theme) {
   return {
     type: "line",
     data: {
-      datasets: series.map(({ name, colour, points }, index) => ({
+      datasets: series.map(({ name, colour, dashed, points }) => ({
         label: name,
         data: points,
         stepped: "before",
         borderColor: theme.series[colour],
         backgroundColor: theme.series[colour],
         borderWidth: 1.75,
-        // Two accounts' entries of one name have one colour.
-        borderDash: series.findIndex((other) => other.colour === colour) < index ? [5, 3] : [],
+        borderDash: dashed ? [5, 3] : [],
         pointStyle: shapeOf(colour),
         pointRadius: points.map((point) => (MARKED.includes(point.x) ? 3.5 : 0)),
         clip: false,

@@ -14,7 +14,7 @@ def test_a_folder_just_imported_has_its_page_and_its_code_is_not_run(client, ker
     folder = write_problem(kernel_root, "level1_1_Half")
     (folder / "problem.py").write_text(source := f"raise SystemExit({HOSTILE!r})\n{PROBLEM}")
     page = get(client, "/problem/", kernel="level1_1_Half")
-    assert answer(page) == "Compute output from x, as the reference does, on 1 ranked case."
+    assert "Compute output from x, as the reference does, on 1 ranked case." in answer(page)
     assert '<span class="k">class</span>' in page
     assert "<img src=x" not in page
     assert get(client, "/problem/" + link(page, "Download")) == source

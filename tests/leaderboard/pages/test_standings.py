@@ -114,6 +114,17 @@ def test_withdrawn_runs_and_branches_do_not_count(client, solve, account):
     assert "Devices: gpu." in read(client, 404, device="secret")["errors"][0]["message"]
 
 
+def test_the_standings_of_a_large_set_follow_each_upload(client, solve, account, monkeypatch):
+    monkeypatch.setattr("leaderboard.rankings.loading._BOARDS_OF_A_LARGE_SET", 1)
+    solve("eager", 1, 4.0)
+    solve("agent", 1, 1.0)
+    assert figures(client)["agent"] == [1, 0.25, 0.25, 4]
+    wrong = solve("agent", 1, failure("published"), ran_at=LATER)
+    assert figures(client)["agent"] == [0, 0, 0, None]
+    withdraw(wrong, account)
+    assert figures(client)["agent"] == [1, 0.25, 0.25, 4]
+
+
 def test_each_kernel_is_read_from_its_default_board(client, solve):
     for timing, time_s, when in (("old", 1.0, {}), ("new", 8.0, {"ran_at": LATER})):
         solve("eager", 1, 4.0, timing=timing, **when)
@@ -171,6 +182,7 @@ def test_a_set_without_results_says_how_to_run_it(client, solve):
     ("query", "status", "message"),
     [
         ({"kernel": "level9*"}, 404, 'No kernel matches "level9*"'),
+        ({"kernel": "_10"}, 404, 'write "*_10*"'),
         ({"set": "Level 9"}, 404, "Sets: Level 1."),
         ({"timing": "sundial"}, 404, "Timings: unspecified."),
         ({"preset": "huge"}, 400, "presets: smoke"),
