@@ -37,7 +37,7 @@ def speedup_table(
         return links.board(kernel.name, names.device, timing, preset=preset)
 
     def name(row: _KernelRow) -> Cell:
-        return Cell(row[0].name, href=row[1])
+        return Cell(row[0].name, href=row[1], css="" if standings.entries else "link")
 
     entries = standings.entries
     shown, is_crowded = min(len(entries), _ENTRIES_ON_A_PAGE), len(entries) > _ROOMY_ENTRIES

@@ -43,6 +43,9 @@ class TallyNames:
 def tallies_table(standings: SetStandings, names: TallyNames) -> Table[Tally]:
     entries, total = standings.entries, len(standings.kernels)
 
+    # One number of decimals, so that the digits line up.
+    show_share = "{:.1%}".format if 100 % max(total, 1) else formats.share
+
     def name(entry: Tally) -> Cell:
         marks = [Mark("baseline")] if entry.is_baseline else []
         if entry.unchecked:
@@ -60,7 +63,7 @@ def tallies_table(standings: SetStandings, names: TallyNames) -> Table[Tally]:
             return Cell(share, css=css, hint=f"{round(share * total):,} of {total:,} kernels")
 
         hint = f"fast_{factor}: right, and over {factor}× the baseline by more than noise"
-        return Column(f"fast_{factor}", f"Over {factor}×", cell, formats.share, hint=hint)
+        return Column(f"fast_{factor}", f"Over {factor}×", cell, show_share, hint=hint)
 
     def speedup(entry: Tally) -> Cell:
         over = formats.counted(len(entry.sure_speedups), "kernel")
@@ -95,7 +98,7 @@ def tallies_table(standings: SetStandings, names: TallyNames) -> Table[Tally]:
         "A tie within noise is not faster."
     )
     shown = cells.hide_empty(columns, entries)
-    return Table("entries", "Entries", shown, entries, caption=caption, page_size=50)
+    return Table("entries", "Entries", shown, entries, caption=caption, page_size=20)
 
 
 def fast_p_chart(standings: SetStandings, names: TallyNames) -> Chart | None:
