@@ -108,7 +108,8 @@ def load_candidates(board_ids: Collection[int], branch_key: str) -> list[Candida
 def load_by_board(board_ids: Collection[int]) -> dict[int, list[Candidate]]:
     """The default branch's versions on many boards, which are kept as a large board's are."""
     live = Version.objects.filter(entry__board__in=board_ids, branch_key="", live=True)
-    read = _read_changed if len(board_ids) >= _BOARDS_OF_A_LARGE_SET else read_candidates
+    is_large = len(board_ids) >= _BOARDS_OF_A_LARGE_SET or _kept.large_boards & set(board_ids)
+    read = _read_changed if is_large else read_candidates
     grouped = defaultdict(list)
     for candidate in read(live.order_by(*NEWEST_FIRST)):
         grouped[candidate.board_id].append(candidate)
