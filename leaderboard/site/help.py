@@ -31,7 +31,7 @@ COMMANDS = {
 def overview(program: str) -> str:
     lines = [f"usage: {program} COMMAND [--help]"]
     for title, commands in COMMANDS.items():
-        lines += ["", f"{title}:", *(f"  {name:20}{does}" for name, does in commands.items())]
+        lines += ["", f"{title}:", *(f"  {name:24}{does}" for name, does in commands.items())]
     lines += ["", f"To begin: {program} run_benchmarks --kernel nms"]
     lines += [f"Django's own commands work too; {program} help --commands lists them."]
     return "\n".join(lines)
