@@ -76,10 +76,15 @@ def within_noise(one: float, one_noise: float, other: float, other_noise: float)
     return max(one, other) / min(one, other) <= 1 + max(one_noise, other_noise)
 
 
-def is_tied(one: Score, other: Score, spread: RunSpread) -> bool:
+def tie_margin(one: Score, other: Score, spread: RunSpread) -> float:
+    """The largest gap at which the two still tie, as a ratio."""
     took_turns = (one.run, one.run_count) == (other.run, other.run_count)
-    margin = 0.0 if took_turns else spread.margin(one.run_count, other.run_count)
-    return within_noise(one.value, max(one.noise, margin), other.value, other.noise)
+    between_runs = 0.0 if took_turns else spread.margin(one.run_count, other.run_count)
+    return max(one.noise, other.noise, between_runs)
+
+
+def is_tied(one: Score, other: Score, spread: RunSpread) -> bool:
+    return within_noise(one.value, tie_margin(one, other, spread), other.value, 0)
 
 
 def find_ties(scores: Sequence[Score], repeats: Iterable[Sequence[float]] = ()) -> Ties:
@@ -122,7 +127,7 @@ def _copies_as_repeats(scores: Sequence[Score]) -> Iterator[list[float]]:
     for score in scores:
         if score.version is not None:
             copies[score.version].setdefault(score.run, score)
-    for runs in copies.values():
+    for runs in (runs for runs in copies.values() if len(runs) > 1):
         middle = statistics.median(math.log(score.value) for score in runs.values())
         yield [(math.log(s.value) - middle) / _median_error(s.run_count) for s in runs.values()]
 
