@@ -72,8 +72,7 @@ def _joins(run: re.Match[str]) -> bool:
     return before >= _FIRST_JOINED and unicodedata.category(before)[0] in "LMS"
 
 
-def natural_key(name: str) -> list[tuple[str, int]]:
+def natural_key(name: str) -> list[tuple[int, str]]:
     """Sorts level1_2 before level1_10."""
-    return [
-        (text, int(digits or 0)) for text, digits in re.findall(r"([^0-9]*)([0-9]{0,18})", name)
-    ]
+    parts = enumerate(re.split(r"([0-9]+)", name.casefold()))
+    return [(len(n := part.lstrip("0")), n) if i % 2 else (0, part) for i, part in parts]

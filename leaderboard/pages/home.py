@@ -19,7 +19,6 @@ from leaderboard.rankings.kernel_sets import (
     NO_SET,
     by_set,
     choose_kernels,
-    natural_key,
     public_kernels,
     set_of,
 )
@@ -27,6 +26,7 @@ from leaderboard.rankings.leaders import BoardSummary, summarise_boards
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Item, Mark, Table
+from zoo.text import natural_key
 
 _RECENT = 10
 _LISTED_OF_A_SET = 12

@@ -1,6 +1,5 @@
 """Choosing kernels by their problem set and their names."""
 
-import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -9,16 +8,10 @@ from django.http import Http404
 from leaderboard.models import Kernel
 from leaderboard.rankings.selection import MAX_PATTERN_LENGTH, MAX_PATTERNS
 from zoo.errors import InputError, Problem, excerpt, some_of
+from zoo.text import natural_key
 
 # In an address, the set of the kernels that belong to none.
 NO_SET = "-"
-_NUMBER = re.compile("([0-9]+)")
-
-
-def natural_key(name: str) -> list[tuple[int, str]]:
-    """Sorts level1_2 before level1_10."""
-    parts = enumerate(_NUMBER.split(name.casefold()))
-    return [(len(n := part.lstrip("0")), n) if i % 2 else (0, part) for i, part in parts]
 
 
 def public_kernels() -> list[Kernel]:

@@ -26,6 +26,7 @@ from runner.upload import delivery
 from zoo.cases import CaseDefinition, select
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError, some_of
+from zoo.program import program_here
 from zoo.results import RunResult
 
 MakePlan = Callable[[KernelFolder, list[CaseDefinition], DeviceInfo, Sequence[Entrant]], Plan]
@@ -153,7 +154,7 @@ class _Batch:
         for run in results:
             for line in tables.failures(run, most_lines=3):
                 say(f"  {line}")
-        to_server = replace(self._to, output=None)
+        to_server = replace(self._to, output=None, preset=None)
         if results and self._uploads and not delivery.deliver(results, to_server, keep=False).ok:
             self._status = FAULT
         if any(outcome.cancelled for outcome in outcomes):
@@ -193,3 +194,5 @@ class _Batch:
             query = urlencode({name: value for name, value in chosen.items() if value})
             with suppress(OSError, InputError), self._to.connect() as (_, public_url):
                 say(f"Standings: {public_url}/standings/?{query}")
+            if self._to.server is None:
+                say(f"To see the pages, run: {program_here()} serve")

@@ -73,6 +73,8 @@ def run(options: Namespace) -> int:
         raise InputError("--stale leaves cases out, and --adopt-cases would retire them; give one")
     kernel, cases = selection.choose(options)
     plans = _plans(options, kernel, cases)
+    if options.preset and not any(case.ranked for case in cases):
+        destination = replace(destination, preset=options.preset)
     if options.stale:
         plans = stale.narrow(plans, destination, say)
     if only_lists:

@@ -44,6 +44,8 @@ class Destination:
     output: str | None = None
     strict: bool = False
     adopt_cases: bool = False
+    # The ranks to tell after an upload are those on this preset's cases. None tells no ranks.
+    preset: str | None = ""
 
     @property
     def has_server(self) -> bool:
@@ -233,13 +235,13 @@ def _upload(
             for parcel in parcels:
                 if receipt := _send(parcel, outbox, client, public_url, delivery.fail):
                     delivery.receipts.append(receipt)
-            if delivery.ok:
-                _tell_boards(parcels, delivery.receipts, client, public_url)
+            if delivery.ok and to.preset is not None:
+                _tell_boards(parcels, delivery.receipts, client, public_url, to.preset)
     except (OSError, InputError) as error:
         waiting = f"{len(outbox.waiting())} saved in {outbox.folder}"
         again = " Give --adopt-cases to that run too." * to.adopt_cases
         delivery.fail(f"{error}\nNot uploaded: {waiting}, for the next run to send there.{again}")
-    if delivery.receipts and to.server is None:
+    if delivery.receipts and to.server is None and to.preset is not None:
         say(f"To see the pages, run: {program_here()} serve")
     for folder in outbox.waiting_elsewhere():
         say(f"Results for another server wait in {folder}, until a run names that server.")
@@ -288,14 +290,18 @@ def _send(
 
 
 def _tell_boards(
-    parcels: list[_Parcel], receipts: list[UploadAnswer], client: Client, public_url: str
+    parcels: list[_Parcel],
+    receipts: list[UploadAnswer],
+    client: Client,
+    public_url: str,
+    preset: str,
 ) -> None:
     """A courtesy, so a server that does not answer is neither awaited nor a fault."""
     boards = list(dict.fromkeys(parcel.board for parcel in parcels if parcel.board))
     for kernel, device, timing, branch in boards[:_BOARDS_TOLD]:
         with suppress(ServerError, LookupError, TypeError):
             once = replace(client, backoff_s=())
-            board = once.board(kernel, device, timing=timing, branch=branch)
+            board = once.board(kernel, device, timing=timing, branch=branch, preset=preset)
             say(f"Leaderboard: {str(board['url']).replace(client.url, public_url)}")
             for line in _standings(board["entries"], [r.answer["id"] for r in receipts]):
                 say(f"  {line}")

@@ -7,8 +7,9 @@ from runner.measuring.process import Entrant
 from runner.plan import Plan
 from runner.reasons import Reason
 from runner.suite import run_plan
+from tests.runner.toy import Toy, case_entry
 from zoo.cases import select
-from zoo.catalog import BUNDLED, find_kernel
+from zoo.catalog import BUNDLED, find_kernel, load_kernel
 from zoo.problems.starters import starters
 
 
@@ -26,3 +27,9 @@ def test_the_starters_of_a_bundled_kernel(tmp_path, name):
         plan = Plan(kernel=kernel, cases=cases, entrants=entrants, device=find_devices(kind)[0])
         reasons = [ran.cases[0].accept_reason for ran in run_plan(plan).submissions]
         assert reasons == [Reason.WRITES_NOTHING] * len(files)
+
+
+def test_a_kernel_that_only_updates_its_input_has_starters(tmp_path):
+    toy, case = Toy.create(tmp_path), case_entry("small", 4)
+    toy.set_cases(case | {"outputs": {"x": case["outputs"]["y"]}})
+    assert "solution(float* x, " in starters(load_kernel(toy.folder))[0].text

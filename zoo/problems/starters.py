@@ -90,7 +90,8 @@ def _pytorch(kernel: KernelFolder, *, with_triton: bool) -> str:
     case = kernel.cases[0]
     inputs = list(map(_variable, case.signature.inputs))
     outputs = [_variable(n) for n in case.signature.outputs if n not in case.signature.in_place]
-    first = next((_variable(n) for n, t in case.signature.inputs.items() if t.shape), outputs[0])
+    arrays = [name for name, tensor in case.signature.inputs.items() if tensor.shape]
+    first = _variable([*arrays, *case.signature.outputs][0])
     launch = f"kernel[(1,)]({first}, BLOCK=128)" * with_triton
     top = f"import torch\n{_TRITON_KERNEL * with_triton}\n\n"
     if kernel.torch is None:

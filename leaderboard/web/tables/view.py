@@ -9,12 +9,12 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
-from leaderboard.rankings.kernel_sets import natural_key
 from leaderboard.web import query
 from leaderboard.web.tables import markup
 from leaderboard.web.tables.exports import FORMATS
 from leaderboard.web.tables.model import Table, Value
 from zoo.errors import InputError, excerpt
+from zoo.text import natural_key
 
 
 def display(request: HttpRequest, table: Table[Any]) -> dict[str, Any]:
