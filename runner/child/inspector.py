@@ -15,7 +15,7 @@ from typing import Any
 
 from runner.child.requests import Answer, declared_tunables, read_case, read_scalars
 from runner.devices.cuda.buffers import Buffers
-from runner.devices.emulated.errors import KernelError, NotEmulatedError
+from runner.devices.emulated.errors import KernelError, LaunchError, NotEmulatedError
 from runner.devices.emulated.fake_cupy.kernels import Program
 from runner.devices.emulated.fake_cupy.package import installed
 from runner.devices.emulated.settings import NotedLaunch, Settings
@@ -83,6 +83,8 @@ class Inspector:
             except CaseFailure as failure:
                 if failure.reason is not Reason.UNAVAILABLE:
                     raise
+            except LaunchError as error:
+                raise CaseFailure(Reason.CRASHED, str(error)) from None
             except (NotEmulatedError, KernelError):
                 pass
             launched = [k for each in self._launches for k in self._launched(each, compiled)]

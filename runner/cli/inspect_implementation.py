@@ -116,13 +116,26 @@ def _described(found: Mapping[KernelResources, list[str]]) -> Iterator[dict[str,
 
 
 def _table(found: Mapping[KernelResources, list[str]]) -> list[str]:
-    rows = [("kernel", "registers", "spills", "shared", "dynamic", "threads", "occupancy", "cases")]
+    rows: list[Sequence[str]] = [
+        [
+            "kernel",
+            "registers",
+            "spills",
+            "stack",
+            "shared",
+            "dynamic",
+            "threads",
+            "occupancy",
+            "cases",
+        ]
+    ]
     for kernel, cases in found.items():
         rows.append(
             (
                 kernel.name if len(kernel.name) <= 70 else f"{kernel.name[:67]}...",
                 str(kernel.registers),
                 f"{kernel.spill_bytes:,} B",
+                f"{kernel.stack_bytes:,} B" if kernel.stack_bytes else "",
                 f"{kernel.shared_bytes:,} B",
                 f"{kernel.dynamic_shared_bytes:,} B" if kernel.dynamic_shared_bytes else "",
                 str(kernel.threads or ""),
@@ -130,7 +143,7 @@ def _table(found: Mapping[KernelResources, list[str]]) -> list[str]:
                 "".join(cases[:1]) + f" and {len(cases) - 1} more" * (len(cases) > 1),
             )
         )
-    lines = columns(rows, "<>>>>>><")
+    lines = columns(rows, "<>>>>>>><")
     if not all(kernel.threads for kernel in found):
         lines += [
             "",

@@ -10,7 +10,7 @@ from runner.cli.tables import columns
 from runner.console import printable, say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
-from runner.plan import Plan, choose_entrants
+from runner.plan import Plan, choose_entrants, files_meant
 from zoo.cases import CaseDefinition, Tensor
 from zoo.catalog import KernelFolder, kernel_paths
 
@@ -21,7 +21,9 @@ def run(options: Namespace) -> int:
         lines = columns(rows, "<<")
     else:
         kernel, cases = selection.choose(options)
-        devices = find_devices(options.device, say, options.implementation or ())
+        devices = find_devices(
+            options.device, say, files_meant(kernel, options.implementation or ())
+        )
         lines = [*_implementations(kernel, devices, options.implementation or ()), *_cases(cases)]
         if not (options.case or options.preset or options.cases):
             lines += _unranked(kernel)

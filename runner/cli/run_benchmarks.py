@@ -17,7 +17,15 @@ from runner.console import say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant
-from runner.plan import SUFFIXES, Plan, RunOutcome, choose_entrants, find_entrant, renamed
+from runner.plan import (
+    SUFFIXES,
+    Plan,
+    RunOutcome,
+    choose_entrants,
+    files_meant,
+    find_entrant,
+    renamed,
+)
 from runner.provenance.git import chosen_branch
 from runner.suite import run_plans
 from runner.upload import delivery
@@ -28,6 +36,8 @@ from zoo.errors import InputError
 from zoo.importers.reading import read_path
 from zoo.results import RunResult
 from zoo.solution_files import is_solution
+
+_LARGE_FOR_EMULATOR = 2**22
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -116,8 +126,8 @@ def _reports(options: Namespace) -> list[Path]:
 
 
 def _plans(options: Namespace, kernel: KernelFolder, cases: list[CaseDefinition]) -> list[Plan]:
-    devices = find_devices(options.device, say, options.implementation or ())
     wanted = options.implementation or ()
+    devices = find_devices(options.device, say, files_meant(kernel, wanted))
     return [
         _plan(options, kernel, cases, device, choose_entrants(kernel, device.kind, wanted))
         for device in devices
@@ -181,6 +191,9 @@ def _announce(plan: Plan) -> None:
     against = f", against {plan.baseline.name}" if isinstance(plan.baseline, Entrant) else ""
     count = f"{len(plan.cases)} case{'s' * (len(plan.cases) != 1)}"
     say(f"{plan.kernel.name}: {count} on {plan.device.model.name}: {names}{against}")
+    largest = max(t.size for case in plan.cases for t in case.signature.inputs.values())
+    if plan.device.kind == "emulated" and largest > _LARGE_FOR_EMULATOR:
+        say("Some of these cases are large for the emulator; --preset smoke or --case is quicker.")
     if plan.device.exclusive and len(plan.entrants) + isinstance(plan.baseline, Entrant) > 1:
         label = device_label(plan.device)
         say(f"{label} is in exclusive mode, so they run one after another and take no turns.")

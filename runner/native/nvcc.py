@@ -108,6 +108,7 @@ class NvccCompiler:
         missing = re.search(r"fatal error: (\S+): No such file", done.stdout)
         if missing and VENDOR_HEADER.fullmatch(missing[1]):
             why = f"the CUDA toolkit in {self._toolkit.root} has no <{missing[1]}>"
+            why += "; PyPI has cuBLAS and its like, as in pip install 'cuda-toolkit[cublas]==13.*'"
             raise CaseFailure(Reason.UNAVAILABLE, why)
         if unfit := re.search(r"Unsupported gpu arch.*|unsupported GNU version.*", done.stdout):
             raise CaseFailure(Reason.UNAVAILABLE, f"nvcc {self._toolkit.version}: {unfit[0]}")

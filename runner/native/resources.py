@@ -40,8 +40,11 @@ class KernelResources:
     registers: int
     # What each thread stores to local memory for want of registers.
     spill_bytes: int
-    # Static. The rest are known only with a launch.
+    # Static.
     shared_bytes: int
+    # Each thread's local memory: its spills, and arrays that are indexed at run time.
+    stack_bytes: int = 0
+    # These are known only with a launch.
     threads: int | None = None
     dynamic_shared_bytes: int | None = None
     # The share of a multiprocessor's warps that can be resident at once.
@@ -85,6 +88,7 @@ def read_resources(code: DeviceCode) -> list[KernelResources]:
             registers=_number(r"Used (\d+) registers", entry),
             spill_bytes=_number(r"(\d+) bytes spill stores", entry),
             shared_bytes=_number(r"(\d+) bytes smem", entry),
+            stack_bytes=_number(r"(\d+) bytes stack frame", entry),
         )
         for symbol, entry in zip(symbols, entries, strict=True)
     ]

@@ -39,7 +39,9 @@ class _Value(ctypes.Structure):
 class Solution:
     def __init__(self, path: Path, compiler: Compiler) -> None:
         if (entry := entry_point(path)) is None:
-            raise CaseFailure(Reason.BUILD, f"{path.name} defines no function solution(...)")
+            fault = "defines no function solution(...) or solve(...), in lower case"
+            fault = "is UTF-16; save it as UTF-8" if b"\0" in path.read_bytes() else fault
+            raise CaseFailure(Reason.BUILD, f"{path.name} {fault}")
         if entry.is_device_code:
             advice = f"{entry.name} must be a host function that launches kernels, not device code"
             raise CaseFailure(Reason.BUILD, advice)
@@ -164,7 +166,7 @@ class Solution:
             if not all(n.isidentifier() and isinstance(v, list) and v for n, v in declared.items()):
                 raise ValueError
         except (ValueError, SyntaxError, AttributeError, TypeError):
-            advice = 'write TUNABLES on one line, as in // TUNABLES = {"BLOCK": [64, 128]}'
+            advice = 'write TUNABLES on one line, names in quotes: // TUNABLES = {"N": [64, 128]}'
             raise CaseFailure(Reason.BUILD, advice) from None
         for name in declared:
             if self._defines(name) and not self._tests(name):

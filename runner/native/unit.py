@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from runner.native.parameters import EMULATED_NAMES
 from runner.reasons import CaseFailure, Reason
 from zoo.results import Scalar
 
@@ -56,14 +57,19 @@ class Unit:
         """The first error comes first, as tables show one line; and paths are the user's own."""
         log = re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", log)
         log = log.replace(f"{self.path.parent}{os.sep}", "")
+        for emulated, real in EMULATED_NAMES.items():
+            log = log.replace(emulated, real)
         lines = [line for line in log.splitlines() if not re.search(r"\bunit\.c(u|pp)\b", line)]
         is_error = re.compile(r"\berror\b|fatal").search
         first = next(filter(is_error, [*lines, *log.splitlines()]), "")
         if str(_HERE) in first or _EXPORTS_NAME in first:
             first = (
                 f"{self.path.name} must define one function solution(...), in no namespace or "
-                "class, and have no bracket left open"
+                "class, and have no bracket left open. In place of overloads, write a template"
             )
+            lines = []
+        if first.endswith("No such file or directory"):
+            first += "; list its folder in the variable CPATH"
         if missing := re.search(r"undefined reference to `.*'", log):
             first = f"{missing[0]}: {self.path.name} must include the file that defines it"
         return CaseFailure(

@@ -141,7 +141,7 @@ def test_a_race_is_named_though_the_output_is_right(cupy, name, words, lines):
     [
         ("no_syncwarp", "data race on s: .* no __syncwarp"),
         ("outside_mask", r"0x0000ffff reads lane 16, which is outside the mask .* \(15,0,0\)"),
-        ("unset", r"reads s at offset 4, which no thread of the block has set .* \(3,0,0\)"),
+        ("unset", r"reads s at offset 4, which nothing has set .* \(3,0,0\)"),
     ],
 )
 def test_what_may_be_harmless_is_only_suspected(cupy, name, words):

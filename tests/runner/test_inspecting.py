@@ -87,7 +87,7 @@ def test_a_cu_file_gives_every_kernel_and_its_code(toy, run_toy):
     )
     found = figures(inspect(run_toy, path, "--json", "--into", toy.root / "new" / "code"))
     check_both_shapes(found)
-    assert found["crowded"]["spill_bytes"] > 0
+    assert found["crowded"]["stack_bytes"] >= found["crowded"]["spill_bytes"] > 0
     assert "occupancy" not in found["crowded"]
     assert ".target sm_80" in (toy.root / "new/code/mine.sm_80.ptx").read_text()
     assert "BAR.SYNC" in (toy.root / "new/code/mine.sm_80.sass").read_text()

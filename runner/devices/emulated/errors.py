@@ -28,5 +28,9 @@ class WriteOutOfBoundsError(KernelError):
     pass
 
 
+class LaunchError(KernelError):
+    pass
+
+
 class RaceError(KernelError):
     pass

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from runner.devices.emulated import faults, launch, regions, settings
 from runner.devices.emulated.errors import (
     KernelError,
+    LaunchError,
     NotEmulatedError,
     ReadOutOfBoundsError,
     WriteOutOfBoundsError,
@@ -24,7 +25,7 @@ _Callback = ctypes.CFUNCTYPE(
 )
 _Handled = TypeVar("_Handled", Stream, Event)
 # Of cudaMemcpyKind.
-_HOST_TO_HOST, _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEFAULT = 0, 1, 2, 4
+_HOST_TO_HOST, _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE, _DEFAULT = range(5)
 _PER_THREAD_STREAM = 2
 
 
@@ -75,6 +76,9 @@ class Host:
     def _report(self, text: str, kind: type[Exception] = KernelError) -> faults.Report:
         return faults.Report(kind, "@{{{}:{}}}: {}".format(*self._place, text))
 
+    def _suspect(self, text: str) -> None:
+        faults.suspect(-1, self._report(text))
+
     def fault(self, message: int) -> None:
         raise self._report(_text(message)).error()
 
@@ -87,17 +91,17 @@ class Host:
     def launch(
         self, kernel: int, name: int, signature: int, closure: int, nbytes: int, *shape: int
     ) -> bool:
-        """True if a GPU would refuse it, though right code may well ask for it."""
+        """True if a GPU would refuse it. That fails nothing by itself, as the code may go on."""
         grid, block, (shared_bytes, allowed_bytes, stream) = shape[:3], shape[3:6], shape[6:]
         function = launch.Function(_text(name), kernel, (), signature=_text(signature))
-        if 0 in grid:
-            refusal = f"kernel {function.name} was not launched, as its grid is {grid}"
-            faults.suspect(len(faults.SUSPICIONS), self._report(refusal))
-            return True
         try:
             geometry = device.geometry(grid, block, shared_bytes, allowed_bytes)
         except KernelError as error:
-            raise self._report(f"kernel {function.name}: {error}").error() from None
+            refusal = f"kernel {function.name} was not launched: {error}"
+            if settings.is_dry_run() and 0 not in grid:
+                raise self._report(refusal, LaunchError).error() from None
+            self._suspect(refusal)
+            return True
         if (noted := settings.current().dry_run) is not None:
             launched = settings.NotedLaunch(function.name, math.prod(block), shared_bytes)
             noted.append(launched._replace(signature=function.signature))
@@ -131,6 +135,10 @@ class Host:
         read = self._check(source, nbytes, ReadOutOfBoundsError)
         from_pageable = not read and kind in (_HOST_TO_HOST, _HOST_TO_DEVICE, _DEFAULT)
         to_pageable = not written and kind in (_HOST_TO_HOST, _DEVICE_TO_HOST, _DEFAULT)
+        if nbytes and kind in (_HOST_TO_DEVICE, _DEVICE_TO_DEVICE) and not _is_on_device(to):
+            self._suspect("this copy's destination, its first argument, is not on the device")
+        elif nbytes and kind in (_DEVICE_TO_HOST, _DEVICE_TO_DEVICE) and not _is_on_device(source):
+            self._suspect("this copy's source, its second argument, is not on the device")
         # CUDA stages such memory, so that the caller may reuse it at once.
         staged = ctypes.string_at(source, nbytes) if from_pageable else source
         streams.enqueue(partial(ctypes.memmove, to, staged, nbytes), stream)
@@ -140,6 +148,8 @@ class Host:
 
     def fill(self, address: int, byte: int, nbytes: int, stream: int) -> None:
         self._check(address, nbytes, WriteOutOfBoundsError)
+        if nbytes and not _is_on_device(address):
+            raise self._report("cudaMemset was given a pointer to the host's memory").error()
         streams.enqueue(partial(ctypes.memset, address, byte, nbytes), self._stream(stream))
 
     def _check(self, address: int, nbytes: int, kind: type[KernelError]) -> regions.Region | None:
@@ -205,6 +215,12 @@ class Host:
 
     def total_bytes(self) -> int:
         return memory.total_bytes()
+
+
+def _is_on_device(address: int) -> bool:
+    """A __device__ or __constant__ variable lies in the library."""
+    in_library = ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), (ctypes.c_void_p * 4)())
+    return bool(in_library or regions.allocation_at(address))
 
 
 def _text(address: int) -> str:

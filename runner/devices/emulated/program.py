@@ -31,6 +31,8 @@ _STAND_IN = "namespace cuda {}\n" + "".join(
     f"#include <{name}>\n" for name in ("cuda_bf16.h", "cfloat", "limits", "type_traits")
 )
 _MAX_ROUNDS = 12
+# zoo_hooks.h checks each call of these.
+_WRAPPED = ("memcpy", "memmove", "memset")
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ def _build(flags: list[str], arch: int, workshop: Path) -> BuiltProgram:
     prelude, code = _choose_branch(flags, arch, workshop)
     scheduler = build.build_scheduler()
     flags = [flags[0], *build.kernel_flags(), *SECTION_FLAGS]
+    flags += [f"-fno-builtin-{name}" for name in _WRAPPED]
     library = build.cached_path(*flags, str(scheduler), _own_code(), prelude, code)
     mark = library.with_suffix(".doubtful")
     if not library.exists():
@@ -66,7 +69,8 @@ def _build(flags: list[str], arch: int, workshop: Path) -> BuiltProgram:
         _compile(flags, prelude, pruner, workshop)
         if pruner.lacking and not (workshop / "vendor").exists():
             mark.touch()
-        build.link(["unit.o", str(scheduler), "-pthread", *LINK_FLAGS], workshop, library)
+        linking = [*LINK_FLAGS, *(f"-Wl,--wrap={name}" for name in _WRAPPED)]
+        build.link(["unit.o", str(scheduler), "-pthread", *linking], workshop, library)
     return BuiltProgram(library, mark.exists())
 
 
@@ -115,7 +119,7 @@ def _lines(code: str) -> set[str]:
 def _preprocess(flags: list[str], workshop: Path) -> tuple[str, str]:
     """A vendor's header is replaced by an all but empty one, even if this machine has it."""
     vendor = workshop / "vendor"
-    ours = ["-DEMU_HOSTED", f"-I{INCLUDE}", f"-I{vendor}"]
+    ours = ["-DEMU_HOSTED", "-U_FORTIFY_SOURCE", f"-I{INCLUDE}", f"-I{vendor}"]
     while True:
         done = build.run_compiler(["-E", "-dI", "-w", *ours, *flags, "-xc++", "unit.cu"], workshop)
         wanted = {

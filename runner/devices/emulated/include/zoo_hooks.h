@@ -51,6 +51,21 @@ EMU_HOOK void __ubsan_handle_type_mismatch_v1(void* record, void* address) {
 }
 
 #ifdef EMU_HOSTED
+// The linker's --wrap sends these here, as the compiler does not report what they touch.
+#define EMU_COPY(name)                                                        \
+    extern "C" void* __real_##name(void*, const void*, size_t);               \
+    EMU_HOOK void* __wrap_##name(void* to, const void* from, size_t bytes) {  \
+        if (bytes) EMU_ACCESS(from, bytes, emu::kRead), EMU_ACCESS(to, bytes, emu::kWrite); \
+        return __real_##name(to, from, bytes);                                \
+    }
+EMU_COPY(memcpy) EMU_COPY(memmove)
+#undef EMU_COPY
+extern "C" void* __real_memset(void*, int, size_t);
+EMU_HOOK void* __wrap_memset(void* to, int byte, size_t bytes) {
+    if (bytes) EMU_ACCESS(to, bytes, emu::kWrite);
+    return __real_memset(to, byte, bytes);
+}
+
 // The standard library's atomics, as in std::shared_ptr.
 #define EMU_UPDATE(bits, T, name, builtin) \
     EMU_HOOK T __tsan_atomic##bits##_##name(volatile void* at, T value, int) { return builtin((T*)at, value, 5); }

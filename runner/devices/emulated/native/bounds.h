@@ -62,6 +62,13 @@ template <class Visit> static void each_word(u64 address, u64 bytes, u32 kind, c
     }
 }
 
+// The first to read garbage is the one to blame. Others may have copied it from there.
+static void check_is_set(const u32* word, const Region& array, const char* name, const void* code) {
+    if (*word == kGarbage && !is_suspected(Suspicion::Unset))
+        suspect(Suspicion::Unset, Message(code, "it reads %s at offset %llu, which nothing has set", name,
+                                          (u64)word - array.start));
+}
+
 static void access_shared(const SharedArray& array, u64 address, u64 bytes, u32 kind, const void* code) {
     const char* name = array.is_dynamic ? state->dynamic_shared_name : array.name;
     if (address < array.start || address + bytes > array.end)
@@ -71,9 +78,7 @@ static void access_shared(const SharedArray& array, u64 address, u64 bytes, u32 
         Cell& cell = array.cells[((u64)word - array.start) / 4];
         if (kind & kWrite) return note_write(cell, word, now, name, true);
         note_read(cell, word, now, name, true);
-        if (*word == kGarbage && !is_suspected(Suspicion::Unset))
-            suspect(Suspicion::Unset, Message(code, "it reads %s at offset %llu, which no thread of the block "
-                                              "has set", name, address - array.start));
+        check_is_set(word, array, name, code);
     });
 }
 
@@ -99,6 +104,7 @@ static void access_in_kernel(u64 address, u64 bytes, u32 kind, const void* code)
     each_word(address, bytes, kind, code, [&](const u32* word, const Access& now) {
         Cell& cell = global_cells[(u64)word / 4 % kGlobalCells];
         (kind & kWrite ? note_write : note_read)(cell, word, now, array->name, false);
+        if (kind != kWrite) check_is_set(word, *array, array->name, code);
     });
 }
 

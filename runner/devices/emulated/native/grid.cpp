@@ -95,7 +95,7 @@ static void on_signal(int number, siginfo_t* info, void*) {
     if (number == SIGFPE) fail({}, "integer division by zero");
     if (number == SIGILL || number == SIGTRAP) fail({}, "illegal instruction");
     if (on_a_stack(info->si_addr)) fail({}, "stack overflow, or an access far outside a local array");
-    fail(last_access, "illegal memory access at address %p, far from any array", info->si_addr);
+    fail(last_access, "illegal memory access at address %p, far from any array, or in one that is freed", info->si_addr);
 }
 
 static const Scheduler scheduler = {

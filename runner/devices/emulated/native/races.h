@@ -83,7 +83,8 @@ static void judge(const PendingWrite& write) {
     if (cell.word != write.word) return;
     const Access& now = write.access;
     const bool follows_a_write = races_with(cell.write, now, write.is_shared);
-    if (*write.word == write.old) {
+    // An atomic counts even so: adding to a poisoned output changes nothing.
+    if (*write.word == write.old && now.is_plain) {
         if (follows_a_write) cell.write = {};  // the value is now as much this thread's
         return;
     }
