@@ -1,12 +1,11 @@
 """The definitions of FlashInfer-Bench and SOL-ExecBench, each with its file of workloads."""
 
-import ast
 import hashlib
 import math
 import operator
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +15,7 @@ from typing import Any
 from runner.problem_sets.describer import Describer
 from runner.problem_sets.folders import Folder, kernel_name
 from runner.problem_sets.random_inputs import random_data
+from zoo.cases import expressions
 from zoo.cases.dtypes import CUDA_TYPES, FLOAT_NAMES, dtype_named
 from zoo.catalog import TorchProblem
 from zoo.errors import InputError, excerpt
@@ -27,17 +27,6 @@ Json = dict[str, Any]
 _DEFAULT_TOLERANCE = 1e-2
 # SOL-ExecBench's default. FlashInfer-Bench wants every element to match.
 _MATCHED_SHARE = 0.99
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: math.pow,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-}
 
 
 @dataclass(frozen=True)
@@ -190,23 +179,14 @@ class _WorkloadReader:
         sizes = {name: axis["value"] for name, axis in declared.items() if axis["type"] == "const"}
         sizes |= given
 
-        def value_of(node: ast.AST) -> Any:
-            match node:
-                case ast.Name(id=name) if name not in sizes and "expression" in declared[name]:
-                    return int(
-                        value_of(ast.parse(declared[name]["expression"].strip(), mode="eval").body)
-                    )
-                case ast.Name(id=name):
-                    return _size(name, sizes)
-                case ast.Constant(value=int() | float() as number):
-                    return number
-                case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                    return _OPERATORS[type(op)](value_of(left), value_of(right))
-                case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-                    return _OPERATORS[type(op)](value_of(operand))
-            raise InputError(f'the axis "{excerpt(ast.unparse(node))}" is not plain arithmetic')
+        def size_of(axis: str) -> int:
+            if axis in sizes or "expression" not in declared[axis]:
+                return _size(axis, sizes)
+            formula = declared[axis]["expression"]
+            numbers = re.sub(r"\b[A-Za-z_]\w*", lambda name: str(size_of(name[0])), formula)
+            return int(expressions.evaluate(numbers, {}, {}))
 
-        return {name: value_of(ast.Name(name)) for name in declared}
+        return {axis: size_of(axis) for axis in declared}
 
     def _data(self, name: str, seed: int, how: Json, tensor: Json, known: Json) -> Json:
         match how.get("type", "random"):
@@ -277,5 +257,5 @@ def _explaining(subject: str) -> Iterator[None]:
         yield
     except KeyError as error:
         raise InputError(f"{subject} has no {error}") from None
-    except (TypeError, AttributeError, SyntaxError, ArithmeticError, RecursionError) as error:
+    except (TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{subject} is malformed: {error}") from None
