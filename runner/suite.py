@@ -194,7 +194,9 @@ class _Suite:
         try:
             failures = [record.process.unloadable for record in records]
             if too_large := lack_of_room(case, self._plan.device):
-                self._watcher.on_note(f"{case.name} is skipped: {too_large.detail}.")
+                has_smoke = self._plan.kernel.torch and "smoke" not in case.presets
+                hint = " --preset smoke is smaller." if has_smoke else ""
+                self._watcher.on_note(f"{case.name} is skipped: {too_large.detail}.{hint}")
                 failures = [failure or too_large for failure in failures]
             if not all(failures):
                 fit_together = not lack_of_room(case, self._plan.device, len(records))

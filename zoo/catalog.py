@@ -1,5 +1,6 @@
 """Kernel folders, read as data. Nothing here runs their code."""
 
+import hashlib
 import os
 import re
 import tomllib
@@ -63,6 +64,14 @@ class KernelFolder:
     def cases(self) -> list[CaseDefinition]:
         return load_cases(self.file("cases.json"))
 
+    @cached_property
+    def problem_version(self) -> str:
+        """A hash of what decides whether an answer is right, besides the cases' fingerprints."""
+        of_cases = sorted({repr(case.tolerances) for case in self.cases if case.tolerances})
+        tolerances = [self.tolerances, of_cases]
+        code = read_file(self.reference_file).replace(b"\r\n", b"\n")
+        return hashlib.sha256(code + repr(tolerances).encode()).hexdigest()[:12]
+
     def file(self, name: str) -> Path:
         """One of the files that every kernel's folder must hold."""
         if not (path := self.path / name).exists():
@@ -123,7 +132,8 @@ def _advice(name: str, paths: Mapping[str, Path]) -> str:
     with suppress(OSError, ValueError):  # A name need not be fit for a path.
         if folder := _folder_meant(name):
             return ". ".join(_steps_to_use(folder, name))
-    if close := get_close_matches(name, paths, n=1, cutoff=0.8):
+    close = get_close_matches(name, paths, n=1, cutoff=0.8)
+    if close := [known for known in paths if name and known.endswith(f"_{name}")] or close:
         return f"Did you mean {close[0]}?"
     if absent := [root for root in _listed_roots() if not root.is_dir()]:
         return f"ZOO_KERNEL_PATH names {absent[0]}, which is not a folder"

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
 from runner.child.requests import read_problem
 from runner.native.compiler import Compiler
 from runner.native.solution import Solution
 from runner.reasons import CaseFailure, Reason
+from zoo.catalog import TorchProblem
 from zoo.problems.loading import load_module
 from zoo.results import DeviceKind
-from zoo.solution_files import SOLUTION_SUFFIX, read_solution
+from zoo.solution_files import SOLUTION_SUFFIX, SolutionFile, read_solution
 from zoo.sources import NATIVE_SUFFIXES
 
 
@@ -29,16 +31,14 @@ def load(path: Path, kind: DeviceKind, index: int, problem: Mapping[str, Any] | 
         solution.check_builds()
         return Loaded(solution, path)
     described = read_solution(path) if path.suffix == SOLUTION_SUFFIX else None
+    source = read_problem(problem) if problem else None
     # The baseline `eager` has no import of its own.
-    if described or (problem and re.search(rb"torch|\boptimize\b", path.read_bytes())):
-        from runner.pytorch.problem import set_up
-        from runner.pytorch.solutions import unpack
-
-        # First, so that the solution may choose otherwise.
-        set_up()
-        path = unpack(described) if described else path
-    module = load_module(path)
-    if not described and callable(getattr(module, "prepare", None)):
+    if described or (source and re.search(rb"torch|ModelNew|\boptimize\b", path.read_bytes())):
+        path, module = _load_with_pytorch(path, described, source)
+    else:
+        module = load_module(path)
+    has_prepare = callable(getattr(module, "prepare", None))
+    if has_prepare and not (described or (source and hasattr(module, "ModelNew"))):
         return Loaded(module, path)
     if not (described or _is_for_pytorch(module, problem is not None)):
         advice = "no ModelNew, optimize, run or" if problem else "no function"
@@ -46,8 +46,33 @@ def load(path: Path, kind: DeviceKind, index: int, problem: Mapping[str, Any] | 
     from runner.pytorch.solutions import TorchSolution
 
     device = "cpu" if kind == "cpu" else f"cuda:{index}"
-    source = read_problem(problem) if problem else None
     return Loaded(TorchSolution(module, source, device, described), path)
+
+
+def _load_with_pytorch(
+    path: Path, described: SolutionFile | None, problem: tuple[Path, TorchProblem] | None
+) -> tuple[Path, ModuleType]:
+    from runner.pytorch.problem import load_problem, set_up
+    from runner.pytorch.solutions import unpack
+
+    # First, so that the solution may choose otherwise.
+    set_up()
+    path, names = unpack(described) if described else path, {}
+    if problem and problem[1].is_model and b"ModelNew" in path.read_bytes():
+        # KernelBench runs both files in one namespace, and solutions count on `Model` being there.
+        names = {n: v for n, v in vars(load_problem(problem[0])).items() if not n.startswith("__")}
+    try:
+        return path, load_module(path, names)
+    except SyntaxError:
+        if re.search(rb"(?m)^```", path.read_bytes()):
+            advice = f"{path.name} has Markdown's ``` lines; save only the code between them"
+            raise CaseFailure(Reason.BUILD, advice) from None
+        raise
+    except ImportError as error:
+        if str(error).startswith("cannot import name"):
+            # The library is there, so the name is made up.
+            raise CaseFailure(Reason.BUILD, f"ImportError: {error}") from None
+        raise
 
 
 def _is_for_pytorch(module: object, has_problem: bool) -> bool:

@@ -1,5 +1,6 @@
 """`run_benchmarks` with a glob of kernels, or a folder of solutions: one kernel after another."""
 
+import os
 import sys
 import threading
 from argparse import Namespace
@@ -19,12 +20,12 @@ from runner.console import printable, say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant
-from runner.plan import Plan, RunOutcome, Watcher, choose_entrants, renamed
+from runner.plan import SUFFIXES, Plan, RunOutcome, Watcher, choose_entrants, renamed
 from runner.problem_sets.matching import match_solutions
 from runner.suite import run_plans
 from runner.upload import delivery
 from zoo.cases import CaseDefinition, select
-from zoo.catalog import KernelFolder
+from zoo.catalog import KernelFolder, kernel_paths, load_kernel
 from zoo.errors import InputError, some_of
 from zoo.program import program_here
 from zoo.results import RunResult
@@ -58,12 +59,24 @@ def run(options: Namespace, make_plan: MakePlan) -> int:
     return _Batch(options, make_plan).run()
 
 
+def _readable_kernels() -> list[KernelFolder]:
+    kernels = []
+    for path in kernel_paths().values():
+        with suppress(InputError):
+            kernels.append(load_kernel(path))
+    return kernels
+
+
 class _Batch:
     def __init__(self, options: Namespace, make_plan: MakePlan) -> None:
         self._options, self._make_plan = options, make_plan
         self._kernels, folders = selection.kernels(options.kernel), _folders(options)
         self._named = [text for text in options.implementation or () if text not in folders]
-        self._matches = [match_solutions(Path(folder), self._kernels) for folder in folders]
+        for text in self._named:
+            if (os.sep in text or Path(text).suffix in SUFFIXES) and not Path(text).exists():
+                raise InputError(f"there is no file or folder {text}")
+        others = _readable_kernels() if folders else []
+        self._matches = [match_solutions(Path(folder), self._kernels, others) for folder in folders]
         for folder, found in zip(folders, self._matches, strict=True):
             if not found.entrants:
                 raise InputError(
@@ -71,7 +84,7 @@ class _Batch:
                     f"as in {self._kernels[0].name}.py, or after its problem's number"
                 )
             if found.unmatched:
-                names = some_of([file.name for file in found.unmatched])
+                names = some_of(list(map(str, found.unmatched)))
                 say(f"warning: these are for none of the chosen kernels: {names}")
         files = [str(e.path) for m in self._matches for own in m.entrants.values() for e in own]
         self._devices = find_devices(options.device, say, [*self._named, *files])
@@ -151,6 +164,10 @@ class _Batch:
 
     def _finish(self, kernel: KernelFolder, outcomes: Sequence[RunOutcome], key: str) -> None:
         results = [run for outcome in outcomes for run in outcome.submissions]
+        baseline = kernel.baselines.get(self._devices[0].kind)
+        if self._matches and all(run.implementation.name == baseline for run in results):
+            # A time of the baseline alone would shift the speed-ups of those it took turns with.
+            results = []
         for run in results:
             for line in tables.failures(run, most_lines=3):
                 say(f"  {line}")

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import operator
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -217,9 +216,9 @@ class _WorkloadReader:
 def _size(axis: str | int, sizes: Mapping[str, int]) -> int:
     if re.fullmatch(r"\d+", str(axis)):
         return int(axis)
-    if axis not in sizes:
-        raise InputError(f"it gives no size for the axis {excerpt(str(axis))}")
-    return operator.index(sizes[str(axis)])
+    if not (isinstance(size := sizes.get(str(axis)), int | float) and size % 1 == 0):
+        raise InputError(f"it gives no size for the axis {excerpt(str(axis))}, as a whole number")
+    return int(size)
 
 
 def _nbytes(case: Json) -> int:

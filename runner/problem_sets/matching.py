@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from runner.console import printable
 from runner.measuring.process import Entrant
@@ -15,9 +16,13 @@ from zoo.solution_files import SOLUTION_SUFFIX, is_solution, read_solution
 from zoo.sources import NATIVE_SUFFIXES, entry_point
 from zoo.text import natural_key, read_file
 
-# 23.py, 23_Softmax.py, problem_23.py, level1_23.py, level_1_problem_23_sample_0_kernel.py
-_NUMBER = re.compile(r"(?:problem[_ -]?|^(?:level[_ -]?\d+[_ -]+)?p?)(\d+)(?![\da-z])", re.I)
-_LEVEL = re.compile(r"level[_ -]?(\d+)", re.IGNORECASE)
+# In order of trust: level_1_problem_23_sample_0.py, then L1_23_Softmax.py, then 23.py.
+_NUMBERS = (
+    re.compile(r"(?:problem|task)[_ -]?(\d+)(?![\da-z])", re.IGNORECASE),
+    re.compile(r"^(?:l(?:evel)?[_ -]?\d+[_ -]+)?p?(\d+)[_ -]+[a-z]", re.IGNORECASE),
+    re.compile(r"^(?:l(?:evel)?[_ -]?\d+[_ -]+)?p?(\d+)(?![\da-z])", re.IGNORECASE),
+)
+_LEVEL = re.compile(r"(?:level[_ -]?|^l)(\d+)", re.IGNORECASE)
 _SAMPLE = re.compile(r"sample[_ -]?(\d+)", re.IGNORECASE)
 _ENTRY = re.compile(rb"(?m)^(class ModelNew|ModelNew\b|def (prepare|optimize|run)\b)")
 
@@ -30,12 +35,29 @@ class Matches:
     unmatched: list[Path] = field(default_factory=list)
 
 
-def match_solutions(folder: Path, kernels: Sequence[KernelFolder]) -> Matches:
-    """All are entered under the folder's name, so that they stand together across the kernels."""
+class _Labels(NamedTuple):
+    # The file's own name, then those of the folders that it lies in.
+    names: list[str]
+    level: int | None
+
+    def admit(self, kernel: KernelFolder) -> bool:
+        return self.level is None or _level_of(kernel) in (None, self.level)
+
+
+def match_solutions(
+    folder: Path, kernels: Sequence[KernelFolder], others: Sequence[KernelFolder] = ()
+) -> Matches:
+    """All are entered under the folder's name, so that they stand together across the kernels.
+
+    A file that bears the name of one of the `others` is not matched by its number.
+    """
     root, matches = folder.resolve(), Matches()
     files: dict[str, list[Path]] = defaultdict(list)
     for file in sorted(_files_in(root), key=lambda file: natural_key(str(file))):
-        found = _kernels_for(file, root, kernels)
+        labels = _labels(file, root)
+        found = _by_name(labels, kernels)
+        if not (found or _by_name(labels, others)):
+            found = _by_number(labels, kernels)
         if len(found) > 1:
             raise InputError(
                 f"{file} could be for {found[0].name} or {found[1].name}; narrow --kernel, or put "
@@ -44,12 +66,21 @@ def match_solutions(folder: Path, kernels: Sequence[KernelFolder]) -> Matches:
         (files[found[0].name] if found else matches.unmatched).append(file)
     for kernel, own in files.items():
         # An answer that was cut short is still an attempt, but a helper beside a solution is none.
-        own = [file for file in own if _has_entry(file)] or own[:1]
-        names = _names(printable(root.name), own)
+        files[kernel] = [f for f in own if _has_entry(f) or _SAMPLE.search(f.stem)] or own[:1]
+    # The folder may hold several runs, each in a folder of its own.
+    by_run = any(
+        len(set(_endings(own, root, True))) > len(set(_endings(own, root, False)))
+        for own in files.values()
+    )
+    for kernel, own in files.items():
+        endings = _endings(own, root, by_run)
+        if len(set(endings)) < len(own):
+            endings = [f"-{'-'.join(file.relative_to(root).parts)}" for file in own]
         matches.entrants[kernel] = [
-            Entrant(n, f, required=True) for n, f in zip(names, own, strict=True)
+            Entrant(printable(root.name + ending), file, required=True)
+            for ending, file in zip(endings, own, strict=True)
         ]
-    matches.unmatched = list(filter(_has_entry, matches.unmatched))
+    matches.unmatched = [f.relative_to(root) for f in matches.unmatched if _has_entry(f)]
     return matches
 
 
@@ -68,24 +99,31 @@ def _has_entry(file: Path) -> bool:
     return file.suffix == SOLUTION_SUFFIX or bool(_ENTRY.search(read_file(file)))
 
 
-def _kernels_for(file: Path, root: Path, kernels: Sequence[KernelFolder]) -> list[KernelFolder]:
-    """By its own name, and then by those of the folders that it lies in."""
-    folders = file.relative_to(root).parts[:-1]
-    labels = [file.stem, *reversed(folders)]
+def _labels(file: Path, root: Path) -> _Labels:
+    names = [file.stem, *reversed(file.relative_to(root).parts[:-1])]
+    level = next(filter(None, map(_LEVEL.search, [*names, root.name])), None)
     if file.suffix == SOLUTION_SUFFIX:
         # The run says what is wrong with it.
         with suppress(InputError):
-            labels.insert(0, read_solution(file).definition)
-    level = next(filter(None, map(_LEVEL.search, [file.stem, *reversed(folders), root.name])), None)
-    of_level = [k for k in kernels if not level or _level_of(k) in (None, int(level[1]))]
-    for label in filter(None, labels):
-        if found := [k for k in kernels if k.name == label]:
+            names.insert(0, read_solution(file).definition)
+    return _Labels(list(filter(None, names)), int(level[1]) if level else None)
+
+
+def _by_name(labels: _Labels, kernels: Sequence[KernelFolder]) -> list[KernelFolder]:
+    for name in labels.names:
+        of_level = filter(labels.admit, kernels)
+        if found := [k for k in kernels if k.name == name] or [
+            k for k in of_level if name.lower() == _source_of(k).lower()
+        ]:
             return found
-        if found := [k for k in of_level if label.lower() == _source_of(k).lower()]:
-            return found
-        if number := _NUMBER.search(label):
-            return [k for k in of_level if _number_of(k) == int(number[1])]
     return []
+
+
+def _by_number(labels: _Labels, kernels: Sequence[KernelFolder]) -> list[KernelFolder]:
+    numbers = (pattern.search(name) for pattern in _NUMBERS for name in labels.names)
+    if (number := next(filter(None, numbers), None)) is None:
+        return []
+    return [k for k in kernels if labels.admit(k) and _number_of(k) == int(number[1])]
 
 
 def _source_of(kernel: KernelFolder) -> str:
@@ -102,12 +140,12 @@ def _number_of(kernel: KernelFolder) -> int | None:
     return int(found[0]) if (found := re.match(r"\d+", _source_of(kernel))) else None
 
 
-def _names(name: str, files: Sequence[Path]) -> list[str]:
-    """Sample 0, or a kernel's only file, has the plain name."""
-    samples = [_SAMPLE.search(file.stem) for file in files]
-    endings = [f"-sample_{int(s[1])}" if s and int(s[1]) else "" for s in samples]
-    if len(set(endings)) < len(files):
-        endings = [f"-{printable(file.stem)}" for file in files]
-    if len(set(endings)) < len(files):
-        endings = [f"-{number}" for number in range(1, len(files) + 1)]
-    return [name + ending for ending in endings]
+def _endings(files: Sequence[Path], root: Path, by_run: bool) -> list[str]:
+    """Sample 0 has the plain name."""
+    endings = []
+    for file in files:
+        parts = file.relative_to(root).parts
+        sample = _SAMPLE.search("/".join(parts))
+        run = f"-{parts[0]}" if by_run and parts[1:] else ""
+        endings.append(run + (f"-sample_{int(sample[1])}" if sample and int(sample[1]) else ""))
+    return endings

@@ -86,6 +86,10 @@ def describe_function(path: Path, inputs: Mapping[str, Any]) -> dict[str, Any]:
     problems.set_up()
     module = problems.load_problem(path)
     function = problems.reference_of(module, TorchProblem(), "meta")
+    parameters = list(inspect.signature(function).parameters)
+    if set(parameters) == set(inputs) and parameters != list(inputs):
+        orders = f"({', '.join(parameters)}), but its inputs are ({', '.join(inputs)})"
+        raise ValueError(f"its run takes {orders}, and solutions get them by position")
     arguments = {
         name: each["value"]
         if "value" in each
@@ -120,7 +124,10 @@ def _describe(
         model = problems.reference_of(module, problem, "meta")
         if not hasattr(module, "get_inputs"):
             raise ValueError("defines no get_inputs")
-        given = [each.clone() if torch.is_tensor(each) else each for each in module.get_inputs()]
+        with problems.WithoutCuda("meta"):
+            given = [
+                each.clone() if torch.is_tensor(each) else each for each in module.get_inputs()
+            ]
         arguments = dict(zip(_parameter_names(model), given, strict=False))
         if watch:
             watch.operation = ""
@@ -176,12 +183,19 @@ def _shrink(
 
 
 def _halvings(constants: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Equal sizes often must stay equal, so they are first halved together."""
-    sizes = {size for value in constants.values() for size in _sizes(value)}
-    for size in sorted(sizes, reverse=True):
-        holders = [name for name, value in constants.items() if size in _sizes(value)]
+    """Equal sizes often must stay equal, so they are first halved together.
+
+    A number of groups counts fourfold: with one channel in each, group norm would give only zeros.
+    """
+    weights = {name: 4 if "group" in name.lower() else 1 for name in constants}
+    sizes = {name: [weights[name] * size for size in _sizes(v)] for name, v in constants.items()}
+    for size in sorted({size for own in sizes.values() for size in own}, reverse=True):
+        holders = [name for name in constants if size in sizes[name]]
         for chosen in [holders, *([name] for name in holders if holders[1:])]:
-            yield {n: _halved(v, size) if n in chosen else v for n, v in constants.items()}
+            yield {
+                name: _halved(value, size // weights[name]) if name in chosen else value
+                for name, value in constants.items()
+            }
 
 
 def _sizes(value: Any) -> list[int]:
@@ -199,7 +213,8 @@ def _is_noisy(path: Path, problem: TorchProblem, constants: Mapping[str, Any]) -
     """Whether its output is mostly rounding error, as a sum that cancels is. It must repeat too."""
     module = problems.load_problem(path, constants)
     model = problems.reference_of(module, problem, "cpu")
-    inputs = module.get_inputs()
+    with problems.WithoutCuda("cpu"):
+        inputs = module.get_inputs()
 
     def call(function: Any, widens: bool = False) -> list[Any]:
         copies = [

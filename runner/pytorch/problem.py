@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from zoo.catalog import TorchProblem
 
@@ -21,6 +22,24 @@ def set_up() -> None:
     """float32 means float32: by default cuDNN rounds to TF32, ten times beyond the tolerance."""
     torch.backends.cudnn.allow_tf32 = False
     torch.set_grad_enabled(False)
+
+
+class WithoutCuda(TorchFunctionMode):  # type: ignore[misc]
+    """For a `get_inputs` that puts its tensors on the GPU, which is the runner's job."""
+
+    def __init__(self, device: str) -> None:
+        super().__init__()
+        self._device = device
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is torch.Tensor.cuda:
+            return args[0]
+
+        def moved(value: Any) -> Any:
+            is_cuda = isinstance(value, str | torch.device) and str(value).startswith("cuda")
+            return self._device if is_cuda else value
+
+        return function(*map(moved, args), **{k: moved(v) for k, v in (kwargs or {}).items()})
 
 
 def constants_of(path: Path) -> dict[str, Any]:

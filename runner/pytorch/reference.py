@@ -40,7 +40,8 @@ class ReferenceServer:
         torch.manual_seed(seed)
         generate = getattr(self._module, generator)
         # On the CPU, so that a case holds the same numbers on every machine.
-        made = generate(dict(params), torch.device("cpu")) if params else generate()
+        with problems.WithoutCuda("cpu"):
+            made = generate(dict(params), torch.device("cpu")) if params else generate()
         made = made if isinstance(made, dict) else dict(zip(case.inputs, made, strict=True))
         inputs, _ = self._arrays(case)
         for name in (names := [name for name in case.inputs if name in made]):

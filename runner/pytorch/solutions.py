@@ -95,19 +95,20 @@ class TorchSolution:
 
     def _writes(self, function: Any, inputs: int, outputs: int) -> bool:
         """Whether it takes the outputs as its last arguments."""
-        if self._described and self._described.writes_outputs is not None:
-            return self._described.writes_outputs
         if not self._described and self._name != "run":
             return False
-        with suppress(TypeError):
-            inspect.signature(function).bind(*range(inputs))
-            return False
-        try:
-            inspect.signature(function).bind(*range(inputs + outputs))
-        except TypeError:
-            counts = f"the {inputs} inputs, or those and then the {outputs} outputs"
-            raise CaseFailure(Reason.BUILD, f"{self._name} must take {counts}") from None
-        return True
+        stated = self._described.writes_outputs if self._described else None
+        for writes in (False, True) if stated is None else (stated,):
+            with suppress(TypeError):
+                inspect.signature(function).bind(*range(inputs + outputs * writes))
+                return writes
+        counts = {
+            False: f"the {inputs} inputs",
+            True: f"the {inputs} inputs, then the {outputs} outputs",
+        }
+        wanted = " or ".join(counts.values()) if stated is None else counts[stated]
+        origin = f'; it is a solution of "{self._described.definition}"' if self._described else ""
+        raise CaseFailure(Reason.BUILD, f"{self._name} must take {wanted}{origin}")
 
     def _argument(self, name: str, value: Any, case: Signature) -> Any:
         if case.inputs[name].shape:

@@ -28,7 +28,7 @@ rows = 1 << 16
 shift_shape = (1, width)
 
 def get_inputs():
-    return [torch.rand(rows, width), 0.5]
+    return [torch.rand(rows, width, device="cuda").cuda(), 0.5]
 
 def get_init_inputs():
     return [width, shift_shape]

@@ -48,14 +48,19 @@ def test_a_kernelbench_problem_imports_and_its_solutions_run(tmp_path, kernels):
 
     copied = LAYER.replace("Model", "ModelNew")
     files = [
-        write(tmp_path / "same.py", copied.replace("self.drop(", "(")),
+        write(tmp_path / "same.py", "def prepare(x): pass\nclass ModelNew(Model): pass"),
         # KernelBench's own tolerance of 1e-4 would let this pass.
         write(tmp_path / "nearly.py", copied.replace("dim=1)", "dim=1) + 5e-5")),
         write(tmp_path / "starter.py", starters(kernel)[0].text),
     ]
     assert [starter.language for starter in starters(kernel)] == ["PyTorch", "Triton"]
     wrong = {"nearly": Reason.WRONG, "starter": Reason.WRONG}
-    assert reasons(run(kernel.name, "eager", *files)) == {"eager": "ok", "same": "ok", **wrong}
+    ran = run(kernel.name, "eager", *files)
+    assert reasons(ran) == {"eager": "ok", "same": "ok", **wrong}
+    measured = ran.documents["same"]["environment"]["problem_version"]
+    assert kernel.problem_version == measured
+    write(kernel.reference_file, LAYER.replace("torch.rand(", "torch.randn("))
+    assert find_kernel(kernel.name).problem_version != measured
 
 
 def test_a_bad_problem_is_named_and_costs_the_others_nothing(tmp_path, kernels):
@@ -147,6 +152,7 @@ def test_flashinfers_tree_imports_with_the_same_fingerprints_each_time(tmp_path,
     [
         ({"axes": {"rows": {"type": "expr", "expression": "exit()"}}}, "no size for the axis"),
         ({"inputs": {"x": {"shape": [], "dtype": "float4_e2m1"}}}, "x is float4_e2m1"),
+        ({"reference": "def run(bias, x, index, scale, shift): pass"}, "by position"),
         ({"inputs": []}, "the definition is malformed"),
         ({"reference": None}, "the definition is malformed"),
     ],

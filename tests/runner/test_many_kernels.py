@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -29,7 +30,8 @@ def matched(folder, *files):
     for name in files:
         (file := folder / "agent" / name).parent.mkdir(parents=True, exist_ok=True)
         file.write_text(solution("") if name.endswith(".json") else "class ModelNew: pass")
-    found = match_solutions(folder / "agent", kernels)
+    other = replace(kernels[0], name="other", torch=TorchProblem(source="level3/2_Not_Chosen.py"))
+    found = match_solutions(folder / "agent", kernels, [other])
     return {kernel: [entrant.name for entrant in own] for kernel, own in found.entrants.items()}
 
 
@@ -42,6 +44,10 @@ def matched(folder, *files):
         ("level1/023.py", "level1_23_Softmax"),
         ("2.py", "level1_2_Relu"),
         ("problem_2/model_new.py", "level1_2_Relu"),
+        ("2_Relu/23.py", "level1_2_Relu"),
+        ("level_1/task_2/23.py", "level1_2_Relu"),
+        ("L2_23_other/solution.py", "level2_23_Fused"),
+        ("2_Not_Chosen.py", None),
         ("v2/anything.json", "scaled_rows"),
         ("level_3_problem_2.py", None),
         ("2d_helpers.py", None),
@@ -56,6 +62,18 @@ def test_several_samples_get_names_of_their_own_and_a_doubt_is_refused(tmp_path)
     assert matched(tmp_path, *samples) == {"level1_2_Relu": ["agent", "agent-sample_1"]}
     with pytest.raises(InputError, match="could be for level1_23_Softmax or level2_23_Fused"):
         matched(tmp_path, "23.py")
+
+
+@pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        (["p2/sample_0/k.py", "p2/sample_1/k.py", "23_Fused/sample_0/k.py"], ["", "-sample_1", ""]),
+        (["a/2.py", "b/2.py", "b/23_Fused.py"], ["-a", "-b", "-b"]),
+    ],
+)
+def test_a_run_or_a_sample_keeps_its_name_across_the_kernels(tmp_path, files, names):
+    found = matched(tmp_path, *files)
+    assert found["level1_2_Relu"] + found["level2_23_Fused"] == [f"agent{n}" for n in names]
 
 
 @pytest.fixture
@@ -81,10 +99,7 @@ def test_one_table_counts_every_kernel(toy, run_toy, four):
     assert rows[4][1:-1] == ["1", "of", "4", "(25%)"] * 3
     assert ran.status == 2
     saved = map(json.loads, (toy.root / "all.jsonl").read_text().splitlines())
-    assert [(each["kernel_id"], each["implementation"]["name"]) for each in saved][:2] == [
-        ("toy1", "plain"),
-        ("toy1", "agent"),
-    ]
+    assert [each["kernel_id"] for each in saved] == ["toy1", "toy1", "toy2", "toy2"]
 
 
 def test_a_stopped_run_goes_on_where_it_was(toy, four):
@@ -112,6 +127,7 @@ def test_a_stopped_run_goes_on_where_it_was(toy, four):
     [
         (["--kernel", "nothing*"], "no kernel matches"),
         (["--kernel", "toy*", "--baseline", "plain"], "--baseline is for one kernel"),
+        (["--kernel", "toy*", "--implementation", "runs/mistyped"], "no file or folder"),
         (["--implementation", "kernels/toy/implementations"], "no file in"),
     ],
 )

@@ -3,15 +3,16 @@
 import hashlib
 import importlib.util
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
 
-def load_module(path: Path) -> ModuleType:
+def load_module(path: Path, names: Mapping[str, object] = {}) -> ModuleType:
     """Run a file as a member of a private package that stands for its folder.
 
     So it reaches its neighbours with `from . import _shared`, and a file named `numpy.py` or
-    `torch.py` still imports the real library.
+    `torch.py` still imports the real library. It starts with `names` among its globals.
     """
     path = path.resolve()
     package = "_zoo_folder_" + hashlib.sha256(bytes(path.parent)).hexdigest()[:12]
@@ -23,6 +24,7 @@ def load_module(path: Path) -> ModuleType:
     if spec is None:
         raise ImportError(f"{path} is not a Python file")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    vars(module).update(names)
     # Compiled here because a cached .pyc misses an edit made within the same second.
     exec(compile(path.read_bytes(), str(path), "exec"), module.__dict__)
     return module
