@@ -43,7 +43,7 @@ class Session:
 
     def open(self, kind: DeviceKind, index: int, timed: bool = True) -> Answer:
         self._kind, self._index = kind, index
-        self.device = backend(kind).open_device(index)
+        self.device = backend(kind).open_device(index, timed)
         clock = {"floor_s": None, "tick_s": 0.0}
         if timed:
             clock = {"floor_s": self.device.floor_s(), "tick_s": self.device.tick_s()}
@@ -66,9 +66,16 @@ class Session:
         return {"environment": dependencies.describe(self._path, self._loaded_before)}
 
     def prepare(
-        self, scalars: Mapping[str, str], arguments: Sequence[Any] = (), **case: Any
+        self,
+        inputs: Mapping[str, Any],
+        outputs: Mapping[str, Any],
+        attrs: Mapping[str, Any],
+        tunables: Mapping[str, Any],
+        scalars: Mapping[str, str],
+        arguments: Sequence[Any] = (),
     ) -> Answer:
         assert self.device is not None
+        case = {"inputs": inputs, "outputs": outputs, "attrs": attrs, "tunables": tunables}
         bound = [list(map(Argument._make, arguments))] * isinstance(self._module, Solution)
         if not callable(run := self._module.prepare(read_case(case, self._declared), *bound)):
             raise CaseFailure(Reason.CRASHED, "prepare(case) must return run(inputs, outputs)")

@@ -160,7 +160,8 @@ class ComputeDevice(Protocol):
 class Backend(Protocol):
     def discover(self) -> list[DeviceInfo]: ...
 
-    def open_device(self, index: int) -> ComputeDevice: ...
+    def open_device(self, index: int, timed: bool = True) -> ComputeDevice:
+        """One that is not `timed` sets up no timer, whose kernels a profiler should not see."""
 
 
 def backend(kind: DeviceKind) -> Backend:

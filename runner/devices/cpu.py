@@ -37,7 +37,7 @@ def discover() -> list[DeviceInfo]:
     return [DeviceInfo(kind="cpu", index=_current_core(), arch=arch, model=model, timing=TIMING)]
 
 
-def open_device(index: int) -> "CpuDevice":
+def open_device(index: int, timed: bool = True) -> "CpuDevice":
     # Cores differ in speed from moment to moment, so turns are fair only on the same one.
     with suppress(AttributeError, OSError):
         os.sched_setaffinity(0, {index})

@@ -114,7 +114,7 @@ def test_right_only_on_the_cases_own_data(toy):
     assert_fails(toy.result("y[...] = np.round(x) * factor"), Reason.WRONG_WHEN_FRESH)
 
 
-@pytest.mark.parametrize("run", ["pass", "outputs['y'] = x * factor", "return x * factor"])
+@pytest.mark.parametrize("run", ["pass", "outputs['y'] = x * factor", "y = x * factor"])
 def test_writes_nothing(toy, run):
     assert_fails(toy.result(run), Reason.WRITES_NOTHING, "in place")
 

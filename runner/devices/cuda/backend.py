@@ -53,8 +53,8 @@ def discover() -> list[DeviceInfo]:
     return [_describe(cupy, index, software) for index in usable]
 
 
-def open_device(index: int) -> ComputeDevice:
-    return CudaDevice(_import_cupy(), index)
+def open_device(index: int, timed: bool = True) -> ComputeDevice:
+    return CudaDevice(_import_cupy(), index, timed)
 
 
 def _import_cupy() -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ _FAULTS = {
 
 
 class CudaDevice(Buffers):
-    def __init__(self, cupy: Any, index: int) -> None:
+    def __init__(self, cupy: Any, index: int, timed: bool = True) -> None:
         device = cupy.cuda.Device(index)
         # Entered for good, like the stream.
         device.__enter__()
@@ -41,20 +40,12 @@ class CudaDevice(Buffers):
         self._most_blocks = device.attributes["MultiProcessorCount"] * _BLOCKS_PER_MULTIPROCESSOR
         self._monitor = Monitor(device.pci_bus_id)
         self._torch = TorchStream(self._stream.ptr, index)
-        self._kernels = kernels
         self._floor_s: float | None = None
-
-    @cached_property
-    def _timer(self) -> Timer:
-        """Made at its first use, as it launches kernels that a profiler should not see."""
-        timer = Timer(self._cupy, self._kernels, self._stream, self._monitor.slowed)
-        if not self._monitor.slowed():
-            timer.clock.accept_waking_clock()
-        return timer
-
-    @cached_property
-    def _tick_s(self) -> float:
-        return self._timer.tick_s()
+        if timed:
+            self._timer = Timer(cupy, kernels, self._stream, self._monitor.slowed)
+            if not self._monitor.slowed():
+                self._timer.clock.accept_waking_clock()
+            self._tick_s = self._timer.tick_s()
 
     def differ(self, pairs: Sequence[tuple[Memory, Memory]]) -> list[bool]:
         found = self._cupy.zeros(len(pairs), np.uint32)

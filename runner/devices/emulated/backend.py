@@ -94,7 +94,7 @@ def discover() -> list[DeviceInfo]:
     ]
 
 
-def open_device(index: int) -> ComputeDevice:
+def open_device(index: int, timed: bool = True) -> ComputeDevice:
     until_exit = ExitStack()
     atexit.register(until_exit.close)
     return EmulatedDevice(until_exit.enter_context(package.installed(_settings())))
