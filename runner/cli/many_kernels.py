@@ -87,6 +87,8 @@ class _Batch:
                 names = some_of(list(map(str, found.unmatched)))
                 say(f"warning: these are for none of the chosen kernels: {names}")
         files = [str(e.path) for m in self._matches for own in m.entrants.values() for e in own]
+        # One C++ file among a hundred in PyTorch must not put them all on the CPU.
+        files = files if len({Path(file).suffix for file in files}) == 1 else []
         self._devices = find_devices(options.device, say, [*self._named, *files])
         self._lines: list[ScoreLine] = []
         self._results: list[RunResult] = []
