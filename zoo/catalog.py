@@ -23,6 +23,7 @@ from zoo.text import decode, read_file
 
 BUNDLED = Path(__file__).resolve().parent / "kernels"
 KERNEL_NAME = re.compile(r"(?!\.{1,2}$)[A-Za-z0-9._-]+")
+MAX_NAME_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,12 @@ class KernelFolder:
 
     def mutants(self) -> dict[str, Path]:
         return _modules_in(self.path / "mutants")
+
+
+def suits_a_new_kernel(name: str) -> bool:
+    return (
+        bool(KERNEL_NAME.fullmatch(name)) and name[0] not in ".-" and len(name) <= MAX_NAME_LENGTH
+    )
 
 
 def kernel_paths() -> dict[str, Path]:

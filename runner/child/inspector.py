@@ -22,7 +22,7 @@ from runner.devices.emulated.settings import NotedLaunch, Settings
 from runner.native import nvrtc
 from runner.native.emulator import EmulatorCompiler
 from runner.native.nvcc import NvccCompiler
-from runner.native.parameters import EMULATED_NAMES
+from runner.native.parameters import with_real_names
 from runner.native.resources import KernelResources, capability, read_resources
 from runner.native.solution import Solution
 from runner.native.toolkit import DeviceCode
@@ -154,7 +154,6 @@ def _bare_name(name: str) -> str:
 
 def _words(template_arguments: str) -> list[str]:
     """The same for the compiler's spelling and the demangler's: `long int` and `long`, 4 and 4u."""
-    for emulated, real in EMULATED_NAMES.items():
-        template_arguments = template_arguments.replace(emulated, real)
+    template_arguments = with_real_names(template_arguments)
     words = re.findall(r"-?\d+|[A-Za-z_]\w*", re.sub(r"(?<=\d)[ul]+\b", "", template_arguments))
     return [word for word in words if word not in ("int", "long", "short", "unsigned")]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from runner.cli import selection
 from runner.cli.command import FAILED, FAULT, FINE
-from runner.cli.progress import stopping_on_signals, watching
+from runner.cli.progress import counter, stopping_on_signals, watching
 from runner.cli.tables import columns
 from runner.console import printable, say
 from runner.devices.discovery import find_devices
@@ -72,7 +72,7 @@ def _audit_many(options: Namespace) -> int:
     status = FINE
     with stopping_on_signals() as cancel:
         for number, kernel in enumerate(kernels, start=1):
-            say(f"[{number:>{len(str(len(kernels)))}}/{len(kernels)}] {kernel.name}")
+            say(f"[{counter(number, len(kernels))}] {kernel.name}")
             try:
                 cases = select(kernel.cases, options.case or (), options.preset)
                 found = audit(kernel, cases, options.timeout, Watcher(on_note=say, cancel=cancel))

@@ -11,7 +11,7 @@ from pathlib import Path
 from runner.cli import selection
 from runner.cli.command import FAILED, FINE, INTERRUPTED
 from runner.cli.new_kernel import check_name, export_line
-from runner.cli.progress import stopping_on_signals
+from runner.cli.progress import counter, stopping_on_signals
 from runner.console import printable, say
 from runner.measuring.torch_reference import require_pytorch
 from runner.problem_sets.describer import Describer
@@ -63,7 +63,7 @@ def run(options: Namespace) -> int:
                 say("Interrupted. The same command goes on from here.")
                 return INTERRUPTED
             counts[outcome] += 1
-            say(f"[{number:>{len(str(len(problems)))}}/{len(problems)}] {name}: {outcome}")
+            say(f"[{counter(number, len(problems))}] {name}: {outcome}")
             for note in notes:
                 say(f"  warning: {note}")
     summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())

@@ -12,9 +12,9 @@ from urllib.parse import urlencode
 
 from runner import stale
 from runner.cli import scoreboard, selection, tables
-from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
+from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED, first_given
 from runner.cli.journal import Journal, key_of
-from runner.cli.progress import stopping_on_signals
+from runner.cli.progress import counter, stopping_on_signals
 from runner.cli.scoreboard import ScoreLine
 from runner.console import printable, say
 from runner.devices.base import DeviceInfo
@@ -52,10 +52,8 @@ def _folders(options: Namespace) -> list[str]:
 
 
 def run(options: Namespace, make_plan: MakePlan) -> int:
-    for name in _ONE_KERNEL_FLAGS:
-        if getattr(options, name, None):
-            flag = f"--{name.replace('_', '-')}"
-            raise InputError(f"{flag} is for one kernel, and not for a glob or a folder")
+    if flag := first_given(options, _ONE_KERNEL_FLAGS):
+        raise InputError(f"{flag} is for one kernel, and not for a glob or a folder")
     return _Batch(options, make_plan).run()
 
 
@@ -103,8 +101,7 @@ class _Batch:
         with stopping_on_signals() as cancel, redirect_stdout(sys.stderr):
             for number, kernel in enumerate(self._kernels, start=1):
                 if not cancel.is_set():
-                    count = len(self._kernels)
-                    say(f"[{number:>{len(str(count))}}/{count}] {kernel.name}")
+                    say(f"[{counter(number, len(self._kernels))}] {kernel.name}")
                     self._take(kernel, cancel)
         with stopping_on_signals():
             self._close()

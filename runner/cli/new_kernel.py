@@ -10,8 +10,8 @@ from pathlib import Path
 from runner.cli.command import FINE
 from runner.console import printable, say
 from runner.measuring.torch_reference import NO_PYTORCH
-from runner.problem_sets.folders import MAX_NAME_LENGTH, add_baselines
-from zoo.catalog import KERNEL_NAME, kernel_paths
+from runner.problem_sets.folders import add_baselines
+from zoo.catalog import MAX_NAME_LENGTH, kernel_paths, suits_a_new_kernel
 from zoo.errors import InputError, excerpt
 from zoo.program import program_here
 
@@ -63,7 +63,7 @@ def _template_files(in_torch: bool) -> dict[Path, Path]:
 
 
 def check_name(name: str) -> None:
-    if not KERNEL_NAME.fullmatch(name) or name[0] in ".-" or len(name) > MAX_NAME_LENGTH:
+    if not suits_a_new_kernel(name):
         raise InputError(
             f'"{excerpt(name)}" cannot name a kernel: use at most {MAX_NAME_LENGTH} letters, '
             "digits and . _ -, and do not start with . or -"

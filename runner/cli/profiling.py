@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
 
-from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
+from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED, first_given
 from runner.cli.progress import stopping_on_signals
 from runner.console import say
 from runner.measuring.caller import Caller
@@ -24,10 +24,8 @@ _LIMIT_S = 24 * 3600.0
 
 
 def check_flags(options: Namespace) -> None:
-    for name in _OTHER_FLAGS:
-        if getattr(options, name, None):
-            flag = f"--{name.replace('_', '-')}"
-            raise InputError(f"--profile takes no times and stores nothing, so it has no {flag}")
+    if flag := first_given(options, _OTHER_FLAGS):
+        raise InputError(f"--profile takes no times and stores nothing, so it has no {flag}")
 
 
 def run(plans: Sequence[Plan]) -> int:

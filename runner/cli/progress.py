@@ -29,9 +29,14 @@ def watching() -> Iterator[Watcher]:
             yield Watcher(on_progress=_print_line, on_note=say, cancel=cancel)
 
 
+def counter(number: int, total: int) -> str:
+    """Padded, so that the lines of a log are aligned."""
+    return f"{number:>{len(str(total))}}/{total}"
+
+
 def _print_line(progress: RunProgress) -> None:
     if progress.case:
-        count = f"{progress.done + 1:>{len(str(progress.total))}}/{progress.total}"
+        count = counter(progress.done + 1, progress.total)
         say(f"[{device_label(progress.device)} {count}] {progress.stage} {progress.case}")
 
 

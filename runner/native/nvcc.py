@@ -102,7 +102,7 @@ class NvccCompiler:
     def _run(self, arguments: Sequence[str], unit: Unit, folder: Path) -> str:
         # nvcc passes its arguments through a shell, so the user's folder is not one of them.
         folders = filter(None, [str(unit.path.parent), os.environ.get("CPATH")])
-        done = self._toolkit.run("nvcc", arguments, folder, CPATH=os.pathsep.join(folders))
+        done = self._toolkit.run(arguments, folder, CPATH=os.pathsep.join(folders))
         if not done.returncode:
             return done.stdout
         missing = re.search(r"fatal error: (\S+): No such file", done.stdout)

@@ -1,7 +1,6 @@
 """Compiling the source of a RawKernel as CuPy would, with no GPU."""
 
 import ctypes
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
@@ -9,7 +8,7 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 from runner.devices.emulated.fake_cupy.kernels import Program
-from runner.native.toolkit import DeviceCode
+from runner.native.toolkit import DeviceCode, with_colons
 from runner.reasons import CaseFailure, Reason
 
 # What CuPy adds to a RawKernel's options.
@@ -30,7 +29,7 @@ def compile_program(program: Program, arch: str) -> DeviceCode:
         status = nvrtc.nvrtcCompileProgram(handle, len(options), array)
         log = _read(handle, "ProgramLog").rstrip(b"\0").decode(errors="replace")
         if status:
-            raise CaseFailure(Reason.BUILD, re.sub(r"(?m)^(\S+)\((\d+)\): ", r"\1:\2: ", log))
+            raise CaseFailure(Reason.BUILD, with_colons(log))
         code = DeviceCode(log, _read(handle, "PTX").rstrip(b"\0").decode(), _read(handle, "CUBIN"))
         return replace(code, names={_symbol(handle, e): e for e in program.name_expressions})
     finally:

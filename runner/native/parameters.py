@@ -9,7 +9,7 @@ from zoo.cases import Signature
 from zoo.cases.arguments import Argument
 
 # The emulator's own names for CUDA's types.
-EMULATED_NAMES = {
+_EMULATED_NAMES = {
     "emu::Float16<10>": "__half",
     "emu::Float16<7>": "__nv_bfloat16",
     "emu::Float8<3>": "__nv_fp8_e4m3",
@@ -52,13 +52,19 @@ class Parameter:
         return f"{'const ' * self.is_const}{self.type_name}{'*' * self.is_pointer}"
 
 
+def with_real_names(text: str) -> str:
+    for emulated, real in _EMULATED_NAMES.items():
+        text = text.replace(emulated, real)
+    return text
+
+
 def read_parameters(description: str) -> list[Parameter]:
     """From adapter.h's lines."""
     parameters = []
     for line in description.splitlines():
         form, constness, kind, size, spelling = line.split(" ", 4)
         name = spelling.partition("Type = ")[2].removesuffix("]")
-        name = EMULATED_NAMES.get(name, name)
+        name = _EMULATED_NAMES.get(name, name)
         parameters.append(Parameter(form == "pointer", constness == "const", kind, int(size), name))
     return parameters
 

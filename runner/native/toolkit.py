@@ -28,11 +28,11 @@ class Toolkit:
     nvcc: Path
 
     def run(
-        self, program: str, arguments: Sequence[str], folder: Path, **variables: str
+        self, arguments: Sequence[str], folder: Path, **variables: str
     ) -> subprocess.CompletedProcess[str]:
-        """Its errors are in `stdout` too."""
+        """Runs nvcc. Its errors are in `stdout` too."""
         return subprocess.run(
-            [self.nvcc if program == "nvcc" else program, *arguments],
+            [self.nvcc, *arguments],
             cwd=folder,
             env=os.environ | {"LC_ALL": "C"} | variables,
             stdout=subprocess.PIPE,
@@ -43,13 +43,13 @@ class Toolkit:
 
     @cached_property
     def version(self) -> str:
-        found = re.search(r", V(\S+)", self.run("nvcc", ["--version"], Path("/")).stdout)
+        found = re.search(r", V(\S+)", self.run(["--version"], Path("/")).stdout)
         return found[1] if found else "of an unknown version"
 
     @cached_property
     def root(self) -> Path:
         """As nvcc itself has it, since the one on the path may be a script that starts another."""
-        steps = self.run("nvcc", ["--dryrun", "-E", "-x", "cu", os.devnull], Path("/")).stdout
+        steps = self.run(["--dryrun", "-E", "-x", "cu", os.devnull], Path("/")).stdout
         found = re.search(r"^#\$ TOP=(.+)", steps, re.MULTILINE)
         return Path(found[1] if found else self.nvcc.parent.parent).resolve()
 
@@ -63,6 +63,11 @@ class Toolkit:
             files = sorted(file.name for f in folders for file in f.glob(f"lib{name}.so*"))
             flags.append(f"-l:{files[0]}" if files else f"-l{name}")
         return flags
+
+
+def with_colons(log: str) -> str:
+    """NVIDIA's compilers write mine.cu(12), where editors and g++ have mine.cu:12."""
+    return re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", log)
 
 
 def find_toolkit() -> Toolkit | None:

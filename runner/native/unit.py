@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner.native.parameters import EMULATED_NAMES
+from runner.native.parameters import with_real_names
+from runner.native.toolkit import with_colons
 from runner.reasons import CaseFailure, Reason
 from zoo.results import Scalar
 
@@ -55,10 +56,7 @@ class Unit:
 
     def failure(self, log: str) -> CaseFailure:
         """The first error comes first, as tables show one line; and paths are the user's own."""
-        log = re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", log)
-        log = log.replace(f"{self.path.parent}{os.sep}", "")
-        for emulated, real in EMULATED_NAMES.items():
-            log = log.replace(emulated, real)
+        log = with_real_names(with_colons(log).replace(f"{self.path.parent}{os.sep}", ""))
         lines = [line for line in log.splitlines() if not re.search(r"\bunit\.c(u|pp)\b", line)]
         is_error = re.compile(r"\berror\b|fatal").search
         first = next(filter(is_error, [*lines, *log.splitlines()]), "")

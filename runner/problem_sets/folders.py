@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from runner.console import printable
-from zoo.catalog import TorchProblem, load_kernel
+from zoo.catalog import MAX_NAME_LENGTH, TorchProblem, load_kernel
 from zoo.errors import InputError
 
-MAX_NAME_LENGTH = 100
 BASELINES = Path(__file__).resolve().parents[1] / "torch_template" / "baselines"
 
 

@@ -43,7 +43,7 @@ def test_every_cu_file_builds(source, tmp_path):
     )
     write(tmp_path, program.source + used)
     macros = [option for option in program.options if option.startswith("-D")]
-    done = find_toolkit().run("nvcc", ["-ptx", "-arch=sm_90", *macros, "mine.cu"], tmp_path)
+    done = find_toolkit().run(["-ptx", "-arch=sm_90", *macros, "mine.cu"], tmp_path)
     assert done.returncode == 0, done.stdout
     assert ".entry" in (tmp_path / "mine.ptx").read_text()
 
@@ -121,7 +121,7 @@ def test_occupancy_agrees_with_nvidias_calculator(tmp_path):
         }
     }"""
     write(tmp_path, program, "calculator.cpp")
-    built = find_toolkit().run("nvcc", ["-cudart=none", "-c", "calculator.cpp"], tmp_path)
+    built = find_toolkit().run(["-cudart=none", "-c", "calculator.cpp"], tmp_path)
     assert built.returncode == 0, built.stdout
     subprocess.run(["c++", "calculator.o"], cwd=tmp_path, check=True)
     asked = "".join(

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Collection, Iterable
 
 from leaderboard.models import Kernel, Submission
-from zoo.catalog import KERNEL_NAME, find_kernel
+from zoo.catalog import find_kernel, suits_a_new_kernel
 from zoo.errors import InputError
 from zoo.program import program_name
 from zoo.results import DeviceKind
@@ -28,7 +28,7 @@ def run_implementation(kernel: str, implementation: str, device_kind: str, prese
 
 def new_kernel(name: str) -> str | None:
     """None for a name that no folder can have."""
-    if not KERNEL_NAME.fullmatch(name) or name[0] in ".-" or len(name) > 100:
+    if not suits_a_new_kernel(name):
         return None
     return shlex.join([program_name(), "new_kernel", name, "--into", "kernels"])
 

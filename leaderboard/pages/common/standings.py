@@ -1,5 +1,8 @@
 """A ranking's entries as tables: the ranked, and the unranked with their reasons."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from leaderboard.pages.common.scope import Scope
 from leaderboard.rankings.types import Ranking, Standing, Trust
 from leaderboard.web import cells, formats, links, query
@@ -127,21 +130,21 @@ def _trust(entry: Standing) -> Cell:
     return Cell(entry.trust.value, tone=tone, hint=hint)
 
 
-def _provenance(ranking: Ranking) -> list[Column[Standing]]:
-    is_shared = len({entry.account for entry in ranking.entries}) > 1
+def account_column(entries: Iterable[Any]) -> Column[Any]:
+    """The page shows it only where there are several accounts."""
+    is_shared = len({entry.account for entry in entries}) > 1
+    return Column(
+        "account", "Account", lambda e: e.account, css="short", only=None if is_shared else "export"
+    )
 
+
+def _provenance(ranking: Ranking) -> list[Column[Standing]]:
     def ran(entry: Standing) -> Cell:
         day = entry.ran_at.date().isoformat()
         return Cell(entry.ran_at, day, links.submission(entry.submission_id))
 
     return [
-        Column(
-            "account",
-            "Account",
-            lambda e: e.account,
-            css="short",
-            only=None if is_shared else "export",
-        ),
+        account_column(ranking.entries),
         Column("version", "Version", lambda e: e.source_hash or e.commit_id or None, only="export"),
         Column(
             "submission", "Submission", lambda e: e.submission_id, formats.number, only="export"

@@ -7,6 +7,7 @@ from typing import Any
 from leaderboard.pages.common.charts import Chart
 from leaderboard.pages.common.colours import PALETTE_SIZE
 from leaderboard.pages.common.scope import entry_labels
+from leaderboard.pages.common.standings import account_column
 from leaderboard.rankings.across_kernels import SetStandings, Tally
 from leaderboard.web import cells, formats, links
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
@@ -69,7 +70,6 @@ def tallies_table(standings: SetStandings, names: TallyNames) -> Table[Tally]:
         over = formats.counted(len(entry.sure_speedups), "kernel")
         return Cell(entry.speedup, hint=f"Over {over}")
 
-    is_shared = len({entry.account for entry in entries}) > 1
     columns: list[Column[Tally]] = [
         Column("implementation", "Implementation", name, css="name"),
         Column("bar", "", bar, css="bars minor", only="page"),
@@ -85,13 +85,7 @@ def tallies_table(standings: SetStandings, names: TallyNames) -> Table[Tally]:
         ),
         Column("failed", "Failed", lambda e: e.failed, formats.count),
         Column("attempted", "Attempted", lambda e: e.attempted, formats.count),
-        Column(
-            "account",
-            "Account",
-            lambda e: e.account,
-            css="short",
-            only=None if is_shared else "export",
-        ),
+        account_column(entries),
     ]
     caption = (
         f"Shares are of all {formats.counted(total, 'kernel')}, attempted or not. "
