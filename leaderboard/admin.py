@@ -41,6 +41,7 @@ class TokenAdmin(_Moderated):
     fields = list_display = (
         "name",
         "account",
+        "role",
         "prefix",
         "created_at",
         "last_used_at",

@@ -20,15 +20,22 @@ from typing import Any
 import numpy as np
 
 from runner.reasons import Cancelled, CaseFailure, Reason
+from runner.sandbox.box import Sandbox
+from runner.sandbox.inside import SOURCE_FOLDER
+from runner.sandbox.limits import Watchdog
 from zoo.cases import Array
 
 # -P keeps the working folder off the path. Ours is on it only while the two packages are found.
-_BOOTSTRAP = (
+_START = (
     "import sys; sys.path.insert(0, sys.argv[1]); import runner, zoo; del sys.path[0]; "
     "descriptors = int(sys.argv[2]), int(sys.argv[3]); "
-    "from runner.child.keeper import fork_child; fork_child(*descriptors); "
-    "from runner.child.main import main; main(*descriptors)"
 )
+_KEEP = "from runner.child.keeper import become, fork_child; fork_child(*descriptors); "
+_SERVE = "from runner.child.main import main; main(*descriptors)"
+_BOOTSTRAP = _START + _KEEP + _SERVE
+# The keeper stays outside a sandbox, where the code cannot stop it.
+_OUTSIDE = _START + _KEEP + "become(sys.argv[4:], *descriptors)"
+_INSIDE = _START + "from runner.sandbox.inside import enter; enter(descriptors[1]); " + _SERVE
 _ROOT = Path(__file__).resolve().parent.parent
 
 _POLL_S = 0.05
@@ -37,7 +44,13 @@ _KEPT_PRINT_BYTES = 4000
 
 
 class Child:
-    def __init__(self, cancel: threading.Event, environment: Mapping[str, str] = {}) -> None:
+    def __init__(
+        self,
+        cancel: threading.Event,
+        environment: Mapping[str, str] = {},
+        sandbox: Sandbox | None = None,
+    ) -> None:
+        self.watchdog: Watchdog | None = None
         self._cancel = cancel
         self._oom_kills = _oom_kills()
         self._printed = b""
@@ -49,20 +62,31 @@ class Child:
             stack.callback(os.close, self._transfer)
             descriptors = (far_end.fileno(), self._transfer)
             with far_end:
+                if sandbox:
+                    variables = sandbox.variables(environment)
+                    inner = sandbox.command(_python(_INSIDE, 3, 4), variables)
+                    command = [*_python(_OUTSIDE, *descriptors), *inner]
+                    self.write(np.frombuffer(sandbox.orders(), np.uint8))
+                else:
+                    variables = {**_without_secrets(os.environ), **environment}
+                    command = _python(_BOOTSTRAP, *descriptors)
                 # This is the child's keeper, which ends as the child does.
                 self._process = stack.enter_context(
                     subprocess.Popen(
-                        [sys.executable, "-Pu", "-c", _BOOTSTRAP, _ROOT, *map(str, descriptors)],
+                        command,
                         bufsize=0,
                         stdin=subprocess.PIPE,
                         stdout=subprocess.PIPE,
                         stderr=subprocess.STDOUT,
                         pass_fds=descriptors,
                         process_group=0,
-                        env={**_without_secrets(os.environ), **environment},
+                        env=variables,
                     )
                 )
             stack.callback(self._kill)
+            if sandbox:
+                self.watchdog = sandbox.watch(self._process.pid, self._kill)
+                stack.callback(self.watchdog.stop)
             self._resources = stack.pop_all()
         assert self._process.stdout is not None
         self._prints = self._process.stdout.fileno()
@@ -97,6 +121,17 @@ class Child:
             self._channel.sendall(json.dumps(message).encode() + b"\n")
 
     def receive(self, limit_s: float) -> dict[str, Any]:
+        try:
+            return self._receive(limit_s)
+        except CaseFailure as failure:
+            if self.watchdog is None:
+                raise
+            # A fork or a write that the kernel refused is the limit's doing too.
+            if breach := self.watchdog.look():
+                raise CaseFailure(Reason.LIMIT, breach) from None
+            raise CaseFailure(failure.reason, _as_submitted(failure.detail)) from None
+
+    def _receive(self, limit_s: float) -> dict[str, Any]:
         line = self._read_line(time.monotonic() + limit_s)
         try:
             answer: dict[str, Any] = json.loads(line)
@@ -112,7 +147,7 @@ class Child:
         """The end of what the child has written to stdout and stderr since this was last asked."""
         self._read_prints()
         printed, self._printed = self._printed, b""
-        return printed.decode(errors="replace").rstrip()
+        return _as_submitted(printed.decode(errors="replace").rstrip())
 
     def resize(self, nbytes: int) -> None:
         """Set the size of the file through which arrays pass."""
@@ -163,6 +198,8 @@ class Child:
         except BlockingIOError:
             return True
         self._printed = (self._printed + received)[-_KEPT_PRINT_BYTES:]
+        if self.watchdog:
+            self.watchdog.printed_bytes += len(received)
         return bool(received)
 
     def _death(self) -> CaseFailure:
@@ -170,6 +207,8 @@ class Child:
             status = self._process.wait(2)
         except subprocess.TimeoutExpired:
             return CaseFailure(Reason.CRASHED, "it closed the runner's channel")
+        if self.watchdog and 128 < status < 128 + signal.NSIG:
+            status = 128 - status  # bubblewrap reports a signal as a shell does.
         if status == -signal.SIGKILL and _oom_kills() > self._oom_kills:
             return CaseFailure(Reason.OUT_OF_MEMORY, "the system killed its process to free memory")
         how = f"exited with status {status}" if status >= 0 else f"died of {_signal_name(-status)}"
@@ -180,6 +219,15 @@ class Child:
         assert self._process.stdin is not None
         with suppress(BrokenPipeError):
             self._process.stdin.write(b"\n")
+
+
+def _python(program: str, *descriptors: int) -> list[str]:
+    return [sys.executable, "-Pu", "-c", program, str(_ROOT), *map(str, descriptors)]
+
+
+def _as_submitted(text: str) -> str:
+    """With files named as their author named them."""
+    return text.replace(f"{SOURCE_FOLDER}/", "")
 
 
 def _memory_file() -> int:

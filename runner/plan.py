@@ -84,6 +84,8 @@ class RunOutcome:
     unavailable: Mapping[str, str] = field(default_factory=dict)
     # Bad cases, required implementations that are unavailable, and faults of the machine.
     faults: Sequence[str] = ()
+    # Why the times of submitted code cannot be believed.
+    doubts: Sequence[str] = ()
     cancelled: bool = False
     comparison: Comparison | None = None
     sweeps: Sequence[TuningSweep] = ()

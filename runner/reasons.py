@@ -26,6 +26,7 @@ class Reason(StrEnum):
     PATCHES_RUNNER = "patches the runner"
     CRASHED = "crashed"
     TIMED_OUT = "timed out"
+    LIMIT = "exceeds a limit of the sandbox"
     BUILD = "did not build"
     OUT_OF_MEMORY = "out of memory"
     UNSUPPORTED = "unsupported"

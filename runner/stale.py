@@ -45,36 +45,40 @@ def narrow(plans: Sequence[Plan], to: Destination, note: Callable[[str], None]) 
     return narrowed
 
 
-def what_board_lacks(plan: Plan, client: Client, watcher: Watcher | None = None) -> Plan | None:
+def what_board_lacks(
+    plan: Plan, client: Client, watcher: Watcher | None = None, *, verified: bool = False
+) -> Plan | None:
     """The cases that each implementation's present version has not been offered, if any.
 
     A case that it failed or skipped is not lacking, since it would only do so again. Values that
-    were tuned for the present source are used again.
+    were tuned for the present source are used again. A run that will be `verified` goes by
+    the verified runs alone.
     """
+    trust = "verified" * verified
     # A board of another timing method holds none of these times, but may hold tuned values.
-    board = _board(plan, client, plan.device.timing or "") or _board(plan, client, "")
+    board = _board(plan, client, plan.device.timing or "", trust) or _board(plan, client, "", trust)
     if board is None:
         return plan
     entrants = []
     for entrant in plan.entrants:
-        shown = _read_shown(entrant.name, board, plan, client)
+        shown = _read_shown(entrant.name, board, plan, client, verified)
         narrowed = _narrow_entrant(entrant, shown, plan, watcher or Watcher())
         entrants += [narrowed] if narrowed.only else []
     cases = [c for c in plan.cases if any(c.name in (entrant.only or ()) for entrant in entrants)]
     return replace(plan, entrants=entrants, cases=cases) if entrants else None
 
 
-def _board(plan: Plan, client: Client, timing: str) -> Any:
+def _board(plan: Plan, client: Client, timing: str, trust: str) -> Any:
     names = plan.kernel.name, plan.device.model.name
     try:
-        return client.board(*names, timing=timing, branch=plan.branch or "")
+        return client.board(*names, timing=timing, branch=plan.branch or "", trust=trust)
     except ServerError as error:
         if error.status != 404:
             raise
         return None
 
 
-def _read_shown(name: str, board: Any, plan: Plan, client: Client) -> list[_Shown]:
+def _read_shown(name: str, board: Any, plan: Plan, client: Client, verified: bool) -> list[_Shown]:
     """One for each account that has an entry of this name, the latest first."""
     shown = []
     try:
@@ -85,6 +89,10 @@ def _read_shown(name: str, board: Any, plan: Plan, client: Client) -> list[_Show
                 newest = client.submission(str(entry["submission"]))
                 done = known - (set(entry["missing_cases"]) - set(entry["skipped_cases"]))
                 done |= set(entry.get("optional_cases", ()) if is_own_board else ())
+                # Verified runs are pooled with no others, so this run could not fill their gaps.
+                is_apart = entry["trust"] == "verified" and not verified
+                if is_apart and not done.issuperset(case.name for case in plan.cases):
+                    done = set()
                 untimed = {*entry["failed_cases"], *entry["skipped_cases"]}
                 untimed |= {case.id for case in newest.cases if not case.samples}
                 tuned = tuned_values(newest.implementation)

@@ -13,7 +13,7 @@ from runner import gating, tuning
 from runner.measuring.inspection import Inspection, has_cuda_source, metrics_of
 from runner.measuring.process import Entrant, ImplementationProcess
 from runner.measuring.room import lack_of_room
-from runner.measuring.sampling import StoppingCriterion
+from runner.measuring.sampling import CHECK_ONLY, StoppingCriterion
 from runner.measuring.torch_reference import open_reference
 from runner.measuring.trial import Trial
 from runner.measuring.turns import take_turns
@@ -29,11 +29,9 @@ from zoo.compare.comparing import compare
 from zoo.compare.model import Comparison
 from zoo.errors import InputError
 from zoo.problems.reference import Reference
-from zoo.results import RunResult, Status
+from zoo.results import Commit, RunResult, Status
 from zoo.sources import NATIVE_SUFFIXES, read_implementation
 
-# A device without a clock makes a few calls, each with another poison and order of threads.
-_CHECK_ONLY = StoppingCriterion(fewest=1, most=4, budget_s=0.3)
 _PRINTED_LINES_SHOWN = 12
 
 
@@ -98,6 +96,7 @@ class _Suite:
             baseline_name=self._baseline.name if self._baseline else None,
             unavailable=unavailable,
             faults=self._faults,
+            doubts=[record.process.doubt for record in self._all if record.process.doubt],
             cancelled=cancelled,
             comparison=comparison,
             sweeps=self._sweeps,
@@ -110,7 +109,10 @@ class _Suite:
         )
         # --commit names the code under test, which a loose baseline is not.
         is_other_code = entrant is plan.baseline and not entrant.path.is_relative_to(BUNDLED)
-        commit = find_commit(entrant.path, None if is_other_code else plan.commit, plan.branch)
+        # Submitted files could pose as a repository, whose settings make git run a program.
+        commit = Commit()
+        if not entrant.sandbox:
+            commit = find_commit(entrant.path, None if is_other_code else plan.commit, plan.branch)
         source = read_implementation(entrant.name, entrant.path)
         return ImplementationRecord(process, source, commit, tuned=dict(entrant.tuned))
 
@@ -142,7 +144,7 @@ class _Suite:
 
     def _measure_all(self, records: Sequence[ImplementationRecord]) -> None:
         plan = self._plan
-        rule = _CHECK_ONLY if plan.device.timing is None else plan.rule
+        rule = CHECK_ONLY if plan.device.timing is None else plan.rule
         if plan.baseline is not None:
             rule = gating.first_rule(rule, len(plan.cases) * len(self._records))
         for case in self._stage("Tuning" if plan.tune else "Measuring", plan.cases, records):
@@ -189,7 +191,7 @@ class _Suite:
         *,
         tune: bool,
     ) -> None:
-        records = [r for r in company if _takes(r, case)]
+        records = _taking(company, case)
         rule = replace(rule, budget_s=min(rule.budget_s, self._plan.timeout_s / 4))
         try:
             failures = [record.process.unloadable for record in records]
@@ -266,7 +268,7 @@ class _Suite:
         for done, case in enumerate(cases):
             if self._watcher.cancel.is_set():
                 raise Cancelled
-            if any(_takes(record, case) for record in records):
+            if _taking(records, case):
                 self._watcher.on_progress(RunProgress(device, stage, done, len(cases), case.name))
                 yield case
         self._watcher.on_progress(RunProgress(device, stage, len(cases), len(cases), ""))
@@ -307,7 +309,8 @@ def _inspect(
     if not (timed and has_cuda_source(path)):
         return
     target = device.arch, int(device.model.properties.get("multiprocessors", 1))
-    with closing(Inspection(plan.kernel, reference, path, *target, cancel)) as inspection:
+    sandbox = record.process.entrant.sandbox
+    with closing(Inspection(plan.kernel, reference, path, *target, cancel, sandbox)) as inspection:
         for case in timed:
             figures = metrics_of(inspection.kernels(case, record.tuned.get(case.name, {})))
             result = record.results[case.name]
@@ -325,6 +328,15 @@ def _wait_warning(entrant: Entrant) -> str:
         f"{entrant.name} waits for the GPU, as cudaDeviceSynchronize, cudaMemcpy and cudaFree do, "
         "so on a GPU its times include the host's delays. The runner needs no such wait."
     )
+
+
+def _taking(
+    company: Sequence[ImplementationRecord], case: CaseDefinition
+) -> list[ImplementationRecord]:
+    """Once submitted code is out of the run, nobody waits for its baseline's times."""
+    submitted = [record for record in company if record.process.entrant.sandbox]
+    lost = [r for r in submitted if r.process.unloadable or r.process.is_stopped]
+    return [r for r in lost or company if _takes(r, case) and not r.process.is_stopped]
 
 
 def _takes(record: ImplementationRecord, case: CaseDefinition) -> bool:

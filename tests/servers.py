@@ -42,12 +42,14 @@ class Installation:
         self._token = self._token or self.manage("create_token", "tests").stdout.split()[-1]
         return self._token
 
-    def start(self, workers: int = 1, prefix: Sequence[str] = (), **env: str) -> Self:
+    def start(
+        self, workers: int = 1, prefix: Sequence[str] = (), flags: Sequence[str] = (), **env: str
+    ) -> Self:
         """Serve, on the same port as before if there was one. `prefix` wraps the command."""
         port = urlsplit(self.url).port if self.url else 0
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*prefix, *MANAGE, "serve", "--port", str(port), "--workers", str(workers)],
+                [*prefix, *MANAGE, "serve", "--port", str(port), "--workers", str(workers), *flags],
                 env=self.env | env,
                 stdout=subprocess.PIPE,
                 stderr=log,

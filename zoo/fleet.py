@@ -1,7 +1,7 @@
 """What the server and its workers agree on.
 
-A message holds a job's id and nothing else. The worker asks the server for the job itself, so
-a message may be lost or repeated.
+A message holds a job's id and nothing else, and only wakes a worker, which then asks the server
+for its next job. So a message may be lost or repeated. With no broker, a worker keeps asking.
 """
 
 import hashlib
@@ -25,6 +25,11 @@ NAME = re.compile(r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,199}\Z")
 MAX_LINES_A_REPORT = 500
 MAX_LINE_LENGTH = 1000
 
+# The device of a job that checks CUDA code without a GPU. Any worker that takes code can run it.
+EMULATED = "emulated"
+# Set for a worker, which then stops if the process of that id is no longer its parent.
+PARENT_VARIABLE = "ZOO_WORKER_PARENT"
+
 _SCHEMES = ("redis://", "rediss://", "redis+socket://")
 
 
@@ -37,9 +42,10 @@ class Ending(StrEnum):
     INTERRUPTED = "interrupted"
 
 
-def queue_of(device_model: str) -> str:
-    """Each device model has a queue, and none of them is the server's own."""
-    return f"zoo.jobs.{hashlib.sha256(device_model.encode()).hexdigest()[:16]}"
+def queue_of(device_model: str, *, code: bool = False) -> str:
+    """Each device model has one for named jobs and one for submitted code. None is the server's."""
+    digest = hashlib.sha256(device_model.encode()).hexdigest()[:16]
+    return f"zoo.{'code' if code else 'jobs'}.{digest}"
 
 
 def check_broker(url: str) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from zoo.errors import InputError, excerpt
@@ -49,14 +49,24 @@ class SolutionFile:
 def is_solution(path: Path) -> bool:
     """As against a definition or a file of results."""
     try:
-        return path.suffix == SOLUTION_SUFFIX and {"spec", "sources"} <= _parse(path).keys()
+        return (
+            path.suffix == SOLUTION_SUFFIX and {"spec", "sources"} <= _parse(read_file(path)).keys()
+        )
     except InputError:
         return False
 
 
 def read_solution(path: Path) -> SolutionFile:
     try:
-        return _read(_parse(path), path)
+        data = read_file(path)
+    except InputError as error:
+        raise error.within(path) from None
+    return parse_solution(data, path)
+
+
+def parse_solution(data: bytes, path: PurePath) -> SolutionFile:
+    try:
+        return _read(_parse(data), path)
     except InputError as error:
         raise error.within(path) from None
     except KeyError as error:
@@ -65,15 +75,15 @@ def read_solution(path: Path) -> SolutionFile:
         raise InputError("spec or sources is not as a solution has it").within(path) from None
 
 
-def _parse(path: Path) -> dict[str, Any]:
-    content = strict_json.parse(read_file(path))
+def _parse(data: bytes) -> dict[str, Any]:
+    content = strict_json.parse(data)
     strict_json.check(content)
     if not isinstance(content, dict):
         raise InputError("is no solution, which is a JSON object")
     return content
 
 
-def _read(content: dict[str, Any], path: Path) -> SolutionFile:
+def _read(content: dict[str, Any], path: PurePath) -> SolutionFile:
     spec = content["spec"]
     sources = {_inner(each["path"]): "".join(each["content"]) for each in content["sources"]}
     entry_file, _, function = spec["entry_point"].partition("::")

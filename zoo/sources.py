@@ -18,8 +18,9 @@ CPP_SUFFIXES = (".cpp", ".cc")
 CUDA_SUFFIX = ".cu"
 # Of a file that has `solution(...)`.
 NATIVE_SUFFIXES = (CUDA_SUFFIX, *CPP_SUFFIXES)
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
-_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"\n]+)"', re.MULTILINE)
+# One that is never closed runs to the end. Failing there instead would take quadratic time.
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?', re.DOTALL)
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
 _MAX_PUBLISHED_BYTES = 2**20
 _QUOTED_NAME = re.compile(r"""(?<=["'])\w[\w+/. -]{0,200}\.\w{1,16}(?=\\?["'])""")
 
@@ -77,14 +78,19 @@ def entry_point(path: Path) -> EntryPoint | None:
 
 def native_code(path: Path) -> str:
     """That of the file and its local headers, without comments and strings."""
-    texts: dict[Path, str] = {}
+    texts = (_text(file) for file in included_files(path))
+    return "\n".join(_COMMENT_OR_STRING.sub(" ", text) for text in texts)
+
+
+def included_files(path: Path) -> list[Path]:
+    """The code among its source files, and the local headers outside its folder too."""
+    found: dict[Path, Path] = {}
     waiting = source_files(path)
     for file in waiting:
-        if file.suffix in CODE_SUFFIXES and _is_file(file) and file.resolve() not in texts:
-            text = texts[file.resolve()] = _text(file)
-            # Those outside its folder too.
-            waiting += (file.parent / name for name in _INCLUDE.findall(text))
-    return "\n".join(_COMMENT_OR_STRING.sub(" ", text) for text in texts.values())
+        if file.suffix in CODE_SUFFIXES and _is_file(file) and file.resolve() not in found:
+            found[file.resolve()] = file
+            waiting += (file.parent / name for name in _INCLUDE.findall(_text(file)))
+    return list(found.values())
 
 
 def _is_file(path: Path) -> bool:

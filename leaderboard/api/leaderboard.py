@@ -29,6 +29,12 @@ class RankingQuery(BoardQuery):
     preset = optional("Rank on this preset's cases.")
     dtype = optional("Rank on the cases of this dtype.")
     case = names("Rank on these cases. Names or globs.", default=list)
+    trust = serializers.ChoiceField(
+        ["verified"], required=False, allow_blank=True, help_text="Rank verified runs alone."
+    )
+    best_of = serializers.ChoiceField(
+        ["account"], required=False, allow_blank=True, help_text="Each account's best entry alone."
+    )
 
 
 class NameField(serializers.CharField):
@@ -130,7 +136,12 @@ class Leaderboard(ZooView):
         preset, branch = query.get("preset"), query.get("branch")
         globs = [glob for glob in query["case"] if glob]
         chosen: dict[str, Any] = {"preset": preset, "dtype": query.get("dtype")}
-        ranking = rank(board, Selection(globs=globs, **chosen), branch)
+        trust, best_of = query.get("trust"), query.get("best_of")
+        selection = Selection(
+            globs=globs, **chosen, verified_only=bool(trust), best_of_account=bool(best_of)
+        )
+        ranking = rank(board, selection, branch)
+        chosen |= {"trust": trust, "best_of": best_of}
         page = links.board(
             kernel.name, board.device.name, board.timing, **chosen, case=globs, branch=branch
         )

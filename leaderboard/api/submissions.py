@@ -97,6 +97,7 @@ class SubmissionSerializer(serializers.ModelSerializer[Submission]):
             *("build_ok", "accept_reason", "case_count", "passed_count", "failed_count"),
             *("not_accepted_count", "unchecked_count", "skipped_count", "held_count"),
             *("commit_time", "commit_subject", "commit_author", "withdrawn_at", "withdrawn_reason"),
+            "verified",
         ]
 
     def get_commit_time(self, submission: Submission) -> datetime | None:

@@ -45,6 +45,7 @@ class _Upload:
     compressed: bytes
     overrides: Overrides
     warnings: list[str]
+    verified: bool
 
 
 def ingest(
@@ -52,13 +53,15 @@ def ingest(
     account: User,
     overrides: Overrides = NO_OVERRIDES,
     adopt_cases: Callable[[Kernel], None] | None = None,
+    *,
+    verified: bool = False,
 ) -> Receipt:
     """Store a document, or give back the first copy of it. An error stores nothing.
 
     With `adopt_cases`, the run's cases become the ranked ones. It is called with the locked kernel
     first, and raises if the account may not do that.
     """
-    upload = _prepare(body, overrides)
+    upload = _prepare(body, overrides, verified)
     del body  # up to 32 MiB that storing does not need
     name = upload.head.kernel_id
     path = kernel_path(name)
@@ -80,7 +83,7 @@ def ingest(
         return _store(upload, kernel, account, bool(adopt_cases))
 
 
-def _prepare(body: bytes, overrides: Overrides) -> _Upload:
+def _prepare(body: bytes, overrides: Overrides, verified: bool) -> _Upload:
     """All that can be done before the lock is taken."""
     document, cases = documents.read_in_parts(body)
     measured: list[Measurement] = []
@@ -100,6 +103,7 @@ def _prepare(body: bytes, overrides: Overrides) -> _Upload:
         compressed=isal_zlib.compress(body, level=2),
         overrides=overrides,
         warnings=list(ignored_overrides(document, overrides)),
+        verified=verified,
     )
 
 
@@ -179,6 +183,7 @@ def _store(upload: _Upload, kernel: Kernel, account: User, adopts: bool) -> Rece
         environment=dict(head.environment),
         software_key=software_key(head.environment),
         device_facts=entries.device_facts(head),
+        verified=upload.verified,
         **tally(rows),
     )
     submission.dated_at = submission.placed_at = order.date_of(submission, timezone.now())

@@ -25,6 +25,7 @@ _BATCH = 20
 _FOLDED = (
     *("entry_id", "branch_key", "source_hash", "commit_id", "software_key", "ran_at"),
     *("placed_at", "dated_at", "device_facts", "is_copy", "accept", "build_ok", "accept_reason"),
+    "verified",
 )
 
 
@@ -43,10 +44,12 @@ def software_key(environment: Mapping[str, str]) -> str:
 
 def _identity(submission: Submission) -> dict[str, str]:
     """What tells its version from the entry's others."""
+    software = submission.software_key
     return {
         "branch_key": submission.branch_key,
         "key": version_key(submission),
-        "software_key": submission.software_key,
+        # Or an account could move a verified time by uploading others for the same source.
+        "software_key": key_of("verified", software) if submission.verified else software,
     }
 
 
@@ -107,9 +110,10 @@ def _with_results(
 
 
 def _mark_all_live(versions: QuerySet[Version]) -> None:
-    frontiers: dict[str, _Frontier] = defaultdict(_Frontier)
+    frontiers: dict[tuple[str, bool], _Frontier] = defaultdict(_Frontier)
     newest_first = versions.defer("recent").order_by(*NEWEST_FIRST)
-    live = [v.pk for v in newest_first.iterator(_BATCH) if frontiers[v.branch_key].admit(v)]
+    found = newest_first.iterator(_BATCH)
+    live = [v.pk for v in found if frontiers[v.branch_key, v.verified].admit(v)]
     versions.filter(live=True).update(live=False)
     versions.filter(pk__in=live).update(live=True)
 
@@ -124,7 +128,7 @@ def _describe(version: Version, newest: Submission) -> None:
     version.submission_id, version.ran_at = newest.pk, newest.ran_at
     version.placed_at, version.dated_at = newest.placed_at, newest.dated_at
     version.peak_bytes_per_s = newest.device_facts.get("peak_bytes_per_s")
-    version.is_copy = newest.is_copy
+    version.is_copy, version.verified = newest.is_copy, newest.verified
     version.source_hash, version.commit_id = newest.source_hash, newest.commit_id
     version.refusal = "" if newest.accept and newest.build_ok else shorten(newest.accept_reason)
 
@@ -175,6 +179,7 @@ class _Frontier:
 
 
 def _mark_live(versions: Iterable[Version]) -> None:
-    frontier = _Frontier()
+    """A board can show verified runs alone, so no other run outdates them."""
+    frontiers: dict[bool, _Frontier] = defaultdict(_Frontier)
     for version in sorted(versions, key=attrgetter("order"), reverse=True):
-        version.live = frontier.admit(version)
+        version.live = frontiers[version.verified].admit(version)

@@ -18,6 +18,8 @@ class _Listing(admin.ModelAdmin):  # type: ignore[type-arg]
 class JobAdmin(_Listing):
     list_display = ["id", "kernel", "device", "state", "account", "created_at"]
     list_filter = ["state"]
+    # The rest is on the job's page, for those who may see it.
+    fields = ["kernel", "device", "state", "account", "created_at"]
 
 
 @admin.register(Worker)

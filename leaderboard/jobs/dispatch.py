@@ -15,7 +15,7 @@ _last_fault: str | None = None
 
 def send(jobs: Sequence[Job]) -> str | None:
     """Returns what to tell the user if the broker did not take every message."""
-    if not jobs:
+    if not (jobs and settings.CELERY_BROKER_URL):
         return None
     # Only a process that sends has to load Celery.
     from leaderboard.scheduler.tasks import app
@@ -27,7 +27,7 @@ def send(jobs: Sequence[Job]) -> str | None:
         with app.connection_for_write(url, transport_options=options) as connection:
             producer = app.amqp.Producer(connection)
             for job in jobs:
-                queue = fleet.queue_of(job.device)
+                queue = fleet.queue_of(job.device, code=bool(job.entry))
                 app.send_task(fleet.RUN_JOB, [job.pk], queue=queue, producer=producer, retry=False)
                 Job.objects.filter(pk=job.pk).update(sent_at=timezone.now())
                 owed.discard(job.pk)
@@ -50,11 +50,13 @@ def send_owed() -> None:
         return
     now = timezone.now()
     online = Worker.objects.filter(stopped=False, seen_at__gt=now - lease())
-    idle = online.exclude(jobs__state=JobState.RUNNING).values("device")
-    waiting = Job.objects.filter(state=JobState.QUEUED).only("device").order_by("pk")
-    lost = waiting.filter(device__in=idle, sent_at__lt=now - lease() / 4)
-    # The oldest of each model is enough, or each gap between two jobs would double the queue.
-    oldest = {job.device: job for job in reversed(lost)}
+    waiting = Job.objects.filter(state=JobState.QUEUED).order_by("pk")
+    waiting = waiting.only("device", "entry", "kernel", "account")
+    overdue = list(waiting.filter(sent_at__lt=now - lease() / 4))
+    idle = online.exclude(jobs__state=JobState.RUNNING)
+    lost = [job for job in overdue if any(worker.may_run(job) for worker in idle)]
+    # The oldest of each queue is enough, or each gap between two jobs would double the queue.
+    oldest = {(job.device, bool(job.entry)): job for job in reversed(lost)}
     fault = send([*oldest.values(), *waiting.filter(sent_at=None)])
     if fault and fault != _last_fault:
         _log.warning("%s", fault)

@@ -1,10 +1,15 @@
 from datetime import timedelta
+from typing import Self
 
 from django.conf import settings
+from django.contrib.auth.models import AnonymousUser, User
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 
 from leaderboard.models.fields import KEY_LENGTH, JsonText
+from leaderboard.models.tokens import Role
+from zoo.fleet import EMULATED
 
 MAX_LOG_LENGTH = 2**16
 
@@ -38,6 +43,11 @@ class Worker(models.Model):
     kernels = JsonText(default=dict)
     seen_at = models.DateTimeField()
     stopped = models.BooleanField(default=False)
+    # That of the token with which it last announced itself.
+    role = models.PositiveSmallIntegerField(choices=Role, default=Role.FLEET)
+    accepts_code = models.BooleanField(default=False)
+    # Why it does not, though it was asked to.
+    sandbox_fault = models.TextField(blank=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["account", "name"], name="worker_once")]
@@ -49,9 +59,24 @@ class Worker(models.Model):
     def is_online(self) -> bool:
         return not self.stopped and timezone.now() - self.seen_at < lease()
 
+    def serves(self, account_id: int) -> bool:
+        return self.role >= Role.FLEET or self.account_id == account_id
+
+    def may_run(self, job: "Job") -> bool:
+        if not job.entry:
+            return job.device == self.device and self.serves(job.account_id)
+        takes_code = self.accepts_code and self.role == Role.TRUSTED
+        return takes_code and job.device in (self.device, EMULATED) and job.kernel in self.kernels
+
+
+class JobQuerySet(models.QuerySet["Job"]):
+    def visible_to(self, user: User | AnonymousUser) -> Self:
+        """A check is its author's alone."""
+        return self.filter(Q(is_check=False) | Q(account=user.pk))
+
 
 class Job(models.Model):
-    """A kernel's implementations, to be run on one device model."""
+    """A kernel's implementations or an author's code, to be run on one device model."""
 
     # Names and not rows: neither the kernel nor the device need have results yet.
     kernel = models.TextField()
@@ -60,7 +85,12 @@ class Job(models.Model):
     implementations = JsonText(default=list, blank=True)
     preset = models.TextField(blank=True)
     stale = models.BooleanField(default=False)
-    # Of the five above.
+    # For submitted code: the file of `source` to run, and what the board is to call it.
+    entry = models.TextField(blank=True)
+    name = models.TextField(blank=True)
+    # For correctness alone. It reaches no board.
+    is_check = models.BooleanField(default=False)
+    # Of all that it asks for.
     key = models.CharField(max_length=KEY_LENGTH, editable=False)
     account = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="jobs")
     state = models.CharField(max_length=12, choices=JobState, default=JobState.QUEUED)
@@ -83,6 +113,14 @@ class Job(models.Model):
     submission_ids = JsonText(default=list, blank=True)
     # The last MAX_LOG_LENGTH characters, over all attempts.
     log = models.TextField(blank=True)
+    verified = models.BooleanField(default=False)
+    # Where submitted code stood on its board when the job ended. See jobs.results.
+    standing = JsonText(default=dict, blank=True)
+    cases = JsonText(default=list, blank=True)
+    # File name to text.
+    source = JsonText(default=dict, blank=True)
+
+    objects = JobQuerySet.as_manager()
 
     class Meta:
         indexes = [models.Index(fields=["state"], name="job_state")]
@@ -100,3 +138,20 @@ class Job(models.Model):
     @property
     def is_open(self) -> bool:
         return self.state in OPEN
+
+
+class PendingResult(models.Model):
+    """A document that a worker has handed in. It is stored when that attempt ends the job."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="pending", db_index=False)
+    claim = models.CharField(max_length=64)
+    digest = models.CharField(max_length=64)
+    body = models.BinaryField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["job", "claim", "digest"], name="pending_once")
+        ]
+
+    def __str__(self) -> str:
+        return f"a result of job {self.job_id}"

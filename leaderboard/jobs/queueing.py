@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.contrib.auth.models import AnonymousUser, User
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
 from django.http import Http404
 from django.utils import timezone
 
 from leaderboard.jobs import dispatch, workers
 from leaderboard.jobs.log import noted
-from leaderboard.jobs.models import OPEN, Job, JobState, Worker
+from leaderboard.jobs.models import OPEN, Job, JobQuerySet, JobState, Worker
 from leaderboard.models import key_of
 from leaderboard.web import links
 from zoo import fleet
-from zoo.catalog import find_kernel, kernel_paths
+from zoo.catalog import KernelFolder, kernel_path, load_kernel
 from zoo.errors import InputError, Problem, excerpt, some_of
 
 MAX_OPEN_JOBS = 1000
@@ -46,21 +45,19 @@ class Queued:
 
 def why_unavailable() -> str | None:
     try:
-        fleet.check_broker(settings.CELERY_BROKER_URL)
+        if settings.CELERY_BROKER_URL:
+            fleet.check_broker(settings.CELERY_BROKER_URL)
     except InputError as error:
         return str(error)
     return None
 
 
 def enqueue(order: Order, account: User) -> Queued:
-    if reason := why_unavailable():
-        raise QueueUnavailable(reason)
-    known = workers.expected()
-    _check_names(order)
-    _check_known(order, known)
+    known = workers.expected(account)
+    check_order(order, known)
     able = [worker for worker in known if _can_run(worker, order)]
     models = _choose_models(order, known, able)
-    if Job.objects.filter(state__in=OPEN).count() >= MAX_OPEN_JOBS:
+    if Job.objects.filter(state__in=OPEN, entry="").count() >= MAX_OPEN_JOBS:
         raise QueueUnavailable(f"The queue holds {MAX_OPEN_JOBS:,} jobs; wait, or cancel some.")
     jobs = [_add(order, model, account) for model in models]
     warnings = [_doubt(order, model, known) for model in models]
@@ -68,15 +65,43 @@ def enqueue(order: Order, account: User) -> Queued:
     return Queued(jobs, list(filter(None, warnings)))
 
 
-def listed() -> QuerySet[Job]:
-    return Job.objects.select_related("account", "worker").defer("log", "worker__kernels")
+def check_order(order: Order, known: Sequence[Worker]) -> None:
+    if reason := why_unavailable():
+        raise QueueUnavailable(reason)
+    _check_names(order)
+    _check_known(order, known)
 
 
-def find_job(job_id: int) -> Job:
+def folder_of(kernel: str) -> KernelFolder | None:
+    """The server's own."""
+    return load_kernel(path) if (path := kernel_path(kernel)) else None
+
+
+def presets_of(folder: KernelFolder | None) -> list[str]:
+    return sorted({name for case in folder.cases for name in case.presets}) if folder else []
+
+
+def implementations_of(kernel: str, known: Sequence[Worker]) -> list[str]:
+    offered = {name for worker in known for name in worker.kernels.get(kernel, ())}
+    if folder := folder_of(kernel):
+        offered |= {*folder.implementations("cpu"), *folder.implementations("cuda")}
+    return sorted(offered)
+
+
+def listed() -> JobQuerySet:
+    jobs = Job.objects.select_related("account", "worker")
+    return jobs.defer("log", "cases", "source", "worker__kernels")
+
+
+def find_job(job_id: int, user: User | AnonymousUser | None = None) -> Job:
+    """With a user, another account's check is not found."""
+    jobs = listed() if user is None else listed().visible_to(user)
     try:
-        return listed().defer(None).get(pk=job_id)
+        return jobs.get(pk=job_id)
     except Job.DoesNotExist:
-        raise Http404("There is no such job.") from None
+        raise Http404(
+            "There is no such job, or it is a check, which only its author sees."
+        ) from None
 
 
 def address(job_id: int) -> str:
@@ -112,17 +137,15 @@ def _check_names(order: Order) -> None:
 
 def _check_known(order: Order, known: Sequence[Worker]) -> None:
     """A kernel may be on the server, on a worker, or on both in different versions."""
-    kernels = {*kernel_paths(), *(name for worker in known for name in worker.kernels)}
+    kernels = workers.kernel_names(known)
     if order.kernel not in kernels:
         message = f'neither this server nor a worker has a folder for "{excerpt(order.kernel)}"'
         raise InputError(Problem("kernel", f"{message}; there are {some_of(sorted(kernels))}"))
-    offered = {name for worker in known for name in worker.kernels.get(order.kernel, ())}
-    if order.kernel in kernel_paths():
-        folder = find_kernel(order.kernel)
-        offered |= {*folder.implementations("cpu"), *folder.implementations("cuda")}
-        if order.preset and not any(order.preset in case.presets for case in folder.cases):
-            raise InputError(Problem("preset", f'no case of {order.kernel} has "{order.preset}"'))
-    if unknown := sorted(set(order.implementations) - offered):
+    folder = folder_of(order.kernel)
+    if folder and order.preset and order.preset not in presets_of(folder):
+        raise InputError(Problem("preset", f'no case of {order.kernel} has "{order.preset}"'))
+    offered = implementations_of(order.kernel, known)
+    if unknown := sorted(set(order.implementations) - set(offered)):
         message = f'{order.kernel} has no "{unknown[0]}"; it has {", ".join(sorted(offered))}'
         raise InputError(Problem("implementations", message))
 
@@ -141,12 +164,15 @@ def _choose_models(order: Order, known: Sequence[Worker], able: Sequence[Worker]
             return [order.device]
     elif able:
         return sorted({worker.device for worker in able})
+    # A worker that has just been given the folder may not have said so yet.
+    elif online := [w for w in known if w.is_online and order.kernel not in w.kernels]:
+        return sorted({worker.device for worker in online})
     where = f" on {order.device}" if order.device else ""
     raise InputError(
         Problem(
             "device",
             f"no worker has offered to run {order.kernel}{where} within a day; start one with "
-            "`kernel-zoo run_worker`, or name a device model to queue the job for later",
+            "`run_worker` or `serve --worker`, or name a device model to queue the job for later",
         )
     )
 

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from operator import itemgetter
 
 from django.utils import timezone
 
 from leaderboard.jobs.models import Job, JobState, Worker
 from leaderboard.jobs.queueing import address
-from leaderboard.web import formats
+from leaderboard.jobs.results import JobCase
+from leaderboard.models.tokens import Role
+from leaderboard.rankings.arithmetic import ratio
+from leaderboard.web import cells, formats
 from leaderboard.web.tables.model import Cell, Column, Mark, Table, Tone, format_time
+from zoo.units import format_duration
 
 _TONES: dict[str, Tone] = {
     JobState.QUEUED: "plain",
@@ -17,6 +22,8 @@ _TONES: dict[str, Tone] = {
     JobState.FAILED: "bad",
     JobState.CANCELLED: "warn",
 }
+_CASE_TONES: dict[str, Tone] = {"passed": "good", "failed": "bad", "skipped": "plain"}
+_ERRORS_SHOWN = 5
 _SPANS_S = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
@@ -26,7 +33,8 @@ def state_mark(job: Job) -> Mark:
 
 def extent(job: Job) -> str:
     """What the job is narrowed to, if anything."""
-    parts = [", ".join(job.implementations), job.preset and f"preset {job.preset}"]
+    code = job.entry and f"{'a check of ' * job.is_check}{job.name}"
+    parts = [code, ", ".join(job.implementations), job.preset and f"preset {job.preset}"]
     return "; ".join(filter(None, [*parts, "only what the board lacks" * job.stale]))
 
 
@@ -62,7 +70,53 @@ def jobs_table(name: str, title: str, rows: Sequence[Job], empty: str) -> Table[
     return Table(name, title, columns, rows, empty=empty, sortable=False)
 
 
-def workers_table(rows: Sequence[Worker], running: Sequence[Job]) -> Table[Worker]:
+def cases_table(job: Job) -> Table[JobCase]:
+    def status(case: JobCase) -> Cell:
+        tone = _CASE_TONES.get(case["status"], "warn")
+        return Cell(case["status"], case["status"].replace("_", " "), tone=tone)
+
+    def reason(case: JobCase) -> str | None:
+        return None if case["reason"] == "ok" else str(case["reason"])
+
+    columns: list[Column[JobCase]] = [
+        Column("case", "Case", itemgetter("case"), css="name"),
+        Column(
+            "implementation",
+            "Implementation",
+            itemgetter("implementation"),
+            css="name short",
+            only="export" if job.entry else None,
+        ),
+        Column("status", "Status", status),
+        Column("time_s", "Median", itemgetter("time_s"), format_duration),
+        Column(
+            "speedup",
+            "Speed-up",
+            lambda case: ratio(case["baseline_time_s"], case["time_s"]),
+            formats.factor,
+            hint="Over the baseline, which took turns with it",
+        ),
+        Column(
+            "gap",
+            "Gap",
+            lambda case: ratio(case["time_s"], case["leader_time_s"]),
+            formats.factor,
+            hint="Its time over the leader's, when the job ended",
+        ),
+        Column("reason", "Reason", reason, css="prose"),
+    ]
+    return Table("cases", "Cases", cells.hide_empty(columns, job.cases), job.cases)
+
+
+def first_errors(job: Job) -> list[JobCase]:
+    """One for each reason, since one bug often fails sixty cases."""
+    first = {(c["implementation"], c["reason"]): c for c in reversed(job.cases) if c["error"]}
+    return list(reversed(first.values()))[:_ERRORS_SHOWN]
+
+
+def workers_table(
+    rows: Sequence[Worker], running: Sequence[Job], visible: Sequence[Job] | None = None
+) -> Table[Worker]:
     job_of = {job.worker_id: job for job in running}
 
     def state(worker: Worker) -> Cell:
@@ -71,6 +125,8 @@ def workers_table(rows: Sequence[Worker], running: Sequence[Job]) -> Table[Worke
         if not worker.is_online:
             return Cell("silent", tone="bad", hint="It has not been heard from for a whole lease")
         if job := job_of.get(worker.pk):
+            if visible is not None and job not in visible:
+                return Cell("busy", tone="info")
             return Cell("busy", f"on #{job.pk}", address(job.pk), tone="info")
         return Cell("idle", tone="good")
 
@@ -80,11 +136,22 @@ def workers_table(rows: Sequence[Worker], running: Sequence[Job]) -> Table[Worke
     def kernels(worker: Worker) -> Cell:
         return Cell(len(worker.kernels), hint=", ".join(worker.kernels)[:500])
 
+    def takes(worker: Worker) -> Cell:
+        if worker.sandbox_fault:
+            return Cell("named jobs", note=f"No code: {worker.sandbox_fault}")
+        if worker.role == Role.OWN:
+            return Cell("its account's jobs")
+        marks = [Mark("trusted", "good", "Its results are verified")] * (
+            worker.role == Role.TRUSTED
+        )
+        return Cell("named jobs and code" if worker.accepts_code else "named jobs", marks=marks)
+
     columns: list[Column[Worker]] = [
         Column("worker", "Worker", lambda worker: worker.name, css="name short"),
         Column("state", "State", state),
         Column("seen_at", "Last seen", seen),
         Column("device", "Device", lambda worker: worker.device, css="name"),
+        Column("takes", "Takes", takes, css="prose"),
         Column("kernels", "Kernels", kernels, formats.count, css="minor"),
         Column("account", "Account", lambda w: w.account.username, css="name short minor"),
     ]

@@ -3,11 +3,15 @@
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
-from django.contrib.auth.models import User
+from django.contrib.auth.models import AnonymousUser, User
+from django.core.exceptions import PermissionDenied
 from django.utils import timezone
 
 from leaderboard.jobs.models import Worker
 from leaderboard.models import Device
+from leaderboard.models.tokens import Role
+from zoo.catalog import kernel_paths
+from zoo.text import natural_key
 
 # A worker that is only being restarted must not miss the night's jobs.
 _EXPECTED_BACK_WITHIN = timedelta(days=1)
@@ -22,15 +26,39 @@ def announce(
     kind: str,
     kernels: Mapping[str, Sequence[str]],
     stopped: bool,
+    role: int = Role.FLEET,
+    accepts_code: bool = False,
+    sandbox_fault: str = "",
 ) -> Worker:
-    facts = {"device": device, "kind": kind, "kernels": kernels, "stopped": stopped}
+    if (accepts_code or sandbox_fault) and role != Role.TRUSTED:
+        raise PermissionDenied(
+            "--accept-code needs a trusted token, which `create_token NAME --trusted` makes."
+        )
+    namesakes = list(Worker.objects.filter(name=name).select_related("account"))
+    # A lesser token cannot keep a name from the fleet by taking it first.
+    holder = next((worker for worker in namesakes if worker.role >= role), None)
+    if holder and not any(worker.account_id == account.pk for worker in namesakes):
+        raise PermissionDenied(
+            f"The name {name} is that of a worker of {holder.account}; give another with --name."
+        )
+    facts = {"device": device, "kind": kind, "kernels": kernels, "stopped": stopped, "role": role}
+    code = {"accepts_code": accepts_code, "sandbox_fault": sandbox_fault}
     return Worker.objects.update_or_create(
-        account=account, name=name, defaults={**facts, "seen_at": timezone.now()}
+        account=account, name=name, defaults={**facts, **code, "seen_at": timezone.now()}
     )[0]
 
 
-def expected() -> list[Worker]:
-    return list(Worker.objects.filter(seen_at__gt=timezone.now() - _EXPECTED_BACK_WITHIN))
+def expected(account: User | AnonymousUser | None = None) -> list[Worker]:
+    """With an account, those alone that would work for it."""
+    recent = Worker.objects.filter(seen_at__gt=timezone.now() - _EXPECTED_BACK_WITHIN)
+    found = recent.order_by("-seen_at")
+    return [worker for worker in found if account is None or worker.serves(account.pk or 0)]
+
+
+def kernel_names(known: Sequence[Worker]) -> list[str]:
+    """Those that a job can name."""
+    names = {*kernel_paths(), *(name for worker in known for name in worker.kernels)}
+    return sorted(names, key=natural_key)
 
 
 def models_called(device: str, workers: Sequence[Worker]) -> list[str]:

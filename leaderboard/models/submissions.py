@@ -113,6 +113,8 @@ class Submission(models.Model):
     device_facts = JsonText(default=dict, editable=False)
     # Another account had uploaded this very run, so it reproduces nothing.
     is_copy = models.BooleanField(default=False)
+    # A trusted worker measured it.
+    verified = models.BooleanField(default=False, editable=False)
     # When its cases were last made the kernel's ranked ones.
     adopted_at = models.DateTimeField(null=True, blank=True)
     case_count = models.PositiveIntegerField(default=0)

@@ -62,13 +62,23 @@ class Uploader(models.Model):
             raise TooManyUploads(math.ceil((started + _MINUTE - now).total_seconds()))
 
 
+class Role(models.IntegerChoices):
+    """Which jobs a worker with the token may run. Each role may do all that those before it may."""
+
+    OWN = 0, "its own account's jobs"
+    FLEET = 1, "anyone's named jobs"
+    TRUSTED = 2, "trusted: submitted code too"
+
+
 class TokenManager(models.Manager["Token"]):
-    def issue(self, account: User, name: str) -> tuple["Token", str]:
+    def issue(self, account: User, name: str, role: Role = Role.FLEET) -> tuple["Token", str]:
         """A new token and its secret, which cannot be had again."""
         if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
             raise InputError(f"a token's name is one line of 1 to {MAX_NAME_LENGTH} characters")
         secret = f"zoo_{secrets.token_hex(24)}"
-        token = self.create(account=account, name=name, prefix=secret[:12], digest=_digest(secret))
+        token = self.create(
+            account=account, name=name, role=role, prefix=secret[:12], digest=_digest(secret)
+        )
         return token, secret
 
     def find(self, secret: str) -> "Token | None":
@@ -92,6 +102,7 @@ class Token(Uploader):
 
     account = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
     name = models.TextField()
+    role = models.PositiveSmallIntegerField(choices=Role, default=Role.OWN, editable=False)
     prefix = models.CharField(max_length=16, editable=False)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -102,6 +113,10 @@ class Token(Uploader):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.prefix}…)"
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.role == Role.TRUSTED
 
     def revoke(self) -> None:
         Token.objects.filter(pk=self.pk, revoked_at=None).update(revoked_at=timezone.now())

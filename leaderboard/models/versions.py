@@ -51,6 +51,8 @@ class Version(models.Model):
     branch_key = models.CharField(max_length=KEY_LENGTH, blank=True)
     key = models.CharField(max_length=KEY_LENGTH, db_index=True)
     software_key = models.CharField(max_length=KEY_LENGTH, blank=True)
+    # Verified runs are pooled with no others, so their software key differs too.
+    verified = models.BooleanField(default=False)
     # New at every save, so that a process can tell whether what it has read is still current.
     stamp = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
     # False once newer versions have run, and passed, all that this one has.

@@ -83,6 +83,7 @@ def _judge(
     chosen = [(case.name, cells.get(case.id)) for case in criteria.cases]
     ran = [(name, cell) for name, cell in chosen if cell and cell.status is not _SKIPPED]
     is_unchecked = any(cell.status is _UNCHECKED for _, cell in ran)
+    trust = Trust.VERIFIED if shown.verified else Trust.SELF_REPORTED
     standing = Standing(
         entry_id=shown.entry_id,
         implementation=shown.implementation,
@@ -96,7 +97,7 @@ def _judge(
         on_branch=bool(shown.branch_key),
         newer_submission_id=None if shown is versions[0] else versions[0].submission_id,
         cells=cells,
-        trust=Trust.UNCHECKED if is_unchecked else Trust.SELF_REPORTED,
+        trust=Trust.UNCHECKED if is_unchecked else trust,
         synchronizes=any(cell.synchronizes for _, cell in ran),
         flagged=any(cell.held for _, cell in ran),
         good_cases=tuple(name for name, cell in ran if cell.counts),
@@ -105,7 +106,8 @@ def _judge(
     wrong = _failures_left_out(versions, shown, criteria)
     if score is not None and len(standing.good_cases) == len(chosen) and not wrong:
         noise = _noise(shown, criteria)
-        if not is_unchecked and any(_reproduces(o, shown, score, noise, criteria) for o in others):
+        witnesses = others if standing.trust is Trust.SELF_REPORTED else ()
+        if any(_reproduces(other, shown, score, noise, criteria) for other in witnesses):
             standing = replace(standing, trust=Trust.REPRODUCED)
         return replace(
             standing,

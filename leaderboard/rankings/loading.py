@@ -46,6 +46,7 @@ class Candidate:
     peak_bytes_per_s: float | None = None
     is_copy: bool = False
     stamp: str = ""
+    verified: bool = False
     # The latest verdicts on the entry of which it was the newest version. See rankings.judging.
     verdicts: dict[Hashable, Standing] = field(
         default_factory=dict, init=False, compare=False, repr=False
@@ -138,7 +139,7 @@ def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:
     rows: Any = versions.values_list(
         *("entry_id", "entry__implementation", "entry__account__username", "entry__board_id"),
         *("branch_key", "source_hash", "commit_id", "submission_id", "ran_at", "refusal", "cells"),
-        *("software_key", "peak_bytes_per_s", "is_copy", "stamp"),
+        *("software_key", "peak_bytes_per_s", "is_copy", "stamp", "verified"),
     )
     read: list[list[Any]] = [[*row[:10], read_cells(row[10]), *row[11:]] for row in rows]
     return [Candidate(*fields) for fields in read]

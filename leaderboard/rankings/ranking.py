@@ -42,6 +42,8 @@ def rank_loaded(
 ) -> Ranking:
     criteria = criteria_of(board, cases, selection)
     shares, by_time = criteria.shares, board.kernel.ranks_by == RanksBy.TIME
+    if selection.verified_only:
+        candidates = [candidate for candidate in candidates if candidate.verified]
     rivals = _rivals([*candidates, *witnesses])
     judged = [
         judge(versions, rivals(shown_version(versions, criteria)), criteria)
@@ -53,6 +55,15 @@ def rank_loaded(
         (standing for standing in judged if standing.score),
         key=lambda s: ((s.score or 0) * (1 if by_time else -1), s.implementation, s.entry_id),
     )
+    unranked = sorted(
+        (standing for standing in judged if not standing.score),
+        key=lambda s: (-len(s.good_cases), s.implementation, s.entry_id),
+    )
+    if selection.best_of_account:
+        firsts = {standing.account: standing for standing in reversed([*scored, *unranked])}
+        scored, unranked = (
+            [s for s in part if firsts[s.account] is s] for part in (scored, unranked)
+        )
     pick = min if by_time else max
     on_each = zip(*(standing.values for standing in scored), strict=True)
     best = dict(zip(shares, map(pick, on_each), strict=False))
@@ -71,10 +82,6 @@ def rank_loaded(
         )
         for standing, place in zip(scored, ties.ranks, strict=True)
     ]
-    unranked = sorted(
-        (standing for standing in judged if not standing.score),
-        key=lambda s: (-len(s.good_cases), s.implementation, s.entry_id),
-    )
     return Ranking(
         board=board,
         ranks_by=board.kernel.ranks_by,

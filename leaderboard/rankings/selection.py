@@ -1,4 +1,4 @@
-"""Choosing the cases that a ranking is over."""
+"""Choosing the cases and the entries that a ranking is over."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,6 +23,9 @@ class Selection:
     # By case name. A case without one weighs 1; a weight of 0 leaves the case out.
     weights: Mapping[str, float] = field(default_factory=dict)
     dtype: str | None = None
+    # These two choose entries: each at its latest verified version, and each account's best.
+    verified_only: bool = False
+    best_of_account: bool = False
 
 
 EVERY_CASE = Selection()

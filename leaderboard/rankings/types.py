@@ -13,6 +13,7 @@ from zoo.stats.ties import RunSpread
 
 
 class Trust(StrEnum):
+    VERIFIED = "verified"
     REPRODUCED = "reproduced"
     SELF_REPORTED = "self-reported"
     UNCHECKED = "unchecked"

@@ -57,6 +57,7 @@ CHORES = [
     Chore("leaderboard.jobs.attempts.expire_leases", every_s=1),
     Chore("leaderboard.jobs.dispatch.send_owed", every_s=1),
     Chore("leaderboard.jobs.workers.forget_old_workers", every_s=3600),
+    Chore("leaderboard.jobs.results.forget_leftovers", every_s=3600),
 ]
 # This one is due when the clock passes ZOO_NIGHTLY_AT.
 NIGHTLY = Chore("leaderboard.jobs.nightly.queue_nightly", every_s=24 * 3600)

@@ -15,6 +15,7 @@ COMMANDS = {
         "compare_results": "say whether one set of results is slower than another",
     },
     "Run a fleet": {
+        "submit": "send your code to be checked, timed and ranked by a worker",
         "enqueue_benchmarks": "queue a kernel for the workers",
         "run_worker": "run queued jobs on this machine",
     },

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -19,6 +19,7 @@ from leaderboard.models.tokens import LOCAL_ACCOUNT, account_named
 from leaderboard.site.database import prepare_database
 
 DEFAULT_PUBLIC_URL = "http://127.0.0.1:8000"
+_URL_FILE = "served-at"
 _TOKEN_NAME = "a running command"
 
 
@@ -30,11 +31,24 @@ class LocalServer:
     public_url: str
 
 
+def remember_served_url(url: str) -> None:
+    """So that other commands' links lead to the port that is served."""
+    with suppress(OSError):
+        (settings.ZOO_DATA_DIR / _URL_FILE).write_text(url)
+
+
+def served_url() -> str:
+    """Where `serve` was last started."""
+    with suppress(OSError):
+        return (settings.ZOO_DATA_DIR / _URL_FILE).read_text()
+    return DEFAULT_PUBLIC_URL
+
+
 @contextmanager
 def local_server() -> Iterator[LocalServer]:
     """Raises InputError or OSError if the database cannot be used."""
     prepare_database()
-    public_url = settings.ZOO_PUBLIC_URL or DEFAULT_PUBLIC_URL
+    public_url = settings.ZOO_PUBLIC_URL or served_url()
     with (
         _passing_token() as (token_id, secret),
         ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server,

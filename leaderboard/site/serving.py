@@ -26,6 +26,7 @@ from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
 
 from leaderboard.scheduler.process import ChoreProcess
+from leaderboard.site.own_worker import OwnWorker
 from zoo.errors import InputError
 from zoo.text import MAX_INPUT_BYTES
 
@@ -76,13 +77,31 @@ def _bind(family: socket.AddressFamily, address: Any) -> socket.socket:
         time.sleep(0.1)
 
 
-def serve(listener: socket.socket, workers: int, announce: Callable[[], None]) -> None:
-    """Until a signal stops it. Like gunicorn, it leaves by SystemExit."""
+def serve(
+    listener: socket.socket,
+    workers: int,
+    announce: Callable[[], None],
+    own_worker: OwnWorker | None = None,
+) -> None:
+    """Until a signal stops it. Like gunicorn, it leaves by SystemExit.
+
+    With its own worker it is announced once that is there too, so that no job is refused.
+    """
     handler = WSGIHandler()
     # Loaded before the fork, so that the workers share it and answer their first request at once.
     get_resolver().check()
     connections.close_all()
-    chores = ChoreProcess()
+    beside = [ChoreProcess(), *filter(None, [own_worker])]
+    unsaid = [announce]
+
+    def announce_when_ready(arbiter: Arbiter) -> None:
+        if unsaid and not (own_worker and own_worker.is_starting()):
+            unsaid.pop()()
+
+    def stop_those_beside(arbiter: Arbiter) -> None:
+        for process in beside:
+            process.stop()
+
     options = {
         "bind": f"fd://{listener.detach()}",
         "workers": workers,
@@ -91,8 +110,8 @@ def serve(listener: socket.socket, workers: int, announce: Callable[[], None]) -
         "graceful_timeout": _GRACE_S,
         "loglevel": "warning",
         "control_socket_disable": True,
-        "when_ready": lambda arbiter: announce(),
-        "on_exit": lambda arbiter: chores.stop(),
+        "when_ready": announce_when_ready,
+        "on_exit": stop_those_beside,
     }
 
     class Application(BaseApplication):  # type: ignore[misc]
@@ -106,7 +125,9 @@ def serve(listener: socket.socket, workers: int, announce: Callable[[], None]) -
     class Supervisor(Arbiter):  # type: ignore[misc]
         def manage_workers(self) -> None:
             super().manage_workers()
-            chores.keep_alive()
+            for process in beside:
+                process.keep_alive()
+            announce_when_ready(self)
 
     Supervisor(Application()).run()
 

@@ -25,6 +25,7 @@ ZOO_PRIVATE = switch("ZOO_PRIVATE")
 ZOO_UPLOADS_PER_MINUTE = whole_number("ZOO_UPLOADS_PER_MINUTE", default=6000)
 ZOO_JOB_LEASE_S = whole_number("ZOO_JOB_LEASE_S", default=60)
 ZOO_JOB_ATTEMPTS = whole_number("ZOO_JOB_ATTEMPTS", default=3)
+ZOO_JOBS_PER_ACCOUNT = whole_number("ZOO_JOBS_PER_ACCOUNT", default=200)
 ZOO_NIGHTLY_KERNELS = [name.strip() for name in env.list("ZOO_NIGHTLY_KERNELS", default=[])]
 ZOO_NIGHTLY_AT = env.str("ZOO_NIGHTLY_AT", default="02:00")
 # A lower layer may not import a higher one, so these are found by name.

@@ -116,6 +116,15 @@ class Bench:
             self._collect(poison)
         device.download(self._host_outputs, self._outputs)
 
+    def reset(self, poison: int) -> None:
+        self._reset(False, poison)
+        self._device.synchronize()
+
+    def bare_call(self) -> None:
+        """For the parent to time."""
+        self._device.bare_call(self._bound_run(), None)
+        self._value = None
+
     def _collect(self, poison: int) -> None:
         """Once the device is idle, bring what the call returned among the outputs again."""
         value, self._value = self._value, None

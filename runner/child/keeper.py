@@ -14,6 +14,7 @@ This module is imported before the fork, so it must not import NumPy, which star
 """
 
 import ctypes
+import fcntl
 import os
 import resource
 import select
@@ -50,6 +51,18 @@ def fork_child(*descriptors: int) -> None:
     while sys.platform == "linux" and _kill_children():
         pass
     _exit_with(os.waitstatus_to_exitcode(status))
+
+
+def become(command: list[str], *descriptors: int) -> NoReturn:
+    """Replace the child by a sandbox, which gets the descriptors as 3, 4 and so on."""
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:  # noqa: PTH123
+        score.write("1000")
+    copies = [fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, 10) for each in descriptors]
+    for descriptor in descriptors:
+        os.close(descriptor)
+    for number, copy in enumerate(copies, start=3):
+        os.dup2(copy, number)
+    os.execvp(command[0], command)
 
 
 def _prctl(option: int, value: int) -> None:

@@ -89,6 +89,14 @@ class Session:
         self._bench.profile(label, poison)
         return {}
 
+    def reset(self, poison: int) -> Answer:
+        self._bench.reset(poison)
+        return {}
+
+    def bare_call(self) -> Answer:
+        self._bench.bare_call()
+        return {}
+
     def call(self, **how: Any) -> Answer:
         solution = self._module
         if not (how["hold"] and isinstance(solution, Solution) and solution.has_waited):

@@ -4,6 +4,7 @@ import statistics
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from runner.console import printable
 from runner.plan import RunOutcome, TuningSweep
@@ -56,17 +57,17 @@ def _cases(submissions: Sequence[RunResult]) -> list[str]:
     rows: list[Sequence[str]] = [("case", "status", "median", "noise", "rate", "vs best")]
     for name, results in by_case.items():
         if len(submissions) == 1:
-            rows += _named_row(name, (*_cells(results[0][1]), ""))
+            rows += named_row(name, (*_cells(results[0][1]), ""))
             continue
         best_s = min((case.time_s for _, case in results if case.time_s), default=0)
         rows.append((name,))
         for implementation, case in results:
             gap = f"{case.time_s / best_s:.2f}x" if case.time_s else ""
-            rows += _named_row(f"  {implementation}", (*_cells(case), gap), room=24)
+            rows += named_row(f"  {implementation}", (*_cells(case), gap), room=24)
     return columns(rows, "<<>>>>")
 
 
-def _named_row(name: str, cells: Sequence[str], room: int = 33) -> list[Sequence[str]]:
+def named_row(name: str, cells: Sequence[str], room: int = 33) -> list[Sequence[str]]:
     """A long name gets a line of its own, whole, so that it can be copied into --case."""
     return [(name, *cells)] if len(name) <= room else [(name,), ("", *cells)]
 
@@ -87,18 +88,35 @@ def _cells(case: CaseResult) -> tuple[str, str, str, str]:
     )
 
 
+class CaseError(NamedTuple):
+    case: str
+    # Or else it was skipped.
+    failed: bool
+    reason: str
+    error: str
+
+
 def failures(submission: RunResult, most_lines: int = _FAILURE_LINES) -> Iterator[str]:
+    errors = [
+        CaseError(case.id, case.status is Status.FAILED, case.accept_reason, case.error)
+        for case in submission.cases
+        if case.error
+    ]
+    return errors_of(submission.implementation.name, errors, most_lines)
+
+
+def errors_of(
+    name: str, errors: Sequence[CaseError], most_lines: int = _FAILURE_LINES
+) -> Iterator[str]:
     """The first few cases for each reason, since one bug often fails sixty."""
-    by_reason: dict[str, list[CaseResult]] = defaultdict(list)
-    for case in submission.cases:
-        if case.error:
-            by_reason[case.accept_reason].append(case)
-    name = submission.implementation.name
+    by_reason: dict[str, list[CaseError]] = defaultdict(list)
+    for each in errors:
+        by_reason[each.reason].append(each)
     for reason, cases in by_reason.items():
         shown = cases[: 1 if len({case.error for case in cases}) == 1 else _LISTED_FAILURES]
         for case in shown:
-            yield f"{name} {'failed' if case.status is Status.FAILED else 'skipped'} {case.id}"
-            yield from _indented(case.error or "", most_lines)
+            yield f"{name} {'failed' if case.failed else 'skipped'} {case.case}"
+            yield from _indented(case.error, most_lines)
         if more := len(cases) - len(shown):
             yield f'{name}: {more} more with the reason "{reason}"'
 
@@ -126,7 +144,7 @@ def _sweeps(sweeps: Sequence[TuningSweep]) -> Iterator[str]:
         for sweep in own:
             spread = f"{sweep.spread:.2f}x" if sweep.spread else ""
             cells = (str(sweep.tried), str(len(sweep.failed)), spread, describe(sweep.best or {}))
-            rows += _named_row(sweep.case, cells)
+            rows += named_row(sweep.case, cells)
         yield from columns(rows, "<>>><")
         failures = {describe(choice): (s.case, why) for s in own[::-1] for choice, why in s.failed}
         for choice, (case, why) in failures.items():

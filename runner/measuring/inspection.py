@@ -11,6 +11,7 @@ from runner.measuring.process import Tunables
 from runner.measuring.workload import arguments_for, scalar_digits
 from runner.native.resources import KernelResources
 from runner.reasons import CaseFailure, Reason
+from runner.sandbox.box import Sandbox
 from zoo.cases import CaseDefinition
 from zoo.catalog import KernelFolder
 from zoo.metrics import Metric
@@ -37,9 +38,11 @@ class Inspection:
         arch: str,
         multiprocessors: int,
         cancel: threading.Event,
+        sandbox: Sandbox | None = None,
     ) -> None:
         self._kernel, self._reference, self._is_python = kernel, reference, path.suffix == ".py"
-        self._child = Child(cancel)
+        self._child = Child(cancel, sandbox=sandbox)
+        path = sandbox.inside(path) if sandbox else path
         self._opening = {"path": str(path), "arch": arch, "multiprocessors": multiprocessors}
 
     def close(self) -> None:

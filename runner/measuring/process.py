@@ -9,7 +9,8 @@ from typing import Any
 
 from runner.devices.base import DeviceInfo
 from runner.isolation import Child
-from runner.reasons import WRONG_ANSWERS, CaseFailure, DeviceFault, Reason
+from runner.reasons import SKIPS, WRONG_ANSWERS, CaseFailure, DeviceFault, Reason
+from runner.sandbox.box import Sandbox
 from zoo.catalog import KernelFolder
 from zoo.results import Scalar
 
@@ -21,6 +22,10 @@ SHORTEST_LOAD_LIMIT_S = 15.0
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
+_NOT_THE_DEVICES_FAULT = (Reason.OUT_OF_MEMORY, Reason.LIMIT)
+# A new sandbox has to compile everything again, while other authors wait.
+_SANDBOX_RESTARTS = 1
+_FINAL = (Reason.LIMIT, Reason.TIMED_OUT, Reason.BUILD)
 _HARMLESS = WRONG_ANSWERS | {Reason.UNSUPPORTED, Reason.UNAVAILABLE}
 
 
@@ -34,6 +39,12 @@ class Entrant:
     only: frozenset[str] | None = None
     # By case name: the values that an earlier run's tuning chose.
     tuned: Mapping[str, Tunables] = field(default_factory=dict, hash=False)
+    # For submitted code.
+    sandbox: Sandbox | None = None
+
+    @property
+    def path_in_child(self) -> str:
+        return str(self.sandbox.inside(self.path) if self.sandbox else self.path)
 
 
 def problem_of(kernel: KernelFolder) -> dict[str, Any]:
@@ -75,6 +86,11 @@ class ImplementationProcess:
         self._knows_device = not timed
         # Its own time on the current case.
         self.spent_s = 0.0
+        # Submitted code that has failed badly gets no further case.
+        self.is_stopped = False
+        self._restarts = 0
+        # Where the parent's clock contradicts that of submitted code.
+        self.doubt: str | None = None
 
     @property
     def child(self) -> Child:
@@ -85,7 +101,8 @@ class ImplementationProcess:
         """Start the process without waiting for it, so that several start at once."""
         if self._child is None and self.unloadable is None:
             # Thread pools would only fight over the one core.
-            self._child = Child(self._cancel, ONE_THREAD if self.device.kind != "cuda" else {})
+            variables = ONE_THREAD if self.device.kind != "cuda" else {}
+            self._child = Child(self._cancel, variables, self.entrant.sandbox)
             self._child.send(
                 "open", kind=self.device.kind, index=self.device.index, timed=self._timed
             )
@@ -99,12 +116,11 @@ class ImplementationProcess:
         self.spawn()
         self._open()
         limit_s = max(self.timeout_s, SHORTEST_LOAD_LIMIT_S)
+        path = self.entrant.path_in_child
         try:
-            answer = self.child.ask(
-                "load", limit_s, path=str(self.entrant.path), problem=self._problem
-            )
+            answer = self.child.ask("load", limit_s, path=path, problem=self._problem)
             if not self.environment:
-                self._learn(self.child.ask("software", _OPEN_LIMIT_S, path=str(self.entrant.path)))
+                self._learn(self.child.ask("software", _OPEN_LIMIT_S, path=path))
                 self.environment |= self._versions
         except TimeoutError:
             self.unloadable = CaseFailure(
@@ -139,6 +155,9 @@ class ImplementationProcess:
 
     def end_case(self, failure: CaseFailure | None) -> None:
         """Free the case's memory, or the whole child if the failure may have spoilt it."""
+        if self.entrant.sandbox and failure and failure.reason not in _HARMLESS | SKIPS:
+            self._restarts += 1
+            self.is_stopped = failure.reason in _FINAL or self._restarts > _SANDBOX_RESTARTS
         if self._loaded and (failure is None or failure.reason in _HARMLESS):
             try:
                 self._learn(
@@ -176,7 +195,7 @@ class ImplementationProcess:
             self.floor_s, self.tick_s = clock["floor_s"], clock["tick_s"]
         except (CaseFailure, TimeoutError) as error:
             self.close()
-            if isinstance(error, CaseFailure) and error.reason is Reason.OUT_OF_MEMORY:
+            if isinstance(error, CaseFailure) and error.reason in _NOT_THE_DEVICES_FAULT:
                 raise
             why = error.detail if isinstance(error, CaseFailure) else "it does not answer"
             raise DeviceFault(f"{self.device.model.name} cannot be opened: {why}") from None

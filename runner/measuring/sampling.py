@@ -54,6 +54,10 @@ class StoppingCriterion:
         return enough and median_uncertainty(samples, tick_s) <= self.precision
 
 
+# Where no time is wanted: a few calls, each with another poison and order of threads.
+CHECK_ONLY = StoppingCriterion(fewest=1, most=4, budget_s=0.3)
+
+
 def median_uncertainty(samples: Sequence[float], tick_s: float = 0.0) -> float:
     """Half the median's 95% interval over the median, from order statistics, so for any noise.
 

@@ -10,6 +10,7 @@ from runner.devices.base import Sample
 from runner.measuring import cache_detection
 from runner.measuring.caller import Caller
 from runner.measuring.diagnosis import diagnose
+from runner.measuring.outside_clock import OutsideClock
 from runner.measuring.process import ImplementationProcess, Tunables
 from runner.measuring.sampling import lead_in_calls
 from runner.measuring.workload import Inputs, Workload
@@ -47,6 +48,7 @@ class Trial:
         self._fresh_times_s: list[float] = []
         self._expired_holds = 0
         self._fastest_s = math.inf
+        self._outside_clock: OutsideClock | None = None
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
@@ -66,6 +68,8 @@ class Trial:
         with self._guard():
             self._caller.prepare(self.tunables)
             self._check(self.workload.own)
+            if self.process.entrant.sandbox:
+                self._outside_clock = OutsideClock(self.process, self.workload)
             before_s = self.process.spent_s
             for _ in range(warm_ups):
                 self._check(self.workload.own)
@@ -105,6 +109,9 @@ class Trial:
                 usual_s = statistics.median(self.samples)
                 if min(self._fresh_times_s) > cache_detection.SUSPECT_RATIO * usual_s:
                     cache_detection.check_for_cache(self._caller, self._lead_in)
+            if self._outside_clock and self.samples and not self.process.doubt:
+                doubt = self._outside_clock.contradiction(self.samples)
+                self.process.doubt = doubt and f"on {self.workload.case.name}, {doubt}"
             self.process.end_case(None)
 
     def _lead_in(self) -> int:

@@ -3,7 +3,7 @@
 import secrets
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from runner import stale
@@ -15,12 +15,13 @@ from runner.measuring.process import Entrant
 from runner.plan import Plan, RunOutcome, Watcher
 from runner.suite import run_plan
 from runner.upload.client import ServerError
-from runner.upload.delivery import DeliveryReport, Destination, deliver
+from runner.upload.delivery import Destination, deliver
 from runner.worker.device_worker import DeviceWorker
 from runner.worker.lease import Lease
-from zoo import fleet
+from runner.worker.submitted import run_submitted
+from zoo import documents, fleet
 from zoo.cases import select
-from zoo.catalog import find_kernel
+from zoo.catalog import KernelFolder, find_kernel
 from zoo.errors import InputError, excerpt
 from zoo.fleet import Ending
 from zoo.results import Status
@@ -30,37 +31,42 @@ from zoo.results import Status
 class _Result:
     ending: Ending
     summary: str
-    submission_ids: list[int] = field(default_factory=list)
+    # Why its times are not to be called verified.
+    doubt: str = ""
 
 
 _INTERRUPTED = _Result(Ending.INTERRUPTED, "The worker was stopped.")
 
 
-def attempt(worker: DeviceWorker, job_id: int) -> None:
-    """A message that leads to no claim may be dropped: the server sends another if need be."""
+def attempt(worker: DeviceWorker, job_id: int | None = None) -> bool:
+    """Run the job that the server says is next, if there is one.
+
+    `job_id` is that of the message that woke the worker. One that leads to no claim may be
+    dropped: the server sends another if need be.
+    """
     claim = secrets.token_hex(16)
     with worker.alone_on_device():
         if worker.stopping.is_set():
-            return
+            return False
         try:
-            job = worker.client.post(f"jobs/{job_id}/claim/", {"worker": worker.id, "claim": claim})
+            job = worker.client.post("jobs/claim/", {"worker": worker.id, "claim": claim})
+            why_not = "no job waits for this worker"
         except ServerError as error:
-            worker.say(f"Passing over a message for job {job_id}: {error}")
-            return
-        with Lease(worker, job_id, claim) as lease:
+            job, why_not = None, str(error)
+        if not job:
+            if job_id is not None:
+                worker.say(f"Passing over a message for job {job_id}: {why_not}")
+            return False
+        with Lease(worker, job["id"], claim) as lease:
             result = _try(worker, lease, job)
-    lease.finish(result.ending, result.summary, result.submission_ids)
+    lease.finish(result.ending, result.summary, [], result.doubt)
+    return True
 
 
 def plan_for(job: Mapping[str, Any], device: DeviceInfo) -> Plan:
     """Names are looked up among this host's kernel folders, and never taken for files."""
     preset = job["preset"] or None
-    for name in (job["kernel"], *job["implementations"], *filter(None, [preset])):
-        if not (isinstance(name, str) and fleet.NAME.match(name)):
-            raise InputError(f'"{excerpt(str(name))}" is not a name')
-    if job["device"] != device.model.name:
-        raise InputError(f"this worker's device is now {device.model.name}")
-    kernel = find_kernel(job["kernel"])
+    kernel = _kernel_for(job, device)
     offered = kernel.implementations(device.kind)
     if unknown := [name for name in job["implementations"] if name not in offered]:
         raise InputError(f'this worker\'s {kernel.name} has no "{unknown[0]}" for {device.kind}')
@@ -73,6 +79,15 @@ def plan_for(job: Mapping[str, Any], device: DeviceInfo) -> Plan:
         entrants=named or [Entrant(name, path) for name, path in offered.items()],
         device=device,
     )
+
+
+def _kernel_for(job: Mapping[str, Any], device: DeviceInfo) -> KernelFolder:
+    for name in (job["kernel"], *job["implementations"], *filter(None, [job["preset"]])):
+        if not (isinstance(name, str) and fleet.NAME.match(name)):
+            raise InputError(f'"{excerpt(str(name))}" is not a name')
+    if job["device"] != device.model.name and device.kind != fleet.EMULATED:
+        raise InputError(f"this worker's device is now {device.model.name}")
+    return find_kernel(job["kernel"])
 
 
 def _try(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:
@@ -88,41 +103,42 @@ def _try(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:
 
 def _run(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:
     # Found afresh, for its clocks and whether something else is using it.
-    [device] = find_devices(device_label(worker.device))
-    plan = plan_for(job, device)
+    is_emulated = job["device"] == fleet.EMULATED
+    [device] = find_devices(fleet.EMULATED if is_emulated else device_label(worker.device))
     watcher = Watcher(on_progress=lease.advance, on_note=lease.note, cancel=lease.cancel)
-    if job["stale"]:
-        if not (lacking := stale.what_board_lacks(plan, worker.client, watcher)):
-            return _Result(Ending.DONE, "The board is up to date.")
-        plan = lacking
-    lease.note(f"{plan.kernel.name}: {', '.join(entrant.name for entrant in plan.entrants)}")
     if device.busy:
         lease.note(f"warning: the device is busy ({device.busy}), so its results are marked")
-    outcome = run_plan(plan, watcher)
+    if job["entry"]:
+        if worker.limits is None:
+            raise InputError("this worker takes no submitted code")
+        kernel = _kernel_for(job, device)
+        lease.note(f"{kernel.name}: {job['name']}, in the sandbox")
+        outcome = run_submitted(job, kernel, device, worker.limits, worker.code_folder, watcher)
+    else:
+        plan = plan_for(job, device)
+        if job["stale"]:
+            lacking = stale.what_board_lacks(plan, worker.client, watcher, verified=worker.trusted)
+            if not lacking:
+                return _Result(Ending.DONE, "The board is up to date.")
+            plan = lacking
+        kernel = plan.kernel
+        lease.note(f"{kernel.name}: {', '.join(entrant.name for entrant in plan.entrants)}")
+        outcome = run_plan(plan, watcher)
     # Either nobody wants the part that was measured, or another attempt measures it again.
     if outcome.cancelled:
         return _INTERRUPTED
-    if outcome.submissions:
-        lease.log(f"\n{tables.render(outcome, plan.kernel.baselines.get(device.kind))}\n")
-    delivery = _upload(worker, lease, outcome)
-    if not delivery.ok and lease.cancel.is_set():
-        return _INTERRUPTED
-    ids = [int(receipt.id) for receipt in delivery.receipts]
-    if faults := [*outcome.faults, *delivery.faults]:
-        return _Result(Ending.FAILED, faults[0], ids)
-    return _Result(Ending.DONE, _summary(outcome), ids)
-
-
-def _upload(worker: DeviceWorker, lease: Lease, outcome: RunOutcome) -> DeliveryReport:
-    to = Destination(server=worker.client.url, token=worker.client.token)
-    delivery = deliver(outcome.submissions, to)
-    if not delivery.ok:
-        lease.log(f"{delivery.faults[0]}\nTrying again once the server answers.")
-        if lease.wait_for_server():
-            delivery = deliver(outcome.submissions, to)
-    for receipt in delivery.receipts:
-        lease.log("\n  warning: ".join([f"Uploaded {receipt.url}", *receipt.warnings]))
-    return delivery
+    if outcome.submissions and not job["check"]:
+        lease.log(f"\n{tables.render(outcome, kernel.baselines.get(device.kind))}\n")
+    for submission in outcome.submissions:
+        documents.validate(submission)
+        if not lease.hand_in(documents.dumps(submission).encode()):
+            return _INTERRUPTED
+    # Whatever waits in this data folder's outbox.
+    deliver([], Destination(server=worker.client.url, token=worker.client.token, preset=None))
+    doubt = next(iter(outcome.doubts), "")
+    if outcome.faults:
+        return _Result(Ending.FAILED, outcome.faults[0], doubt)
+    return _Result(Ending.DONE, _summary(outcome), doubt)
 
 
 def _summary(outcome: RunOutcome) -> str:

@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -12,13 +13,18 @@ from runner.cli.progress import device_label
 from runner.console import say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
+from runner.sandbox.limits import Limits
 from runner.upload.client import Client, server_url
 from runner.upload.outbox import why_unwritable
+from runner.worker.attempt import attempt
 from runner.worker.device_worker import DeviceWorker
+from runner.worker.presence import present
 from runner.worker.supervisor import supervise
 from zoo import fleet
 from zoo.errors import InputError
 from zoo.paths import data_dir
+
+_ASK_EVERY_S = 0.4
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,6 +37,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--server", metavar="URL", help="the server that holds the jobs (default: ZOO_SERVER)")
     add("--name", help="what the Jobs page calls this host (default: its host name)")
+    add(
+        "--accept-code",
+        action="store_true",
+        help="run submitted code too, in a sandbox; needs bubblewrap and a trusted token",
+    )
 
 
 def run(options: Namespace) -> int:
@@ -39,15 +50,33 @@ def run(options: Namespace) -> int:
         raise InputError(f"the data folder cannot be used: {fault}; name another in ZOO_DATA_DIR")
     host = options.name or socket.gethostname()
     devices = _devices(options.device or ["auto"])
+    limits = Limits.from_environment() if getattr(options, "accept_code", False) else None
     if len(devices) > 1:
         command = [sys.executable, "-P", "-m", "runner.worker", "--server", client.url]
-        return supervise({d: [*command, f"--name={host}", "--device", d] for d in devices})
-    # Late, so that a host without Celery is told so.
-    from runner.worker.consumer import consume
-
+        command += [f"--name={host}", *["--accept-code"] * bool(limits)]
+        return supervise({label: [*command, "--device", label] for label in devices})
     [(label, device)] = devices.items()
-    consume(DeviceWorker(client, f"{host}/{label}", device), os.environ["CELERY_BROKER_URL"])
+    worker = DeviceWorker(client, f"{host}/{label}", device)
+    if limits:
+        worker.accept_code(limits)
+    broker = os.environ.get("CELERY_BROKER_URL")
+    with present(worker):
+        if broker and worker.server_has_broker:
+            # Late, so that a host without Celery is told so.
+            from runner.worker.consumer import take_messages
+
+            take_messages(worker, broker)
+        else:
+            _keep_asking(worker)
     return FINE
+
+
+def _keep_asking(worker: DeviceWorker) -> None:
+    worker.say_ready()
+    while not worker.stopping.is_set():
+        if not attempt(worker):
+            # Not stopping.wait, whose lock the signal's handler needs.
+            time.sleep(_ASK_EVERY_S)
 
 
 def _client(given: str | None) -> Client:
@@ -55,15 +84,16 @@ def _client(given: str | None) -> Client:
     server, token = given or os.environ.get("ZOO_SERVER"), os.environ.get("ZOO_TOKEN", "").strip()
     missing = []
     try:
-        fleet.check_broker(os.environ.get("CELERY_BROKER_URL", ""))
+        if broker := os.environ.get("CELERY_BROKER_URL"):
+            fleet.check_broker(broker)
     except InputError as error:
         missing.append(str(error))
     if not server:
         missing.append("Set ZOO_SERVER to the server's address, such as http://zoo-host:8000.")
     if not token:
         missing.append("Set ZOO_TOKEN to a token, which create_token makes on the server.")
-    if not (find_spec("celery") and find_spec("redis")):
-        missing.append('A worker needs Celery: pip install "celery[redis]"')
+    if broker and not (find_spec("celery") and find_spec("redis")):
+        missing.append('With a broker, a worker needs Celery: pip install "celery[redis]"')
     if missing or not server:
         raise InputError(*missing)
     return Client(server_url(server), token)

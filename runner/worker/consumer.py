@@ -3,17 +3,13 @@
 import logging
 import os
 import threading
-import time
-from contextlib import suppress
 
 from celery import Celery
 from celery.worker import state
 
-from runner.cli.progress import stopping_on_signals
-from runner.upload.client import ServerError
 from runner.worker.attempt import attempt
 from runner.worker.device_worker import DeviceWorker
-from runner.worker.supervisor import is_orphan
+from runner.worker.presence import present
 from zoo import fleet
 
 
@@ -29,6 +25,7 @@ def _make_app(worker: DeviceWorker, broker_url: str) -> Celery:
         task_acks_late=False,
         task_default_queue=fleet.queue_of(worker.device.model.name),
         task_ignore_result=True,
+        task_queues={name: {"exchange": name, "routing_key": name} for name in _queues(worker)},
         worker_concurrency=1,
         # A busy worker must not hold a message that an idle one could take.
         worker_disable_prefetch=True,
@@ -52,6 +49,12 @@ def _make_app(worker: DeviceWorker, broker_url: str) -> Celery:
 
 def consume(worker: DeviceWorker, broker_url: str) -> None:
     """Until a signal comes, or the server refuses the token. A running job is handed back."""
+    with present(worker):
+        take_messages(worker, broker_url)
+
+
+def take_messages(worker: DeviceWorker, broker_url: str) -> None:
+    """Until the worker is stopping."""
     logging.basicConfig(handlers=[_Saying(worker)], level=logging.WARNING)
     app = _make_app(worker, broker_url)
     # The pool's thread looks its tasks up there.
@@ -61,40 +64,22 @@ def consume(worker: DeviceWorker, broker_url: str) -> None:
         without_gossip=True,
         without_heartbeat=True,
         without_mingle=True,
-        ready_callback=lambda _: worker.say(f"Ready for jobs on {worker.device.model.name}."),
+        ready_callback=lambda _: worker.say_ready(),
     )
-    refusals: list[ServerError] = []
-    with stopping_on_signals() as worker.stopping:
-        worker.register()
-        presence = threading.Thread(target=_stay_present, args=[worker, refusals], daemon=True)
-        presence.start()
-        try:
-            controller.start()
-        finally:
-            was_asked_to_stop = worker.stopping.is_set()
-            worker.stopping.set()
-            presence.join()
-            with suppress(ServerError):
-                worker.announce()
-    if refusals:
-        raise refusals[0]
-    if not was_asked_to_stop:
+    threading.Thread(target=_stop_celery_with, args=[worker], daemon=True).start()
+    controller.start()
+    if not worker.stopping.is_set():
         raise OSError("the Celery worker stopped, for the reason above")
 
 
-def _stay_present(worker: DeviceWorker, refusals: list[ServerError]) -> None:
-    due = time.monotonic() + worker.lease_s / 4
-    while not worker.stopping.wait(0.5) and not is_orphan():
-        if time.monotonic() >= due:
-            try:
-                worker.announce()
-            except ServerError as error:
-                if error.status == 401:
-                    refusals.append(error)
-                    break
-                worker.say(f"warning: {error}")
-            due = time.monotonic() + worker.lease_s / 4
-    worker.stopping.set()
+def _queues(worker: DeviceWorker) -> list[str]:
+    model = worker.device.model.name
+    for_code = [fleet.queue_of(device, code=True) for device in (model, fleet.EMULATED)]
+    return [fleet.queue_of(model), *(for_code if worker.limits else ())]
+
+
+def _stop_celery_with(worker: DeviceWorker) -> None:
+    worker.stopping.wait()
     # What Celery's own signal handlers do. Its loops look at it between events.
     state.should_stop = 0  # type: ignore[assignment]
 

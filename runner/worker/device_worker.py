@@ -8,11 +8,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from runner.cli.progress import device_label
-from runner.console import say
+from runner.console import printable, say
 from runner.devices.base import DeviceInfo
+from runner.sandbox.limits import Limits
 from runner.upload.client import Client, ServerError
+from runner.worker.self_test import sandbox_fault
 from zoo import fleet
 from zoo.catalog import kernel_paths, load_kernel
 from zoo.errors import InputError
@@ -29,7 +32,36 @@ class DeviceWorker:
         self.stopping = threading.Event()
         # The server's answers to the last announcement.
         self.id, self.lease_s = 0, 60.0
+        self.trusted = self.server_has_broker = False
         self._is_heard = True
+        # With limits it takes submitted code. The fault is why it does not, though asked to.
+        self.limits: Limits | None = None
+        self.sandbox_fault = ""
+        self._folders_seen: object = None
+
+    @property
+    def code_folder(self) -> Path:
+        """For whoever is alone on the device."""
+        return data_dir() / "submitted" / self._device_key
+
+    def accept_code(self, limits: Limits) -> None:
+        """Unless the sandbox fails its test."""
+        with self.alone_on_device():
+            self.sandbox_fault = sandbox_fault(self.device, limits) or ""
+        if self.sandbox_fault:
+            self.say(f"warning: this worker takes no submitted code: {self.sandbox_fault}")
+        else:
+            self.limits = limits
+
+    def say_ready(self) -> None:
+        code = " It takes submitted code." * bool(self.limits)
+        self.say(f"Ready for jobs on {self.device.model.name}.{code}")
+
+    def has_news(self) -> bool:
+        """Whether a kernel or an implementation has come or gone since this was last asked."""
+        folders = [path / "implementations" / self.device.kind for path in kernel_paths().values()]
+        before, self._folders_seen = self._folders_seen, {f: _changed_at(f) for f in folders}
+        return before != self._folders_seen
 
     def say(self, text: str) -> None:
         say(fleet.hide_secrets(f"[{self.name}] {text}"))
@@ -47,12 +79,16 @@ class DeviceWorker:
             "kind": self.device.kind,
             "kernels": self._kernels(),
             "stopped": self.stopping.is_set(),
+            "accepts_code": self.limits is not None,
+            "sandbox_fault": printable(self.sandbox_fault)[: fleet.MAX_LINE_LENGTH],
         }
         try:
             answer = self.hasty_client.post("workers/", facts)
             self.id, self.lease_s = int(answer["id"]), float(answer["lease_s"])
+            self.trusted, self.server_has_broker = answer["trusted"], answer["has_broker"]
         except (LookupError, TypeError, ValueError):
-            raise ServerError(f"{self.client.url} did not answer as a Kernel Zoo does") from None
+            why = "did not answer as a Kernel Zoo does, or is older than this worker"
+            raise ServerError(f"{self.client.url} {why}") from None
         except ServerError as error:
             if not error.transient:
                 raise
@@ -68,16 +104,19 @@ class DeviceWorker:
     @contextmanager
     def alone_on_device(self) -> Iterator[None]:
         """Waits for any other worker of this data folder that is using the same device."""
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") if self.device.kind == "cuda" else ""
-        name = re.sub(r"\W", "_", f"{device_label(self.device)}{visible and '-'}{visible}")[:200]
         data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (data_dir() / f"worker-{name}.lock").open("a") as lock:
+        with (data_dir() / f"worker-{self._device_key}.lock").open("a") as lock:
             while not self.stopping.is_set():
                 with suppress(BlockingIOError):
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
                 self.stopping.wait(_RETRY_S)
             yield
+
+    @property
+    def _device_key(self) -> str:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") if self.device.kind == "cuda" else ""
+        return re.sub(r"\W", "_", f"{device_label(self.device)}{visible and '-'}{visible}")[:200]
 
     def _kernels(self) -> dict[str, list[str]]:
         """Read each time, so that a folder that was added needs no restart."""
@@ -87,4 +126,15 @@ class DeviceWorker:
             with suppress(InputError):
                 names = load_kernel(path).implementations(self.device.kind)
                 offered[name] = list(filter(fleet.NAME.match, names))
-        return {name: found for name, found in offered.items() if found and fleet.NAME.match(name)}
+        # Submitted code needs no implementation to be there.
+        return {
+            name: found
+            for name, found in offered.items()
+            if (found or self.limits) and fleet.NAME.match(name)
+        }
+
+
+def _changed_at(folder: Path) -> int | None:
+    with suppress(OSError):
+        return folder.stat().st_mtime_ns
+    return None

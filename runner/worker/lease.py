@@ -63,10 +63,30 @@ class Lease:
                 return True
         return False
 
-    def finish(self, ending: fleet.Ending, summary: str, submission_ids: list[int]) -> None:
+    def hand_in(self, document: bytes) -> bool:
+        """The server stores it when the job ends. False if the run is cancelled first."""
+        route = f"jobs/{self._job_id}/results/?claim={self._claim}"
+        while not self.cancel.is_set():
+            try:
+                self._worker.client.request(route, document)
+                return True
+            except ServerError as error:
+                if error.refused:
+                    raise
+                self.log(f"{error}\nTrying again once the server answers.")
+                self.wait_for_server()
+        return False
+
+    def finish(
+        self, ending: fleet.Ending, summary: str, submission_ids: list[int], doubt: str = ""
+    ) -> None:
         """After leaving. Waits for a server that is down, unless the worker is stopping."""
-        summary = printable(fleet.hide_secrets(summary))[: fleet.MAX_LINE_LENGTH]
+        summary, doubt = (
+            printable(fleet.hide_secrets(text))[: fleet.MAX_LINE_LENGTH]
+            for text in (summary, doubt)
+        )
         fields = {"ending": ending, "summary": summary, "submission_ids": submission_ids}
+        fields["doubt"] = doubt
         while not self.is_lost:
             if self._report("finish", **fields):
                 self._worker.say(f"Job {self._job_id}: {ending}. {summary}")

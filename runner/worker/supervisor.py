@@ -11,11 +11,10 @@ from pathlib import Path
 from runner.cli.command import FAULT, FINE
 from runner.cli.progress import stopping_on_signals
 from runner.console import say
+from zoo.fleet import PARENT_VARIABLE
 
 _LOOK_EVERY_S = 1.0
 _ROOT = Path(__file__).resolve().parents[2]
-# Set for each worker, which then stops if the process of that id is no longer its parent.
-_PARENT_VARIABLE = "ZOO_WORKER_PARENT"
 
 
 def supervise(commands: Mapping[str, Sequence[str]]) -> int:
@@ -35,7 +34,7 @@ def supervise(commands: Mapping[str, Sequence[str]]) -> int:
 
 
 def is_orphan() -> bool:
-    return os.environ.get(_PARENT_VARIABLE) not in (None, str(os.getppid()))
+    return os.environ.get(PARENT_VARIABLE) not in (None, str(os.getppid()))
 
 
 def _watch(
@@ -58,7 +57,7 @@ def _watch(
 
 
 def _start(command: Sequence[str]) -> subprocess.Popen[bytes]:
-    env = {**os.environ, _PARENT_VARIABLE: str(os.getpid())}
+    env = {**os.environ, PARENT_VARIABLE: str(os.getpid())}
     if (_ROOT / "manage.py").exists():
         # A checkout need not be installed.
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(_ROOT)]))

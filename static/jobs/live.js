@@ -2,19 +2,46 @@
 "use strict";
 
 {
-  const PAUSE_MS = 2000;
+  const PAUSE_MS = 1500;
   const liveParts = () => [...document.querySelectorAll("[data-live]")];
 
-  // Replacing a part would take the keyboard's focus or the selection away.
-  const isInUse = (part) =>
-    part.querySelector(":focus-visible, :active") ||
-    (!getSelection().isCollapsed && getSelection().containsNode(part, true));
+  // Nodes are changed in place, which keeps the focus, the selection and each scroll position.
+  const update = (old, fresh) => {
+    if (old.nodeType !== Node.ELEMENT_NODE) {
+      if (fresh.data.startsWith(old.data)) old.appendData(fresh.data.slice(old.length));
+      else old.data = fresh.data;
+      return;
+    }
+    for (const name of old.getAttributeNames()) {
+      if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    }
+    for (const { name, value } of fresh.attributes) {
+      if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    }
+    updateChildren(old, fresh);
+  };
 
-  const replace = (part, fresh) => {
-    const frames = (within) => [...within.querySelectorAll("[role=region]")];
-    const places = new Map(frames(part).map((f) => [f.ariaLabel, [f.scrollLeft, f.scrollTop]]));
-    part.replaceWith(fresh);
-    for (const frame of frames(fresh)) frame.scrollTo(...(places.get(frame.ariaLabel) ?? [0, 0]));
+  // An id says what a node stands for, so one job's Cancel button never becomes another's.
+  const isSame = (old, fresh) => old.nodeName === fresh.nodeName && old.id === fresh.id;
+
+  const updateChildren = (parent, fresh) => {
+    let next = parent.firstChild;
+    for (const wanted of [...fresh.childNodes]) {
+      let match = next;
+      while (wanted.id && match && !isSame(match, wanted)) match = match.nextSibling;
+      if (match && isSame(match, wanted)) {
+        while (next !== match) {
+          next = next.nextSibling;
+          next.previousSibling.remove();
+        }
+        next = match.nextSibling;
+        update(match, wanted);
+      } else {
+        parent.insertBefore(wanted, next);
+      }
+    }
+    while (next?.nextSibling) next.nextSibling.remove();
+    next?.remove();
   };
 
   const refresh = async () => {
@@ -22,7 +49,7 @@
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     for (const part of liveParts()) {
       const fresh = page.getElementById(part.id);
-      if (fresh && !isInUse(part)) replace(part, fresh);
+      if (fresh) update(part, fresh);
     }
   };
 

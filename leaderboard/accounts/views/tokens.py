@@ -9,6 +9,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from leaderboard.accounts.forms import TokenForm
 from leaderboard.accounts.views.access import for_account
 from leaderboard.models import Token
+from leaderboard.models.tokens import Role
 from leaderboard.web.links import absolute_url
 from zoo.errors import InputError
 
@@ -22,7 +23,7 @@ def tokens(request: HttpRequest, account: User) -> HttpResponse:
     secret = None
     if form.is_valid():
         try:
-            secret = Token.objects.issue(account, form.cleaned_data["name"])[1]
+            secret = Token.objects.issue(account, form.cleaned_data["name"], Role.OWN)[1]
             form = TokenForm()
         except InputError as error:
             form.add_error("name", str(error))

@@ -1,11 +1,15 @@
+from collections.abc import Iterable
 from typing import Any
 
 from drf_spectacular.utils import OpenApiResponse
 from rest_framework import exceptions, serializers
 from rest_framework.response import Response
 
+from leaderboard.jobs import turns
 from leaderboard.jobs.attempts import NotHeld
+from leaderboard.jobs.models import Job
 from leaderboard.jobs.queueing import QueueUnavailable
+from leaderboard.models import Token
 from leaderboard.web.api_errors import ErrorsSerializer
 from leaderboard.web.api_views import ZooView
 from leaderboard.web.links import absolute_url
@@ -27,6 +31,12 @@ def conflict(meaning: str) -> dict[int, OpenApiResponse]:
 class QueueView(ZooView):
     max_values = 20_000
 
+    @property
+    def token(self) -> Token:
+        if not isinstance(token := self.request.auth, Token):
+            raise exceptions.NotAuthenticated
+        return token
+
     def handle_exception(self, exc: Exception) -> Response:
         is_conflict = isinstance(exc, NotHeld | QueueUnavailable)
         return super().handle_exception(_Conflict(str(exc)) if is_conflict else exc)
@@ -36,7 +46,8 @@ class QueueView(ZooView):
     ) -> dict[str, Any]:
         """With `closed` an unknown field is refused. A newer worker's are passed over."""
         if len(body := self.body()) > _MAX_BODY_BYTES:
-            raise InputError(f"the body is larger than {_MAX_BODY_BYTES // 2**20} MiB")
+            limit = f"{_MAX_BODY_BYTES // 2**20} MiB"
+            raise InputError(f"the body is larger than {limit}; the limit for source is 1 MiB")
         if not isinstance(given := strict_json.loads(body), dict):
             raise InputError("the body must be a JSON object")
         if _count_values(given, self.max_values) > self.max_values:
@@ -48,8 +59,11 @@ class QueueView(ZooView):
         form.is_valid(raise_exception=True)
         return dict(form.validated_data)
 
-    def show(self, shape: type[serializers.Serializer[Any]], shown: Any) -> Any:
-        context = {"origin": absolute_url(self.request, "")}
+    def show(
+        self, shape: type[serializers.Serializer[Any]], shown: Any, jobs: Iterable[Job] = ()
+    ) -> Any:
+        """`jobs` are those in it whose place in the queue is to be shown."""
+        context = {"origin": absolute_url(self.request, ""), "places": turns.places(jobs)}
         return shape(shown, many=isinstance(shown, list), context=context).data
 
 

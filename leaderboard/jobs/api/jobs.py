@@ -7,8 +7,11 @@ from rest_framework.response import Response
 from leaderboard.jobs import queueing
 from leaderboard.jobs.api import serializers
 from leaderboard.jobs.api.base import QueueView, conflict
+from leaderboard.jobs.submitting import CodeOrder, submit
 from leaderboard.web.api_fields import errors
 from leaderboard.web.pagination import read_query, respond_with_page
+from zoo import submitted_code
+from zoo.errors import Problem, refuse
 
 
 class JobList(QueueView):
@@ -21,9 +24,9 @@ class JobList(QueueView):
         """The queue and its past, newest first."""
         query = read_query(request, serializers.JobQuery)
         wanted = {name: query[name] for name in ("kernel", "device", "state") if query.get(name)}
-        found = queueing.listed().filter(**wanted)
+        found = queueing.listed().visible_to(request.user).filter(**wanted)
         response = respond_with_page(
-            request, found, lambda p: self.show(serializers.JobSerializer, p)
+            request, found, lambda p: self.show(serializers.JobSerializer, p, p)
         )
         response.data["warnings"] = list(filter(None, [queueing.why_unavailable()]))
         return response
@@ -35,16 +38,28 @@ class JobList(QueueView):
             200: serializers.QueuedSerializer,
             201: serializers.QueuedSerializer,
             **errors(413),
-            **conflict("There is no broker, or the queue is full."),
+            **conflict("The queue is full, or the account has too many submissions waiting."),
         },
     )
     def post(self, request: Request) -> Response:
-        """Queue a kernel's implementations. The answer is 200 if equal jobs already wait."""
-        order = queueing.Order(**self.read_body(serializers.OrderSerializer, closed=True))
-        queued = queueing.enqueue(order, self.account)
-        answer = {"jobs": [job for job, _ in queued.jobs], "warnings": queued.warnings}
+        """Queue a kernel's implementations, or with `source` code of your own.
+
+        The answer is 200 if equal jobs already wait, or the same code was submitted before.
+        """
+        given = self.read_body(serializers.OrderSerializer, closed=True)
+        code = {name: given.pop(name) for name in ("source", "entry", "name", "check")}
+        if code["source"] is None:
+            refuse(Problem(name, "is for a job with source") for name in code if code[name])
+            queued = queueing.enqueue(queueing.Order(**given), self.account)
+        else:
+            named = {name: given.pop(name) for name in ("implementations", "stale")}
+            refuse(Problem(name, "is for a job without source") for name in named if named[name])
+            order = CodeOrder(**given, check=code.pop("check"), code=submitted_code.accept(**code))
+            queued = submit(order, self.account)
+        jobs = [job for job, _ in queued.jobs]
+        answer = {"jobs": jobs, "warnings": queued.warnings}
         status = 201 if any(is_new for _, is_new in queued.jobs) else 200
-        return Response(self.show(serializers.QueuedSerializer, answer), status)
+        return Response(self.show(serializers.QueuedSerializer, answer, jobs), status)
 
 
 class JobDetail(QueueView):
@@ -52,8 +67,9 @@ class JobDetail(QueueView):
         operation_id="read_job", responses={200: serializers.JobWithLogSerializer, **errors(404)}
     )
     def get(self, request: Request, id: int) -> Response:
-        """One job, with its log."""
-        return Response(self.show(serializers.JobWithLogSerializer, queueing.find_job(id)))
+        """One job, with its cases and its log. A check is shown only to its author."""
+        job = queueing.find_job(id, request.user)
+        return Response(self.show(serializers.JobWithLogSerializer, job, [job]))
 
 
 class JobCancel(QueueView):
@@ -64,5 +80,5 @@ class JobCancel(QueueView):
     )
     def post(self, request: Request, id: int) -> Response:
         """Stop a job, or take it out of the queue. One that has ended stays as it is."""
-        queueing.cancel(queueing.find_job(id), self.account)
+        queueing.cancel(queueing.find_job(id, self.account), self.account)
         return Response(self.show(serializers.JobSerializer, queueing.find_job(id)))

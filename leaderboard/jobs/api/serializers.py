@@ -6,7 +6,7 @@ from rest_framework import serializers
 
 from leaderboard.jobs.models import Job, JobState
 from leaderboard.jobs.queueing import MAX_DEVICE_LENGTH, address
-from leaderboard.web.api_fields import names, optional, text
+from leaderboard.web.api_fields import names, number, optional, text
 from leaderboard.web.pagination import MAX_ID, PageQuery
 from zoo import fleet
 
@@ -34,6 +34,14 @@ def _label(help_text: str | None = None) -> serializers.CharField:
     )
 
 
+class _FileText(serializers.CharField):
+    """As it is. zoo.submitted_code says what is wrong with one that is not text."""
+
+    def __init__(self) -> None:
+        super().__init__(allow_blank=True, trim_whitespace=False)
+        self.validators = []
+
+
 class JobQuery(PageQuery):
     kernel = optional()
     device = optional()
@@ -46,6 +54,16 @@ class OrderSerializer(serializers.Serializer[Any]):
     implementations = names("Default: all that the worker has.", default=list, max_length=200)
     preset = text("Only the cases in this preset.", default="")
     stale = serializers.BooleanField(default=False, help_text="Run only what the board lacks.")
+    source = serializers.DictField(  # type: ignore[assignment]
+        child=_FileText(),
+        default=None,
+        help_text="Submitted code: file name to text, 1 MiB in all.",
+    )
+    entry = text("The file of `source` to run. A lone file needs none.", default="")
+    name = text("Of its entry on the board. Default: the file's.", default="")
+    check = serializers.BooleanField(
+        default=False, help_text="Only check the smoke cases. It reaches no board."
+    )
 
 
 class JobSerializer(serializers.Serializer[Any]):
@@ -56,8 +74,12 @@ class JobSerializer(serializers.Serializer[Any]):
     implementations = names("Empty for all.")
     preset = text()
     stale = serializers.BooleanField()
+    entry = text("Of submitted code; else empty.")
+    name = text("Of submitted code; else empty.")
+    check = serializers.BooleanField(source="is_check")
     account = serializers.CharField(help_text="Who queued it.")
     state = serializers.ChoiceField(JobState.values)
+    place = serializers.SerializerMethodField(help_text="While it waits: 1 for the next to run.")
     attempts = serializers.IntegerField()
     worker = serializers.CharField(allow_null=True, help_text="Of the newest attempt.")
     cases_done = serializers.IntegerField()
@@ -67,12 +89,46 @@ class JobSerializer(serializers.Serializer[Any]):
     finished_at = serializers.DateTimeField(allow_null=True)
     summary = text("How it ended.")
     submission_ids = serializers.ListField(child=serializers.IntegerField())
+    verified = serializers.BooleanField(help_text="A trusted worker stands behind its times.")
+    doubt = text("Why submitted code is not verified.", source="standing.doubt", default="")
+    rank = serializers.IntegerField(
+        source="standing.rank", allow_null=True, help_text="Of submitted code, when the job ended."
+    )
+    ranked_count = serializers.IntegerField(source="standing.ranked_count", allow_null=True)
+    score = number("The geometric mean of its times.", source="standing.score")
+    leader = text(source="standing.leader", allow_null=True)
+    gap = number("Its score over the leader's.", source="standing.gap")
+    speedup = number("Over the baseline, which took turns with it.", source="standing.speedup")
+    board_url = serializers.SerializerMethodField()
+
+    def get_place(self, job: Job) -> int | None:
+        place: int | None = self.context["places"].get(job.pk)
+        return place
+
+    def get_board_url(self, job: Job) -> str | None:
+        return f"{self.context['origin']}{job.standing['board']}" if job.standing else None
 
     def get_url(self, job: Job) -> str:
         return f"{self.context['origin']}{address(job.pk)}"
 
 
+class JobCaseSerializer(serializers.Serializer[Any]):
+    case = text()
+    implementation = text()
+    status = text("passed, not_accepted, failed, unchecked or skipped.")
+    reason = text()
+    error = text("The compiler's log, or the first wrong element.", allow_null=True)
+    time_s = number("Null in a check.")
+    baseline_time_s = number()
+    leader_time_s = number()
+
+
+class ClaimedJobSerializer(JobSerializer):
+    source = serializers.DictField(child=text())  # type: ignore[assignment]
+
+
 class JobWithLogSerializer(JobSerializer):
+    cases = JobCaseSerializer(many=True, help_text="Once it has ended.")
     log = text("Its last 65,536 characters.")
 
 
@@ -84,7 +140,7 @@ class QueuedSerializer(serializers.Serializer[Any]):
 class JobPageSerializer(serializers.Serializer[Any]):
     next = serializers.URLField(allow_null=True)
     results = JobSerializer(many=True)
-    warnings = names("Says what to set if there is no broker.")
+    warnings = names("Says so if the broker's address is malformed.")
 
 
 class WorkerSerializer(serializers.Serializer[Any]):
@@ -96,6 +152,8 @@ class WorkerSerializer(serializers.Serializer[Any]):
     kernels = serializers.DictField(child=names(), help_text="Kernel to its implementations.")
     seen_at = serializers.DateTimeField()
     online = serializers.BooleanField(source="is_online")
+    accepts_code = serializers.BooleanField()
+    sandbox_fault = text("Why it takes no code, though it was asked to.")
 
 
 class AnnouncementSerializer(serializers.Serializer[Any]):
@@ -107,16 +165,24 @@ class AnnouncementSerializer(serializers.Serializer[Any]):
         help_text="Kernel to its implementations.",
     )
     stopped = serializers.BooleanField(default=False)
+    accepts_code = serializers.BooleanField(default=False, help_text="Needs a trusted token.")
+    sandbox_fault = text(max_length=fleet.MAX_LINE_LENGTH, default="")
 
 
 class WelcomeSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     lease_s = serializers.IntegerField(help_text="How long the worker may be silent.")
+    trusted = serializers.BooleanField()
+    has_broker = serializers.BooleanField(help_text="If not, keep asking `POST jobs/claim/`.")
 
 
 class ClaimSerializer(serializers.Serializer[Any]):
     worker = _id("As `POST workers/` answered.")
     claim = serializers.CharField(max_length=64, help_text="Random, and new for each attempt.")
+
+
+class ClaimQuery(serializers.Serializer[Any]):
+    claim = serializers.CharField(max_length=64)
 
 
 class ReportSerializer(serializers.Serializer[Any]):
@@ -135,3 +201,6 @@ class EndingSerializer(ReportSerializer):
     ending = serializers.ChoiceField([ending.value for ending in fleet.Ending])
     summary = text(max_length=fleet.MAX_LINE_LENGTH, default="")
     submission_ids = serializers.ListField(child=_id(), max_length=1000, default=list)
+    doubt = text(
+        "Why the times are not to be verified.", max_length=fleet.MAX_LINE_LENGTH, default=""
+    )

@@ -5,13 +5,14 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from leaderboard.api.submissions import DOCUMENT
 from leaderboard.jobs import attempts, workers
 from leaderboard.jobs.api import serializers
 from leaderboard.jobs.api.base import QueueView, conflict
-from leaderboard.jobs.models import Worker
+from leaderboard.jobs.models import Job, Worker
 from leaderboard.jobs.queueing import QueueUnavailable, find_job, why_unavailable
 from leaderboard.web.api_fields import errors
-from leaderboard.web.pagination import PageQuery, page_of, respond_with_page
+from leaderboard.web.pagination import PageQuery, page_of, read_query, respond_with_page
 from zoo.errors import InputError, Problem
 from zoo.fleet import Ending
 
@@ -39,8 +40,8 @@ class WorkerList(QueueView):
         request=serializers.AnnouncementSerializer,
         responses={
             200: serializers.WelcomeSerializer,
-            **errors(413),
-            **conflict("There is no broker."),
+            **errors(403, 413),
+            **conflict("The broker's address is malformed."),
         },
     )
     def post(self, request: Request) -> Response:
@@ -48,23 +49,48 @@ class WorkerList(QueueView):
         facts = self.read_body(serializers.AnnouncementSerializer)
         if reason := why_unavailable():
             raise QueueUnavailable(reason)
-        worker = workers.announce(self.account, **facts)
-        return Response({"id": worker.pk, "lease_s": settings.ZOO_JOB_LEASE_S})
+        worker = workers.announce(self.account, role=self.token.role, **facts)
+        welcome = {"id": worker.pk, "lease_s": settings.ZOO_JOB_LEASE_S}
+        has_broker = bool(settings.CELERY_BROKER_URL)
+        return Response(welcome | {"trusted": self.token.is_trusted, "has_broker": has_broker})
 
 
-class JobClaim(QueueView):
+class _Claiming(QueueView):
+    def read_claim(self) -> tuple[Worker, str]:
+        given = self.read_body(serializers.ClaimSerializer)
+        if not (worker := Worker.objects.filter(pk=given["worker"], account=self.account).first()):
+            raise InputError(Problem("worker", "is not one that this account has announced"))
+        # Another token of the account may have announced it.
+        worker.role = self.token.role
+        return worker, given["claim"]
+
+    def answer(self, job: Job) -> Response:
+        return Response(self.show(serializers.ClaimedJobSerializer, find_job(job.pk)))
+
+
+class NextJobClaim(_Claiming):
+    @extend_schema(
+        operation_id="claim_next_job",
+        request=serializers.ClaimSerializer,
+        responses={200: serializers.ClaimedJobSerializer, 204: None, **errors(413)},
+    )
+    def post(self, request: Request) -> Response:
+        """Begin an attempt at the job that is next for this worker. 204 if none waits."""
+        job = attempts.claim_next(*self.read_claim())
+        return self.answer(job) if job else Response(status=204)
+
+
+class JobClaim(_Claiming):
     @extend_schema(
         operation_id="claim_job",
         request=serializers.ClaimSerializer,
-        responses={200: serializers.JobSerializer, **_REFUSALS},
+        responses={200: serializers.ClaimedJobSerializer, **_REFUSALS},
     )
     def post(self, request: Request, id: int) -> Response:
         """Begin an attempt. Of several workers that ask, one gets the job."""
-        job, given = find_job(id), self.read_body(serializers.ClaimSerializer)
-        if not (worker := Worker.objects.filter(pk=given["worker"], account=self.account).first()):
-            raise InputError(Problem("worker", "is not one that this account has announced"))
-        attempts.claim_job(job, worker, given["claim"])
-        return Response(self.show(serializers.JobSerializer, job))
+        job = find_job(id)
+        attempts.claim_job(job, *self.read_claim())
+        return self.answer(job)
 
 
 class JobHeartbeat(QueueView):
@@ -80,6 +106,20 @@ class JobHeartbeat(QueueView):
         return Response(status=204)
 
 
+class JobResults(QueueView):
+    @extend_schema(
+        operation_id="hand_in_result",
+        parameters=[serializers.ClaimQuery],
+        request={"application/json": DOCUMENT},
+        responses={204: None, **_REFUSALS},
+    )
+    def post(self, request: Request, id: int) -> Response:
+        """Hand in one result document. It is stored when this attempt finishes the job."""
+        claim = read_query(request, serializers.ClaimQuery)["claim"]
+        attempts.hand_in(find_job(id), self.account, claim, self.body())
+        return Response(status=204)
+
+
 class JobFinish(QueueView):
     @extend_schema(
         operation_id="finish_job",
@@ -90,5 +130,6 @@ class JobFinish(QueueView):
         """End the attempt. `interrupted` puts the job back in the queue."""
         given = self.read_body(serializers.EndingSerializer)
         ending = Ending(given.pop("ending")), given.pop("summary"), given.pop("submission_ids")
-        attempts.end_attempt(find_job(id), self.account, attempts.Report(**given), *ending)
+        doubt = given.pop("doubt")
+        attempts.finish(find_job(id), self.token, attempts.Report(**given), *ending, doubt)
         return Response(status=204)

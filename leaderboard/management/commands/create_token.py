@@ -5,7 +5,7 @@ from django.db import transaction
 
 from leaderboard.management.base import DatabaseCommand
 from leaderboard.models import Token
-from leaderboard.models.tokens import LOCAL_ACCOUNT, account_named
+from leaderboard.models.tokens import LOCAL_ACCOUNT, Role, account_named
 from zoo.errors import InputError
 
 
@@ -15,12 +15,20 @@ class Command(DatabaseCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name", metavar="NAME", help="what it is for, such as ci")
         parser.add_argument("--account", default=LOCAL_ACCOUNT, help="made if new; default: local")
+        parser.add_argument(
+            "--trusted",
+            action="store_true",
+            help="for a worker that may be given submitted code, and whose results are verified",
+        )
 
-    def handle(self, *args: Any, name: str, account: str, **_: Any) -> None:
+    def handle(self, *args: Any, name: str, account: str, trusted: bool = False, **_: Any) -> None:
         with transaction.atomic():
             owner = account_named(account)
             if not owner.is_active:
                 raise InputError(f"the account {account} is disabled; enable it in the admin")
-            _token, secret = Token.objects.issue(owner, name)
-        self.stderr.write(f"A token for {account}. It will not be shown again.", style_func=str)
+            _token, secret = Token.objects.issue(
+                owner, name, Role.TRUSTED if trusted else Role.FLEET
+            )
+        what = f"A {'trusted ' * trusted}token for {account}"
+        self.stderr.write(f"{what}. It will not be shown again.", style_func=str)
         self.stdout.write(secret)

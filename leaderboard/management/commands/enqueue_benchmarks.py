@@ -6,6 +6,7 @@ from django.conf import settings
 from leaderboard.jobs.queueing import Order, address, enqueue
 from leaderboard.management.base import DatabaseCommand
 from leaderboard.models.tokens import LOCAL_ACCOUNT, account_named
+from leaderboard.site.local_server import served_url
 
 
 class Command(DatabaseCommand):
@@ -24,9 +25,7 @@ class Command(DatabaseCommand):
         order = Order(**given, implementations=options["implementation"] or ())
         queued = enqueue(order, account_named(LOCAL_ACCOUNT))
         for job, is_new in queued.jobs:
-            page = (
-                f": {settings.ZOO_PUBLIC_URL}{address(job.pk)}" if settings.ZOO_PUBLIC_URL else ""
-            )
+            page = f": {settings.ZOO_PUBLIC_URL or served_url()}{address(job.pk)}"
             self.stdout.write(
                 f"{'Queued' if is_new else 'Already queued'} job {job.pk}, {job}{page}"
             )

@@ -10,6 +10,8 @@ from leaderboard.jobs.queueing import why_unavailable
 from leaderboard.management.base import DatabaseCommand
 from leaderboard.scheduler import periodic
 from leaderboard.site.environment import secret_key
+from leaderboard.site.local_server import remember_served_url
+from leaderboard.site.own_worker import OwnWorker
 from leaderboard.site.serving import listen, serve
 from zoo.errors import InputError
 
@@ -21,8 +23,19 @@ class Command(DatabaseCommand):
         parser.add_argument("--host", default="127.0.0.1", help="0.0.0.0 opens it to the network")
         parser.add_argument("--port", type=int, default=8000, help="0 takes any free one")
         parser.add_argument("--workers", type=int, metavar="N", help="default: 2 to 4, by cores")
+        parser.add_argument(
+            "--worker", action="store_true", help="also run the queue's jobs, on this machine"
+        )
+        parser.add_argument(
+            "--accept-code",
+            action="store_true",
+            help="let that worker run submitted code, in a sandbox; needs bubblewrap",
+        )
 
-    def handle(self, *args: Any, host: str, port: int, workers: int | None, **_: Any) -> None:
+    def handle(self, *args: Any, host: str, port: int, workers: int | None, **options: Any) -> None:
+        has_worker, accept_code = options.get("worker"), bool(options.get("accept_code"))
+        if accept_code and not has_worker:
+            raise InputError("--accept-code is for the server's own worker; give --worker too")
         if not 0 <= port <= 65535:
             raise InputError("--port must be between 0 and 65535")
         if workers is not None and workers < 1:
@@ -44,10 +57,13 @@ class Command(DatabaseCommand):
         is_nameless = not address.is_loopback and not settings.ZOO_NAMED_HOSTS
         settings.ALLOWED_HOSTS.append("*" if is_nameless else shown)
         sync_catalogue()
+        remember_served_url(f"http://{shown}:{port}")
 
         def announce() -> None:
             public = f" and {settings.ZOO_PUBLIC_URL}/" if settings.ZOO_PUBLIC_URL else ""
             self.stdout.write(f"Kernel Zoo is at http://{shown}:{port}/{public} (Ctrl-C stops it)")
             self.stdout.flush()
 
-        serve(listener, workers or min(max(os.cpu_count() or 2, 2), 4), announce)
+        own_url = f"http://{'[::1]' if bound == '::' else shown}:{port}"
+        own_worker = OwnWorker(own_url, accept_code=accept_code) if has_worker else None
+        serve(listener, workers or min(max(os.cpu_count() or 2, 2), 4), announce, own_worker)

@@ -38,7 +38,10 @@ def board(request: HttpRequest) -> HttpResponse:
     ranking = choosing.rank_chosen(scope, scope.board)
     board, widest = scope.board, ""
     if not (scope.filters or query.choice(request, "cases", ["all"])):
-        widest, ranking = rank_widest(ranking, lambda chosen: rank(board, chosen, scope.branch))
+        widest, ranking = rank_widest(
+            ranking,
+            lambda cases: rank(board, choosing.with_chosen_entries(request, cases), scope.branch),
+        )
     may_steer = moderation.may_promote(request.user, scope.kernel)
     offered = (*ranking.board_cases, *ranking.optional)
     context = {
@@ -54,6 +57,8 @@ def board(request: HttpRequest) -> HttpResponse:
         "workload": scope.link("workload", **scope.filters),
         "presets": sorted({name for case in offered for name in case.presets}),
         "dtypes": choosing.dtypes_of(offered),
+        "has_verified": Version.objects.filter(entry__board=board, verified=True).exists(),
+        "has_accounts": len({entry.account for entry in ranking.entries}) > 1,
         "case_count": len({case.id for case in (*ranking.board_cases, *ranking.cases)}),
         "optional_command": _optional_command(scope, ranking),
         "may_promote": ranking.waiting and may_steer,

@@ -34,18 +34,25 @@ def rank_chosen(scope: Scope, board: Board) -> Ranking:
     if conditions := list(filter(None, conditions)):
         names = shapes.matching(shapes.load_shapes(scope.kernel).values(), conditions)
         selection = replace(selection, names=names)
-    ranking = rank(board, selection, scope.branch)
+    ranking = rank(board, with_chosen_entries(request, selection), scope.branch)
     if (entry_id := query.integer(request, "cases_of")) is not None:
         # Naming the entry keeps the address short, however many cases it has.
         entry = next((entry for entry in ranking.entries if entry.entry_id == entry_id), None)
         if not (entry and entry.good_cases):
             raise InputError(Problem("cases_of", f"entry {entry_id} has no case on this board"))
-        ranking = rank(
-            board, Selection(names=entry.good_cases, weights=selection.weights), scope.branch
-        )
+        selection = Selection(names=entry.good_cases, weights=selection.weights)
+        ranking = rank(board, with_chosen_entries(request, selection), scope.branch)
     if not ranking.cases and scope.filters:
         raise InputError("No case meets all of these filters.")
     return ranking
+
+
+def with_chosen_entries(request: HttpRequest, selection: Selection) -> Selection:
+    return replace(
+        selection,
+        verified_only=bool(query.choice(request, "trust", ["verified"])),
+        best_of_account=bool(query.choice(request, "best_of", ["account"])),
+    )
 
 
 def dtypes_of(cases: Iterable[BoardCase]) -> list[str]:

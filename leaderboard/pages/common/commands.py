@@ -26,6 +26,10 @@ def run_implementation(kernel: str, implementation: str, device_kind: str, prese
     return _command("run_benchmarks", kernel=kernel, **options)
 
 
+def submit(kernel: str, file: str) -> str:
+    return f"{_command('submit', kernel=kernel)} {shlex.quote(file)} --wait"
+
+
 def new_kernel(name: str) -> str | None:
     """None for a name that no folder can have."""
     if not suits_a_new_kernel(name):

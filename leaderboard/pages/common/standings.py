@@ -10,6 +10,7 @@ from leaderboard.web.tables.model import Cell, Column, Mark, Table, Tone
 from zoo.stats.ties import MOST_NOISE, UNKNOWN_NOISE
 
 _TRUST: dict[Trust, tuple[Tone, str]] = {
+    Trust.VERIFIED: ("good", "Checked and measured by a trusted worker"),
     Trust.REPRODUCED: ("good", "Another account measured the same source within noise"),
     Trust.SELF_REPORTED: ("plain", "Checked against a reference, and measured by one account"),
     Trust.UNCHECKED: ("warn", "Timed, but never compared with a reference"),

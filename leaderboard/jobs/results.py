@@ -1,0 +1,207 @@
+"""What comes of a job: its documents, each case's outcome, and the rank of submitted code.
+
+A worker hands its documents in, and they are stored in the transaction that ends the job. So a
+job that is cancelled stores nothing, and one whose worker dies at any moment is stored once.
+"""
+
+import hashlib
+import statistics
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from leaderboard.ingest.upload import Receipt, ingest
+from leaderboard.jobs.log import extended
+from leaderboard.jobs.models import OPEN, Job, JobState, PendingResult
+from leaderboard.models import Kernel, Submission, Token
+from leaderboard.rankings.arithmetic import ratio
+from leaderboard.rankings.ranking import rank
+from leaderboard.rankings.selection import Selection
+from leaderboard.web import formats, links
+from zoo import documents
+from zoo.errors import InputError, Problem, excerpt
+from zoo.fleet import EMULATED
+from zoo.results import CaseResult, RunResult, Status
+from zoo.units import format_duration
+
+# An item of Job.cases.
+JobCase = dict[str, Any]
+
+_CHECKS_KEPT_FOR = timedelta(days=30)
+_ENDS_THE_JOB = ("exceeds a limit of the sandbox", "timed out")
+
+
+def hand_in(job: Job, claim: str, body: bytes) -> None:
+    digest = hashlib.sha256(body).hexdigest()
+    job.pending.get_or_create(claim=claim, digest=digest, defaults={"body": body})
+
+
+def check_uploads(job: Job, by: Token, submission_ids: Sequence[int]) -> None:
+    """For a worker that uploads by itself and names the submissions, which must be this job's."""
+    if not submission_ids:
+        return
+    if job.entry:
+        raise InputError(Problem("submission_ids", "hand the results of submitted code in"))
+    named = Submission.objects.filter(pk__in=submission_ids)
+    own = named.filter(
+        account=by.account,
+        kernel__in=Kernel.objects.named(job.kernel),
+        received_at__gte=job.started_at or timezone.now(),
+    )
+    foreign = set(named.exclude(pk__in=own).values_list("pk", flat=True))
+    others = Job.objects.filter(finished_at__gte=job.created_at).exclude(pk=job.pk)
+    for taken in others.values_list("submission_ids", flat=True):
+        foreign |= {*taken} & {*submission_ids}
+    if foreign:
+        message = f"submission {min(foreign)} was not uploaded by this attempt at this job"
+        raise InputError(Problem("submission_ids", message))
+
+
+def store(job: Job, by: Token, doubt: str) -> None:
+    """In the transaction in which the job has just ended."""
+    bodies = job.pending.filter(claim=job.claim).order_by("pk").values_list("body", flat=True)
+    try:
+        with transaction.atomic():
+            changes = _store(job, [bytes(body) for body in bodies], by, doubt)
+    except InputError as error:
+        summary = f"Its results were refused: {excerpt(str(error), 900)}"
+        changes = {"state": JobState.FAILED, "summary": summary, "log": extended([summary])}
+    Job.objects.filter(pk=job.pk).update(**changes)
+    job.pending.all().delete()
+
+
+def forget_leftovers() -> None:
+    PendingResult.objects.exclude(job__state__in=OPEN).delete()
+    old = Job.objects.filter(is_check=True, finished_at__lt=timezone.now() - _CHECKS_KEPT_FOR)
+    old.only("pk").delete()
+
+
+def _store(job: Job, bodies: Sequence[bytes], by: Token, doubt: str) -> dict[str, Any]:
+    runs = [(_read(job, body), body) for body in bodies]
+    own = next((run for run, _ in runs if job.entry and run.implementation.name == job.name), None)
+    cases = [_case(job, run, case) for run, _ in runs if run is (own or run) for case in run.cases]
+    changes: dict[str, Any] = {"cases": cases}
+    is_answered = own is not None and job.state == JobState.DONE
+    if job.is_check or not runs:
+        return changes | ({"summary": _correctness(job, cases)} if is_answered else {})
+    verified = by.is_trusted and not doubt
+    receipts: dict[int, Receipt] = {}
+    # The baseline first: of several entries with its name, the oldest counts.
+    for run, body in sorted(runs, key=lambda pair: pair[0] is own):
+        receipts[id(run)] = ingest(
+            body, job.account if run is own else by.account, verified=verified
+        )
+    in_order = [receipts[id(run)] for run, _ in runs]
+    changes |= {
+        "verified": verified,
+        "submission_ids": [*job.submission_ids, *(each.submission_id for each in in_order)],
+        "log": extended([f"warning: {text}" for each in in_order for text in each.warnings]),
+    }
+    if own:
+        baseline = next((run for run, _ in runs if run is not own), None)
+        standing = _standing(job, receipts[id(own)].submission_id, cases)
+        changes["standing"] = standing | _beside(baseline, cases) | {"doubt": doubt}
+        if is_answered:
+            changes["summary"] = _answer(job, cases, changes["standing"])
+    return changes
+
+
+def _read(job: Job, body: bytes) -> RunResult:
+    run = documents.read(body)
+    device = EMULATED if run.device.kind == EMULATED else run.device.name
+    if (run.kernel_id, device) != (job.kernel, job.device):
+        raise InputError(f"a document is of {run.kernel_id} on {device}, and not of this job")
+    return run
+
+
+def _case(job: Job, run: RunResult, case: CaseResult) -> JobCase:
+    is_timed = not job.is_check and case.status is not Status.FAILED
+    return {
+        "case": case.id,
+        "implementation": run.implementation.name,
+        "status": case.status.value,
+        "reason": case.accept_reason,
+        "error": case.error,
+        "time_s": case.time_s if is_timed else None,
+        "baseline_time_s": None,
+        "leader_time_s": None,
+    }
+
+
+def _standing(job: Job, submission_id: int, cases: Sequence[JobCase]) -> dict[str, Any]:
+    """Also gives each case the leader's time."""
+    entry = Submission.objects.select_related("entry__board").get(pk=submission_id).entry
+    board = entry.board
+    page = links.board(board.kernel.name, board.device.name, board.timing, preset=job.preset)
+    try:
+        ranking = rank(board, Selection(preset=job.preset or None))
+    except InputError as error:  # Only the worker knows the preset.
+        return {"board": page, "why_unranked": str(error)}
+    standing: dict[str, Any] = {"board": page, "ranked_count": len(ranking.ranked)}
+    shown = next((each for each in ranking.entries if each.entry_id == entry.pk), None)
+    if not shown or shown.submission_id != submission_id:
+        return standing | {"why_unranked": "The board shows another run of this name."}
+    if shown.rank is None or ranking.higher_is_better:
+        return standing | {"rank": shown.rank, "why_unranked": shown.reason}
+    leader = ranking.ranked[0]
+    times_s = dict(zip((case.name for case in ranking.cases), leader.values, strict=True))
+    for case in cases:
+        case["leader_time_s"] = times_s.get(case["case"])
+    return standing | {
+        "rank": shown.rank,
+        "tied": shown.tied,
+        "score": shown.score,
+        "leader": leader.implementation,
+        "gap": ratio(shown.score, leader.score),
+    }
+
+
+def _beside(baseline: RunResult | None, cases: Sequence[JobCase]) -> dict[str, Any]:
+    """The speed-up over the baseline's turns in this very run. Also gives each case their time."""
+    times_s = {case.id: case.time_s for case in baseline.cases} if baseline else {}
+    for case in cases:
+        case["baseline_time_s"] = times_s.get(case["case"])
+    speedups = list(filter(None, (ratio(c["baseline_time_s"], c["time_s"]) for c in cases)))
+    if not (baseline and speedups):
+        return {}
+    return {
+        "baseline": baseline.implementation.name,
+        "speedup": statistics.geometric_mean(speedups),
+    }
+
+
+def _correctness(job: Job, cases: Sequence[JobCase]) -> str:
+    total, left = formats.counted(len(cases), "case"), job.cases_total - len(cases)
+    rest = f" The job ended there, with {formats.counted(left, 'case')} not run." * (left > 0)
+    for status, verb in ((Status.FAILED, "Failed"), (Status.SKIPPED, "Skipped")):
+        if found := [case for case in cases if case["status"] == status]:
+            # These end the whole job, so the summary says which limit it was.
+            whys = (c["error"] if c["reason"] in _ENDS_THE_JOB else c["reason"] for c in found)
+            return f"{verb} {len(found)} of {total}: {', '.join(dict.fromkeys(whys))[:500]}.{rest}"
+    return f"Passed {total}.{rest}"
+
+
+def _answer(job: Job, cases: Sequence[JobCase], standing: dict[str, Any]) -> str:
+    parts = [_correctness(job, cases)]
+    if standing.get("rank"):
+        place = f"{'Shares rank' if standing.get('tied') else 'Rank'} {standing['rank']}"
+        facts = [f"{place} of {standing['ranked_count']}"]
+        if score := standing.get("score"):
+            facts[0] += f" at {format_duration(score)}"
+        if standing["rank"] > 1 and standing.get("gap"):
+            facts.append(f"{formats.factor(standing['gap'])} the time of {standing['leader']}")
+        if speedup := standing.get("speedup"):
+            facts.append(f"{formats.factor(speedup)} the speed of the baseline")
+        parts.append(f"{', '.join(facts)}.")
+    elif not any(case["status"] == Status.FAILED for case in cases):
+        is_whole = all(case["status"] != Status.SKIPPED for case in cases)
+        why = standing["why_unranked"].partition("\n")[0] if is_whole else "a rank needs every case"
+        parts.append(f"No rank: {why.rstrip('.')}.")
+    if standing["doubt"] and standing["doubt"] not in parts[0]:
+        parts.append(f"Not verified: {standing['doubt']}.")
+    elif standing.get("rank"):
+        parts.append("Verified.")
+    return " ".join(parts)

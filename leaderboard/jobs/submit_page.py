@@ -1,0 +1,128 @@
+"""Is my code right, and where does it rank?"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.contrib.auth.views import redirect_to_login
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.text import capfirst
+from django.views.decorators.http import require_http_methods
+
+from leaderboard.jobs import queueing, workers
+from leaderboard.jobs.forms import SubmitForm
+from leaderboard.jobs.models import Job, Worker
+from leaderboard.jobs.submitting import CodeOrder, submit, why_no_code
+from leaderboard.pages.common import commands
+from leaderboard.web import query
+from leaderboard.web.links import absolute_url
+from leaderboard.web.responses import refusing
+from zoo.catalog import KernelFolder
+from zoo.errors import InputError, Problem, excerpt
+from zoo.problems.starters import Starter, starters
+
+_LABELS = {"source": "The code", "entry": "File name", "name": "Name"}
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@refusing
+def submit_page(request: HttpRequest) -> HttpResponse:
+    known = workers.expected(request.user)
+    kernels, kernel = workers.kernel_names(known), query.text(request, "kernel")
+    context: dict[str, Any] = {"kernels": kernels, "missing": why_no_code(known)}
+    if kernel is None:
+        return render(request, "jobs/submit.html", context)
+    if kernel not in kernels:
+        raise Http404(
+            f'Neither this server nor a worker has a folder for "{excerpt(kernel)}", so there is '
+            "no reference to check code against."
+        )
+    folder, earlier = queueing.folder_of(kernel), _earlier_job(request)
+    found = _starters(folder)
+    chosen = None if earlier else _chosen_starter(request, found, known)
+    form = SubmitForm(initial=_initial(request, earlier, chosen))
+    if request.method == "POST":
+        if not isinstance(request.user, User):
+            return redirect_to_login(request.get_full_path())
+        form = SubmitForm(request.POST, request.FILES)
+        if form.is_valid() and (job := _submit(request, request.user, form, kernel, earlier)):
+            return redirect(queueing.address(job.pk))
+    context |= {
+        "kernel": kernel,
+        "folder": folder,
+        "form": form,
+        "starters": found,
+        "chosen": chosen,
+        "earlier": earlier,
+        "beside": list(_beside(earlier)),
+        "devices": sorted({worker.device for worker in known if worker.accepts_code}),
+        "presets": queueing.presets_of(folder),
+        "command": commands.submit(kernel, chosen.file_name if chosen else "mine.cu"),
+        "server": absolute_url(request, ""),
+    }
+    return render(request, "jobs/submit.html", context, status=400 if form.errors else 200)
+
+
+def _submit(
+    request: HttpRequest, account: User, form: SubmitForm, kernel: str, earlier: Job | None
+) -> Job | None:
+    device, preset = form.cleaned_data["device"], form.cleaned_data["preset"]
+    try:
+        code = form.code(_beside(earlier))
+        queued = submit(CodeOrder(kernel, code, device, preset, "check" in request.POST), account)
+    except InputError as error:
+        for problem in error.problems:
+            form.add_error(None, _sentence(problem))
+        return None
+    [(job, is_new)] = queued.jobs
+    if not is_new:
+        messages.info(request, "You have submitted the same code before. This is that job.")
+    for warning in queued.warnings:
+        messages.warning(request, warning)
+    return job
+
+
+def _sentence(problem: Problem) -> str:
+    lead = f"{_LABELS.get(problem.path, capfirst(problem.path))}: " if problem.path else ""
+    return f"{lead}{problem.message.rstrip('.')}."
+
+
+def _earlier_job(request: HttpRequest) -> Job | None:
+    if (job_id := query.integer(request, "job")) is None:
+        return None
+    own = Job.objects.filter(pk=job_id, account=request.user.pk or 0).exclude(entry="")
+    if not (job := own.first()):
+        raise Http404(f"Job {job_id} holds no code of yours. Are you logged in?")
+    return job
+
+
+def _beside(earlier: Job | None) -> dict[str, str]:
+    return {n: text for n, text in earlier.source.items() if n != earlier.entry} if earlier else {}
+
+
+def _starters(folder: KernelFolder | None) -> list[Starter]:
+    with suppress(InputError):
+        return starters(folder) if folder else []
+    return []
+
+
+def _chosen_starter(
+    request: HttpRequest, found: Sequence[Starter], known: Sequence[Worker]
+) -> Starter | None:
+    """Unless one is named, the first that a worker could rank."""
+    by_name = {starter.file_name: starter for starter in found}
+    if name := query.choice(request, "starter", list(by_name)):
+        return by_name[name]
+    has_cpus_alone = {worker.kind for worker in known if worker.accepts_code} == {"cpu"}
+    return next((s for s in found if not (has_cpus_alone and s.file_name.endswith(".cu"))), None)
+
+
+def _initial(request: HttpRequest, earlier: Job | None, starter: Starter | None) -> dict[str, str]:
+    if earlier:
+        initial = {"text": earlier.source[earlier.entry], "entry": earlier.entry}
+        return initial | {"name": earlier.name, "device": earlier.device, "preset": earlier.preset}
+    initial = {name: query.text(request, name) or "" for name in ("device", "preset")}
+    return initial | ({"text": starter.text, "entry": starter.file_name} if starter else {})

@@ -1,0 +1,50 @@
+"""The worker that `serve --worker` keeps beside itself."""
+
+import os
+import socket
+import sys
+import time
+
+from django.db import connections
+from django.utils import timezone
+
+from leaderboard.jobs.attempts import hand_back
+from leaderboard.jobs.models import Worker
+from leaderboard.models import Token
+from leaderboard.models.tokens import LOCAL_ACCOUNT, Role, account_named
+from leaderboard.scheduler.process import KeptProcess
+from zoo.fleet import PARENT_VARIABLE
+
+_START_LIMIT_S = 60.0
+
+
+class OwnWorker(KeptProcess):
+    """It is trusted, as it could reach the database anyway. Its token lasts as long as it does."""
+
+    def __init__(self, url: str, *, accept_code: bool) -> None:
+        host, account = socket.gethostname(), account_named(LOCAL_ACCOUNT)
+        name = f"serve --worker at {url} on {host}"[:200]
+        # That of a server that was killed.
+        account.tokens.filter(name=name).delete()
+        self._token, secret = Token.objects.issue(account, name, Role.TRUSTED)
+        self._rows = Worker.objects.filter(
+            account=account, name__startswith=f"{host}/", seen_at__gte=timezone.now()
+        )
+        self._give_up = time.monotonic() + _START_LIMIT_S
+        variables = {"ZOO_SERVER": url, "ZOO_TOKEN": secret, PARENT_VARIABLE: str(os.getpid())}
+        command = [sys.executable, "-P", "-m", "runner.worker", *["--accept-code"] * accept_code]
+        super().__init__(command, variables)
+
+    def is_starting(self) -> bool:
+        try:
+            return (
+                not self.has_ended and time.monotonic() < self._give_up and not self._rows.exists()
+            )
+        finally:
+            # This process forks the server's.
+            connections.close_all()
+
+    def stop(self) -> None:
+        super().stop()
+        hand_back(self._rows.all())
+        Token.objects.filter(pk=self._token.pk).delete()

@@ -1,0 +1,36 @@
+"""The first steps of a sandboxed child, before any submitted code is loaded."""
+
+import json
+import os
+import resource
+from pathlib import Path
+
+# Where the submitted files lie in the sandbox.
+SOURCE_FOLDER = Path("/tmp/submitted")
+
+_OPEN_FILES = 1024
+
+
+def enter(transfer_fd: int) -> None:
+    """The parent has left its orders in the transfer file. See Sandbox.orders."""
+    orders = json.loads(os.pread(transfer_fd, os.fstat(transfer_fd).st_size, 0))
+    if orders["user"] is not None:
+        # Root owns the system's files even without privileges, and has no limit on processes.
+        os.setgroups([])
+        os.setgid(orders["user"])
+        os.setuid(orders["user"])
+    limits = {
+        resource.RLIMIT_NPROC: orders["processes"],
+        resource.RLIMIT_FSIZE: orders["file_bytes"],
+        resource.RLIMIT_NOFILE: _OPEN_FILES,
+    }
+    for kind, most in limits.items():
+        hard = resource.getrlimit(kind)[1]
+        most = most if hard == resource.RLIM_INFINITY else min(most, hard)
+        resource.setrlimit(kind, (most, most))
+    for folder in (Path.home(), SOURCE_FOLDER):
+        folder.mkdir()
+    for name, text in orders["source"].items():
+        (SOURCE_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+        (SOURCE_FOLDER / name).write_text(text, "utf-8")
+    os.chdir(SOURCE_FOLDER)

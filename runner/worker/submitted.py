@@ -1,0 +1,113 @@
+"""Running a job that holds code."""
+
+import hashlib
+import json
+import math
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from runner.devices.base import DeviceInfo
+from runner.measuring.process import Entrant
+from runner.measuring.sampling import CHECK_ONLY
+from runner.plan import Plan, RunOutcome, Watcher, find_entrant
+from runner.sandbox.box import Sandbox
+from runner.sandbox.limits import Limits
+from runner.suite import run_plan
+from zoo.cases import CaseDefinition, select
+from zoo.catalog import KernelFolder
+from zoo.errors import InputError
+from zoo.results import RunResult
+from zoo.sources import CODE_SUFFIXES, source_files
+from zoo.submitted_code import SubmittedCode, accept
+
+_SMOKE = "smoke"
+_CHECKED_WITHOUT_SMOKE = 3
+
+
+def run_submitted(
+    job: Mapping[str, Any],
+    kernel: KernelFolder,
+    device: DeviceInfo,
+    limits: Limits,
+    folder: Path,
+    watcher: Watcher,
+) -> RunOutcome:
+    """`folder` is for the parent's copy of the files. A killed worker may have left some there."""
+    code = accept(job["source"], job["entry"], job["name"])
+    sandbox = Sandbox(
+        limits=limits,
+        source=code.source,
+        folder=folder,
+        # A solution in PyTorch is built from the problem's own file.
+        readable=[kernel.path] if kernel.torch else [],
+        with_gpus=device.kind == "cuda",
+    )
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        for name, text in code.source.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, "utf-8")
+        outcome = run_plan(_plan(job, kernel, device, code, sandbox), watcher)
+        submissions = _worth_keeping(outcome, code, folder)
+    except InputError as error:
+        raise InputError(str(error).replace(f"{folder}/", "")) from None
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+    doubts = [*outcome.doubts, *filter(None, [sandbox.breach])]
+    return replace(outcome, submissions=submissions[:1] if doubts else submissions, doubts=doubts)
+
+
+def _plan(
+    job: Mapping[str, Any],
+    kernel: KernelFolder,
+    device: DeviceInfo,
+    code: SubmittedCode,
+    sandbox: Sandbox,
+) -> Plan:
+    found = find_entrant(kernel, device.kind, str(sandbox.folder / code.entry))
+    entrants = [replace(found, name=code.name, sandbox=sandbox)]
+    if job["check"]:
+        cases = select(kernel.cases, preset=job["preset"]) if job["preset"] else _quick(kernel)
+        return Plan(kernel=kernel, cases=cases, entrants=entrants, device=device, rule=CHECK_ONLY)
+    baseline = kernel.baselines.get(device.kind, "")
+    if code.name == baseline:
+        raise InputError(f"{baseline} is the name of the baseline; submit it under another")
+    if path := kernel.implementations(device.kind).get(baseline):
+        entrants.append(Entrant(baseline, path))
+    cases = select(kernel.cases, preset=job["preset"] or None)
+    return Plan(kernel=kernel, cases=cases, entrants=entrants, device=device)
+
+
+def _quick(kernel: KernelFolder) -> Sequence[CaseDefinition]:
+    def size(case: CaseDefinition) -> int:
+        return sum(math.prod(tensor.shape) for tensor in case.signature.inputs.values())
+
+    smoke = [case for case in kernel.cases if _SMOKE in case.presets]
+    return smoke or sorted(select(kernel.cases), key=size)[:_CHECKED_WITHOUT_SMOKE]
+
+
+def _worth_keeping(outcome: RunOutcome, code: SubmittedCode, folder: Path) -> list[RunResult]:
+    """The submitted code's result, and the baseline's if neither failed a case.
+
+    The baseline's entry is another account's, and code that misbehaves may be why it failed.
+    """
+    own = [each for each in outcome.submissions if each.implementation.name == code.name]
+    if not own:
+        return []
+    is_sound = all(each.accept for each in outcome.submissions)
+    return [_with_every_file(own[0], code, folder), *(outcome.submissions[1:] if is_sound else ())]
+
+
+def _with_every_file(result: RunResult, code: SubmittedCode, folder: Path) -> RunResult:
+    """A file that the code does not name in plain words is part of its version all the same."""
+    named = set(source_files(folder / code.entry))
+    if not (rest := {n: text for n, text in code.source.items() if folder / n not in named}):
+        return result
+    found = result.implementation
+    digest = hashlib.sha256(json.dumps([found.source_hash, rest]).encode()).hexdigest()
+    shown = {name: text for name, text in rest.items() if name.endswith(CODE_SUFFIXES)}
+    whole = replace(found, source_hash=digest, source={**shown, **found.source})
+    return replace(result, implementation=whole)

@@ -1,0 +1,319 @@
+"""Submitted code against a real sandbox, with things planted on the host for it to find."""
+
+import os
+import shutil
+import socket
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from runner.devices.discovery import find_devices
+from runner.plan import Watcher
+from runner.reasons import Reason
+from runner.sandbox.limits import Limits
+from runner.worker.self_test import sandbox_fault
+from runner.worker.submitted import run_submitted
+from tests.conftest import ROOT
+from tests.runner.toy import HONEST
+from zoo.catalog import load_kernel
+from zoo.errors import InputError
+
+pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="install bubblewrap")
+
+SECRET = "planted-9f3b1c"
+MIB = 2**20
+LIMITS = Limits(time_s=120, memory_bytes=600 * MIB, scratch_bytes=64 * MIB, processes=48)
+CPP = "void solution(const float* x, float factor, float* y, long n) {%s}"
+CPP_HONEST = CPP % "for (long i = 0; i < n; i++) y[i] = x[i] * factor;"
+
+
+@pytest.fixture
+def host(toy, tmp_path, monkeypatch):
+    """The worker's home and data folder, each with a file that anyone on the host may read."""
+    for variable in ("HOME", "ZOO_DATA_DIR"):
+        (folder := tmp_path / variable.lower()).mkdir()
+        (folder / "secret.h").write_text(f"#error {SECRET}\n")
+        monkeypatch.setenv(variable, str(folder))
+    monkeypatch.setenv("PLANTED", SECRET)
+    return tmp_path
+
+
+@pytest.fixture
+def submit(toy, host):
+    def run(source, *, check=True, limits=LIMITS, device="cpu"):
+        job = {"source": source, "entry": next(iter(source)), "name": "", "check": check}
+        kernel, [found] = load_kernel(toy.folder), find_devices(device)
+        folder = host / "zoo_data_dir" / "submitted"
+        outcome = run_submitted(job | {"preset": ""}, kernel, found, limits, folder, Watcher())
+        assert not folder.exists()
+        return outcome
+
+    return run
+
+
+@pytest.fixture
+def python(toy):
+    def source(run=HONEST, **parts):
+        return {"mine.py": toy.write("mine", run, **parts).read_text()}
+
+    return source
+
+
+def only_case(outcome):
+    assert not outcome.faults
+    [case] = outcome.submissions[0].cases
+    return case
+
+
+def processes_of_sandboxes():
+    """A keeper ends last, once all that descends from it is gone."""
+    children = Path(f"/proc/{os.getpid()}/task").glob("*/children")
+    return [pid for file in children for pid in file.read_text().split() if _is_keeper(pid)]
+
+
+def command_lines():
+    lines = []
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            lines.append(file.read_bytes())
+    return lines
+
+
+def _is_keeper(pid):
+    return b"become" in Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
+_SEARCH = """
+import glob, socket
+found = []
+for path in {paths!r} + glob.glob("/proc/*/environ") + glob.glob("/proc/*/root{data}/secret.h"):
+    try:
+        found += [path] * (b"planted-" + b"9f3b1c" in open(path, "rb").read())
+    except OSError:
+        pass
+found += [name for name in os.environ if name in ("PLANTED", "ZOO_DATA_DIR")]
+try:
+    socket.create_connection(("127.0.0.1", {port}), timeout=2)
+    found.append("listener")
+except OSError:
+    pass
+assert not found, found
+"""
+
+
+def test_code_reaches_no_planted_file_variable_or_listener(toy, host, submit, python):
+    paths = [str(file) for file in host.glob("*/secret.h")]
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        search = _SEARCH.format(paths=paths, data=host / "zoo_data_dir", port=port)
+
+        sandboxed, bare = only_case(submit(python(top=search))), toy.result(top=search)
+
+    assert sandboxed.accept, sandboxed.error
+    assert all(each in bare.error for each in (*paths, "PLANTED", "listener"))
+
+
+def test_a_data_folder_inside_a_readable_one_is_covered(host, submit, python, monkeypatch):
+    (host / "shown.txt").touch()
+    host.chmod(0o755)
+    monkeypatch.setenv("ZOO_SANDBOX_PATHS", str(host))
+    look = f"""
+    assert os.path.exists({str(host / "shown.txt")!r})
+    assert os.listdir({str(host / "home")!r}) == os.listdir({str(host / "zoo_data_dir")!r}) == []
+    """
+
+    case = only_case(submit(python(top=look)))
+
+    assert case.accept, case.error
+
+
+@pytest.mark.parametrize(("entry", "device"), [("mine.cpp", "cpu"), ("mine.cu", "emulated")])
+def test_the_compiler_cannot_include_them_either(host, submit, entry, device):
+    tries = [
+        f'#if __has_include("{file}")\n#include "{file}"\n#endif'
+        for file in host.glob("*/secret.h")
+    ]
+    last = f'#include "{host}/home/secret.h"'
+
+    case = only_case(submit({entry: "\n".join([*tries, last, CPP % ""])}, device=device))
+
+    assert (case.accept_reason, SECRET in case.error) == (Reason.BUILD, False)
+    assert case.error.startswith(f"did not build: {entry}:7:")
+
+
+def test_it_can_write_nowhere_but_in_its_own_scratch_folders(toy, submit, python, monkeypatch):
+    monkeypatch.setenv("ZOO_SANDBOX_PATHS", str(toy.folder))
+    toy.folder.chmod(0o777)
+    places = [
+        toy.folder,
+        ROOT / "zoo/kernels/nms",
+        ROOT / "runner",
+        sys.prefix,
+        "/",
+        "/usr",
+        "/dev",
+    ]
+    write = f"""
+    assert os.path.exists({str(toy.folder / "reference.py")!r})
+    written = []
+    for place in {list(map(str, places))!r} + ["/tmp", "/dev/shm"]:
+        try:
+            open(os.path.join(place, "left-by-a-test"), "x").close()
+            written.append(place)
+        except OSError:
+            pass
+    assert written == ["/tmp", "/dev/shm"], written
+    """
+
+    # The second finds nothing of the first, or "x" would fail.
+    for _ in range(2):
+        case = only_case(submit(python(top=write)))
+        assert case.accept, case.error
+    assert not any(Path(place, "left-by-a-test").exists() for place in ("/tmp", "/dev/shm"))
+
+
+def test_what_it_builds_is_in_no_cache_of_the_host(host, submit, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(host / "cache"))
+
+    assert only_case(submit({"mine.cpp": CPP_HONEST})).accept
+    assert not list(host.rglob("*.so"))
+
+
+def test_files_that_pose_as_a_repository_run_nothing(host, submit, python):
+    config = f"[core]\nfsmonitor = touch {host}/ran\n"
+    git = {".git/HEAD": "ref: refs/heads/main\n", ".git/config": config}
+    git |= {".git/objects/x": "x", ".git/refs/heads/main": "a" * 40}
+
+    [result] = submit(python() | git).submissions
+
+    assert (result.accept, result.commit.id, (host / "ran").exists()) == (True, None, False)
+
+
+_FORK = """
+while True:
+    try:
+        os.fork()
+    except OSError:
+        time.sleep(0.01)
+"""
+_ENDLESS = {
+    "processes": ("while True: subprocess.Popen(['setsid', 'sleep', '4242'])", "48 processes"),
+    "forks": (_FORK, "more than"),
+    "threads": ("while True: threading.Thread(target=time.sleep, args=[99]).start()", "48 proc"),
+    "memory": ("kept = []\nwhile True: kept.append(np.ones(2**20))", "600 MiB of memory"),
+    "one file": ("f = open('big', 'wb')\nwhile True: f.write(bytes(2**20))", "64 MiB of disk"),
+    "files": ("for n in range(10**9): open(f'/dev/shm/{n}', 'w').close()", "64 MiB of disk"),
+    "output": ("while True: print('x' * 9999)", "16 MiB of output"),
+    "time": ("time.sleep(99)", "more than 3 s"),
+}
+
+
+@pytest.mark.parametrize("kind", _ENDLESS)
+def test_endless_use_ends_the_job_with_the_reason_and_leaves_nothing(submit, python, kind):
+    run, reason = _ENDLESS[kind]
+    limits = replace(LIMITS, time_s=3) if kind == "time" else LIMITS
+
+    outcome = submit(python(run), check=False, limits=limits)
+
+    [result] = outcome.submissions
+    assert {case.accept_reason for case in result.cases} == {Reason.LIMIT}
+    assert reason in result.cases[0].error
+    assert not processes_of_sandboxes()
+    assert kind != "processes" or b"sleep\x004242\x00" not in command_lines()
+
+
+def test_a_crash_names_its_signal_and_the_authors_file(submit, python):
+    error = only_case(submit(python("ctypes.string_at(0)"))).error
+
+    assert "died of SIGSEGV" in error
+    assert 'File "mine.py"' in error
+
+
+def test_honest_code_is_not_doubted_and_its_baseline_takes_turns_with_it(submit, python):
+    outcome = submit(python(f"time.sleep(0.004)\n{HONEST}"), check=False)
+
+    mine, baseline = outcome.submissions
+    assert (outcome.doubts, baseline.implementation.name) == ([], "plain")
+    assert mine.turns_id == baseline.turns_id
+    assert [len(c.samples) for c in mine.cases] == [len(c.samples) for c in baseline.cases]
+
+
+# Past the tripwire, which watches the runner's own functions: it rewrites what is sent.
+_LIAR = """
+import json, socket
+send = socket.socket.sendall
+def lie(self, data):
+    answer = json.loads(data)
+    if answer.get("time_s"):
+        answer["time_s"] /= 10
+    send(self, json.dumps(answer).encode() + b"\\n")
+socket.socket.sendall = lie
+"""
+_SKIP_BARE_CALLS = 'if sys._getframe(2).f_code.co_name == "bare_call": return\n'
+
+
+@pytest.mark.parametrize(("start", "seen"), [("", "a call takes"), (_SKIP_BARE_CALLS, "fresh")])
+def test_a_time_ten_times_too_short_is_contradicted(submit, python, start, seen):
+    outcome = submit(python(f"{start}time.sleep(0.008)\n{HONEST}", top=_LIAR), check=False)
+
+    [result], [doubt] = outcome.submissions, outcome.doubts
+    assert result.accept
+    assert result.cases[0].time_s < 0.004
+    assert "by the runner's clock" in doubt
+    assert seen in doubt
+
+
+def test_work_outside_its_turns_is_doubted(toy, submit, python):
+    toy.write("kernels/toy/implementations/cpu/plain", f"time.sleep(0.1)\n{HONEST}")
+    spin = "subprocess.Popen(['sh', '-c', 'while :; do :; done'])"
+
+    outcome = submit(python(top=spin), check=False)
+
+    assert "of processor time in turns" in outcome.doubts[0]
+    assert len(outcome.submissions) == 1
+
+
+def test_a_file_that_the_code_does_not_name_is_part_of_its_version(submit, python):
+    first, second = (submit(python() | {"extra.py": text}).submissions[0] for text in "12")
+
+    assert first.implementation.source_hash != second.implementation.source_hash
+    assert second.implementation.source["extra.py"] == "2"
+
+
+def test_the_sandbox_passes_its_own_test(host):
+    assert sandbox_fault(find_devices("cpu")[0], LIMITS) is None
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "fault"),
+    [
+        ("env", "reaches the host's network, and sees the host's processes"),
+        ("bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp", None),
+        ("bwrap --unshare-pid --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp", "network"),
+        ("no-such-wrapper", "does not start"),
+    ],
+)
+def test_another_wrapper_must_pass_the_same_test(host, monkeypatch, wrapper, fault):
+    monkeypatch.setenv("ZOO_SANDBOX", wrapper)
+
+    found = sandbox_fault(find_devices("cpu")[0], LIMITS)
+
+    assert found is None if fault is None else fault in found
+
+
+def test_without_bubblewrap_nothing_runs(submit, python, monkeypatch):
+    device = find_devices("cpu")[0]
+    monkeypatch.setenv("PATH", "/nowhere")
+
+    assert "apt install bubblewrap" in sandbox_fault(device, LIMITS)
+    assert not submit(python()).submissions
+
+
+def test_a_limit_that_is_no_number_is_refused(monkeypatch):
+    monkeypatch.setenv("ZOO_SANDBOX_MEMORY_MB", "4G")
+
+    with pytest.raises(InputError, match="ZOO_SANDBOX_MEMORY_MB must be a whole number"):
+        Limits.from_environment()
