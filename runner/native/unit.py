@@ -9,6 +9,7 @@ from pathlib import Path
 from runner.native.parameters import with_real_names
 from runner.native.toolkit import with_colons
 from runner.reasons import CaseFailure, Reason
+from runner.sandbox.inside import SOURCE_FOLDER
 from zoo.results import Scalar
 
 _HERE = Path(__file__).resolve().parent
@@ -67,7 +68,10 @@ class Unit:
             )
             lines = []
         if first.endswith("No such file or directory"):
-            first += "; list its folder in the variable CPATH"
+            is_submitted = self.path.is_relative_to(SOURCE_FOLDER)
+            first += (
+                "; submit it too" if is_submitted else "; list its folder in the variable CPATH"
+            )
         if missing := re.search(r"undefined reference to `.*'", log):
             first = f"{missing[0]}: {self.path.name} must include the file that defines it"
         return CaseFailure(

@@ -30,10 +30,10 @@ _SYSTEM = (
 )
 _PASSED_VARIABLES = (
     *("PATH", "LD_LIBRARY_PATH", "CXX", "CC", "NVCC", "NVCC_CCBIN", "CUDA_HOME", "CUDA_PATH"),
-    *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "TORCH_CUDA_ARCH_LIST"),
+    *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "TORCH_CUDA_ARCH_LIST", "CPATH"),
     *("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "ZOO_EMULATED_SEED"),
 )
-_OWN_VARIABLES = {"HOME": "/tmp/home", "USER": "sandbox", "LANG": "C.UTF-8"}
+_OWN_VARIABLES = {"HOME": "/tmp", "USER": "sandbox", "LANG": "C.UTF-8"}
 # Ids that neither Debian nor systemd gives out. Limits on processes count by user.
 _UNUSED_USERS = range(60_600, 61_100)
 

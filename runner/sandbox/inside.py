@@ -28,9 +28,7 @@ def enter(transfer_fd: int) -> None:
         hard = resource.getrlimit(kind)[1]
         most = most if hard == resource.RLIM_INFINITY else min(most, hard)
         resource.setrlimit(kind, (most, most))
-    for folder in (Path.home(), SOURCE_FOLDER):
-        folder.mkdir()
     for name, text in orders["source"].items():
         (SOURCE_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
         (SOURCE_FOLDER / name).write_text(text, "utf-8")
-    os.chdir(SOURCE_FOLDER)
+    os.chdir(SOURCE_FOLDER if orders["source"] else "/")

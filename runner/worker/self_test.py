@@ -11,7 +11,7 @@ from runner.devices.base import DeviceInfo
 from runner.isolation import Child
 from runner.reasons import CaseFailure
 from runner.sandbox.box import Sandbox, hidden_folders
-from runner.sandbox.limits import Limits, can_watch
+from runner.sandbox.limits import SCRATCH_FOLDERS, Limits, can_watch
 from zoo.errors import InputError
 
 _LIMIT_S = 180.0
@@ -35,7 +35,7 @@ def sandbox_fault(device: DeviceInfo, limits: Limits) -> str | None:
 def _holes(device: DeviceInfo, limits: Limits) -> list[str]:
     with ExitStack() as stack:
         planted = []
-        for folder in hidden_folders():
+        for folder in (*hidden_folders(), *SCRATCH_FOLDERS):
             with suppress(OSError):
                 file = stack.enter_context(tempfile.NamedTemporaryFile(dir=folder, prefix=".zoo-"))
                 planted.append(file.name)

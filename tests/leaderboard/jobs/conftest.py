@@ -3,9 +3,9 @@
 from datetime import timedelta
 
 import pytest
+from django.test import Client
 from django.utils import timezone
 
-from leaderboard.models import Token
 
 
 class Caller:
@@ -56,13 +56,19 @@ def caller(api, sent):
 
 
 @pytest.fixture
-def stranger(db, sent):
-    from django.test import Client
+def caller_as(db, sent):
+    from leaderboard.models.tokens import Role, Token, account_named
 
-    from leaderboard.models.tokens import account_named
+    def make(name, role=Role.FLEET):
+        secret = Token.objects.issue(account_named(name), "tests", role)[1]
+        return Caller(Client(headers={"Authorization": f"Bearer {secret}"}))
 
-    secret = Token.objects.issue(account_named("stranger"), "tests")[1]
-    return Caller(Client(headers={"Authorization": f"Bearer {secret}"}))
+    return make
+
+
+@pytest.fixture
+def stranger(caller_as):
+    return caller_as("stranger")
 
 
 @pytest.fixture

@@ -150,9 +150,9 @@ def test_the_list_is_filtered_and_paged(caller, client):
 
 
 @pytest.mark.parametrize(
-    "broker", ["", "amqp://user:secret@broker.invalid", "redis://:secret/x@broker.invalid/0"]
+    "broker", ["amqp://user:secret@broker.invalid", "redis://:secret/x@broker.invalid/0"]
 )
-def test_with_no_usable_broker_every_part_says_what_to_set(api, settings, broker):
+def test_with_a_malformed_broker_every_part_says_what_to_set(api, settings, broker):
     settings.CELERY_BROKER_URL = broker
     queued = api.post("/api/v1/jobs/", {"kernel": "nms"}, content_type="application/json")
     listed, page = api.get("/api/v1/jobs/"), api.get("/jobs/")

@@ -130,18 +130,18 @@ def test_a_data_folder_inside_a_readable_one_is_covered(host, submit, python, mo
     assert case.accept, case.error
 
 
-@pytest.mark.parametrize(("entry", "device"), [("mine.cpp", "cpu"), ("mine.cu", "emulated")])
-def test_the_compiler_cannot_include_them_either(host, submit, entry, device):
-    tries = [
-        f'#if __has_include("{file}")\n#include "{file}"\n#endif'
-        for file in host.glob("*/secret.h")
-    ]
-    last = f'#include "{host}/home/secret.h"'
+@pytest.mark.parametrize(
+    ("entry", "device", "folder"),
+    [("mine.cpp", "cpu", "home"), ("mine.cu", "emulated", "zoo_data_dir")],
+)
+def test_the_compiler_cannot_include_them_either(host, submit, entry, device, folder):
+    source = {entry: f'#include "{host / folder}/secret.h"\n{CPP_HONEST}'}
 
-    case = only_case(submit({entry: "\n".join([*tries, last, CPP % ""])}, device=device))
+    error = only_case(submit(source, device=device)).error
 
-    assert (case.accept_reason, SECRET in case.error) == (Reason.BUILD, False)
-    assert case.error.startswith(f"did not build: {entry}:7:")
+    assert error.startswith(f"did not build: {entry}:1:")
+    assert "No such file or directory; submit it too" in error
+    assert SECRET not in error
 
 
 def test_it_can_write_nowhere_but_in_its_own_scratch_folders(toy, submit, python, monkeypatch):

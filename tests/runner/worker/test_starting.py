@@ -26,7 +26,8 @@ def run(*arguments):
     return execute(cli, parser.parse_args(arguments))
 
 
-def test_every_missing_setting_is_named_at_once(capsys):
+def test_every_missing_setting_is_named_at_once(capsys, monkeypatch):
+    monkeypatch.setenv("CELERY_BROKER_URL", "amqp://broker.invalid")
     assert run() == 2
     told = capsys.readouterr().err
     assert all(name in told for name in ("CELERY_BROKER_URL", "ZOO_SERVER", "ZOO_TOKEN"))
