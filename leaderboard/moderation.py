@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from leaderboard.ingest import case_states, entries, order
 from leaderboard.ingest.case_states import choose_state
+from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.ingest.kernel_sync import retire_leaving
 from leaderboard.ingest.rebuild import (
     derive_results,
@@ -100,7 +101,7 @@ def promote(kernel: Kernel, case_ids: Collection[int] | None = None) -> list[Cas
     kernel = Kernel.objects.lock(kernel.name)
     waiting = kernel.cases.filter(state=CaseState.WAITING).order_by("in_catalogue", "pk")
     if case_ids is None:
-        wanted = [case for case in waiting if case.in_catalogue or not kernel.defined]
+        wanted = [case for case in waiting if case.in_catalogue or not has_reference(kernel)]
     else:
         ids = set(case_ids)
         wanted = [case for case in waiting if case.pk in ids]
@@ -108,7 +109,7 @@ def promote(kernel: Kernel, case_ids: Collection[int] | None = None) -> list[Cas
     promoted = {case.name: case for case in wanted}
     ranked = kernel.cases.filter(state=CaseState.RANKED).values_list("pk", "name")
     replaced = [pk for pk, name in ranked if name in promoted]
-    if case_ids is None and not kernel.defined:
+    if case_ids is None and not has_reference(kernel):
         replaced += case_states.left_behind(kernel, [case.pk for case in promoted.values()])
     choose_state([*replaced, *(case.pk for case in wanted)], CaseState.RETIRED)
     choose_state([case.pk for case in promoted.values()], CaseState.RANKED)

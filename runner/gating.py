@@ -40,7 +40,8 @@ def combined(comparisons: Sequence[tuple[str, Comparison]]) -> Comparison:
     cases.sort(key=lambda case: (list(Verdict).index(case.verdict), -(case.ratio or 0)))
     worst = min((c for _, c in comparisons), key=lambda c: (1, 3, 0).index(c.exit_status))
     warnings = dict.fromkeys(warning for _, c in comparisons for warning in c.warnings)
-    return replace(worst, cases=tuple(cases), warnings=tuple(warnings))
+    apart = any(comparison.on_different_machines for _, comparison in comparisons)
+    return replace(worst, cases=tuple(cases), warnings=tuple(warnings), on_different_machines=apart)
 
 
 class Pool:

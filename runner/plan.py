@@ -10,7 +10,7 @@ from runner.devices.base import DeviceInfo
 from runner.measuring.process import Entrant, Tunables
 from runner.measuring.sampling import StoppingCriterion
 from zoo.cases import CaseDefinition
-from zoo.catalog import KernelFolder
+from zoo.catalog import MANIFEST, PROGRAM, KernelFolder
 from zoo.compare.model import Comparison
 from zoo.errors import InputError, excerpt
 from zoo.results import DeviceKind, RunResult, Status
@@ -90,12 +90,13 @@ class RunOutcome:
 
     @property
     def failed(self) -> bool:
-        """Whether any case failed, the baseline's aside."""
+        """Whether any case or whole run failed, the baseline's aside."""
         # Where nothing is timed, a sweep is there to check every choice.
         if self.device.timing is None and any(sweep.failed for sweep in self.sweeps):
             return True
         judged = [s for s in self.submissions if s.implementation.name != self.baseline_name]
-        return any(case.status is Status.FAILED for s in judged for case in s.cases)
+        is_sound = all(s.accept and s.build_ok for s in judged)
+        return not is_sound or any(c.status is Status.FAILED for s in judged for c in s.cases)
 
 
 def choose_entrants(
@@ -125,6 +126,10 @@ def find_entrant(kernel: KernelFolder, kind: DeviceKind, text: str) -> Entrant:
     bundled, path = kernel.implementations(kind), Path(text)
     if text in bundled:
         return Entrant(text, bundled[text], required=True)
+    if kernel.program and path.is_file():
+        if path.suffix != ".py" and path.name != MANIFEST:
+            raise InputError(f"{kernel.name} runs its own program; name a .py file or a {MANIFEST}")
+        return Entrant(PROGRAM, path.resolve(), required=True)
     if path.is_file() and path.suffix == SOLUTION_SUFFIX:
         return Entrant(printable(read_solution(path).name), path.resolve(), required=True)
     if path.is_file():

@@ -7,16 +7,20 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 
 from runner.console import printable
-from runner.measuring.process import ImplementationProcess, Tunables
+from runner.measuring.process import Entrant, ImplementationProcess, Tunables
 from runner.measuring.trial import Trial
+from runner.plan import Plan
+from runner.provenance.git import find_commit, repository_of
 from runner.reasons import SKIPS, CaseFailure, Reason
 from zoo.cases import CaseDefinition
+from zoo.catalog import BUNDLED
 from zoo.compare.matching import MEASURED_ALONE
 from zoo.metrics import NOISE, SAMPLE_COUNT, TICK, TIME, Metric
 from zoo.results import CaseResult, Commit, Implementation, RunResult, Status
-from zoo.software import IMPORTED_CODE
+from zoo.software import HOST, IMPORTED_CODE, SOURCE_FILE
 from zoo.stats import central_time, relative_noise
 from zoo.units import Hint
 
@@ -54,12 +58,17 @@ class ImplementationRecord:
             return (first.error or "").removeprefix(f"{Reason.UNAVAILABLE}: ")
         return None
 
+    @cached_property
+    def origin(self) -> dict[str, str]:
+        return origin_of(self.process.entrant)
+
     @property
     def environment(self) -> dict[str, str]:
         device = self.process.device
         environment = {
             "python": platform.python_version(),
             "system": f"{platform.system()} {platform.release()}",
+            **self.origin,
             **self.process.environment,
             **device.environment,
             **({"busy": device.busy} if device.busy else {}),
@@ -88,6 +97,25 @@ class ImplementationRecord:
             environment=self.environment,
             turns_id=turns_id,
         )
+
+
+def commit_of(entrant: Entrant, plan: Plan) -> Commit:
+    if entrant.checkout:
+        return replace(entrant.checkout.commit, branch=plan.branch)
+    # --commit names the code under test, which a loose baseline is not.
+    is_other_code = entrant is plan.baseline and not entrant.path.is_relative_to(BUNDLED)
+    return find_commit(entrant.path, None if is_other_code else plan.commit, plan.branch)
+
+
+def origin_of(entrant: Entrant) -> dict[str, str]:
+    """Entries for a document's environment: this machine, and the file within its repository."""
+    origin = {HOST: platform.node()}
+    if entrant.checkout:
+        origin[SOURCE_FILE] = entrant.checkout.file
+    elif repository := repository_of(entrant.path):
+        folder = entrant.path.parent.resolve().relative_to(repository)
+        origin[SOURCE_FILE] = (folder / entrant.path.name).as_posix()
+    return {name: printable(value) for name, value in origin.items()}
 
 
 def result_of(trial: Trial) -> CaseResult:

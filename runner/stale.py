@@ -51,6 +51,9 @@ def what_board_lacks(plan: Plan, client: Client, watcher: Watcher | None = None)
     A case that it failed or skipped is not lacking, since it would only do so again. Values that
     were tuned for the present source are used again.
     """
+    # Only running it tells what a folder's own program measures, and with which software.
+    if plan.kernel.program:
+        return plan
     # A board of another timing method holds none of these times, but may hold tuned values.
     board = _board(plan, client, plan.device.timing or "") or _board(plan, client, "")
     if board is None:

@@ -19,12 +19,17 @@ from runner.measuring.trial import Trial
 from runner.measuring.turns import take_turns
 from runner.measuring.workload import Workload
 from runner.plan import Plan, RunOutcome, RunProgress, TuningSweep, Watcher
-from runner.provenance.git import find_commit
+from runner.programs.running import run_program_plan
 from runner.reasons import Cancelled, CaseFailure, Reason
-from runner.records import ImplementationRecord, failure_result, measured_alone, result_of
+from runner.records import (
+    ImplementationRecord,
+    commit_of,
+    failure_result,
+    measured_alone,
+    result_of,
+)
 from runner.upload.outbox import save_failure
 from zoo.cases import CaseDefinition
-from zoo.catalog import BUNDLED
 from zoo.compare.comparing import compare
 from zoo.compare.model import Comparison
 from zoo.errors import InputError
@@ -53,6 +58,8 @@ def run_plans(plans: Sequence[Plan], watcher: Watcher | None = None) -> list[Run
 def run_plan(plan: Plan, watcher: Watcher | None = None) -> RunOutcome:
     """No child outlives this call. It raises only InputError, and only before it measures."""
     watcher = watcher or Watcher()
+    if plan.kernel.program:
+        return run_program_plan(plan, watcher)
     with open_reference(plan.kernel, plan.device, plan.timeout_s, watcher.cancel) as reference:
         return _Suite(plan, watcher, reference).run()
 
@@ -108,9 +115,7 @@ class _Suite:
         process = ImplementationProcess(
             entrant, plan.device, plan.timeout_s, self._watcher.cancel, kernel=plan.kernel
         )
-        # --commit names the code under test, which a loose baseline is not.
-        is_other_code = entrant is plan.baseline and not entrant.path.is_relative_to(BUNDLED)
-        commit = find_commit(entrant.path, None if is_other_code else plan.commit, plan.branch)
+        commit = commit_of(entrant, plan)
         source = read_implementation(entrant.name, entrant.path)
         return ImplementationRecord(process, source, commit, tuned=dict(entrant.tuned))
 

@@ -24,6 +24,11 @@ from zoo.text import decode, read_file
 BUNDLED = Path(__file__).resolve().parent / "kernels"
 KERNEL_NAME = re.compile(r"(?!\.{1,2}$)[A-Za-z0-9._-]+")
 MAX_NAME_LENGTH = 100
+MANIFEST = "kernel.toml"
+# The one implementation of a folder that has its own program.
+PROGRAM = "benchmark"
+
+_TIMED_KINDS = ("cpu", "cuda")
 
 
 @dataclass(frozen=True)
@@ -56,21 +61,30 @@ class KernelFolder:
     # The problem set that it belongs to, such as "KernelBench level 1".
     set_name: str = ""
     torch: TorchProblem | None = None
+    # For a folder whose own program prints result documents, in place of a reference and cases:
+    # its benchmark.py, or its kernel.toml if that names a `command`.
+    program: Path | None = None
+    command: Sequence[str] = ()
+    # The kinds of device that the program runs on, and its deadline.
+    devices: Sequence[str] = _TIMED_KINDS
+    timeout_s: float | None = None
 
     @property
     def reference_file(self) -> Path:
+        if self.program:
+            raise InputError(f"{self.name} runs its own program, so it has no reference")
         return self.file("problem.py" if self.torch else "reference.py")
 
     @cached_property
     def cases(self) -> list[CaseDefinition]:
-        return load_cases(self.file("cases.json"))
+        return [] if self.program else load_cases(self.file("cases.json"))
 
     @cached_property
     def problem_version(self) -> str:
         """A hash of what decides whether an answer is right, besides the cases' fingerprints."""
         of_cases = sorted({repr(case.tolerances) for case in self.cases if case.tolerances})
         tolerances = [self.tolerances, of_cases]
-        code = read_file(self.reference_file).replace(b"\r\n", b"\n")
+        code = read_file(self.program or self.reference_file).replace(b"\r\n", b"\n")
         return hashlib.sha256(code + repr(tolerances).encode()).hexdigest()[:12]
 
     def file(self, name: str) -> Path:
@@ -81,6 +95,8 @@ class KernelFolder:
 
     def implementations(self, kind: DeviceKind) -> dict[str, Path]:
         """Name to file. The emulated device runs those written for CUDA."""
+        if self.program:
+            return {PROGRAM: self.program} if kind in self.devices else {}
         folder = self.path / "implementations" / ("cpu" if kind == "cpu" else "cuda")
         native = _solutions_in(folder, CPP_SUFFIXES if kind == "cpu" else (CUDA_SUFFIX,))
         return dict(sorted((native | _modules_in(folder)).items()))
@@ -177,6 +193,8 @@ def _lacks(file: Path) -> str:
     others = {other.name.lower(): other.name for other in file.parent.glob("*") if other != file}
     close = get_close_matches(file.name, others, n=1, cutoff=0.7)
     remedy = f"rename {others[close[0]]}" if close else "new_kernel writes one to copy"
+    if file.name == MANIFEST and f"{PROGRAM}.py" in others and not close:
+        remedy = f"an empty one will do for its {PROGRAM}.py"
     return f"{file.parent} has no {file.name}; {remedy}"
 
 
@@ -199,7 +217,8 @@ def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
         raise InputError(
             Problem("signature", 'must be a list such as ["x", "n = numel(shapes.x)"]')
         )
-    _check_table("", manifest, fields | {"signature": list, "set": str, "torch": dict})
+    fields |= {"signature": list, "set": str, "torch": dict}
+    _check_table("", manifest, fields | {"command": list, "devices": list, "timeout": float})
     flags = dict.fromkeys(("is_model", "has_weights", "turns_dropout_off"), bool)
     _check_table(
         "torch.", manifest.get("torch", {}), flags | {"scalar_tensors": list, "source": str}
@@ -221,7 +240,30 @@ def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
         signature=tuple(signature),
         set_name=manifest.get("set", "").strip(),
         torch=TorchProblem(**manifest["torch"]) if "torch" in manifest else None,
+        program=_find_program(path, manifest),
+        command=tuple(manifest.get("command", ())),
+        devices=tuple(manifest.get("devices", _TIMED_KINDS)),
+        timeout_s=manifest.get("timeout"),
     )
+
+
+def _find_program(path: Path, manifest: dict[str, Any]) -> Path | None:
+    """A benchmark.py beside a reference is just one of the author's files."""
+    command, devices = manifest.get("command", [PROGRAM]), manifest.get("devices", _TIMED_KINDS)
+    if not (command and all(isinstance(word, str) and "\0" not in word for word in command)):
+        raise InputError(Problem("command", 'must be a list such as ["./bench", "--json"]'))
+    if not (devices and all(kind in _TIMED_KINDS for kind in devices)):
+        raise InputError(Problem("devices", 'must be a list of "cpu", "cuda" or both'))
+    if manifest.get("timeout") == 0:
+        raise InputError(Problem("timeout", "must be a number of seconds above zero"))
+    if "command" in manifest:
+        return path / MANIFEST
+    script = path / f"{PROGRAM}.py"
+    if script.is_file() and "torch" not in manifest and not (path / "reference.py").exists():
+        return script
+    if key := next((key for key in ("devices", "timeout") if key in manifest), None):
+        raise InputError(Problem(key, f"is for a command, or a {script.name} with no reference"))
+    return None
 
 
 def _check_table(prefix: str, table: dict[str, Any], types: Mapping[str, type]) -> None:

@@ -11,6 +11,9 @@ LIBRARIES = ("numpy", "scipy", "onnxruntime", "numba", "cupy", "torch", "torchvi
 OTHER_LIBRARIES = "libraries"
 # Code of the user's own that an implementation imports from outside its hashed files.
 IMPORTED_CODE = "imported_code"
+# These two are no part of a version: the machine's name, and the path within the git repository.
+HOST = "host"
+SOURCE_FILE = "source_file"
 
 _TOOLS = ("python", "compiler", "nvcc", "nvrtc", "cuda", "cuda_runtime", "cublas", "cudnn")
 _NAMES = frozenset({*LIBRARIES, OTHER_LIBRARIES, IMPORTED_CODE, *_TOOLS})

@@ -48,7 +48,7 @@ class KernelSerializer(serializers.Serializer[Any]):
     title = serializers.SerializerMethodField()
     description = text()
     set = text("The problem set that it belongs to, if any.", source="set_name")
-    defined = serializers.BooleanField(help_text="Whether it has a folder with a reference.")
+    defined = serializers.BooleanField(help_text="Whether it has a folder.")
     ranks_by = text("time, or the rate a second of flops, bytes or items.")
     baselines = serializers.DictField(help_text="By kind of device.")
     owner = text(allow_null=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from leaderboard.models import Kernel
 from zoo.cases.case_file import tensor_paths
 from zoo.catalog import KernelFolder, load_kernel
 from zoo.errors import InputError
@@ -14,6 +15,10 @@ from zoo.text import read_file
 from zoo.validation import strict_json
 
 _FILES = ("kernel.toml", "cases.json")
+# These decide whether the folder has its own program.
+_CODE_FILES = ("benchmark.py", "reference.py")
+# The stamp of such a folder begins with this.
+_PROGRAM_STAMP = "program:"
 _log = logging.getLogger(__name__)
 
 
@@ -28,6 +33,11 @@ class Definition:
 _stamps: dict[Path, tuple[object, str | None]] = {}
 # By folder: the files of tensors that its case file named when it was last read.
 _tensor_files: dict[Path, list[str]] = {}
+
+
+def has_reference(kernel: Kernel) -> bool:
+    """If not, its cases and what it ranks by follow from uploads, even where it has a folder."""
+    return kernel.defined and not kernel.stamp.startswith(_PROGRAM_STAMP)
 
 
 def read_definition(path: Path) -> Definition | None:
@@ -45,7 +55,7 @@ def read_stamp(path: Path) -> str | None:
 
 
 def _signature(folder: Path) -> tuple[tuple[int, int] | None, ...]:
-    names = (*_FILES, *_tensor_files.get(folder, ()))
+    names = (*_FILES, *_CODE_FILES, *_tensor_files.get(folder, ()))
     return tuple(_file_signature(f"{folder}/{name}") for name in names)
 
 
@@ -61,14 +71,16 @@ def _file_signature(file: str) -> tuple[int, int] | None:
 def _read(path: Path, signatures: object) -> Definition | None:
     try:
         folder = load_kernel(path)
+        files = _FILES[:1] if folder.program else _FILES
         # Before the cases are checked, so that a file that arrives later is noticed.
-        _tensor_files[path] = tensor_paths(folder.file("cases.json"))
+        _tensor_files[path] = [] if folder.program else tensor_paths(folder.file("cases.json"))
         fingerprints = " ".join(case.fingerprint for case in folder.cases)
-        content = b"\0".join([fingerprints.encode(), *(read_file(path / name) for name in _FILES)])
+        content = b"\0".join([fingerprints.encode(), *(read_file(path / name) for name in files)])
         strict_json.check(
             [folder.title, folder.description, folder.set_name, dict(folder.baselines)]
         )
     except (InputError, RecursionError) as error:
         _log.warning("Ignoring the kernel folder %s until it is mended:\n%s", path, error)
         return None
-    return Definition(folder, hashlib.sha256(content).hexdigest()[:32])
+    mark = _PROGRAM_STAMP if folder.program else ""
+    return Definition(folder, f"{mark}{hashlib.sha256(content).hexdigest()}"[:32])

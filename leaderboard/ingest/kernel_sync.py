@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from leaderboard.ingest.case_states import choose_state
-from leaderboard.ingest.kernel_folders import Definition, read_definition, read_stamp
+from leaderboard.ingest.kernel_folders import Definition, has_reference, read_definition, read_stamp
 from leaderboard.ingest.rebuild import derive_again, derive_some, settle_kernel
 from leaderboard.models import Board, Case, CaseState, Kernel, KernelAlias, RanksBy, key_of
 from leaderboard.models.waiting import unless_database_is_busy
@@ -73,20 +73,27 @@ def _changed(
 
 def define(kernel: Kernel, definition: Definition) -> None:
     """Bring a locked kernel in line with its folder."""
-    folder, was_external = definition.folder, not kernel.defined
+    folder, was_external = definition.folder, not has_reference(kernel)
     if kernel.stamp == definition.stamp and kernel.folder:
         return
     has_results = kernel.submissions.standing().exists()
+    if folder.program and not was_external:
+        _undefine(kernel)
     if was_external and not kernel.cases.filter(in_catalogue=True).exists():
         # What its uploads have settled stays, now that they no longer decide.
         kernel.owner_is_chosen |= has_results
         ranked = kernel.cases.filter(state=CaseState.RANKED, chosen_at=None)
-        choose_state(ranked.values_list("pk", flat=True), CaseState.RANKED)
-    if was_external and not kernel.owner_is_chosen:
+        if not folder.program:
+            choose_state(ranked.values_list("pk", flat=True), CaseState.RANKED)
+    if not (kernel.defined or kernel.owner_is_chosen):
         kernel.owner = None
     kernel.defined, kernel.stamp, kernel.folder = True, definition.stamp, str(folder.path)
     kernel.title, kernel.description = folder.title, folder.description
     kernel.baselines, kernel.set_name = dict(folder.baselines), folder.set_name
+    if folder.program:
+        kernel.save()
+        Board.objects.mark_changed(kernel)
+        return
     is_settled = has_results and bool(kernel.ranks_by)
     kernel.ranks_by = kernel.ranks_by or RanksBy.TIME
     kernel.save()

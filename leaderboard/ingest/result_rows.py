@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from leaderboard.ingest.case_matching import KnownCase
+from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.ingest.measurements import Measurement, shorten
 from leaderboard.models import Kernel, RanksBy, Result
 from leaderboard.models.bulk import insert_rows
@@ -113,6 +114,6 @@ def _shortfall(kernel: Kernel, item: Measurement, value: float | None) -> str:
     if value is None:
         wanted = {"": "time or rate", _TIME: "time"}.get(kernel.ranks_by)
         return f"no {wanted or f'rate of {kernel.ranks_by}'} among its metrics"
-    if item.status is Status.UNCHECKED and kernel.defined:
+    if item.status is Status.UNCHECKED and has_reference(kernel):
         return "not checked against the kernel's reference"
     return ""

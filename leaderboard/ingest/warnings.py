@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from leaderboard.ingest.case_matching import KnownCase
+from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.ingest.measurements import Measurement
 from leaderboard.ingest.order import is_ahead
 from leaderboard.ingest.result_rows import ResultRow
@@ -46,7 +47,7 @@ def find_warnings(
     if held := [(case.name, row.reason) for _, case, row in ran if row.held]:
         yield f"Held off the board for {held[0][1]}: {some_of([name for name, _ in held])}."
     unchecked = [case.name for item, case, _ in ran if item.status is Status.UNCHECKED]
-    if unchecked and kernel.defined:
+    if unchecked and has_reference(kernel):
         yield f"Unchecked, which earns no rank on a kernel with a reference: {some_of(unchecked)}."
     offered = [(i, row) for i, _, row in ran if i.status in (Status.PASSED, Status.UNCHECKED)]
     yield from _unit_warnings(kernel, offered)
@@ -95,7 +96,8 @@ def _unit_warnings(
             RanksBy.ITEMS: "rate of items, such as items_per_s",
         }[kernel.ranks_by]
         yield f"Not ranked, as no metric is a {wanted}: {some_of(bare)}."
-        if not kernel.defined and any(item.values for item, row in offered if row.value is None):
+        has_other = any(item.values for item, row in offered if row.value is None)
+        if has_other and not has_reference(kernel):
             yield (
                 "The kernel's first upload settled what it ranks by. If that upload had the wrong "
                 'unit, withdraw it. The owner can also change "Rank by" on the Settings page.'

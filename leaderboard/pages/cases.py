@@ -2,6 +2,7 @@
 
 from django.http import HttpRequest, HttpResponse
 
+from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import Case, CaseState
 from leaderboard.pages.common import commands
 from leaderboard.pages.common.scope import Scope, read_scope
@@ -33,6 +34,7 @@ def case_list(scope: Scope) -> HttpResponse:
         "ranked_count": sum(case.state == CaseState.RANKED for case in table.items),
         "waiting_count": sum(case.state == CaseState.WAITING for case in table.items),
         "command": commands.run_kernel(scope.kernel.name),
+        "has_reference": has_reference(scope.kernel),
         "cases": table,
     }
     return respond(scope.request, "pages/cases.html", context)

@@ -15,7 +15,11 @@ from runner.child.errors import explain
 from runner.child.session import Session
 
 # A request such as "inspector.load" goes to that module's class, and any other to the Session.
-_ROLES = {"inspector": "InspectorSession", "problems": "ProblemSession"}
+_ROLES = {
+    "inspector": "InspectorSession",
+    "problems": "ProblemSession",
+    "program": "ProgramSession",
+}
 
 
 def main(channel_fd: int, transfer_fd: int) -> None:

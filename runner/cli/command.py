@@ -10,7 +10,10 @@ from zoo.errors import InputError
 FINE = 0
 FAILED = 1
 FAULT = 2
+INCONCLUSIVE = 3
 INTERRUPTED = 130
+# What `git bisect run` takes for a commit that cannot be tested.
+_SKIP_COMMIT = 125
 
 
 class CommandModule(Protocol):
@@ -24,8 +27,22 @@ def first_given(options: Namespace, names: Iterable[str]) -> str | None:
     return next((f"--{n.replace('_', '-')}" for n in names if getattr(options, n, None)), None)
 
 
+def add_bisect(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--bisect",
+        action="store_true",
+        help="for git bisect run: exit with 125 in place of 2 and 3, which skips the commit",
+    )
+
+
 def execute(command: CommandModule, options: Namespace) -> int:
     """The exit status. Bad input and faults of the machine are told without a traceback."""
+    status = _run(command, options)
+    is_untestable = getattr(options, "bisect", False) and status in (FAULT, INCONCLUSIVE)
+    return _SKIP_COMMIT if is_untestable else status
+
+
+def _run(command: CommandModule, options: Namespace) -> int:
     try:
         return command.run(options)
     except (InputError, OSError) as error:

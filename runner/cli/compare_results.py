@@ -4,6 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from runner.cli.command import add_bisect
 from runner.console import say
 from runner.upload.client import ServerError, server_url
 from runner.upload.delivery import Destination, check_writable
@@ -35,6 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--metric", metavar="NAME", help="the unit of a table that names none")
     parser.add_argument("--server", metavar="URL", help="where the ids are (default: ZOO_SERVER)")
+    add_bisect(parser)
 
 
 def run(options: Namespace) -> int:

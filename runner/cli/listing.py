@@ -57,6 +57,8 @@ def _implementations(
 
 
 def _cases(cases: Sequence[CaseDefinition]) -> list[str]:
+    if not cases:
+        return ["Its cases are those that its program prints."]
     rows = [("case", "presets", "inputs")]
     for case in cases:
         tensors = (_shape(name, t) for name, t in case.signature.inputs.items() if t.shape)

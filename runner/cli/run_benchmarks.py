@@ -10,14 +10,15 @@ from pathlib import Path
 from typing import TextIO
 
 from runner import gating, stale
-from runner.cli import listing, many_kernels, profiling, selection, stopping, tables
-from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
+from runner.cli import git_baseline, listing, many_kernels, profiling, selection, stopping, tables
+from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED, add_bisect, first_given
 from runner.cli.progress import device_label, stopping_on_signals, watching
 from runner.console import say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant
 from runner.plan import (
+    DEFAULT_TIMEOUT_S,
     SUFFIXES,
     Plan,
     RunOutcome,
@@ -30,7 +31,7 @@ from runner.provenance.git import chosen_branch
 from runner.suite import run_plans
 from runner.upload import delivery
 from zoo.cases import CaseDefinition
-from zoo.catalog import KernelFolder
+from zoo.catalog import MANIFEST, KernelFolder
 from zoo.compare.reports.publishing import check_report_name, publish
 from zoo.errors import InputError
 from zoo.importers.reading import read_path
@@ -38,10 +39,13 @@ from zoo.results import RunResult
 from zoo.solution_files import is_solution
 
 _LARGE_FOR_EMULATOR = 2**22
+_NOT_FOR_A_PROGRAM = ("tune", "profile", "min_samples", "min_time", "max_noise")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     selection.add_arguments(parser, needs_kernel=False)
+    # So that a given one can overrule a kernel.toml's.
+    parser.set_defaults(timeout=None)
     add = parser.add_argument
     add(
         "--implementation",
@@ -57,14 +61,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add(
         "--baseline",
-        metavar="NAME|FILE",
-        help="compare with this implementation, taking turns, or with a file of results",
+        metavar="NAME|FILE|git:REF",
+        help="compare with an implementation, its own file at that commit, or a file of results",
     )
     add("--report", metavar="FILE", action="append", help="write the comparison: .md, .xml, .json")
     add("--stale", action="store_true", help="run only what the board lacks")
     add("--tune", action="store_true", help="sweep TUNABLES, and measure the best for each case")
     add("--list", action="store_true", help="list what would run, or the kernels; run nothing")
     add("--profile", action="store_true", help="make one warmed call of each case, for ncu or nsys")
+    add_bisect(parser)
     stopping.add_arguments(parser)
     delivery.add_arguments(parser)
 
@@ -89,11 +94,7 @@ def run(options: Namespace) -> int:
         plans = stale.narrow(plans, destination, say)
     if only_lists:
         return listing.show_plans(plans)
-    for plan in plans:
-        _announce(plan)
-    # A reference's prints are no results.
-    with watching() as watcher, redirect_stdout(sys.stderr):
-        outcomes = run_plans(plans, watcher)
+    outcomes = _measure(plans, options.baseline)
     stream = sys.stderr if options.output == "-" else sys.stdout
     submissions = [submission for outcome in outcomes for submission in outcome.submissions]
     if destination.adopt_cases and any(outcome.cancelled or outcome.faults for outcome in outcomes):
@@ -111,6 +112,15 @@ def run(options: Namespace) -> int:
         say("Interrupted." + " The cases that were finished are kept." * bool(submissions))
         return INTERRUPTED
     return _exit_status(outcomes) if delivered.ok else FAULT
+
+
+def _measure(plans: Sequence[Plan], baseline: str | None) -> list[RunOutcome]:
+    with git_baseline.added(plans, baseline) as whole_plans:
+        for plan in whole_plans:
+            _announce(plan)
+        # A reference's prints are no results.
+        with watching() as watcher, redirect_stdout(sys.stderr):
+            return run_plans(whole_plans, watcher)
 
 
 def _reports(options: Namespace) -> list[Path]:
@@ -148,21 +158,34 @@ def _plan(
         cases=cases,
         entrants=entrants,
         device=device,
-        timeout_s=options.timeout,
+        timeout_s=options.timeout or DEFAULT_TIMEOUT_S,
         rule=stopping.rule_of(options),
         tune=options.tune,
         keep_failures=True,
         commit=options.commit,
         branch=chosen_branch(options.branch),
     )
-    return plan if options.baseline is None else _with_baseline(plan, options)
+    if kernel.program:
+        plan = _for_program(plan, options)
+    if options.baseline is None or git_baseline.is_wanted(options.baseline):
+        return plan
+    return _with_baseline(plan, options)
+
+
+def _for_program(plan: Plan, options: Namespace) -> Plan:
+    if flag := first_given(options, _NOT_FOR_A_PROGRAM):
+        raise InputError(f"{plan.kernel.name} runs its own program, so it has no {flag}")
+    only = frozenset(options.case) if options.case else None
+    kernel = replace(plan.kernel, timeout_s=options.timeout or plan.kernel.timeout_s)
+    return replace(plan, kernel=kernel, entrants=[replace(e, only=only) for e in plan.entrants])
 
 
 def _with_baseline(plan: Plan, options: Namespace) -> Plan:
     path = Path(options.baseline)
     is_bundled = options.baseline in plan.kernel.implementations(plan.device.kind)
-    if path.exists() and path.suffix not in SUFFIXES and not (is_bundled or is_solution(path)):
-        is_narrowed = bool(options.case or options.preset)
+    is_code = is_bundled or path.suffix in SUFFIXES or path.name == MANIFEST
+    if path.exists() and not (is_code or is_solution(path)):
+        is_narrowed = bool(options.case or options.preset) and not plan.kernel.program
         return replace(plan, baseline=_earlier_results(path, plan.cases if is_narrowed else None))
     baseline = find_entrant(plan.kernel, plan.device.kind, options.baseline)
     entrants = [e for e in plan.entrants if e.required or e.path != baseline.path]
@@ -189,6 +212,9 @@ def _earlier_results(path: Path, only: Sequence[CaseDefinition] | None) -> list[
 def _announce(plan: Plan) -> None:
     names = ", ".join(entrant.name for entrant in plan.entrants)
     against = f", against {plan.baseline.name}" if isinstance(plan.baseline, Entrant) else ""
+    if plan.kernel.program:
+        say(f"{plan.kernel.name}: its own program, {plan.entrants[0].path}{against}")
+        return
     count = f"{len(plan.cases)} case{'s' * (len(plan.cases) != 1)}"
     say(f"{plan.kernel.name}: {count} on {plan.device.model.name}: {names}{against}")
     largest = max(t.size for case in plan.cases for t in case.signature.inputs.values())

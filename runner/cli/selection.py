@@ -48,6 +48,8 @@ def choose(options: Namespace) -> tuple[KernelFolder, list[CaseDefinition]]:
     if options.kernel is None:
         raise InputError("--kernel is required; --list shows the kernels")
     kernel = find_kernel(options.kernel)
+    if kernel.program and (options.cases or options.preset):
+        raise InputError(f"{kernel.name} runs its own program, so only --case can choose its cases")
     cases = kernel.cases if options.cases is None else load_cases(Path(options.cases))
     return kernel, select(cases, options.case or (), options.preset)
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from runner.console import printable
 from runner.plan import RunOutcome, TuningSweep
-from runner.records import describe
+from runner.records import THROTTLED, describe
+from zoo.compare.model import Unit
 from zoo.results import CaseResult, RunResult, Status
 from zoo.units import Hint, format_duration, format_flop_rate, format_value
 
@@ -15,7 +16,7 @@ WIDTH = 80
 
 _LISTED_FAILURES = 3
 _FAILURE_LINES = 30
-_STATUS_WORDS = {Status.FAILED: "FAILED", Status.NOT_ACCEPTED: "throttled"}
+_STATUS_WORDS = {Status.FAILED: "FAILED", Status.NOT_ACCEPTED: "not accepted"}
 
 
 def render(outcome: RunOutcome, baseline: str | None) -> str:
@@ -74,13 +75,17 @@ def _named_row(name: str, cells: Sequence[str], room: int = 33) -> list[Sequence
 def _cells(case: CaseResult) -> tuple[str, str, str, str]:
     values = {metric.name: metric.value for metric in case.metrics}
     rate = ""
+    # A folder's own program may give a rate and no time.
+    if not case.time_s and (given := case.rate) and given.hint:
+        rate = Unit(given.hint, given.counts_flops).show(given.value)
     if "bytes_per_s" in values:
         rate = format_value(values["bytes_per_s"], Hint.BYTE_RATE)
     # Where both are known, arithmetic is what limits a case that does much of it for each byte.
     if values.get("flops_per_s", 0) > 8 * values.get("bytes_per_s", 0):
         rate = format_flop_rate(values["flops_per_s"])
+    status = _STATUS_WORDS.get(case.status, case.status.value)
     return (
-        _STATUS_WORDS.get(case.status, case.status.value),
+        THROTTLED if case.accept_reason == THROTTLED else status,
         format_duration(case.time_s) if case.time_s else "",
         "" if case.noise is None else format_value(case.noise, Hint.PERCENTAGE),
         rate,
@@ -148,7 +153,8 @@ def _summary(submissions: Sequence[RunResult], baseline: str | None) -> list[str
     rows = [("implementation", "passed", "failed", "skipped", "geometric mean", "speed-up")]
     for submission in sorted(submissions, key=lambda s: means.get(s.implementation.name, 1e300)):
         name = submission.implementation.name
-        counts = Counter(case.correctness for case in submission.cases)
+        checked = (case for case in submission.cases if case.status is not Status.UNCHECKED)
+        counts = Counter(case.correctness for case in checked)
         speed_up = ""
         if name in means and baseline in means and len(means) > 1:
             speed_up = "baseline" if name == baseline else f"{means[baseline] / means[name]:.2f}x"

@@ -9,6 +9,7 @@ from typing import Any
 
 from runner.devices.base import DeviceInfo
 from runner.isolation import Child
+from runner.provenance.checkout import Checkout
 from runner.reasons import WRONG_ANSWERS, CaseFailure, DeviceFault, Reason
 from zoo.catalog import KernelFolder
 from zoo.results import Scalar
@@ -30,10 +31,12 @@ class Entrant:
     path: Path
     # It was asked for by name, so it is an error if it is unavailable.
     required: bool = False
-    # The names of the cases to run, or None for all.
+    # The names of the cases to run, or None for all. For a folder's own program, they are globs.
     only: frozenset[str] | None = None
     # By case name: the values that an earlier run's tuning chose.
     tuned: Mapping[str, Tunables] = field(default_factory=dict, hash=False)
+    # Where its file is, if that is from an earlier commit.
+    checkout: Checkout | None = None
 
 
 def problem_of(kernel: KernelFolder) -> dict[str, Any]:
@@ -85,7 +88,9 @@ class ImplementationProcess:
         """Start the process without waiting for it, so that several start at once."""
         if self._child is None and self.unloadable is None:
             # Thread pools would only fight over the one core.
-            self._child = Child(self._cancel, ONE_THREAD if self.device.kind != "cuda" else {})
+            threads = ONE_THREAD if self.device.kind != "cuda" else {}
+            imports = self.entrant.checkout.environment if self.entrant.checkout else {}
+            self._child = Child(self._cancel, threads | imports)
             self._child.send(
                 "open", kind=self.device.kind, index=self.device.index, timed=self._timed
             )

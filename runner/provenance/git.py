@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -102,13 +103,23 @@ def _base(folder: Path) -> str | None:
 
 def _git(folder: Path, *arguments: str) -> str:
     """The output, or nothing if git is missing or fails."""
+    with suppress(InputError):
+        return run_git(folder, *arguments)
+    return ""
+
+
+def run_git(folder: Path, *arguments: str, index: Path | None = None, limit_s: float = 30) -> str:
+    """The output, or an InputError. `index` is a file to use in place of the repository's index."""
     command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
     # Inside a hook these would point git at another repository.
-    inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
+    environment = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
+    environment |= {"GIT_INDEX_FILE": str(index)} if index else {}
     try:
         done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, env=inherited
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=limit_s, env=environment
         )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return done.stdout.decode(errors="replace").strip() if done.returncode == 0 else ""
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InputError(f"git could not be run: {error}") from None
+    if done.returncode:
+        raise InputError(f"git says: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout.decode(errors="replace").strip()

@@ -3,7 +3,7 @@
     outbox/SERVER/   awaiting upload to that server
     refused/         refused by their server, each beside its reasons
     results/         saved with no server to go to
-    failures/        the latest inputs that an implementation got wrong
+    failures/        the latest inputs that an implementation got wrong, and programs' unread output
 
 There are no locks. A file appears whole, and if two runs send it the server stores it once.
 """
@@ -82,6 +82,11 @@ def why_unwritable(folder: Path) -> str | None:
 
 def save_results(label: str, lines: bytes) -> Path:
     return _save(results_folder(), label, ".jsonl", lines)
+
+
+def save_printed(label: str, printed: bytes) -> Path:
+    """What a folder's own program printed, where that could not be read."""
+    return _save(data_dir() / "failures", label, ".txt", printed)
 
 
 def save_failure(label: str, arrays: Mapping[str, Any]) -> Path | None:

@@ -1,16 +1,10 @@
 import json
-import subprocess
 
 import pytest
 
 from runner.provenance.git import chosen_branch, ci_branch, find_commit
+from tests.repositories import git
 from zoo.results import Commit
-
-
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-    command = ["git", "-C", folder, *identity, "-c", "commit.gpgsign=false", *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.cuda.pretend_gpu import child_environment
+from tests.runner.programs import printing, write_program
 from tests.servers import MANAGE
 from tests.system.fleet import CELERY, PASSWORD, is_alive, running_fleet, wait_for
 from zoo.fleet import queue_of
@@ -54,6 +55,17 @@ def test_the_command_queues_a_job_that_a_worker_with_no_database_runs(fleet, wor
     assert not list((fleet.folder / "one").glob("*.sqlite3"))
     shown = [worker.output, job["log"], fleet.zoo.log.read_text(), fleet.zoo.request("/jobs/")[1]]
     assert not any(secret in text for text in shown for secret in (PASSWORD, fleet.zoo.token))
+
+
+def test_a_worker_runs_a_folders_own_program(fleet):
+    folder = fleet.toy.folder.with_name("own")
+    write_program(folder, printing(kernel_id="own"))
+    for _ in range(2):
+        job = fleet.ended(fleet.queue(kernel="own", stale=True))
+        assert job["summary"] == "Uploaded 1 submission. Results: 1 passed."
+    write_program(folder, "time.sleep(999)", "timeout = 0.2")
+    job = fleet.ended(fleet.queue(kernel="own"))
+    assert (job["state"], "did not end within 0.2 s" in job["summary"]) == ("failed", True)
 
 
 def test_a_stale_job_runs_only_what_the_board_lacks(fleet):

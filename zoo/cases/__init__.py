@@ -115,6 +115,9 @@ def select(
     With no choice, all but those that have `ranked: false`.
     """
     globs = list(globs)
+    # A folder's own program has cases that nobody knows before it has run.
+    if not cases and preset is None:
+        return []
     if preset is None and not globs:
         if ranked := [case for case in cases if case.ranked]:
             return ranked

@@ -12,7 +12,7 @@ from zoo.cases.dtypes import dtype_named
 from zoo.cases.tolerances import Tolerance
 from zoo.errors import InputError, Problem, excerpt, refuse
 from zoo.text import read_file
-from zoo.validation import plain_schema, schema, strict_json
+from zoo.validation import schema, strict_json
 
 MAX_TENSOR_BYTES = 64 * 2**30
 
@@ -38,17 +38,10 @@ def parse_cases(data: bytes | str, folder: Path | None = None) -> list[CaseDefin
     content = strict_json.parse(data)
     try:
         strict_json.check(content)
-        refuse(_schema_problems(content))
+        refuse(schema.problems("cases", content))
         return _read_all(content["cases"], folder)
     except InputError as error:
         raise InputError(*(_name_case(problem, content) for problem in error.problems)) from None
-
-
-def _schema_problems(content: Any) -> Iterator[Problem]:
-    """No server ever sees a case file, so a bare GPU host must check it too."""
-    if schema.validator_available():
-        return schema.problems("cases", content)
-    return plain_schema.problems(schema.load("cases"), content)
 
 
 def _name_case(problem: Problem, content: Any) -> Problem:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from zoo.compare import default_rule, onednn_rule
-from zoo.compare.differences import differences_between
+from zoo.compare.differences import differences_between, on_different_machines
 from zoo.compare.matching import match_submissions
 from zoo.compare.model import (
     CaseComparison,
@@ -44,7 +44,9 @@ def compare(
         if pair.base and pair.new
         for found in differences_between(pair.base, pair.new)
     ]
-    return compare_matches(matches, rule, differences, matched.warnings)
+    comparison = compare_matches(matches, rule, differences, matched.warnings)
+    are_apart = any(on_different_machines(pair.base, pair.new) for pair in matched.series)
+    return replace(comparison, on_different_machines=are_apart)
 
 
 def compare_matches(

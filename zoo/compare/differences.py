@@ -5,8 +5,13 @@ from collections.abc import Mapping, Sequence
 
 from zoo.compare.model import Difference
 from zoo.results import RunResult
+from zoo.software import HOST
 
 _SHORT_HASH = 12
+# The runner's name for it, Google Benchmark's, pytest-benchmark's, and the usual one.
+_HOST_KEYS = (HOST, "host_name", "node", "hostname")
+# What an importer calls a device that its file does not name.
+_UNKNOWN_DEVICE = "unknown"
 
 
 def differences_between(base: Sequence[RunResult], new: Sequence[RunResult]) -> list[Difference]:
@@ -14,6 +19,24 @@ def differences_between(base: Sequence[RunResult], new: Sequence[RunResult]) -> 
         *changes(_merged([_identity(s) for s in base]), _merged([_identity(s) for s in new])),
         *changes(_merged([s.environment for s in base]), _merged([s.environment for s in new])),
     ]
+
+
+def on_different_machines(base: Sequence[RunResult], new: Sequence[RunResult]) -> bool:
+    """By what both sides record. A side that names no host or device is not known to differ."""
+    for named in (_hosts, _devices):
+        before, after = named(base), named(new)
+        if before and after and before != after:
+            return True
+    return False
+
+
+def _hosts(runs: Sequence[RunResult]) -> set[str]:
+    found = (next(filter(None, map(run.environment.get, _HOST_KEYS)), None) for run in runs)
+    return set(filter(None, found))
+
+
+def _devices(runs: Sequence[RunResult]) -> set[str]:
+    return {run.device.name for run in runs} - {_UNKNOWN_DEVICE}
 
 
 def changes(base: Mapping[str, str], new: Mapping[str, str]) -> list[Difference]:

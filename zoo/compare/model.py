@@ -135,6 +135,8 @@ class Comparison:
     cases: tuple[CaseComparison, ...]
     differences: tuple[Difference, ...] = ()
     warnings: tuple[str, ...] = ()
+    # The sides name other hosts or device models, so a difference need not be the code's.
+    on_different_machines: bool = False
 
     @property
     def exit_status(self) -> int:

@@ -22,7 +22,8 @@ def headline(comparison: Comparison) -> str:
     """Regression: 2 slower, 48 same (geometric mean 1.012×)"""
     counts = ", ".join(f"{count:,} {verdict}" for verdict, count in comparison.counts.items())
     mean = f" (geometric mean {ratio_text(comparison.ratio)})" if comparison.ratio else ""
-    return f"{comparison.outcome.capitalize()}: {counts or 'no cases'}{mean}"
+    caveat = ", but the sides ran on different machines" * comparison.on_different_machines
+    return f"{comparison.outcome.capitalize()}: {counts or 'no cases'}{mean}{caveat}"
 
 
 def method(comparison: Comparison) -> list[str]:

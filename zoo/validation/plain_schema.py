@@ -1,6 +1,6 @@
-"""Checks a case file where there is no schema validator, as no server will ever see that file.
+"""Checks a case file, or what a folder's own program prints, where there is no schema validator.
 
-It knows only the keywords that schemas/cases.json uses.
+It knows only the keywords that schemas/cases.json uses. The server checks a document's others.
 """
 
 import operator
@@ -18,6 +18,7 @@ _TYPES = {
     "boolean": (bool,),
     "integer": (int,),
     "number": (int, float),
+    "null": (type(None),),
 }
 # Keyword to the type that it bounds, the test that breaks it, and the words for that.
 _BOUNDS = {
@@ -30,8 +31,8 @@ _BOUNDS = {
 }
 
 
-def problems(schema: dict[str, Any], value: Any) -> Iterator[Problem]:
-    return _check(schema, value, (), schema["$defs"])
+def problems(schema: dict[str, Any], value: Any, at: _Path = ()) -> Iterator[Problem]:
+    return _check(schema, value, at, schema.get("$defs", {}))
 
 
 def _check(rule: Any, value: Any, at: _Path, named: dict[str, Any]) -> Iterator[Problem]:

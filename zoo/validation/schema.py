@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from zoo.errors import MAX_PROBLEMS, Problem, excerpt, path_of
 from zoo.paths import resource_dir
+from zoo.validation import plain_schema
 
 if TYPE_CHECKING:
     import jsonschema_rs
@@ -23,12 +24,12 @@ def load(name: SchemaName) -> dict[str, Any]:
 
 @cache
 def validator_available() -> bool:
-    """False on a bare GPU host, where the runner leaves validation to the server."""
+    """False on a bare GPU host, where a plainer check stands in."""
     return find_spec("jsonschema_rs") is not None
 
 
 def problems(name: SchemaName, value: Any) -> Iterator[Problem]:
-    """Ways in which a value breaks the schema; none where there is no validator."""
+    """Ways in which a value breaks the schema."""
     return _problems(name, False, value, ())
 
 
@@ -38,7 +39,10 @@ def case_problems(case: Any, index: int) -> Iterator[Problem]:
 
 
 def _problems(name: SchemaName, is_case: bool, value: Any, at: _Path) -> Iterator[Problem]:
-    if not validator_available() or (validator := _validator(name, is_case)).is_valid(value):
+    if not validator_available():
+        yield from plain_schema.problems(_rules(name, is_case), value, at)
+        return
+    if (validator := _validator(name, is_case)).is_valid(value):
         return
     # The validator builds all its errors before it gives the first, at a kilobyte each. So it
     # is shown the shortest beginnings of the lists that are at fault.
@@ -58,11 +62,17 @@ def _shorten(value: Any, length: int) -> Any:
 
 
 @cache
+def _rules(name: SchemaName, is_case: bool) -> Any:
+    return load(name)["properties"]["cases"]["items"] if is_case else load(name)
+
+
+@cache
 def _validator(name: SchemaName, is_case: bool) -> "jsonschema_rs.Validator":
     import jsonschema_rs
 
-    schema = load(name)["properties"]["cases"]["items"] if is_case else load(name)
-    return jsonschema_rs.validator_for(schema, validate_formats=True, mask="the value")
+    return jsonschema_rs.validator_for(
+        _rules(name, is_case), validate_formats=True, mask="the value"
+    )
 
 
 def _explain(error: "jsonschema_rs.ValidationError", at: _Path) -> Iterator[Problem]:

@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 
 from leaderboard import moderation
 from leaderboard.ingest.case_states import left_behind
+from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import CaseState, Version
 from leaderboard.models.versions import read_cells
 from leaderboard.pages.board import heat_map
@@ -135,7 +136,7 @@ def _optional_command(scope: Scope, ranking: Ranking) -> str | None:
 
 
 def _left_behind(scope: Scope, ranking: Ranking) -> str:
-    if scope.kernel.defined or not ranking.waiting:
+    if has_reference(scope.kernel) or not ranking.waiting:
         return ""
     ids = left_behind(scope.kernel, [case.id for case in ranking.waiting])
     return some_of([case.label or case.name for case in ranking.board_cases if case.id in ids])

@@ -1,6 +1,7 @@
 """What does this kernel compute, what counts as right, and how do I start on it?"""
 
 import re
+import shlex
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from leaderboard.ingest.kernel_sync import sync_for_reader
 from leaderboard.models import Kernel
 from leaderboard.pages.cases import cases_table
 from leaderboard.pages.common import commands, source
-from leaderboard.pages.common.scope import read_scope
+from leaderboard.pages.common.scope import Scope, read_scope
 from leaderboard.pages.problem.tensors import tensors_table
 from leaderboard.pages.problem.tolerances import tolerances_table
 from leaderboard.web import query
@@ -48,6 +49,8 @@ def problem(request: HttpRequest) -> HttpResponse:
         raise Http404(f"The folder of {name} cannot be read. This says why: {_check(name)}")
     scope = read_scope(request)
     folder = _folder_of(scope.kernel)
+    if folder and folder.program:
+        return _own_program(scope, folder, folder.program)
     reference, found = (_reference(folder), _starters(folder)) if folder else ({}, [])
     if file_name := query.text(request, "file"):
         files = reference | {starter.file_name: starter.text for starter in found}
@@ -60,6 +63,17 @@ def problem(request: HttpRequest) -> HttpResponse:
         **(_describe(folder, reference, found) if folder else {}),
     }
     return respond(request, "pages/problem.html", context)
+
+
+def _own_program(scope: Scope, folder: KernelFolder, program: Path) -> HttpResponse:
+    context = {
+        "scope": scope,
+        "folder": folder,
+        "program": shlex.join(folder.command) or program.name,
+        "command": commands.run_kernel(folder.name),
+        "cases": replace(cases_table(scope), page_size=_CASES_ON_A_PAGE),
+    }
+    return respond(scope.request, "pages/problem_program.html", context)
 
 
 def _is_known(name: str) -> bool:

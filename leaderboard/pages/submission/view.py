@@ -3,6 +3,7 @@
 from django.http import HttpRequest, HttpResponse
 
 from leaderboard import moderation
+from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import Document, Submission
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.submission_list import outcome_marks, with_names
@@ -35,7 +36,7 @@ def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
         "version": None if row.withdrawn_at else row.pk,
         "warnings": document.warnings,
         "previous": _previous(row),
-        "is_first": row.pk == _first_id(row) and not row.kernel.defined,
+        "is_first": row.pk == _first_id(row) and not has_reference(row.kernel),
         "may_adopt": not row.withdrawn_at and moderation.may_promote(request.user, row.kernel),
         "cases": cases_table(row, rows),
         "logs": [(case, text[:_LOG_LENGTH]) for text, case in reversed(logs.items())][:_LOGS_SHOWN],

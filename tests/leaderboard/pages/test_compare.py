@@ -50,3 +50,8 @@ def test_copies_of_one_source_are_said_to_differ_by_the_machine(client, upload):
     first, copy, other = run("a", "one", 1.0), run("b", "one", 2.0), run("c", "two", 2.0)
     assert "comes from the machine" in plain(get(client, COMPARE, base=first, new=copy))
     assert "comes from the machine" not in plain(get(client, COMPARE, base=first, new=other))
+
+
+def test_the_answer_says_if_the_machines_differ(client, upload):
+    base, new = (upload(**entry("a", {"x": 1.0}, environment={"host": host})) for host in "ab")
+    assert "ran on different machines" in answer(get(client, COMPARE, base=base.pk, new=new.pk))

@@ -80,3 +80,26 @@ def test_an_ascii_terminal_gets_the_report_too(mixed):
     stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True)
     publish(mixed, stream=stream)
     assert b"Regression" in stream.buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "is_said"),
+    [
+        ({"environment": {"host": "a"}}, {"environment": {"host": "b"}}, True),
+        ({"environment": {"host_name": "a"}}, {"environment": {"node": "b"}}, True),
+        ({"device": {"name": "H100"}}, {"device": {"name": "A100"}}, True),
+        ({"environment": {"host": "a"}}, {"environment": {"host_name": "a"}}, False),
+        ({"environment": {"host": "a"}}, {}, False),
+        ({"device": {"name": "H100"}}, {"device": {"name": "unknown"}}, False),
+    ],
+)
+def test_the_verdicts_own_line_says_if_the_machines_differ(base, new, is_said):
+    comparison = compare([run({"a": 1.0}, **base)], [run({"a": 2.0}, **new)])
+    lines = [
+        terminal.render(comparison).splitlines()[-1],
+        markdown.render(comparison).splitlines()[0],
+        github.outputs(comparison),
+        junit.render(comparison),
+    ]
+    assert ["the sides ran on different machines" in line for line in lines] == [is_said] * 4
+    assert json.loads(to_json(comparison)).get("different_machines", False) is is_said

@@ -41,6 +41,8 @@ def _message(comparison: Comparison) -> str:
     lines = [excerpt(_line(case, rule), 1000) for case in cases[:_MOST_ROWS]]
     if len(cases) > len(lines):
         lines.append(f"and {len(cases) - len(lines):,} more")
+    if comparison.on_different_machines and comparison.outcome is Outcome.REGRESSION:
+        lines.append(wording.headline(comparison))
     return "\n".join([heading, *lines, ""])
 
 

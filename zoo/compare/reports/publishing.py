@@ -17,7 +17,8 @@ def to_json(comparison: Comparison) -> str:
         {"case": case.title, "verdict": case.verdict, "ratio": case.ratio}
         for case in comparison.cases
     ]
-    report = {"verdict": comparison.outcome, "cases": cases}
+    caveat = {"different_machines": True} if comparison.on_different_machines else {}
+    report = {"verdict": comparison.outcome, **caveat, "cases": cases}
     return json.dumps(report, indent=2, allow_nan=False) + "\n"
 
 

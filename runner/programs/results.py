@@ -1,0 +1,71 @@
+"""From what a folder's own program printed to submissions, with what only the runner knows."""
+
+import secrets
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from runner.measuring.process import Entrant
+from runner.plan import Plan
+from runner.records import commit_of, origin_of
+from zoo.errors import InputError, excerpt, some_of
+from zoo.importers.reading import read
+from zoo.results import Commit, RunResult
+
+
+class ProgramReader:
+    """Make it before the program runs, as that may leave files in the working tree."""
+
+    def __init__(self, entrant: Entrant, plan: Plan, note: Callable[[str], None]) -> None:
+        self._entrant, self._plan, self._note = entrant, plan, note
+        self._commit, self._origin = commit_of(entrant, plan), origin_of(entrant)
+        # With no hash the commit is the version, and uncommitted code is not that version.
+        self._source_hash = secrets.token_hex(32) if self._commit.dirty else None
+
+    def read(self, printed: bytes) -> list[RunResult]:
+        reading = read(printed, self._entrant.name)
+        for warning in reading.warnings:
+            self._note(f"warning: {warning}")
+        runs, kernel = reading.submissions, self._plan.kernel.name
+        names = list(dict.fromkeys(run.kernel_id for run in runs if not run.imported))
+        if len(names) > 1:
+            raise InputError(f"they are of several kernels ({some_of(names)}); a folder is one")
+        if names not in ([], [kernel]):
+            self._note(f'warning: kernel_id "{excerpt(names[0])}" is stored as "{kernel}"')
+        if not any(run.cases or not run.build_ok for run in runs):
+            raise InputError("there is no case among them")
+        if not (chosen := only_cases(runs, self._entrant.only)):
+            known = some_of([case.id for run in runs for case in run.cases])
+            raise InputError(f"--case matches none of their cases, which are {known}")
+        return list(map(self._completed, chosen))
+
+    def _completed(self, run: RunResult) -> RunResult:
+        device, implementation = self._plan.device, run.implementation
+        # A bare "sm_90" would put an H100 and an H200 on one board.
+        is_this_device = run.device.name == run.arch == device.arch
+        source_hash = implementation.source_hash or self._source_hash
+        return replace(
+            run,
+            kernel_id=self._plan.kernel.name,
+            implementation=replace(implementation, source_hash=source_hash),
+            device=device.model if is_this_device else run.device,
+            commit=self._commit_for(run.commit),
+            environment={**run.environment, **self._origin},
+        )
+
+    def _commit_for(self, own: Commit) -> Commit:
+        """The program may know better what it measured, but not whether that is a pull request."""
+        found = self._commit
+        is_other = own.id and not self._plan.commit and not (found.id or "").startswith(own.id)
+        return replace(own if is_other else found, branch=found.branch or own.branch)
+
+
+def only_cases(runs: Sequence[RunResult], globs: Collection[str] | None) -> list[RunResult]:
+    """A run that did not build stays, whatever cases it names."""
+    if globs is None:
+        return list(runs)
+    narrowed = (
+        replace(run, cases=tuple(c for c in run.cases if any(fnmatchcase(c.id, g) for g in globs)))
+        for run in runs
+    )
+    return [run for run in narrowed if run.cases or not run.build_ok]
