@@ -1,11 +1,13 @@
 import secrets
+from fnmatch import fnmatchcase
 
 from django.conf import settings
-from django.core.validators import URLValidator
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
-from leaderboard.models import Case, Entry, Submission
+from leaderboard.alerts import chat
+from leaderboard.models import Case, Entry, Kernel, Submission
 
 
 class State(models.TextChoices):
@@ -86,25 +88,59 @@ def new_secret() -> str:
 
 
 class Webhook(models.Model):
+    """Where alerts go: a chat channel, mailboxes, or a receiver of signed JSON."""
+
     url = models.CharField(
         "address",
         max_length=2000,
-        validators=[URLValidator(schemes=["http", "https"])],
-        help_text="Each new alert is posted here as JSON. Redirects are not followed.",
+        validators=[chat.validate_address],
+        help_text="A webhook address from Slack, Teams or Discord, or "
+        "mailtos://USER:PASSWORD@HOST?from=SENDER&to=RECIPIENT. "
+        "Any other http or https address gets signed JSON.",
+    )
+    kernels = models.CharField(
+        max_length=2000,
+        blank=True,
+        help_text="Names or globs, separated by spaces, as in: nms gemm_*. Empty is every kernel.",
     )
     secret = models.CharField(
         max_length=200, default=new_secret, help_text="Give it to the receiver: it signs each post."
     )
+    always_json = models.BooleanField(
+        "always signed JSON",
+        default=False,
+        help_text="Even to a Teams or Slack workflow, if that reads the JSON itself.",
+    )
     active = models.BooleanField(default=True)
 
     def __str__(self) -> str:
-        # Not the address, which is itself a secret with many services.
-        return f"webhook {self.pk}"
+        return f"webhook {self.pk} ({chat.shorten(self.url)})"
+
+    def clean(self) -> None:
+        if self.always_json and not chat.is_http(self.url):
+            raise ValidationError({"always_json": "JSON needs an http or https address."})
+
+    @property
+    def service(self) -> str | None:
+        """Such as "Slack". None for signed JSON."""
+        return None if self.always_json else chat.service_of(self.url)
+
+    @property
+    def globs(self) -> list[str]:
+        return self.kernels.replace(",", " ").split()
+
+    def wants(self, kernel: Kernel) -> bool:
+        """A kernel that was renamed still answers to its old names."""
+        if not self.globs:
+            return True
+        names = [kernel.name, *kernel.aliases.values_list("name", flat=True)]
+        return any(fnmatchcase(name, glob) for name in names for glob in self.globs)
 
 
 class Delivery(models.Model):
     webhook = models.ForeignKey(Webhook, models.CASCADE, related_name="deliveries", db_index=False)
-    alert = models.ForeignKey(Alert, models.CASCADE, related_name="deliveries")
+    # Empty for a test post.
+    alert = models.ForeignKey(Alert, models.CASCADE, null=True, related_name="deliveries")
     attempts = models.PositiveIntegerField(default=0)
     # Empty once it is delivered or given up.
     due_at = models.DateTimeField(null=True, blank=True, default=timezone.now, db_index=True)
@@ -116,4 +152,8 @@ class Delivery(models.Model):
         constraints = [models.UniqueConstraint(fields=["webhook", "alert"], name="delivery_once")]
 
     def __str__(self) -> str:
-        return f"alert {self.alert_id} to webhook {self.webhook_id}"
+        return f"{self.subject} to {self.webhook}"
+
+    @property
+    def subject(self) -> str:
+        return f"alert {self.alert_id}" if self.alert_id else "test post"

@@ -7,7 +7,7 @@ from django.db.models import Prefetch, prefetch_related_objects
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from leaderboard.alerts import alerts
+from leaderboard.alerts import alerts, bisecting
 from leaderboard.alerts.models import Alert, Finding, Kind, State
 from leaderboard.web import links
 from leaderboard.web.api_fields import number, text
@@ -61,6 +61,9 @@ class AlertSerializer(serializers.Serializer[Any]):
         help_text="The page that compares those two."
     )
     commit_range = CommitRangeSerializer(source="*")
+    bisect_command = serializers.SerializerMethodField(
+        help_text="A shell line that finds the commit within that range, or null if there is none."
+    )
     environment_changes = serializers.SerializerMethodField()
     raised_at = serializers.DateTimeField()
     confirmed = serializers.BooleanField(help_text="False while only one run shows the slowdown.")
@@ -82,6 +85,9 @@ class AlertSerializer(serializers.Serializer[Any]):
 
     def get_comparison_url(self, alert: Alert) -> str:
         return f"{self.context['origin']}{links.compare(alert.previous_id, alert.submission_id)}"
+
+    def get_bisect_command(self, alert: Alert) -> str | None:
+        return bisecting.command(alert, next(iter(getattr(alert, "shown", ())), None))
 
     @extend_schema_field(ChangeSerializer(many=True))
     def get_environment_changes(self, alert: Alert) -> Any:

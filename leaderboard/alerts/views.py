@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from leaderboard.alerts import alerts, tables
+from leaderboard.alerts import alerts, bisecting, tables
 from leaderboard.alerts.models import Alert, State
 from leaderboard.models import Kernel
 from leaderboard.web import query
@@ -83,6 +83,8 @@ def _context(request: HttpRequest, alert: Alert, form: AnswerForm) -> dict[str, 
         "summary": alerts.summary(alert),
         "marks": tables.state_marks(alert),
         "cases": tables.cases_table(alert),
+        "bisect": bisecting.command(alert, alerts.findings().filter(alert=alert).first()),
+        "is_imported": not bisecting.can_run_again(alert.submission),
         "environment": tables.environment_table(alert),
         "may_decide": alerts.may_decide(request.user, alert),
         "form": form,

@@ -1,16 +1,17 @@
-"""Posting alerts to the addresses that admins have set: signed, and again until they arrive."""
+"""Sending alerts to the addresses that admins have set, and again until they arrive."""
 
 import hmac
 import json
 import time
 import urllib.request
 from datetime import timedelta
+from functools import partial
 from http.client import HTTPException
 
 from django.conf import settings
 from django.utils import timezone
 
-from leaderboard.alerts import alerts, serializers
+from leaderboard.alerts import alerts, chat, messages, serializers
 from leaderboard.alerts.models import Alert, Delivery, State, Webhook
 from zoo.errors import excerpt
 
@@ -24,8 +25,17 @@ _MOST_IN_A_PASS = 100
 def announce(alert: Alert) -> None:
     """Call this in the transaction that raises the alert, so that no post is lost."""
     if alert.state == State.OPEN:
-        deliveries = [Delivery(webhook=w, alert=alert) for w in Webhook.objects.filter(active=True)]
+        active, kernel = Webhook.objects.filter(active=True), alert.submission.kernel
+        deliveries = [Delivery(webhook=each, alert=alert) for each in active if each.wants(kernel)]
         Delivery.objects.bulk_create(deliveries, ignore_conflicts=True)
+
+
+def send_test(webhook: Webhook) -> str:
+    """At once, and recorded like any other post. Returns what went wrong, or nothing."""
+    delivery = Delivery.objects.create(webhook=webhook, due_at=None)
+    _attempt(delivery)
+    delivery.refresh_from_db()
+    return delivery.error
 
 
 def send_due() -> None:
@@ -73,12 +83,23 @@ def _attempt(delivery: Delivery) -> None:
     retry_at = timezone.now() + timedelta(seconds=pause_s)
     if not row.filter(attempts=attempts).update(attempts=attempts + 1, due_at=retry_at):
         return
-    alert = alerts.listed().filter(pk=delivery.alert_id).first()
-    if alert is None:
+    alert = alerts.listed().filter(pk=delivery.alert_id).first() if delivery.alert_id else None
+    if delivery.alert_id and alert is None:
         row.update(due_at=None, error="not sent: the alert was retracted")
-        return
-    [described] = serializers.describe([alert], settings.ZOO_PUBLIC_URL)
-    if error := post(delivery.webhook, {"event": "alert", "alert": described}):
-        row.update(due_at=retry_at if attempts < len(RETRY_AFTER_S) else None, error=error)
+    elif error := _send(delivery.webhook, alert):
+        is_retried = alert and attempts < len(RETRY_AFTER_S)
+        row.update(due_at=retry_at if is_retried else None, error=error)
     else:
         row.update(due_at=None, delivered_at=timezone.now(), error="")
+
+
+def _send(webhook: Webhook, alert: Alert | None) -> str:
+    """With no alert, a test."""
+    origin = settings.ZOO_PUBLIC_URL
+    if webhook.service:
+        write = partial(messages.about, alert, origin) if alert else partial(messages.test, origin)
+        return chat.send(webhook.url, write)
+    if alert is None:
+        return post(webhook, {"event": "test"})
+    [described] = serializers.describe([alert], origin)
+    return post(webhook, {"event": "alert", "alert": described})

@@ -66,11 +66,16 @@ def _is_in_folder(kernel: Kernel, name: str, kind: DeviceKind) -> bool:
 
 
 def _command(name: str, **options: str) -> str:
-    words = [program_name(), name]
+    return shlex.join([program_name(), name, *flags(**options)])
+
+
+def flags(**options: str) -> list[str]:
+    """Those whose value is not empty."""
+    words = []
     for option, value in options.items():
         # Joined to its flag, a value that starts with a dash is not taken for another flag.
         if value.startswith("-"):
             words.append(f"--{option}={value}")
         elif value:
             words += [f"--{option}", value]
-    return shlex.join(words)
+    return words

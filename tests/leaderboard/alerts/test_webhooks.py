@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from django.utils import timezone
 
-from leaderboard import moderation
+from leaderboard import moderation, ownership
 from leaderboard.alerts import alerts, webhooks
 from leaderboard.alerts.models import Alert, Delivery, State, Webhook
 from tests.leaderboard.alerts.runs import FAILS
@@ -104,6 +104,50 @@ def test_a_withdrawn_run_is_not_posted(receiver, trunk, account):
     moderation.withdraw(trunk.step(), account)
     webhooks.send_due()
     assert receiver.posts == []
+
+
+def act(admin_client, model, action):
+    chosen = list(model.objects.values_list("pk", flat=True))
+    route = f"/admin/history/{model._meta.model_name}/"
+    return admin_client.post(
+        route, {"action": action, "_selected_action": chosen}, follow=True
+    ).text
+
+
+@pytest.mark.parametrize(
+    ("kernels", "is_sent"), [("nms, sax*", True), ("axpy", True), ("nms sax", False)]
+)
+def test_a_webhook_may_be_limited_to_some_kernels(receiver, trunk, kernels, is_sent):
+    Webhook.objects.update(kernels=kernels)
+    ownership.rename(trunk.add({"a": 1}, kernel_id="axpy").kernel, "saxpy")
+    trunk.add({"a": FAILS})
+    webhooks.send_due()
+    assert len(receiver.posts) == is_sent
+
+
+def test_a_test_post_is_a_delivery_that_is_tried_once_and_can_be_sent_again(receiver, admin_client):
+    receiver.status = 500
+    act(admin_client, Webhook, "send_test")
+    retry_now()
+    assert (len(receiver.posts), Delivery.objects.get().error) == (1, "answered 500")
+    receiver.status = 200
+    page = act(admin_client, Delivery, "send_again")
+    webhooks.send_due()
+    named = f"webhook {receiver.webhook.pk} (127.0.0.1:{receiver.server_port}/…hook)"
+    assert all(words in page for words in ("Queued: 1", "test post", named))
+    assert Delivery.objects.get().delivered_at
+
+
+def test_send_again_says_what_it_cannot_send(receiver, trunk, admin_client, account):
+    bad = trunk.step()
+    webhooks.send_due()
+    Webhook.objects.update(active=False)
+    inactive = act(admin_client, Delivery, "send_again")
+    Webhook.objects.update(active=True)
+    moderation.withdraw(bad, account)
+    retracted = act(admin_client, Delivery, "send_again")
+    assert ("is not active" in inactive, "was retracted" in retracted) == (True, True)
+    assert ("Queued" in inactive + retracted, Delivery.objects.get().due_at) == (False, None)
 
 
 def test_an_admin_sets_the_address_and_tries_it(receiver, admin_client):
