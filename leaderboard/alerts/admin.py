@@ -44,10 +44,10 @@ class DeliveryAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     list_display = fields = readonly_fields = (
         "subject",
         "webhook",
-        "attempts",
-        "delivered_at",
-        "due_at",
         "error",
+        "delivered_at",
+        "attempts",
+        "due_at",
     )
     list_select_related = ["webhook"]
     actions = ["send_again"]

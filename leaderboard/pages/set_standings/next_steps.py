@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import Device, Kernel
 from leaderboard.pages.common import commands
 from leaderboard.rankings.across_kernels import SetStandings
@@ -47,7 +48,7 @@ def missing_baselines(
             else " or ".join(sorted({*kernel.baselines.values()}))
         )
         has_failed = any(entry.is_baseline and entry.failed_cases for entry in ranking.entries)
-        can_run = bool(name and kind and kernel.defined and name.isprintable())
+        can_run = bool(name and kind and has_reference(kernel) and name.isprintable())
         groups[name, has_failed, can_run].append(ranking)
     missing = []
     for (name, has_failed, can_run), rankings in groups.items():
