@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from zoo import documents
 from zoo.errors import InputError, bad_file
+from zoo.importers.columns import ColumnReading
 from zoo.importers.options import Options
 from zoo.importers.reading import read
 from zoo.importers.summary import describe
@@ -45,6 +46,8 @@ class ImportSummary:
     format: str
     warnings: tuple[str, ...]
     found: tuple[Found, ...]
+    columns: tuple[ColumnReading, ...] = ()
+    hints: tuple[str, ...] = ()
 
 
 @contextmanager
@@ -104,7 +107,8 @@ def _convert(
         for s in reading.submissions
     )
     bodies = (documents.dumps(submission).encode() for submission in reading.submissions)
-    return ImportSummary(reading.format, reading.warnings, found), bodies
+    summary = ImportSummary(reading.format, reading.warnings, found, reading.columns, reading.hints)
+    return summary, bodies
 
 
 def _send(answer: object) -> None:

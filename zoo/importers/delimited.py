@@ -1,34 +1,43 @@
 """Delimited text, as a tool wrote it or as a spreadsheet saved it again."""
 
 import csv
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from zoo.errors import InputError, Problem, excerpt
 from zoo.importers.limits import (
     MAX_CELLS,
     MAX_COLUMNS,
+    MAX_LINE_LENGTH,
     MAX_ROWS,
     check_text,
     past_limit,
 )
 from zoo.importers.number_style import is_number
-from zoo.importers.source import Source
+from zoo.importers.source import Source, Warn
 from zoo.importers.tables import DelimitedTable, TableLayout, TableRow, keys_of
 from zoo.text import lines_of
 
 DELIMITERS = ",\t;"
 
 _HEADER_WITHIN = 100  # lines
+_BEFORE_DECIMALS = re.compile(r"[^.,]*[.,]?")
 
 
 def find_delimiter(text: str, layout: TableLayout) -> str | None:
     """The delimiter under which an early line is this layout's header, if there is one."""
-    for line in text[:200_000].split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]:
+    for line in islice(_possible_headers(text, layout), _HEADER_WITHIN):
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
             if delimiter in line and layout.is_header(keys_of(split_line(line, delimiter))):
                 return delimiter
     return None
+
+
+def _possible_headers(text: str, layout: TableLayout) -> Iterable[str]:
+    if not layout.mark:
+        return text[:200_000].split("\n", _HEADER_WITHIN)
+    return (line[:-1] for line in lines_of(f"{text}\n") if layout.mark in line.lower())
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
@@ -41,7 +50,7 @@ def split_line(line: str, delimiter: str) -> list[str]:
 
 def read_tables(source: Source, layout: TableLayout) -> list[DelimitedTable]:
     """A table for each header: files that were appended to each other have several."""
-    check_text(source.text, MAX_ROWS)
+    check_text(source.text, MAX_ROWS, MAX_LINE_LENGTH * layout.most_columns // MAX_COLUMNS)
     delimiter = find_delimiter(source.text, layout) or ","
     tables: list[DelimitedTable] = []
     preamble, lines = _split_at_header(source.text, delimiter, layout)
@@ -50,9 +59,8 @@ def read_tables(source: Source, layout: TableLayout) -> list[DelimitedTable]:
         cells = _trimmed(written)
         if layout.is_header(keys := keys_of(cells)):
             if not tables or keys != tables[-1].keys:
-                tables.append(
-                    DelimitedTable(layout, delimiter, _checked_header(line, cells), preamble)
-                )
+                _check_header(line, cells, layout)
+                tables.append(DelimitedTable(layout, delimiter, cells, preamble))
             tables[-1].padded_width = len(written)
         elif not tables or (len(cells) < layout.fewest_cells and not is_number(cells[0])):
             source.warn(f'line {line} is not a result: "{excerpt(delimiter.join(cells), 40)}"')
@@ -72,7 +80,7 @@ def _split_at_header(
 ) -> tuple[list[str], Iterable[str]]:
     """Free text may hold a stray quote, so it is kept from the CSV parser."""
     preamble = []
-    for line in islice(lines_of(text), _HEADER_WITHIN):
+    for line in islice(lines_of(text), None if layout.mark else _HEADER_WITHIN):
         cells = split_line(line, delimiter)
         if layout.is_header(keys_of(cells)):
             break
@@ -92,10 +100,9 @@ def _rows(lines: Iterable[str], delimiter: str, first_line: int) -> Iterator[tup
         raise InputError(Problem(f"line {line}", f"{error}; is a quote left open?")) from None
 
 
-def _checked_header(line: int, cells: list[str]) -> list[str]:
-    if len(cells) > MAX_COLUMNS:
-        raise InputError(Problem(f"line {line}", f"has more than {MAX_COLUMNS} columns"))
-    return cells
+def _check_header(line: int, cells: list[str], layout: TableLayout) -> None:
+    if len(cells) > layout.most_columns:
+        raise InputError(Problem(f"line {line}", f"has more than {layout.most_columns:,} columns"))
 
 
 def _record(table: DelimitedTable, line: int, written: list[str], cells: list[str]) -> TableRow:
@@ -127,6 +134,21 @@ def _check_last_line(source: Source, table: DelimitedTable) -> None:
         if table.delimiter != "\t":  # editors trim tabs at the end of a file
             raise table.records[-1].error(None, message)
         source.warn(f"the last line {message}")
+    elif is_record and not last.endswith(('"', table.delimiter)):
+        column = len(split_line(last, table.delimiter)) - 1
+        if column < len(table.header):
+            warn_if_cut([record.cells[column] for record in table.records], source.warn)
+
+
+def warn_if_cut(column: Sequence[str], warn: Warn) -> None:
+    """For a column whose last cell ends the file. It is whole if all have as many decimals."""
+    decimals = {len(_BEFORE_DECIMALS.sub("", cell, count=1)) for cell in column if is_number(cell)}
+    is_fixed = len(column) > 1 and len(decimals) == 1 and 0 not in decimals
+    if re.fullmatch(r"[-+]?[\d.,]+", column[-1]) and not is_fixed:
+        warn(
+            f'the file ends in "{excerpt(column[-1])}" with no line break; if it was cut off, that '
+            "number is wrong"
+        )
 
 
 def _trimmed(cells: list[str]) -> list[str]:

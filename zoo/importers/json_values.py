@@ -13,6 +13,9 @@ from zoo.validation import strict_json
 # A log may open with a bracket too, as in "[12:00] starting".
 _START = re.compile(r'\s*(\{|\[\s*[\[\]{"])')
 _SPACE = re.compile(r"\s*")
+_OPENING = re.compile(r'(\[\s{0,99})?\{\s{0,99}"')
+# Text after a value on its line, other than a next value or the end of a colour.
+_REST_OF_LINE = re.compile(r"[^\S\n]*[^\s{\[\x1b]")
 
 # What Google Benchmark has written over the years that is not JSON.
 _BARE_PATH = re.compile(r'("executable":\s*")([^"\n]*)')
@@ -37,22 +40,59 @@ def values(text: str, warn: Warn) -> Iterator[Value]:
     counted = 0
     while position < len(text):
         try:
-            parsed, end = _DECODER.raw_decode(text, position)
+            parsed, end = _decode(text, position)
         except json.JSONDecodeError as error:
             if mended or '"real_time"' not in text or '"kernel_id"' in text:
                 raise _invalid(error) from None
             warn("the file is not valid JSON, in ways known of Google Benchmark; they were mended")
             text, mended = text[:position] + _mend(text[position:]), True
             continue
-        except RecursionError:
-            raise InputError(strict_json.ALL_TOO_DEEP) from None
-        except ValueError:
-            raise InputError("the JSON holds an integer with thousands of digits") from None
         line += text.count("\n", counted, position)
         following = _after_space(text, end)
         is_alone = counted == 0 and following == len(text) and not text[:position].strip()
         yield Value(text[position:end], parsed, None if is_alone else line)
         counted, position = position, following
+
+
+def among_log_lines(text: str, mark: re.Pattern[str]) -> Iterator[Value]:
+    """The objects, and lists of objects, in a program's output. All other text is passed over.
+
+    Broken JSON is passed over too, unless `mark` shows that it was meant to be read.
+    """
+    strict_json.check_bulk(text)
+    position, line, counted = 0, 1, 0
+    while opening := _OPENING.search(text, position):
+        start = opening.start()
+        try:
+            parsed, position = _decode(text, start)
+            rest = _REST_OF_LINE.match(text, position)
+            if rest and mark.search(text, start, position):
+                raise json.JSONDecodeError("Extra data", text, rest.end() - 1)
+        except json.JSONDecodeError as error:
+            line_end = text.find("\n", error.pos) + 1 or len(text)
+            if mark.search(text, start, min(line_end, _next_unindented(text, start))):
+                raise _invalid(error) from None
+            position = opening.end()
+            continue
+        line, counted = line + text.count("\n", counted, start), start
+        is_alone = line == 1 and _after_space(text, position) == len(text)
+        yield Value(text[start:position], parsed, None if is_alone else line)
+
+
+def _next_unindented(text: str, start: int) -> int:
+    """Where a value that is printed after the one at `start` would begin."""
+    return text.find("\n{", start) + 1 or len(text)
+
+
+def _decode(text: str, position: int) -> tuple[Any, int]:
+    try:
+        return _DECODER.raw_decode(text, position)
+    except json.JSONDecodeError:
+        raise
+    except RecursionError:
+        raise InputError(strict_json.ALL_TOO_DEEP) from None
+    except ValueError:
+        raise InputError("the JSON holds an integer with thousands of digits") from None
 
 
 def _after_space(text: str, position: int) -> int:

@@ -17,14 +17,14 @@ def past_limit(limit: int, what: str) -> InputError:
     return bad_file(f"holds more than the limit of {limit:,} {what}")
 
 
-def check_text(text: str, most_lines: int) -> None:
+def check_text(text: str, most_lines: int, longest_line: int = MAX_LINE_LENGTH) -> None:
     """Of a table or a log, before any of it is parsed."""
     if text.count("\n") > most_lines:
         raise past_limit(most_lines, "lines")
     start = 0
-    while len(text) - start > MAX_LINE_LENGTH:
-        if not (start := text.rfind("\n", start, start + MAX_LINE_LENGTH + 1) + 1):
-            raise past_limit(MAX_LINE_LENGTH, "characters in a line")
+    while len(text) - start > longest_line:
+        if not (start := text.rfind("\n", start, start + longest_line + 1) + 1):
+            raise past_limit(longest_line, "characters in a line")
     if max(map(text.count, ",;\t")) > MAX_CELLS:
         raise past_limit(MAX_CELLS, "cells")
 

@@ -53,6 +53,11 @@ def name_with_axes(benchmark: str, axes: Mapping[str, Scalar]) -> CaseName:
     return CaseName(case_id(json.dumps([benchmark, pairs]), readable), label.lstrip(), axes)
 
 
+def part_name(axis: str, value: Scalar) -> str:
+    """The name of an implementation or kernel that an axis stands for: "cub", or "Variant=0"."""
+    return value if isinstance(value, str) else f"{axis}={value}"
+
+
 def axis_value(text: str) -> Scalar:
     """A number where that loses nothing, so that 1.10 and 1.1, or 007 and 7, stay apart."""
     if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", text):
@@ -62,6 +67,12 @@ def axis_value(text: str) -> Scalar:
     if re.fullmatch(r"-?[0-9](\.[0-9]+)?[eE][-+][0-9]{1,2}", text):
         return plain_number(float(text))
     return text
+
+
+def launch_size(text: str) -> str:
+    """A grid's or block's size, which profilers write as "(128, 1, 1)" or "128    1    1"."""
+    sizes = re.findall(r"[0-9]+", text)
+    return "x".join(sizes) if len(sizes) == 3 and " " in text else "".join(sizes)
 
 
 def plain_number(value: float) -> Scalar:

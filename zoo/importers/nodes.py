@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from zoo.errors import InputError, Problem, path_of
@@ -63,6 +65,13 @@ class Node:
         if value is None or not 0 <= value < math.inf:
             raise self.error("is missing" if value is None else f"{value} is not a time")
         return value
+
+    def zoned_time(self) -> str | None:
+        """A date with its offset, as git gives it, in UTC. None if this is anything else."""
+        with suppress(ValueError, OverflowError):
+            if (time := datetime.fromisoformat(self.text())).tzinfo:
+                return time.astimezone(UTC).isoformat()
+        return None
 
     def count(self) -> int:
         value = self.number()

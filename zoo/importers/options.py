@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from zoo.errors import InputError, Problem, excerpt, refuse
+from zoo.importers.columns import CHOOSABLE, parse_roles
 from zoo.importers.source import OptionWarning, Warn
 from zoo.results import Commit, RunResult
 
@@ -13,7 +14,11 @@ HELP = {
     "kernel": "the kernel's id (default: the program or project in the file, else the file's stem)",
     "implementation": "the implementation's name (default: the file's own, else its stem)",
     "device": "the device's model (default: the file's own, else unknown)",
-    "metric": "the unit of a Triton table whose header has none, such as GB/s, TFLOPS or ms",
+    "implementation_from": "benchmark, or an axis or column, whose values are the implementations",
+    "kernel_from": "benchmark, or an axis or column, whose values are the kernels",
+    "columns": "the roles of a table's columns, such as time=elapsed:us,implementation=backend; "
+    f"the roles are {', '.join(CHOOSABLE)}",
+    "metric": "the unit of a table whose header has none, such as GB/s, TFLOPS or ms",
     "commit": "the commit that was measured (default: the file's own)",
     "commit_time": "that commit's date, which puts a run of an old commit in its place",
     "branch": "the branch; runs off the default branch move no board",
@@ -37,6 +42,9 @@ class Options:
     timing: str | None = None
     ran_at: datetime | None = None
     commit_time: datetime | None = None
+    implementation_from: str | None = None
+    kernel_from: str | None = None
+    columns: str | None = None
 
     @classmethod
     def parse(
@@ -52,8 +60,13 @@ class Options:
         refuse(options._problems())
         return options
 
-    def apply(self, submissions: Sequence[RunResult], warn: Warn) -> Iterator[RunResult]:
-        """One name never stands for several of a file's devices or implementations."""
+    def apply(
+        self, submissions: Sequence[RunResult], warn: Warn, *, nest_kernels: bool = False
+    ) -> Iterator[RunResult]:
+        """One name never stands for several of a file's devices or implementations.
+
+        With `nest_kernels` it does not stand for its kernels either: they become KERNEL/own.
+        """
         device = self.device
         if device and len(devices := {s.device.name for s in submissions}) > 1:
             names = excerpt(", ".join(sorted(devices)))
@@ -64,7 +77,13 @@ class Options:
         for submission in submissions:
             own = submission.implementation.name
             name = f"{self.implementation}/{own}" if several else self.implementation
-            yield self._applied(submission, self.implementation and name, device)
+            new = self._applied(submission, self.implementation and name, device)
+            is_nested = self.kernel and nest_kernels
+            yield (
+                replace(new, kernel_id=f"{self.kernel}/{submission.kernel_id}")
+                if is_nested
+                else new
+            )
 
     def _applied(self, old: RunResult, name: str | None, device: str | None) -> RunResult:
         commit, imported = old.commit, old.imported
@@ -93,6 +112,11 @@ class Options:
                 f'"{excerpt(self.kernel)}" is not a kernel id: use letters, digits, ".", "_" and '
                 '"-", with "/" between parts',
             )
+        try:
+            if self.columns:
+                parse_roles(self.columns)
+        except InputError as error:
+            yield from error.problems
         if self.ran_at and self.ran_at > datetime.now(UTC) + timedelta(days=1):
             yield Problem("ran_at", "is more than a day ahead")
 

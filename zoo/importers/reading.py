@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,13 +12,22 @@ from pathlib import Path
 from zoo import documents
 from zoo.errors import InputError, bad_file
 from zoo.importers import json_values, unreadable
+from zoo.importers.columns import ColumnReading
 from zoo.importers.disk import Piece, pieces, read_beside
-from zoo.importers.formats import kernel_zoo, triton
+from zoo.importers.formats import kernel_zoo, table, triton
+from zoo.importers.hints import ONE_HISTORY, rival_hints
 from zoo.importers.limits import MAX_JSON_VALUES, MAX_SUBMISSIONS, past_limit
 from zoo.importers.nodes import Node
 from zoo.importers.options import Options
-from zoo.importers.recognising import JSON_FORMATS, TEXT_FORMATS, Format, recognise
+from zoo.importers.recognising import (
+    JSON_FORMATS,
+    TEXT_FORMATS,
+    WHOLE_JSON_FORMATS,
+    Format,
+    recognise,
+)
 from zoo.importers.source import OptionWarning, SideFiles, Source
+from zoo.importers.splitting import keys_in, split
 from zoo.results import RunResult
 from zoo.text import MAX_INPUT_BYTES, decode
 
@@ -30,6 +39,19 @@ class Reading:
     format: str
     submissions: tuple[RunResult, ...]
     warnings: tuple[str, ...] = ()
+    # The role that each column was given, if the file is a table of no known tool.
+    columns: tuple[ColumnReading, ...] = ()
+    # Flags that might make more of the import. A comparison has no use for them.
+    hints: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Found:
+    format: str
+    submission: RunResult
+    columns: Sequence[ColumnReading] = ()
+    is_named_after_file: bool = False
+    has_sibling_kernels: bool = False
 
 
 def read(data: bytes, file_name: str = "", options: Options | None = None) -> Reading:
@@ -40,7 +62,8 @@ def read(data: bytes, file_name: str = "", options: Options | None = None) -> Re
 def read_path(path: Path, options: Options | None = None) -> Reading:
     """Like `read`, with side files from the file's own folder. Errors name the file."""
     try:
-        return _read(pieces(path), path.name, options or Options(), partial(read_beside, path))
+        name = str(path.absolute())
+        return _read(pieces(path), name, options or Options(), partial(read_beside, path))
     except InputError as error:
         raise error.within(path) from None
 
@@ -50,29 +73,61 @@ def _read(
 ) -> Reading:
     warnings: dict[str, None] = {}
     warn = partial(_note, warnings)
+    *_, folder, name = "", *re.split(r"[/\\]", "".join(filter(str.isprintable, file_name)))
     blank = Source(
         text="",
         json=Node(None),
         warn=warn,
         metric=options.metric,
         branch=options.branch,
+        kernel=options.kernel,
         side_files=side_files,
+        columns=options.columns,
+        implementation_from=keys_in(options.implementation_from),
+        kernel_from=keys_in(options.kernel_from),
+        stem=(name.rpartition(".")[0] or name).strip(),
+        folder=folder,
     )
-    found: list[tuple[str, RunResult]] = []
+    found: list[_Found] = []
     for line, data in parts:
         with _on_line(line):
-            results = _read_piece(data, blank, _stem(file_name), options)
-            found += islice(results, MAX_SUBMISSIONS + 1)
-        if len(found) > MAX_SUBMISSIONS:
-            raise past_limit(MAX_SUBMISSIONS, "runs")
-    formats = dict.fromkeys(name for name, _ in found)
-    if options.metric and triton.NAME not in formats:
+            found += islice(_read_piece(data, blank, options), MAX_SUBMISSIONS + 1)
+        _check_count(found)
+    if blank.parts:
+        runs = split(
+            [f.submission for f in found], blank.implementation_from, blank.kernel_from, warn
+        )
+        found = [
+            replace(found[at], submission=run) for at, run in islice(runs, MAX_SUBMISSIONS + 1)
+        ]
+        _check_count(found)
+    formats = dict.fromkeys(each.format for each in found)
+    if options.metric and formats.keys().isdisjoint({triton.NAME, table.NAME}):
         warn(OptionWarning.about("metric", "was not used: this format names its own units"))
-    submissions = tuple(options.apply([submission for _, submission in found], warn))
-    for (name, _), submission in zip(found, submissions, strict=True):
-        if name != kernel_zoo.NAME:
+    if options.columns and table.NAME not in formats:
+        warn(OptionWarning.about("columns", "was not used: this format fixes its columns' roles"))
+    nest = bool(blank.kernel_from) or any(each.has_sibling_kernels for each in found)
+    submissions = tuple(options.apply([f.submission for f in found], warn, nest_kernels=nest))
+    for each, submission in zip(found, submissions, strict=True):
+        if each.format != kernel_zoo.NAME or blank.parts:
             documents.validate(submission)
-    return Reading(", ".join(formats), submissions, tuple(warnings))
+    hints = tuple(_hints(found[0], submissions, options))
+    return Reading(", ".join(formats), submissions, tuple(warnings), tuple(found[0].columns), hints)
+
+
+def _check_count(found: list[_Found]) -> None:
+    if len(found) > MAX_SUBMISSIONS:
+        raise past_limit(MAX_SUBMISSIONS, "runs")
+
+
+def _hints(first: _Found, submissions: Sequence[RunResult], options: Options) -> Iterator[str]:
+    if first.format == kernel_zoo.NAME or options.implementation_from:
+        return
+    is_named_after_file = first.is_named_after_file and not options.implementation
+    if len({each.implementation.name for each in submissions}) == 1 and not options.kernel_from:
+        yield from rival_hints(submissions[-1], is_named_after_file)
+    if is_named_after_file:
+        yield ONE_HISTORY
 
 
 def _note(warnings: dict[str, None], warning: str) -> None:
@@ -88,50 +143,69 @@ def _on_line(line: int | None) -> Iterator[None]:
         raise (error.within(f"line {line}") if line else error) from None
 
 
-def _stem(file_name: str) -> str:
-    name = re.split(r"[/\\]", file_name)[-1]
-    return "".join(filter(str.isprintable, name.rpartition(".")[0] or name)).strip()
-
-
-def _read_piece(
-    data: bytes, blank: Source, stem: str, options: Options
-) -> Iterator[tuple[str, RunResult]]:
+def _read_piece(data: bytes, blank: Source, options: Options) -> Iterator[_Found]:
     if len(data) > MAX_INPUT_BYTES:
         raise bad_file(f"is larger than the limit of {MAX_INPUT_BYTES // 2**20} MiB")
     unreadable.refuse_container(data)
     whole = replace(blank, text=_in_lines(decode(data).lstrip("\ufeff")))
-    if not json_values.is_json(whole.text):
-        yield from _convert(whole, recognise(whole, TEXT_FORMATS), stem, options)
-        return
-    for value in json_values.values(whole.text, whole.warn):
+    if format := recognise(whole, WHOLE_JSON_FORMATS):
+        yield from _convert(whole, format, options)
+    elif kernel_zoo.MARK.search(whole.text):
+        yield from _read_output(whole, options)
+    elif json_values.is_json(whole.text):
+        for value in json_values.values(whole.text, whole.warn):
+            yield from _read_value(whole, value, options)
+    else:
+        yield from _convert(whole, recognise(whole, TEXT_FORMATS), options)
+
+
+def _read_output(whole: Source, options: Options) -> Iterator[_Found]:
+    """Result documents, with whatever else their program printed round them."""
+    passed_over, is_empty = None, True
+    for value in json_values.among_log_lines(whole.text, kernel_zoo.MARK):
         source = replace(whole, text=value.text, json=Node(value.parsed))
-        with _on_line(value.line):
-            if kernel_zoo.recognises(source):
-                yield from ((kernel_zoo.NAME, found) for found in kernel_zoo.read(source))
-            elif value.text.count(",") >= MAX_JSON_VALUES:
-                raise past_limit(MAX_JSON_VALUES, "values")
-            else:
-                yield from _convert(source, recognise(source, JSON_FORMATS), stem, options)
+        if kernel_zoo.is_log_line(source) and not recognise(source, JSON_FORMATS):
+            passed_over = passed_over or value
+        else:
+            is_empty = False
+            yield from _read_value(whole, value, options)
+    if is_empty and passed_over and json_values.is_json(whole.text):
+        yield from _read_value(whole, passed_over, options)
+    elif is_empty:
+        yield from _convert(whole, recognise(whole, TEXT_FORMATS), options)
+
+
+def _read_value(whole: Source, value: json_values.Value, options: Options) -> Iterator[_Found]:
+    source = replace(whole, text=value.text, json=Node(value.parsed))
+    with _on_line(value.line):
+        if kernel_zoo.recognises(source):
+            yield from (_Found(kernel_zoo.NAME, found) for found in kernel_zoo.read(source))
+        elif value.text.count(",") >= MAX_JSON_VALUES:
+            raise past_limit(MAX_JSON_VALUES, "values")
+        else:
+            yield from _convert(source, recognise(source, JSON_FORMATS), options)
 
 
 def _in_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _convert(
-    source: Source, format: Format | None, stem: str, options: Options
-) -> Iterator[tuple[str, RunResult]]:
+def _convert(source: Source, format: Format | None, options: Options) -> Iterator[_Found]:
     if format is None:
         raise unreadable.explain(source)
-    sha256, is_empty = "", True
-    for run in format.read(source):
-        # Of the text, so that the same file saved on Windows is still the same.
-        sha256 = sha256 or _sha256(source.text.strip())
+    if format is table and (error := unreadable.lookalike(source)):
+        raise error
+    runs = list(islice(format.read(source), MAX_SUBMISSIONS + 1))
+    has_siblings = len({run.kernel for run in runs}) > 1
+    # Of the text, so that the same file saved on Windows is still the same.
+    of_file, is_empty = _sha256(source.text.strip()), True
+    for run in runs:
         undated = replace(run, date=None) if options.ran_at else run
-        submission = undated.submission(stem, format.NAME, sha256, source.warn)
+        sha256 = of_file if run.text is None else _sha256(run.text)
+        submission = undated.submission(source.stem, format.NAME, sha256, source.warn)
         if submission.cases:
-            is_empty = False
-            yield format.NAME, submission
+            is_empty, is_unnamed = False, bool(source.stem) and not run.implementation
+            yield _Found(format.NAME, submission, run.columns, is_unnamed, has_siblings)
     if is_empty:
         raise bad_file(f"is in the format {format.NAME}, but holds no results")
 

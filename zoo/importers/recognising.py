@@ -5,11 +5,19 @@ from typing import Protocol
 
 from zoo.importers.formats import (
     benchdnn,
+    cutlass,
     gbench_csv,
     gbench_json,
+    github_action,
+    kernel_zoo,
+    kernelbench,
+    ncu,
+    nsys,
     nvbench_csv,
     nvbench_json,
     pytest_benchmark,
+    table,
+    traces,
     triton,
     tvm,
 )
@@ -21,15 +29,30 @@ class Format(Protocol):
     """The shape of a module in formats/."""
 
     NAME: str
+    # The tool, as the list of formats names it.
+    TITLE: str
 
     def recognises(self, source: Source) -> bool: ...
 
     def read(self, source: Source) -> Iterable[ToolRun]: ...
 
 
-JSON_FORMATS: tuple[Format, ...] = (nvbench_json, pytest_benchmark, gbench_json)
-# Triton's table has no mark of its own, so it comes last.
-TEXT_FORMATS: tuple[Format, ...] = (nvbench_csv, gbench_csv, tvm, benchdnn, triton)
+# These are given one value of a JSON file at a time.
+JSON_FORMATS: tuple[Format, ...] = (nvbench_json, pytest_benchmark, gbench_json, kernelbench)
+# These parse the whole text themselves, as their runs are not one to a value.
+WHOLE_JSON_FORMATS: tuple[Format, ...] = (traces, github_action)
+# Triton's table has no mark of its own, and the general reader takes what is left.
+TEXT_FORMATS: tuple[Format, ...] = (
+    *(nvbench_csv, gbench_csv, ncu, nsys, cutlass, tvm, benchdnn),
+    *(triton, table),
+)
+
+
+def known_formats() -> str:
+    """The list that help texts, pages and errors show."""
+    formats = (*JSON_FORMATS, *WHOLE_JSON_FORMATS, *TEXT_FORMATS)
+    tools = dict.fromkeys(format.TITLE for format in formats if format is not table)
+    return f"{', '.join(tools)}, {kernel_zoo.TITLE}, and {table.TITLE}"
 
 
 def recognise(source: Source, formats: Iterable[Format]) -> Format | None:

@@ -10,7 +10,7 @@ from zoo.errors import excerpt
 from zoo.importers.limits import past_limit
 from zoo.importers.names import CaseName
 from zoo.importers.source import Warn
-from zoo.metrics import NOISE, SAMPLE_COUNT, TIME, Metric
+from zoo.metrics import NOISE, SAMPLE_COUNT, TIME, Metric, Quantity
 from zoo.results import CaseResult
 from zoo.units import Hint
 
@@ -22,7 +22,7 @@ _MAX_SAMPLES_IN_ALL = 750_000
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """`skipped` and `failed` hold the reason. Noise is None where it is unknown."""
+    """`skipped`, `failed` and `passed` hold the reason. Noise is None where it is unknown."""
 
     name: CaseName
     time_s: float | None = None
@@ -32,10 +32,19 @@ class Row:
     metrics: Sequence[Metric] = ()
     skipped: str | None = None
     failed: str | None = None
+    # Only from a tool that compared the output with a reference.
+    passed: str | None = None
+    max_abs_err: float | None = None
+    max_rel_err: float | None = None
 
 
 def seconds(name: str, value: float) -> Metric:
     return Metric(name, value, Hint.DURATION)
+
+
+def rate(value: float, unit: Quantity) -> Metric:
+    counted = "bytes" if unit.hint is Hint.BYTE_RATE else "flops" if unit.counts_flops else "items"
+    return Metric(f"{counted}_per_s", value * unit.value, unit.hint)
 
 
 def relative_spread(deviation: float | None, centre: float | None) -> float | None:
@@ -72,6 +81,7 @@ def _merge(group: list[Row], warn: Warn) -> Row:
         sample_count=len(measured),
         samples=times,
         metrics=_merge_metrics(measured),
+        passed=measured[0].passed if all(row.passed for row in measured) else None,
     )
 
 
@@ -100,10 +110,16 @@ def _result(row: Row, most_samples: int, warn: Warn) -> CaseResult:
         id=row.name.id,
         label=row.name.label,
         axes=row.name.axes,
-        correctness="failed" if row.failed else "skipped",
+        correctness="failed"
+        if row.failed
+        else "passed"
+        if row.passed and not reason
+        else "skipped",
         accept=reason is None,
-        accept_reason=reason or UNCHECKED,
+        accept_reason=reason or row.passed or UNCHECKED,
         error=row.failed,
+        max_abs_err=row.max_abs_err,
+        max_rel_err=row.max_rel_err,
         metrics=(Metric(SAMPLE_COUNT, 0.0, Hint.SAMPLE_SIZE),) if reason else _metrics(row, warn),
         samples=() if reason else _samples(row, most_samples, warn),
     )

@@ -1,11 +1,12 @@
 """What a format's reader gives back, and how it becomes a submission."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from zoo.errors import excerpt
+from zoo.importers.columns import ColumnReading
 from zoo.importers.names import slug
 from zoo.importers.rows import UNCHECKED, Row, fold
 from zoo.importers.source import OptionWarning, Warn
@@ -28,6 +29,12 @@ class ToolRun:
     date_is_utc: bool = False
     commit: Commit = field(default=Commit())
     environment: Mapping[str, str] = field(default_factory=dict)
+    # Why the run is accepted, if the tool checks results.
+    accept_reason: str = UNCHECKED
+    # The run's own text, in a file that grows, so that a run is the same in every later copy.
+    text: str | None = None
+    # How the columns were read, where the format does not fix that.
+    columns: Sequence[ColumnReading] = ()
 
     def submission(self, stem: str, format: str, sha256: str, warn: Warn) -> RunResult:
         ran_at = self._ran_at(warn)
@@ -42,7 +49,7 @@ class ToolRun:
             ran_at=ran_at or datetime.now(UTC),
             commit=self.commit,
             environment=self.environment,
-            accept_reason=UNCHECKED,
+            accept_reason=self.accept_reason,
             imported=Imported(format, sha256, dated=ran_at is not None),
             cases=fold(self.rows, warn),
         )

@@ -1,6 +1,6 @@
 """What a format's reader is given. Readers open nothing themselves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from zoo.importers.nodes import Node
@@ -35,4 +35,16 @@ class Source:
     warn: Warn
     metric: str | None = None
     branch: str | None = None
+    kernel: str | None = None
     side_files: SideFiles | None = None
+    columns: str | None = None
+    # The parts that these flags name, in lower case.
+    implementation_from: Sequence[str] = ()
+    kernel_from: Sequence[str] = ()
+    # The file's name without its ending, and its folder's name. Either may be unknown.
+    stem: str = ""
+    folder: str = ""
+
+    @property
+    def parts(self) -> list[str]:
+        return [*self.implementation_from, *self.kernel_from]

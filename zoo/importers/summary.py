@@ -1,9 +1,22 @@
 """What an import found, in words."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from zoo.errors import excerpt
+from zoo.importers.columns import ColumnReading
 from zoo.results import RunResult, Status
+
+
+def describe_columns(columns: Iterable[ColumnReading]) -> list[str]:
+    """A line for each role, such as "columns M, N, K: axis"."""
+    by_role: dict[str, list[str]] = {}
+    for column in columns:
+        by_role.setdefault(column.role, []).append(excerpt(column.header) or "without a name")
+    return [
+        f"{'column' if len(names) == 1 else 'columns'} {', '.join(names)}: {role}"
+        for role, names in by_role.items()
+    ]
 
 
 def describe(submission: RunResult) -> str:

@@ -32,6 +32,9 @@ class TableLayout:
     whole_at: int = MAX_COLUMNS
     # Of the cells after each row's first.
     most_values: int = MAX_CELLS
+    most_columns: int = MAX_COLUMNS
+    # A word in the header of a tool whose table may follow a log of any length.
+    mark: str = ""
     # For a tool that quotes nothing: a row with too many cells, put together again.
     rejoin: Callable[[list[str], str], list[str]] = lambda cells, delimiter: cells
 

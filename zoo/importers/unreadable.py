@@ -2,7 +2,8 @@
 
 import re
 
-from zoo.errors import InputError, bad_file
+from zoo.errors import InputError, bad_file, some_of
+from zoo.importers.recognising import known_formats
 from zoo.importers.source import Source
 
 _CONTAINERS = {
@@ -19,12 +20,12 @@ _LOOKALIKES = {
         "is Google Benchmark's console output; run with --benchmark_out=FILE"
     ),
     r"(?m)^Name \(time in": "is pytest-benchmark's console output; run with --benchmark-json=FILE",
+    r"(?m)^ +Section: GPU Speed Of Light|^==PROF==": (
+        "is Nsight Compute's output without a table; run ncu with --csv"
+    ),
+    r"(?m)^ *Time ?\(%\) +Total Time": "is a summary by nsys; run nsys stats with --format csv",
     r'(?m)^\{\s{0,99}"': "has text before its JSON; remove the lines above the first {",
 }
-_KNOWN = (
-    "nvbench (JSON, CSV), benchdnn, TVM's benchmark table, Google Benchmark (JSON, CSV), "
-    "pytest-benchmark, Triton's perf_report and Kernel Zoo's own documents"
-)
 
 
 def refuse_container(data: bytes) -> None:
@@ -33,11 +34,27 @@ def refuse_container(data: bytes) -> None:
             raise bad_file(f"is {what}")
 
 
+def lookalike(source: Source) -> InputError | None:
+    """For text that a tool wrote, but not in the form that can be read."""
+    for pattern, cause in _LOOKALIKES.items():
+        if re.search(pattern, source.text[:1_000_000]):
+            return bad_file(cause)
+    return None
+
+
 def explain(source: Source) -> InputError:
-    if source.json.value is None:
-        for pattern, cause in _LOOKALIKES.items():
-            if re.search(pattern, source.text[:1_000_000]):
-                return bad_file(cause)
-    return InputError(
-        f"the format was not recognised (a table needs its header row). Known are {_KNOWN}"
-    )
+    value = source.json.value
+    if value is None and (error := lookalike(source)):
+        return error
+    if value is not None:
+        first = value[0] if isinstance(value, list) and value else value
+        keys = f" with the keys {some_of(list(first))}" if isinstance(first, dict) and first else ""
+        what = f"it is JSON{keys}, which no known tool writes"
+    elif re.search(r"[,;\t] *[-+.]?\d", source.text[:1000].partition("\n")[0]):
+        what = (
+            "the first row holds numbers; a table needs a header row of names, such as "
+            "kernel,N,time_ms"
+        )
+    else:
+        what = "it is neither JSON nor a table with commas, semicolons or tabs"
+    return InputError(f"the format was not recognised: {what}. Known are {known_formats()}")

@@ -105,8 +105,12 @@ def _aggregate_rows(by_kind: dict[str, list[GbenchLine]]) -> Iterator[Row]:
         )
 
 
+def case_name(name: str) -> CaseName:
+    return CaseName(case_id(name), name, _axes(name))
+
+
 def _row(line: GbenchLine) -> Row:
-    name = CaseName(case_id(line.name), line.name, _axes(line.name))
+    name = case_name(line.name)
     if line.failed or line.skipped:
         return Row(name, failed=line.failed, skipped=line.skipped)
     time_s = _time_s(line)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from zoo.errors import InputError, bad_file, excerpt
-from zoo.importers.delimited import DELIMITERS, split_line
+from zoo.importers.delimited import DELIMITERS, split_line, warn_if_cut
 from zoo.importers.formats._benchdnn_problems import problem_name, without_impl
 from zoo.importers.formats._benchdnn_templates import Template, from_header, from_shape
 from zoo.importers.limits import MAX_LOG_LINES, check_text
@@ -21,6 +21,7 @@ from zoo.text import lines_of
 from zoo.units import Hint
 
 NAME = "benchdnn"
+TITLE = "benchdnn"
 
 # What a CI's log adds: a time before every line, and colours.
 _DECORATION = re.compile(r"(?m)^\d{4}-\d\d-\d\dT[\d:.]{8,20}Z |\x1b\[[\d;]{0,20}m")
@@ -79,6 +80,8 @@ def _rows(source: Source) -> Iterator[Row]:
                 # A status line is followed by its problem's result line, with a time of 0.
                 if status and _is_same_problem(status, row):
                     row, status = replace(status, name=row.name), None
+                if not written.endswith("\n"):
+                    warn_if_cut(split_line(line, _delimiter(line))[-1:], source.warn)
                 has_results = True
                 yield from filter(None, [status, row])
                 status = None

@@ -13,6 +13,7 @@ from zoo.importers.source import Source
 from zoo.importers.tables import DelimitedTable, TableLayout, TableRow
 
 NAME = "gbench-csv"
+TITLE = "Google Benchmark"
 
 _FIXED = (
     "name",
@@ -25,7 +26,7 @@ _FIXED = (
     "error_message",
 )
 _LAYOUT = TableLayout(
-    is_header=lambda keys: {"name", "real_time"} <= set(keys),
+    is_header=lambda keys: {"name", "real_time"} <= set(keys) and len({*keys} & {*_FIXED}) > 2,
     is_measured=lambda key: key.endswith(("_time", "_per_second")) or key == "iterations",
     # "Load Average: 0.7, 0.8, 0.6" stands between runs that were appended.
     fewest_cells=4,

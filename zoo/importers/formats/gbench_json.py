@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
+from zoo.errors import excerpt
 from zoo.importers.formats import _gbench
 from zoo.importers.limits import MAX_ROWS, past_limit
 from zoo.importers.names import program_name
@@ -12,12 +14,15 @@ from zoo.importers.source import Source
 from zoo.results import Commit, DeviceModel
 
 NAME = "gbench-json"
+TITLE = "Google Benchmark"
 
 # Numbers on a row that are not counters.
 _BOOKKEEPING = frozenset(
     {"family_index", "per_family_instance_index", "repetitions", "repetition_index"}
     | {"threads", "iterations", "real_time", "cpu_time"}
 )
+_TEXTS = ("name", "run_name", "label", "aggregate_name", "error_message", "skip_message")
+_NUMBER = re.compile(r"(?i) *[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|nan|inf(inity)?) *")
 # Entries that users commonly add to the context.
 _COMMIT_KEY = re.compile(r"(git[_ -])?(commit([_ -](hash|id|sha))?|sha|revision)|git[_ -]hash")
 _DEVICE_KEY = re.compile(r"(gpu|device)[_ -](name|model)|gpu")
@@ -35,10 +40,10 @@ def read(source: Source) -> Iterator[ToolRun]:
     if isinstance(benchmarks.value, list) and len(benchmarks.value) > MAX_ROWS:
         raise past_limit(MAX_ROWS, "rows")
     entries = {key: str(value) for key, value in context.scalars().items()}
-    lines = (_line(index, row) for index, row in enumerate(benchmarks.elements()))
+    lines = _told_apart(benchmarks, source)
     yield ToolRun(
         tool=_gbench.TOOL,
-        rows=_gbench.rows(filter(None, lines)),
+        rows=_gbench.rows(lines),
         kernel=program_name(entries.pop("executable", "")),
         date=entries.pop("date", None),
         device=DeviceModel(_entry(entries, _DEVICE_KEY, r"\D.*") or UNKNOWN),
@@ -55,7 +60,35 @@ def _entry(entries: dict[str, str], key_form: re.Pattern[str], value_form: str) 
     return None
 
 
-def _line(index: int, row: Node) -> _gbench.GbenchLine | None:
+def _told_apart(benchmarks: Node, source: Source) -> Iterator[_gbench.GbenchLine]:
+    """Benchmarks that were registered under one name become NAME, NAME #2 and so on.
+
+    They are counted by name, as family_index itself moves with --benchmark_filter.
+    """
+    families: dict[str, dict[float | None, int]] = {}
+    for index, row in enumerate(benchmarks.elements()):
+        if line := _line(index, row, source):
+            known = families.setdefault(line.name, {})
+            number = known.setdefault(row["family_index"].number(), len(known) + 1)
+            if number > 1:
+                source.warn("benchmarks of one name were numbered in order, as in NAME #2")
+                family, slash, arguments = line.name.partition("/")
+                line = replace(line, name=f"{family} #{number}{slash}{arguments}")
+            yield line
+
+
+def _counters(row: Node, source: Source) -> Iterator[tuple[str, float]]:
+    """A script that rewrote the file may have put the numbers in quotes."""
+    for key, value in row.value.items():
+        if key in _BOOKKEEPING or key in _TEXTS:
+            continue
+        if type(value) in (int, float) or (isinstance(value, str) and _NUMBER.fullmatch(value)):
+            yield key, row[key].number() or 0.0
+        elif isinstance(value, str) and value[:1].isdigit():
+            source.warn(f'the counter "{excerpt(key)}" was left out where it is no plain number')
+
+
+def _line(index: int, row: Node, source: Source) -> _gbench.GbenchLine | None:
     name, iterations = row["name"].name(), row["iterations"].count()
     aggregate = row["aggregate_name"].text() if row["run_type"].text() else None
     if aggregate in ("BigO", "RMS") or (not aggregate and _gbench.is_complexity(name, iterations)):
@@ -74,11 +107,7 @@ def _line(index: int, row: Node) -> _gbench.GbenchLine | None:
         cpu_time=row["cpu_time"].number(),
         # Before the field existed, every time was in nanoseconds.
         time_unit=row["time_unit"].text().lower() or "ns",
-        counters={
-            key: row[key].number() or 0.0
-            for key, value in row.value.items()
-            if type(value) in (int, float) and key not in _BOOKKEEPING
-        },
+        counters=dict(_counters(row, source)),
         failed=row["error_message"].text() or "failed" if row["error_occurred"].flag() else None,
         skipped=row["skip_message"].text() or "skipped" if row["skipped"].flag() else None,
     )

@@ -1,5 +1,6 @@
 """Our own result documents, or a list of them. They are submissions already."""
 
+import re
 from collections.abc import Iterator
 
 from zoo import documents
@@ -9,15 +10,26 @@ from zoo.results import RunResult
 from zoo.validation import strict_json
 
 NAME = "kernel-zoo"
+TITLE = "Kernel Zoo's own documents"
 
 # Any one will do, so that a document with a field missing is told which.
 FIELDS = ("schema_version", "kernel_id", "runner_id", "overall", "ran_at")
+MARK = re.compile(r'"(?:kernel_id|test_case_id)"\s*:')
 
 
 def recognises(source: Source) -> bool:
+    return bool(_fields(source) & {*FIELDS})
+
+
+def is_log_line(source: Source) -> bool:
+    """A program that logs in JSON may name its kernel there too."""
+    return len(_fields(source) & {*FIELDS, "cases"}) < 2
+
+
+def _fields(source: Source) -> set[str]:
     value = source.json.value
     first = value[0] if isinstance(value, list) and value else value
-    return isinstance(first, dict) and any(field in first for field in FIELDS)
+    return set(first) if isinstance(first, dict) else set()
 
 
 def read(source: Source) -> Iterator[RunResult]:

@@ -18,6 +18,7 @@ from zoo.metrics import Metric
 from zoo.results import DeviceModel
 
 NAME = "nvbench-csv"
+TITLE = "nvbench"
 
 _FIXED = ("benchmark", "device", "device name", "skipped")
 _TAGS = {
@@ -46,8 +47,13 @@ def _rejoin(cells: list[str], delimiter: str) -> list[str]:
     return cells if depth else [delimiter.join(parts) for parts in joined]
 
 
+def _is_header(keys: list[str]) -> bool:
+    is_its_own = "device name" in keys or not _TAGS.keys().isdisjoint(set(keys) - {"batch"})
+    return {"benchmark", "skipped"} <= set(keys) and (is_its_own or keys[1] == "device")
+
+
 _LAYOUT = TableLayout(
-    is_header=lambda keys: {"benchmark", "skipped"} <= set(keys),
+    is_header=_is_header,
     is_measured=is_measured,
     rejoin=_rejoin,
 )

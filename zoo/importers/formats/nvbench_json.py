@@ -20,8 +20,10 @@ from zoo.results import DeviceModel, Scalar
 from zoo.units import Hint
 
 NAME = "nvbench-json"
+TITLE = "nvbench"
 
 _HINTS = {hint.value: hint for hint in Hint}
+_ONE_SAMPLE = ("--profile", "--run-once")
 _SAMPLE_FILE = "nv/json/bin:nv/cold/sample_times"
 _TAGS_OF_OLD_NAMES = {
     "Number of Samples (Cold)": _nvbench.SAMPLES,
@@ -47,6 +49,8 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[ToolRun]:
     meta = source.json["meta"]
+    if flag := next((a.value for a in meta["argv"].elements() if a.value in _ONE_SAMPLE), None):
+        source.warn(f"nvbench ran with {flag}, so its one sample of each case is no measurement")
     devices = {device["id"].number(): device for device in source.json["devices"].elements()}
     states: dict[float | None, list[tuple[Node, Node]]] = {}
     for benchmark in source.json["benchmarks"].elements():

@@ -1,8 +1,6 @@
 """pytest-benchmark's JSON."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import UTC, datetime
 
 from zoo.errors import InputError, excerpt
 from zoo.importers.names import CaseName, case_id
@@ -15,6 +13,7 @@ from zoo.results import Commit, DeviceModel
 from zoo.units import Hint
 
 NAME = "pytest-benchmark-json"
+TITLE = "pytest-benchmark"
 
 _TIMES = ("min", "max", "mean", "stddev", "q1", "q3", "iqr")
 _MACHINE = ("node", "system", "release", "python_implementation", "python_version")
@@ -38,7 +37,11 @@ def read(source: Source) -> Iterator[ToolRun]:
     # As with our own runner, only --branch keeps a run off the board.
     if (branch := _known(commit["branch"])) not in (None, "main", "master") and not source.branch:
         cause = f"measured on {excerpt(str(branch))}"
-        source.warn(OptionWarning.about("branch", "to keep it off the board", cause))
+        effect = (
+            "to keep it off the board. If this import has stored it, withdraw that submission "
+            "first, or it stays ranked"
+        )
+        source.warn(OptionWarning.about("branch", effect, cause))
     commit_id = _known(commit["id"])
     yield ToolRun(
         tool="pytest-benchmark",
@@ -48,19 +51,11 @@ def read(source: Source) -> Iterator[ToolRun]:
         arch=str(machine.get("machine") or UNKNOWN),
         date=root["datetime"].text(),
         date_is_utc=True,
-        commit=Commit(commit_id, dirty=commit["dirty"].flag(), time=_time(commit["time"]))
+        commit=Commit(commit_id, dirty=commit["dirty"].flag(), time=commit["time"].zoned_time())
         if commit_id
         else Commit(),
         environment=environment,
     )
-
-
-def _time(node: Node) -> str | None:
-    """The committer's date as git gives it, with its offset."""
-    with suppress(ValueError, OverflowError):
-        if (time := datetime.fromisoformat(node.text() or "")).tzinfo:
-            return time.astimezone(UTC).isoformat()
-    return None
 
 
 def _known(node: Node) -> str | None:

@@ -1,12 +1,14 @@
-"""The CSV of Triton's perf_report: columns of x values, then a column for each series."""
+"""The CSV of Triton's perf_report: columns of x values, and a column for each series."""
 
 import math
-import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 from zoo.errors import InputError, excerpt
-from zoo.importers.delimited import find_delimiter, read_tables, split_line
+from zoo.importers import cells
+from zoo.importers.delimited import find_delimiter, read_tables
+from zoo.importers.headings import OUTCOME_WORDS, Heading, heading_of, speed_unit
 from zoo.importers.limits import MAX_ROWS, refuse_many_cases
 from zoo.importers.names import CaseName, name_with_axes, plain_number
 from zoo.importers.number_style import is_number
@@ -14,24 +16,26 @@ from zoo.importers.rows import Row
 from zoo.importers.runs import ToolRun
 from zoo.importers.source import OptionWarning, Source
 from zoo.importers.tables import NO_VALUE, REMARKS, DelimitedTable, TableLayout, TableRow
-from zoo.metrics import Metric, Quantity, unit_named
+from zoo.metrics import Metric
 from zoo.results import Scalar
-from zoo.units import Hint
 
 NAME = "triton-csv"
+TITLE = "Triton's perf_report"
 
-_Y_LABEL = re.compile(r"(.*\S)\s*\(((?:[^()]|\([^()]*\))+)\)")
-_DIMENSION = re.compile(
-    r"(?i)\w\d?|[a-z]_\w+|n(um)?_\w+|\w*(size|len|length|dim|batch|heads?|ctx|rows|cols|tokens)"
-)
 _NOT_NAMES = NO_VALUE | {"nan", "inf"}
+_HEAD = 200_000  # characters
 
 
 def _is_header(keys: list[str]) -> bool:
     """The x names are a function's arguments. pandas may put an unnamed index before them."""
     names = keys[1:] if keys and not keys[0] else keys
-    is_named = all(name not in _NOT_NAMES and not is_number(name) for name in names[-1:])
-    return len(names) > 1 and names[0].isidentifier() and is_named and all(names)
+    if len(names) < 2 or not all(names) or names[-1] in _NOT_NAMES or is_number(names[-1]):
+        return False
+    return names[0].isidentifier() or (
+        not any(map(is_number, names))
+        and any(map(str.isidentifier, names))
+        and (bool(heading_of(names[0]).bracketed) or heading_of(names[-1]).is_dimension)
+    )
 
 
 _LAYOUT = TableLayout(
@@ -42,68 +46,104 @@ _LAYOUT = TableLayout(
 
 
 def recognises(source: Source) -> bool:
-    """A header over a row of as many cells, with numbers at both ends or a unit named."""
-    if (delimiter := find_delimiter(source.text, _LAYOUT)) is None:
+    """The table has no mark, so it is known by series that are named after implementations."""
+    if source.columns or find_delimiter(source.text, _LAYOUT) is None:
         return False
-    lines = source.text[:200_000].split("\n")[:200]
-    header: list[str] = []
-    for cells in filter(None, (split_line(line, delimiter) for line in lines)):
-        if _is_header([cell.lower() for cell in cells]):
-            header = cells
-        elif header:
-            has_unit = source.metric is not None or _series(header[-1])[1] is not None
-            return (is_number(cells[0]) or has_unit) and any(map(is_number, cells[1:]))
-    return False
+    text = source.text if len(source.text) < _HEAD else source.text[:_HEAD].rpartition("\n")[0]
+    head = replace(source, text=f"{text}\n", warn=lambda warning: None)
+    try:
+        table = next(table for table in read_tables(head, _LAYOUT) if table.records)
+        x_columns = _x_columns(table, head)
+    except (InputError, StopIteration):
+        return False
+    series = _series(table, x_columns)
+    has_unit = source.metric or any(heading.bracketed for heading in series.values())
+    return (
+        bool(has_unit or is_number(table.records[0].cells[x_columns[0]]))
+        and any(is_number(record.cells[column]) for record in table.records for column in series)
+        and not any(heading_of(table.header[column]).unit for column in x_columns)
+        and _are_implementations(list(series.values()), source.metric)
+    )
+
+
+def _are_implementations(series: list[Heading], metric: str | None) -> bool:
+    """A script's lines share one y label, and none is called "Time", "Speedup" or "Mine std"."""
+    bars = _error_bars(series)
+    lines = [heading for heading in series if heading.name not in bars]
+    subjects = [heading.subject for heading in lines]
+    for heading in lines:
+        is_statistic = heading.statistic and subjects.count(heading.subject) > 1
+        is_outcome = (
+            heading.has(OUTCOME_WORDS)
+            and not heading.bracketed
+            and (heading.subject <= OUTCOME_WORDS or not OUTCOME_WORDS.isdisjoint(_ends(heading)))
+        )
+        if (heading.names_a_measure and not heading.subject) or is_statistic or is_outcome:
+            return False
+        if heading.unit and not heading.bracketed and heading.unit != speed_unit(metric or ""):
+            return False
+        if heading.names_a_measure and not heading.unit and any(line.unit for line in lines):
+            return False
+    return len({heading.unit.hint for heading in lines if heading.unit}) < 2
+
+
+def _ends(heading: Heading) -> set[str]:
+    """ "memory_efficient" is a name; "speedup_vs_torch" and "max_abs_error" are not."""
+    return {heading.words[-1], *({"speedup", "percent", "pct", "vs"} & set(heading.words))}
 
 
 def read(source: Source) -> Iterator[ToolRun]:
     series: dict[str, list[Iterator[Row]]] = {}
     tables = [table for table in read_tables(source, _LAYOUT) if table.records]
     for table in tables:
-        if table.keys[0] != tables[0].keys[0]:
+        if table.keys[0] != tables[0].keys[0] and sorted(table.keys) != sorted(tables[0].keys):
             raise table.records[0].error(None, "stands under a row that is no result or header")
         x_columns = _x_columns(table, source)
-        refuse_many_cases(tuple(r.cells[x_columns.start : x_columns.stop]) for r in table.records)
-        for column in x_columns:
-            _check_x(table, column)
-        names = [
-            name_with_axes(
-                "", {table.header[c]: _x(record, c) for c in x_columns if record.cells[c]}
-            )
-            for record in table.records
-        ]
-        rest = range(x_columns.stop, len(table.header))
-        titles = {c: _series(table.header[c]) for c in rest if table.keys[c] not in REMARKS}
-        if len({name for name, _ in titles.values()}) < len(titles):
+        names = _names(table, x_columns, source)
+        headings = _series(table, x_columns)
+        if len({heading.name for heading in headings.values()}) < len(headings):
             raise InputError("two series have the same name; rename one")
-        # Some scripts keep the error bars of a series, which are no implementations.
-        bars = {f"{name}-{end}" for name, _ in titles.values() for end in ("min", "max")}
-        for column, (name, unit) in titles.items():
-            if name in bars:
+        bars, step = _error_bars(list(headings.values())), cells.rounding_step(table, headings)
+        for column, heading in headings.items():
+            if (name := heading.name) in bars:
                 source.warn(f'"{excerpt(name)}" is an error bar of a series, and was left out')
                 continue
-            series.setdefault(name, []).append(_rows(table, names, column, _unit(unit, source)))
+            unit = _unit(heading.bracketed, source)
+            series.setdefault(name, []).append(_rows(table, names, column, unit, step, source))
     for name, rows in series.items():
         yield ToolRun(tool="triton", implementation=name, rows=chain.from_iterable(rows))
 
 
-def _series(title: str) -> tuple[str, str | None]:
-    """The name and the unit in "Triton (GB/s)". "Triton (fp16)" is all name."""
-    match = _Y_LABEL.fullmatch(title) if len(title) < 300 else None
-    return (match[1], match[2]) if match and _quantity(match[2]) else (title, None)
+def _series(table: DelimitedTable, x_columns: list[int]) -> dict[int, Heading]:
+    return {
+        column: heading_of(table.header[column])
+        for column, key in enumerate(table.keys)
+        if key and key not in REMARKS and column not in x_columns
+    }
 
 
-def _quantity(unit: str) -> Quantity | None:
-    quantity = unit_named(unit)
-    return quantity if quantity.hint in (Hint.DURATION, Hint.ITEM_RATE, Hint.BYTE_RATE) else None
+def _error_bars(series: list[Heading]) -> set[str]:
+    """Some scripts keep those of a series."""
+    return {f"{heading.name}-{end}" for heading in series for end in ("min", "max")}
+
+
+def _names(table: DelimitedTable, x_columns: list[int], source: Source) -> list[CaseName]:
+    refuse_many_cases(tuple(record.cells[c] for c in x_columns) for record in table.records)
+    for column in x_columns:
+        cells.check_sizes(table.records, column)
+    cells.check_axes(table.records, x_columns, source.warn)
+    return [
+        name_with_axes("", {table.header[c]: _x(record, c) for c in x_columns if record.cells[c]})
+        for record in table.records
+    ]
 
 
 def _unit(in_header: str | None, source: Source) -> str:
-    if in_header and source.metric and _quantity(in_header) != _quantity(source.metric):
+    if in_header and source.metric and speed_unit(in_header) != speed_unit(source.metric):
         effect = f"was not used where the header names its unit ({excerpt(in_header)})"
         source.warn(OptionWarning.about("metric", effect))
     unit = in_header or source.metric or "value"
-    if not _quantity(unit):
+    if not speed_unit(unit):
         cause = f'"{excerpt(unit)}" is no time or rate' if source.metric else "no unit is named"
         cause += ", so the values are stored but cannot be ranked or compared"
         effect = "with their unit, such as GB/s, TFLOPS or ms"
@@ -111,43 +151,56 @@ def _unit(in_header: str | None, source: Source) -> str:
     return unit
 
 
-def _x_columns(table: DelimitedTable, source: Source) -> range:
-    """Nothing marks where the x columns end, unless the series carry a unit."""
-    first, last = (0 if table.keys[0] else 1), len(table.header) - 1
-    with_unit = [c for c in range(first + 1, last + 1) if _series(table.header[c])[1]]
+def _x_columns(table: DelimitedTable, source: Source) -> list[int]:
+    """Nothing marks them, unless the series carry a unit. Triton writes them first."""
+    named = [column for column, key in enumerate(table.keys) if key]
+    with_unit = [column for column in named if heading_of(table.header[column]).bracketed]
+    bare = [c for c in named if c not in with_unit and table.keys[c] not in REMARKS]
+    moved = [c for c in bare if heading_of(table.header[c]).is_dimension and _is_whole(table, c)]
+    if with_unit:
+        is_in_order = named[0] < with_unit[0] and not set(moved) - set(range(with_unit[0]))
+        rest = [] if is_in_order else [c for c in bare if _is_whole(table, c) or _is_text(table, c)]
+        return sorted({*range(named[0], with_unit[0]), *rest}) or named[:1]
+    first, last = named[0], named[-1]
+    is_first_x = _is_whole(table, first) or _is_text(table, first)
+    if moved and not is_first_x and not heading_of(table.header[first]).is_dimension:
+        return moved
     end = first + 1
-    while end < min(with_unit, default=last) and (with_unit or _looks_like_x(table, end)):
+    while end < last and _looks_like_x(table, end):
         end += 1
-    if not with_unit and end < last and _is_whole(table, end):
+    if end < last and _is_whole(table, end):
         source.warn(
             f'"{excerpt(table.header[end])}" was read as a series; if it is an x value, add the '
             'unit to the header of each series, as in "Triton (GB/s)"'
         )
-    return range(first, end)
-
-
-def _check_x(table: DelimitedTable, column: int) -> None:
-    """Among sizes, a row with another kind of x is a total or a damaged cell, not a case."""
-    others = [record for record in table.records if isinstance(_x(record, column), str)]
-    odd = [record for record in others if record.cells[column].lower() not in ("", "none")]
-    if odd and len(others) * 2 < len(table.records):
-        raise odd[0].error(column, f'"{excerpt(odd[0].cells[column])}" is not a number')
+    has_fractions = not all(_is_whole(table, column) for column in range(end, last + 1))
+    late = [column for column in moved if column > end and has_fractions]
+    return [*range(first, end), *(late if len(table.records) > 1 else ())]
 
 
 def _looks_like_x(table: DelimitedTable, column: int) -> bool:
     title = table.header[column]
-    cells = [record.cells[column] for record in table.records]
-    if not title.isidentifier() or any(cell.lower() in _NOT_NAMES for cell in cells):
+    written = [record.cells[column] for record in table.records]
+    is_dimension = heading_of(title).is_dimension
+    # A size with a cell missing is still a size, and check_axes says so.
+    if is_dimension and len(title) == 1 and title.upper() in "MNK" and any(written):
+        return all(isinstance(_x(r, column), int) for r in table.records if r.cells[column])
+    if not title.isidentifier() or any(cell.lower() in _NOT_NAMES for cell in written):
         return False
-    if not any(map(is_number, cells)):
+    if _is_text(table, column):
         return True
     # A measurement is whole by chance once or twice, or always where all were rounded.
-    is_telling = len(cells) > 3 and not _is_whole(table, len(table.header) - 1)
-    return _is_whole(table, column) and (is_telling or _DIMENSION.fullmatch(title) is not None)
+    is_telling = len(written) > 3 and not _is_whole(table, len(table.header) - 1)
+    return _is_whole(table, column) and (is_telling or is_dimension)
 
 
 def _is_whole(table: DelimitedTable, column: int) -> bool:
     return all(isinstance(_x(record, column), int) for record in table.records)
+
+
+def _is_text(table: DelimitedTable, column: int) -> bool:
+    written = {record.cells[column].lower() for record in table.records}
+    return not any(map(is_number, written)) and not written <= _NOT_NAMES
 
 
 def _x(record: TableRow, column: int) -> Scalar:
@@ -155,19 +208,20 @@ def _x(record: TableRow, column: int) -> Scalar:
     return plain_number(record.number(column) or 0.0) if is_number(text) else text
 
 
-def _rows(table: DelimitedTable, names: list[CaseName], column: int, unit: str) -> Iterator[Row]:
-    quantity = _quantity(unit)
+def _rows(
+    table: DelimitedTable,
+    names: list[CaseName],
+    column: int,
+    unit: str,
+    step: float,
+    source: Source,
+) -> Iterator[Row]:
+    quantity = speed_unit(unit)
     for name, record in zip(names, table.records, strict=True):
-        value = record.number(column)
-        if value is None or not 0 < value < math.inf:
-            # Scripts return 0, -1 or NaN for what they cannot run.
-            yield Row(name, skipped=f"no measurement: the cell holds {record.cells[column]!r}")
-        elif quantity is None:
+        cell, value = record.cells[column], record.number(column)
+        if quantity:
+            yield cells.measured(name, cell, value, quantity, step, source.warn)
+        elif value is not None and 0 < value < math.inf:
             yield Row(name, metrics=[Metric(unit, value)])
-        elif quantity.hint is Hint.DURATION:
-            yield Row(name, time_s=value * quantity.value)
         else:
-            counted = "flops" if quantity.counts_flops else "items"
-            counted = "bytes" if quantity.hint is Hint.BYTE_RATE else counted
-            rate = Metric(f"{counted}_per_s", value * quantity.value, quantity.hint)
-            yield Row(name, metrics=[rate])
+            yield cells.unmeasured(name, cell)

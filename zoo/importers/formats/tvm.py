@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 from zoo.errors import InputError, excerpt
 from zoo.importers.delimited import find_delimiter, read_tables
+from zoo.importers.headings import IMPLEMENTATION_WORDS
 from zoo.importers.names import CaseName, name_with_axes
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row, relative_spread, seconds
@@ -16,10 +18,12 @@ from zoo.metrics import Metric, unit_named
 from zoo.units import Hint
 
 NAME = "tvm-tsv"
+TITLE = "TVM"
 
 _TIMING = re.compile(
     r"timings_(median|mean|min|max|stddev)_(\w+)|(median|mean|min|max|stddev) ?\((.+)\)"
 )
+_DRAFT = re.compile(r"\w+\(.secs?\)")
 _STATUS = ("row_status", "status")
 # The folder is a new temporary one in every run.
 _NOT_AXES = ("", *_STATUS, *REMARKS, "host_files_dir", "host_files_dir_path")
@@ -31,7 +35,18 @@ _LAYOUT = TableLayout(
 
 
 def recognises(source: Source) -> bool:
-    return find_delimiter(source.text, _LAYOUT) is not None
+    """Many tables have a "Min (ns)". The draft's have its "µsec", or its status SUCCESS."""
+
+    def is_its_own(keys: list[str]) -> bool:
+        timings = list(filter(None, map(_TIMING.fullmatch, keys)))
+        if "row_status" in keys or any(timing[1] for timing in timings):
+            return True
+        if source.columns or not {*IMPLEMENTATION_WORDS, "kernel"}.isdisjoint(keys):
+            return False
+        has_status = "status" in keys and "success" in source.text.lower()
+        return any(has_status or _DRAFT.fullmatch(timing[0]) for timing in timings)
+
+    return find_delimiter(source.text, replace(_LAYOUT, is_header=is_its_own)) is not None
 
 
 def read(source: Source) -> Iterator[ToolRun]:

@@ -1,0 +1,82 @@
+"""The cells of Triton's and home-made tables: axes that name a case, and values with a unit."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+from zoo.errors import excerpt
+from zoo.importers.headings import heading_of
+from zoo.importers.names import CaseName
+from zoo.importers.number_style import is_number
+from zoo.importers.rows import Row, rate
+from zoo.importers.source import Warn
+from zoo.importers.tables import DelimitedTable, TableRow
+from zoo.metrics import Quantity
+from zoo.units import Hint
+
+_FRACTION = re.compile(r"(?<=[.,])\d+$")
+# No tool times a call more finely, so a zero with this many decimals was not rounded.
+_FINEST_STEP_S = 1e-7
+
+
+def check_axes(records: Sequence[TableRow], axes: Sequence[int], warn: Warn) -> None:
+    """A row that lacks an axis would become a case of its own."""
+    for column in axes:
+        empty = [record for record in records if not record.cells[column]]
+        if not empty or _goes_with_another(records, column, axes):
+            continue
+        title = empty[0].table.header[column]
+        if column == axes[0] or heading_of(title).is_dimension:
+            advice = "fill it in, or write None if the case has no such value"
+            raise empty[0].error(column, f"is empty, which would make another case; {advice}")
+        warn(
+            f'"{excerpt(title)}" is empty on line {empty[0].line}, so that row is another case '
+            "than those with a value"
+        )
+
+
+def _goes_with_another(records: Sequence[TableRow], column: int, axes: Sequence[int]) -> bool:
+    """Whether the column is never filled, or only for some operations, as K is for a gemm."""
+    filled = [record for record in records if record.cells[column]]
+    for other in axes:
+        kinds = {record.cells[other] for record in filled}
+        is_kind = other != column and not any(map(is_number, kinds)) and len(kinds) < len(filled)
+        if is_kind and kinds.isdisjoint(r.cells[other] for r in records if not r.cells[column]):
+            return True
+    return not filled and len(axes) > 1
+
+
+def check_sizes(records: Sequence[TableRow], column: int) -> None:
+    """Among sizes, a row with another kind of value is a total or a damaged cell, not a case."""
+    others = [record for record in records if not is_number(record.cells[column])]
+    odd = [record for record in others if record.cells[column].lower() not in ("", "none")]
+    if odd and len(others) * 2 < len(records):
+        raise odd[0].error(column, f'"{excerpt(odd[0].cells[column])}" is not a number')
+
+
+def rounding_step(table: DelimitedTable, columns: Iterable[int]) -> float:
+    """The last decimal place that these columns show, or 0 if they hold no measurement."""
+    cells = {record.cells[column] for column in columns for record in table.records}
+    numbers = [cell for cell in cells if is_number(cell)]
+    if not any(re.search("[1-9]", cell) for cell in numbers) or "e" in "".join(numbers).lower():
+        return 0.0
+    return 10.0 ** -max(len("".join(_FRACTION.findall(cell))) for cell in numbers)
+
+
+def measured(
+    name: CaseName, cell: str, value: float | None, unit: Quantity, step: float, warn: Warn
+) -> Row:
+    """Scripts write 0, -1 or NaN for what they cannot run, but 0.04 ms may be rounded to 0.0."""
+    is_time = unit.hint is Hint.DURATION
+    if is_time and value == 0 and step * unit.value >= _FINEST_STEP_S:
+        warn("the table's rounding hides short times, which it gives as 0; write more decimals")
+        return Row(name, time_s=0.0)
+    if value is None or not 0 < value < math.inf:
+        return unmeasured(name, cell)
+    return (
+        Row(name, time_s=value * unit.value) if is_time else Row(name, metrics=[rate(value, unit)])
+    )
+
+
+def unmeasured(name: CaseName, cell: str) -> Row:
+    return Row(name, skipped=f"no measurement: the cell holds {cell!r}")

@@ -1,0 +1,200 @@
+"""Which columns of a home-made table hold the time or the rate that ranks."""
+
+import re
+from dataclasses import dataclass, field
+
+from zoo.errors import InputError, excerpt
+from zoo.importers.columns import Role, flag_for, in_doubt
+from zoo.importers.formats._table_roles import Column, all_headers, headers, with_role
+from zoo.importers.headings import CENTRAL, RATE_WORDS, TIME_WORDS, speed_unit, words_of
+from zoo.importers.source import OptionWarning, Source
+from zoo.metrics import Quantity
+from zoo.units import Hint
+
+VALUE_WITH_UNIT = re.compile(r"([-+.,\d]+(?:[eE][-+]?\d+)?) ?([^\W\d_][\w/]{0,20})")
+
+_NO_MEASUREMENTS = words_of("start end begin stop timestamp peak theoretical timeout limit")
+_BESIDES = words_of(
+    "compile compilation build setup init load warmup tune autotune alloc overhead h2d d2h copy "
+    "transfer memcpy baseline base ref reference"
+)
+_THE_CALL = words_of("kernel gpu device cuda compute")
+_PHASES = _BESIDES | _THE_CALL | words_of("cpu host wall real user sys fwd bwd forward backward")
+
+
+@dataclass
+class Measure:
+    """The column that ranks, and those that say more about the same calls."""
+
+    column: Column
+    statistics: dict[str, Column] = field(default_factory=dict)
+    rates: list[Column] = field(default_factory=list)
+
+
+def role_of(unit: Quantity) -> Role:
+    return Role.TIME if unit.hint is Hint.DURATION else Role.RATE
+
+
+def find_measures(columns: list[Column], source: Source) -> list[Measure]:
+    """One, or one for each series. Other times and rates become metrics, or are ignored."""
+    candidates = [c for c in columns if c.role in (Role.TIME, Role.RATE) or _could_measure(c)]
+    has_unit_column = bool(with_role(columns, Role.UNIT))
+    for column in candidates:
+        _give_unit(column, has_unit_column, source)
+    unitless = [column for column in candidates if column.role is None]
+    if not any(column.role for column in candidates):
+        raise _no_measure(columns, unitless)
+    ranking = _ranking(columns)
+    measures = [_with_company(column, ranking, candidates) for column in ranking]
+    company = [c for each in measures for c in (*each.statistics.values(), *each.rates)]
+    for column in candidates:
+        if column not in ranking:
+            column.role = Role.METRIC if column in company else Role.IGNORE
+    if left_out := [column for column in unitless if column.heading.statistic in CENTRAL]:
+        source.warn(f"{_no_unit(left_out)}, or it stays left out")
+    if source.metric and any(each.quantity != speed_unit(source.metric) for each in ranking):
+        source.warn(OptionWarning.about("metric", "was not used: the table names its units"))
+    return measures
+
+
+def _could_measure(column: Column) -> bool:
+    if column.role:
+        return False
+    if column.heading.unit or _unit_in_cells(column):
+        return column.is_numeric or not column.values or bool(_unit_in_cells(column))
+    return column.heading.names_a_measure and column.is_numeric
+
+
+def _unit_in_cells(column: Column) -> Quantity | None:
+    """As in "1.5 ms". A header must agree, as "2s" may be a name."""
+    if not column.heading.names_a_measure and not column.is_chosen:
+        return None
+    matches = filter(None, map(VALUE_WITH_UNIT.fullmatch, column.values))
+    return next(filter(None, (speed_unit(match[2]) for match in matches)), None)
+
+
+def _give_unit(column: Column, has_unit_column: bool, source: Source) -> None:
+    """The header or the cells decide. A flag fills in what they leave open."""
+    own = column.heading.unit or _unit_in_cells(column)
+    flagged = speed_unit(column.unit) if column.unit else None
+    if column.unit is not None and (not flagged or role_of(flagged) is not column.role):
+        example = "ms" if column.role is Role.TIME else "GB/s"
+        message = f'"{excerpt(column.unit)}" is no unit of a {column.role}, such as {example}'
+        raise InputError(f"--columns: {message}")
+    if own and column.role and (role_of(own) is not column.role or flagged not in (None, own)):
+        raise InputError(
+            f"--columns contradicts the unit that the table gives {headers([column])}; if the "
+            "table is wrong, correct it there"
+        )
+    if own:
+        column.role, column.unit = role_of(own), None
+    elif has_unit_column:
+        if flagged:
+            raise InputError("--columns gives a unit, but the table has a column of units")
+        column.role = column.role or Role.TIME
+    elif not flagged:
+        unit, heading = speed_unit(source.metric or ""), column.heading
+        said = column.role or (Role.RATE if heading.has(RATE_WORDS) else None)
+        said = said or (Role.TIME if heading.has(TIME_WORDS) else None)
+        if unit and said in (None, role_of(unit)):
+            column.role, column.unit = role_of(unit), source.metric
+        elif column.is_chosen:
+            raise _no_unit([column])
+
+
+def _no_measure(columns: list[Column], unitless: list[Column]) -> InputError:
+    if unitless:
+        return _no_unit(sorted(unitless, key=_preference))
+    return in_doubt(
+        "the table was not recognised as results: no header names a unit of time or rate, as "
+        f'"time_ms" and "GB/s" do. Its columns are {all_headers(columns)}',
+        (flag_for(Role.TIME, ["HEADER"], "ms"), "for a column of times"),
+        (flag_for(Role.RATE, ["HEADER"], "GB/s"), "for one of rates"),
+    )
+
+
+def _no_unit(columns: list[Column]) -> InputError:
+    first = columns[0]
+    is_rate = first.role is Role.RATE or (not first.role and first.heading.has(RATE_WORDS))
+    flag = flag_for(
+        Role.RATE if is_rate else Role.TIME, [first.header], "GB/s" if is_rate else "ms"
+    )
+    return in_doubt(f"no unit is named for {headers(columns)}", (flag, "with the right unit"))
+
+
+def _ranking(columns: list[Column]) -> list[Column]:
+    """A time goes before a rate, and a median before a mean."""
+    for role in (Role.TIME, Role.RATE):
+        found = with_role(columns, role)
+        if chosen := [column for column in found if column.is_chosen]:
+            return chosen
+        found = [column for column in found if not column.heading.has(_NO_MEASUREMENTS)]
+        found = [column for column in found if column.values] or found
+        if any(column.heading.statistic in CENTRAL for column in found):
+            best: dict[frozenset[str], Column] = {}
+            for column in sorted(found, key=_preference):
+                best.setdefault(column.heading.subject, column)
+            return _one_or_series([column for column in found if column in best.values()], columns)
+    found = with_role(columns, Role.TIME, Role.RATE)
+    raise in_doubt(
+        f"none of {headers(found)} seems to be the usual time or rate of one call",
+        (flag_for(found[0].role or Role.TIME, [found[0].header]), "if that one is"),
+    )
+
+
+def _preference(column: Column) -> tuple[int, bool, bool]:
+    statistic, unit = column.heading.statistic, column.quantity or Quantity(1.0, None)
+    place = CENTRAL.index(statistic) if statistic in CENTRAL else len(CENTRAL)
+    return place, not unit.counts_flops, unit.hint is not Hint.BYTE_RATE
+
+
+def _one_or_series(found: list[Column], columns: list[Column]) -> list[Column]:
+    role, subjects = found[0].role or Role.TIME, [column.heading.subject for column in found]
+    main = [c for c in found if not c.heading.subject or not c.heading.subject <= _BESIDES]
+    if len(found) == 1 or (len(main) == 1 and main[0].heading.subject <= _THE_CALL):
+        [only] = main or found
+        if only.heading.statistic == "total" and (counts := with_role(columns, Role.COUNT)):
+            raise in_doubt(
+                f"{headers([only])} may be the sum over {headers(counts)}",
+                (flag_for(role, [only.header]), "if it is for one call"),
+            )
+        return [only]
+    are_rivals = all(subjects) and not all(subject <= _PHASES for subject in subjects)
+    units = {(unit.hint, unit.counts_flops) for column in found if (unit := column.quantity)}
+    if are_rivals and len(units) == 1 and not with_role(columns, Role.IMPLEMENTATION):
+        return found
+    likeliest = min(found, key=lambda column: not column.heading.subject <= _THE_CALL)
+    raise in_doubt(
+        f"each of {headers(found)} could be the {role} that ranks",
+        (flag_for(role, [likeliest.header]), "for one"),
+        (flag_for(role, [column.header for column in found]), "for all"),
+    )
+
+
+def _with_company(column: Column, ranking: list[Column], candidates: list[Column]) -> Measure:
+    measure, subject = Measure(column), column.heading.subject
+    kinds = [column.quantity and (column.quantity.hint, column.quantity.counts_flops)]
+    for other in sorted(candidates, key=_preference):
+        heading, unit = other.heading, other.quantity
+        if other in ranking or not unit or not other.values:
+            continue
+        is_same = heading.subject == subject
+        if other.role is column.role is Role.TIME:
+            if is_same and heading.statistic in ("mean", "min", "max", "stddev"):
+                measure.statistics.setdefault(heading.statistic, other)
+        elif other.role is Role.RATE and heading.statistic in CENTRAL:
+            is_its = is_same or (len(ranking) == 1 and _is_only_rate(other, candidates))
+            if is_its and (unit.hint, unit.counts_flops) not in kinds:
+                kinds.append((unit.hint, unit.counts_flops))
+                measure.rates.append(other)
+    # A document's rates have an order of their own, which must not displace the one that ranks.
+    if column.role is Role.RATE:
+        measure.rates = [c for c in measure.rates if _preference(c)[1:] > _preference(column)[1:]]
+    return measure
+
+
+def _is_only_rate(column: Column, candidates: list[Column]) -> bool:
+    """Of its unit: "rocblas-Gflops" is the rate of the time "us", but "peak_gflops" is not."""
+    alike = [other for other in candidates if other.quantity == column.quantity]
+    is_own = not column.heading.has(_NO_MEASUREMENTS | _BESIDES)
+    return is_own and (len(alike) == 1 or column.heading.subject <= _THE_CALL)

@@ -1,0 +1,300 @@
+"""Any other table with a header: a row for each measurement, or a column for each series."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from zoo.errors import InputError, bad_file, excerpt, some_of
+from zoo.importers import cells
+from zoo.importers.columns import ColumnReading, Role, flag_for, in_doubt
+from zoo.importers.delimited import read_tables
+from zoo.importers.formats._table_header import find_layout
+from zoo.importers.formats._table_measures import VALUE_WITH_UNIT, Measure, find_measures, role_of
+from zoo.importers.formats._table_roles import (
+    Column,
+    headers,
+    named_columns,
+    settle_the_rest,
+    with_role,
+)
+from zoo.importers.formats._table_status import with_status, without_value
+from zoo.importers.headings import CENTRAL, heading_of, speed_unit
+from zoo.importers.limits import MAX_ROWS, past_limit
+from zoo.importers.names import CaseName, name_with_axes, part_name, plain_number
+from zoo.importers.number_style import NumberStyle, is_number
+from zoo.importers.rows import Row, rate, relative_spread, seconds
+from zoo.importers.runs import UNKNOWN, ToolRun
+from zoo.importers.source import OptionWarning, Source
+from zoo.importers.tables import DelimitedTable, TableRow
+from zoo.metrics import Metric, Quantity, is_time, lacks_time_unit
+from zoo.results import Commit, DeviceModel, Scalar
+
+NAME = "table"
+TITLE = "any other table with a header row"
+
+_SUMMARY_ROW = re.compile(r"(?i)(grand )?totals?:?|average|geo ?mean")
+_COUNTED = ("items", "FLOP", "B", "iB")
+_BENCHMARK_KEYS = ("name", "benchmark")
+
+
+class _Entry(NamedTuple):
+    kernel: str
+    implementation: str
+    device: str
+    commit: str
+
+
+def recognises(source: Source) -> bool:
+    return "\0" not in source.text and find_layout(source.text) is not None
+
+
+def read(source: Source) -> Iterator[ToolRun]:
+    layout = find_layout(source.text)
+    tables = [table for table in read_tables(source, layout) if table.records] if layout else []
+    if not tables:
+        raise bad_file("was not recognised as results: it has a header, but no rows")
+    rows: dict[_Entry, list[Row]] = {}
+    readings: dict[str, ColumnReading] = {}
+    for table in tables:
+        _drop_summary_rows(table, source)
+        columns = named_columns(table, source)
+        measures = find_measures(columns, source)
+        settle_the_rest(columns)
+        if len(table.records) * len(measures) > MAX_ROWS:
+            raise past_limit(MAX_ROWS, "values")
+        _drop_other_metrics(table, columns, source)
+        _check_names(table, columns, source)
+        for entry, row in _rows(table, columns, measures, source):
+            rows.setdefault(entry, []).append(row)
+        readings = {c.header: _reading(c, columns, measures, source) for c in columns} | readings
+    _check_rivals(rows, columns, source)
+    for entry, own in rows.items():
+        yield ToolRun(
+            tool=NAME,
+            rows=own,
+            kernel=entry.kernel or None,
+            implementation=entry.implementation or None,
+            device=DeviceModel(entry.device or UNKNOWN),
+            commit=Commit(entry.commit or None),
+            columns=tuple(readings.values()),
+        )
+
+
+def _drop_summary_rows(table: DelimitedTable, source: Source) -> None:
+    """A spreadsheet's last rows may be totals, which leave the other names empty."""
+    while len(table.records) > 2:
+        first, *rest = table.records[-1].cells
+        is_new = all(record.cells[0] != first for record in table.records[:-1])
+        is_apart = is_number(table.records[0].cells[0]) or not all(rest) or "total" in first.lower()
+        if not (_SUMMARY_ROW.fullmatch(first) and is_new and is_apart):
+            return
+        source.warn(f'line {table.records.pop().line} is not a result: "{excerpt(first)}"')
+
+
+def _drop_other_metrics(table: DelimitedTable, columns: list[Column], source: Source) -> None:
+    """With a column of units, rows of times may stand among rates, sizes and deviations."""
+    if not (units := with_role(columns, Role.UNIT)):
+        return
+    measure = with_role(columns, Role.TIME, Role.RATE)[0]
+    if measure.heading.unit:
+        if any(speed_unit(unit) != measure.heading.unit for unit in units[0].values):
+            raise in_doubt(
+                f"{headers(units)} contradicts the unit in {headers([measure])}",
+                (flag_for(Role.IGNORE, [units[0].header]), "if the header is right"),
+            )
+        return
+    naming = [column.index for column in columns if column.heading.words[:1] == ("metric",)]
+    roles = {unit: role_of(known) for unit in units[0].values if (known := speed_unit(unit))}
+    if not measure.is_chosen and Role.TIME not in roles.values():
+        measure.role = Role.RATE
+    kept, others = [], []
+    for record in table.records:
+        unit = record.cells[units[0].index]
+        is_central = all(heading_of(record.cells[c]).statistic in CENTRAL for c in naming)
+        if roles.get(unit) is measure.role and is_central:
+            kept.append(record)
+        else:
+            others.append(" ".join(record.cells[c] for c in sorted({*naming, units[0].index})))
+    kinds = some_of([f'"{kind}"' for kind in dict.fromkeys(others)])
+    if not kept:
+        raise InputError(f"no row holds a {measure.role}: {headers(units)} gives only {kinds}")
+    if others:
+        source.warn(f"rows that hold no {measure.role} were left out: {len(others):,}, of {kinds}")
+    table.records = kept
+
+
+def _check_names(table: DelimitedTable, columns: list[Column], source: Source) -> None:
+    axes = with_role(columns, Role.AXIS)
+    if len({column.header for column in axes}) < len(axes):
+        raise InputError("two columns have the same name; rename one")
+    for column in axes:
+        if column.heading.is_dimension and column.heading.words[:1] != ("x",):
+            cells.check_sizes(table.records, column.index)
+    cells.check_axes(table.records, [column.index for column in axes], source.warn)
+    for column in with_role(columns, Role.IMPLEMENTATION, Role.KERNEL):
+        if empty := next((r for r in table.records if not r.cells[column.index]), None):
+            raise empty.error(column.index, f"is empty, so the row has no {column.role}")
+
+
+def _rows(
+    table: DelimitedTable, columns: list[Column], measures: list[Measure], source: Source
+) -> Iterator[tuple[_Entry, Row]]:
+    by_role = {role: with_role(columns, role) for role in Role}
+    measuring = [c for m in measures for c in (m.column, *m.statistics.values(), *m.rates)]
+    numbers = [_number_in(cell) for column in measuring for cell in column.values]
+    table.style = NumberStyle.of(numbers, table.delimiter)
+    step = cells.rounding_step(table, [measure.column.index for measure in measures])
+    others = [column for column in by_role[Role.METRIC] if column not in measuring]
+    for record in table.records:
+        entry = _Entry(
+            *(
+                "/".join(_entry_name(record, column) for column in by_role[role])
+                for role in (Role.KERNEL, Role.IMPLEMENTATION, Role.DEVICE, Role.COMMIT)
+            )
+        )
+        for measure in measures:
+            # Several measures are rivals, unless a column names those: then they are cases.
+            series = measure.column.heading.name if len(measures) > 1 else ""
+            are_cases = bool(by_role[Role.IMPLEMENTATION])
+            name = _case_name(record, by_role[Role.AXIS], series if are_cases else "")
+            row = _measured(name, record, measure, by_role[Role.UNIT], step, source)
+            row = _with_others(row, record, others, by_role[Role.COUNT])
+            row = with_status(row, record, by_role[Role.STATUS])
+            yield entry if are_cases else entry._replace(implementation=series), row
+
+
+def _number_in(cell: str) -> str:
+    match = VALUE_WITH_UNIT.fullmatch(cell)
+    return match[1] if match and speed_unit(match[2]) else cell
+
+
+def _entry_name(record: TableRow, column: Column) -> str:
+    if column.role in (Role.DEVICE, Role.COMMIT):
+        return record.cells[column.index]
+    return part_name(column.header, _axis(record, column.index))
+
+
+def _axis(record: TableRow, column: int) -> Scalar:
+    """The same after a spreadsheet has turned 0.50 into 0.5, and true into TRUE."""
+    value = record.axis(column)
+    if isinstance(value, str) and re.fullmatch(r"-?\d+\.\d+", value):
+        return plain_number(float(value))
+    return str(value).capitalize() if str(value).lower() in ("true", "false") else value
+
+
+def _case_name(record: TableRow, axes: list[Column], series: str) -> CaseName:
+    names, values = [], {}
+    for column in axes:
+        if record.table.keys[column.index] in _BENCHMARK_KEYS and not column.is_chosen:
+            names.append(record.cells[column.index])
+        elif record.cells[column.index]:
+            values[column.header] = _axis(record, column.index)
+    return name_with_axes(" ".join(filter(None, [*names, series])), values)
+
+
+def _value(record: TableRow, column: Column) -> float | None:
+    cell = record.cells[column.index]
+    if (number := _number_in(cell)) == cell:
+        return record.number(column.index)
+    return record._replace(cells=[number] * len(record.cells)).number(column.index)
+
+
+def _unit(record: TableRow, column: Column, units: list[Column]) -> Quantity:
+    own = VALUE_WITH_UNIT.fullmatch(record.cells[column.index])
+    unit = (own and speed_unit(own[2])) or column.quantity
+    unit = unit or (speed_unit(record.cells[units[0].index]) if units else None)
+    if unit is None or column.role not in (role_of(unit), Role.METRIC):
+        raise record.error(column.index, f"has no unit of a {column.role}, unlike other rows")
+    return unit
+
+
+def _measured(
+    name: CaseName,
+    record: TableRow,
+    measure: Measure,
+    units: list[Column],
+    step: float,
+    source: Source,
+) -> Row:
+    cell = record.cells[measure.column.index]
+    if explained := without_value(name, cell):
+        return explained
+    value, unit = _value(record, measure.column), _unit(record, measure.column, units)
+    row = cells.measured(name, cell, value, unit, step, source.warn)
+    metrics, times = list(row.metrics), {}
+    for column in measure.rates:
+        if is_number(_number_in(record.cells[column.index])):
+            metrics.append(rate(_value(record, column) or 0.0, _unit(record, column, units)))
+    for statistic, column in measure.statistics.items():
+        is_given = is_number(_number_in(record.cells[column.index]))
+        if is_given and 0 <= (time := _value(record, column) or 0.0) < math.inf:
+            times[statistic] = time * _unit(record, column, units).value
+    metrics += [seconds(f"{statistic}_s", time_s) for statistic, time_s in times.items()]
+    noise = relative_spread(times.get("stddev"), times.get("mean", row.time_s))
+    return replace(row, metrics=metrics, noise=noise)
+
+
+def _with_others(row: Row, record: TableRow, others: list[Column], counts: list[Column]) -> Row:
+    metrics = [
+        Metric(column.header, record.number(column.index) or 0.0)
+        for column in others
+        if is_number(record.cells[column.index])
+    ]
+    count = _axis(record, counts[0].index) if counts else 1
+    return replace(
+        row,
+        metrics=[*row.metrics, *(m for m in metrics if not is_time(m) and not lacks_time_unit(m))],
+        sample_count=count if isinstance(count, int) and count > 0 else 1,
+    )
+
+
+def _check_rivals(rows: dict[_Entry, list[Row]], columns: list[Column], source: Source) -> None:
+    """What the roles lead to: rows that are merged, and implementations that never meet."""
+    total = sum(map(len, rows.values()))
+    cases = {entry: {row.name.id for row in own} for entry, own in rows.items()}
+    if repeats := total - sum(map(len, cases.values())):
+        source.warn(f"rows that repeat a case count as its samples: {repeats:,} of {total:,}")
+    naming = with_role(columns, Role.IMPLEMENTATION)
+    met = {(entry.kernel, entry.implementation, case) for entry in cases for case in cases[entry]}
+    shared = Counter((kernel, case) for kernel, _, case in met)
+    are_rivals = len({(e.kernel, e.implementation) for e in cases}) > len({e.kernel for e in cases})
+    if not naming or naming[0].is_chosen or not are_rivals or max(shared.values()) > 1:
+        return
+    cause = f"no two implementations in {headers(naming)} have a case in common"
+    if naming[0].heading.words[0] == "kernel":
+        header = naming[0].header
+        raise in_doubt(
+            cause,
+            (f"--kernel-from '{excerpt(header)}'", "if they are different operations"),
+            (flag_for(Role.IMPLEMENTATION, [header]), "if they are rivals"),
+        )
+    effect = "with ignore=HEADER for each axis that describes an implementation"
+    source.warn(OptionWarning.about("columns", effect, cause))
+
+
+def _reading(
+    column: Column, columns: list[Column], measures: list[Measure], source: Source
+) -> ColumnReading:
+    role = "ignored" if column.role is Role.IGNORE else str(column.role)
+    key = column.table.keys[column.index]
+    if key in source.parts:
+        role = "kernel" if key in source.kernel_from else "implementation"
+    elif column.role in (Role.TIME, Role.RATE):
+        role += f" in {_unit_in_words(column)}"
+        if len(measures) > 1:
+            role += ", a case" if with_role(columns, Role.IMPLEMENTATION) else ", an implementation"
+            role += " of its own"
+    elif any(column in measure.rates for measure in measures):
+        role = f"rate in {_unit_in_words(column)}, which does not rank"
+    return ColumnReading(column.header, role, excerpt("".join(column.values[:1]), 40))
+
+
+def _unit_in_words(column: Column) -> str:
+    if (unit := column.quantity) is None:
+        return "each row's unit"
+    rates = (f"{prefix}{counted}/s" for counted in _COUNTED for prefix in ("", *"KMGTP"))
+    names = (name for name in ("s", "ms", "us", "ns", *rates) if speed_unit(name) == unit)
+    return next(names, "the header's unit")

@@ -1,0 +1,111 @@
+"""The traces of FlashInfer-Bench and SOL-ExecBench: a line for each solution and workload."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from zoo.errors import InputError, bad_file, excerpt
+from zoo.importers import json_values
+from zoo.importers.names import CaseName, case_id, name_with_axes
+from zoo.importers.nodes import Node
+from zoo.importers.rows import Row, seconds
+from zoo.importers.runs import UNKNOWN, ToolRun
+from zoo.importers.source import Source
+from zoo.metrics import Metric
+from zoo.results import DeviceModel
+
+NAME = "trace-jsonl"
+TITLE = "FlashInfer-Bench and SOL-ExecBench traces"
+
+_CHECKED = "imported; checked against the definition's reference"
+_MARKS = (re.compile(r'"definition"\s*:\s*"'), re.compile(r'"workload"\s*:\s*\{'))
+
+
+@dataclass
+class _Run:
+    rows: list[Row] = field(default_factory=list)
+    dates: list[str] = field(default_factory=list)
+
+
+def recognises(source: Source) -> bool:
+    if not json_values.is_json(source.text) or not all(m.search(source.text) for m in _MARKS):
+        return False
+    return next(_traces(source), (None, Node(None)))[1].has("definition", "workload")
+
+
+def read(source: Source) -> Iterator[ToolRun]:
+    runs: dict[tuple[str, str, str, tuple[tuple[str, str], ...]], _Run] = {}
+    for line, trace in _traces(source):
+        try:
+            if (evaluation := trace["evaluation"]).value is None:
+                continue
+            environment = evaluation["environment"]
+            libraries = tuple(sorted((k, str(v)) for k, v in environment["libs"].scalars().items()))
+            names = trace["definition"].name(), trace["solution"].name()
+            run = runs.setdefault((*names, environment["hardware"].text(), libraries), _Run())
+            run.rows.append(_row(_name(trace["workload"]), evaluation))
+            run.dates.append(evaluation["timestamp"].text())
+        except InputError as error:
+            raise (error.within(f"line {line}") if line else error) from None
+    if not runs:
+        raise bad_file("lists workloads, but no evaluation of a solution; import_kernels reads it")
+    for (definition, solution, hardware, libraries), run in runs.items():
+        yield ToolRun(
+            tool="flashinfer-bench",
+            rows=_labelled_apart(run.rows),
+            kernel=definition,
+            implementation=solution,
+            device=DeviceModel(hardware or UNKNOWN),
+            date=max(run.dates),
+            environment=dict(libraries),
+            accept_reason=_CHECKED,
+        )
+
+
+def _traces(source: Source) -> Iterator[tuple[int | None, Node]]:
+    for value in json_values.values(source.text, source.warn):
+        root = Node(value.parsed)
+        for trace in root.elements() if isinstance(root.value, list) else [root]:
+            yield value.line, trace
+
+
+def _name(workload: Node) -> CaseName:
+    """Workloads with the same axes may differ in their data, so the id is the uuid."""
+    by_axes, uuid = name_with_axes("", workload["axes"].scalars()), workload["uuid"].text()
+    return replace(by_axes, id=case_id(uuid)) if uuid else by_axes
+
+
+def _labelled_apart(rows: list[Row]) -> Iterator[Row]:
+    counts = Counter(label for label, _ in {(row.name.label, row.name.id) for row in rows})
+    for row in rows:
+        label = f"{row.name.label} ({row.name.id[:8]})"
+        yield (
+            replace(row, name=replace(row.name, label=label)) if counts[row.name.label] > 1 else row
+        )
+
+
+def _row(name: CaseName, evaluation: Node) -> Row:
+    status, performance = evaluation["status"].name().upper(), evaluation["performance"]
+    if status == "INVALID_REFERENCE":
+        return Row(name, skipped="the definition's reference did not run")
+    absolute, relative = (
+        error if error is not None and 0 <= error < math.inf else None
+        for kind in ("absolute", "relative")
+        for error in [evaluation["correctness"][f"max_{kind}_error"].number()]
+    )
+    row = Row(name, max_abs_err=absolute, max_rel_err=relative)
+    if status != "PASSED":
+        # The log is left out, as it holds the paths of the machine that built the solution.
+        return replace(row, failed=excerpt(status))
+    if not performance["latency_ms"].number():
+        return replace(row, skipped="passed, but was not timed")
+    metrics = []
+    if performance["reference_latency_ms"].number():
+        metrics.append(
+            seconds("reference_time_s", performance["reference_latency_ms"].time() / 1e3)
+        )
+        metrics.append(Metric("speedup", performance["speedup_factor"].number() or math.nan))
+    time_s = performance["latency_ms"].time() / 1e3
+    return replace(row, time_s=time_s, metrics=metrics, passed=_CHECKED)

@@ -1,0 +1,52 @@
+"""Flags that would make more of an import: rivals that meet, and runs that form a history."""
+
+from collections.abc import Iterator
+
+from zoo.errors import excerpt, some_of
+from zoo.importers.headings import IMPLEMENTATION_WORDS, heading_of
+from zoo.importers.splitting import BENCHMARK, parts_of
+from zoo.results import RunResult, Scalar
+
+ONE_HISTORY = (
+    "the implementation is named after the file, so the same suite in a file of another name "
+    "would be another entry; to make its runs one history, pass --implementation and --kernel, the "
+    "same each time, and --commit"
+)
+_MOST_RIVALS = 20
+
+
+def rival_hints(submission: RunResult, is_named_after_file: bool) -> Iterator[str]:
+    """For the only implementation of a file."""
+    cases = [parts_of(case) for case in submission.cases]
+    for name in dict.fromkeys(name for parts in cases for name in parts):
+        words = heading_of(name).words
+        is_likely = name == BENCHMARK or (words and words[-1] in {*IMPLEMENTATION_WORDS, "kernel"})
+        if is_likely and (rivals := _rivals(cases, name)):
+            part = excerpt(name) if name.isidentifier() else f"'{excerpt(name)}'"
+            yield (
+                f"{some_of(rivals)} have cases in common, but are in one entry; pass "
+                f"--implementation-from {part} to rank them against each other, or pass "
+                f"--kernel-from {part} if they are different operations"
+            )
+            return
+    benchmarks = {str(parts.get(BENCHMARK, "")) for parts in cases}
+    if len(benchmarks) == 1 and len(cases[0]) > 1 and (benchmark := benchmarks.pop()):
+        is_its_name = submission.implementation.name.casefold() in benchmark.casefold()
+        # A profiler's kernel has a whole signature for a name, and a grid of its own.
+        if (is_named_after_file or is_its_name) and " " not in benchmark:
+            yield (
+                f'every case is named after the benchmark "{excerpt(benchmark)}"; if its rivals '
+                "have other names, pass --implementation-from benchmark so that their cases match"
+            )
+
+
+def _rivals(cases: list[dict[str, Scalar]], name: str) -> list[str]:
+    """The values of this part, if the rest of some case's name occurs with at least two."""
+    by_rest: dict[frozenset[tuple[str, Scalar]], list[str]] = {}
+    for parts in cases:
+        if name in parts and (len(parts) > 1 or name != BENCHMARK):
+            rest = frozenset(part for part in parts.items() if part[0] != name)
+            by_rest.setdefault(rest, []).append(str(parts[name]))
+    most = max(by_rest.values(), key=len, default=[])
+    is_usual = 2 * sum(len(each) for each in by_rest.values() if len(each) > 1) > len(cases)
+    return most if is_usual and len(most) <= _MOST_RIVALS else []
