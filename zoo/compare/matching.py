@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from zoo.compare.batch_times import batch_time_warnings
 from zoo.compare.model import Match, Run, Unit
 from zoo.compare.series import SeriesPair, pair_series
 from zoo.errors import excerpt
@@ -149,3 +150,4 @@ def _warnings(pair: SeriesPair) -> Iterator[str]:
             yield "The sides ran on different devices, so a difference need not be the code's."
         if before.timing != after.timing:
             yield "The sides were timed by different methods, so their times may not be comparable."
+        yield from batch_time_warnings(pair.base, pair.new)
