@@ -36,9 +36,18 @@ class ImportedSubmissionSerializer(ReceiptSerializer):
     device = text()
 
 
+class ColumnSerializer(serializers.Serializer[Any]):
+    header = text()
+    role = text('Such as "axis" or "time in ms".')
+
+
 class ImportSerializer(serializers.Serializer[Any]):
     format = text("What the file was recognised as.")
     warnings = names("About the file as a whole.")
+    hints = serializers.ListField(
+        child=text(), required=False, help_text="Flags that might make more of the import, if any."
+    )
+    columns = ColumnSerializer(many=True, required=False, help_text="For the format table.")
     submissions = ImportedSubmissionSerializer(many=True)
 
 
@@ -82,6 +91,7 @@ class Imports(UploadView):
             stored = store(contents.found, bodies, self.account, adoption)
         each = [SimpleNamespace(**vars(one.found), **vars(one.receipt)) for one in stored]
         imported = {"format": contents.format, "warnings": contents.warnings, "submissions": each}
+        imported |= {key: told for key in ("hints", "columns") if (told := getattr(contents, key))}
         answer = ImportSerializer(imported, context={"request": request}).data
         return Response(answer, status=201 if any(s.receipt.created for s in stored) else 200)
 

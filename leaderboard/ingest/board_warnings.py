@@ -19,6 +19,14 @@ def board_warnings(kernel: Kernel, submission: Submission) -> Iterator[str]:
 
 def _on_branch(kernel: Kernel, submission: Submission) -> str:
     warning = f'It is on the branch "{excerpt(submission.branch)}", so it moves no board.'
+    same_run = submission.entry.submissions.standing().filter(
+        branch_key="", ran_at=submission.ran_at, commit_id=submission.commit_id
+    )
+    if copy := same_run.first():
+        return (
+            f"{warning} The same run is on the default branch as submission {copy.pk}, which "
+            "stays ranked until you withdraw it."
+        )
     if kernel.submissions.standing().filter(branch_key="").exists():
         return warning
     return (

@@ -15,7 +15,8 @@ from runner.upload import delivery
 from zoo.errors import InputError, Problem
 from zoo.importers.options import HELP, Options
 from zoo.importers.reading import Reading, read, read_path
-from zoo.importers.summary import describe
+from zoo.importers.recognising import known_formats
+from zoo.importers.summary import describe, describe_columns
 from zoo.results import RunResult
 from zoo.text import MAX_INPUT_BYTES
 
@@ -24,6 +25,9 @@ _STDIN = Path("-")
 _FLAGS = {
     "kernel": "K",
     "implementation": "NAME",
+    "implementation_from": "PART",
+    "kernel_from": "PART",
+    "columns": "ROLE=HEADER,...",
     "device": "NAME",
     "metric": "NAME",
     "timing": "NAME",
@@ -33,6 +37,7 @@ _FLAGS = {
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    parser.epilog = f"It reads {known_formats()}."
     parser.add_argument(
         "files", metavar="FILE", nargs="+", type=Path, help="in any format; - is stdin"
     )
@@ -50,10 +55,14 @@ def run(options: Namespace) -> int:
     readings = _read_all(options.files, given)
     for path, reading in zip(options.files, readings, strict=True):
         say(f"{path}: {reading.format}")
+        for line in describe_columns(reading.columns):
+            say(f"  {line}")
         for submission in reading.submissions:
             say(f"  {describe(submission)}")
         for warning in reading.warnings:
             say(f"  warning: {warning}")
+    for hint in dict.fromkeys(hint for reading in readings for hint in reading.hints):
+        say(f"hint: {hint}")
     submissions = _on_ci_branch([each for reading in readings for each in reading.submissions])
     from_git = cache(lambda commit: with_details(commit, Path()))
     submissions = [
