@@ -99,3 +99,28 @@ def test_an_import_in_a_pull_request_stays_off_the_trunk(run, monkeypatch, tmp_p
     assert branch(FILES / "tvm.csv") == "pull/7"
     assert branch(FILES / "tvm.csv", "--branch", "mine") == "mine"
     assert branch(tmp_path / "trunk.jsonl") == "main"
+
+
+def test_a_table_s_reading_is_printed_and_the_flags_for_it_are_heeded(run):
+    flags = [
+        "--columns",
+        "ignore=status",
+        "--kernel-from",
+        "dtype",
+        "--implementation-from",
+        "backend",
+    ]
+
+    _, _, out = run(FILES / "table.csv", *flags)
+
+    assert "column median_ms: time in ms\n" in out
+    assert "column dtype: kernel\n" in out
+    assert "kernel fp32, implementation naive, device unknown: 1 case\n" in out
+
+
+def test_runs_that_are_named_after_their_files_get_one_hint(run, tmp_path):
+    for name in ("monday.json", "tuesday.json"):
+        (tmp_path / name).write_text(json.dumps(gbench()))
+
+    assert run(*tmp_path.iterdir())[2].count("one history, pass --implementation") == 1
+    assert "hint" not in run(*tmp_path.iterdir(), "--implementation", "mine")[2]

@@ -85,7 +85,7 @@ class Heading:
 
 def speed_unit(text: str) -> Quantity | None:
     """The unit of time or rate in a text that is known to name a unit."""
-    plain = unicodedata.normalize("NFKC", text)
+    plain = re.sub(r"(?i)\b([num])second", r"\1sec", unicodedata.normalize("NFKC", text))
     unit = unit_named(plain)
     if unit.hint is Hint.ITEM_RATE and unit.value == 1 and (many := _MANY_ITEMS.search(plain)):
         return replace(unit, value=_PREFIXES[many[1].lower()])

@@ -148,3 +148,21 @@ def test_the_route_is_in_the_schema(client, db):
     operation = client.get("/api/v1/schema/").json()["paths"][ROUTE]["post"]
 
     assert {"kernel", "metric", "ran_at"} <= {each["name"] for each in operation["parameters"]}
+
+
+def test_a_table_is_read_and_split_as_the_parameters_say(api):
+    text = "op,who,N,elapsed\ngelu,slow,8,9.5\ngelu,quick,8,2.5\n"
+    query = {"kernel_from": "op", "implementation_from": "who"}
+
+    refused = post(api, text, **query)
+    answer = post(api, text, columns="time=elapsed:us", **query).json()
+
+    assert "--columns time=elapsed:ms" in refused.json()["errors"][0]["message"]
+    assert [column["role"] for column in answer["columns"]] == [
+        "kernel",
+        "implementation",
+        "axis",
+        "time in us",
+    ]
+    assert board(api, "gelu") == [(1, "quick"), (2, "slow")]
+    assert "one history" in post(api, gbench(), name="monday.json").json()["hints"][0]

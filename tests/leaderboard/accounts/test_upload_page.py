@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import timedelta
 
 import pytest
@@ -83,3 +84,43 @@ def test_an_account_may_upload_so_often_a_minute(visitor, settings, django_user_
     settings.ZOO_UPLOADS_PER_MINUTE = 1
     visitor.force_login(django_user_model.objects.create_user("other"))
     assert send(visitor, json.dumps(payload())).status_code == 302
+
+
+def press(client, page, **fields):
+    """Send a page's form again, with its hidden fields and no file."""
+    hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page.text))
+    return client.post("/upload/", hidden | fields)
+
+
+def test_a_table_is_stored_only_as_it_was_shown(visitor):
+    shown = send(visitor, "kernel,N,<b>x</b>,time_ms\na,8,1,1.5\nb,8,1,2.5\n", "gemm.csv")
+    changed = press(visitor, shown, columns="ignore=N")
+    again = press(visitor, changed, columns="ignore=N", again="1")
+
+    assert "time in ms" in shown.text
+    assert "&lt;b&gt;x" in shown.text
+    assert ("ignored" in shown.text, "ignored" in changed.text) == (False, True)
+    assert not Submission.objects.exists()
+    assert "holds 2 submissions" in press(visitor, again, columns="ignore=N").text
+    assert [stored.kernel.name for stored in Submission.objects.all()] == ["gemm", "gemm"]
+
+
+def test_a_doubt_is_settled_in_a_field_without_choosing_the_file_again(visitor):
+    refused = send(visitor, "N,Elapsed time\n8,1.5\n")
+
+    assert "fill in the field Columns with time=Elapsed time:ms" in refused.text
+    assert "time in us" in press(visitor, refused, columns="time=Elapsed time:us").text
+
+
+@pytest.mark.parametrize("fields", [{}, {"kept": "é"}, {"kept": "QQ==", "kept_name": ".."}])
+def test_a_form_without_a_sound_file_asks_for_one(visitor, fields):
+    assert visitor.post("/upload/", fields).context["form"].errors == {"file": ["Choose a file."]}
+
+
+def test_a_run_that_is_sent_again_on_its_branch_is_told_of_its_ranked_copy(visitor):
+    first = visitor.get(send(visitor, file_text("pytest.json")).url)
+    second = visitor.get(send(visitor, file_text("pytest.json"), branch="tuning").url)
+
+    assert "withdraw that submission first" in first.text
+    ranked = Submission.objects.get(branch="")
+    assert f"as submission {ranked.pk}, which stays ranked until you withdraw it" in second.text

@@ -20,6 +20,8 @@ JSONS = {name: text for name, text in TEXTS.items() if name.endswith(".json")} |
     "objects": json.dumps(with_objects(str)),
     "side file": json.dumps(with_side_file("0.bin")),
     "own": json.dumps(payload()),
+    "trace": TEXTS["traces.jsonl"].splitlines()[0],
+    "history": TEXTS["data.js"].partition("=")[2],
 }
 TOKENS = st.sampled_from(
     [

@@ -162,3 +162,27 @@ def test_an_error_flag_that_a_spreadsheet_translated_is_read(word, status):
     header = "name;iterations;real_time;cpu_time;time_unit;error_occurred;error_message"
 
     assert only_case(f"{header}\nBM_a;;;;;{word};no\n").status == status
+
+
+def test_benchmarks_of_one_name_are_told_apart_by_their_family():
+    rows = [{"name": "BM_a/8", "family_index": family, "real_time": family} for family in (3, 3, 5)]
+
+    found = cases(gbench(*rows))
+
+    assert {label: case.time_s for label, case in found.items()} == pytest.approx(
+        {"BM_a/8": 3e-6, "BM_a #2/8": 5e-6}
+    )
+    assert found["BM_a/8"].id == only_case(gbench({"name": "BM_a/8"})).id
+
+
+def test_a_counter_that_is_written_as_text_is_kept():
+    content = gbench({"bytes_per_second": "1.5e9", "hits": "12k", "label": "7"})
+
+    assert metrics(only_case(content)).keys() == {
+        "time_s",
+        "sample_count",
+        "iterations",
+        "bytes_per_s",
+    }
+    assert only_case(content).rate.value == 1.5e9
+    assert '"hits" was left out' in warnings(content)

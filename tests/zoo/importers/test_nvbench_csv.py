@@ -1,6 +1,7 @@
 import pytest
 
 from tests.zoo.importers.reading import cases, file_text, metrics, only_case, reading, warnings
+from zoo.compare.comparing import compare
 from zoo.errors import InputError
 
 HEADER = "Benchmark,Device,Device Name,T,Skipped,Samples,GPU Time (sec),Noise"
@@ -76,3 +77,13 @@ def test_a_comma_in_a_later_axis_cannot_spill_into_an_empty_column():
 
     with pytest.raises(InputError, match="line 3: has 11 cells"):
         reading(text)
+
+
+@pytest.mark.parametrize(("batch_s", "told"), [("8e-06", ["a (2.00x)"]), ("4.4e-06", [])])
+def test_a_comparison_tells_of_a_longer_batch_time_and_passes(batch_s, told):
+    table = "Benchmark,Device,Skipped,GPU Time (sec),Batch GPU (sec)\na,0,No,2e-05,{}\n"
+
+    comparison = compare(*(reading(table.format(s)).submissions for s in ("4e-06", batch_s)))
+
+    assert comparison.exit_status == 0
+    assert [line[-10:-1] for line in comparison.warnings if "batch time" in line] == told

@@ -222,3 +222,7 @@ def test_bytes_alone_open_no_side_file(tmp_path, monkeypatch):
 
     assert only_case(with_side_file("0.bin")).samples == ()
     assert "only the import_results command" in warnings(with_side_file("0.bin"))
+
+
+def test_a_run_for_a_profiler_is_no_measurement():
+    assert "ran with --profile" in warnings(with_lists() | {"meta": {"argv": ["a", "--profile"]}})

@@ -19,6 +19,7 @@ from zoo import documents
 from zoo.errors import InputError
 from zoo.importers.options import Options
 from zoo.importers.reading import read_path
+from zoo.importers.recognising import JSON_FORMATS, TEXT_FORMATS, WHOLE_JSON_FORMATS
 from zoo.text import MAX_INPUT_BYTES
 
 FORMATS = {
@@ -30,6 +31,14 @@ FORMATS = {
     "pytest.json": "pytest-benchmark-json",
     "triton.csv": "triton-csv",
     "tvm.csv": "tvm-tsv",
+    "ncu_details.csv": "ncu-csv",
+    "ncu_raw.csv": "ncu-csv",
+    "nsys.csv": "nsys-csv",
+    "cutlass.csv": "cutlass-csv",
+    "traces.jsonl": "trace-jsonl",
+    "kernelbench.json": "kernelbench-json",
+    "data.js": "github-action-benchmark",
+    "table.csv": "table",
 }
 
 
@@ -133,6 +142,14 @@ def test_case_ids_never_change():
         "test_sort_100-2e9e538a6568",
         "m-4096.n-256-99d320a0e368",
         "dtype-int8.input_shape-1_8_8.vectors-16-7fd320222ffe",
+        "scale_float_int.block_size-256x1x1.grid_size-64x2x1-370c3e5762fc",
+        "scale_float_int.block_size-256x1x1.grid_size-64x2x1-370c3e5762fc",
+        "scale_float_int.blockxyz-256x1x1.gridxyz-64x2x1-b3cca2642701",
+        "gemm.a-f32_column.alpha-1.b-f32..0.c-f32_column.k-64.m-512.n-256-b8dd62d47682",
+        "aaaa-1",
+        "1",
+        "sort_1024-55e6492ebeee",
+        "dtype-fp16.n-1024-718c47ad899c",
     ]
 
 
@@ -220,3 +237,33 @@ def test_on_disk_the_limit_on_size_holds_for_each_of_our_documents(tmp_path):
     assert len(read_path(tmp_path / "long.jsonl").submissions) == 2
     with pytest.raises(InputError, match="line 2: is larger than the limit"):
         read_path(tmp_path / "wide.jsonl")
+
+
+LOG = '[12:00] building {kernel}\n{"level": "info", "kernel_id": "saxpy"}\n{"open": \n50%, done\n'
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("prefix", ["", "2026-01-05T09:00:00Z result: "])
+def test_log_lines_round_our_documents_are_passed_over(indent, prefix):
+    first, second = (json.dumps(payload(arch=arch), indent=indent) for arch in "ab")
+
+    found = reading(f"{LOG}{prefix}{first}\n{LOG}{prefix}{second}\n{LOG}")
+
+    assert found.submissions == (submission(arch="a"), submission(arch="b"))
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("damage", [lambda text: text[:-9], lambda text: text.replace(",", "", 1)])
+def test_a_broken_document_in_a_log_is_not_passed_over(indent, damage):
+    text = json.dumps(payload(), indent=indent)
+
+    with pytest.raises(InputError, match="not valid JSON"):
+        reading(f"{LOG}{text}\n{damage(text)}\n{LOG}")
+
+
+def test_the_manual_lists_every_format():
+    manual = (FILES.parents[3] / "docs/importing.md").read_text()
+    formats = (*JSON_FORMATS, *WHOLE_JSON_FORMATS, *TEXT_FORMATS)
+
+    assert [each.NAME for each in formats if f"`{each.NAME}`" not in manual] == []
+    assert {each.NAME for each in formats} == set(FORMATS.values())

@@ -24,7 +24,7 @@ def results(content):
 
 def rows_of(name):
     rows = list(csv.reader(io.StringIO(file_text(name)), delimiter="\t" if "tvm" in name else ","))
-    return rows[4:] if "gbench" in name else rows
+    return rows[{"gbench.csv": 4, "ncu_details.csv": 2}.get(name, 0) :]
 
 
 def saved(rows, delimiter=",", **dialect):

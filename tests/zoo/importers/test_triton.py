@@ -87,3 +87,21 @@ def test_error_bars_are_no_implementations():
     table = "N,Mine (ms),soft-max (ms),Mine-min (ms),Mine-max (ms)\n8,2.5,3.5,2.1,2.9\n"
 
     assert [s.implementation.name for s in reading(table).submissions] == ["Mine", "soft-max"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "M,N,A\uff08GB/s\uff09,B \uff08GB/s\uff09\n4,8,1.5,2.5\n4,16,3.5,4.5\n",
+        "B (GB/s),A (GB/s),N,M\n2.5,1.5,8,4\n4.5,3.5,16,4\n",
+        "M,A (GB/s),N,B (GB/s)\n4,1.5,8,2.5\n4,3.5,16,4.5\n",
+        "Mine B,A,N,M\n2.5,1.5,8,4\n4.5,3.5,16,4\n",
+        "M,A,N,B\n4,1.5,8,2.5\n4,3.5,16,4.5\n",
+    ],
+)
+def test_other_brackets_and_another_order_of_columns_change_nothing(text):
+    def rates(table):
+        found = reading(table, metric=None if "/s" in table else "GB/s").submissions
+        return {(s.implementation.name[-1], c.id): c.rate.value for s in found for c in s.cases}
+
+    assert rates(text) == rates("M,N,A (GB/s),B (GB/s)\n4,8,1.5,2.5\n4,16,3.5,4.5\n")

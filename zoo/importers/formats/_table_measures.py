@@ -129,8 +129,9 @@ def _ranking(columns: list[Column]) -> list[Column]:
         if chosen := [column for column in found if column.is_chosen]:
             return chosen
         found = [column for column in found if not column.heading.has(_NO_MEASUREMENTS)]
-        found = [column for column in found if column.values] or found
-        if any(column.heading.statistic in CENTRAL for column in found):
+        is_filled = any(column.values for column in found) or not with_role(columns, Role.RATE)
+        is_usable = is_filled or role is Role.RATE
+        if is_usable and any(column.heading.statistic in CENTRAL for column in found):
             best: dict[frozenset[str], Column] = {}
             for column in sorted(found, key=_preference):
                 best.setdefault(column.heading.subject, column)
@@ -144,7 +145,9 @@ def _ranking(columns: list[Column]) -> list[Column]:
 
 def _preference(column: Column) -> tuple[int, bool, bool]:
     statistic, unit = column.heading.statistic, column.quantity or Quantity(1.0, None)
-    place = CENTRAL.index(statistic) if statistic in CENTRAL else len(CENTRAL)
+    if statistic not in CENTRAL:
+        return 2 * len(CENTRAL), True, True
+    place = CENTRAL.index(statistic) + len(CENTRAL) * (not column.values)
     return place, not unit.counts_flops, unit.hint is not Hint.BYTE_RATE
 
 
