@@ -26,6 +26,9 @@ _LINES_SHOWN = 12
 def run_program_plan(plan: Plan, watcher: Watcher) -> RunOutcome:
     if len(plan.entrants) != 1:
         raise InputError(f"{plan.kernel.name} runs one program; give at most one --implementation")
+    if plan.device.kind not in plan.kernel.devices:
+        kinds = " or ".join(plan.kernel.devices)
+        raise InputError(f"{plan.kernel.name} runs its own program, and only on --device {kinds}")
     program = _Program(plan.entrants[0], plan, watcher)
     comparison, faults, cancelled = None, [], False
     try:

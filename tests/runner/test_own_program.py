@@ -101,6 +101,7 @@ def test_a_reported_failure_is_status_1(run, script):
         ("", "printed no result document"),
         ("print('all done')", r"no results that can be used:\n(.*\n)+  stdout: all done"),
         (printing(case_payload(correctness="fine")), r"cases\[0\].correctness: "),
+        (printing() + printing()[:120] + "')", "not valid JSON"),
         (printing() + printing(kernel_id="b"), r"several kernels \(toy, b\)"),
         ("while True: print('x' * 2**20); time.sleep(0.002)", "printed more than 32 MiB"),
     ],
@@ -145,6 +146,8 @@ def test_a_plan_gives_it_one_gpu_and_can_be_cancelled(toy, monkeypatch):
     assert run_plan(plan, Watcher(on_progress=lambda _: cancel.set(), cancel=cancel)).cancelled
     with pytest.raises(InputError, match="no implementation for the cpu"):
         plan_for(cpu)
+    with pytest.raises(InputError, match="only on --device cuda"):
+        run_plan(replace(plan, device=cpu))
 
 
 def test_the_gate_alternates_whole_runs_of_two_commits(toy, run_toy, monkeypatch):
