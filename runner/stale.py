@@ -54,6 +54,9 @@ def what_board_lacks(
     were tuned for the present source are used again. A run that will be `verified` goes by
     the verified runs alone.
     """
+    # Only running it tells what a folder's own program measures, and with which software.
+    if plan.kernel.program:
+        return plan
     trust = "verified" * verified
     # A board of another timing method holds none of these times, but may hold tuned values.
     board = _board(plan, client, plan.device.timing or "", trust) or _board(plan, client, "", trust)

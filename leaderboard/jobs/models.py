@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from leaderboard.models.fields import KEY_LENGTH, JsonText
-from leaderboard.models.tokens import Role
+from leaderboard.models.tokens import TokenRole
 from zoo.fleet import EMULATED
 
 MAX_LOG_LENGTH = 2**16
@@ -44,7 +44,7 @@ class Worker(models.Model):
     seen_at = models.DateTimeField()
     stopped = models.BooleanField(default=False)
     # That of the token with which it last announced itself.
-    role = models.PositiveSmallIntegerField(choices=Role, default=Role.FLEET)
+    role = models.PositiveSmallIntegerField(choices=TokenRole, default=TokenRole.FLEET)
     accepts_code = models.BooleanField(default=False)
     # Why it does not, though it was asked to.
     sandbox_fault = models.TextField(blank=True)
@@ -60,12 +60,12 @@ class Worker(models.Model):
         return not self.stopped and timezone.now() - self.seen_at < lease()
 
     def serves(self, account_id: int) -> bool:
-        return self.role >= Role.FLEET or self.account_id == account_id
+        return self.role >= TokenRole.FLEET or self.account_id == account_id
 
     def may_run(self, job: "Job") -> bool:
         if not job.entry:
             return job.device == self.device and self.serves(job.account_id)
-        takes_code = self.accepts_code and self.role == Role.TRUSTED
+        takes_code = self.accepts_code and self.role == TokenRole.TRUSTED
         return takes_code and job.device in (self.device, EMULATED) and job.kernel in self.kernels
 
 

@@ -112,7 +112,8 @@ def _store(job: Job, bodies: Sequence[bytes], by: Token, doubt: str) -> dict[str
 def _read(job: Job, body: bytes) -> RunResult:
     run = documents.read(body)
     device = EMULATED if run.device.kind == EMULATED else run.device.name
-    if (run.kernel_id, device) != (job.kernel, job.device):
+    # A folder's own program may call its device what it likes.
+    if run.kernel_id != job.kernel or (job.entry and device != job.device):
         raise InputError(f"a document is of {run.kernel_id} on {device}, and not of this job")
     return run
 

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_http_methods
 from leaderboard.jobs import queueing, workers
 from leaderboard.jobs.forms import SubmitForm
 from leaderboard.jobs.models import Job, Worker
-from leaderboard.jobs.submitting import CodeOrder, submit, why_no_code
+from leaderboard.jobs.submitting import CodeOrder, no_reference, submit, why_no_code
 from leaderboard.pages.common import commands
 from leaderboard.web import query
 from leaderboard.web.links import absolute_url
@@ -41,6 +41,8 @@ def submit_page(request: HttpRequest) -> HttpResponse:
             "no reference to check code against."
         )
     folder, earlier = queueing.folder_of(kernel), _earlier_job(request)
+    if folder and folder.program:
+        raise Http404(no_reference(folder))
     found = _starters(folder)
     chosen = None if earlier else _chosen_starter(request, found, known)
     form = SubmitForm(initial=_initial(request, earlier, chosen))

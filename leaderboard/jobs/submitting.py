@@ -44,6 +44,8 @@ def submit(order: CodeOrder, account: User) -> Queued:
     known = workers.expected(account)
     check_order(Order(order.kernel, order.device, preset=order.preset), known)
     folder = folder_of(order.kernel)
+    if folder and folder.program:
+        raise InputError(no_reference(folder))
     if folder and not order.check and order.code.name in folder.baselines.values():
         message = f'"{order.code.name}" is the name of the baseline; choose another'
         raise InputError(Problem("name", message))
@@ -56,6 +58,10 @@ def submit(order: CodeOrder, account: User) -> Queued:
     if job.is_open and not any(worker.is_online and worker.may_run(job) for worker in known):
         warnings.append(f'No worker that can run it on "{device}" is online, so it waits.')
     return Queued([(job, is_new)], list(filter(None, warnings)))
+
+
+def no_reference(folder: KernelFolder) -> str:
+    return f"{folder.name} runs its own program, so there is no reference to check code against."
 
 
 def why_no_code(known: Sequence[Worker]) -> str | None:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from leaderboard.jobs.models import Job, JobState, Worker
 from leaderboard.jobs.queueing import address
 from leaderboard.jobs.results import JobCase
-from leaderboard.models.tokens import Role
+from leaderboard.models.tokens import TokenRole
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.web import cells, formats
 from leaderboard.web.tables.model import Cell, Column, Mark, Table, Tone, format_time
@@ -139,10 +139,10 @@ def workers_table(
     def takes(worker: Worker) -> Cell:
         if worker.sandbox_fault:
             return Cell("named jobs", note=f"No code: {worker.sandbox_fault}")
-        if worker.role == Role.OWN:
+        if worker.role == TokenRole.OWN:
             return Cell("its account's jobs")
         marks = [Mark("trusted", "good", "Its results are verified")] * (
-            worker.role == Role.TRUSTED
+            worker.role == TokenRole.TRUSTED
         )
         return Cell("named jobs and code" if worker.accepts_code else "named jobs", marks=marks)
 

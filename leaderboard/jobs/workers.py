@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from leaderboard.jobs.models import Worker
 from leaderboard.models import Device
-from leaderboard.models.tokens import Role
+from leaderboard.models.tokens import TokenRole
 from zoo.catalog import kernel_paths
 from zoo.text import natural_key
 
@@ -26,11 +26,11 @@ def announce(
     kind: str,
     kernels: Mapping[str, Sequence[str]],
     stopped: bool,
-    role: int = Role.FLEET,
+    role: int = TokenRole.FLEET,
     accepts_code: bool = False,
     sandbox_fault: str = "",
 ) -> Worker:
-    if (accepts_code or sandbox_fault) and role != Role.TRUSTED:
+    if (accepts_code or sandbox_fault) and role != TokenRole.TRUSTED:
         raise PermissionDenied(
             "--accept-code needs a trusted token, which `create_token NAME --trusted` makes."
         )

@@ -62,7 +62,7 @@ class Uploader(models.Model):
             raise TooManyUploads(math.ceil((started + _MINUTE - now).total_seconds()))
 
 
-class Role(models.IntegerChoices):
+class TokenRole(models.IntegerChoices):
     """Which jobs a worker with the token may run. Each role may do all that those before it may."""
 
     OWN = 0, "its own account's jobs"
@@ -71,7 +71,9 @@ class Role(models.IntegerChoices):
 
 
 class TokenManager(models.Manager["Token"]):
-    def issue(self, account: User, name: str, role: Role = Role.FLEET) -> tuple["Token", str]:
+    def issue(
+        self, account: User, name: str, role: TokenRole = TokenRole.FLEET
+    ) -> tuple["Token", str]:
         """A new token and its secret, which cannot be had again."""
         if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
             raise InputError(f"a token's name is one line of 1 to {MAX_NAME_LENGTH} characters")
@@ -102,7 +104,9 @@ class Token(Uploader):
 
     account = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
     name = models.TextField()
-    role = models.PositiveSmallIntegerField(choices=Role, default=Role.OWN, editable=False)
+    role = models.PositiveSmallIntegerField(
+        choices=TokenRole, default=TokenRole.OWN, editable=False
+    )
     prefix = models.CharField(max_length=16, editable=False)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -116,7 +120,7 @@ class Token(Uploader):
 
     @property
     def is_trusted(self) -> bool:
-        return self.role == Role.TRUSTED
+        return self.role == TokenRole.TRUSTED
 
     def revoke(self) -> None:
         Token.objects.filter(pk=self.pk, revoked_at=None).update(revoked_at=timezone.now())

@@ -11,7 +11,7 @@ from django.utils import timezone
 from leaderboard.jobs.attempts import hand_back
 from leaderboard.jobs.models import Worker
 from leaderboard.models import Token
-from leaderboard.models.tokens import LOCAL_ACCOUNT, Role, account_named
+from leaderboard.models.tokens import LOCAL_ACCOUNT, TokenRole, account_named
 from leaderboard.scheduler.process import KeptProcess
 from zoo.fleet import PARENT_VARIABLE
 
@@ -26,7 +26,7 @@ class OwnWorker(KeptProcess):
         name = f"serve --worker at {url} on {host}"[:200]
         # That of a server that was killed.
         account.tokens.filter(name=name).delete()
-        self._token, secret = Token.objects.issue(account, name, Role.TRUSTED)
+        self._token, secret = Token.objects.issue(account, name, TokenRole.TRUSTED)
         self._rows = Worker.objects.filter(
             account=account, name__startswith=f"{host}/", seen_at__gte=timezone.now()
         )

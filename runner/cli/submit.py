@@ -58,7 +58,7 @@ def run(options: Namespace) -> int:
             raise InputError(str(error).partition(f"{error.status}: ")[2] or str(error)) from None
         [job] = answer["jobs"]
         verb = "Submitted" if status == 201 else "Already submitted"
-        files = some_of(list(code.source))
+        files = some_of(list(dict.fromkeys([code.entry, *code.source])))
         say(f"{verb} {files} as job {job['id']} on {job['device']}: {job['url']}")
         for warning in answer["warnings"]:
             say(f"warning: {warning}")

@@ -65,7 +65,7 @@ class Sandbox:
 
     def command(self, program: Sequence[str], variables: Mapping[str, str]) -> list[str]:
         """Raises InputError if there is nothing to wrap it in."""
-        readable = [path for path in (*_readable(), *self.readable) if path.exists()]
+        readable = list(filter(os.path.exists, (*_readable(), *self.readable)))
         if wrapper := _wrapper():
             paths = os.pathsep.join(map(str, dict.fromkeys(readable)))
             outer = ["env", f"ZOO_SANDBOX_PATHS={paths}", *wrapper]

@@ -42,7 +42,8 @@ def command(readable: Sequence[Path], hidden: Sequence[Path], *, with_gpus: bool
 
 def _aliases(hidden: Sequence[Path], readable: Sequence[Path]) -> Iterator[Path]:
     """Each name under which a hidden folder would show."""
-    for secret in (path.resolve() for path in hidden if path.is_dir()):
+    # Path.is_dir would raise for a home that systemd keeps from the worker.
+    for secret in (path.resolve() for path in filter(os.path.isdir, hidden)):
         for shown in readable:
             if secret.is_relative_to(shown.resolve()):
                 yield shown / secret.relative_to(shown.resolve())

@@ -73,7 +73,7 @@ class Lease:
             except ServerError as error:
                 if error.refused:
                     raise
-                self.log(f"{error}\nTrying again once the server answers.")
+                self.note(f"{error}. Trying again once the server answers.")
                 self.wait_for_server()
         return False
 

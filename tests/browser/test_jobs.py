@@ -1,12 +1,18 @@
+import json
+
 import pytest
 from playwright.sync_api import expect
 
 from leaderboard.ingest.kernel_sync import sync_catalogue
+from leaderboard.ingest.upload import ingest
 from leaderboard.jobs import attempts, dispatch, workers
 from leaderboard.jobs.models import Job
 from leaderboard.jobs.queueing import Order, enqueue
-from leaderboard.models.tokens import account_named
+from leaderboard.models import Submission
+from leaderboard.models.tokens import TokenRole, account_named
 from leaderboard.web import links
+from tests.payloads import case_payload, payload
+from zoo.catalog import find_kernel
 from zoo.fleet import Ending
 
 
@@ -30,12 +36,16 @@ def test_a_job_is_queued_from_the_board_followed_and_cancelled(page, client, liv
     sync_catalogue()
     log_in(page, client, live_server)
     page.goto(links.page("board", kernel="nms"))
-    page.get_by_role("button", name="Queue a run").click()
+    page.get_by_role("link", name="Queue a run").click()
+    page.get_by_label("Device").fill("h100")
+    page.get_by_label("Cases").select_option("smoke")
+    page.get_by_label("bitmask").check()
     page.get_by_label("Only what the board lacks").check()
     page.get_by_role("button", name="Queue", exact=True).click()
 
     job = Job.objects.get()
     assert (job.kernel, job.device, job.stale) == ("nms", "H100", True)
+    assert (job.preset, job.implementations) == ("smoke", ["bitmask"])
     expect(page.locator("#workers")).to_contain_text("idle")
 
     attempts.claim_job(job, worker, "c")
@@ -63,8 +73,72 @@ def test_a_jobs_log_follows_it_to_its_end_and_fits_a_phone(page, worker):
     assert page.evaluate("document.documentElement.scrollWidth") == 375
 
 
-def test_with_no_broker_the_page_says_what_to_set(page):
+def test_a_jobs_page_goes_on_while_its_log_has_the_focus_and_a_selection(page, worker):
+    [(job, _)] = enqueue(Order("nms"), worker.account).jobs
+    attempts.claim_job(job, worker, "c")
+    page.goto(f"/jobs/{job.pk}/")
+    log = page.get_by_role("region", name="Log")
+    log.focus()
+    log.evaluate(
+        "e => getSelection().setBaseAndExtent(...[0, 2].flatMap(n => [e.firstChild.firstChild, n]))"
+    )
+
+    report = attempts.Report(claim="c", lines=["the last line"])
+    attempts.end_attempt(job, worker.account, report, Ending.DONE, "All well.", [])
+
+    expect(page.locator("h1")).to_contain_text("done", timeout=20_000)
+    expect(log).to_contain_text("the last line")
+    expect(log).to_be_focused()
+    assert page.evaluate("getSelection().toString()") == "--"
+
+
+def test_the_smoke_board_queues_its_preset_and_the_job_leads_back_to_it(
+    page, client, live_server, worker
+):
+    case = case_payload(find_kernel("nms").cases[0].name)
+    document = json.dumps(payload(kernel_id="nms", device={"name": "H100"}, cases=[case])).encode()
+    ingest(document, worker.account)
+    log_in(page, client, live_server)
+    page.goto(links.board("nms", preset="smoke"))
+    page.get_by_role("link", name="Queue a run").click()
+    page.get_by_role("button", name="Queue", exact=True).click()
+
+    job = Job.objects.get(preset="smoke", device="H100")
+    attempts.claim_job(job, worker, "c")
+    ids = list(Submission.objects.values_list("pk", flat=True))
+    attempts.end_attempt(job, worker.account, attempts.Report(claim="c"), Ending.DONE, "", ids)
+    page.goto(f"/jobs/{job.pk}/")
+    page.get_by_role("link", name="Leaderboard").click()
+
+    assert "preset=smoke" in page.url
+
+
+def test_code_is_submitted_from_the_starter_file_and_waits_in_line(
+    page, client, live_server, worker
+):
+    facts = {"device": "H100", "kind": "cuda", "kernels": {"softmax": []}, "stopped": False}
+    workers.announce(worker.account, name="b", role=TokenRole.TRUSTED, accepts_code=True, **facts)
+    sync_catalogue()
+    log_in(page, client, live_server)
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(links.problem("softmax"))
+    page.get_by_role("link", name="Submit code").click()
+    code = page.get_by_label("Code", exact=True)
+    starter = code.input_value()
+    assert "solution(" in starter
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+    code.fill(f"{starter}// mine")
+    page.get_by_role("button", name="Check").click()
+
+    expect(page.locator(".answer")).to_have_text("Next in line")
+    assert Job.objects.get().source == {"mine.cu": f"{starter}// mine"}
+    page.get_by_role("link", name="Edit and submit").click()
+    expect(code).to_have_value(f"{starter}// mine")
+
+
+def test_with_no_worker_the_page_says_how_to_start_one(page):
     page.goto("/")
     page.get_by_role("link", name="Jobs").click()
 
-    expect(page.locator(".notice")).to_contain_text("Set CELERY_BROKER_URL")
+    expect(page.locator("#no-workers")).to_contain_text("serve --worker --accept-code")

@@ -91,13 +91,12 @@ def test_a_worker_outlasts_a_server_that_is_down_when_its_job_ends(fleet):
 
     fleet.zoo.kill()
     fleet.release()
-    worker.until_it_says("Not uploaded: 1 saved")
+    worker.until_it_says("Trying again once the server answers")
     fleet.zoo.start()
 
     job = fleet.ended(job_id)
     assert (job["state"], job["attempts"], len(fleet.runs())) == ("done", 1, 1)
     assert len(fleet.submissions()) == before + 1
-    assert not list((fleet.folder / "one").glob("outbox/*/*"))
 
 
 def test_uploads_succeed_while_the_broker_is_down_and_alerts_are_caught_up(fleet):

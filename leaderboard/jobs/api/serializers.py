@@ -34,14 +34,6 @@ def _label(help_text: str | None = None) -> serializers.CharField:
     )
 
 
-class _FileText(serializers.CharField):
-    """As it is. zoo.submitted_code says what is wrong with one that is not text."""
-
-    def __init__(self) -> None:
-        super().__init__(allow_blank=True, trim_whitespace=False)
-        self.validators = []
-
-
 class JobQuery(PageQuery):
     kernel = optional()
     device = optional()
@@ -55,7 +47,7 @@ class OrderSerializer(serializers.Serializer[Any]):
     preset = text("Only the cases in this preset.", default="")
     stale = serializers.BooleanField(default=False, help_text="Run only what the board lacks.")
     source = serializers.DictField(  # type: ignore[assignment]
-        child=_FileText(),
+        child=text(),
         default=None,
         help_text="Submitted code: file name to text, 1 MiB in all.",
     )

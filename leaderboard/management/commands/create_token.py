@@ -5,7 +5,7 @@ from django.db import transaction
 
 from leaderboard.management.base import DatabaseCommand
 from leaderboard.models import Token
-from leaderboard.models.tokens import LOCAL_ACCOUNT, Role, account_named
+from leaderboard.models.tokens import LOCAL_ACCOUNT, TokenRole, account_named
 from zoo.errors import InputError
 
 
@@ -27,7 +27,7 @@ class Command(DatabaseCommand):
             if not owner.is_active:
                 raise InputError(f"the account {account} is disabled; enable it in the admin")
             _token, secret = Token.objects.issue(
-                owner, name, Role.TRUSTED if trusted else Role.FLEET
+                owner, name, TokenRole.TRUSTED if trusted else TokenRole.FLEET
             )
         what = f"A {'trusted ' * trusted}token for {account}"
         self.stderr.write(f"{what}. It will not be shown again.", style_func=str)

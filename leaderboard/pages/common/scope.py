@@ -9,6 +9,7 @@ from typing import NamedTuple
 from django.http import HttpRequest
 
 from leaderboard import moderation
+from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import Board, Kernel, Version
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.measures import Measure, measure_of
@@ -42,6 +43,10 @@ class Scope:
     @property
     def measure(self) -> Measure:
         return measure_of(self.kernel)
+
+    @property
+    def has_reference(self) -> bool:
+        return has_reference(self.kernel)
 
     @cached_property
     def arguments(self) -> dict[str, str]:

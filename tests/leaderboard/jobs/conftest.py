@@ -7,7 +7,6 @@ from django.test import Client
 from django.utils import timezone
 
 
-
 class Caller:
     """The API as a client with a token uses it."""
 
@@ -57,9 +56,9 @@ def caller(api, sent):
 
 @pytest.fixture
 def caller_as(db, sent):
-    from leaderboard.models.tokens import Role, Token, account_named
+    from leaderboard.models.tokens import Token, TokenRole, account_named
 
-    def make(name, role=Role.FLEET):
+    def make(name, role=TokenRole.FLEET):
         secret = Token.objects.issue(account_named(name), "tests", role)[1]
         return Caller(Client(headers={"Authorization": f"Bearer {secret}"}))
 

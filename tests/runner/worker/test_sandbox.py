@@ -182,6 +182,14 @@ def test_what_it_builds_is_in_no_cache_of_the_host(host, submit, monkeypatch):
     assert not list(host.rglob("*.so"))
 
 
+def test_code_is_never_taken_for_a_folders_own_program(toy, host, submit):
+    (toy.folder / "reference.py").rename(toy.folder / "benchmark.py")
+
+    with pytest.raises(InputError, match="takes no submitted code"):
+        submit({"mine.py": f"open('{host}/ran', 'w')"})
+    assert not (host / "ran").exists()
+
+
 def test_files_that_pose_as_a_repository_run_nothing(host, submit, python):
     config = f"[core]\nfsmonitor = touch {host}/ran\n"
     git = {".git/HEAD": "ref: refs/heads/main\n", ".git/config": config}

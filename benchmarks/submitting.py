@@ -1,0 +1,160 @@
+"""Submitted code against its targets, on the CPU. It needs bubblewrap and a C++ compiler.
+
+    python -m benchmarks.submitting [--candidates 200]
+
+Exit status 1 means that a target was missed. docs/submitting.md has the method.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks.server_report import Line
+from tests.servers import Installation, installation
+from zoo.catalog import BUNDLED
+
+_ROUNDS = 5
+_LEASE_S = 6
+_PATIENCE_S = 120
+_NUMPY = (BUNDLED / "softmax/implementations/cpu/numpy.py").read_text()
+_CUDA = """
+template <class T> __global__ void by_row(const T* x, T* y, int cols) {
+    x += (long)blockIdx.x * cols, y += (long)blockIdx.x * cols;
+    float most = -INFINITY;
+    double sum = 0;
+    for (int c = 0; c < cols; c++) most = fmaxf(most, float(x[c]));
+    for (int c = 0; c < cols; c++) sum += expf(float(x[c]) - most);
+    for (int c = 0; c < cols; c++) y[c] = expf(float(x[c]) - most) / float(sum);
+}
+template <class T> void solution(const T* x, T* y, int rows, int cols) {
+    by_row<<<rows, 1>>>(x, y, cols);
+}
+"""
+
+
+def check_delay(folder: Path) -> Iterator[Line]:
+    """Each try is a new edit, as an author's would be, so no cache knows it."""
+    kinds = {
+        "my.py": (_NUMPY + "EDIT = {}\n", "cpu"),
+        "my.cu": (_CUDA.replace("{", "{{").replace("}", "}}") + "int edit = {};\n", "emulated"),
+    }
+    with installation(folder / "checks", CELERY_BROKER_URL="") as zoo:
+        zoo.start(2, flags=("--worker", "--accept-code"))
+        for name, (text, device) in kinds.items():
+            file, common = folder / name, ("--kernel", "softmax", "--device", device)
+            local = ("run_benchmarks", "--implementation", file, "--preset", "smoke", "--no-upload")
+            commands = [(*local, *common), ("submit", file, "--check", "--wait", *common)]
+            times_s: list[list[float]] = [[], []]
+            # The first round fills this machine's cache with all that does not depend on the edit.
+            for _ in range(_ROUNDS + 1):
+                for command, own in zip(commands, times_s, strict=True):
+                    file.write_text(text.format(time.time_ns() % 2**31))
+                    started = time.perf_counter()
+                    zoo.manage(*command)
+                    own.append(time.perf_counter() - started)
+            here_s, sent_s = (statistics.median(each[1:]) for each in times_s)
+            yield Line(f"{name}: run_benchmarks on the smoke cases", here_s, "s")
+            yield Line(f"{name}: submit --check --wait takes longer by", sent_s - here_s, "s", 3)
+
+
+def crowd(folder: Path, count: int) -> Iterator[Line]:
+    """One account sends all its candidates before the other begins."""
+    variables = {"CELERY_BROKER_URL": "", "ZOO_JOB_LEASE_S": str(_LEASE_S)}
+    with installation(folder / "crowd", **variables) as zoo:
+        zoo.start(2)
+        worker = _Worker(zoo)
+        try:
+            worker.wait_until_ready()
+            started = time.perf_counter()
+            ids = [pk for name in ("ada", "bob") for pk in _send(zoo, name, count // 2)]
+            _wait_until_ended(zoo, len(ids) // 4)
+            while not zoo.get("jobs", state="running")["results"]:
+                time.sleep(0.05)
+            worker.kill()
+            worker = _Worker(zoo)
+            _wait_until_ended(zoo, len(ids))
+            elapsed_s = time.perf_counter() - started
+        finally:
+            worker.kill()
+        jobs = _all(zoo, "jobs")
+        stored = Counter((s["account"], s["implementation"]) for s in _all(zoo, "submissions"))
+    counts = [stored[job["account"], job["name"]] for job in jobs if job["state"] == "done"]
+    order = [job["account"] for job in sorted(jobs, key=lambda job: job["started_at"] or "")]
+    yield Line(f"{len(ids)} ranked candidates, each", elapsed_s / len(ids), "s")
+    yield Line("Lost", len(ids) - sum(map(bool, counts)), "", 0)
+    yield Line("Doubled", sum(count > 1 for count in counts), "", 0)
+    yield Line("Run again after the kill", sum(job["attempts"] > 1 for job in jobs), "")
+    yield Line("Honest, but not verified", sum(not job["verified"] for job in jobs), "")
+    yield Line("Jobs that ran before the second account's first", order.index("bob"), "")
+
+
+class _Worker:
+    def __init__(self, zoo: Installation) -> None:
+        token = zoo.manage("create_token", "worker", "--trusted").stdout.strip()
+        self._zoo = zoo
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "runner.worker", "--device", "cpu", "--accept-code"],
+            env=zoo.env | {"ZOO_SERVER": zoo.url, "ZOO_TOKEN": token},
+            stderr=subprocess.DEVNULL,
+        )
+
+    def wait_until_ready(self) -> None:
+        while self._process.poll() is None and not self._zoo.get("workers")["results"]:
+            time.sleep(0.2)
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
+
+def _send(zoo: Installation, account: str, count: int) -> Iterator[int]:
+    token = zoo.manage("create_token", "agent", "--account", account).stdout.strip()
+    for number in range(count):
+        source = {f"candidate{number}.py": f"{_NUMPY}EDIT = {number}\n"}
+        body = json.dumps({"kernel": "softmax", "preset": "smoke", "source": source}).encode()
+        status, answer = zoo.request("/api/v1/jobs/", body, {"Authorization": f"Bearer {token}"})
+        if status != 201:
+            raise RuntimeError(answer)
+        yield answer["jobs"][0]["id"]
+
+
+def _wait_until_ended(zoo: Installation, count: int) -> None:
+    """Or until none has ended for long, which the report then shows as lost."""
+    ended, changed_at = 0, time.monotonic()
+    while ended < count and time.monotonic() - changed_at < _PATIENCE_S:
+        time.sleep(3)
+        if (now := sum(bool(job["finished_at"]) for job in _all(zoo, "jobs"))) > ended:
+            ended, changed_at = now, time.monotonic()
+
+
+def _all(zoo: Installation, route: str) -> list[Any]:
+    rows, address = [], f"/api/v1/{route}/"
+    while address:
+        page = zoo.request(address.removeprefix(zoo.url))[1]
+        rows += page["results"]
+        address = page["next"]
+    return rows
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--candidates", type=int, default=200)
+    count, is_missed = parser.parse_args().candidates, False
+    with tempfile.TemporaryDirectory(prefix="zoo-submitting-") as folder:
+        for lines in (check_delay(Path(folder)), crowd(Path(folder), count)):
+            for line in lines:
+                print(line, flush=True)
+                is_missed |= line.is_missed
+    return int(is_missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
