@@ -67,8 +67,7 @@ def check_delay(folder: Path) -> Iterator[Line]:
 
 def crowd(folder: Path, count: int) -> Iterator[Line]:
     """One account sends all its candidates before the other begins."""
-    variables = {"CELERY_BROKER_URL": "", "ZOO_JOB_LEASE_S": str(_LEASE_S)}
-    with installation(folder / "crowd", **variables) as zoo:
+    with installation(folder / "crowd", CELERY_BROKER_URL="", ZOO_JOB_LEASE_S=str(_LEASE_S)) as zoo:
         zoo.start(2)
         worker = _Worker(zoo)
         try:

@@ -35,7 +35,7 @@ def sandbox_fault(device: DeviceInfo, limits: Limits) -> str | None:
 def _holes(device: DeviceInfo, limits: Limits) -> list[str]:
     with ExitStack() as stack:
         planted = []
-        for folder in (*hidden_folders(), *SCRATCH_FOLDERS):
+        for folder in (*hidden_folders(), *map(Path, SCRATCH_FOLDERS)):
             with suppress(OSError):
                 file = stack.enter_context(tempfile.NamedTemporaryFile(dir=folder, prefix=".zoo-"))
                 planted.append(file.name)

@@ -295,17 +295,24 @@ def test_the_sandbox_passes_its_own_test(host):
     assert sandbox_fault(find_devices("cpu")[0], LIMITS) is None
 
 
+_WRAPPER = """IFS=:
+for path in $ZOO_SANDBOX_PATHS; do set -- --ro-bind "$path" "$path" "$@"; done
+exec bwrap {} --proc /proc --dev /dev --tmpfs /tmp "$@"
+"""
+
+
 @pytest.mark.parametrize(
-    ("wrapper", "fault"),
+    ("script", "fault"),
     [
-        ("env", "reaches the host's network, and sees the host's processes"),
-        ("bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp", None),
-        ("bwrap --unshare-pid --ro-bind / / --proc /proc --dev /dev --tmpfs /tmp", "network"),
+        (_WRAPPER.format("--unshare-all"), None),
+        (_WRAPPER.format("--unshare-pid"), "code in the sandbox reaches the host's network"),
+        ('exec "$@"', "sees the host's processes"),
         ("no-such-wrapper", "does not start"),
     ],
 )
-def test_another_wrapper_must_pass_the_same_test(host, monkeypatch, wrapper, fault):
-    monkeypatch.setenv("ZOO_SANDBOX", wrapper)
+def test_another_wrapper_must_pass_the_same_test(host, monkeypatch, script, fault):
+    (host / "wrap").write_text(script)
+    monkeypatch.setenv("ZOO_SANDBOX", f"sh {host / 'wrap'}")
 
     found = sandbox_fault(find_devices("cpu")[0], LIMITS)
 
