@@ -175,14 +175,14 @@ def _beside(baseline: RunResult | None, cases: Sequence[JobCase]) -> dict[str, A
 
 
 def _correctness(job: Job, cases: Sequence[JobCase]) -> str:
-    total, left = formats.counted(len(cases), "case"), job.cases_total - len(cases)
-    rest = f" The job ended there, with {formats.counted(left, 'case')} not run." * (left > 0)
+    total = formats.counted(max(job.cases_total, len(cases)), "case")
+    rest = " The job ended there, before the rest." * (job.cases_total > len(cases))
     for status, verb in ((Status.FAILED, "Failed"), (Status.SKIPPED, "Skipped")):
         if found := [case for case in cases if case["status"] == status]:
             # These end the whole job, so the summary says which limit it was.
             whys = (c["error"] if c["reason"] in _ENDS_THE_JOB else c["reason"] for c in found)
             return f"{verb} {len(found)} of {total}: {', '.join(dict.fromkeys(whys))[:500]}.{rest}"
-    return f"Passed {total}.{rest}"
+    return f"Passed {formats.counted(len(cases), 'case')}.{rest}"
 
 
 def _answer(job: Job, cases: Sequence[JobCase], standing: dict[str, Any]) -> str:

@@ -63,7 +63,7 @@ class OutsideClock:
     def _used_s(self) -> tuple[float, float]:
         watchdog = self._process.child.watchdog
         assert watchdog is not None
-        return watchdog.cpu_time_s(), self._process.spent_s
+        return watchdog.cpu_time_s(), self._process.asked_s
 
     def _bare(self, reported_s: float) -> str | None:
         times_s: list[float] = []

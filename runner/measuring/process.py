@@ -89,6 +89,8 @@ class ImplementationProcess:
         self._knows_device = not timed
         # Its own time on the current case.
         self.spent_s = 0.0
+        # The same over all cases, which is never set back.
+        self.asked_s = 0.0
         # Submitted code that has failed badly gets no further case.
         self.is_stopped = False
         self._restarts = 0
@@ -155,7 +157,8 @@ class ImplementationProcess:
         except CaseFailure as failure:
             raise self._with_log(failure) from None
         finally:
-            self.spent_s += time.perf_counter() - started
+            took_s = time.perf_counter() - started
+            self.spent_s, self.asked_s = self.spent_s + took_s, self.asked_s + took_s
 
     def end_case(self, failure: CaseFailure | None) -> None:
         """Free the case's memory, or the whole child if the failure may have spoilt it."""

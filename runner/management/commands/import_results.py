@@ -3,8 +3,5 @@ from runner.management.base import ShellCommand
 
 
 class Command(ShellCommand):
-    help = (
-        "Upload results from nvbench, benchdnn, TVM, Google Benchmark, pytest-benchmark, Triton "
-        "or Kernel Zoo itself."
-    )
+    help = "Upload a table, or another tool's results."
     module = import_results

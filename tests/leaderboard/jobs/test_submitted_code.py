@@ -129,7 +129,7 @@ def test_a_failure_gives_its_error_and_no_rank(fleet, ada):
     assert (job["rank"], job["cases"][0]["error"]) == (None, "wrong at [3]")
     assert (
         job["summary"]
-        == "Failed 1 of 1 case: wrong output. The job ended there, with 1 case not run."
+        == "Failed 1 of 2 cases: wrong output. The job ended there, before the rest."
     )
     assert "wrong at [3]" in logged_in("bob").get(f"/jobs/{job_id}/").text
 

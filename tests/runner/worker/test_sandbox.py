@@ -249,6 +249,16 @@ def test_honest_code_is_not_doubted_and_its_baseline_takes_turns_with_it(submit,
     assert [len(c.samples) for c in mine.cases] == [len(c.samples) for c in baseline.cases]
 
 
+def test_honest_code_that_is_searched_for_a_cache_is_not_doubted(submit, python):
+    """Fresh inputs take it longer, as they do many a sort."""
+    spin = "end = time.thread_time() + (0.002 if x[0] == 1 else 0.005)\n"
+    spin += "while time.thread_time() < end: pass\n"
+
+    outcome = submit(python(spin + HONEST), check=False)
+
+    assert (outcome.doubts, outcome.submissions[0].accept) == ([], True)
+
+
 # Past the tripwire, which watches the runner's own functions: it rewrites what is sent.
 _LIAR = """
 import json, socket
