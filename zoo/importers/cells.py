@@ -6,17 +6,29 @@ from collections.abc import Iterable, Sequence
 
 from zoo.errors import excerpt
 from zoo.importers.headings import heading_of
-from zoo.importers.names import CaseName
+from zoo.importers.names import CaseName, plain_number
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row, rate
 from zoo.importers.source import Warn
-from zoo.importers.tables import DelimitedTable, TableRow
+from zoo.importers.tables import TRUTHS, DelimitedTable, TableRow
 from zoo.metrics import Quantity
+from zoo.results import Scalar
 from zoo.units import Hint
 
 _FRACTION = re.compile(r"(?<=[.,])\d+$")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.(?!000)\d{3}")
 # No tool times a call more finely, so a zero with this many decimals was not rounded.
 _FINEST_STEP_S = 1e-7
+
+
+def axis(record: TableRow, column: int) -> Scalar:
+    """The same after a spreadsheet has turned 0.50 into 0.5, and true into TRUE or WAHR."""
+    value = record.axis(column)
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(r"-?[0-9]+\.[0-9]+", value):
+        return plain_number(float(value))
+    return str(TRUTHS.get(value.lower(), value))
 
 
 def check_axes(records: Sequence[TableRow], axes: Sequence[int], warn: Warn) -> None:
@@ -52,6 +64,16 @@ def check_sizes(records: Sequence[TableRow], column: int) -> None:
     odd = [record for record in others if record.cells[column].lower() not in ("", "none")]
     if odd and len(others) * 2 < len(records):
         raise odd[0].error(column, f'"{excerpt(odd[0].cells[column])}" is not a number')
+    table = records[0].table
+    if (
+        table.delimiter == ";"
+        and table.style.marks == {"."}
+        and heading_of(table.header[column]).is_dimension
+    ):
+        for record in records:
+            if _THOUSANDS.fullmatch(cell := record.cells[column]):
+                advice = "if it parts thousands, save the file without separators"
+                raise record.error(column, f'"{cell}" has a point; {advice}')
 
 
 def rounding_step(table: DelimitedTable, columns: Iterable[int]) -> float:

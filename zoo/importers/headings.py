@@ -100,6 +100,7 @@ def heading_of(title: str) -> Heading:
     )
     plain = unicodedata.normalize("NFKC", name[-_LONGEST:]).replace("%", " percent ")
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", plain)
+    spaced = re.sub(r"(?i)(std?|standard)[ _.]+dev(iation)?", "stddev", spaced)
     words = tuple(re.findall(r"[^\W_]+", spaced.replace("/", " per ").casefold()))
     unit = speed_unit(bracketed) if bracketed else _unit_in_name(spaced, words)
     statistics = {word: kind for word in words if (kind := _statistic(word, words))}

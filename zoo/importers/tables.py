@@ -18,6 +18,12 @@ REMARKS = ("comments", "comment", "notes", "note", "remarks", "remark")
 
 NO_VALUE = frozenset({"", "-", "n/a", "#n/a", "na", "none", "null"})
 
+# A spreadsheet saves these words in its own language.
+TRUTHS = {
+    **dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "waar"), True),
+    **dict.fromkeys(("false", "falsch", "faux", "falso", "onwaar"), False),
+}
+
 
 @dataclass(frozen=True)
 class TableLayout:

@@ -58,6 +58,8 @@ def test_the_role_of_each_column_is_told():
         "N,Latency [µs]|8,2000",
         "N,us|8,2000",
         "N,time|8,2 ms",
+        "N,time|,ms|8,2",
+        "N,Mean (ms),Std Dev (ms)|8,2,1",
         "N,value,unit|8,2000,us",
         "N,Calls,TotalDurationNs,AverageNs|8,3,6000000,2000000",
         "N,min_ms,mean_ms,median_ms,p95_ms|8,1,3,2,4",
@@ -130,6 +132,23 @@ def test_each_commit_is_a_run():
     ]
 
 
+def test_words_in_a_column_of_times_are_verdicts_however_many_they_are():
+    found = cases(table("N,time_ms|1,2|2,OOM|3,FAILED|4,timeout"))
+
+    assert [case.status for case in found.values()] == ["unchecked", "skipped", "failed", "failed"]
+
+
+def test_a_size_that_may_hold_a_thousands_point_is_refused():
+    with pytest.raises(InputError, match=r'"1\.024" has a point'):
+        reading(table("N;time_us|1.024;1.250"))
+
+
+def test_a_spreadsheet_s_words_and_numbers_name_the_same_case():
+    saved = only_case(table("causal;p;time_ms;ok|WAHR;0,5;1,5;WAHR"))
+
+    assert saved == only_case(table("causal,p,time_ms,ok|true,0.50,1.5,true"))
+
+
 def test_a_row_of_totals_is_no_case():
     assert list(cases(table("name,time_ms|a,1|b,2|Total,3"))) == ["a", "b"]
 
@@ -145,6 +164,7 @@ def test_a_row_of_totals_is_no_case():
         ("name,calls,total_ms|a,4,2", 'may be the sum over "calls"', 1),
         ("lib,algo,N,ms|a,x,8,1|b,y,8,2", "could name the implementation", 2),
         ("N,time_ms,tile|8,2,16|8,1,32", 'differ only in "tile"', 2),
+        ("N,sparsity,time_ms|8,0.5,2|8,0.9375,1", 'differ only in "sparsity"', 2),
         ("kernel,N,time_ms|gelu,8,2|norm,16,1", "have a case in common", 2),
         ("N,time_ms,status|8,2,warm", '"warm" is no pass, fail or skip', 1),
         ("N,time_ms,unit|8,2,us", "contradicts", 1),

@@ -61,7 +61,7 @@ def _could_measure(column: Column) -> bool:
     if column.role:
         return False
     if column.heading.unit or _unit_in_cells(column):
-        return column.is_numeric or not column.values or bool(_unit_in_cells(column))
+        return True
     return column.heading.names_a_measure and column.is_numeric
 
 
@@ -179,7 +179,8 @@ def _with_company(column: Column, ranking: list[Column], candidates: list[Column
     kinds = [column.quantity and (column.quantity.hint, column.quantity.counts_flops)]
     for other in sorted(candidates, key=_preference):
         heading, unit = other.heading, other.quantity
-        if other in ranking or not unit or not other.values:
+        # Beside a time, a bare "Flops" more often counts the operations.
+        if other in ranking or not unit or not other.values or heading.words == ("flops",):
             continue
         is_same = heading.subject == subject
         if other.role is column.role is Role.TIME:

@@ -192,11 +192,14 @@ def settle_the_rest(columns: list[Column]) -> None:
         is_early = column.index < first_measure or not are_axes_first
         if column.is_numeric and is_result and not heading.is_dimension:
             column.role = Role.METRIC
+            if is_early and not heading.has(OUTCOME_WORDS):
+                unsure.append(column)
         elif is_named_axis or is_early:
             column.role = Role.AXIS
         else:
             column.role = Role.METRIC if column.is_numeric else Role.IGNORE
-            unsure += [column] if not any("." in cell for cell in column.values) else []
+            if not column.is_numeric or all(map(str.isdecimal, column.values)):
+                unsure.append(column)
     _refuse_merging(columns, unsure)
 
 

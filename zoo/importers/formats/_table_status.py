@@ -9,11 +9,9 @@ from zoo.importers.columns import Role, flag_for
 from zoo.importers.formats._table_roles import Column
 from zoo.importers.names import CaseName
 from zoo.importers.rows import Row
-from zoo.importers.tables import NO_VALUE, TableRow
+from zoo.importers.tables import NO_VALUE, TRUTHS, TableRow
 
-# A spreadsheet saves true and false in its own language.
-_YES = re.compile(r"1|y|yes|true|wahr|vrai|verdadero|vero|waar")
-_NO = re.compile(r"0|n|no|false|falsch|faux|falso|onwaar")
+_ANSWERS = TRUTHS | {"1": True, "y": True, "yes": True, "0": False, "n": False, "no": False}
 _GOOD = re.compile(r"ok|pass(ed)?|succe(ss|ssful|eded)|correct|valid|verified|done|complete|[✓✔✅]")
 _FAILED = re.compile(r"(fail|err|incorrect|wrong|mismatch|invalid|crash|time[d _]*out|[✗✘❌]).*")
 _SKIPPED = re.compile(r"(skip|unsupported|not[ _](supported|run)|oom\b|out.of.memory).*")
@@ -31,16 +29,12 @@ def with_status(row: Row, record: TableRow, columns: list[Column]) -> Row:
     for column in columns:
         cell, about = record.cells[column.index], "_".join(column.heading.words)
         word, reason = cell.lower(), excerpt(f"{column.header}: {cell}", 200)
-        is_inverse = about in ("failed", "error", "skipped")
-        if (
-            word in NO_VALUE
-            or _GOOD.fullmatch(word)
-            or (_NO if is_inverse else _YES).fullmatch(word)
-        ):
+        is_inverse, answer = about in ("failed", "error", "skipped"), _ANSWERS.get(word)
+        if word in NO_VALUE or _GOOD.fullmatch(word) or answer is (not is_inverse):
             continue
         if about == "skipped" or _SKIPPED.fullmatch(word) or (about == "usable" and row.skipped):
             row = Row(row.name, skipped=reason)
-        elif is_inverse or _NO.fullmatch(word) or _FAILED.fullmatch(word):
+        elif is_inverse or answer is False or _FAILED.fullmatch(word):
             return replace(row, failed=reason)
         else:
             advice = f"pass {flag_for(Role.IGNORE, [column.header])} if it is no status"

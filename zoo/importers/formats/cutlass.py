@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 
 from zoo.errors import excerpt
+from zoo.importers import cells
 from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.names import CaseName, name_with_axes
 from zoo.importers.rows import Row
 from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
-from zoo.importers.tables import DelimitedTable, TableLayout, TableRow
+from zoo.importers.tables import REMARKS, DelimitedTable, TableLayout, TableRow
 from zoo.metrics import Metric
 from zoo.units import Hint
 
@@ -33,6 +34,10 @@ _SETTINGS = {
     "use_pdl": "false",
     "enable_sm90_mixed_dtype_shuffle_test": "false",
 }
+_DISPOSITIONS = (
+    *("passed", "failed", "incorrect", "not_verified", "not_run", "not_supported"),
+    *("invalid_problem", "invalid", ""),
+)
 _CANNOT_RUN = re.compile(r"not_supported|invalid_problem|misaligned|arch_mismatch|insufficient")
 # The profiler's "GB/s" are GiB/s.
 _RATES = (
@@ -64,7 +69,7 @@ def read(source: Source) -> Iterator[ToolRun]:
         for record in table.records:
             given = [c for c in axes if record.cells[c].lower() not in ("", "invalid")]
             kind = record.text(table.column("operationkind"))
-            name = name_with_axes(kind, {table.header[c]: record.axis(c) for c in given})
+            name = name_with_axes(kind, {table.header[c]: cells.axis(record, c) for c in given})
             rows.setdefault(_implementation(record, axes), []).append(_row(name, record))
     for implementation, own in rows.items():
         yield ToolRun(
@@ -82,7 +87,9 @@ def _axes(table: DelimitedTable, source: Source) -> list[int]:
         for column, key in enumerate(table.keys)
         if (key in source.parts and key != "operationkind")
         or not (
-            key in ("", *_FIXED, *_SETTINGS) or _is_measured(key) or _COMPILED_IN.fullmatch(key)
+            key in ("", *_FIXED, *_SETTINGS, *REMARKS)
+            or _is_measured(key)
+            or _COMPILED_IN.fullmatch(key)
         )
     ]
 
@@ -102,7 +109,7 @@ def _implementation(record: TableRow, axes: list[int]) -> str:
         f"{key}={value}"
         for key, default in settings.items()
         if (column := table.column(key)) is not None and column not in axes
-        if (value := str(record.axis(column)).lower()) not in ("", default)
+        if (value := str(cells.axis(record, column)).lower()) not in ("", default)
     ]
     return " ".join([operation, *chosen])
 
@@ -110,6 +117,8 @@ def _implementation(record: TableRow, axes: list[int]) -> str:
 def _row(name: CaseName, record: TableRow) -> Row:
     table = record.table
     verdict, status = (record.text(table.column(key)).lower() for key in ("disposition", "status"))
+    if verdict not in _DISPOSITIONS:
+        raise record.error(table.column("disposition"), f'"{excerpt(verdict)}" is no disposition')
     reason = excerpt(f"disposition {verdict}, status {status}")
     if _CANNOT_RUN.search(f"{verdict} {status}") and verdict != "incorrect":
         return Row(name, skipped=reason)

@@ -10,7 +10,7 @@ from zoo.importers.names import program_name
 from zoo.importers.number_style import is_number
 from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
-from zoo.importers.tables import DelimitedTable, TableLayout, TableRow
+from zoo.importers.tables import TRUTHS, DelimitedTable, TableLayout, TableRow
 
 NAME = "gbench-csv"
 TITLE = "Google Benchmark"
@@ -84,10 +84,6 @@ def _lines(table: DelimitedTable) -> Iterator[_gbench.GbenchLine]:
 
 
 def _error_flag(record: TableRow, column: int | None) -> bool | None:
-    # A spreadsheet saves these words in its own language.
-    flags: dict[str, bool | None] = {"": None}
-    flags |= dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "waar"), True)
-    flags |= dict.fromkeys(("false", "falsch", "faux", "falso", "onwaar"), False)
-    if (text := record.text(column).lower()) not in flags:
+    if (text := record.text(column).lower()) and text not in TRUTHS:
         raise record.error(column, f'"{excerpt(text)}" is not true, false or empty')
-    return flags[text]
+    return TRUTHS.get(text)

@@ -52,8 +52,6 @@ def _is_header(keys: list[str]) -> bool:
 _LAYOUT = TableLayout(
     is_header=_is_header,
     is_measured=lambda key: key in _VALUE or "__" in key,
-    # Lines such as "==PROF== Disconnected" follow the table.
-    fewest_cells=4,
     # The rows of metrics have no cells for the columns of rules.
     whole_at=12,
     most_columns=5_000,
@@ -112,6 +110,8 @@ def _details(table: DelimitedTable) -> Iterator[_Launch]:
     for record in table.records:
         same = launches.setdefault(tuple(map(record.text, naming)), [])
         metric = record.text(name).lower()
+        if not record.text(kernel := table.column("kernel name")):
+            raise record.error(kernel, "is empty")
         # In files that were appended to each other, launches are counted from 0 again.
         if not same or (metric in _DURATION and metric in same[-1].cells):
             same.append(_Launch(record))
@@ -135,7 +135,7 @@ def _raw(table: DelimitedTable) -> Iterator[_Launch]:
 
 def _device(launch: _Launch) -> tuple[str, str]:
     """The column "Device" mostly holds an index, and the details page has no model then."""
-    model = launch.text(_MODEL) or re.sub(r"^\d+$| \(\d+\)$", "", launch.text("device"))
+    model = launch.text(_MODEL) or re.sub(r"^[\d.,]+$| \(\d+\)$", "", launch.text("device"))
     capability = re.fullmatch(r"(\d\d?)(?:[.,](\d)0*)?", launch.text("cc"))
     return model, f"sm_{capability[1]}{capability[2] or 0}" if capability else UNKNOWN
 

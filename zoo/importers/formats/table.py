@@ -23,14 +23,14 @@ from zoo.importers.formats._table_roles import (
 from zoo.importers.formats._table_status import with_status, without_value
 from zoo.importers.headings import CENTRAL, heading_of, speed_unit
 from zoo.importers.limits import MAX_ROWS, past_limit
-from zoo.importers.names import CaseName, name_with_axes, part_name, plain_number
+from zoo.importers.names import CaseName, name_with_axes, part_name
 from zoo.importers.number_style import NumberStyle, is_number
 from zoo.importers.rows import Row, rate, relative_spread, seconds
 from zoo.importers.runs import UNKNOWN, ToolRun
 from zoo.importers.source import OptionWarning, Source
 from zoo.importers.tables import DelimitedTable, TableRow
 from zoo.metrics import Metric, Quantity, is_time, lacks_time_unit
-from zoo.results import Commit, DeviceModel, Scalar
+from zoo.results import Commit, DeviceModel
 
 NAME = "table"
 TITLE = "any other table with a header row"
@@ -59,6 +59,7 @@ def read(source: Source) -> Iterator[ToolRun]:
     rows: dict[_Entry, list[Row]] = {}
     readings: dict[str, ColumnReading] = {}
     for table in tables:
+        _take_row_of_units(table)
         _drop_summary_rows(table, source)
         columns = named_columns(table, source)
         measures = find_measures(columns, source)
@@ -81,6 +82,20 @@ def read(source: Source) -> Iterator[ToolRun]:
             commit=Commit(entry.commit or None),
             columns=tuple(readings.values()),
         )
+
+
+def _take_row_of_units(table: DelimitedTable) -> None:
+    """A spreadsheet may have them in a row of their own, below the names."""
+    first = table.records[0].cells
+    if len(table.records) > 1 and not any(re.search(r"\d", cell) for cell in first):
+        units = {c: cell.strip("()[]") for c, cell in enumerate(first) if speed_unit(cell)}
+        below = table.records[1].cells
+        if units and all(
+            is_number(below[c]) and not heading_of(table.header[c]).unit for c in units
+        ):
+            del table.records[0]
+            for column, unit in units.items():
+                table.header[column] += f" ({unit})"
 
 
 def _drop_summary_rows(table: DelimitedTable, source: Source) -> None:
@@ -174,15 +189,7 @@ def _number_in(cell: str) -> str:
 def _entry_name(record: TableRow, column: Column) -> str:
     if column.role in (Role.DEVICE, Role.COMMIT):
         return record.cells[column.index]
-    return part_name(column.header, _axis(record, column.index))
-
-
-def _axis(record: TableRow, column: int) -> Scalar:
-    """The same after a spreadsheet has turned 0.50 into 0.5, and true into TRUE."""
-    value = record.axis(column)
-    if isinstance(value, str) and re.fullmatch(r"-?\d+\.\d+", value):
-        return plain_number(float(value))
-    return str(value).capitalize() if str(value).lower() in ("true", "false") else value
+    return part_name(column.header, cells.axis(record, column.index))
 
 
 def _case_name(record: TableRow, axes: list[Column], series: str) -> CaseName:
@@ -191,7 +198,7 @@ def _case_name(record: TableRow, axes: list[Column], series: str) -> CaseName:
         if record.table.keys[column.index] in _BENCHMARK_KEYS and not column.is_chosen:
             names.append(record.cells[column.index])
         elif record.cells[column.index]:
-            values[column.header] = _axis(record, column.index)
+            values[column.header] = cells.axis(record, column.index)
     return name_with_axes(" ".join(filter(None, [*names, series])), values)
 
 
@@ -243,7 +250,7 @@ def _with_others(row: Row, record: TableRow, others: list[Column], counts: list[
         for column in others
         if is_number(record.cells[column.index])
     ]
-    count = _axis(record, counts[0].index) if counts else 1
+    count = cells.axis(record, counts[0].index) if counts else 1
     return replace(
         row,
         metrics=[*row.metrics, *(m for m in metrics if not is_time(m) and not lacks_time_unit(m))],
