@@ -98,4 +98,6 @@ def as_sentence(message: str) -> str:
 def _as_field(flag: re.Match[str]) -> str:
     field = f"the field {pretty_name(flag['name'].replace('-', '_'))}"
     value = flag["quoted"] or flag["plain"]
-    return f"{'fill in ' if flag['verb'] else ''}{field}{f' with {value}' if value else ''}"
+    if value:
+        field += f" with \u201c{value}\u201d"
+    return f"fill in {field}" if flag["verb"] else field

@@ -99,7 +99,8 @@ def _import(
 def _show(request: HttpRequest, contents: ImportSummary, stored: list[Stored]) -> HttpResponse:
     for warning in contents.warnings:
         messages.warning(request, as_sentence(warning))
-    for hint in contents.hints:
+    # A table's were shown with its columns.
+    for hint in () if contents.columns else contents.hints:
         messages.info(request, as_sentence(hint))
     told = (warning for each in stored for warning in each.receipt.warnings)
     for warning in list(dict.fromkeys(told))[:_WARNINGS_SHOWN]:

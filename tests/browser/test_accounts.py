@@ -125,3 +125,23 @@ def test_a_file_past_the_limit_is_not_even_sent(page, tmp_path):
     file.set_input_files(FILES / "gbench.json")
     press(page, "Upload")
     expect(page.get_by_text("Stored from gbench-json")).to_be_visible()
+
+
+def test_on_a_phone_a_table_s_doubt_is_settled_and_its_reading_checked(page):
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto("/upload/")
+    log_in(page)
+    table = b"kernel,N,elapsed\nnaive,8,9.5\ntiled,8,2.5\n"
+
+    page.get_by_label("File", exact=True).set_input_files(
+        {"name": "gemm.csv", "mimeType": "text/csv", "buffer": table}
+    )
+    press(page, "Upload")
+    expect(page.get_by_text("fill in the field Columns with “time=elapsed:ms”")).to_be_visible()
+    page.get_by_label("Columns", exact=True).fill("time=elapsed:us")
+    press(page, "Upload")
+    expect(page.get_by_role("row", name="elapsed time in us 9.5")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    press(page, "Store")
+
+    expect(page.get_by_text("read as table and holds 2 submissions")).to_be_visible()

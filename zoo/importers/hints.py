@@ -12,6 +12,7 @@ ONE_HISTORY = (
     "would be another entry; to make its runs one history, pass --implementation and --kernel, the "
     "same each time, and --commit"
 )
+_WITHDRAW = ". If this import was stored, withdraw it first, or its cases stay the ranked ones"
 _MOST_RIVALS = 20
 
 
@@ -26,7 +27,7 @@ def rival_hints(submission: RunResult, is_named_after_file: bool) -> Iterator[st
             yield (
                 f"{some_of(rivals)} have cases in common, but are in one entry; pass "
                 f"--implementation-from {part} to rank them against each other, or pass "
-                f"--kernel-from {part} if they are different operations"
+                f"--kernel-from {part} if they are different operations{_WITHDRAW}"
             )
             return
     benchmarks = {str(parts.get(BENCHMARK, "")) for parts in cases}
@@ -37,6 +38,7 @@ def rival_hints(submission: RunResult, is_named_after_file: bool) -> Iterator[st
             yield (
                 f'every case is named after the benchmark "{excerpt(benchmark)}"; if its rivals '
                 "have other names, pass --implementation-from benchmark so that their cases match"
+                f"{_WITHDRAW}"
             )
 
 

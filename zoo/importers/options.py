@@ -11,13 +11,13 @@ from zoo.importers.source import OptionWarning, Warn
 from zoo.results import Commit, RunResult
 
 HELP = {
+    "columns": "the roles of a table's columns, such as time=elapsed:us,implementation=backend; "
+    f"the roles are {', '.join(CHOOSABLE)}",
     "kernel": "the kernel's id (default: the program or project in the file, else the file's stem)",
     "implementation": "the implementation's name (default: the file's own, else its stem)",
     "device": "the device's model (default: the file's own, else unknown)",
     "implementation_from": "benchmark, or an axis or column, whose values are the implementations",
     "kernel_from": "benchmark, or an axis or column, whose values are the kernels",
-    "columns": "the roles of a table's columns, such as time=elapsed:us,implementation=backend; "
-    f"the roles are {', '.join(CHOOSABLE)}",
     "metric": "the unit of a table whose header has none, such as GB/s, TFLOPS or ms",
     "commit": "the commit that was measured (default: the file's own)",
     "commit_time": "that commit's date, which puts a run of an old commit in its place",

@@ -108,7 +108,7 @@ def test_a_table_is_stored_only_as_it_was_shown(visitor):
 def test_a_doubt_is_settled_in_a_field_without_choosing_the_file_again(visitor):
     refused = send(visitor, "N,Elapsed time\n8,1.5\n")
 
-    assert "fill in the field Columns with time=Elapsed time:ms" in refused.text
+    assert "fill in the field Columns with “time=Elapsed time:ms”" in refused.text
     assert "time in us" in press(visitor, refused, columns="time=Elapsed time:us").text
 
 

@@ -43,7 +43,7 @@ def test_the_role_of_each_column_is_told():
         "Variant": "implementation",
         "Size": "axis",
         "Time_ms": "time in ms",
-        "GFLOPs": "rate in GFLOP/s, which does not rank",
+        "GFLOPs": "rate in GFLOP/s, not ranked",
         "MaxAbsError": "metric",
         "notes": "ignored",
     }

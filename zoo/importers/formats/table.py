@@ -295,7 +295,7 @@ def _reading(
             role += ", a case" if with_role(columns, Role.IMPLEMENTATION) else ", an implementation"
             role += " of its own"
     elif any(column in measure.rates for measure in measures):
-        role = f"rate in {_unit_in_words(column)}, which does not rank"
+        role = f"rate in {_unit_in_words(column)}, not ranked"
     return ColumnReading(column.header, role, excerpt("".join(column.values[:1]), 40))
 
 
