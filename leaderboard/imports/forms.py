@@ -33,7 +33,7 @@ class UploadForm(forms.Form):
 
     file = forms.FileField(
         required=False,
-        widget=forms.FileInput({"data-most-bytes": MAX_INPUT_BYTES}),
+        widget=forms.FileInput({"data-most-bytes": MAX_INPUT_BYTES, "required": True}),
         error_messages={"empty": "The file is empty."},
         help_text=f"Up to {MAX_INPUT_BYTES // 2**20} MiB. The format is told from the content.",
     )

@@ -38,14 +38,13 @@ def upload(request: HttpRequest, account: User) -> HttpResponse:
         return _show(request, contents, stored)
     flags = [form[name] for name in HELP]
     needs_flag = any("fill in the field" in str(error) for error in form["file"].errors)
+    asks_again = contents or needs_flag or form.data.get("kept")
     context = {
         "form": form,
         "flags": flags,
         "flags_are_used": needs_flag or any(field.value() for field in flags),
         "formats": known_formats(),
-        "kept": kept_fields(file)
-        if file and (contents or needs_flag or form.data.get("kept"))
-        else None,
+        "kept": kept_fields(file) if file and asks_again else None,
         "server": absolute_url(request, ""),
     }
     if contents:
@@ -80,13 +79,11 @@ def _import(
         for problem in error.problems:
             form.add_error(problem.path, problem.message)
         return None, []
+    name = file.name or ""
     try:
         with (
             one_large_body if (file.size or 0) > LARGE_BYTES else nullcontext(),
-            converting(file.read(MAX_INPUT_BYTES + 1), file.name or "", options) as (
-                contents,
-                bodies,
-            ),
+            converting(file.read(MAX_INPUT_BYTES + 1), name, options) as (contents, bodies),
         ):
             if contents.columns and not form.has_seen(contents):
                 return contents, []

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,10 +55,18 @@ def values(text: str, warn: Warn) -> Iterator[Value]:
         counted, position = position, following
 
 
+def first_value(text: str) -> Any:
+    """For recognising a format. None if the text does not begin with sound JSON."""
+    with suppress(InputError):
+        return next(values(text, warn=lambda warning: None)).parsed if is_json(text) else None
+    return None
+
+
 def among_log_lines(text: str, mark: re.Pattern[str]) -> Iterator[Value]:
     """The objects, and lists of objects, in a program's output. All other text is passed over.
 
-    Broken JSON is passed over too, unless `mark` shows that it was meant to be read.
+    Broken JSON is passed over too, unless `mark` shows that it was meant to be read, or the
+    output was cut off inside it.
     """
     strict_json.check_bulk(text)
     position, line, counted = 0, 1, 0
@@ -70,7 +79,8 @@ def among_log_lines(text: str, mark: re.Pattern[str]) -> Iterator[Value]:
                 raise json.JSONDecodeError("Extra data", text, rest.end() - 1)
         except json.JSONDecodeError as error:
             line_end = text.find("\n", error.pos) + 1 or len(text)
-            if mark.search(text, start, min(line_end, _next_unindented(text, start))):
+            is_meant = mark.search(text, start, min(line_end, _next_unindented(text, start)))
+            if is_meant or (line_end == len(text) and not text.endswith("\n")):
                 raise _invalid(error) from None
             position = opening.end()
             continue

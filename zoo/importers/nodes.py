@@ -32,6 +32,10 @@ class Node:
             raise self.error("is not a list")
         return (Node(value, self, index) for index, value in enumerate(self.value or ()))
 
+    def first(self) -> "Node":
+        """The first element of a list, or this value itself if it is no list."""
+        return next(self.elements(), self) if isinstance(self.value, list) else self
+
     def text(self) -> str:
         if not isinstance(self.value, str | None):
             raise self.error("is not text")

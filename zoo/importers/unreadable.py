@@ -47,7 +47,7 @@ def explain(source: Source) -> InputError:
     if value is None and (error := lookalike(source)):
         return error
     if value is not None:
-        first = value[0] if isinstance(value, list) and value else value
+        first = source.json.first().value
         keys = f" with the keys {some_of(list(first))}" if isinstance(first, dict) and first else ""
         what = f"it is JSON{keys}, which no known tool writes"
     elif re.search(r"[,;\t] *[-+.]?\d", source.text[:1000].partition("\n")[0]):

@@ -32,6 +32,7 @@ def test_ncu_s_table_may_follow_a_long_log_and_part_its_thousands():
     text = f'{log}{DETAILS}"0","a","gpu__time_duration.sum","nsecond","12,345"\n'
 
     assert only_case(text).time_s == pytest.approx(12.345e-6)
+    assert only_case(text.replace("12,345", "12.345")) == only_case(text)
 
 
 def test_an_old_raw_page_of_many_columns_without_a_grid():

@@ -261,6 +261,11 @@ def test_a_broken_document_in_a_log_is_not_passed_over(indent, damage):
         reading(f"{LOG}{text}\n{damage(text)}\n{LOG}")
 
 
+def test_output_that_was_cut_off_as_a_document_began_is_refused():
+    with pytest.raises(InputError, match="ends too soon"):
+        reading(f'{json.dumps(payload())}\n{LOG}{{"arch": "sm')
+
+
 def test_the_manual_lists_every_format():
     manual = (FILES.parents[3] / "docs/importing.md").read_text()
     formats = (*JSON_FORMATS, *WHOLE_JSON_FORMATS, *TEXT_FORMATS)

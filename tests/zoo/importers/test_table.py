@@ -69,6 +69,7 @@ def test_the_role_of_each_column_is_told():
         "N,kernel_ms,h2d_ms,compile_ms|8,2,7,900",
         "N,gflop,time_ms,speedup|8,0.123456,2,1.5",
         "run,N,time_ms,registers|1,8,2,32",
+        "id,N,2d_time_ms|1,8,2",
         "N,time_ms,timestamp,device|8,2,2026-01-05 09:00,cuda:0",
         "Timings of Monday, in ms||N,time_ms|8,2",
     ],

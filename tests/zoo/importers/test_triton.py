@@ -58,6 +58,7 @@ def test_a_value_that_is_no_measurement_never_ranks(cell):
         ("batch,seq_len,causal,Flash\n1,128,True,2.5", ["Flash"]),
         ("N,experts,A,B\n1,8,1.5,2.5\n2,8,1.5,2.5\n3,8,1.5,2.5\n4,8,1.5,2.5", ["A", "B"]),
         (",N,Mine\n0,8,2.5", ["Mine"]),
+        ("sparsity,N,A,B\n0.5,8,1.5,2.0\n0.75,8,1.5,3.0", ["A", "B"]),
     ],
 )
 def test_the_x_columns_are_found_without_a_unit(text, series):

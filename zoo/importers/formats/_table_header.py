@@ -9,6 +9,7 @@ from zoo.importers.number_style import is_number
 from zoo.importers.tables import NO_VALUE, TableLayout, keys_of
 
 _WITHIN = 100  # lines
+_TIME = re.compile(r"[\d.,]+ ?[numµμ]?s")
 
 
 def find_layout(text: str) -> TableLayout | None:
@@ -31,7 +32,7 @@ def find_layout(text: str) -> TableLayout | None:
 
 def _are_names(cells: list[str]) -> bool:
     return not any(
-        is_number(cell) or (cell.lower() in NO_VALUE and cell) or re.match(r"[\d.]+ ?\w+$", cell)
+        is_number(cell) or (cell.lower() in NO_VALUE and cell) or _TIME.fullmatch(cell)
         for cell in cells
     )
 

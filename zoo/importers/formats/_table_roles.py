@@ -190,7 +190,10 @@ def settle_the_rest(columns: list[Column]) -> None:
         is_named_axis |= "config" in heading.words or heading.words == ("bytes",)
         is_result = heading.has(OUTCOME_WORDS) or any(map(_is_long_fraction, column.values))
         is_early = column.index < first_measure or not are_axes_first
-        if column.is_numeric and is_result and not heading.is_dimension:
+        if heading.words == ("id",) and len(rest) > 1:
+            column.role = Role.IGNORE
+            unsure.append(column)
+        elif column.is_numeric and is_result and not heading.is_dimension:
             column.role = Role.METRIC
             if is_early and not heading.has(OUTCOME_WORDS):
                 unsure.append(column)

@@ -29,11 +29,10 @@ _DEVIATING = ("catch2", "benchmarkdotnet")
 def recognises(source: Source) -> bool:
     if _SCRIPT.match(source.text):
         return True
-    if not json_values.is_json(source.text) or not _MARK.search(source.text):
-        return False
-    root = next(_roots(source))
-    first = next(root.elements(), root) if isinstance(root.value, list) else Node(None)
-    return root.has("entries", "lastUpdate") or first.has("name", "unit", "value")
+    root = Node(json_values.first_value(source.text) if _MARK.search(source.text) else None)
+    if isinstance(root.value, list):
+        return root.first().has("name", "unit", "value")
+    return root.has("entries", "lastUpdate")
 
 
 def read(source: Source) -> Iterator[ToolRun]:

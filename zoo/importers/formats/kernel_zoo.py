@@ -14,7 +14,7 @@ TITLE = "Kernel Zoo's own documents"
 
 # Any one will do, so that a document with a field missing is told which.
 FIELDS = ("schema_version", "kernel_id", "runner_id", "overall", "ran_at")
-MARK = re.compile(r'"(?:kernel_id|test_case_id)"\s*:')
+MARK = re.compile(r'"(?:schema_version|kernel_id|test_case_id)"\s*:')
 
 
 def recognises(source: Source) -> bool:
@@ -27,8 +27,7 @@ def is_log_line(source: Source) -> bool:
 
 
 def _fields(source: Source) -> set[str]:
-    value = source.json.value
-    first = value[0] if isinstance(value, list) and value else value
+    first = source.json.first().value
     return set(first) if isinstance(first, dict) else set()
 
 

@@ -26,9 +26,8 @@ def recognises(source: Source) -> bool:
     root = source.json
     if not isinstance(root.value, dict) or not root.value:
         return False
-    first = next(iter(root.value.values()))
-    first = first[0] if isinstance(first, list) and first else first
-    return _is_baseline(root) or Node(first).has("compiled", "correctness")
+    _, problem = next(root.entries())
+    return _is_baseline(root) or problem.first().has("compiled", "correctness")
 
 
 def _is_baseline(root: Node) -> bool:

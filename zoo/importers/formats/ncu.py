@@ -157,9 +157,9 @@ def _time_s(record: TableRow, column: int, unit: str) -> float | None:
     quantity = speed_unit(unit)
     if quantity is None or quantity.hint is not Hint.DURATION:
         raise record.error(column, f'has the unit "{excerpt(unit)}", which is no unit of time')
-    # Nanoseconds are whole, so the mark in 12,345 parts thousands.
-    if quantity.value == 1e-9 and re.fullmatch(r"\d{1,3},\d{3}", record.cells[column]):
-        return int(record.cells[column].replace(",", "")) * quantity.value
+    # Nanoseconds are whole, so the mark in 12,345 or 12.345 parts thousands.
+    if quantity.value == 1e-9 and re.fullmatch(r"\d{1,3}[.,]\d{3}", record.cells[column]):
+        return int(re.sub("[.,]", "", record.cells[column])) * quantity.value
     time = None if record.cells[column].lower() == "nan" else record.time(column)
     return None if time is None else time * quantity.value
 

@@ -63,7 +63,7 @@ def _rows(table: DelimitedTable) -> Iterator[Row]:
             raise record.error(kernel, "is empty")
         sizes = {title: record.text(table.column(key)) for title, key in _SIZES.items()}
         axes: dict[str, Scalar] = {title: launch_size(s) for title, s in sizes.items() if s}
-        count = int(record.time(instances) or 1)
+        count = int(record.time(instances) or 0) or 1
         times = {
             statistic: value * unit_s
             for statistic, (column, unit_s) in columns.items()

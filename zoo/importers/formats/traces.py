@@ -30,9 +30,9 @@ class _Run:
 
 
 def recognises(source: Source) -> bool:
-    if not json_values.is_json(source.text) or not all(m.search(source.text) for m in _MARKS):
+    if not all(mark.search(source.text) for mark in _MARKS):
         return False
-    return next(_traces(source), (None, Node(None)))[1].has("definition", "workload")
+    return Node(json_values.first_value(source.text)).first().has("definition", "workload")
 
 
 def read(source: Source) -> Iterator[ToolRun]:

@@ -1,6 +1,7 @@
 """The CSV of Triton's perf_report: columns of x values, and a column for each series."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -23,6 +24,8 @@ NAME = "triton-csv"
 TITLE = "Triton's perf_report"
 
 _NOT_NAMES = NO_VALUE | {"nan", "inf"}
+# Names that no series would have, so that their columns are x values wherever they stand.
+_SIZE = re.compile(r"(?i)[mnk]|n_ctx|(batch|seq)_?(size|len)?|size|hidden_size|head_dim")
 _HEAD = 200_000  # characters
 
 
@@ -156,14 +159,14 @@ def _x_columns(table: DelimitedTable, source: Source) -> list[int]:
     named = [column for column, key in enumerate(table.keys) if key]
     with_unit = [column for column in named if heading_of(table.header[column]).bracketed]
     bare = [c for c in named if c not in with_unit and table.keys[c] not in REMARKS]
-    moved = [c for c in bare if heading_of(table.header[c]).is_dimension and _is_whole(table, c)]
+    moved = [c for c in bare if _SIZE.fullmatch(table.header[c]) and _is_whole(table, c)]
     if with_unit:
         is_in_order = named[0] < with_unit[0] and not set(moved) - set(range(with_unit[0]))
         rest = [] if is_in_order else [c for c in bare if _is_whole(table, c) or _is_text(table, c)]
         return sorted({*range(named[0], with_unit[0]), *rest}) or named[:1]
     first, last = named[0], named[-1]
     is_first_x = _is_whole(table, first) or _is_text(table, first)
-    if moved and not is_first_x and not heading_of(table.header[first]).is_dimension:
+    if last in moved and not is_first_x and not heading_of(table.header[first]).is_dimension:
         return moved
     end = first + 1
     while end < last and _looks_like_x(table, end):
@@ -183,7 +186,7 @@ def _looks_like_x(table: DelimitedTable, column: int) -> bool:
     written = [record.cells[column] for record in table.records]
     is_dimension = heading_of(title).is_dimension
     # A size with a cell missing is still a size, and check_axes says so.
-    if is_dimension and len(title) == 1 and title.upper() in "MNK" and any(written):
+    if _SIZE.fullmatch(title) and any(written) and not all(written):
         return all(isinstance(_x(r, column), int) for r in table.records if r.cells[column])
     if not title.isidentifier() or any(cell.lower() in _NOT_NAMES for cell in written):
         return False
