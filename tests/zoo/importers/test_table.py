@@ -59,6 +59,7 @@ def test_the_role_of_each_column_is_told():
         "N,us|8,2000",
         "N,time|8,2 ms",
         "N,time|,ms|8,2",
+        "N,time,rate|,(ms),GB/s|8,2,5",
         "N,Mean (ms),Std Dev (ms)|8,2,1",
         "N,value,unit|8,2000,us",
         "N,Calls,TotalDurationNs,AverageNs|8,3,6000000,2000000",

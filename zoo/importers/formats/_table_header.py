@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from zoo.importers.delimited import DELIMITERS, split_line
-from zoo.importers.headings import heading_of
+from zoo.importers.headings import heading_of, speed_unit
 from zoo.importers.number_style import is_number
 from zoo.importers.tables import NO_VALUE, TableLayout, keys_of
 
@@ -21,6 +21,9 @@ def find_layout(text: str) -> TableLayout | None:
         widths = Counter(len(row) for row in rows if any(map(is_number, row)))
         usual = widths.most_common(1)[0][0] if widths else 0
         for row, below in zip(rows[:_WITHIN], [*rows[1:], []], strict=False):
+            # A row of units leaves some columns blank, and the names stand above it.
+            if row is not rows[0] and not all(row) and all(speed_unit(c) for c in row if c):
+                continue
             has_measure = any(heading_of(cell).names_a_measure for cell in row)
             is_over_values = any(map(is_number, below))
             if _are_names(row) and (has_measure or (is_over_values and len(row) >= usual)):
