@@ -33,7 +33,7 @@ class UploadForm(forms.Form):
 
     file = forms.FileField(
         required=False,
-        widget=forms.FileInput({"data-most-bytes": MAX_INPUT_BYTES}),
+        widget=forms.FileInput({"data-most-bytes": MAX_INPUT_BYTES, "required": True}),
         error_messages={"empty": "The file is empty."},
         help_text=f"Up to {MAX_INPUT_BYTES // 2**20} MiB. The format is told from the content.",
     )
@@ -98,4 +98,6 @@ def as_sentence(message: str) -> str:
 def _as_field(flag: re.Match[str]) -> str:
     field = f"the field {pretty_name(flag['name'].replace('-', '_'))}"
     value = flag["quoted"] or flag["plain"]
-    return f"{'fill in ' if flag['verb'] else ''}{field}{f' with {value}' if value else ''}"
+    if value:
+        field += f" with \u201c{value}\u201d"
+    return f"fill in {field}" if flag["verb"] else field

@@ -4,11 +4,12 @@ import re
 from collections import Counter
 
 from zoo.importers.delimited import DELIMITERS, split_line
-from zoo.importers.headings import heading_of
+from zoo.importers.headings import heading_of, speed_unit
 from zoo.importers.number_style import is_number
 from zoo.importers.tables import NO_VALUE, TableLayout, keys_of
 
 _WITHIN = 100  # lines
+_TIME = re.compile(r"[\d.,]+ ?[numµμ]?s")
 
 
 def find_layout(text: str) -> TableLayout | None:
@@ -20,6 +21,9 @@ def find_layout(text: str) -> TableLayout | None:
         widths = Counter(len(row) for row in rows if any(map(is_number, row)))
         usual = widths.most_common(1)[0][0] if widths else 0
         for row, below in zip(rows[:_WITHIN], [*rows[1:], []], strict=False):
+            # A row of units leaves some columns blank, and the names stand above it.
+            if row is not rows[0] and not all(row) and all(speed_unit(c) for c in row if c):
+                continue
             has_measure = any(heading_of(cell).names_a_measure for cell in row)
             is_over_values = any(map(is_number, below))
             if _are_names(row) and (has_measure or (is_over_values and len(row) >= usual)):
@@ -31,7 +35,7 @@ def find_layout(text: str) -> TableLayout | None:
 
 def _are_names(cells: list[str]) -> bool:
     return not any(
-        is_number(cell) or (cell.lower() in NO_VALUE and cell) or re.match(r"[\d.]+ ?\w+$", cell)
+        is_number(cell) or (cell.lower() in NO_VALUE and cell) or _TIME.fullmatch(cell)
         for cell in cells
     )
 

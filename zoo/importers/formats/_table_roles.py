@@ -190,13 +190,19 @@ def settle_the_rest(columns: list[Column]) -> None:
         is_named_axis |= "config" in heading.words or heading.words == ("bytes",)
         is_result = heading.has(OUTCOME_WORDS) or any(map(_is_long_fraction, column.values))
         is_early = column.index < first_measure or not are_axes_first
-        if column.is_numeric and is_result and not heading.is_dimension:
+        if heading.words == ("id",) and len(rest) > 1:
+            column.role = Role.IGNORE
+            unsure.append(column)
+        elif column.is_numeric and is_result and not heading.is_dimension:
             column.role = Role.METRIC
+            if is_early and not heading.has(OUTCOME_WORDS):
+                unsure.append(column)
         elif is_named_axis or is_early:
             column.role = Role.AXIS
         else:
             column.role = Role.METRIC if column.is_numeric else Role.IGNORE
-            unsure += [column] if not any("." in cell for cell in column.values) else []
+            if not column.is_numeric or all(map(str.isdecimal, column.values)):
+                unsure.append(column)
     _refuse_merging(columns, unsure)
 
 
