@@ -4,6 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from runner.cli import import_flags
 from runner.cli.command import add_bisect
 from runner.console import say
 from runner.upload.client import ServerError, server_url
@@ -14,6 +15,7 @@ from zoo.compare.reports.publishing import check_report_name, publish
 from zoo.errors import InputError, excerpt
 from zoo.importers.options import Options
 from zoo.importers.reading import read_path
+from zoo.importers.summary import describe_columns
 from zoo.results import RunResult
 
 
@@ -34,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="append",
         help="also write .md, .xml (JUnit) or .json; may be repeated",
     )
-    parser.add_argument("--metric", metavar="NAME", help="the unit of a table that names none")
+    import_flags.add_arguments(parser, ("metric", "columns", "implementation_from", "kernel_from"))
     parser.add_argument("--server", metavar="URL", help="where the ids are (default: ZOO_SERVER)")
     add_bisect(parser)
 
@@ -53,7 +55,8 @@ def run(options: Namespace) -> int:
 
 
 def _load(sides: list[str], options: Namespace) -> list[list[RunResult]]:
-    loaded = {side: _read(Path(side), options.metric) for side in sides if not _ids(side)}
+    given = import_flags.parse(options)
+    loaded = {side: _read(Path(side), given) for side in sides if not _ids(side)}
     if stored := [side for side in sides if side not in loaded]:
         loaded |= _fetch(stored, options)
     return [loaded[side] for side in sides]
@@ -66,8 +69,10 @@ def _ids(side: str) -> list[str]:
     return list(dict.fromkeys(parts)) if are_numbers and not Path(side).is_file() else []
 
 
-def _read(path: Path, metric: str | None) -> list[RunResult]:
-    reading = read_path(path, Options(metric=metric))
+def _read(path: Path, given: Options) -> list[RunResult]:
+    reading = read_path(path, given)
+    for line in describe_columns(reading.columns):
+        say(f"{path}: {line}")
     for warning in reading.warnings:
         say(f"warning: {path}: {warning}")
     if not reading.submissions:

@@ -7,13 +7,14 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from runner.cli import import_flags
 from runner.cli.command import FAULT, FINE
 from runner.console import say
 from runner.provenance.ci import is_pull_request
 from runner.provenance.git import chosen_branch, ci_branch, with_details
 from runner.upload import delivery
 from zoo.errors import InputError, Problem
-from zoo.importers.options import HELP, Options
+from zoo.importers.options import Options
 from zoo.importers.reading import Reading, read, read_path
 from zoo.importers.recognising import known_formats
 from zoo.importers.summary import describe, describe_columns
@@ -21,19 +22,6 @@ from zoo.results import RunResult
 from zoo.text import MAX_INPUT_BYTES
 
 _STDIN = Path("-")
-# --commit and --branch come with the delivery's flags.
-_FLAGS = {
-    "kernel": "K",
-    "implementation": "NAME",
-    "implementation_from": "PART",
-    "kernel_from": "PART",
-    "columns": "ROLE=HEADER,...",
-    "device": "NAME",
-    "metric": "NAME",
-    "timing": "NAME",
-    "ran_at": "TIME",
-    "commit_time": "TIME",
-}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,14 +29,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "files", metavar="FILE", nargs="+", type=Path, help="in any format; - is stdin"
     )
-    for name, metavar in _FLAGS.items():
-        parser.add_argument(_flag(name), metavar=metavar, help=HELP[name])
+    import_flags.add_arguments(parser)
     delivery.add_arguments(parser)
 
 
 def run(options: Namespace) -> int:
     """A failed case in a file is a result like any other, so it does not fail the import."""
-    given = _parse(options)
+    given = import_flags.parse(options)
     given = replace(given, branch=given.branch and chosen_branch(given.branch))
     destination = delivery.destination(options, keep=False)
     _refuse_overwriting(options.files, options.output)
@@ -81,17 +68,6 @@ def _on_ci_branch(submissions: list[RunResult]) -> list[RunResult]:
     return [
         replace(s, commit=replace(s.commit, branch=s.commit.branch or branch)) for s in submissions
     ]
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
-def _parse(options: Namespace) -> Options:
-    try:
-        return Options.parse(**{name: getattr(options, name, None) for name in HELP})
-    except InputError as error:
-        raise InputError(*(Problem(_flag(p.path), p.message) for p in error.problems)) from None
 
 
 def _refuse_overwriting(files: list[Path], output: str | None) -> None:

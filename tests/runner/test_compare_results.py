@@ -42,6 +42,17 @@ def test_several_runs_in_a_file_are_repetitions(command, tmp_path, capsys):
     assert (command("base", "7", "--rule", "onednn"), command("7", "base")) == (0, 0)
 
 
+def test_the_flag_that_a_refusal_names_settles_it(command, tmp_path, capsys):
+    (tmp_path / "old.csv").write_text("which,N,elapsed\nmine,256,10\ntheirs,256,20\n")
+    (tmp_path / "new.csv").write_text("which,N,elapsed\ntheirs,256,20\nmine,256,30\n")
+    assert command("old.csv", "new.csv") == 2
+    assert "--columns" in capsys.readouterr().err
+    flags = ("--columns", "time=elapsed:us", "--implementation-from", "which")
+    assert command("old.csv", "new.csv", *flags, "--report", "report.json") == 1
+    assert reported(tmp_path) == [("slower", 3.0), ("same", 1.0)]
+    assert "time in us" in capsys.readouterr().err
+
+
 def test_the_series_of_a_table_of_rates_are_compared_apart(command, tmp_path):
     (tmp_path / "old.csv").write_text("N,Triton,Torch\n256.0,100.0,50.0\n")
     (tmp_path / "new.csv").write_text("N,Torch,Triton\n256.0,50.0,50.0\n")

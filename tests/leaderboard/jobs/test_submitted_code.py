@@ -128,8 +128,7 @@ def test_a_failure_gives_its_error_and_no_rank(fleet, ada):
     job = ada.job(job_id)
     assert (job["rank"], job["cases"][0]["error"]) == (None, "wrong at [3]")
     assert (
-        job["summary"]
-        == "Failed 1 of 2 cases: wrong output. The job ended there, before the rest."
+        job["summary"] == "Failed 1 of 2 cases: wrong output. The job ended there, before the rest."
     )
     assert "wrong at [3]" in logged_in("bob").get(f"/jobs/{job_id}/").text
 
