@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from zoo.errors import excerpt
-from zoo.importers.headings import heading_of
+from zoo.importers.headings import heading_of, speed_unit
 from zoo.importers.names import CaseName, plain_number
 from zoo.importers.number_style import is_number
 from zoo.importers.rows import Row, rate
@@ -15,6 +15,7 @@ from zoo.metrics import Quantity
 from zoo.results import Scalar
 from zoo.units import Hint
 
+_VALUE_WITH_UNIT = re.compile(r"([-+.,\d]+(?:[eE][-+]?\d+)?)\s?([^\W\d_][\w/]{0,20})")
 _FRACTION = re.compile(r"(?<=[.,])\d+$")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.(?!000)\d{3}")
 # No tool times a call more finely, so a zero with this many decimals was not rounded.
@@ -29,6 +30,25 @@ def axis(record: TableRow, column: int) -> Scalar:
     if re.fullmatch(r"-?[0-9]+\.[0-9]+", value):
         return plain_number(float(value))
     return str(TRUTHS.get(value.lower(), value))
+
+
+def number_in(cell: str) -> str:
+    """The cell without its unit of time or rate, if it is like "1.5 ms"."""
+    match = _VALUE_WITH_UNIT.fullmatch(cell)
+    return match[1] if match and speed_unit(match[2]) else cell
+
+
+def unit_in(cell: str) -> Quantity | None:
+    match = _VALUE_WITH_UNIT.fullmatch(cell)
+    return speed_unit(match[2]) if match else None
+
+
+def without_unit(record: TableRow, column: int) -> TableRow:
+    """A row from which this column can be read as a number."""
+    cell = record.cells[column]
+    if (number := number_in(cell)) == cell:
+        return record
+    return record._replace(cells=[*record.cells[:column], number, *record.cells[column + 1 :]])
 
 
 def check_axes(records: Sequence[TableRow], axes: Sequence[int], warn: Warn) -> None:

@@ -127,6 +127,8 @@ def _record(table: DelimitedTable, line: int, written: list[str], cells: list[st
 def _check_last_line(source: Source, table: DelimitedTable) -> None:
     last = source.text[source.text.rfind("\n") + 1 :]
     is_record = table.records and table.records[-1].line == source.text.count("\n") + 1
+    if is_record and last.count('"') % 2 and last.rpartition('"')[0].endswith(table.delimiter):
+        raise table.records[-1].error(None, "ends inside quotes; the file seems cut off")
     if is_record and last.count(table.delimiter) + 1 < min(
         len(table.header), table.layout.whole_at
     ):

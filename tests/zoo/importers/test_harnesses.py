@@ -122,3 +122,14 @@ def test_google_benchmark_s_aggregates_in_a_history_are_no_cases():
     case = only_case({"lastUpdate": 1, "entries": {"Benchmark": [entry]}})
 
     assert (case.label, case.time_s) == ("BM_a", 3e-6)
+
+
+def test_early_traces_of_two_devices_stay_apart():
+    def on(device, batch):
+        evaluation = TRACES[0]["evaluation"] | {"environment": {"device": device}}
+        return TRACES[0] | {"evaluation": evaluation, "workload": {"axes": {"batch": batch}}}
+
+    first, second = reading([on("GPU A", 7), on("GPU B", 7.0)]).submissions
+
+    assert (first.device.name, second.device.name) == ("GPU A", "GPU B")
+    assert first.cases[0].id == second.cases[0].id

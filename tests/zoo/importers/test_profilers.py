@@ -110,3 +110,22 @@ def test_cutlass_s_table_may_end_its_console_output():
     log = "  Arguments: --m=512 --n=256,512\n  --alpha=1 --beta=0,1\n" * 200 + "CSV Results:\n\n"
 
     assert len(reading(log + file_text("cutlass.csv")).submissions) == 3
+
+
+def test_nsys_s_window_writes_a_unit_in_each_cell():
+    found = cases(
+        "Time,Total Time,Instances,Avg,Med,StdDev,Name\n"
+        "99.0%,1.200 s,100,12.000 ms,11.500 ms,600.000 μs,a\n"
+        "1.0%,9.000 μs,10,900 ns,850 ns,9 ns,b\n"
+    )
+
+    assert (found["a"].time_s, found["a"].noise) == pytest.approx((11.5e-3, 0.05))
+    assert found["b"].time_s == pytest.approx(850e-9)
+
+
+def test_a_file_cut_inside_a_kernel_s_name_makes_no_case_of_the_stump():
+    text = 'Time (%),Total Time (ns),Instances,Name\n100,6000,2,"scale(float *, int)"'
+
+    assert list(cases(text)) == ["scale(float *, int)"]
+    with pytest.raises(InputError, match="line 2: ends inside quotes"):
+        reading(text[:-5])

@@ -1,17 +1,15 @@
 """Which columns of a home-made table hold the time or the rate that ranks."""
 
-import re
 from dataclasses import dataclass, field
 
 from zoo.errors import InputError, excerpt
+from zoo.importers.cells import unit_in
 from zoo.importers.columns import Role, flag_for, in_doubt
 from zoo.importers.formats._table_roles import Column, all_headers, headers, with_role
 from zoo.importers.headings import CENTRAL, RATE_WORDS, TIME_WORDS, speed_unit, words_of
 from zoo.importers.source import OptionWarning, Source
 from zoo.metrics import Quantity
 from zoo.units import Hint
-
-VALUE_WITH_UNIT = re.compile(r"([-+.,\d]+(?:[eE][-+]?\d+)?) ?([^\W\d_][\w/]{0,20})")
 
 _NO_MEASUREMENTS = words_of("start end begin stop timestamp peak theoretical timeout limit")
 _BESIDES = words_of(
@@ -69,8 +67,7 @@ def _unit_in_cells(column: Column) -> Quantity | None:
     """As in "1.5 ms". A header must agree, as "2s" may be a name."""
     if not column.heading.names_a_measure and not column.is_chosen:
         return None
-    matches = filter(None, map(VALUE_WITH_UNIT.fullmatch, column.values))
-    return next(filter(None, (speed_unit(match[2]) for match in matches)), None)
+    return next(filter(None, map(unit_in, column.values)), None)
 
 
 def _give_unit(column: Column, has_unit_column: bool, source: Source) -> None:

@@ -1,17 +1,22 @@
-"""The kernel summaries of `nsys stats --format csv`, with or without grid and block sizes."""
+"""The kernel summaries of `nsys stats --format csv`, with or without grid and block sizes.
+
+The same table, exported from the window of Nsight Systems, has a unit in each cell.
+"""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from zoo.errors import InputError, excerpt
+from zoo.importers import cells
 from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.headings import heading_of
 from zoo.importers.names import launch_size, name_with_axes
+from zoo.importers.number_style import NumberStyle
 from zoo.importers.rows import Row, relative_spread, seconds
 from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
-from zoo.importers.tables import DelimitedTable, TableLayout
+from zoo.importers.tables import DelimitedTable, TableLayout, TableRow
 from zoo.results import Scalar
 from zoo.units import Hint
 
@@ -57,6 +62,9 @@ def read(source: Source) -> Iterator[ToolRun]:
 
 def _rows(table: DelimitedTable) -> Iterator[Row]:
     columns = _time_columns(table)
+    written = {record.cells[column] for record in table.records for column, _ in columns.values()}
+    if (numbers := set(map(cells.number_in, written))) != written:
+        table.style = NumberStyle.of(numbers, table.delimiter)
     kernel, instances = table.column("name"), table.column("instances")
     for record in table.records:
         if not record.text(kernel):
@@ -65,9 +73,9 @@ def _rows(table: DelimitedTable) -> Iterator[Row]:
         axes: dict[str, Scalar] = {title: launch_size(s) for title, s in sizes.items() if s}
         count = int(record.time(instances) or 0) or 1
         times = {
-            statistic: value * unit_s
+            statistic: value
             for statistic, (column, unit_s) in columns.items()
-            if (value := record.time(column)) is not None
+            if (value := _time_s(record, column, unit_s)) is not None
         }
         if (total := times.pop("total", None)) is not None:
             times.setdefault("mean", total / count)
@@ -80,6 +88,13 @@ def _rows(table: DelimitedTable) -> Iterator[Row]:
             noise=relative_spread(times.get("stddev"), times.get("mean")),
             metrics=[seconds(f"{statistic}_s", value) for statistic, value in times.items()],
         )
+
+
+def _time_s(record: TableRow, column: int, unit_s: float) -> float | None:
+    if (own := cells.unit_in(record.cells[column])) and own.hint is Hint.DURATION:
+        record, unit_s = cells.without_unit(record, column), own.value
+    value = record.time(column)
+    return None if value is None else value * unit_s
 
 
 def _time_columns(table: DelimitedTable) -> dict[str, tuple[int, float]]:

@@ -12,7 +12,7 @@ from zoo.importers import cells
 from zoo.importers.columns import ColumnReading, Role, flag_for, in_doubt
 from zoo.importers.delimited import read_tables
 from zoo.importers.formats._table_header import find_layout
-from zoo.importers.formats._table_measures import VALUE_WITH_UNIT, Measure, find_measures, role_of
+from zoo.importers.formats._table_measures import Measure, find_measures, role_of
 from zoo.importers.formats._table_roles import (
     Column,
     headers,
@@ -159,7 +159,7 @@ def _rows(
 ) -> Iterator[tuple[_Entry, Row]]:
     by_role = {role: with_role(columns, role) for role in Role}
     measuring = [c for m in measures for c in (m.column, *m.statistics.values(), *m.rates)]
-    numbers = [_number_in(cell) for column in measuring for cell in column.values]
+    numbers = [cells.number_in(cell) for column in measuring for cell in column.values]
     table.style = NumberStyle.of(numbers, table.delimiter)
     step = cells.rounding_step(table, [measure.column.index for measure in measures])
     others = [column for column in by_role[Role.METRIC] if column not in measuring]
@@ -181,11 +181,6 @@ def _rows(
             yield entry if are_cases else entry._replace(implementation=series), row
 
 
-def _number_in(cell: str) -> str:
-    match = VALUE_WITH_UNIT.fullmatch(cell)
-    return match[1] if match and speed_unit(match[2]) else cell
-
-
 def _entry_name(record: TableRow, column: Column) -> str:
     if column.role in (Role.DEVICE, Role.COMMIT):
         return record.cells[column.index]
@@ -203,15 +198,11 @@ def _case_name(record: TableRow, axes: list[Column], series: str) -> CaseName:
 
 
 def _value(record: TableRow, column: Column) -> float | None:
-    cell = record.cells[column.index]
-    if (number := _number_in(cell)) == cell:
-        return record.number(column.index)
-    return record._replace(cells=[number] * len(record.cells)).number(column.index)
+    return cells.without_unit(record, column.index).number(column.index)
 
 
 def _unit(record: TableRow, column: Column, units: list[Column]) -> Quantity:
-    own = VALUE_WITH_UNIT.fullmatch(record.cells[column.index])
-    unit = (own and speed_unit(own[2])) or column.quantity
+    unit = cells.unit_in(record.cells[column.index]) or column.quantity
     unit = unit or (speed_unit(record.cells[units[0].index]) if units else None)
     if unit is None or column.role not in (role_of(unit), Role.METRIC):
         raise record.error(column.index, f"has no unit of a {column.role}, unlike other rows")
@@ -233,10 +224,10 @@ def _measured(
     row = cells.measured(name, cell, value, unit, step, source.warn)
     metrics, times = list(row.metrics), {}
     for column in measure.rates:
-        if is_number(_number_in(record.cells[column.index])):
+        if is_number(cells.number_in(record.cells[column.index])):
             metrics.append(rate(_value(record, column) or 0.0, _unit(record, column, units)))
     for statistic, column in measure.statistics.items():
-        is_given = is_number(_number_in(record.cells[column.index]))
+        is_given = is_number(cells.number_in(record.cells[column.index]))
         if is_given and 0 <= (time := _value(record, column) or 0.0) < math.inf:
             times[statistic] = time * _unit(record, column, units).value
     metrics += [seconds(f"{statistic}_s", time_s) for statistic, time_s in times.items()]

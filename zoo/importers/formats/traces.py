@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from zoo.errors import InputError, bad_file, excerpt
 from zoo.importers import json_values
-from zoo.importers.names import CaseName, case_id, name_with_axes
+from zoo.importers.names import CaseName, case_id, name_with_axes, plain_number
 from zoo.importers.nodes import Node
 from zoo.importers.rows import Row, seconds
 from zoo.importers.runs import UNKNOWN, ToolRun
@@ -44,7 +44,9 @@ def read(source: Source) -> Iterator[ToolRun]:
             environment = evaluation["environment"]
             libraries = tuple(sorted((k, str(v)) for k, v in environment["libs"].scalars().items()))
             names = trace["definition"].name(), trace["solution"].name()
-            run = runs.setdefault((*names, environment["hardware"].text(), libraries), _Run())
+            # The first traces call it "device".
+            hardware = environment["hardware"].text() or environment["device"].text()
+            run = runs.setdefault((*names, hardware, libraries), _Run())
             run.rows.append(_row(_name(trace["workload"]), evaluation))
             run.dates.append(evaluation["timestamp"].text())
         except InputError as error:
@@ -73,7 +75,11 @@ def _traces(source: Source) -> Iterator[tuple[int | None, Node]]:
 
 def _name(workload: Node) -> CaseName:
     """Workloads with the same axes may differ in their data, so the id is the uuid."""
-    by_axes, uuid = name_with_axes("", workload["axes"].scalars()), workload["uuid"].text()
+    axes = {
+        name: plain_number(value) if isinstance(value, float) else value
+        for name, value in workload["axes"].scalars().items()
+    }
+    by_axes, uuid = name_with_axes("", axes), workload["uuid"].text()
     return replace(by_axes, id=case_id(uuid)) if uuid else by_axes
 
 
