@@ -57,7 +57,11 @@ def in_doubt(cause: str, *ways_out: tuple[str, str]) -> InputError:
     return InputError(f"{cause}; {advice}")
 
 
-def flag_for(role: Role, headers: Iterable[str], unit: str = "") -> str:
+def role_for(role: Role, header: str, unit: str | None = None) -> str:
+    return f"{role}={excerpt(header)}:{unit}" if unit else f"{role}={excerpt(header)}"
+
+
+def flag_of(roles: Iterable[str]) -> str:
     """Ready for a shell, unless a header holds a quote."""
-    value = ",".join(f"{role}={excerpt(header)}{unit and ':'}{unit}" for header in headers)
+    value = ",".join(roles)
     return f"--columns {value}" if re.fullmatch(r"[\w=,:./-]+", value) else f"--columns '{value}'"

@@ -284,3 +284,41 @@ def test_an_axis_that_only_some_operations_have_may_be_empty():
     found = reading(table("op,N,K,time_ms|gemm,8,8,1|gemm,16,8,2|relu,8,,3"))
 
     assert (len(found.submissions[0].cases), found.warnings) == (3, ())
+
+
+def advised(message):
+    return shlex.split(re.search(r"pass --columns ('.*?'|\S+)", str(message))[1])[0]
+
+
+def test_a_second_flag_repeats_the_roles_of_the_first():
+    text = "N,Elapsed,tile|8,2,16|8,1,32"
+    with pytest.raises(InputError, match="differ only in") as raised:
+        times(text, columns="time=Elapsed:us")
+
+    assert times(text, columns=advised(raised.value)) == {
+        ("run", "N=8 tile=16"): 2e-6,
+        ("run", "N=8 tile=32"): 1e-6,
+    }
+
+
+def test_a_throughput_without_a_unit_is_not_advised_as_a_time():
+    assert advised(warnings(table("N,time_ms,throughput|8,2,5"))) == "rate=throughput:GB/s"
+
+
+@pytest.mark.parametrize(
+    ("text", "flag"),
+    [
+        ("impl,N,tile_size,ms|a,8,0,3|b,8,32,2|c,8,0,1", "ignore=tile_size"),
+        ("impl,N,BM,BN,ms|a,8,0,0,3|b,8,64,32,2", "ignore=BM,ignore=BN"),
+        ("kernel_id,kernel_name,N,ms|1,a,8,3|2,b,8,2", "ignore=kernel_id"),
+    ],
+)
+def test_the_axes_that_keep_rivals_apart_are_named(text, flag):
+    try:
+        message = warnings(table(text))
+    except InputError as error:
+        message = error
+
+    assert advised(message) == flag
+    assert {label for _, label in times(text, columns=flag)} == {"N=8"}
+    assert warnings(table(text), columns=flag) == ""

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from zoo.errors import InputError, excerpt
 from zoo.importers.cells import unit_in
-from zoo.importers.columns import Role, flag_for, in_doubt
-from zoo.importers.formats._table_roles import Column, all_headers, headers, with_role
+from zoo.importers.columns import Role, flag_of, in_doubt, role_for
+from zoo.importers.formats._table_roles import Column, all_headers, flag_for, headers, with_role
 from zoo.importers.headings import CENTRAL, RATE_WORDS, TIME_WORDS, speed_unit, words_of
 from zoo.importers.source import OptionWarning, Source
 from zoo.metrics import Quantity
@@ -102,20 +102,21 @@ def _give_unit(column: Column, has_unit_column: bool, source: Source) -> None:
 def _no_measure(columns: list[Column], unitless: list[Column]) -> InputError:
     if unitless:
         return _no_unit(sorted(unitless, key=_preference))
+    given = columns[0].given.values()
     return in_doubt(
         "the table was not recognised as results: no header names a unit of time or rate, as "
         f'"time_ms" and "GB/s" do. Its columns are {all_headers(columns)}',
-        (flag_for(Role.TIME, ["HEADER"], "ms"), "for a column of times"),
-        (flag_for(Role.RATE, ["HEADER"], "GB/s"), "for one of rates"),
+        (flag_of([*given, role_for(Role.TIME, "HEADER", "ms")]), "for a column of times"),
+        (flag_of([*given, role_for(Role.RATE, "HEADER", "GB/s")]), "for one of rates"),
     )
 
 
 def _no_unit(columns: list[Column]) -> InputError:
     first = columns[0]
-    is_rate = first.role is Role.RATE or (not first.role and first.heading.has(RATE_WORDS))
-    flag = flag_for(
-        Role.RATE if is_rate else Role.TIME, [first.header], "GB/s" if is_rate else "ms"
+    is_rate = first.role is Role.RATE or (
+        first.role is not Role.TIME and first.heading.has(RATE_WORDS)
     )
+    flag = flag_for(Role.RATE if is_rate else Role.TIME, [first], "GB/s" if is_rate else "ms")
     return in_doubt(f"no unit is named for {headers(columns)}", (flag, "with the right unit"))
 
 
@@ -136,7 +137,7 @@ def _ranking(columns: list[Column]) -> list[Column]:
     found = with_role(columns, Role.TIME, Role.RATE)
     raise in_doubt(
         f"none of {headers(found)} seems to be the usual time or rate of one call",
-        (flag_for(found[0].role or Role.TIME, [found[0].header]), "if that one is"),
+        (flag_for(found[0].role or Role.TIME, found[:1]), "if that one is"),
     )
 
 
@@ -156,7 +157,7 @@ def _one_or_series(found: list[Column], columns: list[Column]) -> list[Column]:
         if only.heading.statistic == "total" and (counts := with_role(columns, Role.COUNT)):
             raise in_doubt(
                 f"{headers([only])} may be the sum over {headers(counts)}",
-                (flag_for(role, [only.header]), "if it is for one call"),
+                (flag_for(role, [only]), "if it is for one call"),
             )
         return [only]
     are_rivals = all(subjects) and not all(subject <= _PHASES for subject in subjects)
@@ -166,8 +167,8 @@ def _one_or_series(found: list[Column], columns: list[Column]) -> list[Column]:
     likeliest = min(found, key=lambda column: not column.heading.subject <= _THE_CALL)
     raise in_doubt(
         f"each of {headers(found)} could be the {role} that ranks",
-        (flag_for(role, [likeliest.header]), "for one"),
-        (flag_for(role, [column.header for column in found]), "for all"),
+        (flag_for(role, [likeliest]), "for one"),
+        (flag_for(role, found), "for all"),
     )
 
 

@@ -1,12 +1,12 @@
 """The role of each column of a home-made table, from --columns, its header and its cells."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from zoo.errors import InputError, excerpt, some_of
-from zoo.importers.columns import Role, flag_for, in_doubt, parse_roles
+from zoo.importers.columns import Role, flag_of, in_doubt, parse_roles, role_for
 from zoo.importers.headings import (
     IMPLEMENTATION_WORDS,
     OUTCOME_WORDS,
@@ -52,6 +52,8 @@ _CODES = ("status", "result", "error", "check")
 class Column:
     table: DelimitedTable = field(repr=False)
     index: int
+    # What --columns says of each column of the table, by its index.
+    given: dict[int, str] = field(repr=False)
     role: Role | None = None
     # Whether a flag gave the role.
     is_chosen: bool = False
@@ -94,14 +96,28 @@ def with_role(columns: Iterable[Column], *roles: Role) -> list[Column]:
     return [column for column in columns if column.role in roles]
 
 
+def count_distinct(columns: Sequence[Column]) -> int:
+    """How many rows these columns tell apart."""
+    records = columns[0].table.records if columns else []
+    return len({tuple(record.cells[column.index] for column in columns) for record in records}) or 1
+
+
+def flag_for(role: Role, columns: Sequence[Column], unit: str = "") -> str:
+    """With the roles that were given before, as a second --columns replaces the first."""
+    advised = {column.index: role_for(role, column.header, unit) for column in columns}
+    return flag_of((columns[0].given | advised).values())
+
+
 def named_columns(table: DelimitedTable, source: Source) -> list[Column]:
     """Each column, with a role where a flag or the header's name gives one."""
-    columns = [Column(table, index) for index in range(len(table.header))]
+    given: dict[int, str] = {}
+    columns = [Column(table, index, given) for index in range(len(table.header))]
     for role, text in parse_roles(source.columns) if source.columns else ():
         for column, unit in _chosen(columns, text, role):
             if column.role not in (None, role):
                 raise InputError(f"--columns gives {headers([column])} two roles")
             column.role, column.unit, column.is_chosen = role, unit, True
+            given[column.index] = role_for(role, column.header, unit)
     for column in columns:
         if table.keys[column.index] in source.parts:
             # It is taken out of the cases' names later, as in any other format.
@@ -164,11 +180,10 @@ def _settle_implementation(columns: list[Column], source: Source) -> None:
         found = found or [c for c in columns if c.heading.words == ("version",) and not c.role]
         kept = [column for column in found if len(column.values) > 1] or found[:1]
         if len(kept) > 1:
-            names = [column.header for column in kept]
             raise in_doubt(
                 f"each of {headers(kept)} could name the implementation",
-                (flag_for(Role.IMPLEMENTATION, names[:1]), "for one"),
-                (flag_for(Role.IMPLEMENTATION, names), "for all together"),
+                (flag_for(Role.IMPLEMENTATION, kept[:1]), "for one"),
+                (flag_for(Role.IMPLEMENTATION, kept), "for all together"),
             )
     for column in found:
         column.role = Role.IMPLEMENTATION if column in kept else Role.AXIS
@@ -218,16 +233,10 @@ def _refuse_merging(columns: list[Column], unsure: list[Column]) -> None:
     naming = with_role(
         columns, Role.KERNEL, Role.IMPLEMENTATION, Role.DEVICE, Role.COMMIT, Role.AXIS, Role.UNIT
     )
-
-    def distinct(among: list[Column]) -> int:
-        records = columns[0].table.records
-        return len({tuple(record.cells[column.index] for column in among) for record in records})
-
-    count = distinct(naming)
-    if telling := [column for column in unsure if distinct([*naming, column]) > count]:
-        names = [column.header for column in telling]
+    count = count_distinct(naming)
+    if telling := [column for column in unsure if count_distinct([*naming, column]) > count]:
         raise in_doubt(
             f"some rows differ only in {headers(telling)}",
-            (flag_for(Role.AXIS, names), "if they are different cases"),
-            (flag_for(Role.IGNORE, names), "if they repeat one"),
+            (flag_for(Role.AXIS, telling), "if they are different cases"),
+            (flag_for(Role.IGNORE, telling), "if they repeat one"),
         )

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from zoo.errors import excerpt
 from zoo.importers.cells import unmeasured
-from zoo.importers.columns import Role, flag_for
-from zoo.importers.formats._table_roles import Column
+from zoo.importers.columns import Role
+from zoo.importers.formats._table_roles import Column, flag_for
 from zoo.importers.names import CaseName
 from zoo.importers.rows import Row
 from zoo.importers.tables import NO_VALUE, TRUTHS, TableRow
@@ -37,7 +37,7 @@ def with_status(row: Row, record: TableRow, columns: list[Column]) -> Row:
         elif is_inverse or answer is False or _FAILED.fullmatch(word):
             return replace(row, failed=reason)
         else:
-            advice = f"pass {flag_for(Role.IGNORE, [column.header])} if it is no status"
+            advice = f"pass {flag_for(Role.IGNORE, [column])} if it is no status"
             raise record.error(
                 column.index, f'"{excerpt(cell)}" is no pass, fail or skip; {advice}'
             )

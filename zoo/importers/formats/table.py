@@ -9,19 +9,21 @@ from typing import NamedTuple
 
 from zoo.errors import InputError, bad_file, excerpt, some_of
 from zoo.importers import cells
-from zoo.importers.columns import ColumnReading, Role, flag_for, in_doubt
+from zoo.importers.columns import ColumnReading, Role, in_doubt
 from zoo.importers.delimited import read_tables
 from zoo.importers.formats._table_header import find_layout
 from zoo.importers.formats._table_measures import Measure, find_measures, role_of
 from zoo.importers.formats._table_roles import (
     Column,
+    count_distinct,
+    flag_for,
     headers,
     named_columns,
     settle_the_rest,
     with_role,
 )
 from zoo.importers.formats._table_status import with_status, without_value
-from zoo.importers.headings import CENTRAL, heading_of, speed_unit
+from zoo.importers.headings import CENTRAL, heading_of, speed_unit, words_of
 from zoo.importers.limits import MAX_ROWS, past_limit
 from zoo.importers.names import CaseName, name_with_axes, part_name
 from zoo.importers.number_style import NumberStyle, is_number
@@ -37,6 +39,7 @@ TITLE = "any other table with a header row"
 
 _SUMMARY_ROW = re.compile(r"(?i)(grand )?totals?:?|average|geo ?mean")
 _COUNTED = ("items", "FLOP", "B", "iB")
+_TUNING_WORDS = words_of("tile block grid warps stages threads")
 _BENCHMARK_KEYS = ("name", "benchmark")
 
 
@@ -118,7 +121,7 @@ def _drop_other_metrics(table: DelimitedTable, columns: list[Column], source: So
         if any(speed_unit(unit) != measure.heading.unit for unit in units[0].values):
             raise in_doubt(
                 f"{headers(units)} contradicts the unit in {headers([measure])}",
-                (flag_for(Role.IGNORE, [units[0].header]), "if the header is right"),
+                (flag_for(Role.IGNORE, units[:1]), "if the header is right"),
             )
         return
     naming = [column.index for column in columns if column.heading.words[:1] == ("metric",)]
@@ -259,18 +262,45 @@ def _check_rivals(rows: dict[_Entry, list[Row]], columns: list[Column], source: 
     met = {(entry.kernel, entry.implementation, case) for entry in cases for case in cases[entry]}
     shared = Counter((kernel, case) for kernel, _, case in met)
     are_rivals = len({(e.kernel, e.implementation) for e in cases}) > len({e.kernel for e in cases})
-    if not naming or naming[0].is_chosen or not are_rivals or max(shared.values()) > 1:
+    if not naming or not are_rivals:
         return
+    meeting = {implementation for kernel, implementation, case in met if shared[kernel, case] > 1}
+    apart = sorted({entry.implementation for entry in cases} - meeting)
     cause = f"no two implementations in {headers(naming)} have a case in common"
+    as_kernels = f"--kernel-from '{excerpt(naming[0].header)}'", "if they are different operations"
+    if apart and (settings := _settings_of_implementations(columns)):
+        if meeting:
+            cause = f"no other implementation has a case in common with {some_of(apart)}"
+        advice = flag_for(Role.IGNORE, settings), "if that describes an implementation, not a case"
+        # A column "kernel" may as well name different operations.
+        if meeting or naming[0].is_chosen or naming[0].heading.words[0] != "kernel":
+            source.warn(str(in_doubt(cause, advice)))
+            return
+        raise in_doubt(cause, advice, as_kernels)
+    if meeting or naming[0].is_chosen:
+        return
     if naming[0].heading.words[0] == "kernel":
-        header = naming[0].header
         raise in_doubt(
             cause,
-            (f"--kernel-from '{excerpt(header)}'", "if they are different operations"),
-            (flag_for(Role.IMPLEMENTATION, [header]), "if they are rivals"),
+            as_kernels,
+            (flag_for(Role.IMPLEMENTATION, naming[:1]), "if they are rivals"),
         )
     effect = "with ignore=HEADER for each axis that describes an implementation"
     source.warn(OptionWarning.about("columns", effect, cause))
+
+
+def _settings_of_implementations(columns: list[Column]) -> list[Column]:
+    """Axes such as a tile's size: each implementation has one value, but not all the same."""
+    naming = with_role(columns, Role.IMPLEMENTATION)
+    entries = count_distinct(naming)
+    return [
+        column
+        for column in with_role(columns, Role.AXIS)
+        if not column.is_chosen
+        and (not column.heading.is_dimension or column.heading.has(_TUNING_WORDS))
+        and count_distinct([column]) > 1
+        and count_distinct([*naming, column]) == entries
+    ]
 
 
 def _reading(
