@@ -18,6 +18,7 @@ _DIMENSION = re.compile(
     r"(?i)\w\d?|[a-z]_\w+|n(um)?_\w+|\w*(size|len|length|dim|batch|heads?|ctx|rows|cols|tokens)"
 )
 _MANY_ITEMS = re.compile(r"(?i)(?<![a-z])([kmgt]) ?(elem|item|key|pix|sample|tok|cell|point|row)")
+_BITS = re.compile(r"(?i)(?<![a-z])([kmgt]?)bits?(/|[ _]per[ _])")
 _PREFIXES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 _LONGEST = 300
 
@@ -87,6 +88,8 @@ def speed_unit(text: str) -> Quantity | None:
     """The unit of time or rate in a text that is known to name a unit."""
     plain = re.sub(r"(?i)\b([num])second", r"\1sec", unicodedata.normalize("NFKC", text))
     unit = unit_named(plain)
+    if unit.hint is Hint.ITEM_RATE and (bits := _BITS.search(plain)):
+        return Quantity(unit.value * _PREFIXES.get(bits[1].lower(), 1.0) / 8, Hint.BYTE_RATE)
     if unit.hint is Hint.ITEM_RATE and unit.value == 1 and (many := _MANY_ITEMS.search(plain)):
         return replace(unit, value=_PREFIXES[many[1].lower()])
     return unit if unit.hint in (Hint.DURATION, Hint.ITEM_RATE, Hint.BYTE_RATE) else None

@@ -322,3 +322,47 @@ def test_the_axes_that_keep_rivals_apart_are_named(text, flag):
     assert advised(message) == flag
     assert {label for _, label in times(text, columns=flag)} == {"N=8"}
     assert warnings(table(text), columns=flag) == ""
+
+
+@pytest.mark.parametrize(
+    ("header", "good", "bad"),
+    [("matches_ref", "True", "False"), ("allclose", "1", "0"), ("vs_cpu", "PASS", "FAIL")],
+)
+def test_a_wrong_result_fails_whatever_its_column_is_called(header, good, bad):
+    found = cases(table(f"N,time_ms,{header}|8,2,{good}|16,1,{bad}"))
+
+    assert [case.status for case in found.values()] == ["unchecked", "failed"]
+
+
+def test_a_setting_or_a_count_is_no_verdict():
+    found = roles("N,match_any,time_ms,pinned,correctness_error|8,false,2,false,0")
+
+    assert "status" not in found.values()
+
+
+def test_a_last_row_is_dropped_if_it_is_the_mean_of_the_others():
+    assert list(cases(table("name,time_ms|a,1|b,4|Average,2.5"))) == ["a", "b"]
+    assert list(cases(table("name,time_ms|a,1|b,4|Geomean,2"))) == ["a", "b"]
+    assert list(cases(table("name,time_ms|sum,1|max,4|mean,1.1"))) == ["sum", "max", "mean"]
+    assert list(cases(table("N,time_ms|8,1|16,4|mean,2.5"))) == ["N=8", "N=16"]
+
+
+def test_an_error_before_the_time_names_no_case():
+    assert times("N,max_abs,max_rel,time_ms|8,0,0,2") == {("run", "N=8"): 2e-3}
+
+
+def test_a_prediction_and_a_phase_are_no_rivals():
+    assert times("N,predicted_ms,window_ms|8,1,2") == {("run", "N=8"): 2e-3}
+    with pytest.raises(InputError, match="could be the time"):
+        times("N,mean_ttft_ms,mean_tpot_ms|8,900,40")
+
+
+@pytest.mark.parametrize("unit", ["ms x 100", "1e-6 s", "10^-3 s"])
+def test_a_factor_in_a_unit_is_not_passed_over(unit):
+    with pytest.raises(InputError, match="has a factor"):
+        times(f"N,Time ({unit})|8,2")
+
+
+def test_bits_are_not_bytes():
+    assert metrics(only_case(table("N,Bandwidth (Gbit/s)|8,16")))["bytes_per_s"] == 2e9
+    assert "read as bytes" in warnings(table("N,Gb/s|8,16"))

@@ -1,5 +1,6 @@
 """Which columns of a home-made table hold the time or the rate that ranks."""
 
+import re
 from dataclasses import dataclass, field
 
 from zoo.errors import InputError, excerpt
@@ -11,13 +12,24 @@ from zoo.importers.source import OptionWarning, Source
 from zoo.metrics import Quantity
 from zoo.units import Hint
 
-_NO_MEASUREMENTS = words_of("start end begin stop timestamp peak theoretical timeout limit")
+_NO_MEASUREMENTS = words_of(
+    "start end begin stop timestamp peak theoretical predicted estimated expected timeout limit"
+)
 _BESIDES = words_of(
     "compile compilation build setup init load warmup tune autotune alloc overhead h2d d2h copy "
     "transfer memcpy baseline base ref reference"
 )
 _THE_CALL = words_of("kernel gpu device cuda compute")
-_PHASES = _BESIDES | _THE_CALL | words_of("cpu host wall real user sys fwd bwd forward backward")
+_PHASES = (
+    _BESIDES
+    | _THE_CALL
+    | words_of(
+        "cpu host wall real user sys fwd bwd forward backward prefill decode ttft tpot itl e2e"
+    )
+)
+# As in "Time (ms x 100)" and "Time (1e-6 s)".
+_FACTOR = re.compile(r"(?i)(?<![a-z\d])[x\u00d7*] ?10+\b|\b1e[-+]?\d|\b10 ?(\^|\*\*)")
+_BITS_OR_BYTES = re.compile(r"(?<![A-Za-z])[KMGT]b(/s|ps)\b")
 
 
 @dataclass
@@ -43,6 +55,8 @@ def find_measures(columns: list[Column], source: Source) -> list[Measure]:
     if not any(column.role for column in candidates):
         raise _no_measure(columns, unitless)
     ranking = _ranking(columns)
+    for column in ranking:
+        _check_unit(column, source)
     measures = [_with_company(column, ranking, candidates) for column in ranking]
     company = [c for each in measures for c in (*each.statistics.values(), *each.rates)]
     for column in candidates:
@@ -97,6 +111,15 @@ def _give_unit(column: Column, has_unit_column: bool, source: Source) -> None:
             column.role, column.unit = role_of(unit), source.metric
         elif column.is_chosen:
             raise _no_unit([column])
+
+
+def _check_unit(column: Column, source: Source) -> None:
+    if _FACTOR.search(column.heading.bracketed or ""):
+        raise InputError(
+            f"the unit of {headers([column])} has a factor; write the values in a plain unit"
+        )
+    if _BITS_OR_BYTES.search(column.header):
+        source.warn(f"{headers([column])} was read as bytes a second; for bits, write Gbit/s")
 
 
 def _no_measure(columns: list[Column], unitless: list[Column]) -> InputError:

@@ -203,14 +203,15 @@ def settle_the_rest(columns: list[Column]) -> None:
         heading = column.heading
         is_named_axis = heading.is_dimension or heading.words[-1] in _AXIS_WORDS
         is_named_axis |= "config" in heading.words or heading.words == ("bytes",)
-        is_result = heading.has(OUTCOME_WORDS) or any(map(_is_long_fraction, column.values))
+        is_outcome = heading.has(OUTCOME_WORDS) or heading.subject in ({"abs"}, {"rel"})
+        is_result = is_outcome or any(map(_is_long_fraction, column.values))
         is_early = column.index < first_measure or not are_axes_first
         if heading.words == ("id",) and len(rest) > 1:
             column.role = Role.IGNORE
             unsure.append(column)
         elif column.is_numeric and is_result and not heading.is_dimension:
             column.role = Role.METRIC
-            if is_early and not heading.has(OUTCOME_WORDS):
+            if is_early and not is_outcome:
                 unsure.append(column)
         elif is_named_axis or is_early:
             column.role = Role.AXIS

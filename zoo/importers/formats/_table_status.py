@@ -6,7 +6,8 @@ from dataclasses import replace
 from zoo.errors import excerpt
 from zoo.importers.cells import unmeasured
 from zoo.importers.columns import Role
-from zoo.importers.formats._table_roles import Column, flag_for
+from zoo.importers.formats._table_roles import Column, flag_for, with_role
+from zoo.importers.headings import words_of
 from zoo.importers.names import CaseName
 from zoo.importers.rows import Row
 from zoo.importers.tables import NO_VALUE, TRUTHS, TableRow
@@ -15,6 +16,29 @@ _ANSWERS = TRUTHS | {"1": True, "y": True, "yes": True, "0": False, "n": False, 
 _GOOD = re.compile(r"ok|pass(ed)?|succe(ss|ssful|eded)|correct|valid|verified|done|complete|[✓✔✅]")
 _FAILED = re.compile(r"(fail|err|incorrect|wrong|mismatch|invalid|crash|time[d _]*out|[✗✘❌]).*")
 _SKIPPED = re.compile(r"(skip|unsupported|not[ _](supported|run)|oom\b|out.of.memory).*")
+_PASS_OR_FAIL = re.compile(r"pass(ed)?|fail(ed)?")
+_QUESTIONS = words_of(
+    "correct correctness match matches matched allclose passed verified valid ok success"
+)
+_NO_QUESTIONS = words_of("no not non count num error errors err diff")
+
+
+def find_verdicts(columns: list[Column]) -> None:
+    """A status under a header of the author's own, which would let a wrong result rank."""
+    first_measure = min(column.index for column in with_role(columns, Role.TIME, Role.RATE))
+    for column in columns:
+        if column.role is not None:
+            continue
+        words, heading = {value.lower() for value in column.values}, column.heading
+        is_verdict = any(map(_PASS_OR_FAIL.fullmatch, words)) and all(
+            _GOOD.fullmatch(word) or _FAILED.fullmatch(word) or _SKIPPED.fullmatch(word)
+            for word in words
+        )
+        # Before the time, true and false are more often a setting.
+        is_answer = words <= _ANSWERS.keys() and column.index > first_measure
+        asks = heading.has(_QUESTIONS) and not heading.has(_NO_QUESTIONS)
+        if is_verdict or (is_answer and asks):
+            column.role = Role.STATUS
 
 
 def without_value(name: CaseName, cell: str) -> Row | None:

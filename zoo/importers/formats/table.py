@@ -2,6 +2,7 @@
 
 import math
 import re
+import statistics
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,7 +23,7 @@ from zoo.importers.formats._table_roles import (
     settle_the_rest,
     with_role,
 )
-from zoo.importers.formats._table_status import with_status, without_value
+from zoo.importers.formats._table_status import find_verdicts, with_status, without_value
 from zoo.importers.headings import CENTRAL, heading_of, speed_unit, words_of
 from zoo.importers.limits import MAX_ROWS, past_limit
 from zoo.importers.names import CaseName, name_with_axes, part_name
@@ -37,7 +38,7 @@ from zoo.results import Commit, DeviceModel
 NAME = "table"
 TITLE = "any other table with a header row"
 
-_SUMMARY_ROW = re.compile(r"(?i)(grand )?totals?:?|average|geo ?mean")
+_SUMMARY_ROW = re.compile(r"(?i)(grand )?totals?:?|average|avg|(geo ?)?mean")
 _COUNTED = ("items", "FLOP", "B", "iB")
 _TUNING_WORDS = words_of("tile block grid warps stages threads")
 _BENCHMARK_KEYS = ("name", "benchmark")
@@ -66,6 +67,7 @@ def read(source: Source) -> Iterator[ToolRun]:
         _drop_summary_rows(table, source)
         columns = named_columns(table, source)
         measures = find_measures(columns, source)
+        find_verdicts(columns)
         settle_the_rest(columns)
         if len(table.records) * len(measures) > MAX_ROWS:
             raise past_limit(MAX_ROWS, "values")
@@ -107,9 +109,24 @@ def _drop_summary_rows(table: DelimitedTable, source: Source) -> None:
         first, *rest = table.records[-1].cells
         is_new = all(record.cells[0] != first for record in table.records[:-1])
         is_apart = is_number(table.records[0].cells[0]) or not all(rest) or "total" in first.lower()
-        if not (_SUMMARY_ROW.fullmatch(first) and is_new and is_apart):
+        if not (_SUMMARY_ROW.fullmatch(first) and is_new and (is_apart or _ends_in_mean(table))):
             return
         source.warn(f'line {table.records.pop().line} is not a result: "{excerpt(first)}"')
+
+
+def _ends_in_mean(table: DelimitedTable) -> bool:
+    """ "Average" may name an operation, but then its figures are not the mean of those above."""
+    for column in range(1, len(table.header)):
+        written = [cells.number_in(record.cells[column]) for record in table.records]
+        try:
+            *above, last = map(NumberStyle.of(written, table.delimiter).read, written)
+        except InputError:
+            continue
+        if len(set(above)) > 1 and all(0 < value < 1e100 for value in above):
+            means = statistics.fmean(above), statistics.geometric_mean(above)
+            if any(math.isclose(last, mean, rel_tol=0.01) for mean in means):
+                return True
+    return False
 
 
 def _drop_other_metrics(table: DelimitedTable, columns: list[Column], source: Source) -> None:
