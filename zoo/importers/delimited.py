@@ -36,7 +36,7 @@ def find_delimiter(text: str, layout: TableLayout) -> str | None:
 
 def _possible_headers(text: str, layout: TableLayout) -> Iterable[str]:
     if not layout.mark:
-        return text[:200_000].split("\n", _HEADER_WITHIN)
+        return text.lstrip("\n")[:200_000].split("\n", _HEADER_WITHIN)
     return (line[:-1] for line in lines_of(f"{text}\n") if layout.mark in line.lower())
 
 
@@ -80,7 +80,8 @@ def _split_at_header(
 ) -> tuple[list[str], Iterable[str]]:
     """Free text may hold a stray quote, so it is kept from the CSV parser."""
     preamble = []
-    for line in islice(lines_of(text), None if layout.mark else _HEADER_WITHIN):
+    blank_lines = len(text) - len(text.lstrip("\n"))
+    for line in islice(lines_of(text), None if layout.mark else blank_lines + _HEADER_WITHIN):
         cells = split_line(line, delimiter)
         if layout.is_header(keys_of(cells)):
             break

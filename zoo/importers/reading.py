@@ -193,7 +193,7 @@ def _in_lines(text: str) -> str:
 def _convert(source: Source, format: Format | None, options: Options) -> Iterator[_Found]:
     if format is None:
         raise unreadable.explain(source)
-    if format is table and (error := unreadable.lookalike(source)):
+    if format.NAME == table.NAME and (error := unreadable.lookalike(source)):
         raise error
     runs = list(islice(format.read(source), MAX_SUBMISSIONS + 1))
     has_siblings = len({run.kernel for run in runs}) > 1

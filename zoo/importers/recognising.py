@@ -11,6 +11,7 @@ from zoo.importers.formats import (
     github_action,
     kernel_zoo,
     kernelbench,
+    markdown,
     ncu,
     nsys,
     nvbench_csv,
@@ -44,7 +45,7 @@ WHOLE_JSON_FORMATS: tuple[Format, ...] = (traces, github_action)
 # Triton's table has no mark of its own, and the general reader takes what is left.
 TEXT_FORMATS: tuple[Format, ...] = (
     *(nvbench_csv, gbench_csv, ncu, nsys, cutlass, tvm, benchdnn),
-    *(triton, table),
+    *(markdown, triton, table),
 )
 
 

@@ -56,5 +56,5 @@ def explain(source: Source) -> InputError:
             "kernel,N,time_ms"
         )
     else:
-        what = "it is neither JSON nor a table with commas, semicolons or tabs"
+        what = "it is neither JSON nor a table with commas, semicolons or tabs, or in Markdown"
     return InputError(f"the format was not recognised: {what}. Known are {known_formats()}")

@@ -162,6 +162,7 @@ def test_a_row_of_totals_is_no_case():
         ("N,Throughput|8,2", "no unit is named", 1),
         ("N,cpu_ms,gpu_ms|8,2,1", 'each of "cpu_ms", "gpu_ms" could be the time', 1),
         ("impl,N,fwd_ms,bwd_ms|a,8,2,1", "could be the time", 1),
+        ("N,run1_ms,run2_ms|8,2,3", "could be the time", 1),
         ("N,p95_ms,max_ms|8,2,3", "none of", 1),
         ("name,calls,total_ms|a,4,2", 'may be the sum over "calls"', 1),
         ("lib,algo,N,ms|a,x,8,1|b,y,8,2", "could name the implementation", 2),
@@ -366,3 +367,10 @@ def test_a_factor_in_a_unit_is_not_passed_over(unit):
 def test_bits_are_not_bytes():
     assert metrics(only_case(table("N,Bandwidth (Gbit/s)|8,16")))["bytes_per_s"] == 2e9
     assert "read as bytes" in warnings(table("N,Gb/s|8,16"))
+
+
+def test_a_percentage_after_the_time_names_no_case():
+    assert times("kernel,ms,of cuBLAS|a,2,50%|b,1,100%") == {
+        ("a", "case"): 2e-3,
+        ("b", "case"): 1e-3,
+    }

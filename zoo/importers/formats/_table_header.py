@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from zoo.importers.cells import number_in
 from zoo.importers.delimited import DELIMITERS, split_line
 from zoo.importers.headings import heading_of, speed_unit
 from zoo.importers.number_style import is_number
@@ -14,7 +15,7 @@ _TIME = re.compile(r"[\d.,]+ ?[numµμ]?s")
 
 def find_layout(text: str) -> TableLayout | None:
     """The header is a row of names, as wide as the rows below, and best with a measure in it."""
-    lines = text[:200_000].split("\n", 2 * _WITHIN)[: 2 * _WITHIN]
+    lines = text.lstrip("\n")[:200_000].split("\n", 2 * _WITHIN)[: 2 * _WITHIN]
     found: list[tuple[tuple[bool, bool, bool, int], list[str]]] = []
     for delimiter in DELIMITERS:
         rows = [row for line in lines if len(row := split_line(line, delimiter)) > 1]
@@ -25,7 +26,7 @@ def find_layout(text: str) -> TableLayout | None:
             if row is not rows[0] and not all(row) and all(speed_unit(c) for c in row if c):
                 continue
             has_measure = any(heading_of(cell).names_a_measure for cell in row)
-            is_over_values = any(map(is_number, below))
+            is_over_values = any(is_number(number_in(cell)) for cell in below)
             if _are_names(row) and (has_measure or (is_over_values and len(row) >= usual)):
                 found.append(((has_measure, len(row) >= usual, is_over_values, len(row)), row))
                 if has_measure and len(row) >= usual and is_over_values:

@@ -29,6 +29,7 @@ _PHASES = (
 )
 # As in "Time (ms x 100)" and "Time (1e-6 s)".
 _FACTOR = re.compile(r"(?i)(?<![a-z\d])[x\u00d7*] ?10+\b|\b1e[-+]?\d|\b10 ?(\^|\*\*)")
+_REPETITION = re.compile(r"(?i)(run|trial|rep)[ _#]*\d")
 _BITS_OR_BYTES = re.compile(r"(?<![A-Za-z])[KMGT]b(/s|ps)\b")
 
 
@@ -48,6 +49,8 @@ def role_of(unit: Quantity) -> Role:
 def find_measures(columns: list[Column], source: Source) -> list[Measure]:
     """One, or one for each series. Other times and rates become metrics, or are ignored."""
     candidates = [c for c in columns if c.role in (Role.TIME, Role.RATE) or _could_measure(c)]
+    # Under headers that name only the rivals, every cell may be like "1.5 ms".
+    candidates = candidates or [c for c in columns if not c.role and _has_only_units(c)]
     has_unit_column = bool(with_role(columns, Role.UNIT))
     for column in candidates:
         _give_unit(column, has_unit_column, source)
@@ -72,16 +75,20 @@ def find_measures(columns: list[Column], source: Source) -> list[Measure]:
 def _could_measure(column: Column) -> bool:
     if column.role:
         return False
-    if column.heading.unit or _unit_in_cells(column):
+    if column.heading.unit:
         return True
-    return column.heading.names_a_measure and column.is_numeric
+    return column.heading.names_a_measure and (column.is_numeric or bool(_unit_in_cells(column)))
 
 
 def _unit_in_cells(column: Column) -> Quantity | None:
     """As in "1.5 ms". A header must agree, as "2s" may be a name."""
-    if not column.heading.names_a_measure and not column.is_chosen:
+    if not (column.heading.names_a_measure or column.is_chosen or _has_only_units(column)):
         return None
     return next(filter(None, map(unit_in, column.values)), None)
+
+
+def _has_only_units(column: Column) -> bool:
+    return bool(column.values) and all(" " in cell and unit_in(cell) for cell in column.values)
 
 
 def _give_unit(column: Column, has_unit_column: bool, source: Source) -> None:
@@ -184,7 +191,9 @@ def _one_or_series(found: list[Column], columns: list[Column]) -> list[Column]:
             )
         return [only]
     are_rivals = all(subjects) and not all(subject <= _PHASES for subject in subjects)
-    units = {(unit.hint, unit.counts_flops) for column in found if (unit := column.quantity)}
+    are_rivals &= not all(_REPETITION.match(column.header) for column in found)
+    quantities = (column.quantity or _unit_in_cells(column) for column in found)
+    units = {(unit.hint, unit.counts_flops) for unit in quantities if unit}
     if are_rivals and len(units) == 1 and not with_role(columns, Role.IMPLEMENTATION):
         return found
     likeliest = min(found, key=lambda column: not column.heading.subject <= _THE_CALL)

@@ -205,6 +205,7 @@ def settle_the_rest(columns: list[Column]) -> None:
         is_named_axis |= "config" in heading.words or heading.words == ("bytes",)
         is_outcome = heading.has(OUTCOME_WORDS) or heading.subject in ({"abs"}, {"rel"})
         is_result = is_outcome or any(map(_is_long_fraction, column.values))
+        is_result |= column.index > first_measure and all("%" in cell for cell in column.values)
         is_early = column.index < first_measure or not are_axes_first
         if heading.words == ("id",) and len(rest) > 1:
             column.role = Role.IGNORE
