@@ -374,3 +374,14 @@ def test_a_percentage_after_the_time_names_no_case():
         ("a", "case"): 2e-3,
         ("b", "case"): 1e-3,
     }
+
+
+def test_a_rival_s_cells_may_give_the_unit_that_its_header_lacks():
+    assert times("N,delay,CPU Time,Tiled|8,5 ms,7 ms,1 ms") == {
+        ("CPU Time", "N=8 delay=5 ms"): 7e-3,
+        ("Tiled", "N=8 delay=5 ms"): 1e-3,
+    }
+
+
+def test_a_speedup_written_as_text_names_no_case():
+    assert list(times("kernel,ms,Speedup|a,2,1.0x|b,1,2.0x")) == [("a", "case"), ("b", "case")]

@@ -48,9 +48,10 @@ def role_of(unit: Quantity) -> Role:
 
 def find_measures(columns: list[Column], source: Source) -> list[Measure]:
     """One, or one for each series. Other times and rates become metrics, or are ignored."""
-    candidates = [c for c in columns if c.role in (Role.TIME, Role.RATE) or _could_measure(c)]
-    # Under headers that name only the rivals, every cell may be like "1.5 ms".
-    candidates = candidates or [c for c in columns if not c.role and _has_only_units(c)]
+    named = [c for c in columns if c.role in (Role.TIME, Role.RATE) or _could_measure(c)]
+    # Under a rival's name, every cell may be like "1.5 ms". Before a measure, that is a setting.
+    later = columns[named[0].index :] if named else columns
+    candidates = [c for c in later if c in named or (not c.role and _has_only_units(c))]
     has_unit_column = bool(with_role(columns, Role.UNIT))
     for column in candidates:
         _give_unit(column, has_unit_column, source)

@@ -214,7 +214,7 @@ def settle_the_rest(columns: list[Column]) -> None:
             column.role = Role.METRIC
             if is_early and not is_outcome:
                 unsure.append(column)
-        elif is_named_axis or is_early:
+        elif is_named_axis or (is_early and not (is_outcome and column.index > first_measure)):
             column.role = Role.AXIS
         else:
             column.role = Role.METRIC if column.is_numeric else Role.IGNORE
