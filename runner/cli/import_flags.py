@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from typing import Any
 
 from zoo.errors import InputError, Problem
 from zoo.importers.options import HELP, Options
@@ -19,16 +20,21 @@ _METAVARS = {
     "ran_at": "TIME",
     "commit_time": "TIME",
 }
+# Their values are lists with commas, which may also be given one flag at a time.
+_LISTS = ("columns", "implementation_from", "kernel_from")
 
 
 def add_arguments(parser: ArgumentParser, names: Iterable[str] = _METAVARS) -> None:
     for name in names:
-        parser.add_argument(_flag(name), metavar=_METAVARS[name], help=HELP[name])
+        action = "append" if name in _LISTS else "store"
+        parser.add_argument(_flag(name), metavar=_METAVARS[name], action=action, help=HELP[name])
 
 
 def parse(options: Namespace) -> Options:
+    given: dict[str, Any] = {name: getattr(options, name, None) for name in HELP}
+    given |= {name: ",".join(given[name]) for name in _LISTS if isinstance(given[name], list)}
     try:
-        return Options.parse(**{name: getattr(options, name, None) for name in HELP})
+        return Options.parse(**given)
     except InputError as error:
         raise InputError(*(Problem(_flag(p.path), p.message) for p in error.problems)) from None
 

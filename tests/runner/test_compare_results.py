@@ -47,7 +47,7 @@ def test_the_flag_that_a_refusal_names_settles_it(command, tmp_path, capsys):
     (tmp_path / "new.csv").write_text("which,N,elapsed\ntheirs,256,20\nmine,256,30\n")
     assert command("old.csv", "new.csv") == 2
     assert "--columns" in capsys.readouterr().err
-    flags = ("--columns", "time=elapsed:us", "--implementation-from", "which")
+    flags = ("--columns", "time=elapsed:us", "--columns", "implementation=which")
     assert command("old.csv", "new.csv", *flags, "--report", "report.json") == 1
     assert reported(tmp_path) == [("slower", 3.0), ("same", 1.0)]
     assert "time in us" in capsys.readouterr().err

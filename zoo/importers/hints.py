@@ -12,6 +12,10 @@ ONE_HISTORY = (
     "would be another entry; to make its runs one history, pass --implementation and --kernel, the "
     "same each time, and --commit"
 )
+ONE_KERNEL = (
+    "the kernel is named after the file, so the same table in a file of another name would get "
+    "another board; to make its runs one history, pass --kernel, the same each time, and --commit"
+)
 _WITHDRAW = ". If this import was stored, withdraw it first, or its cases stay the ranked ones"
 _MOST_RIVALS = 20
 

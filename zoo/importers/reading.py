@@ -15,7 +15,7 @@ from zoo.importers import json_values, unreadable
 from zoo.importers.columns import ColumnReading
 from zoo.importers.disk import Piece, pieces, read_beside
 from zoo.importers.formats import kernel_zoo, table, triton
-from zoo.importers.hints import ONE_HISTORY, rival_hints
+from zoo.importers.hints import ONE_HISTORY, ONE_KERNEL, rival_hints
 from zoo.importers.limits import MAX_JSON_VALUES, MAX_SUBMISSIONS, past_limit
 from zoo.importers.nodes import Node
 from zoo.importers.options import Options
@@ -52,6 +52,7 @@ class _Found:
     columns: Sequence[ColumnReading] = ()
     is_named_after_file: bool = False
     has_sibling_kernels: bool = False
+    names_its_kernel: bool = True
 
 
 def read(data: bytes, file_name: str = "", options: Options | None = None) -> Reading:
@@ -121,6 +122,10 @@ def _check_count(found: list[_Found]) -> None:
 
 
 def _hints(first: _Found, submissions: Sequence[RunResult], options: Options) -> Iterator[str]:
+    # A tool names its file after the benchmark, but people name theirs after the day or the run.
+    is_home_made = bool(first.columns) and not first.names_its_kernel
+    if is_home_made and not (first.is_named_after_file or options.kernel or options.kernel_from):
+        yield ONE_KERNEL
     if first.format == kernel_zoo.NAME or options.implementation_from:
         return
     is_named_after_file = first.is_named_after_file and not options.implementation
@@ -205,7 +210,8 @@ def _convert(source: Source, format: Format | None, options: Options) -> Iterato
         submission = undated.submission(source.stem, format.NAME, sha256, source.warn)
         if submission.cases:
             is_empty, is_unnamed = False, bool(source.stem) and not run.implementation
-            yield _Found(format.NAME, submission, run.columns, is_unnamed, has_siblings)
+            has_kernel = bool(run.kernel) or not source.stem
+            yield _Found(format.NAME, submission, run.columns, is_unnamed, has_siblings, has_kernel)
     if is_empty:
         raise bad_file(f"is in the format {format.NAME}, but holds no results")
 

@@ -53,7 +53,7 @@ def explain(source: Source) -> InputError:
     elif re.search(r"[,;\t] *[-+.]?\d", source.text[:1000].partition("\n")[0]):
         what = (
             "the first row holds numbers; a table needs a header row of names, such as "
-            "kernel,N,time_ms"
+            "kernel,N,time_ms. If those numbers are sizes, give each a row, and them a column"
         )
     else:
         what = "it is neither JSON nor a table with commas, semicolons or tabs, or in Markdown"

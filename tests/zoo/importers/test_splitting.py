@@ -114,3 +114,9 @@ def test_an_import_that_would_not_suggests_nothing():
     assert not hints(nvbench("scan"), implementation="mine")
     assert not hints(file_text("nsys.csv"), implementation="mine")
     assert not hints(file_text("triton.csv"))
+
+
+def test_a_table_whose_kernel_is_its_file_name_is_told_how_to_build_a_history():
+    table = "backend,N,time_ms\na,8,1.5\nb,8,2.5\n"
+    assert "pass --kernel, the same each time" in hints(table)
+    assert not hints(table, kernel="scan")

@@ -103,7 +103,7 @@ def count_distinct(columns: Sequence[Column]) -> int:
 
 
 def flag_for(role: Role, columns: Sequence[Column], unit: str = "") -> str:
-    """With the roles that were given before, as a second --columns replaces the first."""
+    """With the roles that were given before, so that it can take their place."""
     advised = {column.index: role_for(role, column.header, unit) for column in columns}
     return flag_of((columns[0].given | advised).values())
 
