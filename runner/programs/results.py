@@ -10,6 +10,7 @@ from runner.plan import Plan
 from runner.records import commit_of, origin_of
 from zoo.errors import InputError, excerpt, some_of
 from zoo.importers.reading import read
+from zoo.importers.runs import UNKNOWN
 from zoo.results import Commit, RunResult
 
 
@@ -43,6 +44,11 @@ class ProgramReader:
         device, implementation = self._plan.device, run.implementation
         # A bare "sm_90" would put an H100 and an H200 on one board.
         is_this_device = run.device.name == run.arch == device.arch
+        if run.device.name == UNKNOWN:
+            # Or the runs of every machine would share one board, and one history.
+            self._note(f"The results name no device, so they are stored for {device.model.name}.")
+            is_this_device = True
+            run = replace(run, arch=device.arch if run.arch == UNKNOWN else run.arch)
         source_hash = implementation.source_hash or self._source_hash
         return replace(
             run,

@@ -1,5 +1,6 @@
 """Running a plan for a kernel whose folder has its own program, which checks and times."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +22,9 @@ from zoo.results import RunResult, Status
 # Of each side of a comparison. As many again follow if those leave a doubt.
 _RUNS = 5
 _LINES_SHOWN = 12
+# A key that only a result document has, and the quote around it.
+_DOCUMENT_KEY = re.compile(r"""(['"])(?:schema_version|test_case_id|accept_reason)\1\s*:""")
+_SHELL_OPERATORS = frozenset({"&&", "||", "|", ";", "<", ">", ">&2", "2>&1"})
 
 
 def run_program_plan(plan: Plan, watcher: Watcher) -> RunOutcome:
@@ -88,11 +92,12 @@ class _Program:
         ended = run_program(self.entrant, plan.device, limit_s, watcher.cancel)
         watcher.on_progress(RunProgress(plan.device, stage, done + 1, total, ""))
         if not ended.stdout.strip():
-            raise self._fault(ended, ended.trouble or "printed no result document on stdout")
+            unread = _misprint(ended) or "printed no result document on stdout"
+            raise self._fault(ended, ended.trouble or unread)
         try:
             self.latest = self._reader.read(ended.stdout)
         except InputError as error:
-            unread = f"printed no results that can be used:\n{error}"
+            unread = _misprint(ended) or f"printed no results that can be used:\n{error}"
             raise self._fault(ended, ended.trouble or unread, is_unread=True) from None
         self.runs += self.latest
         for run in self.latest:
@@ -114,6 +119,8 @@ class _Program:
             with suppress(OSError):
                 saved = save_printed(self._plan.kernel.name, ended.stdout)
                 lines.append(f"All that it printed on stdout is in {saved}")
+        if path.name == MANIFEST and _needs_a_shell(command_of(path)):
+            lines.append('The command gets no shell. For one, write command = ["sh", "-c", "..."]')
         return InputError("\n".join(lines))
 
     def _note(self, text: str) -> None:
@@ -121,6 +128,21 @@ class _Program:
         if text not in self._notes:
             self._notes.add(text)
             self._watcher.on_note(text)
+
+
+def _misprint(ended: Ended) -> str:
+    """How a document was printed wrongly, if it was. The importers would take it for a table."""
+    quotes = set(_DOCUMENT_KEY.findall(ended.stdout.decode(errors="replace")))
+    if quotes == {"'"}:
+        return "printed a Python dict, which is not JSON. Use print(json.dumps(document))"
+    if not quotes and _DOCUMENT_KEY.search(ended.stderr):
+        return "printed its document on stderr, where logging writes. Print it on stdout"
+    return ""
+
+
+def _needs_a_shell(command: Sequence[str]) -> bool:
+    is_one_line = len(command) == 1 and " " in command[0]
+    return is_one_line or not _SHELL_OPERATORS.isdisjoint(command)
 
 
 def _report_a_failure(runs: Sequence[RunResult]) -> bool:

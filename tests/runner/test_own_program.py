@@ -76,6 +76,16 @@ def test_a_command_may_print_another_tools_format(run):
     assert (document["kernel_id"], document["imported"]["format"]) == ("toy", "gbench-json")
 
 
+def test_results_that_name_no_device_are_stored_for_the_runners(run):
+    [cpu] = find_devices("cpu")
+    ran = run("print('name,time_us\\nsmall,7')")
+    document = ran.documents["benchmark"]
+    assert (document["device"]["name"], document["arch"]) == (cpu.model.name, cpu.arch)
+    assert f"stored for {cpu.model.name}" in ran.err
+    named = run("print('name,device,time_us\\nsmall,H100,7')").documents["benchmark"]
+    assert named["device"]["name"] == "H100"
+
+
 def test_case_chooses_among_what_it_prints(run, monkeypatch):
     monkeypatch.setenv("ZOO_TOKEN", "secret")
     script = "assert (os.environ['ZOO_CASES'], os.getenv('ZOO_TOKEN')) == ('l* x', None)\n"
@@ -101,6 +111,11 @@ def test_a_reported_failure_is_status_1(run, script):
         ("", "printed no result document"),
         ("print('all done')", r"no results that can be used:\n(.*\n)+  stdout: all done"),
         (printing(case_payload(correctness="fine")), r"cases\[0\].correctness: "),
+        (f"print({payload()})", "printed a Python dict.*json.dumps"),
+        (f"import pprint; pprint.pprint({payload()})", "printed a Python dict"),
+        (f"print({payload()})\n" + printing(case_payload(correctness="fine")), "correctness: "),
+        ("sys.stdout = sys.stderr\n" + printing(), "its document on stderr"),
+        ("print('go'); sys.stdout = sys.stderr\n" + printing(), "its document on stderr"),
         (printing() + printing()[:120] + "')", "not valid JSON"),
         (printing() + printing(kernel_id="b"), r"several kernels \(toy, b\)"),
         ("while True: print('x' * 2**20); time.sleep(0.002)", "printed more than 32 MiB"),
@@ -193,6 +208,13 @@ def test_it_is_listed_and_runs_among_many_kernels(toy, run_toy):
 def test_a_command_that_is_absent_is_named(run):
     ran = run("", manifest="command = ['./bench', '-v']")
     assert "./bench -v cannot be started: ./bench: No such file" in ran.err
+    assert "shell" not in ran.err
+
+
+@pytest.mark.parametrize("command", [["make && ./bench"], ["false", "&&", "./bench"]])
+def test_a_command_that_was_written_for_a_shell_is_told_how_to_get_one(run, command):
+    ran = run("", manifest=f"command = {command}")
+    assert (ran.status, 'command = ["sh", "-c", ' in ran.err) == (2, True)
 
 
 @pytest.mark.parametrize(
