@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from runner.console import printable, say
 from runner.provenance.git import repository_of, run_git, with_details
 from zoo.errors import InputError, excerpt
 from zoo.results import Commit
@@ -41,21 +42,52 @@ def check_out(path: Path, ref: str, scratch: Path) -> Checkout:
     if (repository := repository_of(path)) is None:
         raise InputError(f"{path} is in no git repository, or git ignores it")
     file = path.resolve().relative_to(repository).as_posix()
-    try:
-        wanted = ("--verify", "--end-of-options", f"{ref}^{{commit}}")
-        commit_id = run_git(repository, "rev-parse", *wanted)
-    except InputError:
-        raise InputError(
-            f'{repository} has no commit "{excerpt(ref)}". A shallow clone, as in CI, must fetch it'
-        ) from None
+    if (commit_id := _commit_id(repository, ref)) is None:
+        raise InputError(f'{repository} has no commit "{excerpt(ref)}". {_advice(repository, ref)}')
     # A kernel's folder may be the repository itself, and is known by its name.
     root = scratch / "files" / repository.name
     _write_files(repository, commit_id, root, scratch / "index")
     if not (root / file).is_file():
-        raise InputError(f"commit {commit_id[:12]} has no {file} to compare with")
+        if (earlier := _earlier_name(repository, commit_id, file)) is None:
+            raise InputError(
+                f"commit {commit_id[:12]} has no {file} to compare with. If you renamed the file, "
+                "`git add` both names. If it is new, run it without --baseline"
+            )
+        say(printable(f"{file} was {earlier} in commit {commit_id[:12]}, so that is the baseline."))
+        file = earlier
     folders = (root / folder.relative_to(repository) for folder in _import_folders(repository))
     commit = with_details(Commit(commit_id, dirty=False), repository)
     return Checkout(root, commit, file, tuple(filter(Path.is_dir, dict.fromkeys(folders))))
+
+
+def _commit_id(repository: Path, ref: str) -> str | None:
+    try:
+        return run_git(repository, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+    except InputError:
+        return None
+
+
+def _advice(repository: Path, missing_ref: str) -> str:
+    if not missing_ref:
+        return "Name one, as in git:main"
+    # A clone has a branch of its own only for the one that it checked out.
+    if _commit_id(repository, remote := f"origin/{missing_ref}"):
+        return f"Did you mean git:{excerpt(remote)}?"
+    if run_git(repository, "rev-parse", "--is-shallow-repository") == "true":
+        return (
+            "The clone is shallow: fetch that commit, or set fetch-depth: 0 on GitHub "
+            'or GIT_DEPTH: "0" on GitLab'
+        )
+    return "Check the name with `git branch --all` or `git log`, or fetch it"
+
+
+def _earlier_name(repository: Path, commit_id: str, file: str) -> str | None:
+    """The file's name at that commit, if git sees that it has been renamed or moved since."""
+    renames = ("--find-renames", "--diff-filter=R", "--name-status", "-z")
+    listed = run_git(repository, "diff-index", *renames, commit_id, "--", limit_s=_LIMIT_S)
+    # Each rename is a status, the old name and the new one.
+    fields = listed.split("\0")
+    return dict(zip(fields[2::3], fields[1::3], strict=True)).get(file)
 
 
 def _write_files(repository: Path, commit_id: str, root: Path, index: Path) -> None:

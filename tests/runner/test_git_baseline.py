@@ -8,6 +8,7 @@ import pytest
 from runner.provenance.checkout import check_out
 from tests.repositories import commit_all, git
 from tests.runner.toy import HONEST
+from zoo.errors import InputError
 
 
 def test_the_baseline_has_that_commits_neighbours_and_packages(toy, run_toy, monkeypatch):
@@ -74,6 +75,40 @@ def test_a_checkout_of_a_shallow_clone_has_the_submodules_of_its_commit(tmp_path
     (scratch := tmp_path / "scratch").mkdir()
     root = check_out(clone / "tile.h", "HEAD^", scratch).root
     assert [(root / name).read_text() for name in ("tile.h", "third party/tile.h")] == ["old"] * 2
+
+
+@pytest.mark.parametrize("is_committed", [False, True])
+def test_a_renamed_file_is_compared_with_its_earlier_self(toy, run_toy, monkeypatch, is_committed):
+    monkeypatch.setattr("runner.gating.Gate.second_looks", lambda *_: {})
+    toy.write("old name")
+    base = commit_all(toy.root)
+    git(toy.root, "mv", "old name.py", "mine.py")
+    if is_committed:
+        commit_all(toy.root)
+    flags = ("--baseline", f"git:{base}", "--case", "small", "--output", "-")
+    ran = run_toy("--implementation", toy.root / "mine.py", *flags)
+    assert ran.documents["mine-baseline"]["environment"]["source_file"] == "old name.py"
+    assert "mine.py was old name.py" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("depth", "ref", "words"),
+    [
+        ([], "main", "Did you mean git:origin/main"),
+        ([], "mian", "Check the name"),
+        ([], "", "Name one"),
+        (["--depth=1"], "HEAD^", "The clone is shallow"),
+    ],
+)
+def test_a_missing_commit_gets_advice_that_fits_the_clone(tmp_path, depth, ref, words):
+    (project := tmp_path / "project").mkdir()
+    for text in ("old", "new"):
+        (project / "tile.h").write_text(text)
+        commit_all(project)
+    git(project, "switch", "--create", "topic")
+    git(tmp_path, "clone", *depth, project.as_uri(), "clone")
+    with pytest.raises(InputError, match=words):
+        check_out(tmp_path / "clone/tile.h", ref, tmp_path)
 
 
 @pytest.mark.parametrize(
