@@ -41,16 +41,15 @@ class WebhookAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
 
 @admin.register(Delivery)
 class DeliveryAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
-    list_display = fields = readonly_fields = (
-        "subject",
-        "webhook",
-        "error",
-        "delivered_at",
-        "attempts",
-        "due_at",
-    )
+    list_display = ["subject", "to", "error", "delivered_at", "attempts", "due_at"]
+    fields = readonly_fields = ("subject", "webhook", "error", "delivered_at", "attempts", "due_at")
     list_select_related = ["webhook"]
     actions = ["send_again"]
+
+    @admin.display(ordering="webhook")
+    def to(self, delivery: Delivery) -> str:
+        """The field's own column never wraps, and would push the error off a narrow screen."""
+        return str(delivery.webhook)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -3,12 +3,14 @@
 Apprise is imported only where it is used, as that takes longer than many a command.
 """
 
+import logging
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from django.core.exceptions import ValidationError
 from django.core.validators import URLValidator
@@ -27,6 +29,15 @@ _LIMIT_S = 15
 # space breaks them up.
 _ACTIVE = re.compile(r"@|:(?=//)|\{(?=\{)|(?<=www)\.", re.IGNORECASE)
 _DISCORD_MARKUP = re.compile(r"[\\*_~`|\[\]<>#:]")
+# Hosts that have no use for signed JSON, and what an address for their service looks like.
+_CHAT_HOSTS = {
+    r"slack(-gov)?\.com": ("Slack", "https://hooks.slack.com/services/T.../B.../..."),
+    r"discord(app)?\.(com|gg)": ("Discord", "https://discord.com/api/webhooks/ID/TOKEN"),
+    r"webhook\.office\.com|teams\.microsoft\.com|logic\.azure\.\w+|powerplatform\.com": (
+        "Teams",
+        "https://.../workflows/.../triggers/manual/paths/invoke?...&sig=...",
+    ),
+}
 
 
 # Makes a service show a text as it is. All that an uploader has chosen must pass through it.
@@ -96,8 +107,20 @@ def service_of(url: str) -> str | None:
 def validate_address(url: str) -> None:
     if not (service := _find(url)):
         URLValidator(schemes=["http", "https"])(url)
+        _refuse_part_of_a_chat_address(url)
     elif not _open(url) or (service is _MAIL and not _recipients(url)):
         raise ValidationError(f"This is not a whole address for {service.name}.")
+
+
+def _refuse_part_of_a_chat_address(url: str) -> None:
+    """It would pass for a receiver of one's own, and every post to it would fail."""
+    parts = urlsplit(url)
+    # A whole address of an Azure workflow with another trigger, which may well read the JSON.
+    if "sig" in parse_qs(parts.query):
+        return
+    for hosts, (name, example) in _CHAT_HOSTS.items():
+        if re.fullmatch(rf"(.+\.)?({hosts})", parts.hostname or ""):
+            raise ValidationError(f"This is not a whole address for {name}. One is like {example}")
 
 
 def shorten(url: str) -> str:
@@ -126,12 +149,21 @@ def send(url: str, write: Callable[[Escape], Message]) -> str:
     lines = [service.link.format(address), *lines]
     while len(service.line_break.join([title, *lines])) > _LONGEST_MESSAGE:
         lines.pop()
-    result = Apprise(plugin).notify(
+    causes: list[str] = []
+
+    def note_cause(*_: object) -> None:
+        """Apprise logs a wrong password as a "Connection error", while it handles the real one."""
+        # A chat service's exception would hold its secret address.
+        if service is _MAIL and isinstance(error := sys.exception(), OSError):
+            causes.append(str(error))
+
+    result = Apprise(plugin, log_callback=note_cause, log_level=logging.WARNING).notify(
         service.line_break.join(lines), title, "failure", service.body_format, timeout=_LIMIT_S
     )
     if result:
         return ""
-    return excerpt(" ".join(entry.message for entry in result.logs()), 200) or "not delivered"
+    logged = " ".join(entry.message for entry in result.logs()) or "not delivered"
+    return excerpt(": ".join([logged, *causes[:1]]), 200)
 
 
 def _find(url: str) -> _Service | None:

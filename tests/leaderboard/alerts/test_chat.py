@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
+from django.core.exceptions import ValidationError
 from django.core.management import call_command
 from requests.adapters import HTTPAdapter
 
@@ -155,6 +156,45 @@ def test_a_refused_message_is_tried_again_and_its_error_holds_no_secret(receiver
     delivery = Delivery.objects.get(delivered_at=None, due_at__isnull=False)
     assert (str(status) in delivery.error, "SECRET" in delivery.error) == (True, False)
     assert len(receiver.posts) == 1
+
+
+def test_a_mail_that_fails_says_why_without_its_password(receiver):
+    url = ADDRESSES["e-mail"].format(port=receiver.mail_port)
+    for scheme, cause in [("mailtos", "STARTTLS"), ("mailto", "AUTH")]:
+        webhook = Webhook.objects.create(url=url.replace("mailto://", f"{scheme}://me:SECRET@"))
+        error = webhooks.send_test(webhook)
+        assert f"{cause} extension not supported" in error
+        assert "SECRET" not in error
+
+
+@pytest.mark.parametrize(
+    ("url", "service"),
+    [
+        ("https://hooks.slack.com/services/T000/B000", "Slack"),
+        ("https://team.slack.com/archives/C000", "Slack"),
+        ("https://discord.com/api/webhooks/123", "Discord"),
+        ("https://discord.com/channels/1/2", "Discord"),
+        (ADDRESSES["Teams"].partition("/triggers")[0], "Teams"),
+        (ADDRESSES["Teams"].partition("?")[0], "Teams"),
+        (ADDRESSES["Teams"].partition("&sig")[0], "Teams"),
+        ("https://team.webhook.office.com/webhookb2/1", "Teams"),
+    ],
+)
+def test_part_of_a_chat_address_is_refused(url, service):
+    with pytest.raises(ValidationError, match=f"not a whole address for {service}"):
+        chat.validate_address(url)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://notslack.com/services/T000",
+        "https://a.logic.azure.com/workflows/1/triggers/request/paths/invoke?sig=SECRET",
+    ],
+)
+def test_another_receiver_is_not_taken_for_chat(url):
+    chat.validate_address(url)
+    assert chat.service_of(url) is None
 
 
 def test_an_admin_adds_a_channel_and_tries_it(receiver, admin_client):
