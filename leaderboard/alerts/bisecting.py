@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import PurePosixPath
 
 from leaderboard.alerts.models import Alert, Finding, Kind
 from leaderboard.models import Submission
@@ -49,4 +50,9 @@ def _run_benchmarks(run: Submission, worst: Finding, good: str) -> list[str]:
         case=worst.case.name,
         baseline=f"git:{good}" if worst.kind == Kind.SLOWER else "",
     )
-    return [_PROGRAM, "run_benchmarks", *chosen, "--no-upload", "--bisect"]
+    line = [_PROGRAM, "run_benchmarks", *chosen, "--no-upload", "--bisect"]
+    # In a shell that does not know the kernel, git would skip every commit.
+    folder = PurePosixPath(file).parent
+    if is_program and folder.name == run.kernel.name:
+        return ["env", f"ZOO_KERNEL_PATH={folder}", *line]
+    return line

@@ -15,6 +15,7 @@ from runner.cli import run_benchmarks
 from tests.conftest import ROOT
 from tests.leaderboard.alerts.runs import FAILS, document
 from tests.repositories import commit_all, git
+from tests.runner.programs import write_program
 from tests.runner.toy import HONEST, Toy
 
 
@@ -69,6 +70,22 @@ def test_it_finds_the_commit_that_made_a_file_slower(client, account, tmp_path, 
     upload(2)
     analyse_changes()
     assert bisect(line_of(client), repository, toy.env) == culprit
+
+
+def test_for_a_folders_own_program_the_shell_need_not_know_the_kernel(client, trunk, tmp_path):
+    repository, file = tmp_path / "project", "our kernels/saxpy/benchmark.py"
+
+    def commit(told):
+        write_program(
+            (repository / file).parent, f"print({json.dumps(document(0, {'a': told}))!r})"
+        )
+        return commit_all(repository)
+
+    good, _, culprit, bad = map(commit, (1, 2, FAILS, FAILS))
+    trunk.add({"a": 1}, commit={"id": good}, environment={"source_file": file})
+    trunk.add({"a": FAILS}, commit={"id": bad}, environment={"source_file": file})
+    env = os.environ | {"ZOO_KERNEL_PATH": "", "ZOO_DATA_DIR": str(tmp_path / "data")}
+    assert bisect(line_of(client), repository, env) == culprit
 
 
 def test_for_another_tool_it_compares_with_the_last_good_run(client, trunk, tmp_path, live_server):
