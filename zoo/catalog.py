@@ -217,6 +217,9 @@ def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
         raise InputError(
             Problem("signature", 'must be a list such as ["x", "n = numel(shapes.x)"]')
         )
+    if isinstance(manifest.get("command"), str):
+        example = '["./bench", "--json"] or, for a shell, ["sh", "-c", "make && ./bench"]'
+        raise InputError(Problem("command", f"must be a list such as {example}"))
     fields |= {"signature": list, "set": str, "torch": dict}
     _check_table("", manifest, fields | {"command": list, "devices": list, "timeout": float})
     flags = dict.fromkeys(("is_model", "has_weights", "turns_dropout_off"), bool)

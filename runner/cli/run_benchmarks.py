@@ -33,7 +33,7 @@ from runner.upload import delivery
 from zoo.cases import CaseDefinition
 from zoo.catalog import MANIFEST, KernelFolder
 from zoo.compare.reports.publishing import check_report_name, publish
-from zoo.errors import InputError
+from zoo.errors import InputError, excerpt
 from zoo.importers.reading import read_path
 from zoo.results import RunResult
 from zoo.solution_files import is_solution
@@ -187,7 +187,11 @@ def _with_baseline(plan: Plan, options: Namespace) -> Plan:
     if path.exists() and not (is_code or is_solution(path)):
         is_narrowed = bool(options.case or options.preset) and not plan.kernel.program
         return replace(plan, baseline=_earlier_results(path, plan.cases if is_narrowed else None))
-    baseline = find_entrant(plan.kernel, plan.device.kind, options.baseline)
+    try:
+        baseline = find_entrant(plan.kernel, plan.device.kind, options.baseline)
+    except InputError as error:
+        advice = f"If it is a commit or a branch, write --baseline git:{excerpt(options.baseline)}"
+        raise (error if is_code else InputError(*error.problems, advice)) from None
     entrants = [e for e in plan.entrants if e.required or e.path != baseline.path]
     if not entrants:
         raise InputError(f"there is nothing to compare with {baseline.name}; give --implementation")

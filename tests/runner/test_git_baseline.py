@@ -128,6 +128,7 @@ def test_what_cannot_be_checked_out_is_named(toy, run_toy, ref, words):
 
 def test_it_needs_a_repository_and_one_implementation(toy, run_toy):
     assert "is in no git repository" in run_toy("--baseline", "git:HEAD").err
+    assert "write --baseline git:main" in run_toy("--baseline", "main").err
     toy.write("kernels/toy/implementations/cpu/other")
     ran = run_toy("--baseline", "git:HEAD", "--bisect")
     assert (ran.status, "--implementation with one of other, plain" in ran.err) == (125, True)
