@@ -65,7 +65,8 @@ def run(options: Namespace) -> int:
         try:
             job = _follow(client, job["id"]) if options.wait else client.get(f"jobs/{job['id']}/")
         except KeyboardInterrupt:
-            say("Interrupted. The job goes on: this command follows it, and its page cancels it.")
+            say("Interrupted, but the job goes on. To follow it, run this command again.")
+            say(f"To cancel it, go to {job['url']}")
             return INTERRUPTED
     if options.json:
         print(json.dumps(job, indent=2))

@@ -68,10 +68,12 @@ class Unit:
             )
             lines = []
         if first.endswith("No such file or directory"):
-            is_submitted = self.path.is_relative_to(SOURCE_FOLDER)
-            first += (
-                "; submit it too" if is_submitted else "; list its folder in the variable CPATH"
-            )
+            if not self.path.is_relative_to(SOURCE_FOLDER):
+                first += "; list its folder in the variable CPATH"
+            elif self.path.suffix != ".cu" and re.search(r"error: '?cuda\w*\.h", first):
+                first += "; CUDA must be in a .cu file"
+            else:
+                first += "; submit it too, or remove the #include"
         if missing := re.search(r"undefined reference to `.*'", log):
             first = f"{missing[0]}: {self.path.name} must include the file that defines it"
         return CaseFailure(

@@ -138,13 +138,14 @@ def _run(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:
     doubt = next(iter(outcome.doubts), "")
     if outcome.faults:
         return _Result(Ending.FAILED, outcome.faults[0], doubt)
-    return _Result(Ending.DONE, _summary(outcome), doubt)
+    return _Result(Ending.DONE, _summary(outcome, job["check"]), doubt)
 
 
-def _summary(outcome: RunOutcome) -> str:
+def _summary(outcome: RunOutcome, is_check: bool) -> str:
     if not outcome.submissions:
         return "The board is up to date, but for implementations that are unavailable here."
     statuses = [case.status for submission in outcome.submissions for case in submission.cases]
     count = len(outcome.submissions)
     counts = [f"{statuses.count(s)} {s.replace('_', ' ')}" for s in Status if s in statuses]
-    return f"Uploaded {count} submission{'s' * (count != 1)}. Results: {', '.join(counts)}."
+    lead = "Checked" if is_check else f"Uploaded {count} submission{'s' * (count != 1)}"
+    return f"{lead}. Results: {', '.join(counts)}."

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -57,7 +58,16 @@ def run_submitted(
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     doubts = [*outcome.doubts, *filter(None, [sandbox.breach])]
-    return replace(outcome, submissions=submissions[:1] if doubts else submissions, doubts=doubts)
+    faults = [_with_advice(fault) for fault in outcome.faults]
+    kept = submissions[:1] if doubts else submissions
+    return replace(outcome, submissions=kept, doubts=doubts, faults=faults)
+
+
+def _with_advice(fault: str) -> str:
+    if missing := re.search(r"No module named '(\w+)'$", fault):
+        advice = f'submit {missing[1]}.py too, and write "from . import {missing[1]}"'
+        return f"{fault}. The worker has no such library. If it is a file of yours, {advice}"
+    return fault
 
 
 def _plan(

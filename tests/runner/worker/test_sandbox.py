@@ -144,6 +144,18 @@ def test_the_compiler_cannot_include_them_either(host, submit, entry, device, fo
     assert SECRET not in error
 
 
+def test_cuda_in_a_cpp_file_is_told_where_it_belongs(submit):
+    error = only_case(submit({"mine.cpp": f"#include <cuda_absent.h>\n{CPP_HONEST}"})).error
+
+    assert "CUDA must be in a .cu file" in error
+
+
+def test_a_missing_module_may_be_a_file_that_was_not_sent(submit, python):
+    [fault] = submit(python(top="import helper")).faults
+
+    assert 'submit helper.py too, and write "from . import helper"' in fault
+
+
 def test_it_can_write_nowhere_but_in_its_own_scratch_folders(toy, submit, python, monkeypatch):
     monkeypatch.setenv("ZOO_SANDBOX_PATHS", str(toy.folder))
     toy.folder.chmod(0o777)
