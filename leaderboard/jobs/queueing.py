@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from django.conf import settings
 from django.contrib.auth.models import AnonymousUser, User
@@ -140,10 +141,15 @@ def _check_known(order: Order, known: Sequence[Worker]) -> None:
     kernels = workers.kernel_names(known)
     if order.kernel not in kernels:
         message = f'neither this server nor a worker has a folder for "{excerpt(order.kernel)}"'
-        raise InputError(Problem("kernel", f"{message}; there are {some_of(sorted(kernels))}"))
+        close = get_close_matches(order.kernel.lower(), kernels, n=1)
+        close = [name for name in kernels if name.endswith(f"_{order.kernel}")] or close
+        advice = f"did you mean {close[0]}?" if close else f"there are {some_of(sorted(kernels))}"
+        raise InputError(Problem("kernel", f"{message}; {advice}"))
     folder = folder_of(order.kernel)
     if folder and order.preset and order.preset not in presets_of(folder):
-        raise InputError(Problem("preset", f'no case of {order.kernel} has "{order.preset}"'))
+        presets = ", ".join(presets_of(folder)) or "none"
+        message = f'no case of {order.kernel} has "{order.preset}"; its presets: {presets}'
+        raise InputError(Problem("preset", message))
     offered = implementations_of(order.kernel, known)
     if unknown := sorted(set(order.implementations) - set(offered)):
         message = f'{order.kernel} has no "{unknown[0]}"; it has {", ".join(sorted(offered))}'

@@ -7,7 +7,9 @@ job that is cancelled stores nothing, and one whose worker dies at any moment is
 import hashlib
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -20,6 +22,7 @@ from leaderboard.models import Kernel, Submission, Token
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import Selection
+from leaderboard.rankings.types import Ranking
 from leaderboard.web import formats, links
 from zoo import documents
 from zoo.errors import InputError, Problem, excerpt
@@ -32,6 +35,7 @@ JobCase = dict[str, Any]
 
 _CHECKS_KEPT_FOR = timedelta(days=30)
 _ENDS_THE_JOB = ("exceeds a limit of the sandbox", "timed out")
+_FAILED = "Failed"
 
 
 def hand_in(job: Job, claim: str, body: bytes) -> None:
@@ -71,6 +75,11 @@ def store(job: Job, by: Token, doubt: str) -> None:
         changes = {"state": JobState.FAILED, "summary": summary, "log": extended([summary])}
     Job.objects.filter(pk=job.pk).update(**changes)
     job.pending.all().delete()
+
+
+def is_wrong_code(job: Job) -> bool:
+    """Read from the summary, because a list of jobs does not load their cases."""
+    return bool(job.entry) and job.state == JobState.DONE and job.summary.startswith(_FAILED)
 
 
 def forget_leftovers() -> None:
@@ -136,12 +145,21 @@ def _standing(job: Job, submission_id: int, cases: Sequence[JobCase]) -> dict[st
     """Also gives each case the leader's time."""
     entry = Submission.objects.select_related("entry__board").get(pk=submission_id).entry
     board = entry.board
-    page = links.board(board.kernel.name, board.device.name, board.timing, preset=job.preset)
+    page = partial(
+        links.board, board.kernel.name, board.device.name, board.timing, preset=job.preset
+    )
+    selection = Selection(preset=job.preset or None)
     try:
-        ranking = rank(board, Selection(preset=job.preset or None))
+        ranking = rank(board, selection)
     except InputError as error:  # Only the worker knows the preset.
-        return {"board": page, "why_unranked": str(error)}
-    standing: dict[str, Any] = {"board": page, "ranked_count": len(ranking.ranked)}
+        return {"board": page(), "why_unranked": str(error)}
+    if dtype := _dtype_to_rank_on(ranking, cases):
+        ranking = rank(board, replace(selection, dtype=dtype))
+    standing: dict[str, Any] = {
+        "board": page(dtype=dtype),
+        "dtype": dtype,
+        "ranked_count": len(ranking.ranked),
+    }
     shown = next((each for each in ranking.entries if each.entry_id == entry.pk), None)
     if not shown or shown.submission_id != submission_id:
         return standing | {"why_unranked": "The board shows another run of this name."}
@@ -158,6 +176,16 @@ def _standing(job: Job, submission_id: int, cases: Sequence[JobCase]) -> dict[st
         "leader": leader.implementation,
         "gap": ratio(shown.score, leader.score),
     }
+
+
+def _dtype_to_rank_on(ranking: Ranking, cases: Sequence[JobCase]) -> str | None:
+    """For code that skips some dtypes and fails nothing: the commonest that it ran in full."""
+    skipped = {case["case"] for case in cases if case["status"] == Status.SKIPPED}
+    lacking = {case.dtype for case in ranking.cases if case.name in skipped}
+    if not lacking or any(case["status"] == Status.FAILED for case in cases):
+        return None
+    whole = [case.dtype for case in ranking.cases if case.dtype and case.dtype not in lacking]
+    return statistics.mode(whole) if whole else None
 
 
 def _beside(baseline: RunResult | None, cases: Sequence[JobCase]) -> dict[str, Any]:
@@ -177,12 +205,19 @@ def _beside(baseline: RunResult | None, cases: Sequence[JobCase]) -> dict[str, A
 def _correctness(job: Job, cases: Sequence[JobCase]) -> str:
     total = formats.counted(max(job.cases_total, len(cases)), "case")
     rest = " The job ended there, before the rest." * (job.cases_total > len(cases))
-    for status, verb in ((Status.FAILED, "Failed"), (Status.SKIPPED, "Skipped")):
-        if found := [case for case in cases if case["status"] == status]:
-            # These end the whole job, so the summary says which limit it was.
-            whys = (c["error"] if c["reason"] in _ENDS_THE_JOB else c["reason"] for c in found)
-            return f"{verb} {len(found)} of {total}: {', '.join(dict.fromkeys(whys))[:500]}.{rest}"
+    if failed := [case for case in cases if case["status"] == Status.FAILED]:
+        return f"{_FAILED} {len(failed)} of {total}: {_reasons(failed)}.{rest}"
+    if skipped := [case for case in cases if case["status"] == Status.SKIPPED]:
+        passed = len(cases) - len(skipped)
+        lead = f"Passed {passed} and skipped" if passed else "Skipped"
+        return f"{lead} {len(skipped)} of {total}: {_reasons(skipped)}.{rest}"
     return f"Passed {formats.counted(len(cases), 'case')}.{rest}"
+
+
+def _reasons(cases: Sequence[JobCase]) -> str:
+    # These end the whole job, so the summary says which limit it was.
+    whys = (c["error"] if c["reason"] in _ENDS_THE_JOB else c["reason"] for c in cases)
+    return ", ".join(dict.fromkeys(whys))[:500]
 
 
 def _answer(job: Job, cases: Sequence[JobCase], standing: dict[str, Any]) -> str:
@@ -190,6 +225,8 @@ def _answer(job: Job, cases: Sequence[JobCase], standing: dict[str, Any]) -> str
     if standing.get("rank"):
         place = f"{'Shares rank' if standing.get('tied') else 'Rank'} {standing['rank']}"
         facts = [f"{place} of {standing['ranked_count']}"]
+        if dtype := standing.get("dtype"):
+            facts[0] += f" on {dtype}"
         if score := standing.get("score"):
             facts[0] += f" at {format_duration(score)}"
         if standing["rank"] > 1 and standing.get("gap"):

@@ -15,7 +15,13 @@ from django.views.decorators.http import require_http_methods
 from leaderboard.jobs import queueing, workers
 from leaderboard.jobs.forms import SubmitForm
 from leaderboard.jobs.models import Job, Worker
-from leaderboard.jobs.submitting import CodeOrder, no_reference, submit, why_no_code
+from leaderboard.jobs.submitting import (
+    CodeOrder,
+    device_asked_for,
+    no_reference,
+    submit,
+    why_no_code,
+)
 from leaderboard.pages.common import commands
 from leaderboard.web import query
 from leaderboard.web.links import absolute_url
@@ -45,7 +51,7 @@ def submit_page(request: HttpRequest) -> HttpResponse:
         raise Http404(no_reference(folder))
     found = _starters(folder)
     chosen = None if earlier else _chosen_starter(request, found, known)
-    form = SubmitForm(initial=_initial(request, earlier, chosen))
+    form = SubmitForm(initial=_initial(request, earlier, chosen, known))
     if request.method == "POST":
         if not isinstance(request.user, User):
             return redirect_to_login(request.get_full_path())
@@ -62,7 +68,7 @@ def submit_page(request: HttpRequest) -> HttpResponse:
         "beside": list(_beside(earlier)),
         "devices": sorted({worker.device for worker in known if worker.accepts_code}),
         "presets": queueing.presets_of(folder),
-        "command": commands.submit(kernel, chosen.file_name if chosen else "mine.cu"),
+        "command": commands.submit(kernel, form.initial.get("entry", "mine.cu")),
         "server": absolute_url(request, ""),
     }
     return render(request, "jobs/submit.html", context, status=400 if form.errors else 200)
@@ -122,9 +128,12 @@ def _chosen_starter(
     return next((s for s in found if not (has_cpus_alone and s.file_name.endswith(".cu"))), None)
 
 
-def _initial(request: HttpRequest, earlier: Job | None, starter: Starter | None) -> dict[str, str]:
+def _initial(
+    request: HttpRequest, earlier: Job | None, starter: Starter | None, known: Sequence[Worker]
+) -> dict[str, str]:
     if earlier:
         initial = {"text": earlier.source[earlier.entry], "entry": earlier.entry}
-        return initial | {"name": earlier.name, "device": earlier.device, "preset": earlier.preset}
+        device = device_asked_for(earlier, known)
+        return initial | {"name": earlier.name, "device": device, "preset": earlier.preset}
     initial = {name: query.text(request, name) or "" for name in ("device", "preset")}
     return initial | ({"text": starter.text, "entry": starter.file_name} if starter else {})

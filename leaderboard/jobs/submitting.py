@@ -77,6 +77,15 @@ def why_no_code(known: Sequence[Worker]) -> str | None:
     )
 
 
+def device_asked_for(job: Job, known: Sequence[Worker]) -> str:
+    """Empty if its code would get that device anyway."""
+    code = SubmittedCode(job.source, job.entry, job.name)
+    with suppress(InputError):
+        if _choose_device(CodeOrder(job.kernel, code, check=job.is_check), known) == job.device:
+            return ""
+    return job.device
+
+
 def _choose_device(order: CodeOrder, known: Sequence[Worker]) -> str:
     takers = [worker for worker in known if worker.accepts_code]
     able = [worker for worker in takers if order.kernel in worker.kernels] or takers

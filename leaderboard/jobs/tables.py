@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from leaderboard.jobs.models import Job, JobState, Worker
 from leaderboard.jobs.queueing import address
-from leaderboard.jobs.results import JobCase
+from leaderboard.jobs.results import JobCase, is_wrong_code
 from leaderboard.models.tokens import TokenRole
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.web import cells, formats
@@ -28,7 +28,11 @@ _SPANS_S = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
 def state_mark(job: Job) -> Mark:
-    return Mark(job.state, _TONES[job.state])
+    return Mark(job.state, _tone(job))
+
+
+def _tone(job: Job) -> Tone:
+    return "bad" if is_wrong_code(job) else _TONES[job.state]
 
 
 def extent(job: Job) -> str:
@@ -56,11 +60,11 @@ def jobs_table(name: str, title: str, rows: Sequence[Job], empty: str) -> Table[
     columns: list[Column[Job]] = [
         Column("job", "Job", what, css="name"),
         Column("kernel", "Kernel", lambda job: job.kernel, only="export"),
-        Column("state", "State", lambda job: Cell(job.state, tone=_TONES[job.state])),
-        Column("device", "Device", lambda job: job.device, css="name short"),
+        Column("state", "State", lambda job: Cell(job.state, tone=_tone(job))),
+        Column("device", "Device", lambda job: job.device, css="name short minor"),
         Column("summary", "Outcome", lambda job: job.summary, css="prose"),
         Column("worker", "Worker", worker, css="name short minor"),
-        Column("finished_at", "Ended (UTC)", lambda job: job.finished_at),
+        Column("finished_at", "Ended (UTC)", lambda job: job.finished_at, css="minor"),
         Column("account", "Queued by", lambda job: job.account.username, only="export"),
         Column("created_at", "Queued (UTC)", lambda job: job.created_at, only="export"),
         Column("attempts", "Attempts", lambda job: job.attempts, only="export"),

@@ -131,7 +131,7 @@ def cancel(request: HttpRequest, job_id: int) -> HttpResponse:
         messages.success(request, f"Cancelled #{job_id}.")
     else:
         messages.warning(request, f"#{job_id} had already ended.")
-    return redirect("jobs")
+    return redirect(queueing.address(job_id) if "stay" in request.POST else "jobs")
 
 
 def _row(

@@ -87,6 +87,11 @@ class JobSerializer(serializers.Serializer[Any]):
         source="standing.rank", allow_null=True, help_text="Of submitted code, when the job ended."
     )
     ranked_count = serializers.IntegerField(source="standing.ranked_count", allow_null=True)
+    dtype = text(
+        "If it skips other dtypes, the one that the rank is on.",
+        source="standing.dtype",
+        allow_null=True,
+    )
     score = number("The geometric mean of its times.", source="standing.score")
     leader = text(source="standing.leader", allow_null=True)
     gap = number("Its score over the leader's.", source="standing.gap")

@@ -12,7 +12,7 @@ from leaderboard import moderation
 from leaderboard.jobs.models import Job, PendingResult, Worker
 from leaderboard.models import Submission, Token
 from leaderboard.models.tokens import TokenRole, account_named
-from tests.leaderboard.boards import FAILED, entry, ranks, run, write_kernel
+from tests.leaderboard.boards import FAILED, SKIPPED, entry, ranks, run, write_kernel
 from tests.payloads import payload
 from zoo.fleet import queue_of
 
@@ -133,6 +133,37 @@ def test_a_failure_gives_its_error_and_no_rank(fleet, ada):
     assert "wrong at [3]" in logged_in("bob").get(f"/jobs/{job_id}/").text
 
 
+@pytest.mark.parametrize(
+    ("small", "dtype", "summary"),
+    [
+        (4, "float32", "Passed 1 and skipped 1 of 2 cases: does not fit. Rank 2 of 2 on float32"),
+        (SKIPPED, None, "Skipped 2 of 2 cases: does not fit. No rank"),
+        (FAILED, None, "Failed 1 of 2 cases"),
+    ],
+)
+def test_code_for_one_dtype_is_ranked_on_that(fleet, ada, kernel_root, small, dtype, summary):
+    file = kernel_root / "saxpy/cases.json"
+    written = json.loads(file.read_text())
+    written["cases"][1]["inputs"]["x"]["dtype"] = "float16"
+    file.write_text(json.dumps(written))
+    job_id = submit(ada)
+
+    fleet.work(run("my", small=small, large=SKIPPED), mine(2, "library", "v2"))
+
+    job = ada.job(job_id)
+    assert job["summary"].startswith(summary)
+    assert (job["dtype"], job["rank"]) == (dtype, dtype and 2)
+    assert ("dtype=float32" in job["board_url"]) == bool(dtype)
+
+
+@pytest.mark.parametrize(("small", "tone"), [(1, "good"), (FAILED, "bad")])
+def test_a_job_whose_code_failed_is_not_shown_in_green(fleet, ada, small, tone):
+    job_id = submit(ada, check=True)
+    fleet.work(run("my", small=small))
+
+    assert logged_in("ada").get(f"/jobs/{job_id}/").context["state"].tone == tone
+
+
 def test_an_accounts_own_uploads_cannot_move_its_verified_time(fleet, ada, upload, client):
     submit(ada)
     fleet.work(mine(4))
@@ -229,7 +260,8 @@ def test_the_device_suits_the_code(fleet, ada, file, code, check, with_gpu, devi
         ({"device": "A100"}, "only on H100"),
         ({"device": "cpu"}, "runs on a GPU"),
         ({"device": "emulated"}, "takes no times"),
-        ({"preset": "huge"}, "no case of saxpy"),
+        ({"preset": "huge"}, "its presets: smoke, stress"),
+        ({"kernel": "Saxpi"}, "did you mean saxpy?"),
     ],
 )
 def test_a_bad_submission_is_refused_with_the_cause(fleet, ada, order, words):
@@ -412,6 +444,69 @@ def test_the_page_takes_pasted_or_uploaded_code_and_keeps_what_it_refuses(fleet)
     second = Job.objects.latest("pk")
     assert (second.source, second.is_check) == ({"a.cu": "x\n", "a.h": "// h"}, False)
     assert answer.url == f"/jobs/{second.pk}/"
+
+
+KERNEL = "__global__ void k() {}\n"
+
+
+@pytest.mark.parametrize(
+    ("given", "text", "taken"),
+    [
+        ("mine.cpp", KERNEL + CODE, "mine.cu"),
+        ("mine.cpp", f"// no __global__ here\n{CODE}", "mine.cpp"),
+        ("mine.cc", f"#ifdef __CUDACC__\n{KERNEL}#endif\n{CODE}", "mine.cc"),
+        ("mine.cpp", f"import std;\n{CODE}", "mine.cpp"),
+        ("mine.cu", f'import cupy\r\nsource = """{KERNEL}{CODE}"""', "mine.py"),
+        ("mine.cu", CODE, "mine.cu"),
+        ("mine.py", CODE, "mine.cpp"),
+        ("mine.py", "def prepare(:", "mine.py"),
+    ],
+)
+def test_pasted_code_is_run_in_its_own_language(fleet, given, text, taken):
+    fleet.announce(name="host/cpu", device="Xeon", kind="cpu")
+
+    logged_in("ada").post("/submit/?kernel=saxpy", {"text": text, "entry": given})
+
+    assert list(Job.objects.get().source) == [taken]
+
+
+@pytest.mark.parametrize(
+    ("text", "upload", "files"),
+    [
+        ("import torch", "b.h", ["a.h", "b.h", "my.py"]),
+        ("from . import helper", "helper.py", ["a.h", "helper.py", "my.py"]),
+        ("open('k.cu')", "k.cu", ["a.h", "k.cu", "my.py"]),
+        ("import torch", "my.py", ["a.h", "my.py"]),
+        ("import torch", "torch.py", ["torch.py"]),
+    ],
+)
+def test_a_forgotten_file_can_be_uploaded_beside_the_code(fleet, ada, text, upload, files):
+    job_id = submit(ada, source={"my.py": "x", "a.h": ""})
+    form = {"text": text, "entry": "my.py", "uploads": SimpleUploadedFile(upload, b"y")}
+
+    logged_in("ada").post(f"/submit/?kernel=saxpy&job={job_id}", form)
+
+    source = Job.objects.exclude(pk=job_id).get().source
+    assert (list(source), source[upload]) == (files, "y")
+
+
+@pytest.mark.parametrize("device", ["", "Xeon"])
+def test_editing_keeps_the_device_only_if_it_was_chosen(fleet, ada, device):
+    fleet.announce(name="host/cpu", device="Xeon", kind="cpu")
+    job_id = submit(ada, file="my.py", device=device)
+
+    page = logged_in("ada").get(f"/submit/?kernel=saxpy&job={job_id}")
+
+    assert page.context["form"].initial["device"] == device
+    assert "my.py" in page.context["command"]
+
+
+def test_a_cancel_on_a_jobs_page_stays_there(fleet, ada):
+    page, address = logged_in("ada"), f"/jobs/{submit(ada)}/"
+
+    assert 'name="stay"' in page.get(address).text
+    assert 'name="stay"' not in page.get("/jobs/").text
+    assert page.post(f"{address}cancel/", {"stay": ""}).url == address
 
 
 @pytest.mark.django_db(transaction=True)
