@@ -123,6 +123,7 @@ def test_code_is_submitted_from_the_starter_file_and_waits_in_line(
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto(links.problem("softmax"))
     page.get_by_role("link", name="Submit code").click()
+    page.wait_for_url("**/submit/**")
     code = page.get_by_label("Code", exact=True)
     starter = code.input_value()
     assert "solution(" in starter
@@ -142,3 +143,22 @@ def test_with_no_worker_the_page_says_how_to_start_one(page):
     page.get_by_role("link", name="Jobs").click()
 
     expect(page.locator("#no-workers")).to_contain_text("serve --worker --accept-code")
+
+
+def test_a_phone_shows_each_outcome_without_scrolling_sideways(page, live_server):
+    Job.objects.create(
+        kernel="reduce_sum",
+        device="NVIDIA H100 80GB HBM3",
+        entry="my.cu",
+        name="my-longer-candidate",
+        preset="smoke",
+        state="done",
+        summary="Passed 3 cases. Rank 1 of 2 at 21.414 µs, 1.95× the speed of the baseline.",
+        account=account_named("ada"),
+    )
+    page.set_viewport_size({"width": 390, "height": 800})
+
+    page.goto(f"{live_server.url}/jobs/")
+
+    outcome = page.locator("#ended td.prose").bounding_box()
+    assert outcome["x"] + outcome["width"] <= 390
