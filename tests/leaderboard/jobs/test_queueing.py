@@ -182,7 +182,8 @@ def test_the_command_passes_on_its_flags(caller):
 
     job = Job.objects.get()
     assert (job.implementations, job.preset, job.stale) == (["bitmask"], "smoke", True)
-    assert out.getvalue() == f"Queued job {job.pk}, nms on H100\n"
+    assert out.getvalue().startswith(f"Queued job {job.pk}, nms on H100: http://")
+    assert out.getvalue().endswith(f"/jobs/{job.pk}/\n")
     assert 'No worker for "H100"' in err.getvalue()
 
 
