@@ -12,6 +12,7 @@ from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
 from leaderboard.models import Token
+from zoo.program import program_name
 
 
 def bearer_secret(request: HttpRequest) -> str | None:
@@ -43,7 +44,7 @@ class TokenToWrite(BasePermission):
             return True
         raise exceptions.NotAuthenticated(
             'This needs the header "Authorization: Bearer TOKEN". '
-            "`kernel-zoo create_token NAME` makes a token."
+            f"Make one on your account's page, or with `{program_name()} create_token NAME`."
         )
 
 

@@ -16,7 +16,8 @@ Delays only ever add time, so the fastest of several tries is the one that count
 """
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from time import perf_counter
 
 from runner.devices.layout import POISONS
@@ -32,8 +33,9 @@ SLACK_S = {"cpu": 0.0005, "cuda": 0.0015}
 # The child passes over the tensors about this often, where the parent copies them once.
 PASSES = 8
 
-_BARE_TRIES = 40
-_FRESH_TRIES = 6
+# On a busy machine several tries in a row can be late, so quick calls get many.
+_MOST_TRIES = 40
+_LEAST_BARE_TRIES, _LEAST_FRESH_TRIES = 3, 6
 _PATIENCE_S = 2.0
 _CPU_FACTOR = 1.25
 # /proc counts in hundredths of a second.
@@ -67,7 +69,7 @@ class OutsideClock:
 
     def _bare(self, reported_s: float) -> str | None:
         times_s: list[float] = []
-        while len(times_s) < _BARE_TRIES and (len(times_s) < 3 or sum(times_s) < _PATIENCE_S):
+        for _ in _tries(_LEAST_BARE_TRIES):
             self._process.ask("reset", poison=POISONS[0])
             started = perf_counter()
             self._process.ask("bare_call")
@@ -79,7 +81,7 @@ class OutsideClock:
     def _fresh(self, reported_s: float) -> str | None:
         process, workload, times_s = self._process, self._workload, []
         layout, poison = workload.output_layout, POISONS[0]
-        for _ in range(_FRESH_TRIES):
+        for _ in _tries(_LEAST_FRESH_TRIES):
             contents = workload.fresh()
             assert contents.expected is not None
             # Wakes the device, which has been idle while the reference ran.
@@ -100,3 +102,8 @@ class OutsideClock:
         return (
             f"by the runner's clock an answer to fresh inputs takes {format_duration(min(times_s))}"
         )
+
+
+def _tries(least: int) -> Iterator[int]:
+    give_up = perf_counter() + _PATIENCE_S
+    return takewhile(lambda done: done < least or perf_counter() < give_up, range(_MOST_TRIES))

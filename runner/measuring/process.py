@@ -152,7 +152,8 @@ class ImplementationProcess:
             return self.child.ask(request, self.timeout_s - self.spent_s, **arguments)
         except TimeoutError:
             what = "prepare" if request == "prepare" else "run"
-            detail = f"{what} hangs, or is too slow for the case's {self.timeout_s:g} s (--timeout)"
+            flag = "" if self.entrant.sandbox else " (--timeout)"
+            detail = f"{what} hangs, or is too slow for the case's {self.timeout_s:g} s{flag}"
             raise CaseFailure(Reason.TIMED_OUT, detail) from None
         except CaseFailure as failure:
             raise self._with_log(failure) from None
