@@ -49,12 +49,49 @@ def format_flop_rate(flops_per_s: float) -> str:
     return _scaled(flops_per_s, _FLOP_RATE)
 
 
+def short_value(value: float, hint: Hint | None) -> str:
+    """286 µs, 58.7G, 492, 64.0 MiB or 0.50%: three digits, and four where there is no hint."""
+    if hint is None:
+        return _digits(value, 4, keeps_whole=True, keeps_zeros=False)
+    if hint is Hint.SAMPLE_SIZE:
+        return f"{value:,.0f}"
+    if hint is Hint.PERCENTAGE:
+        return f"{value:.2%}" if abs(value) < 0.1 else f"{_digits(100 * value, 3)}%"
+    return _short(value, _SCALES[hint], is_count=hint in (Hint.ITEM_RATE, Hint.BYTES))
+
+
+def short_duration(time_s: float) -> str:
+    return _short(time_s, _DURATION)
+
+
+def short_flop_rate(flops_per_s: float) -> str:
+    return _short(flops_per_s, _FLOP_RATE)
+
+
+def _short(value: float, scales: list[tuple[float, str]], *, is_count: bool = False) -> str:
+    size, unit = _step(abs(value) * (1 + 5e-4), scales)
+    return _digits(value / size, 3, keeps_whole=is_count and size == 1) + unit
+
+
+def _digits(
+    number: float, digits: int, *, keeps_whole: bool = False, keeps_zeros: bool = True
+) -> str:
+    if not number or (keeps_whole and abs(number) < 1e15 and number == int(number)):
+        return f"{number:.0f}"
+    if not 1e-4 <= abs(number) < 1e9:
+        return f"{number:.{digits}g}"
+    exponent = int(f"{number:.{digits - 1}e}".partition("e")[2])
+    decimals = digits - 1 - exponent
+    text = f"{round(number, decimals):.{max(decimals, 0)}f}"
+    return text if keeps_zeros or decimals < 1 else text.rstrip("0").rstrip(".")
+
+
+def _step(reach: float, scales: list[tuple[float, str]]) -> tuple[float, str]:
+    return next((scale for scale in reversed(scales) if reach >= scale[0]), scales[0])
+
+
 def _scaled(value: float, scales: list[tuple[float, str]]) -> str:
     # The margin keeps 999.9999 µs from being shown as 1000.000 µs.
-    reach = abs(value) * (1 + 5e-7)
-    size, unit = scales[0]
-    for scale in scales:
-        if reach >= scale[0]:
-            size, unit = scale
+    size, unit = _step(abs(value) * (1 + 5e-7), scales)
     number = value / size
     return f"{number:.3f}{unit}" if abs(number) < 1e9 else f"{number:.3e}{unit}"

@@ -23,7 +23,7 @@ from time import perf_counter
 from runner.devices.layout import POISONS
 from runner.measuring.process import ImplementationProcess
 from runner.measuring.workload import Workload
-from zoo.units import format_duration
+from zoo.units import short_duration
 
 # How many times its reported time a call may take. Fresh inputs may be harder than the case's own.
 BARE_FACTOR = 2
@@ -54,20 +54,27 @@ class OutsideClock:
         """After the case's last sample."""
         cpu_s, turns_s = (now - then for now, then in zip(self._used_s(), self._began, strict=True))
         if self._process.device.kind == "cpu" and cpu_s > _CPU_FACTOR * turns_s + _CPU_SLACK_S:
-            used, given = format_duration(cpu_s), format_duration(turns_s)
+            used, given = short_duration(cpu_s), short_duration(turns_s)
             return f"it used {used} of processor time in turns that lasted {given}"
         # These calls are the runner's wish, so they do not bring the case's deadline nearer.
         self._process.spent_s = 0.0
         reported_s = statistics.median(samples)
         seen = self._bare(reported_s) or self._fresh(reported_s)
-        return seen and f"it reported {format_duration(reported_s)} a call, but {seen}"
+        return seen and f"it reported {short_duration(reported_s)} a call, but {seen}"
 
     def _used_s(self) -> tuple[float, float]:
         watchdog = self._process.child.watchdog
         assert watchdog is not None
         return watchdog.cpu_time_s(), self._process.asked_s
 
+    def _call_on_written_inputs(self) -> None:
+        how = {"load": True, "hold": False, "settle": False, "fetch": True}
+        self._process.ask("burst", poisons=POISONS[:1], **how)
+
     def _bare(self, reported_s: float) -> str | None:
+        # The reported time is for the case's own inputs, and the child may hold others by now.
+        self._process.child.write(self._workload.own.block)
+        self._call_on_written_inputs()
         times_s: list[float] = []
         for _ in _tries(_LEAST_BARE_TRIES):
             self._process.ask("reset", poison=POISONS[0])
@@ -76,7 +83,7 @@ class OutsideClock:
             times_s.append(perf_counter() - started)
             if times_s[-1] <= BARE_FACTOR * reported_s + self._slack_s:
                 return None
-        return f"by the runner's clock a call takes {format_duration(min(times_s))}"
+        return f"by the runner's clock a call takes {short_duration(min(times_s))}"
 
     def _fresh(self, reported_s: float) -> str | None:
         process, workload, times_s = self._process, self._workload, []
@@ -89,7 +96,7 @@ class OutsideClock:
             started = perf_counter()
             process.child.write(contents.block)
             written = perf_counter()
-            process.ask("burst", poisons=[poison], load=True, hold=False, settle=False, fetch=True)
+            self._call_on_written_inputs()
             answered = perf_counter()
             block = process.child.read(workload.input_layout.nbytes, layout.nbytes)
             ended = perf_counter()
@@ -100,7 +107,7 @@ class OutsideClock:
             if times_s[-1] <= FRESH_FACTOR * reported_s + self._slack_s + (PASSES + 1) * copies_s:
                 return None
         return (
-            f"by the runner's clock an answer to fresh inputs takes {format_duration(min(times_s))}"
+            f"by the runner's clock an answer to fresh inputs takes {short_duration(min(times_s))}"
         )
 
 
