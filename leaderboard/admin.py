@@ -137,12 +137,18 @@ class DeviceForm(forms.ModelForm):  # type: ignore[type-arg]
 
     def clean_alias_of(self) -> Device | None:
         target: Device | None = self.cleaned_data["alias_of"]
-        if target and self.instance.pk in (target.pk, target.alias_of_id):
+        if target and target.pk in moderation.with_its_aliases(self.instance):
             raise forms.ValidationError("Choose a device other than this one and its aliases.")
         return target
 
     def clean_peak_bytes_per_s(self) -> float | None:
-        peak: float | None = self.cleaned_data["peak_bytes_per_s"]
+        return self._peak("peak_bytes_per_s")
+
+    def clean_peak_flops_per_s(self) -> float | None:
+        return self._peak("peak_flops_per_s")
+
+    def _peak(self, name: str) -> float | None:
+        peak: float | None = self.cleaned_data[name]
         if peak is not None and peak <= 0:
             raise forms.ValidationError("A peak is above zero; leave it empty if it is unknown.")
         return peak

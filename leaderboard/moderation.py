@@ -142,16 +142,29 @@ def lock_all_kernels() -> list[Kernel]:
     return list(Kernel.objects.select_for_update(no_key=True).order_by("pk"))
 
 
+def with_its_aliases(device: Device) -> list[int]:
+    """Its id, and those of the devices that were made aliases of it or of one of these."""
+    chosen = dict(Device.objects.exclude(chosen_alias_of=None).values_list("pk", "chosen_alias_of"))
+    found = [device.pk]
+    for target in found:
+        found += (pk for pk, other in chosen.items() if other == target)
+    return found
+
+
 @transaction.atomic
 def set_alias(device: Device, target: Device | None) -> None:
-    """Rank a device's results, old and new, on another's boards; None undoes that."""
-    target = target and (target.alias_of or target)
-    if target == device:
-        raise InputError("a device cannot be an alias of itself or of one of its own aliases")
+    """Rank a device's results, old and new, on another's boards; None undoes that.
+
+    Its own aliases go with it, and come back with it.
+    """
     kernels = lock_all_kernels()
-    moving = [device.pk, *device.aliases.values_list("pk", flat=True)] if target else [device.pk]
-    Device.objects.filter(pk__in=moving).update(alias_of=target)
-    device.alias_of = target
+    moving = with_its_aliases(device)
+    if target and target.pk in moving:
+        raise InputError("a device cannot be an alias of itself or of one of its own aliases")
+    model = target and (Device.objects.get(pk=target.pk).alias_of or target)
+    Device.objects.filter(pk=device.pk).update(alias_of=model, chosen_alias_of=target)
+    Device.objects.filter(pk__in=moving[1:]).update(alias_of=model or device)
+    device.alias_of, device.chosen_alias_of = model, target
     for kernel in kernels:
         if kernel.submissions.filter(device__in=moving).exists():
             file_again(kernel)

@@ -37,6 +37,8 @@ class Plan:
     keep_failures: bool = False
     commit: str | None = None
     branch: str | None = None
+    # Whether the documents also get the device's ceilings, which takes about a second.
+    ceilings: bool = False
 
 
 @dataclass(frozen=True)

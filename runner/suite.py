@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from runner import gating, tuning
+from runner.measuring.ceilings import with_ceilings
 from runner.measuring.inspection import Inspection, has_cuda_source, metrics_of
 from runner.measuring.process import Entrant, ImplementationProcess
 from runner.measuring.room import lack_of_room
@@ -73,6 +74,7 @@ class _Suite:
         self._sweeps: list[TuningSweep] = []
         self._pool: gating.Pool | None = None
         self._kept: set[str] = set()
+        self._model = plan.device.model
 
     def run(self) -> RunOutcome:
         cancelled, comparison = False, None
@@ -83,6 +85,8 @@ class _Suite:
             comparison = self._compare()
             if self._plan.device.kind == "cuda":
                 self._add_resources()
+            if self._plan.ceilings:
+                self._add_ceilings()
         except (Cancelled, KeyboardInterrupt):
             cancelled = True
         except OSError as error:
@@ -178,6 +182,14 @@ class _Suite:
             except (CaseFailure, InputError) as failure:
                 why = str(failure).partition("\n")[0]
                 self._watcher.on_note(f"{record.name}'s registers are not recorded: {why}")
+
+    def _add_ceilings(self) -> None:
+        """After all timing, and once no implementation is left to disturb them."""
+        for record in self._all:
+            record.process.close()
+        timed = {name for r in self._all for name, result in r.results.items() if result.samples}
+        cases, watcher = [case for case in self._plan.cases if case.name in timed], self._watcher
+        self._model = with_ceilings(self._plan.device, cases, watcher.cancel, watcher.on_note).model
 
     def _sides(self) -> tuple[Sequence[RunResult], Sequence[RunResult]] | None:
         earlier = self._plan.baseline
@@ -278,7 +290,8 @@ class _Suite:
     def _submissions(self, records: Sequence[ImplementationRecord]) -> list[RunResult]:
         kernel = self._plan.kernel.name
         ran = [record for record in records if record.results and record.why_unavailable is None]
-        return [record.submission(kernel, self._ran_at, self._turns_id) for record in ran]
+        found = (record.submission(kernel, self._ran_at, self._turns_id) for record in ran)
+        return [replace(submission, device=self._model) for submission in found]
 
     def _report_unavailable(self, unavailable: dict[str, str]) -> None:
         for record in self._all:

@@ -80,8 +80,8 @@ MODULES = {
     "leaderboard.pages.views.board": "leaderboard.pages.board.view",
     "leaderboard.pages.views.case": "leaderboard.pages.case.view",
     "leaderboard.pages.views.cases": "leaderboard.pages.cases",
-    "leaderboard.pages.views.compare": "leaderboard.pages.compare",
-    "leaderboard.pages.views.home": "leaderboard.pages.home",
+    "leaderboard.pages.views.compare": "leaderboard.pages.compare.view",
+    "leaderboard.pages.views.home": "leaderboard.pages.home.view",
     "leaderboard.pages.views.implementation": "leaderboard.pages.implementation",
     "leaderboard.pages.views.scaling": "leaderboard.pages.scaling.view",
     "leaderboard.pages.views.submission": "leaderboard.pages.submission.view",
@@ -155,6 +155,10 @@ NAMES = {
         "UploadForm": "leaderboard.imports.forms:UploadForm",
         "as_sentence": "leaderboard.imports.forms:as_sentence",
     },
+    "leaderboard.alerts.alerts": {
+        "decide": "leaderboard.alerts.answering:decide",
+        "may_decide": "leaderboard.alerts.answering:may_decide",
+    },
     "leaderboard.alerts.apps": {"HistoryConfig": "AlertsConfig"},
     "leaderboard.alerts.windows": {"watched_runs": "leaderboard.models:Submission.objects.watched"},
     "leaderboard.ingest.entries": {"branch_key_of": "leaderboard.models:Kernel.branch_key_of"},
@@ -175,8 +179,18 @@ NAMES = {
     "leaderboard.moderation": {
         "find_visible": "leaderboard.models.submissions:SubmissionQuerySet.find"
     },
+    "leaderboard.pages.case.case_history": {
+        "RECENT_POINTS": "leaderboard.pages.common.history_chart:RECENT_POINTS"
+    },
     "leaderboard.pages.case.case_results": {"Outcome": "EntryResult"},
     "leaderboard.pages.common.charts": {"Row": "ChartRow", "Line": "ChartLine"},
+    "leaderboard.pages.common.commands": {
+        "reproduce": "leaderboard.pages.common.reproducing:reproduce"
+    },
+    "leaderboard.pages.common.shapes": {
+        "matching": "leaderboard.pages.common.shape_filter:matching",
+        "MAX_CONDITIONS": "leaderboard.pages.common.shape_filter:MAX_CONDITIONS",
+    },
     "leaderboard.rankings.boards": {
         "find_kernel": "leaderboard.models:Kernel.objects.find",
         "find_device": "leaderboard.models:Device.objects.find",

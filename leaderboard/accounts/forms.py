@@ -44,6 +44,8 @@ class TokenForm(forms.Form):
         label="New token",
         widget=forms.TextInput({"placeholder": "What it is for, such as nightly CI"}),
     )
+    # The id of the account's newest token when the form was shown. A reload sends the same again.
+    after = forms.IntegerField(required=False, widget=forms.HiddenInput, max_value=2**62)
 
 
 class WithdrawForm(forms.Form):

@@ -1,19 +1,16 @@
-"""Reading alerts and answering them, for pages, the API and webhooks alike."""
+"""Reading alerts, for pages, the API and webhooks alike."""
 
 from collections.abc import Sequence
 
-from django.contrib.auth.models import AnonymousUser, User
-from django.core.exceptions import PermissionDenied
 from django.db.models import F, OuterRef, QuerySet, Subquery
 from django.http import Http404
-from django.utils import timezone
 
-from leaderboard.alerts.models import Alert, Finding, Kind, State
+from leaderboard.alerts.drift import Drift
+from leaderboard.alerts.models import Alert, Finding, Kind
 from leaderboard.models import Device, Kernel, Result, Submission, key_of
 from leaderboard.web import formats, links
 from zoo.compare.differences import changes
 from zoo.compare.model import Difference
-from zoo.errors import InputError, Problem
 
 MAX_REASON_LENGTH = 1000
 
@@ -64,7 +61,7 @@ def reason_for(finding: Finding, alert: Alert) -> str:
 
 
 def address(alert_id: int) -> str:
-    return f"{links.page('alerts')}{alert_id}/"
+    return links.alert(alert_id)
 
 
 def slowdown(ratio: float) -> str:
@@ -84,6 +81,10 @@ def summary(alert: Alert) -> str:
     return "; ".join(parts) or "retracted"
 
 
+def total(drift: Drift) -> str:
+    return f"{len(drift.alert_ids)} alerts add up to {slowdown(drift.ratio)}"
+
+
 def environment_changes(alert: Alert) -> Sequence[Difference]:
     before, after = alert.previous, alert.submission
     return [*changes(before.environment, after.environment), *changes(_host(before), _host(after))]
@@ -91,20 +92,3 @@ def environment_changes(alert: Alert) -> Sequence[Difference]:
 
 def _host(submission: Submission) -> dict[str, str]:
     return {"runner": submission.runner_id, "device": submission.device.name}
-
-
-def may_decide(user: User | AnonymousUser, alert: Alert) -> bool:
-    owners = (alert.submission.account_id, alert.submission.kernel.owner_id)
-    return user.is_authenticated and (user.pk in owners or user.has_perm("history.change_alert"))
-
-
-def decide(alert: Alert, by: User, state: State, reason: str) -> None:
-    if not may_decide(by, alert):
-        raise PermissionDenied(
-            "Only the run's uploader, the kernel's owner and admins may answer this alert."
-        )
-    reason = reason.strip()
-    if not reason and state != State.OPEN:
-        raise InputError(Problem("reason", "say why, for whoever reads this alert later"))
-    columns = {"state": state, "reason": reason, "decided_by": by, "decided_at": timezone.now()}
-    Alert.objects.filter(pk=alert.pk).update(**columns)

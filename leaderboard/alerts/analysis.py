@@ -9,6 +9,7 @@ from django.db.models import F
 from leaderboard.alerts.detection import Detection
 from leaderboard.alerts.models import Alert, Progress
 from leaderboard.alerts.recording import record, retract
+from leaderboard.alerts.states import settle_fixes
 from leaderboard.alerts.windows import RunRow, list_runs, read_windows
 from leaderboard.models import Entry, RanksBy, Submission
 
@@ -48,9 +49,16 @@ def analyse(entry_id: int) -> None:
             record(entry_id, detection, changes)
         if is_rewritten:
             _retract_unwatched(entry_id)
+        settle_fixes(entry_id, is_rewritten=is_rewritten or not _only_follow(runs, seen_id))
         newest_id = max((run.id for run in runs), default=0)
         digest = _digest(runs, newest_id)
         Progress(entry_id=entry_id, newest_submission_id=newest_id, digest=digest).save()
+
+
+def _only_follow(runs: Sequence[RunRow], seen_id: int) -> bool:
+    """Whether the new runs all come after those that were analysed before."""
+    are_new = [run.id > seen_id for run in runs]
+    return are_new == sorted(are_new)
 
 
 def _digest(runs: Sequence[RunRow], newest_id: int) -> str:

@@ -5,8 +5,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from leaderboard.alerts import alerts
-from leaderboard.alerts.models import State
+from leaderboard.alerts import alerts, answering
+from leaderboard.alerts.models import ANSWERS, State
 from leaderboard.alerts.serializers import AlertSerializer, describe
 from leaderboard.web.api_fields import errors, optional, text
 from leaderboard.web.api_views import ZooView
@@ -23,7 +23,7 @@ class AlertQuery(PageQuery):
 
 
 class DecisionSerializer(serializers.Serializer[Any]):
-    state = serializers.ChoiceField(State.values)
+    state = serializers.ChoiceField(ANSWERS)
     reason = text("Needed to accept or mute.", max_length=alerts.MAX_REASON_LENGTH, default="")
 
 
@@ -57,7 +57,7 @@ class AlertDetail(ZooView):
         decision = DecisionSerializer(data=strict_json.loads(self.body()))
         decision.is_valid(raise_exception=True)
         given = decision.validated_data
-        alerts.decide(alert, self.account, State(given["state"]), given["reason"])
+        answering.decide(alert, self.account, State(given["state"]), given["reason"])
         return _respond(request, id)
 
 

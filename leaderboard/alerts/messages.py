@@ -2,6 +2,7 @@
 
 from leaderboard.alerts import alerts, bisecting
 from leaderboard.alerts.chat import Escape, Message
+from leaderboard.alerts.drift import drifts
 from leaderboard.alerts.models import Alert, Finding
 from leaderboard.models import Submission
 from leaderboard.pages.common.measures import measure_of
@@ -34,6 +35,8 @@ def about(alert: Alert, origin: str, escape: Escape) -> Message:
     lines = [f"In {entry}, on {name(run.entry.board.device.name)}:", *map(case, worst)]
     if more := alert.slower_count + alert.failed_count - len(worst):
         lines.append(f"• and {more:,} more")
+    if drift := drifts([alert]).get(alert.pk):
+        lines.append(f"A drift: with this one, {alerts.total(drift)}")
     lines += [f"First bad: {commit(run)}", f"Last good: {commit(alert.previous)}"]
     if changes := [change.what for change in alerts.environment_changes(alert)]:
         lines.append(f"Also changed: {name(some_of(changes), 100)}")

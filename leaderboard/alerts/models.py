@@ -14,6 +14,11 @@ class State(models.TextChoices):
     OPEN = "open"
     ACCEPTED = "accepted"
     MUTED = "muted"
+    # All its cases failed, and all pass again. Nobody chooses this state.
+    FIXED = "fixed"
+
+
+ANSWERS = [State.OPEN.value, State.ACCEPTED.value, State.MUTED.value]
 
 
 class Kind(models.TextChoices):
@@ -38,6 +43,10 @@ class Alert(models.Model):
     worst_ratio = models.FloatField(null=True, blank=True)
     state = models.CharField(max_length=8, choices=State, default=State.OPEN)
     reason = models.TextField(blank=True)
+    # The first run from which all its cases pass again.
+    fixed_in = models.ForeignKey(
+        Submission, models.SET_NULL, null=True, blank=True, related_name="+"
+    )
     decided_at = models.DateTimeField(null=True, blank=True)
     decided_by = models.ForeignKey(
         settings.AUTH_USER_MODEL,

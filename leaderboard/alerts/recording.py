@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from django.db.models import Q
 
-from leaderboard.alerts import webhooks
+from leaderboard.alerts import states, webhooks
 from leaderboard.alerts.detection import Change, Detection
 from leaderboard.alerts.models import Alert, Finding, Kind, State
 
@@ -111,24 +111,10 @@ def _fill(
             )
             for change in changes
         )
-        _follow_mutes(alert, entry_id, {(window.case_ids[c.row], c.kind) for c in changes}, is_news)
+        # One that has been sent stays as it is, whatever has been muted since.
+        is_sent = alert.confirmed and not is_news and alert.state != State.MUTED
+        if not (alert.decided_at or is_sent):
+            cases = {(window.case_ids[change.row], change.kind) for change in changes}
+            states.follow_mutes(alert, entry_id, cases)
     if is_news:
         webhooks.announce(alert)
-
-
-def _follow_mutes(alert: Alert, entry_id: int, cases: set[tuple[int, str]], is_news: bool) -> None:
-    """An alert that nobody has answered is muted if others mute all of its cases."""
-    if alert.decided_at or (alert.confirmed and not is_news and alert.state == State.OPEN):
-        return
-    muting = Finding.objects.filter(
-        alert__submission__entry=entry_id, alert__state=State.MUTED, alert__decided_at__isnull=False
-    )
-    muted_by = {(case, kind): pk for case, kind, pk in muting.values_list("case", "kind", "alert")}
-    state, reason = State.OPEN, ""
-    if cases <= muted_by.keys():
-        state, reason = State.MUTED, f"Alert {max(muted_by[case] for case in cases)} mutes it."
-    if state != alert.state:
-        Alert.objects.filter(pk=alert.pk, decided_at=None).update(state=state, reason=reason)
-        alert.state = state
-        if state == State.OPEN and alert.confirmed:
-            webhooks.announce(alert)

@@ -3,13 +3,19 @@
 from collections.abc import Sequence
 
 from leaderboard.alerts import alerts
+from leaderboard.alerts.drift import drifts
 from leaderboard.alerts.models import Alert, Finding, State
 from leaderboard.pages.common.measures import measure_of
 from leaderboard.web import cells, formats, links
 from leaderboard.web.tables.model import Cell, Column, Mark, Table, Tone
 from zoo.compare.model import Difference
 
-_TONES: dict[str, Tone] = {State.OPEN: "bad", State.ACCEPTED: "good", State.MUTED: "plain"}
+_TONES: dict[str, Tone] = {
+    State.OPEN: "bad",
+    State.ACCEPTED: "good",
+    State.MUTED: "plain",
+    State.FIXED: "good",
+}
 _UNCONFIRMED = Mark("unconfirmed", "warn", "Only one run shows it so far")
 
 
@@ -21,10 +27,14 @@ def state_marks(alert: Alert) -> list[Mark]:
 
 
 def alerts_table(rows: Sequence[Alert], empty: str) -> Table[Alert]:
+    by_alert = drifts(rows)
+
     def what(alert: Alert) -> Cell:
         changed = [change.what[:30] for change in alerts.environment_changes(alert)]
         more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
         note = f"also changed: {', '.join(changed[:3])}{more}" if changed else ""
+        if drift := by_alert.get(alert.pk):
+            note = "; ".join(filter(None, [f"a drift: {alerts.total(drift)}", note]))
         return Cell(alerts.summary(alert), href=alerts.address(alert.pk), note=note)
 
     def state(alert: Alert) -> Cell:
@@ -37,7 +47,8 @@ def alerts_table(rows: Sequence[Alert], empty: str) -> Table[Alert]:
 
     def commit(alert: Alert) -> Cell:
         run = alert.submission
-        return cells.hash_cell(run.commit_id, links.web_address(run.commit_url))
+        about = ", ".join(filter(None, (run.commit_subject[:60], run.commit_author[:40])))
+        return cells.commit_link(run.commit_id)._replace(note=about)
 
     name = "name short"
     columns: list[Column[Alert]] = [
@@ -52,8 +63,8 @@ def alerts_table(rows: Sequence[Alert], empty: str) -> Table[Alert]:
             css=name,
         ),
         Column("device", "Device", lambda a: a.submission.entry.board.device.name, css=name),
-        Column("commit", "First bad commit", commit, css="mono"),
-        Column("ran_at", "Ran (UTC)", lambda a: a.submission.ran_at),
+        Column("commit", "First bad commit", commit, css="mono described"),
+        Column("ran_at", "Ran (UTC)", lambda a: a.submission.ran_at, css="minor"),
         Column("submission", "Run", lambda a: a.submission_id, only="export"),
         Column("worst_ratio", "Worst", lambda a: a.worst_ratio, formats.factor, only="export"),
         Column("reason", "Reason", lambda a: a.reason, only="export"),

@@ -16,7 +16,7 @@ from leaderboard.ingest.case_states import settle_cases
 from leaderboard.ingest.measurements import measure, ranking_kind
 from leaderboard.ingest.result_rows import derive_rows, insert_results, tally
 from leaderboard.ingest.versions import rebuild_entry, software_key
-from leaderboard.models import Document, Entry, Kernel, RanksBy, Result, Submission
+from leaderboard.models import Document, Entry, Kernel, RanksBy, Result, RunValues, Submission
 from leaderboard.series.stretches import discard_from
 
 _TURN_S = 0.5
@@ -133,6 +133,7 @@ def derive_results(kernel: Kernel, submission_ids: Iterable[int]) -> None:
             [cases[case_id] for case_id in document.case_ids],
         )
         Result.objects.filter(submission=submission_id).delete()
+        RunValues.objects.filter(submission=submission_id).delete()
         insert_results(submission_id, rows)
         Submission.objects.filter(pk=submission_id).update(
             software_key=software_key(uploaded.environment), **tally(rows)

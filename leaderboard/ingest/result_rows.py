@@ -7,12 +7,13 @@ from typing import NamedTuple
 from leaderboard.ingest.case_matching import KnownCase
 from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.ingest.measurements import Measurement, shorten
-from leaderboard.models import Kernel, RanksBy, Result
-from leaderboard.models.bulk import insert_rows
+from leaderboard.models import Kernel, RanksBy, Result, RunValues
+from leaderboard.models.bulk import insert_large, insert_rows
 from leaderboard.rankings.arithmetic import ratio
+from leaderboard.series import scores
 from zoo import results
 from zoo.results import Status
-from zoo.units import Hint, format_value
+from zoo.units import Hint, short_value
 
 _TIME, _BYTES, _FLOPS = RanksBy.TIME.value, RanksBy.BYTES.value, RanksBy.FLOPS.value
 
@@ -66,6 +67,8 @@ def tally(rows: Sequence[ResultRow]) -> dict[str, int]:
 def insert_results(submission_id: int, rows: Sequence[ResultRow]) -> None:
     columns = ("submission_id", *ResultRow._fields)
     insert_rows(Result, columns, ((submission_id, *row) for row in rows))
+    packed = scores.pack((row.case_id, row.value) for row in rows if row.counts and row.value)
+    insert_large(RunValues(submission_id=submission_id, packed=packed))
 
 
 def _derive(
@@ -105,7 +108,7 @@ def _doubt(
     if value is not None and value <= 0:
         return "a time of zero" if kernel.ranks_by == _TIME else "a rate of zero or less"
     if peak and bytes_per_s and bytes_per_s > peak:
-        reached, limit = (format_value(rate, Hint.BYTE_RATE) for rate in (bytes_per_s, peak))
+        reached, limit = (short_value(rate, Hint.BYTE_RATE) for rate in (bytes_per_s, peak))
         return f"{reached} beats the device's peak bandwidth of {limit}"
     return ""
 

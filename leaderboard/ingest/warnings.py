@@ -9,6 +9,7 @@ from leaderboard.ingest.order import is_ahead
 from leaderboard.ingest.result_rows import ResultRow
 from leaderboard.models import CaseState, Kernel, RanksBy, Submission
 from zoo.errors import excerpt, some_of
+from zoo.program import program_name
 from zoo.results import RunResult, Status
 
 
@@ -40,7 +41,7 @@ def find_warnings(
         yield (
             f"New or edited, so stored but waiting until the owner or an admin promotes them: "
             f"{some_of(waiting)}. Promote on the board does that, and so does --adopt-cases or, on "
-            f"the server, `kernel-zoo promote_cases --kernel {excerpt(kernel.name)}`."
+            f"the server, `{program_name()} promote_cases --kernel {excerpt(kernel.name)}`."
         )
     if retired := [i.label or case.name for i, case, _ in ran if case.state == CaseState.RETIRED]:
         yield f"Replaced or removed, so stored but no longer ranked: {some_of(retired)}."

@@ -28,7 +28,7 @@ from zoo import documents
 from zoo.errors import InputError, Problem, excerpt
 from zoo.fleet import EMULATED
 from zoo.results import CaseResult, RunResult, Status
-from zoo.units import format_duration
+from zoo.units import short_duration
 
 # An item of Job.cases.
 JobCase = dict[str, Any]
@@ -228,7 +228,7 @@ def _answer(job: Job, cases: Sequence[JobCase], standing: dict[str, Any]) -> str
         if dtype := standing.get("dtype"):
             facts[0] += f" on {dtype}"
         if score := standing.get("score"):
-            facts[0] += f" at {format_duration(score)}"
+            facts[0] += f" at {short_duration(score)}"
         if standing["rank"] > 1 and standing.get("gap"):
             facts.append(f"{formats.factor(standing['gap'])} the time of {standing['leader']}")
         if speedup := standing.get("speedup"):

@@ -13,7 +13,7 @@ from leaderboard.models.tokens import TokenRole
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.web import cells, formats
 from leaderboard.web.tables.model import Cell, Column, Mark, Table, Tone, format_time
-from zoo.units import format_duration
+from zoo.units import short_duration
 
 _TONES: dict[str, Tone] = {
     JobState.QUEUED: "plain",
@@ -92,7 +92,7 @@ def cases_table(job: Job) -> Table[JobCase]:
             only="export" if job.entry else None,
         ),
         Column("status", "Status", status),
-        Column("time_s", "Median", itemgetter("time_s"), format_duration),
+        Column("time_s", "Median", itemgetter("time_s"), short_duration),
         Column(
             "speedup",
             "Speed-up",

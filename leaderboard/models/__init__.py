@@ -4,7 +4,7 @@ from leaderboard.models.boards import Board, Device, Entry
 from leaderboard.models.fields import key_of
 from leaderboard.models.kernels import Case, CaseState, Kernel, KernelAlias, RanksBy
 from leaderboard.models.stretches import Stretch, StretchCase
-from leaderboard.models.submissions import Document, Result, Submission
+from leaderboard.models.submissions import Document, Result, RunValues, Submission
 from leaderboard.models.tokens import Token
 from leaderboard.models.versions import Version
 
@@ -19,6 +19,7 @@ __all__ = [
     "KernelAlias",
     "RanksBy",
     "Result",
+    "RunValues",
     "Stretch",
     "StretchCase",
     "Submission",

@@ -47,6 +47,10 @@ class Device(models.Model):
         related_name="aliases",
         help_text="Results under this name rank on that device's boards.",
     )
+    # The device that an admin named. That may be an alias itself, which `alias_of` never is.
+    chosen_alias_of = models.ForeignKey(
+        "self", models.PROTECT, null=True, editable=False, related_name="+"
+    )
 
     objects = DeviceManager()
 

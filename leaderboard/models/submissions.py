@@ -7,7 +7,7 @@ from typing import Self
 from django.conf import settings
 from django.contrib.auth.models import AnonymousUser, User
 from django.db import models
-from django.db.models import Q
+from django.db.models import OuterRef, Q
 from django.http import Http404
 from django.utils import timezone
 
@@ -67,6 +67,13 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
             same |= Q(commit_id__startswith=commit_id)
             same |= Q(commit_id__in=[commit_id[:length] for length in lengths])
         return self.filter(same, commit_key=commit_key(commit_id))
+
+    def before_outer(self) -> Self:
+        """For a subquery: the default branch's earlier runs of the outer run's entry."""
+        placed_at, dated_at = OuterRef("placed_at"), OuterRef("dated_at")
+        same_place = Q(dated_at__lt=dated_at) | Q(dated_at=dated_at, pk__lt=OuterRef("pk"))
+        own = self.standing().filter(entry=OuterRef("entry"), branch_key="")
+        return own.filter(Q(placed_at__lt=placed_at) | same_place, placed_at__lte=placed_at)
 
     def watched(self) -> Self:
         """The runs that alerts go by: committed code on the default branch."""
@@ -183,6 +190,12 @@ class Document(models.Model):
         content = apply_overrides(json.loads(self.text()), Overrides(**self.query))
         return documents.from_document(content)
 
+    def read_case(self, case_id: int) -> results.CaseResult:
+        """Several times as quick as reading them all."""
+        content = json.loads(self.text())
+        content["cases"] = [content["cases"][self.case_ids.index(case_id)]]
+        return documents.from_document(content).cases[0]
+
 
 class Result(models.Model):
     """One case of one submission. Derived from the document."""
@@ -215,3 +228,18 @@ class Result(models.Model):
 
     def __str__(self) -> str:
         return f"case {self.case_id} of submission {self.submission_id}"
+
+
+class RunValues(models.Model):
+    """A submission's values that count, in one row. Derived: see series.scores."""
+
+    submission = models.OneToOneField(
+        Submission, models.CASCADE, primary_key=True, related_name="run_values"
+    )
+    packed = models.BinaryField()
+
+    class Meta:
+        verbose_name_plural = "run values"
+
+    def __str__(self) -> str:
+        return f"values of submission {self.pk}"

@@ -10,7 +10,7 @@ from leaderboard.pages.common.shapes import describe, shape_of
 from leaderboard.web import cells, formats
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
-from zoo.units import Hint, format_value
+from zoo.units import Hint, short_value
 
 _ORDER = (
     CaseState.WAITING,
@@ -52,7 +52,7 @@ def cases_table(scope: Scope) -> Table[Case]:
         return Cell(case.name, case.label or None, href, marks=state_marks(case))
 
     def size(amount: float) -> str:
-        return format_value(amount, Hint.BYTES)
+        return short_value(amount, Hint.BYTES)
 
     columns: list[Column[Case]] = [
         Column("case", "Case", name, css="name"),

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from django.db.models import OuterRef, QuerySet
@@ -10,7 +12,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from leaderboard.models import Document, Entry, Submission, Version, key_of
 from leaderboard.models.kernels import has_standing_submission
 from leaderboard.models.versions import NEWEST_FIRST
-from leaderboard.pages.common import commands, source
+from leaderboard.pages.common import reproducing, source
 from leaderboard.pages.common.devices import standings_of
 from leaderboard.pages.common.scope import Scope, read_scope
 from leaderboard.pages.common.standings import rank_cell
@@ -22,9 +24,9 @@ from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
 from zoo.errors import excerpt
-from zoo.software import software_changes
+from zoo.software import IMPORTED_CODE, software_changes
 
-_VERSIONS_LISTED = 50
+_VERSIONS_LISTED, _MOST_VERSIONS = 50, 5_000
 _Place = tuple[Ranking, Standing]
 
 
@@ -61,12 +63,14 @@ def implementation(request: HttpRequest) -> HttpResponse:
         **(_place(scope, *here) if here else {}),
         "shown": shown,
         "old": old,
-        "choices": _choices(versions, [shown, *filter(None, [old])]),
+        "choices": _choices(entries, [shown, *filter(None, [old])]),
+        "is_cut": len(versions) == _VERSIONS_LISTED and not request.GET.get("versions"),
         "has_source": bool(files),
+        "imported_code": shown.environment.get(IMPORTED_CODE),
         "listings": source.differences(Document.objects.read(old.pk).implementation.source, files)
         if old
         else source.listings(files),
-        "command": commands.reproduce(shown, list(files)),
+        "command": reproducing.reproduce(shown, files, links.absolute_url(request, "")),
         "versions": _versions_table(scope, versions, shown),
         "standings": _standings_table(scope, places),
     }
@@ -96,7 +100,8 @@ def _find_version(entries: QuerySet[Entry], submission_id: int) -> Submission:
 
 def _load_versions(scope: Scope, entries: QuerySet[Entry]) -> list[_Version]:
     latest = Version.objects.filter(entry__in=entries).order_by(*NEWEST_FIRST)
-    candidates = read_candidates(latest[:_VERSIONS_LISTED])
+    wants_all = query.choice(scope.request, "versions", ["all"]) or "export" in scope.request.GET
+    candidates = read_candidates(latest[: _MOST_VERSIONS if wants_all else _VERSIONS_LISTED])
     rows = with_names().in_bulk([each.submission_id for each in candidates])
     cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
     versions = []
@@ -115,7 +120,7 @@ def _load_versions(scope: Scope, entries: QuerySet[Entry]) -> list[_Version]:
 def _place(scope: Scope, ranking: Ranking, entry: Standing) -> dict[str, Any]:
     board = {"kernel": scope.kernel.name, **scope.naming(ranking.board)}
     badge = links.page("badge", **board, implementation=entry.implementation, account=entry.account)
-    absolute = scope.request.build_absolute_uri
+    absolute = partial(links.absolute_url, scope.request)
     return {
         "standing": entry,
         "ranking": ranking,
@@ -127,17 +132,25 @@ def _place(scope: Scope, ranking: Ranking, entry: Standing) -> dict[str, Any]:
 
 
 def _label(submission: Submission) -> str:
-    return (
-        cells.hash_cell(submission.source_hash or submission.commit_id).text or f"#{submission.pk}"
-    )
+    return _short(submission.source_hash or submission.commit_id, submission.pk)
 
 
-def _choices(versions: Sequence[_Version], chosen: Sequence[Submission]) -> list[tuple[int, str]]:
+def _short(version: str, submission_id: int) -> str:
+    return cells.hash_cell(version).text or f"#{submission_id}"
+
+
+def _choices(entries: QuerySet[Entry], chosen: Sequence[Submission]) -> list[tuple[int, str]]:
     """Each version once, however many devices ran it."""
-    distinct = {_label(v.newest): v.newest for v in reversed(versions)}
-    distinct |= {_label(submission): submission for submission in chosen}
-    offered = sorted({*distinct.values(), *chosen}, key=lambda s: s.order, reverse=True)
-    return [(each.pk, f"{_label(each)}, run {each.ran_at.date()}") for each in offered]
+    versions = Version.objects.filter(entry__in=entries).order_by(*NEWEST_FIRST)[:_MOST_VERSIONS]
+    rows = versions.values_list("submission", "source_hash", "commit_id", "ran_at", "placed_at")
+    distinct = {row[1] or row[2] or row[0]: row for row in reversed(list(rows))}
+    own = [(s.pk, s.source_hash, s.commit_id, s.ran_at, s.placed_at) for s in chosen]
+    distinct |= {row[1] or row[2] or row[0]: row for row in own}
+    offered = sorted({*distinct.values(), *own}, key=itemgetter(4, 3, 0), reverse=True)
+    return [
+        (pk, f"{_short(source_hash or commit_id, pk)}, run {ran_at.date()}")
+        for pk, source_hash, commit_id, ran_at, _ in offered
+    ]
 
 
 def _versions_table(
@@ -181,9 +194,8 @@ def _versions_table(
         Column("diff", "", diff, only="page", css="tight"),
         Column("compare", "", compare, only="page", css="tight"),
     ]
-    caption = f"The latest {_VERSIONS_LISTED}." if len(versions) == _VERSIONS_LISTED else ""
     shown_columns = cells.hide_empty(columns, versions)
-    return Table("versions", "Versions", shown_columns, versions, caption=caption, page_size=10)
+    return Table("versions", "Versions", shown_columns, versions, page_size=10)
 
 
 def _standings_table(scope: Scope, places: Sequence[_Place]) -> Table[_Place]:

@@ -1,17 +1,29 @@
 """What has been uploaded?"""
 
+from django.contrib.auth.models import User
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
-from leaderboard.models import Device, Kernel, key_of
+from leaderboard.models import Device, Entry, Kernel, Submission
 from leaderboard.pages.common.colours import load_colours
-from leaderboard.pages.common.submission_list import listed, submissions_table, with_names
+from leaderboard.pages.common.submission_list import (
+    listed,
+    submissions_table,
+    tick_column,
+    with_names,
+)
 from leaderboard.web import query
 from leaderboard.web.responses import page, respond
 
 _ON_A_PAGE = 50
 _IN_AN_EXPORT = 5_000
-_HAS_PROBLEMS = Q(failed_count__gt=0) | Q(held_count__gt=0) | Q(accept=False) | Q(build_ok=False)
+_HAS_PROBLEMS = (
+    Q(failed_count__gt=0)
+    | Q(held_count__gt=0)
+    | Q(accept=False)
+    | Q(build_ok=False)
+    | Q(alert__retracted=False)
+)
 
 
 @page
@@ -27,7 +39,8 @@ def submissions(request: HttpRequest) -> HttpResponse:
     shown = rows[:limit]
     colours = load_colours({submission.kernel_id for submission in shown})
     context = {
-        "submissions": submissions_table("Newest first", shown, colours),
+        "submissions": submissions_table("Newest first", shown, colours, [tick_column()]),
+        "is_filtered": any(query.text(request, name) for name in request.GET),
         "show": show,
         "kernels": Kernel.objects.public().order_by("name").values_list("name", flat=True),
         "devices": Device.objects.public()
@@ -41,16 +54,21 @@ def submissions(request: HttpRequest) -> HttpResponse:
 
 
 def _filters(request: HttpRequest) -> list[Q]:
-    keyed = {
-        "device": "entry__board__device__key",
-        "implementation": "entry__key",
-    }
-    plain = {"account": "account__username", "branch": "branch", "commit": "commit_id__startswith"}
-    filters = [
-        Q(**{field: key_of(value) if name in keyed else value})
-        for name, field in (keyed | plain).items()
-        if (value := query.text(request, name))
-    ]
+    filters = []
+    if device := query.text(request, "device"):
+        devices = Device.objects.filter(query.naming(Device.objects.all(), "name", device))
+        filters.append(Q(entry__board__device__in=devices))
+    if name := query.text(request, "implementation"):
+        entries = Entry.objects.filter(query.naming(Entry.objects.all(), "implementation", name))
+        filters.append(Q(entry__in=entries))
+    if account := query.text(request, "account"):
+        accounts = User.objects.filter(query.naming(User.objects.all(), "username", account))
+        filters.append(Q(account__in=accounts))
+    if branch := query.text(request, "branch"):
+        filters.append(query.naming(Submission.objects.all(), "branch", branch))
+    if commit := (query.text(request, "commit") or "").strip():
+        about = Q(commit_subject__icontains=commit) | Q(commit_author__icontains=commit)
+        filters.append(Q(commit_id__istartswith=commit) | about)
     if kernel := query.text(request, "kernel"):
         filters.append(Q(kernel__in=Kernel.objects.named(kernel)))
     # Paging by id costs the same on the last page as on the first.

@@ -1,8 +1,10 @@
 from django.urls import path
 
-from leaderboard.pages import badge, cases, compare, home, implementation, submissions, workload
+from leaderboard.pages import badge, cases, commit, implementation, roofline, submissions, workload
 from leaderboard.pages.board import view as board
 from leaderboard.pages.case import view as case
+from leaderboard.pages.compare import view as compare
+from leaderboard.pages.home import view as home
 from leaderboard.pages.kernel_settings import view as kernel_settings
 from leaderboard.pages.problem import view as problem
 from leaderboard.pages.scaling import view as scaling
@@ -24,5 +26,7 @@ urlpatterns = [
     path("submissions/", submissions.submissions, name="submissions"),
     path("submissions/<int:submission_id>/", submission.submission, name="submission"),
     path("compare/", compare.compare, name="compare"),
+    path("commit/", commit.commit, name="commit"),
+    path("roofline/", roofline.roofline, name="roofline"),
     path("badge.svg", badge.badge, name="badge"),
 ]

@@ -8,19 +8,19 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from leaderboard.pages.cases import case_list
-from leaderboard.pages.common import choosing
-from leaderboard.pages.common.scope import Scope, read_scope
+from leaderboard.pages.common import choosing, shape_filter
+from leaderboard.pages.common.scope import Option, Scope, read_scope
 from leaderboard.pages.common.shapes import Shape, as_number, describe, load_shapes
 from leaderboard.pages.common.standings import ranks_table, unranked_table
 from leaderboard.rankings.arithmetic import geometric_mean
 from leaderboard.rankings.loading import load_cases
 from leaderboard.rankings.types import BoardCase, Ranking, Standing
-from leaderboard.web import cells, formats
+from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Table
 from zoo.errors import InputError
 
-_NAMES_SUGGESTED = 12
+_NAMES_SUGGESTED, _VALUES_OFFERED = 12, 24
 
 
 @dataclass(frozen=True)
@@ -60,15 +60,37 @@ def workload(request: HttpRequest) -> HttpResponse:
 
 def _form(scope: Scope, shapes: Mapping[int, Shape]) -> dict[str, Any]:
     cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
-    names = list(dict.fromkeys(name for shape in shapes.values() for name in shape.values))
+    values = shape_filter.values_of(shapes.values())
     return {
         "given": {name: ", ".join(texts) for name, texts in scope.filters.items()},
         "presets": sorted({name for case in cases for name in case.presets}),
         "dtypes": choosing.dtypes_of(cases),
-        "shape_names": names[:_NAMES_SUGGESTED],
+        "has_shapes": bool(values),
+        "shape_switches": _value_switches(scope.request, values),
         "shape_example": _example_condition(shapes),
-        "example": cases[0].name[:5] if cases else "",
+        "example": (cases[0].label or cases[0].name)[:5] if cases else "",
     }
+
+
+def _value_switches(
+    request: HttpRequest, values: shape_filter.Values
+) -> list[tuple[str, list[Option]]]:
+    """For each name that tells cases apart, a link to each value. It keeps other conditions."""
+    given = query.texts(request, "shape")
+
+    def switch(name: str) -> list[Option]:
+        offered = {f"{name}={value}": str(value) for value in values[name][:_VALUES_OFFERED]}
+        others = [text for text in given if text not in offered]
+
+        def link(*more: str) -> str:
+            rest = query.changed(request, {"shape": None, "picks_page": None})
+            return rest + "".join(f"&shape={links.quoted(text)}" for text in (*others, *more))
+
+        options = [Option(text, link(each), each in given) for each, text in offered.items()]
+        return [Option("any", link(), others == given), *options]
+
+    varied = [name for name in values if values[name][1:]]
+    return [(name, switch(name)) for name in varied[:_NAMES_SUGGESTED]]
 
 
 def _example_condition(shapes: Mapping[int, Shape]) -> str:

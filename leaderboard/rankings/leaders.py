@@ -1,8 +1,8 @@
 """Who leads each board. Kept on the board's row, as ranking them all would slow the home page."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,11 @@ from django.db.models import F, QuerySet
 from leaderboard.models import Board
 from leaderboard.rankings.loading import load_candidates, load_cases
 from leaderboard.rankings.ranking import rank_loaded, rank_widest
+from leaderboard.rankings.types import Ranking
+from leaderboard.series import progress, scores
+from leaderboard.series.progress import ScoreChange
+
+_CHANGES_KEPT = 3
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,11 @@ class BoardSummary:
     speedup: float | None = None
     # The preset that those are over, where no entry has run every case.
     preset: str = ""
+    # The leading score after each of the latest runs, and the latest changes, newest first.
+    trend: Sequence[float] = ()
+    changes: Sequence[ScoreChange] = ()
+    # By entry id, as text: the implementations that those changes name.
+    names: Mapping[str, str] = field(default_factory=dict)
 
 
 def summarise_boards() -> list[BoardSummary]:
@@ -55,7 +65,7 @@ def _summarise(boards: Sequence[Board]) -> dict[int, dict[str, Any]]:
     candidates = defaultdict(list)
     for candidate in load_candidates([board.pk for board in boards], branch_key=""):
         candidates[candidate.board_id].append(candidate)
-    summaries = {}
+    runs, summaries = scores.read_runs([board.pk for board in boards]), {}
     for board in boards:
         rank_on = partial(rank_loaded, board, cases[board.kernel_id], candidates[board.pk], ())
         preset, ranking = rank_widest(rank_on(), rank_on)
@@ -69,5 +79,35 @@ def _summarise(boards: Sequence[Board]) -> dict[int, dict[str, Any]]:
                 "score": ranked[0].score,
                 "speedup": ranked[0].speedup,
             }
-        summaries[board.pk] = summary
+        summaries[board.pk] = summary | _course(ranking, runs[board.pk])
     return summaries
+
+
+def _course(ranking: Ranking, runs: Sequence[scores.PackedRun]) -> dict[str, Any]:
+    entries = {entry.entry_id: entry for entry in ranking.entries}
+    course = progress.follow(
+        scored_runs(ranking, runs),
+        {entry.entry_id: entry.score for entry in ranking.ranked if entry.score},
+        ranking.spread.margin(),
+        higher_is_better=ranking.higher_is_better,
+    )
+
+    def still_holds(change: ScoreChange) -> bool:
+        rank = entries[change["entry_id"]].rank
+        return {"won": rank == 1, "fails": rank is None}.get(change["kind"], rank is not None)
+
+    changes = list(filter(still_holds, course.changes))[:_CHANGES_KEPT]
+    named = {pk for change in changes for pk in (change["entry_id"], change["previous_entry_id"])}
+    names = {str(pk): entries[pk].implementation for pk in named}
+    return {"trend": course.trend, "changes": changes, "names": names}
+
+
+def scored_runs(ranking: Ranking, runs: Sequence[scores.PackedRun]) -> list[progress.Scored]:
+    """The runs of a ranking's entries, over its cases. A version that is wrong has no score."""
+    entries = {entry.entry_id for entry in ranking.entries}
+    wrong = {(e.entry_id, e.source_hash) for e in ranking.unranked if e.failed_cases}
+    scored = scores.score([run for run in runs if run.entry_id in entries], ranking.shares)
+    return [
+        (run, 0.0 if run.source_hash and (run.entry_id, run.source_hash) in wrong else score)
+        for run, score in scored
+    ]

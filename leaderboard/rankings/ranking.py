@@ -18,7 +18,7 @@ from leaderboard.rankings.loading import (
 )
 from leaderboard.rankings.selection import EVERY_CASE, Selection
 from leaderboard.rankings.types import BoardCase, Ranking, Standing
-from zoo.stats.ties import Score, find_ties
+from zoo.stats.ties import Score, find_ties, score_noise
 
 
 def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = None) -> Ranking:
@@ -144,6 +144,15 @@ def tie_score(standing: Standing) -> Score:
         run=(standing.account, standing.ran_at),
         run_count=standing.run_count,
         version=(standing.source_hash, standing.software_key) if is_measured else None,
+    )
+
+
+def case_score(standing: Standing, case_id: int) -> Score:
+    """As `tie_score`, for one case that counts."""
+    cell = standing.cells[case_id]
+    noise = score_noise([(1, cell.noise)])
+    return replace(
+        tie_score(standing), value=cell.value or 0, noise=noise, run_count=cell.run_count
     )
 
 

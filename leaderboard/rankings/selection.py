@@ -55,10 +55,35 @@ def choose(
         if not is_narrowed:
             chosen = names - (settled - ranked) or names
     if selection.globs:
-        chosen = _matching(names, settled, selection.globs)
+        titles = {case.name: case.label or case.name for case in pool if case.name in names}
+        chosen = _matching(titles, settled, selection.globs)
     picked = [case for case in pool if case.name in chosen]
     shares = _shares(picked, selection.weights)
     return [case for case in picked if case.id in shares], shares
+
+
+def find_cases(titles: Mapping[str, str], glob: str) -> set[str]:
+    """The ids of the cases that a name or glob means. `titles` has each id's name on the pages.
+
+    An imported case's id is a part of its name and a hash, so a glob is tried on the ids last.
+    """
+    if glob in titles:
+        return {glob}
+    if exact := {name for name, title in titles.items() if title == glob}:
+        return exact
+    # Brackets are far more often a part of a name, as in test_add[256], than a set of letters.
+    for pattern in dict.fromkeys([glob.replace("[", "[[]"), glob]):
+        if found := {name for name, title in titles.items() if fnmatchcase(title, pattern)}:
+            return found
+    return {name for name in titles if fnmatchcase(name, glob)}
+
+
+def no_match(titles: Mapping[str, str], glob: str, field: str) -> InputError:
+    message, part = f'no case matches "{excerpt(glob)}"', glob.strip("*")
+    places = ((title, title.lower().find(part.lower())) for title in titles.values())
+    if written := next((title[at : at + len(part)] for title, at in places if at >= 0), None):
+        message += f"; try *{excerpt(written)}*"
+    return InputError(Problem(field, message))
 
 
 def _prefer(names: set[str], ranked: set[str]) -> set[str]:
@@ -80,15 +105,15 @@ def _of_dtype(pool: Sequence[BoardCase], dtype: str) -> list[BoardCase]:
     raise InputError(Problem("dtype", f'no case has the dtype "{excerpt(dtype)}"; dtypes: {known}'))
 
 
-def _matching(names: set[str], ranked: set[str], globs: Iterable[str]) -> set[str]:
-    matched = names.intersection(globs)
+def _matching(titles: Mapping[str, str], ranked: set[str], globs: Iterable[str]) -> set[str]:
+    matched = titles.keys() & globs
     patterns = sorted(set(globs) - matched)
     if len(patterns) > MAX_PATTERNS or any(len(glob) > MAX_PATTERN_LENGTH for glob in patterns):
         message = f"takes up to {MAX_PATTERNS} patterns of {MAX_PATTERN_LENGTH} characters"
         raise InputError(Problem("case", message))
     for glob in patterns:
-        if not (found := {name for name in names if fnmatchcase(name, glob)}):
-            raise InputError(Problem("case", f'no case matches "{excerpt(glob)}"'))
+        if not (found := find_cases(titles, glob)):
+            raise no_match(titles, glob, "case")
         matched |= _prefer(found, ranked)
     return matched
 

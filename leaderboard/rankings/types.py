@@ -1,5 +1,6 @@
 """What a ranking holds. A value is a time in seconds or a rate, as the kernel ranks."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -32,6 +33,11 @@ class BoardCase:
     flops_per_call: float | None
     # From the case file, or else from an axis of that name.
     dtype: str = ""
+
+    @property
+    def is_compute_heavy(self) -> bool:
+        """Above about ten operations a byte, arithmetic limits a kernel before memory does."""
+        return (self.flops_per_call or 0) > 10 * (self.bytes_per_call or math.inf)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from leaderboard.web import links
+from leaderboard.web import formats, links
 from leaderboard.web.tables.model import Cell, Column, Item, Mark, Tone
 from zoo.results import Status
 
@@ -34,6 +34,18 @@ def status_cell(status: str, held: bool = False) -> Cell:
 
 def hash_cell(digest: str, href: str | None = None) -> Cell:
     return Cell(digest or None, digest.removeprefix("sha256:")[:8], href if digest else None)
+
+
+def commit_link(commit_id: str) -> Cell:
+    return hash_cell(commit_id, links.commit(commit_id))
+
+
+def change_cell(ratio: float | None, *, is_noise: bool, href: str | None = None) -> Cell:
+    """From the new time over the old. Only a change that noise does not explain has a colour."""
+    if not ratio:
+        return Cell(None)
+    css = "quiet" if is_noise else "strong bad" if ratio > 1 else "strong good"
+    return Cell(ratio, formats.change(ratio), href, f"change {css}", "Within noise" * is_noise)
 
 
 def submission_cell(submission_id: int) -> Cell:

@@ -1,6 +1,6 @@
 """Numbers for table columns and sentences, over zoo.units."""
 
-from zoo.units import Hint, format_value
+from zoo.units import Hint, short_value
 
 
 def count(value: float) -> str:
@@ -8,11 +8,11 @@ def count(value: float) -> str:
 
 
 def number(value: float) -> str:
-    return format_value(value, None)
+    return short_value(value, None)
 
 
 def percent(ratio: float) -> str:
-    return format_value(ratio, Hint.PERCENTAGE)
+    return short_value(ratio, Hint.PERCENTAGE)
 
 
 def share(ratio: float) -> str:
@@ -21,7 +21,7 @@ def share(ratio: float) -> str:
 
 
 def items(amount: float) -> str:
-    return format_value(amount, Hint.ITEM_RATE)
+    return short_value(amount, Hint.ITEM_RATE)
 
 
 def error(size: float) -> str:
@@ -29,7 +29,7 @@ def error(size: float) -> str:
 
 
 def byte_rate(bytes_per_s: float) -> str:
-    return format_value(bytes_per_s, Hint.BYTE_RATE)
+    return short_value(bytes_per_s, Hint.BYTE_RATE)
 
 
 def factor(ratio: float) -> str:
@@ -38,6 +38,14 @@ def factor(ratio: float) -> str:
         return f"{ratio:.2g}×"
     decimals = 2 if ratio < 9.995 else 1 if ratio < 99.95 else 0
     return f"{ratio:,.{decimals}f}×"
+
+
+def change(ratio: float) -> str:
+    """From the new time over the old: 12% slower, 0.4% faster or 2.10× slower."""
+    times, word = (ratio, "slower") if ratio >= 1 else (1 / ratio, "faster")
+    if times >= 1.995:
+        return f"{factor(times)} {word}"
+    return f"{times - 1:.{1 if times < 1.0995 else 0}%} {word}" if times >= 1.0005 else "same"
 
 
 def counted(amount: int, singular: str, plural: str = "") -> str:

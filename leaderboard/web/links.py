@@ -36,6 +36,14 @@ def submission(submission_id: int) -> str:
     return f"{page('submissions')}{submission_id}/"
 
 
+def commit(commit_id: str) -> str:
+    return page("commit", id=commit_id)
+
+
+def alert(alert_id: int) -> str:
+    return f"{page('alerts')}{alert_id}/"
+
+
 def compare(base_id: int, new_id: int) -> str:
     return page("compare", base=base_id, new=new_id)
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from leaderboard.web.links import quoted
@@ -45,6 +47,14 @@ def choice(request: HttpRequest, name: str, options: Sequence[str]) -> str | Non
         known = ", ".join(map(excerpt, options[:20])) or "(none)"
         raise InputError(Problem(name, f'"{excerpt(value)}" is not one of {known}'))
     return value
+
+
+def naming(rows: QuerySet[Any], field: str, text: str) -> Q:
+    """For a typed filter: the very name if one of the rows has it, else any name that holds it."""
+    exact = Q(**{field: text})
+    if rows.filter(exact).exists():
+        return exact
+    return Q(*(Q(**{f"{field}__icontains": word}) for word in text.replace("*", " ").split()[:20]))
 
 
 def changed(request: HttpRequest, changes: Mapping[str, str | None]) -> str:

@@ -16,6 +16,7 @@ from runner.child.session import Session
 
 # A request such as "inspector.load" goes to that module's class, and any other to the Session.
 _ROLES = {
+    "ceilings": "CeilingSession",
     "inspector": "InspectorSession",
     "probe": "ProbeSession",
     "problems": "ProblemSession",

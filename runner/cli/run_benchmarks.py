@@ -164,6 +164,7 @@ def _plan(
         keep_failures=True,
         commit=options.commit,
         branch=chosen_branch(options.branch),
+        ceilings=bool(options.output or not options.no_upload),
     )
     if kernel.program:
         plan = _for_program(plan, options)

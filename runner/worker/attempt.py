@@ -78,6 +78,7 @@ def plan_for(job: Mapping[str, Any], device: DeviceInfo) -> Plan:
         cases=select(kernel.cases, preset=preset),
         entrants=named or [Entrant(name, path) for name, path in offered.items()],
         device=device,
+        ceilings=True,
     )
 
 

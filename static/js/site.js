@@ -40,8 +40,26 @@
     if (target.matches("[data-copy]")) copy(target);
   });
 
+  // An arrow key changes a closed list at once, but the choice is made only with Enter.
+  let isBrowsing = false;
+  document.addEventListener("keydown", ({ target, key }) => {
+    if (!target.matches("[data-submit]")) return;
+    if (key === "Enter" && target.dataset.changed) return target.form.requestSubmit();
+    isBrowsing = key !== "Enter";
+    setTimeout(() => (isBrowsing = false));
+  });
+
   document.addEventListener("change", ({ target }) => {
-    if (target.matches("[data-submit]")) target.form.requestSubmit();
+    if (target.matches("[data-submit]")) {
+      if (isBrowsing) target.dataset.changed = "true";
+      else target.form.requestSubmit();
+    }
+    if (target.matches('[form="ticked"]')) {
+      const others = document.querySelectorAll('[form="ticked"]:checked');
+      // A third tick takes the place of the oldest.
+      target.dataset.at = performance.now();
+      if (others.length > 2) [...others].sort((a, b) => (a.dataset.at ?? 0) - (b.dataset.at ?? 0))[0].checked = false;
+    }
     if (target.dataset.mostBytes) {
       const most = Number(target.dataset.mostBytes);
       const isTooLarge = target.files[0]?.size > most;

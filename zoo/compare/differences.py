@@ -1,5 +1,7 @@
 """What differed between two sides besides their results: source, driver, clocks and so on."""
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -15,8 +17,13 @@ _UNKNOWN_DEVICE = "unknown"
 
 
 def differences_between(base: Sequence[RunResult], new: Sequence[RunResult]) -> list[Difference]:
+    before, after = (_merged([_identity(run) for run in side]) for side in (base, new))
+    texts = [_merged([_source_text(run) for run in side]) for side in (base, new)]
+    # A document may hold its source with no hash, or with one that does not cover it.
+    if all(texts) and before.get("source") == after.get("source"):
+        before, after = before | texts[0], after | texts[1]
     return [
-        *changes(_merged([_identity(s) for s in base]), _merged([_identity(s) for s in new])),
+        *changes(before, after),
         *changes(_merged([s.environment for s in base]), _merged([s.environment for s in new])),
     ]
 
@@ -58,6 +65,13 @@ def _identity(submission: RunResult) -> dict[str, str]:
         "timing": submission.timing,
     }
     return {name: value.strip() for name, value in facts.items() if value}
+
+
+def _source_text(run: RunResult) -> dict[str, str]:
+    """The names of the files play no part, as they play none in the runner's hash."""
+    if not (texts := sorted(run.implementation.source.values())):
+        return {}
+    return {"source": hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:_SHORT_HASH]}
 
 
 def _merged(runs: Sequence[Mapping[str, str]]) -> dict[str, str]:

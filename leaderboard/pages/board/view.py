@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from operator import itemgetter
 from typing import Any
 
 from django.contrib import messages
@@ -15,20 +16,23 @@ from leaderboard.ingest.case_states import left_behind
 from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import CaseState, Version
 from leaderboard.models.versions import read_cells
-from leaderboard.pages.board import heat_map
+from leaderboard.pages.board import heat_map, lone_entry
+from leaderboard.pages.board.score_history import score_history
 from leaderboard.pages.cases import case_list
 from leaderboard.pages.common import choosing, commands
 from leaderboard.pages.common.scope import Scope, read_scope, recent_branches, standing_labels
 from leaderboard.pages.common.standings import ranks_table, unranked_table
 from leaderboard.pages.common.wide_table import wide_table
-from leaderboard.rankings.ranking import rank, rank_widest
+from leaderboard.rankings.ranking import case_score, rank, rank_widest
 from leaderboard.rankings.types import Ranking
+from leaderboard.series import scores
 from leaderboard.web import formats, query
 from leaderboard.web.responses import page, refusing, respond
 from zoo.errors import some_of
 from zoo.results import Status
+from zoo.stats.ties import is_tied
 
-_LEADERS_NAMED = 3
+_LEADERS_NAMED, _LOSSES_NAMED = 3, 5
 
 
 @page
@@ -45,6 +49,7 @@ def board(request: HttpRequest) -> HttpResponse:
         )
     may_steer = moderation.may_promote(request.user, scope.kernel)
     offered = (*ranking.board_cases, *ranking.optional)
+    runs = scores.read_runs([board.pk], scope.kernel.branch_key_of(scope.branch))[board.pk]
     context = {
         "scope": scope,
         "preset": widest or query.text(request, "preset"),
@@ -68,6 +73,9 @@ def board(request: HttpRequest) -> HttpResponse:
         "unranked": unranked_table(scope, ranking),
         "gaps": heat_map.heat_table(scope, ranking),
         "ramp": heat_map.RAMP,
+        "losses": _losses(scope, ranking),
+        "cases": len(ranking.entries) == 1 and lone_entry.cases_table(scope, ranking, runs),
+        **score_history(scope, ranking, runs),
         "wide": wide_table(
             request, scope.kernel, _latest_runs(ranking) if "table" in request.GET else {}
         ),
@@ -106,6 +114,30 @@ def verdict(scope: Scope, ranking: Ranking) -> dict[str, Any]:
             (e for e in ranked if e.is_baseline and e.rank != 1 and e != second), None
         ),
         "speedup": leader.speedup,
+    }
+
+
+def _losses(scope: Scope, ranking: Ranking) -> dict[str, Any]:
+    """The cases on which another ranked entry beats the leader by more than noise, worst first."""
+    if len(ranked := ranking.ranked) < 2:
+        return {}
+    leader, lost = ranked[0], []
+    for place, case in enumerate(ranking.cases):
+        own, best = leader.values[place], ranking.best[case.id]
+        if own != best:
+            winner = next(entry for entry in ranked if entry.values[place] == best)
+            if not is_tied(
+                case_score(leader, case.id), case_score(winner, case.id), ranking.spread
+            ):
+                lost.append((scope.measure.gap(own, best) or math.inf, case, winner))
+    lost.sort(key=itemgetter(0), reverse=True)
+    return {
+        "leader": scope.entry_cell(leader),
+        "count": len(lost),
+        "worst": [
+            (gap, scope.case_cell(c), e.implementation) for gap, c, e in lost[:_LOSSES_NAMED]
+        ],
+        "more": len(lost[_LOSSES_NAMED:]),
     }
 
 

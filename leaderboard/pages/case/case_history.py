@@ -4,20 +4,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from math import inf
 from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.utils.module_loading import import_string
 
-from leaderboard.pages.common.charts import Chart, ChartLine, unit_steps
+from leaderboard.pages.common.charts import Chart, ChartLine
+from leaderboard.pages.common.history_chart import HistoryAxis
 from leaderboard.pages.common.scope import Scope
 from leaderboard.series.points import Point
-from leaderboard.web import cells, formats, links
+from leaderboard.web import cells, formats
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
 
-# About as many as a chart has room to tell apart. The address can ask for the rest.
-RECENT_POINTS = 600
 _LINES_DRAWN = 60
 _ALERTS_LISTED = 5
 
@@ -48,13 +46,12 @@ def history_chart(
     marks: Sequence[AlertMark],
 ) -> Chart | None:
     plotted: dict[int, list[Any]] = defaultdict(list)
-    times_ms = _times_ms(points)
+    axis = HistoryAxis(scope, points)
     for point in points:
         # A wrong answer's time and a time of zero would only stretch the axis.
         if (value := point.value) and value > 0 and point.status != "failed":
-            run = point.submission_id
             remark = _remark(scope, point) if scope.branch or not point.counts else ""
-            plotted[point.entry_id].append((times_ms[run], value, run, point.commit_id[:8], remark))
+            plotted[point.entry_id].append(axis.plot(point, remark))
     if not plotted:
         return None
     latest_first = dict.fromkeys(p.entry_id for p in reversed(points) if p.entry_id in plotted)
@@ -67,47 +64,22 @@ def history_chart(
         if entry_id in drawn
     ]
     data = {
-        "kind": "history",
-        "series": lines,
-        "unit": unit_steps(scope.measure.show),
-        "submissions": links.page("submissions"),
+        **axis.chart_data(lines),
         "marks": [
             {
-                "time": times_ms[mark.submission_id],
+                "time": axis.places[mark.submission_id],
                 "submission": mark.submission_id,
                 "text": mark.text,
                 "open": mark.state == "open",
             }
             for mark in marks
-            if mark.submission_id in times_ms
+            if mark.submission_id in axis.places
         ],
     }
-    caption = "Drag to zoom; a point opens its submission."
-    if any(point.placed_at_us != point.dated_at_us for point in points):
-        caption = f"In the order of the commits. {caption}"
+    caption = axis.caption
     if len(drawn) < len(plotted):
         caption += f" The {len(drawn)} latest entries are drawn; the table has all."
     return Chart("history", "History", caption, data)
-
-
-def _times_ms(points: Sequence[Point]) -> dict[int, int]:
-    """By submission: where it lies on the axis, which keeps the order of the board.
-
-    A commit's first run lies at the commit's place. A repeat lies as much later as it ran, unless
-    that would take it past the next commit; it then joins the run before it.
-    """
-    by_entry: dict[int, dict[int, list[Point]]] = defaultdict(lambda: defaultdict(list))
-    for point in points:
-        by_entry[point.entry_id][point.placed_at_us].append(point)
-    times_ms = {}
-    for places in by_entry.values():
-        for (place_us, runs), next_us in zip(places.items(), [*list(places)[1:], inf], strict=True):
-            time_us = place_us
-            for run in runs:
-                if (later_us := place_us + run.dated_at_us - runs[0].dated_at_us) < next_us:
-                    time_us = later_us
-                times_ms[run.submission_id] = time_us // 1000
-    return times_ms
 
 
 def history_table(
@@ -134,7 +106,7 @@ def history_table(
         Column(scope.measure.key, scope.measure.title, lambda p: p.value, scope.measure.show),
         Column("noise", "Noise", lambda p: p.noise, formats.percent),
         Column("status", "Status", lambda p: cells.status_cell(p.status, p.held)),
-        Column("commit", "Commit", lambda p: cells.hash_cell(p.commit_id), css="mono"),
+        Column("commit", "Commit", lambda p: cells.commit_link(p.commit_id), css="mono"),
         Column("branch", "Branch", lambda p: p.branch, only="export"),
         Column("alert", "Alert", alert, only=None if alerts else "export"),
     ]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from leaderboard.models import Case, Device, Result
+from leaderboard.models.versions import CaseStanding
 from leaderboard.pages.case.case_history import EntryName
 from leaderboard.pages.common import charts
 from leaderboard.pages.common.charts import Bar, Box, Chart, ChartRow
@@ -15,8 +16,9 @@ from leaderboard.series import quantiles
 from leaderboard.series.points import Point
 from leaderboard.web import cells, formats, links
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from zoo.errors import some_of
 from zoo.stats.ties import RunSpread, Score, is_tied, score_noise
-from zoo.units import format_duration
+from zoo.units import short_duration
 
 _MAX_BARS = 60
 _MIDDLE, _QUARTER = quantiles.STEPS // 2, quantiles.STEPS // 4
@@ -37,6 +39,8 @@ class EntryResult:
     fails_elsewhere: bool
     # Equal for those whose latest runs were one and the same.
     run: Hashable = None
+    # How many runs the figures are the medians of.
+    run_count: int = 1
 
     @property
     def contends(self) -> bool:
@@ -68,9 +72,9 @@ def load_outcomes(
         spread = quantiles.unpack(result.quantiles)
         suspect = result.counts and entry_id in column.failing
         run = dates.get(result.submission_id, result.submission_id)
-        outcomes.append(
-            EntryResult(names[entry_id], result, value, noise, traffic, flops, spread, suspect, run)
-        )
+        count = source.run_count if isinstance(source, CaseStanding) else 1
+        shown = (value, noise, traffic, flops, spread, suspect, run, count)
+        outcomes.append(EntryResult(names[entry_id], result, *shown))
     return sorted(
         outcomes,
         key=lambda o: (o.value is None, o.fails_elsewhere, scope.measure.cost(o.value or 0)),
@@ -128,6 +132,13 @@ def results_table(
         Column("status", "Status", lambda o: cells.status_cell(o.latest.status, o.latest.held)),
         Column(measure.key, measure.title, lambda o: Cell(o.value, css="strong"), measure.show),
         Column("noise", "Noise", lambda o: o.noise, formats.percent),
+        Column(
+            "run_count",
+            "Runs",
+            lambda o: o.run_count if o.value else None,
+            formats.count,
+            hint="How many runs of this version the figures are the medians of; at most five",
+        ),
         Column("gap", "Gap", lambda o: measure.gap(o.value, best), formats.factor),
         *(column for column in rates if column.key != measure.key),
         Column("max_abs_err", "Abs. error", lambda o: o.latest.max_abs_err, formats.error),
@@ -135,9 +146,11 @@ def results_table(
         Column("submission", "Run", lambda o: cells.submission_cell(o.latest.submission_id)),
         Column("reason", "Reason", lambda o: o.latest.reason, css="prose reason"),
     ]
-    caption = (
-        "Medians of each entry's last five runs; errors are the largest against the reference."
-    )
+    caption = "Each from one run."
+    if any(outcome.run_count > 1 for outcome in outcomes):
+        caption = "Medians of as many latest runs as each row says."
+    if any(outcome.latest.max_abs_err is not None for outcome in outcomes):
+        caption += " Errors are the largest against the reference."
     return Table(
         "results", "Results", cells.hide_empty(columns, outcomes), outcomes, caption=caption
     )
@@ -148,7 +161,7 @@ def samples_table(scope: Scope, outcomes: Sequence[EntryResult]) -> Table[EntryR
         return Cell(outcome.name.label, colour=scope.colour(outcome.name.implementation))
 
     def quantile(key: str, title: str, step: int) -> Column[EntryResult]:
-        return Column(key, title, lambda outcome: outcome.quantiles_s[step], format_duration)
+        return Column(key, title, lambda outcome: outcome.quantiles_s[step], short_duration)
 
     columns: list[Column[EntryResult]] = [
         Column("implementation", "Implementation", name, css="name"),
@@ -194,6 +207,8 @@ def _bars(
             )
     whiskers = "; whiskers show noise" if any(row["noise"] for row in rows) else ""
     caption = f"{measure.direction.capitalize()}{whiskers}."
+    if lacking := [outcome.name.label for outcome in outcomes if not read(outcome)]:
+        caption += f" Left out, for want of this figure: {some_of(lacking)}."
     return Chart(measure.key, measure.title, caption, charts.bars(rows, measure.show, peak))
 
 
@@ -203,7 +218,7 @@ def _spread(scope: Scope, outcomes: Sequence[EntryResult]) -> Chart:
         if times := outcome.quantiles_s:
             offsets = [round(time_s / times[_MIDDLE] - 1, 6) for time_s in times]
             named = (("min", 0), ("median", _MIDDLE), ("max", -1))
-            hint = [f"{name} {format_duration(times[step])}" for name, step in named]
+            hint = [f"{name} {short_duration(times[step])}" for name, step in named]
             box = (offsets[_QUARTER], offsets[-1 - _QUARTER])
             # One interrupted sample would flatten all the rest, so the extremes are left out.
             rows.append({**_row(scope, outcome, hint), "box": box, "dots": offsets[1:-1]})

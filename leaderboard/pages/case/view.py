@@ -7,11 +7,15 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from leaderboard.models import Board, Case
-from leaderboard.pages.case import case_history, case_results
+from leaderboard.pages.case import case_history, case_metrics, case_results
 from leaderboard.pages.case.case_history import EntryName
 from leaderboard.pages.cases import state_marks
 from leaderboard.pages.common import commands, shapes
+from leaderboard.pages.common.history_chart import RECENT_POINTS
+from leaderboard.pages.common.measures import TIME
 from leaderboard.pages.common.scope import Scope, entry_labels, read_scope
+from leaderboard.rankings.arithmetic import ratio
+from leaderboard.rankings.bounds import bound_of, measured_ceilings
 from leaderboard.rankings.one_case import read_column
 from leaderboard.series.reading import MAX_POINTS, read_series
 from leaderboard.web import query
@@ -47,7 +51,7 @@ def case(request: HttpRequest) -> HttpResponse:
 def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
     column = read_column(board, shown.pk, scope.branch)
     wants_all = query.choice(scope.request, "runs", ["all"]) or "export" in scope.request.GET
-    limit = MAX_POINTS if wants_all else case_history.RECENT_POINTS
+    limit = MAX_POINTS if wants_all else RECENT_POINTS
     found = read_series(board, shown, branch=scope.branch, limit=limit + 1)
     points = found[-limit:]
     # Read last, so that it holds the entry of any upload that lands meanwhile.
@@ -80,7 +84,18 @@ def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
         "runs": case_history.history_table(scope, points, names, marks),
         "cut_at": len(found) > limit and limit,
         "alerts": case_history.latest_alerts(points, names, marks),
+        **case_metrics.side_by_side(scope, shown, outcomes, len(column.cases)),
+        **(_bound(board, shown, best.value) if best and scope.measure is TIME else {}),
     }
+
+
+def _bound(board: Board, case: Case, time_s: float | None) -> dict[str, Any]:
+    if not (
+        (case.bytes_per_call or case.flops_per_call) and (ceilings := measured_ceilings(board))
+    ):
+        return {}
+    bound = bound_of(ceilings, case.dtype, case.bytes_per_call, case.flops_per_call)
+    return {"bound": bound, "distance": bound and ratio(time_s, bound.time_s)}
 
 
 def _tensors_table(definition: Mapping[str, Any]) -> Table[_Tensor]:

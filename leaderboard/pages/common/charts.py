@@ -9,7 +9,10 @@ import orjson
 from django.utils.html import json_script
 from django.utils.safestring import SafeString, mark_safe
 
+from leaderboard.web.names import shorten_apart
+
 Show = Callable[[float], str]
+_LEGEND_WIDTH = 40
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,13 @@ class Chart:
     title: str
     caption: str
     data: Mapping[str, Any]
+
+    @property
+    def legend(self) -> list[tuple[Any, str]]:
+        """Each line, with its name as the legend shows it."""
+        series = self.data.get("series", ())
+        short = shorten_apart((line["name"] for line in series), _LEGEND_WIDTH)
+        return [(line, short[line["name"]]) for line in series]
 
 
 class ChartRow(TypedDict):
@@ -75,5 +85,5 @@ def _limit(show: Show, peak: float | None) -> dict[str, Any] | None:
 def unit_steps(show: Show) -> list[tuple[float, str]]:
     """The sizes at which `show` changes unit, so that axes use the units of the tables."""
     sizes = [float(f"1e{power}") for power in range(-9, 16, 3)]
-    found = [(size, re.fullmatch(r"1\.000((?!e).*)", show(size))) for size in sizes]
+    found = [(size, re.fullmatch(r"1(?:\.0+)?((?![\d.e]).*)", show(size))) for size in sizes]
     return [(size, match[1]) for size, match in found if match] or [(1.0, "")]

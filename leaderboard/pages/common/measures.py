@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from leaderboard.models import Device, Kernel, RanksBy
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.web import formats
-from zoo.units import format_duration, format_flop_rate
+from zoo.units import short_duration, short_flop_rate
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Measure:
         return -value if self.higher_is_better else value
 
 
-TIME = Measure("time_s", "Time", format_duration, higher_is_better=False)
+TIME = Measure("time_s", "Time", short_duration, higher_is_better=False)
 BANDWIDTH = Measure("bytes_per_s", "Bandwidth", formats.byte_rate)
-FLOPS = Measure("flops_per_s", "FLOP rate", format_flop_rate)
+FLOPS = Measure("flops_per_s", "FLOP rate", short_flop_rate)
 ITEMS = Measure("items_per_s", "Item rate", lambda rate: f"{formats.items(rate)}/s")
 
 _BY_RANKING: dict[str, Measure] = {

@@ -92,6 +92,8 @@ class Scope:
         tabs = [("Leaderboard", "board", kept), ("Cases", "cases", {}), ("Problem", "problem", {})]
         if self.board:
             tabs[1:1] = [("Rank for my workload", "workload", kept), ("Scaling", "scaling", {})]
+        if self.board and self.has_reference:
+            tabs.insert(3, ("Roofline", "roofline", {}))
         if moderation.may_promote(self.request.user, self.kernel):
             tabs.append(("Settings", "kernel-settings", {}))
         return [

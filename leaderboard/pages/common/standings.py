@@ -1,6 +1,7 @@
 """A ranking's entries as tables: the ranked, and the unranked with their reasons."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from leaderboard.pages.common.scope import Scope
@@ -60,6 +61,10 @@ def ranks_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
         Column("trust", "Trust", _trust),
         *_provenance(ranking),
     ]
+    if len(ranking.entries) == 1:
+        of_rivals = ("gap", "speedup", "cases_won")
+        columns = [c for c in columns if c.key != "speed"]
+        columns = [replace(c, only="export") if c.key in of_rivals else c for c in columns]
     return Table(
         "ranks",
         "Ranks",

@@ -1,11 +1,15 @@
 """Submissions as the rows of a table."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import F, FilteredRelation, Q, QuerySet, Subquery
 
 from leaderboard.models import Submission
 from leaderboard.models.submissions import SubmissionQuerySet
+from leaderboard.pages.common.measures import measure_of
+from leaderboard.series.run_changes import RunChange, changes_of
 from leaderboard.web import cells, formats, links
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
 from zoo.results import Status
@@ -43,9 +47,46 @@ def commit_cell(submission: Submission) -> Cell:
     marks = [Mark(submission.branch[:40], "info")] if submission.branch_key else []
     if submission.dirty:
         marks.append(Mark("modified", hint="The code had uncommitted changes"))
-    cell = cells.hash_cell(submission.commit_id, links.web_address(submission.commit_url))
+    cell = cells.commit_link(submission.commit_id)
     about = ": ".join(filter(None, (submission.commit_author, submission.commit_subject)))
     return cell._replace(marks=marks, hint=about[:200])
+
+
+def with_alerts(runs: SubmissionQuerySet) -> QuerySet[Any]:
+    """With what `alert_cell` reads. Alerts are a feature above the pages, so this goes by names."""
+    own = FilteredRelation("alert", condition=Q(alert__retracted=False))
+    return runs.alias(own=own).annotate(alert_pk=F("own__pk"), alert_state=F("own__state"))
+
+
+def alert_cell(alert_id: int | None, state: str | None) -> Cell:
+    if alert_id is None:
+        return Cell(None)
+    text = "alert" if state == "open" else state
+    return Cell(alert_id, text, links.alert(alert_id), tone="bad" if state == "open" else "plain")
+
+
+def score_cell(submission: Submission, change: RunChange) -> Cell:
+    if not change.score:
+        return Cell(None)
+    text = measure_of(submission.kernel).show(change.score)
+    if change.is_whole:
+        return Cell(change.score, text, css="strong")
+    hint = f"Over {formats.counted(change.case_count, 'case')}, and not all that are ranked"
+    return Cell(change.score, f"({text})", css="quiet", hint=hint)
+
+
+def run_change_cell(submission: Submission, change: RunChange) -> Cell:
+    href = links.compare(change.previous_id, submission.pk) if change.previous_id else None
+    cell = cells.change_cell(change.ratio, is_noise=change.is_noise, href=href)
+    over = f"Against #{change.previous_id}, over {formats.counted(change.shared_count, 'case')}"
+    return cell._replace(hint=". ".join(filter(None, (cell.hint, over)))) if change.ratio else cell
+
+
+def tick_column() -> Column[Submission]:
+    def tick(submission: Submission) -> Cell:
+        return Cell(submission.pk, f"Compare run {submission.pk}", tick="run")
+
+    return Column("tick", "", tick, css="tight", only="page")
 
 
 def submissions_table(
@@ -54,6 +95,17 @@ def submissions_table(
     colours: Mapping[int, Mapping[str, int]],
     actions: Sequence[Column[Submission]] = (),
 ) -> Table[Submission]:
+    # A run that was refused has no values to hold the next against.
+    before = Submission.objects.before_outer().filter(accept=True, build_ok=True).in_order()
+    facts = with_alerts(Submission.objects.filter(pk__in=[run.pk for run in submissions]))
+    found = list(
+        facts.annotate(previous=Subquery(before.reverse().values("pk")[:1])).values_list(
+            "pk", "previous", "alert_pk", "alert_state"
+        )
+    )
+    changes = changes_of(submissions, {pk: previous for pk, previous, *_ in found})
+    alerts = {pk: alert_cell(*alert) for pk, _, *alert in found}
+
     def kernel(submission: Submission) -> Cell:
         board, name = submission.entry.board, submission.kernel.name
         href = links.board(name, board.device.name, board.timing)
@@ -80,14 +132,35 @@ def submissions_table(
         Column("submission", "Run", lambda s: cells.submission_cell(s.pk), css="tight"),
         Column("kernel", "Kernel", kernel, css="name short"),
         Column("implementation", "Implementation", implementation, css="name short"),
-        Column("device", "Device", lambda s: s.entry.board.device.name, css="name short"),
+        Column("device", "Device", lambda s: s.entry.board.device.name, css="name short minor"),
         Column("outcome", "Cases", outcome, only="page"),
         *map(count, Status),
         Column("commit", "Commit", commit_cell, css="mono"),
         Column("branch", "Branch", lambda s: s.branch, only="export"),
-        Column("account", "Account", lambda s: s.account.get_username(), css="short"),
+        Column("account", "Account", lambda s: s.account.get_username(), css="short minor"),
         Column("ran_at", "Ran (UTC)", lambda s: s.ran_at),
     ]
+    figures: list[Column[Submission]] = [
+        Column(
+            "score",
+            "Score",
+            lambda s: score_cell(s, changes[s.pk]),
+            formats.number,
+            hint="The geometric mean over the ranked cases",
+        ),
+        Column(
+            "change",
+            "Change",
+            lambda s: run_change_cell(s, changes[s.pk]),
+            formats.change,
+            hint="Since the entry's run before it on the default branch",
+        ),
+        Column("alert", "", lambda s: alerts[s.pk], css="tight"),
+    ]
+    # Scripts may read an export by position, so there the figures come last.
+    at = len(actions) + 4
+    columns[at:at] = cells.hide_empty([replace(c, only="page") for c in figures], submissions)
+    columns += [replace(c, title=c.title or "Alert", only="export") for c in figures]
     if any(submission.withdrawn_reason for submission in submissions):
         columns.append(Column("reason", "Reason", lambda s: s.withdrawn_reason, css="short"))
     empty = "No submission matches."

@@ -11,10 +11,10 @@ from leaderboard.models import Document, Kernel
 from leaderboard.pages.common.measures import TIME, measure_of
 from leaderboard.pages.common.shapes import shape_of
 from leaderboard.web import formats
-from leaderboard.web.tables.model import Column, Table
+from leaderboard.web.tables.model import Cell, Column, Table
 from zoo.metrics import quantity_of
 from zoo.results import CaseResult, Scalar, Status
-from zoo.units import Hint, format_duration
+from zoo.units import Hint, short_duration
 
 _STATUSES = {Status.FAILED: "fail", Status.SKIPPED: "skip"}
 # The rest would be empty in nearly every row, and rows times axes must stay bounded.
@@ -26,7 +26,7 @@ class _Row:
     submission_id: int
     implementation: str
     device: str
-    case: str
+    case: Cell
     axes: Mapping[str, Scalar]
     status: str
     # Median, minimum and maximum.
@@ -48,9 +48,9 @@ def wide_table(
         Column("case", "Case", lambda row: row.case),
         *(Column(name, name, partial(_axis, name), reserved=False) for name in axes),
         Column("status", "Status", lambda row: row.status),
-        Column("median_s", "Median", lambda row: row.times_s[0], format_duration),
-        Column("min_s", "Min", lambda row: row.times_s[1], format_duration),
-        Column("max_s", "Max", lambda row: row.times_s[2], format_duration),
+        Column("median_s", "Median", lambda row: row.times_s[0], short_duration),
+        Column("min_s", "Min", lambda row: row.times_s[1], short_duration),
+        Column("max_s", "Max", lambda row: row.times_s[2], short_duration),
         Column("submission", "Submission", lambda row: row.submission_id, formats.number),
         Column("reason", "Reason", lambda row: row.reason),
     ]
@@ -76,7 +76,7 @@ def _rows(kernel: Kernel, wanted: Mapping[int, Collection[int] | None]) -> Itera
                 document.pk,
                 submission.implementation.name,
                 submission.device.name,
-                case.id,
+                Cell(case.id, case.label),
                 {**shapes.get(case_id, {}), **case.axes},
                 status,
                 _times_s(case) if is_timed else (None, None, None),

@@ -17,10 +17,8 @@ from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.types import BoardCase
 from leaderboard.web import formats
 from leaderboard.web.tables.model import Cell, Column, Table
-from zoo.errors import excerpt
+from zoo.errors import excerpt, some_of
 
-# Operations a byte. Above about this, arithmetic limits a kernel before memory does.
-_COMPUTE_BOUND = 10
 # More lines or points than these cannot be told apart.
 _SERIES_ON_A_PAGE, _POINTS_IN_A_CHART = 12, 600
 _SIZES_PER_S = Measure("size_per_s", "Throughput", lambda rate: f"{formats.items(rate)}/s")
@@ -62,9 +60,7 @@ class Plot:
         def known(rate: Measure) -> int:
             return sum(bool(self.value(rate, s, case)) for s in series for case in self.cases)
 
-        largest = self.cases[-1]
-        intensity = ratio(largest.flops_per_call, largest.bytes_per_call) or 0
-        rates = (FLOPS, BANDWIDTH) if intensity > _COMPUTE_BOUND else (BANDWIDTH, FLOPS)
+        rates = (FLOPS, BANDWIDTH) if self.cases[-1].is_compute_heavy else (BANDWIDTH, FLOPS)
         return [TIME, next((rate for rate in rates if known(rate) > len(series)), _SIZES_PER_S)]
 
     def drawn(self, series: Sequence[Series]) -> list[Series]:
@@ -97,6 +93,8 @@ class Plot:
             caption += f" {len(drawn)} of {len(series):,} are drawn; the exports have all."
         if step > 1:
             caption += f" One case in {step} is drawn."
+        if lacking := self._lacking(measure, drawn):
+            caption += f" Left out, for want of this figure: {some_of(lacking)}."
         return Chart(f"{name}-{measure.key}", measure.title, caption, data)
 
     def table(
@@ -132,6 +130,17 @@ class Plot:
         offers = [(c.value, s) for s in series if (c := s.cells.get(case.id)) and c.value]
         pick = max if self.scope.measure.higher_is_better else min
         return pick(offers, key=itemgetter(0))[1] if offers else None
+
+    def _lacking(self, measure: Measure, series: Sequence[Series]) -> list[str]:
+        """The cases that some line has measured, but cannot show in this measure."""
+        return [
+            case.label or case.name
+            for case in self.cases
+            if any(
+                self.value(self.scope.measure, each, case) and not self.value(measure, each, case)
+                for each in series
+            )
+        ]
 
     def _cell(
         self, measure: Measure, own: Series, winner: Callable[[int], Series | None], case: BoardCase

@@ -6,37 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from leaderboard.models import Submission
+from leaderboard.pages.common import metrics
 from leaderboard.web import cells, formats, links
 from leaderboard.web.tables.model import Cell, Column, Table
-from zoo.metrics import TIME, Metric, quantity_of
+from zoo.metrics import TIME, Metric
 from zoo.results import CaseResult, Status
-from zoo.units import Hint, format_duration, format_flop_rate, format_value
+from zoo.units import short_duration
 
 # Rarer metrics share one last column, so that rows times columns stays bounded.
 _METRIC_COLUMNS = 40
 _SHORT_REASON = 200
-_BASE_UNITS = {
-    Hint.DURATION: "s",
-    Hint.ITEM_RATE: "1/s",
-    Hint.BYTES: "B",
-    Hint.BYTE_RATE: "B/s",
-    Hint.PERCENTAGE: "ratio",
-    Hint.FREQUENCY: "Hz",
-}
-_TITLES = {
-    "time_s": "Time",
-    "noise": "Noise",
-    "sample_count": "Samples",
-    "min_s": "Min",
-    "max_s": "Max",
-    "mean_s": "Mean",
-    "warm_time_s": "Warm",
-    "floor_s": "Floor",
-    "tick_s": "Clock tick",
-    "throttled_count": "Throttled",
-    "bytes_per_s": "Bandwidth",
-    "flops_per_s": "FLOP rate",
-}
 
 
 @dataclass(frozen=True)
@@ -100,12 +79,13 @@ def cases_table(submission: Submission, rows: Sequence[CaseRow]) -> Table[CaseRo
     uses = Counter(metric.name for row in rows for metric in row.case.metrics)
     common = {name for name, _ in uses.most_common(_METRIC_COLUMNS)}
     examples = {m.name: m for row in rows for m in row.case.metrics if m.name in common}
+    titles = metrics.titles(examples.values())
     columns: list[Column[CaseRow]] = [
         Column("case", "Case", name, css="name"),
         Column("status", "Status", lambda row: cells.status_cell(row.case.status, row.held)),
         Column("reason", "Reason", reason, css="prose reason"),
-        Column(TIME, "Time", lambda row: Cell(row.case.time_s, css="strong"), format_duration),
-        *(_metric_column(metric) for metric in examples.values() if metric.name != TIME),
+        Column(TIME, "Time", lambda row: Cell(row.case.time_s, css="strong"), short_duration),
+        *(_metric_column(m, titles[m.name]) for m in examples.values() if m.name != TIME),
         Column("max_abs_err", "Abs. error", lambda row: row.case.max_abs_err, formats.error),
         Column("max_rel_err", "Rel. error", lambda row: row.case.max_rel_err, formats.error),
         Column("other_metrics", "Other metrics", partial(_others, examples), css="prose"),
@@ -113,31 +93,17 @@ def cases_table(submission: Submission, rows: Sequence[CaseRow]) -> Table[CaseRo
     return Table("cases", "Cases", cells.hide_empty(columns, rows), rows, css="pinned")
 
 
-def _metric_column(example: Metric) -> Column[CaseRow]:
-    def read(row: CaseRow) -> Cell | None:
-        metric = row.metrics.get(example.name)
-        return Cell(quantity_of(metric).value, _show(metric)) if metric else None
-
-    title = _TITLES.get(example.name) or example.short_name or example.name
-    hint = example.description or example.name
-    return Column(_key(example), title, read, formats.number, hint=hint, reserved=False)
-
-
-def _key(metric: Metric) -> str:
-    """Exports hold base units, so `latency_ms` must not head a column of seconds."""
-    unit = quantity_of(Metric(metric.name, 1.0, metric.hint))
-    if unit.value == 1 or unit.hint not in _BASE_UNITS:
-        return metric.name
-    return f"{metric.name} [{_BASE_UNITS[unit.hint]}]"
+def _metric_column(example: Metric, title: str) -> Column[CaseRow]:
+    return Column(
+        metrics.export_key(example),
+        title,
+        lambda row: metrics.cell(row.metrics.get(example.name)),
+        formats.number,
+        hint=example.description or example.name,
+        reserved=False,
+    )
 
 
 def _others(shown: Mapping[str, Metric], row: CaseRow) -> str:
     rest = [m for m in row.case.metrics if m.name not in shown or row.metrics[m.name] is not m]
-    return ", ".join(f"{metric.name} {_show(metric)}" for metric in rest)
-
-
-def _show(metric: Metric) -> str:
-    quantity = quantity_of(metric)
-    if quantity.counts_flops:
-        return format_flop_rate(quantity.value)
-    return format_value(quantity.value, quantity.hint)
+    return ", ".join(f"{metric.name} {metrics.cell(metric).text}" for metric in rest)

@@ -5,6 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from leaderboard import moderation
 from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import Document, Submission
+from leaderboard.pages.common import metrics
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.submission_list import outcome_marks, with_names
 from leaderboard.pages.common.wide_table import wide_table
@@ -13,7 +14,9 @@ from leaderboard.web import cells, formats
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Table
 from zoo import results
-from zoo.units import format_flop_rate
+from zoo.ceilings import Ceilings
+from zoo.metrics import Metric
+from zoo.units import short_flop_rate
 
 _LOGS_SHOWN = 10
 _LOG_LENGTH = 20_000
@@ -76,5 +79,8 @@ def _device(content: results.RunResult) -> list[tuple[str, Cell | results.Scalar
     if peak := device.peak_bytes_per_s:
         facts["peak bandwidth"] = Cell(peak, formats.byte_rate(peak))
     if peak := device.peak_flops_per_s:
-        facts["peak FLOP rate"] = Cell(peak, format_flop_rate(peak))
-    return [*facts.items(), *device.properties.items()]
+        facts["peak FLOP rate"] = Cell(peak, short_flop_rate(peak))
+    measured = {}
+    if ceilings := Ceilings.from_properties(device.properties):
+        measured = {n: metrics.cell(Metric(n, float(v))) for n, v in ceilings.properties().items()}
+    return [*facts.items(), *{**device.properties, **measured}.items()]

@@ -9,9 +9,11 @@ from django.utils.html import format_html
 
 from leaderboard.pages.common import charts
 from leaderboard.web import formats, links
+from leaderboard.web.names import shorten
 from leaderboard.web.tables import markup, view
 from leaderboard.web.tables.model import Table, format_time
-from zoo.units import Hint, format_duration, format_flop_rate, format_value
+from zoo.program import program_name
+from zoo.units import Hint, short_duration, short_flop_rate, short_value
 
 register = template.Library()
 register.simple_tag(links.page, name="link")
@@ -19,6 +21,12 @@ register.filter("pill", markup.pill)
 register.filter("web_address", links.web_address)
 register.filter("chart_script", charts.script)
 register.filter("counted", formats.counted)
+register.simple_tag(program_name, name="program")
+
+
+@register.filter
+def shortened(name: object, width: int) -> str:
+    return shorten(str(name), width)
 
 
 @register.inclusion_tag("parts/table.html", takes_context=True)
@@ -34,7 +42,7 @@ def exports(context: template.Context, offered: Table[Any]) -> dict[str, Any]:
 
 @register.filter
 def quantity(value: float | None, hint: str | None = None) -> str:
-    return "–" if value is None else format_value(value, Hint(hint) if hint else None)
+    return "–" if value is None else short_value(value, Hint(hint) if hint else None)
 
 
 @register.filter
@@ -48,9 +56,10 @@ def _register_unit(name: str, show: Callable[[float], str]) -> None:
     register.filter(name, lambda value: "–" if value is None else show(value))
 
 
-_register_unit("duration", format_duration)
-_register_unit("flop_rate", format_flop_rate)
+_register_unit("duration", short_duration)
+_register_unit("flop_rate", short_flop_rate)
 _register_unit("byte_rate", formats.byte_rate)
 _register_unit("percent", formats.percent)
 _register_unit("share", formats.share)
 _register_unit("factor", formats.factor)
+_register_unit("change", formats.change)

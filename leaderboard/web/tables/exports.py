@@ -5,11 +5,11 @@ import io
 import json
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from leaderboard.web.tables.model import Table, Value
+from leaderboard.web.tables.model import Column, Table, Value
 from zoo import markdown
 
 _Plain = str | int | float | bool | None
@@ -17,13 +17,14 @@ _Plain = str | int | float | bool | None
 
 def to_csv(table: Table[Any]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text)
+    table, writer = _with_labels(table), csv.writer(text)
     writer.writerow(map(_spreadsheet_cell, _keys(table)))
     writer.writerows(map(_spreadsheet_cell, row) for row in _values(table))
     return text.getvalue()
 
 
 def to_json(table: Table[Any]) -> str:
+    table = _with_labels(table)
     keys = _keys(table)
     rows = [dict(zip(keys, row, strict=True)) for row in _values(table)]
     return json.dumps({"table": table.name, "columns": keys, "rows": rows}, allow_nan=False) + "\n"
@@ -50,6 +51,17 @@ FORMATS = {
     "md": ExportFormat("Markdown", "text/markdown; charset=utf-8", to_markdown),
     "json": ExportFormat("JSON", "application/json", to_json),
 }
+
+
+def _with_labels(table: Table[Any]) -> Table[Any]:
+    """A case's value is its id. Where pages show another name, that goes in a last column."""
+    case = next((c for c in table.columns if c.key == "case" and c.reserved), None)
+    if not (
+        case and any((c := case.cell(item)).text not in (None, c.value) for item in table.items)
+    ):
+        return table
+    label: Column[Any] = Column("label", "Label", lambda item: case.text(case.cell(item)))
+    return replace(table, columns=[*table.columns, label])
 
 
 def _keys(table: Table[Any]) -> list[str]:

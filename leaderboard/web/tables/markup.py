@@ -1,16 +1,20 @@
 """A table's rows as HTML. Joining strings is some fifty times faster than a template per cell."""
 
 import html
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.utils.safestring import SafeString, mark_safe
 
+from leaderboard.web.names import shorten_apart
 from leaderboard.web.tables.model import Cell, Column, Mark
 
-# Text longer than this may be cut by the style sheet, so it is repeated as a tooltip.
-_ALWAYS_FITS = 24
+# The most characters of a name, in a heading and in each kind of column.
+_HEADING_WIDTH, _WIDTHS = 36, {"short": 60, "name": 120}
+# A trend's height spans at least this ratio, so that noise does not look like a change.
+_LEAST_SPAN = math.log(1.25)
 _GAP = '<span class="none">–</span>'
 _has_markup = re.compile("[&<>\"']").search
 
@@ -19,25 +23,23 @@ def header(
     columns: Sequence[Column[Any]], order: str, sort_link: Callable[[str], str] | None
 ) -> SafeString:
     """`order` is the key that the rows are sorted by, after a minus if they descend."""
-    cells = []
+    cells, titles = [], shorten_apart((column.title for column in columns), _HEADING_WIDTH)
     for column in columns:
-        label = _dot(column.colour) + _escape(column.title)
+        label = _dot(column.colour) + _escape(titles[column.title])
         if sort_link and column.title:
             target = sort_link(f"-{column.key}" if order == column.key else column.key)
             label = f'<a href="{_escape(target)}" rel="nofollow">{label}</a>'
         direction = {column.key: "ascending", f"-{column.key}": "descending"}.get(order, "")
-        attributes = _attribute("class", _classes(column)) + _attribute("title", column.hint)
+        hint = column.hint or column.title * (titles[column.title] != column.title)
+        attributes = _attribute("class", _classes(column)) + _attribute("title", hint)
         attributes += _attribute("aria-sort", direction)
         cells.append(f'<th scope="col"{attributes}><span>{label}</span></th>')
     return mark_safe("".join(cells))
 
 
 def body(columns: Sequence[Column[Any]], items: Sequence[Any]) -> SafeString:
-    styled = [(column, _classes(column)) for column in columns]
-    rows = (
-        "".join([_cell(column, css, column.cell(item)) for column, css in styled]) for item in items
-    )
-    return mark_safe("".join(f"<tr>{row}</tr>\n" for row in rows))
+    rows = zip(*(_cells(column, items) for column in columns), strict=True)
+    return mark_safe("".join(f"<tr>{''.join(row)}</tr>\n" for row in rows))
 
 
 def pill(mark: Mark) -> SafeString:
@@ -45,27 +47,42 @@ def pill(mark: Mark) -> SafeString:
     return mark_safe(f'<span class="pill {mark.tone}"{title}>{_escape(mark.text)}</span>')
 
 
-def _cell(column: Column[Any], css: str, cell: Cell) -> str:
-    text = column.text(cell)
+def _cells(column: Column[Any], items: Sequence[Any]) -> list[str]:
+    css, cells = _classes(column), [column.cell(item) for item in items]
+    texts = [column.text(cell) for cell in cells]
+    width = next((width for kind, width in _WIDTHS.items() if kind in css), None)
+    short = shorten_apart((text for text in texts if len(text) > width), width) if width else {}
+    return [
+        _cell(column, css, cell._replace(hint=cell.hint or text), short[text])
+        if text in short
+        else _cell(column, css, cell, text)
+        for cell, text in zip(cells, texts, strict=True)
+    ]
+
+
+def _cell(column: Column[Any], css: str, cell: Cell, text: str) -> str:
     content = _escape(text) or (_GAP if column.title and "prose" not in css else "")
     if cell.bar is not None:
         content = _bar(cell.bar, cell.colour)
+    elif cell.trend:
+        content = _trend(cell.trend, cell.colour)
+    elif cell.tick:
+        given = _attribute("name", cell.tick) + _attribute("value", str(cell.value))
+        content = f'<input type="checkbox" form="ticked"{given}{_attribute("aria-label", text)}>'
     elif cell.tone:
         content = pill(Mark(text, cell.tone))
     if cell.href:
         content = f'<a href="{_escape(cell.href)}">{content}</a>'
-    is_name = "name" in css or "short" in css
-    if is_name:
+    if "name" in css or "short" in css:
         content = f'<span class="clip">{content}</span>'
-    if cell.bar is None and cell.colour is not None:
+    if cell.bar is None and not cell.trend and cell.colour is not None:
         content = _dot(cell.colour) + content
     for mark in cell.marks:
         content += f" {pill(mark)}"
     if cell.note:
         content += f"<small>{_escape(cell.note)}</small>"
-    hint = cell.hint or (text if is_name and len(text) > _ALWAYS_FITS else "")
     classes = f"{css} {cell.css}".strip()
-    return f"<td{_attribute('class', classes)}{_attribute('title', hint)}>{content}</td>"
+    return f"<td{_attribute('class', classes)}{_attribute('title', cell.hint)}>{content}</td>"
 
 
 def _classes(column: Column[Any]) -> str:
@@ -91,3 +108,15 @@ def _bar(ends: tuple[float, float], colour: int | None) -> str:
     shape = f'<rect x="{start:.1%}" width="{max(end - start, 0.01):.1%}" height="100%" rx="2"/>'
     classes = "bar" if colour is None else f"bar c{colour}"
     return f'<svg class="{classes}" aria-hidden="true">{shape}</svg>'
+
+
+def _trend(values: Sequence[float], colour: int | None) -> str:
+    logs = [math.log(value) for value in values]
+    low, high, step = min(logs), max(logs), 76 / max(len(logs) - 1, 1)
+    middle, scale = (low + high) / 2, 16 / max(high - low, _LEAST_SPAN)
+    points = [(2 + step * n, 10 - scale * (log - middle)) for n, log in enumerate(logs)]
+    line = " ".join([f"{x:.0f},{y:.1f}" for x, y in points])
+    end = '<circle cx="{:.0f}" cy="{:.1f}" r="2"/>'.format(*points[-1])
+    classes = "trend" if colour is None else f"trend c{colour}"
+    shapes = f'<polyline points="{line}"/>{end}'
+    return f'<svg class="{classes}" viewBox="0 0 80 20" aria-hidden="true">{shapes}</svg>'

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from zoo.units import format_value
+from zoo.units import short_value
 
 Value = str | int | float | bool | datetime | None
 Tone = Literal["good", "bad", "warn", "info", "plain"]
@@ -37,6 +37,10 @@ class Cell(NamedTuple):
     note: str = ""
     # A bar in place of the text: its two ends, from 0 to 1.
     bar: tuple[float, float] | None = None
+    # A small line in place of the text, through these values. They are above zero.
+    trend: Sequence[float] = ()
+    # A tick box in place of the text. It sends the value, under this name, with the form `ticked`.
+    tick: str = ""
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class Column(Generic[Item]):
             return "yes" if value else "no"
         if isinstance(value, datetime):
             return format_time(value)
-        return self.show(value) if self.show else format_value(value, None)
+        return self.show(value) if self.show else short_value(value, None)
 
 
 @dataclass(frozen=True)

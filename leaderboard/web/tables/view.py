@@ -1,6 +1,7 @@
 """What the address asks of a table: its order, its page, or a file."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -59,7 +60,8 @@ def export(request: HttpRequest, tables: Sequence[Table[Any]]) -> HttpResponse:
         known = ", ".join(table.name for table in tables) or "none"
         raise Http404(f'This page has no table "{excerpt(name or "")}". Its tables: {known}.')
     stem = slugify(f"{query.text(request, 'kernel') or ''} {table.name}".replace("/", " "))[-100:]
-    kind = FORMATS[extension]
+    kind, order = FORMATS[extension], query.text(request, f"{table.name}_sort") or ""
+    table = replace(table, items=_sorted(table, order))
     response = HttpResponse(kind.write(table), content_type=kind.content_type)
     disposition = content_disposition_header(extension == "csv", f"{stem}.{extension}")
     response["Content-Disposition"] = disposition or "inline"

@@ -1,6 +1,6 @@
 // Axes in human units. `unit` is the server's list of [size, suffix] steps, smallest first.
 
-export function formatValue(value, unit, digits = 4) {
+export function formatValue(value, unit, digits = 3) {
   if (value === 0) return "0";
   const [size, suffix] = unit.findLast(([step]) => Math.abs(value) / step > 0.999999) ?? unit[0];
   const number = Number((value / size).toPrecision(digits));
@@ -51,11 +51,12 @@ export function nameAxis(theme) {
       autoSkip: false,
       color: theme.text,
       callback(index) {
-        const [{ ctx, width }, name] = [this.chart, this.getLabelForValue(index)];
+        const { ctx, width, data } = this.chart;
         ctx.font = `12px ${theme.font}`;
+        const fits = (text) => ctx.measureText(text).width <= width / 3.4;
         let length = 40;
-        while (length > 5 && ctx.measureText(shorten(name, length)).width > width / 3.4) length--;
-        return shorten(name, length);
+        while (length > 8 && !fits(shorten(data.labels[index], length))) length--;
+        return shortenApart(data.labels[index], data.labels, length);
       },
     },
   };
@@ -69,10 +70,28 @@ export function shorten(text, width) {
   return `${letters.slice(0, half).join("")}…${letters.slice(-half).join("")}`;
 }
 
-// A click on a bar or point opens the page that `addressOf` names.
+// A name that would look like another begins just before the place where they first differ.
+function shortenApart(name, names, width) {
+  const alike = names.filter((other) => other !== name && shorten(other, width) === shorten(name, width));
+  if (!alike.length) return shorten(name, width);
+  let shared = 0;
+  while (alike.every((other) => other[shared] === name[shared])) shared++;
+  const rest = (text) => `…${text.slice(Math.max(shared - Math.floor(width / 8), 2))}`;
+  return shortenApart(rest(name), alike.map(rest), width);
+}
+
+export const isTouch = ({ native }) => native.pointerType === "touch";
+
+// A click on a bar or point opens the page that `addressOf` names. A finger cannot hover, so its
+// first tap only shows the tooltip.
 export function followClicks(addressOf) {
+  let tapped;
   return {
-    onClick: (_, [element]) => element && location.assign(addressOf(element)),
+    onClick(event, [element]) {
+      const address = element && addressOf(element);
+      if (address && (!isTouch(event) || address === tapped)) location.assign(address);
+      tapped = address;
+    },
     onHover: (_, elements, chart) => (chart.canvas.style.cursor = elements.length ? "pointer" : ""),
   };
 }
@@ -88,13 +107,24 @@ export function strokeLine(context, colour, [x1, y1], [x2, y2], dash = []) {
   context.restore();
 }
 
+// Through [x, y] values, and only inside the axes. Returns where the last lies.
+export function strokePath({ ctx, scales, chartArea }, colour, corners, dash = []) {
+  const pixels = corners.map(([x, y]) => [scales.x.getPixelForValue(x), scales.y.getPixelForValue(y)]);
+  Chart.helpers.clipArea(ctx, chartArea);
+  Object.assign(ctx, { strokeStyle: colour, lineWidth: 1.5 });
+  ctx.setLineDash(dash);
+  ctx.stroke(new Path2D(`M${pixels.join("L")}`));
+  Chart.helpers.unclipArea(ctx);
+  return pixels.at(-1);
+}
+
 export function drawText(context, theme, text, [x, y], align, colour = theme.text) {
   context.save();
   Object.assign(context, { font: `12px ${theme.font}`, textAlign: align, textBaseline: "middle" });
   // A patch of the background keeps lines from running through the text.
   const { width } = context.measureText(text);
   context.fillStyle = theme.surface;
-  context.fillRect((align === "center" ? x - width / 2 : x) - 3, y - 8, width + 6, 16);
+  context.fillRect(x - width * { left: 0, center: 0.5, right: 1 }[align] - 3, y - 8, width + 6, 16);
   context.fillStyle = colour;
   context.fillText(text, x, y);
   context.restore();

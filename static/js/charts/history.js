@@ -1,6 +1,8 @@
-// A case over time. A point is [milliseconds, value, submission id, commit, remark]; a run with
-// a remark does not count, and is drawn hollow. The zoomed range is kept in the address.
-import { extent, followClicks, formatValue, spansDecades, strokeLine, valueAxis } from "./axes.js";
+// Runs over time, or commit by commit. A point is [place, value, submission id, commit, remark]. Its
+// place is in milliseconds or, where there are `labels`, the number of its commit. A run with a
+// remark is drawn hollow. `record` holds [place, value] for each run that beat all before it.
+import { choose, chosen } from "./address.js";
+import { extent, formatValue, isTouch, spansDecades, strokeLine, strokePath, valueAxis } from "./axes.js";
 import { faded, shapeOf } from "./theme.js";
 
 const MINUTE = 60_000;
@@ -11,13 +13,16 @@ const STEPS = [
 ];
 const iso = (time) => new Date(time).toISOString();
 
-export function history({ series, unit, marks, submissions }, theme) {
+export function history(spec, theme) {
+  const { series, unit, marks, labels, record = [] } = spec;
   const points = series.flatMap((line) => line.points);
-  const [first, last] = extent([...points.map(([time]) => time), ...marks.map((mark) => mark.time)]);
-  const margin = Math.max((last - first) / 40, last === first ? 30 * MINUTE : 1000);
+  const [first, last] = extent([...points.map(([place]) => place), ...marks.map((mark) => mark.time)]);
+  const margin = Math.max((last - first) / 40, labels ? 0.25 : last === first ? 30 * MINUTE : 1000);
   const [min, max] = [first - margin, last + margin];
-  const y = valueAxis(unit, spansDecades(points.map(([, value]) => value), 8));
-  const pointAt = ({ datasetIndex, index }) => series[datasetIndex].points[index];
+  const values = [...points, ...record].map(([, value]) => value);
+  const [suggestedMin, suggestedMax] = extent(values);
+  const y = { ...valueAxis(unit, spansDecades(values, 8)), suggestedMin, suggestedMax };
+  const steps = record.flatMap(([place, value], n) => [[place, value], [record[n + 1]?.[0] ?? max, value]]);
   return {
     type: "line",
     data: { datasets: series.map((line) => dataset(line, theme)) },
@@ -25,28 +30,34 @@ export function history({ series, unit, marks, submissions }, theme) {
       parsing: false,
       interaction: { mode: "nearest", intersect: true },
       layout: { padding: { top: 14 } },
-      scales: { x: timeAxis(min, max), y: y.type === "linear" ? { ...y, grace: "8%" } : y },
+      scales: { x: labels ? commitAxis(min, max, labels) : timeAxis(min, max), y: y.type === "linear" ? { ...y, grace: "8%" } : y },
       plugins: {
-        tooltip: { callbacks: tooltip(series, unit, marks) },
+        tooltip: { callbacks: { title: ([item]) => item.dataset.label, label: (item) => facts(spec, item.datasetIndex, item.dataIndex) } },
         zoom: {
-          limits: { x: { min, max, minRange: 1000 } },
+          limits: { x: { min, max, minRange: labels ? 0.5 : 1000 } },
           zoom: {
             mode: "x",
             drag: { enabled: true, threshold: 6, backgroundColor: faded(theme.accent, 0.15) },
             wheel: { enabled: true, modifierKey: "ctrl" },
-            onZoomComplete: ({ chart }) => rememberRange(chart),
+            onZoomComplete: ({ chart }) => rememberRange(chart, labels),
           },
         },
       },
-      ...followClicks((element) => `${submissions}${pointAt(element)[2]}/`),
+      onClick(event, [element], chart) {
+        if (isTouch(event)) pick(chart, spec, event);
+        else if (element) location.assign(`${spec.submissions}${series[element.datasetIndex].points[element.index][2]}/`);
+      },
+      onHover: (_, elements, chart) => (chart.canvas.style.cursor = elements.length ? "pointer" : ""),
     },
-    plugins: [{ id: "marks", beforeDatasetsDraw: (chart) => drawMarks(chart, marks, theme) }],
+    plugins: [
+      { id: "marks", beforeDatasetsDraw: (chart) => drawMarks(chart, marks, theme) },
+      { id: "record", beforeDatasetsDraw: (chart) => void (steps.length && strokePath(chart, theme.text, steps, [5, 4])) },
+    ],
   };
 }
 
-export function wireHistory(figure, chart) {
-  const query = new URLSearchParams(location.search);
-  const [min, max] = ["from", "to"].map((name) => Date.parse(query.get(name)));
+export function wireHistory(figure, chart, { labels }) {
+  const [min, max] = ["from", "to"].map((name) => (labels ? parseFloat : Date.parse)(chosen(name)[0]));
   if (min < max) chart.zoomScale("x", { min, max });
   const actions = {
     in: () => chart.zoom({ x: 1.5 }),
@@ -58,19 +69,56 @@ export function wireHistory(figure, chart) {
   for (const button of figure.querySelectorAll("[data-zoom]")) {
     button.onclick = () => {
       actions[button.dataset.zoom]();
-      rememberRange(chart);
+      rememberRange(chart, labels);
     };
   }
+  zoomByFinger(chart, () => rememberRange(chart, labels));
 }
 
-function rememberRange(chart) {
-  const address = new URL(location.href);
+// The plugin drags with a mouse alone. The browser keeps a finger that moves up or down.
+function zoomByFinger(chart, done) {
+  const { canvas } = chart;
+  const band = canvas.nextElementSibling ?? canvas.parentElement.appendChild(document.createElement("div"));
+  Object.assign(band, { className: "band", hidden: true });
+  let start;
+  const ends = ({ offsetX }) => extent([start, offsetX]);
+  canvas.onpointerdown = ({ pointerType, offsetX }) => (start = pointerType === "touch" ? offsetX : undefined);
+  canvas.onpointermove = (event) => {
+    if (start === undefined) return;
+    const [left, right] = ends(event);
+    Object.assign(band.style, { left: `${left}px`, width: `${right - left}px` });
+    band.hidden = false;
+  };
+  canvas.onpointerup = canvas.onpointercancel = (event) => {
+    const [left, right] = ends(event);
+    if (start !== undefined && event.type === "pointerup" && right - left > 16) {
+      chart.zoomScale("x", { min: chart.scales.x.getValueForPixel(left), max: chart.scales.x.getValueForPixel(right) });
+      done();
+    }
+    [start, band.hidden] = [undefined, true];
+  };
+}
+
+// A finger covers several points, so a tap opens none. It names the nearest, with links.
+function pick(chart, spec, event) {
+  const [element] = chart.getElementsAtEventForMode(event, "nearest", { intersect: false }, false);
+  if (!element) return;
+  const { datasetIndex, index } = element;
+  const [, , id, commit] = spec.series[datasetIndex].points[index];
+  const link = (textContent, href) => Object.assign(document.createElement("a"), { textContent, href, className: "button" });
+  const links = [link(`Run #${id}`, `${spec.submissions}${id}/`)];
+  if (commit) links.push(link("Commit", `${spec.commit_page}?id=${encodeURIComponent(commit)}`));
+  const line = chart.canvas.closest("figure").querySelector(".picked");
+  line.replaceChildren([spec.series[datasetIndex].name, ...facts(spec, datasetIndex, index)].join(" · "), " ", ...links);
+  line.hidden = false;
+  chart.setActiveElements([{ datasetIndex, index }]);
+  chart.update();
+}
+
+function rememberRange(chart, labels) {
   const { min, max } = chart.scales.x;
-  for (const [name, time] of [["from", min], ["to", max]]) {
-    if (chart.isZoomedOrPanned()) address.searchParams.set(name, iso(time));
-    else address.searchParams.delete(name);
-  }
-  window.history.replaceState(null, "", address);
+  const written = (place) => (chart.isZoomedOrPanned() ? [labels ? place.toFixed(2) : iso(place)] : []);
+  choose({ from: written(min), to: written(max) });
 }
 
 function dataset({ name, colour, points }, theme) {
@@ -80,25 +128,36 @@ function dataset({ name, colour, points }, theme) {
     label: name,
     data: points.map(([x, y]) => ({ x, y })),
     borderColor: paint,
+    showLine: colour !== "other",
     borderWidth: points.length > 400 ? 1 : 1.5,
     pointBackgroundColor: points.map((point) => (point[4] ? theme.surface : paint)),
-    pointRadius: points.map((point) => (point[4] ? 4 : radius)),
+    pointRadius: points.map((point) => (point[4] && colour !== "other" ? 4 : radius)),
     pointStyle: shapeOf(colour),
     pointHoverRadius: 5,
     pointHitRadius: 8,
   };
 }
 
-function tooltip(series, unit, marks) {
-  const pointOf = ({ datasetIndex, dataIndex }) => series[datasetIndex].points[dataIndex];
+function facts({ series, unit, marks, labels, subjects }, line, index) {
+  const [place, value, id, commit, remark] = series[line].points[index];
+  const alerts = marks.filter((mark) => mark.submission === id).map((mark) => `Alert: ${mark.text}`);
+  const when = !labels && `${iso(place).slice(0, 16).replace("T", " ")} UTC`;
+  const subject = Object.hasOwn(subjects, commit) && subjects[commit];
+  return [formatValue(value, unit), when, commit && `commit ${commit}`, subject, remark, ...alerts].filter(Boolean);
+}
+
+function commitAxis(min, max, labels) {
   return {
-    title: ([item]) => item.dataset.label,
-    label: (item) => {
-      const [time, value, id, commit, remark] = pointOf(item);
-      const alerts = marks.filter((mark) => mark.submission === id).map((mark) => `Alert: ${mark.text}`);
-      const when = `${iso(time).slice(0, 16).replace("T", " ")} UTC`;
-      return [formatValue(value, unit, 6), when, commit && `commit ${commit}`, remark, ...alerts].filter(Boolean);
+    type: "linear",
+    min,
+    max,
+    grid: { drawTicks: false },
+    afterBuildTicks(scale) {
+      const step = Math.ceil((scale.max - scale.min) / Math.max(scale.chart.width / 90, 2));
+      scale.ticks = [];
+      for (let value = Math.ceil(scale.min / step) * step; value <= scale.max; value += step) scale.ticks.push({ value });
     },
+    ticks: { maxRotation: 0, padding: 6, callback: (place) => labels[place] },
   };
 }
 

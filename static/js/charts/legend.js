@@ -1,17 +1,18 @@
 // The legend is HTML above its chart: it covers no data, and the keyboard reaches it.
 // Hidden lines are named in the address, and so are hidden in every chart of the page.
+import { choose, chosen } from "./address.js";
 
 export function wireLegend(figure, chart) {
   const names = chart.data.datasets.map((dataset) => dataset.label);
   figure.querySelectorAll("[data-series]").forEach((button, index) => {
-    button.onclick = ({ shiftKey }) => choose(names, names[index], shiftKey);
+    button.onclick = ({ shiftKey }) => toggle(names, names[index], shiftKey);
   });
   apply(figure);
 }
 
-const hiddenNames = () => new Set(new URLSearchParams(location.search).getAll("hide"));
+const hiddenNames = () => new Set(chosen("hide"));
 
-function choose(names, name, alone) {
+function toggle(names, name, alone) {
   const hidden = hiddenNames();
   if (alone) {
     const others = names.filter((other) => other !== name);
@@ -21,10 +22,7 @@ function choose(names, name, alone) {
   } else if (!hidden.delete(name)) {
     hidden.add(name);
   }
-  const address = new URL(location.href);
-  address.searchParams.delete("hide");
-  for (const each of hidden) address.searchParams.append("hide", each);
-  history.replaceState(null, "", address);
+  choose({ hide: [...hidden] });
   document.querySelectorAll("[data-chart]:has([data-series])").forEach(apply);
 }
 

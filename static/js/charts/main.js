@@ -1,4 +1,5 @@
-// Draws each [data-chart] from the JSON that the server put beside it (leaderboard/pages/charts.py).
+// Draws each [data-chart] from the JSON that the server put beside it (leaderboard/pages/common/charts.py).
+import { updateLinks } from "./address.js";
 import { bars } from "./bars.js";
 import { history, wireHistory } from "./history.js";
 import { wireLegend } from "./legend.js";
@@ -38,10 +39,11 @@ function drawAll() {
     if (spec.rows) canvas.parentElement.style.height = `${spec.rows.length * 28 + 56}px`;
     const chart = new Chart(canvas, KINDS[spec.kind](spec, theme));
     if (spec.series) wireLegend(figure, chart);
-    if (spec.kind === "history") wireHistory(figure, chart);
+    if (spec.kind === "history") wireHistory(figure, chart, spec);
   }
 }
 
 drawAll();
+updateLinks();
 document.addEventListener("themechange", drawAll);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);

@@ -8,6 +8,8 @@ const PERCENT = [[0.01, "%"]];
 export function spread({ rows }, theme) {
   const [low, high] = extent(rows.flatMap((row) => row.dots));
   const x = { ...valueAxis(PERCENT, false), suggestedMin: Math.min(low, -0.005), suggestedMax: Math.max(high, 0.005) };
+  // No time is below zero, however long the other tail is, and so whatever step the ticks take.
+  if (high > 1) Object.assign(x, { min: -1, ticks: { ...x.ticks, includeBounds: false } });
   const plain = x.ticks.callback;
   x.ticks.callback = (value) => (value === 0 ? "median" : `${value > 0 ? "+" : "−"}${plain(Math.abs(value))}`);
   return {

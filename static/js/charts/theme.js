@@ -11,6 +11,7 @@ export function readTheme() {
   const names = ["text", "muted", "line", "surface", "bad", "accent"];
   const theme = Object.fromEntries(names.map((name) => [name, resolve(name)]));
   theme.series = Array.from({ length: PALETTE_SIZE }, (_, index) => resolve("series", `c${index}`));
+  theme.series.other = theme.muted;
   theme.font = getComputedStyle(document.body).fontFamily;
   probe.remove();
   return theme;
@@ -20,4 +21,4 @@ export const faded = (colour, alpha) => Chart.helpers.color(colour).alpha(alpha)
 
 // Lines differ in their points too, for those who cannot tell the colours apart.
 const SHAPES = ["circle", "rect", "triangle", "rectRot"];
-export const shapeOf = (colour) => SHAPES[colour % SHAPES.length];
+export const shapeOf = (colour) => SHAPES[colour % SHAPES.length] ?? "circle";

@@ -1,41 +1,41 @@
 """Is the new side slower than the base, on which cases, and what else differed?"""
 
-import math
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
+from django.db.models import BooleanField, ExpressionWrapper, Q
 from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
 
 from leaderboard.models import Document, Entry, Submission
 from leaderboard.pages.common import source
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.submission_list import listed, submissions_table
+from leaderboard.pages.compare import tables
 from leaderboard.pages.submission.view import find_submission
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.types import Ranking
 from leaderboard.series.base_runs import history_before
-from leaderboard.web import cells, formats, links, query
+from leaderboard.web import links, query
 from leaderboard.web.responses import page, respond
-from leaderboard.web.tables.model import Cell, Column, Table, Tone
+from leaderboard.web.tables.model import Cell, Column, Table
 from zoo import results
 from zoo.compare import wording
 from zoo.compare.comparing import compare as compare_sides
-from zoo.compare.model import CaseComparison, Comparison, Difference, Evidence, Rule, Verdict
+from zoo.compare.model import Comparison, Difference, Rule, Verdict
 from zoo.errors import InputError, Problem
 
 _OFFERED = 30
+_SEARCHED = (
+    *("kernel__name", "entry__implementation", "entry__board__device__name", "account__username"),
+    *("branch", "commit_subject", "commit_author"),
+)
 # An entry's cases may have been run in many parts, each a document to open.
 _DOCUMENTS_A_SIDE = 8
-_TONES: dict[str, Tone] = {
-    Verdict.FAILED: "bad",
-    Verdict.SLOWER: "bad",
-    Verdict.MISSING: "bad",
-    Verdict.INCONCLUSIVE: "warn",
-    Verdict.FASTER: "good",
-    Verdict.NEW: "info",
-}
 
 
 @dataclass(frozen=True)
@@ -49,34 +49,90 @@ class _Side:
 
 @page
 def compare(request: HttpRequest) -> HttpResponse:
+    if "run" in request.GET:
+        return _ticked(request)
     rankings: dict[int, Ranking] = {}
-    base, new = (_read_side(request, name, rankings) for name in ("base", "new"))
-    rule = Rule(query.choice(request, "rule", list(Rule)) or Rule.DEFAULT)
-    sides = [(name, side) for name, side in (("Base", base), ("New", new)) if side]
-    if base and new:
-        colours = load_colours({base.row.kernel_id, new.row.kernel_id})
-        before, after = _open(base), _open(new)
-        context = _result(
-            request, new, compare_sides(before, after, rule, history_before(base.row))
+    found: dict[str, _Side | None] = {"base": None, "new": None}
+    problems, status = [], 200
+    for name in found:
+        # The form stays, so that a slip can be mended where it was made.
+        try:
+            found[name] = _read_side(request, name, rankings)
+        except (InputError, Http404) as error:
+            if "export" in request.GET:
+                raise
+            problems.append(str(error))
+            status = 404 if isinstance(error, Http404) else 400
+    base, new = found.values()
+    sides = [(name.capitalize(), side) for name, side in found.items() if side]
+    context = _compared(request, base, new) if base and new else {}
+    rows = [] if context else _offered(request, sides[-1][1].row if sides else None)
+    colours = load_colours({row.kernel_id for row in [*rows, *(s.row for _, s in sides)]})
+    if not context:
+        lacking = [name for name, side in found.items() if not side] or ["base"]
+        table = submissions_table(
+            "Runs to compare with" if sides else "Recent submissions",
+            rows,
+            colours,
+            [_picker(request, name) for name in lacking],
         )
-        context["is_same_code"] = _is_same_code(base.row, new.row)
-        context |= _source(
-            request, before[-1].implementation.source, after[-1].implementation.source
-        )
-    else:
-        chosen = base or new
-        offered = listed().filter(kernel=chosen.row.kernel_id) if chosen else listed()
-        rows = list(offered[:_OFFERED])
-        colours = load_colours({row.kernel_id for row in [*rows, *(s.row for _, s in sides)]})
-        pickers = [
-            _picker(request, name) for name, side in (("base", base), ("new", new)) if not side
-        ]
-        context = {"offered": submissions_table("Recent submissions", rows, colours, pickers)}
+        caption = "Those of the same entry first." * bool(sides)
+        context = {"offered": replace(table, caption=caption), "lacking": lacking[0]}
+    context["problems"] = problems
     context["sides"] = [
         (name, side, colours[side.row.kernel_id].get(side.row.entry.implementation))
         for name, side in sides
     ]
-    return respond(request, "pages/compare.html", context)
+    response = respond(request, "pages/compare.html", context)
+    response.status_code = status
+    return response
+
+
+def _ticked(request: HttpRequest) -> HttpResponse:
+    """From a list's tick boxes. The earlier run is the base."""
+    ids = {query.whole_number("run", text) for text in query.texts(request, "run")}
+    if len(ids) > 2:
+        raise InputError(f"{len(ids)} runs are ticked. Go back, and leave two.")
+    runs = sorted((find_submission(request, pk) for pk in ids), key=attrgetter("order"))
+    base, new = [None, None, *(run.pk for run in runs)][-2:]
+    return redirect(links.page("compare", base=base, new=new))
+
+
+def _compared(request: HttpRequest, base: _Side, new: _Side) -> dict[str, Any]:
+    """Nothing for two kernels that have no case in common."""
+    rule = Rule(query.choice(request, "rule", list(Rule)) or Rule.DEFAULT)
+    before, after = _open(base), _open(new)
+    comparison = compare_sides(before, after, rule, history_before(base.row))
+    is_one_kernel = base.row.kernel_id == new.row.kernel_id
+    if not is_one_kernel and {*comparison.counts} <= {Verdict.MISSING, Verdict.NEW}:
+        return {}
+    old_files, files = before[-1].implementation.source, after[-1].implementation.source
+    return {
+        **_result(request, new, comparison),
+        **_source(request, old_files, files),
+        # Rivals on a board are no change of one another, and nor are two kernels.
+        "is_a_change": is_one_kernel and not new.is_entry,
+        "is_same_code": _is_same_code(base.row, new.row) and old_files == files,
+        "metrics": tables.metrics_table(before, after, comparison.cases),
+    }
+
+
+def _offered(request: HttpRequest, chosen: Submission | None) -> list[Submission]:
+    runs = listed().filter(*map(_mentioning, (query.text(request, "q") or "").split()[:10]))
+    if chosen is None:
+        return list(runs[:_OFFERED])
+    others = runs.filter(kernel=chosen.kernel_id).exclude(pk=chosen.pk)
+    own = list(others.filter(entry=chosen.entry_id)[: _OFFERED * 2 // 3])
+    rest = others.exclude(entry=chosen.entry_id)
+    on_its_board = ExpressionWrapper(Q(entry__board=chosen.entry.board_id), BooleanField())
+    return [*own, *rest.order_by(on_its_board.desc(), "-pk")[: _OFFERED - len(own)]]
+
+
+def _mentioning(word: str) -> Q:
+    found = Q(commit_id__istartswith=word)
+    for field in _SEARCHED:
+        found |= Q(**{f"{field}__icontains": word})
+    return found | Q(pk=int(word.lstrip("#"))) if re.fullmatch(r"#?[0-9]{1,18}", word) else found
 
 
 def _read_side(request: HttpRequest, name: str, rankings: dict[int, Ranking]) -> _Side | None:
@@ -141,17 +197,17 @@ def _result(request: HttpRequest, new: _Side, comparison: Comparison) -> dict[st
     ratio, swapped = comparison.ratio, {"base": request.GET["new"], "new": request.GET["base"]}
     return {
         "comparison": comparison,
-        "counts": [(v, n, _TONES.get(v, "plain")) for v, n in comparison.counts.items()],
+        "counts": [(v, n, tables.TONES.get(v, "plain")) for v, n in comparison.counts.items()],
         "times": ratio and max(ratio, 1 / ratio),
         "method": wording.method(comparison),
         "swap": query.changed(request, swapped),
-        "cases": _cases_table(new.row, comparison.cases),
+        "cases": tables.cases_table(new.row, comparison.cases),
         "differences": Table(
             "differences",
             "What else differed",
             differences,
             comparison.differences,
-            empty="Nothing: the source, the device and the environment are recorded as the same.",
+            empty="Nothing that the two sides record.",
             sortable=False,
         ),
     }
@@ -166,57 +222,3 @@ def _source(
     if query.choice(request, "show", ["source"]):
         return {"listings": source.differences(base, new)}
     return {"diff": f"{query.changed(request, {'show': 'source'})}#source"}
-
-
-def _cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[CaseComparison]:
-    board = new.entry.board
-    reach = max([math.log(1.25), *(abs(math.log(case.ratio)) for case in cases if case.ratio)])
-
-    def name(case: CaseComparison) -> Cell:
-        # A case that only the base has may belong to another kernel.
-        if case.verdict is Verdict.MISSING:
-            return Cell(case.id, case.title)
-        href = links.case(new.kernel.name, case.id, board.device.name, board.timing)
-        return Cell(case.id, case.title, href)
-
-    def verdict(case: CaseComparison) -> Cell:
-        return Cell(case.verdict.value, tone=_TONES.get(case.verdict, "plain"))
-
-    def ratio(case: CaseComparison) -> Cell:
-        return Cell(case.ratio, css=f"strong {_TONES.get(case.verdict, 'quiet')}")
-
-    def change(case: CaseComparison) -> Cell | None:
-        if not case.ratio:
-            return None
-        end = 0.5 + math.log(case.ratio) / reach / 2
-        return Cell(case.ratio, bar=(0.5, end), css=_TONES.get(case.verdict, "quiet"))
-
-    def amount(case: CaseComparison, value: float | None) -> Cell:
-        return Cell(value, None if value is None else case.unit.show(value))
-
-    columns: list[Column[CaseComparison]] = [
-        Column("case", "Case", name, css="name"),
-        Column("verdict", "Verdict", verdict),
-        Column("ratio", "Ratio", ratio, wording.ratio_text, hint="New time over base time"),
-        Column("change", "", change, css="bars centred minor", only="page"),
-        Column("base", "Base", lambda case: amount(case, case.base), formats.number),
-        Column("new", "New", lambda case: amount(case, case.new), formats.number),
-        Column("quantity", "Quantity", lambda case: case.unit.hint.value, only="export"),
-        Column(
-            "detectable",
-            "Could see",
-            lambda case: case.detectable,
-            wording.percent,
-            hint="The smallest slowdown that would have been called slower",
-        ),
-        Column("evidence", "Evidence", lambda case: Cell(wording.evidence_text(case), css="quiet")),
-        Column("note", "Note", lambda case: case.note, css="prose reason"),
-    ]
-    shown = cells.hide_empty(columns, cases)
-    caption = "Worst first."
-    if any(case.evidence is Evidence.PAIRS for case in cases):
-        caption += (
-            " Where the sides took turns, the ratio is the median over pairs of samples, so it can"
-            " differ from New over Base by the noise."
-        )
-    return Table("cases", "Cases", shown, cases, caption=caption, empty="Neither side has a case.")

@@ -3,18 +3,20 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 
-from leaderboard.models import Case, CaseState, Kernel
+from leaderboard.models import Board, Case, CaseState, Kernel
 from leaderboard.pages.common import commands
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.measures import measure_of
 from leaderboard.pages.common.scope import Option
 from leaderboard.pages.common.sets import sets_table, title_of_set
 from leaderboard.pages.common.submission_list import listed, submissions_table
+from leaderboard.pages.home import changes, search
 from leaderboard.rankings.kernel_sets import (
     NO_SET,
     by_set,
@@ -49,16 +51,21 @@ def home(request: HttpRequest) -> HttpResponse:
     places = {kernel.pk: place for place, kernel in enumerate(shown)}
     measured = {summary.board.kernel_id for summary in summaries}
     timings = Counter((summary.board.kernel_id, summary.board.device_id) for summary in summaries)
+    entries = search.find_entries(words, summaries)
+    with_entries = {entry.summary.board.pk for entry in entries}
     found = [
         summary
         for summary in summaries
-        if summary.board.kernel_id in places
-        and _matches(words, summary.board.kernel, summary.board.device.name, *summary.leaders)
+        if (board := summary.board).kernel_id in places
+        and (board.pk in with_entries or search.matches(words, board.kernel, board.device.name))
     ]
     found.sort(key=lambda summary: places[summary.board.kernel_id])
-    idle = [k for k in shown if k.defined and k.pk not in measured and _matches(words, k)]
+    idle = [k for k in shown if k.defined and k.pk not in measured and search.matches(words, k)]
+    changed = changes.latest(found if words else summaries)
     recent = list(listed()[:_RECENT])
-    colours = load_colours({s.board.kernel_id for s in found} | {s.kernel_id for s in recent})
+    coloured = [*found, *(change.summary for change in changed)]
+    colours = load_colours({s.board.kernel_id for s in coloured} | {s.kernel_id for s in recent})
+    address = partial(_address, timings)
     has_sets = any(name != NO_SET for name in sets)
     caption = "Without the large sets, which are listed above." if folded else ""
     context = {
@@ -72,18 +79,13 @@ def home(request: HttpRequest) -> HttpResponse:
         "latest": recent[0] if recent else None,
         "command": commands.run_kernel("nms"),
         "leaders": replace(_leaders_table(found, timings, colours), caption=caption),
+        "changes": changes.changes_table(changed, colours, address),
+        "entries": search.entries_table(entries, colours, address),
         "sets": sets_table(sets if has_sets else {}, summaries),
         "idle": replace(_idle_table(idle), caption=caption),
         "recent": submissions_table("Recent submissions", recent, colours),
     }
     return respond(request, "pages/home.html", context)
-
-
-def _matches(words: Sequence[str], kernel: Kernel, *more: str) -> bool:
-    text = " ".join(
-        [kernel.name, kernel.title, kernel.description, kernel.set_name, *more]
-    ).casefold()
-    return all(word in text for word in words)
 
 
 def _set_switch(request: HttpRequest, sets: Sequence[str]) -> list[tuple[str, list[Option]]]:
@@ -106,28 +108,42 @@ def _problem(kernel: Kernel) -> Cell | None:
     return Cell("Problem", href=links.problem(kernel.name)) if kernel.defined else None
 
 
+def _other_timing(timings: Mapping[tuple[int, int], int], board: Board) -> str | None:
+    return board.timing if timings[board.kernel_id, board.device_id] > 1 else None
+
+
+def _address(timings: Mapping[tuple[int, int], int], summary: BoardSummary) -> str:
+    board = summary.board
+    return links.board(board.kernel.name, board.device.name, _other_timing(timings, board))
+
+
 def _leaders_table(
     summaries: Sequence[BoardSummary],
     timings: Mapping[tuple[int, int], int],
     colours: Mapping[int, Mapping[str, int]],
 ) -> Table[BoardSummary]:
     """`timings` counts the boards by kernel and device."""
+    address = partial(_address, timings)
 
     def kernel(summary: BoardSummary) -> Cell:
         shown = summary.board.kernel
         return Cell(shown.name, href=address(summary), hint=shown.title, css="link")
 
     def device(summary: BoardSummary) -> Cell:
-        marks = [Mark(timing[:40])] if (timing := other_timing(summary)) else []
+        marks = [Mark(timing[:40])] if (timing := _other_timing(timings, summary.board)) else []
         return Cell(summary.board.device.name, href=address(summary), marks=marks, css="light")
 
-    def other_timing(summary: BoardSummary) -> str | None:
-        board = summary.board
-        return board.timing if timings[board.kernel_id, board.device_id] > 1 else None
+    def trend(summary: BoardSummary) -> Cell | None:
+        if len(values := summary.trend) < 2:
+            return None
+        show = measure_of(summary.board.kernel).show
+        hint = f"The leading score, from {show(values[0])} to {show(values[-1])}"
+        return Cell(hint, href=f"{address(summary)}#history", hint=hint, trend=values)
 
-    def address(summary: BoardSummary) -> str:
-        board = summary.board
-        return links.board(board.kernel.name, board.device.name, other_timing(summary))
+    def change(summary: BoardSummary) -> Cell | None:
+        if summary.changes:
+            return changes.BoardChange(summary, summary.changes[0]).cell()
+        return Cell("steady", css="quiet") if summary.trend[1:] else None
 
     def leader(summary: BoardSummary) -> Cell:
         if not summary.leaders:
@@ -138,7 +154,7 @@ def _leaders_table(
             name,
             summary.account,
             device=board.device.name,
-            timing=other_timing(summary),
+            timing=_other_timing(timings, board),
         )
         marks = [Mark(f"tied with {len(tied)} more", hint=", ".join(tied[:20]))] if tied else []
         if summary.preset:
@@ -155,6 +171,8 @@ def _leaders_table(
         Column("timing", "Timing", lambda s: s.board.timing, only="export"),
         Column("leader", "Leader", leader, css="short"),
         Column("score", "Geometric mean", score, formats.number),
+        Column("trend", "Trend", trend, css="trends", only="page"),
+        Column("change", "Latest change", change, only="page"),
         Column("unit", "Unit", lambda s: measure_of(s.board.kernel).key, only="export"),
         Column(
             "speedup", "Speed-up", lambda s: s.speedup, formats.factor, hint="Over the baseline"

@@ -1,0 +1,75 @@
+"""The states that alerts take by themselves: muted by another, and fixed by a later run."""
+
+from django.db.models import Exists, OuterRef, Q
+
+from leaderboard.alerts import webhooks
+from leaderboard.alerts.models import Alert, Finding, State
+from leaderboard.models import Result, Submission
+from zoo.results import Status
+
+_NOT_PASSED = (Status.FAILED.value, Status.SKIPPED.value)
+
+
+def follow_mutes(alert: Alert, entry_id: int, cases: set[tuple[int, str]]) -> None:
+    """An alert that nobody has answered is muted if others mute all of its cases and kinds."""
+    muting = Finding.objects.filter(
+        alert__submission__entry=entry_id, alert__state=State.MUTED, alert__decided_at__isnull=False
+    )
+    muted_by = {(case, kind): pk for case, kind, pk in muting.values_list("case", "kind", "alert")}
+    state, reason = State.OPEN, ""
+    if cases <= muted_by.keys():
+        state, reason = State.MUTED, f"Alert {max(muted_by[case] for case in cases)} mutes it."
+    if (state, reason) != (alert.state, alert.reason):
+        Alert.objects.filter(pk=alert.pk, decided_at=None).update(state=state, reason=reason)
+        alert.state, alert.reason = state, reason
+        settle_fix(alert)
+        if alert.confirmed:
+            webhooks.announce(alert)
+
+
+def end_muting(entry_id: int) -> None:
+    """After an alert of this entry has stopped being muted: those that it silenced."""
+    silenced = Alert.objects.filter(submission__entry=entry_id, state=State.MUTED, decided_at=None)
+    for alert in silenced.filter(retracted=False):
+        follow_mutes(alert, entry_id, set(alert.findings.values_list("case", "kind")))
+
+
+def settle_fixes(entry_id: int, *, is_rewritten: bool) -> None:
+    """Only a change to the runs that were there before can undo a fix."""
+    alerts = Alert.objects.filter(submission__entry=entry_id, retracted=False)
+    unsure = Q(state=State.OPEN, failed_count__gt=0, slower_count=0)
+    unsure |= Q(state=State.FIXED) & (Q() if is_rewritten else Q(slower_count__gt=0))
+    for alert in alerts.filter(unsure).select_related("submission"):
+        settle_fix(alert)
+
+
+def settle_fix(alert: Alert) -> None:
+    if alert.state not in (State.OPEN, State.FIXED) or not (
+        alert.failed_count or alert.fixed_in_id
+    ):
+        return
+    run = _fixing_run(alert) if alert.failed_count and not alert.slower_count else None
+    state = State.FIXED if run else State.OPEN
+    Alert.objects.filter(pk=alert.pk, state=alert.state).update(state=state, fixed_in=run)
+    alert.state, alert.fixed_in = state, run
+
+
+def _fixing_run(alert: Alert) -> Submission | None:
+    """The run by which each of its cases has passed again. They need not all be in one run."""
+    bad, waiting = alert.submission, set(alert.findings.values_list("case", flat=True))
+    runs = Submission.objects.watched().filter(entry=bad.entry_id, placed_at__gte=bad.placed_at)
+    later = runs.filter(build_ok=True).exclude(pk__in=runs.before(bad)).exclude(pk=bad.pk)
+    if alert.decided_at:
+        # Whoever reopened it had seen the runs until then.
+        later = later.filter(received_at__gt=alert.decided_at)
+    passes = Result.objects.filter(case__in=alert.findings.values("case")).exclude(
+        status__in=_NOT_PASSED
+    )
+    found = []
+    while waiting:
+        wanted = passes.filter(submission=OuterRef("pk"), case=next(iter(waiting)))
+        if (run := later.filter(Exists(wanted)).in_order().first()) is None:
+            return None
+        waiting -= set(passes.filter(submission=run).values_list("case", flat=True))
+        found.append(run)
+    return max(found, key=lambda run: run.order, default=None)

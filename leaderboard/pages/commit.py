@@ -1,0 +1,214 @@
+"""What did one commit change, on every kernel and device?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Max, OuterRef, Q, Subquery
+from django.http import Http404, HttpRequest, HttpResponse
+
+from leaderboard.models import Case, Submission
+from leaderboard.pages.common import submission_list
+from leaderboard.pages.common.colours import load_colours
+from leaderboard.series.base_runs import find_base
+from leaderboard.series.run_changes import RunChange, changes_of
+from leaderboard.web import cells, formats, links, query
+from leaderboard.web.responses import page, respond
+from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from zoo.errors import excerpt
+
+_COMMITS_LISTED = 50
+_RUNS_SEARCHED = 5_000
+_SHORTEST_PREFIX = 4
+
+
+@dataclass(frozen=True)
+class _CommitRow:
+    """An entry's run of the commit, and its run of the nearest commit before."""
+
+    run: Submission
+    parent: Submission | None
+    change: RunChange
+    alert: Cell
+
+    @property
+    def verdict(self) -> str:
+        if _is_broken(self.run):
+            return "failing" if not self.parent or _is_broken(self.parent) else "newly failing"
+        if self.parent and _is_broken(self.parent):
+            return "mended"
+        if not self.change.ratio:
+            return "not compared"
+        if self.change.is_noise:
+            # One case in fifty can slow down much, and hardly move the mean.
+            return "slower on some cases" if self.alert.value else "within noise"
+        return "slower" if self.change.ratio > 1 else "faster"
+
+
+# Worst first.
+_TONES = {
+    "newly failing": "bad",
+    "slower": "bad",
+    "slower on some cases": "bad",
+    "failing": "warn",
+    "within noise": "plain",
+    "mended": "good",
+    "faster": "good",
+    "not compared": "plain",
+}
+
+
+@page
+def commit(request: HttpRequest) -> HttpResponse:
+    wanted = (query.text(request, "id") or "").strip()
+    if not (runs := _runs_of(wanted) if wanted else []):
+        return _commit_list(request, wanted)
+    rows = _rows(runs)
+    named = max(runs, key=lambda run: (bool(run.commit_subject), len(run.commit_id)))
+    counts = {verdict: sum(row.verdict == verdict for row in rows) for verdict in _TONES}
+    parents = [row.parent for row in rows if row.parent]
+    context = {
+        "commit": named,
+        "kernel_count": len({row.run.kernel_id for row in rows}),
+        "device_count": len({row.run.entry.board.device_id for row in rows}),
+        "counts": [(v, count, _TONES[v]) for v, count in counts.items() if count],
+        "worst": rows[0] if rows[0].verdict in ("slower", "newly failing") else None,
+        "parent": max(parents, key=lambda run: run.order, default=None),
+        "child": _child(runs),
+        "changes": _changes_table(rows),
+    }
+    return respond(request, "pages/commit.html", context)
+
+
+def _runs_of(commit_id: str) -> list[Submission]:
+    """Each entry's fullest run of it, and of those the latest. Uncommitted code is none."""
+    of_commit = Submission.objects.standing().of_commit(commit_id).filter(dirty=False)
+    ids = list(of_commit.values_list("entry", "pk").order_by("case_count", "dated_at", "pk"))
+    if not ids and len(commit_id) >= _SHORTEST_PREFIX:
+        found = Submission.objects.standing().filter(commit_id__istartswith=commit_id, dirty=False)
+        whole = list(found.values_list("commit_id", flat=True).distinct()[:2])
+        return _runs_of(whole[0]) if len(whole) == 1 else []
+    earlier = Submission.objects.before_outer().filter(dirty=False).exclude(commit_id="")
+    other = earlier.exclude(commit_key=OuterRef("commit_key"))
+    parent = other.order_by("-placed_at", "-case_count", "-dated_at", "-pk").values("pk")[:1]
+    runs = submission_list.with_names().defer("environment", "device_facts")
+    return list(runs.filter(pk__in=dict(ids).values()).annotate(parent_pk=Subquery(parent)))
+
+
+def _rows(runs: Sequence[Any]) -> list[_CommitRow]:
+    parent_ids = {run.pk: run.parent_pk for run in runs}
+    for run in (run for run in runs if run.branch_key):
+        parent_ids[run.pk] = base.pk if (base := find_base(run)) else None
+    parents = Submission.objects.defer("environment").in_bulk(filter(None, parent_ids.values()))
+    changes = changes_of(runs, parent_ids)
+    # An alert belongs to an entry's first run of a commit, which need not be the one shown.
+    of_commit = Submission.objects.standing().of_commit(runs[0].commit_id)
+    raised = submission_list.with_alerts(of_commit).filter(alert__retracted=False)
+    alerts = {
+        entry: alert for entry, *alert in raised.values_list("entry", "alert_pk", "alert_state")
+    }
+    rows = [
+        _CommitRow(
+            run,
+            parents.get(parent_ids[run.pk]),
+            changes[run.pk],
+            submission_list.alert_cell(*alerts.get(run.entry_id, (None, None))),
+        )
+        for run in runs
+    ]
+    order = list(_TONES)
+    return sorted(rows, key=lambda r: (order.index(r.verdict), -(r.change.ratio or 1), r.run.pk))
+
+
+def _is_broken(run: Submission) -> bool:
+    return bool(run.failed_count) or not run.build_ok
+
+
+def _child(runs: Sequence[Submission]) -> Submission | None:
+    """The next commit that any of these entries has run."""
+    if not (trunk := [run for run in runs if not run.branch_key]):
+        return None
+    later = Submission.objects.watched().filter(
+        entry__in={run.entry_id for run in trunk}, placed_at__gt=min(r.placed_at for r in trunk)
+    )
+    return later.exclude(commit_key__in=("", trunk[0].commit_key)).in_order().first()
+
+
+def _changes_table(rows: Sequence[_CommitRow]) -> Table[_CommitRow]:
+    colours = load_colours({row.run.kernel_id for row in rows})
+    titles = Case.objects.filter(pk__in={row.change.worst_case_id for row in rows} - {None})
+    names = {pk: rest for pk, *rest in titles.values_list("pk", "name", "label")}
+
+    def kernel(row: _CommitRow) -> Cell:
+        board, name = row.run.entry.board, row.run.kernel.name
+        return Cell(name, href=links.board(name, board.device.name, board.timing))
+
+    def implementation(row: _CommitRow) -> Cell:
+        name, marks = row.run.entry.implementation, submission_list.commit_cell(row.run).marks
+        colour = colours[row.run.kernel_id].get(name)
+        return Cell(name, href=links.submission(row.run.pk), colour=colour, marks=marks)
+
+    def change(row: _CommitRow) -> Cell:
+        if row.change.ratio and not _is_broken(row.run):
+            return submission_list.run_change_cell(row.run, row.change)
+        href = links.compare(row.parent.pk, row.run.pk) if row.parent else None
+        return Cell(None, row.verdict, href, tone="bad" if _is_broken(row.run) else "plain")
+
+    def worst(row: _CommitRow) -> Cell | None:
+        return _worst_case(row, names)
+
+    def parent(row: _CommitRow) -> Cell | None:
+        return submission_list.commit_cell(row.parent) if row.parent else None
+
+    columns: list[Column[_CommitRow]] = [
+        Column("kernel", "Kernel", kernel, css="name short"),
+        Column("implementation", "Implementation", implementation, css="name short"),
+        Column("ratio", "Change", change, formats.change, hint="Of the geometric mean"),
+        Column("alert", "", lambda row: row.alert, css="tight"),
+        Column("verdict", "Verdict", lambda row: row.verdict, only="export"),
+        Column(
+            "score", "Score", lambda r: submission_list.score_cell(r.run, r.change), formats.number
+        ),
+        Column("device", "Device", lambda row: row.run.entry.board.device.name, css="name short"),
+        Column("worst_case", "Worst case", worst, css="name short"),
+        Column(
+            "worst_ratio", "Worst", lambda r: r.change.worst_ratio, formats.change, only="export"
+        ),
+        Column("parent", "Against", parent, css="mono"),
+        Column("account", "Account", lambda row: row.run.account.get_username(), only="export"),
+        Column("submission", "Run", lambda row: row.run.pk, only="export"),
+    ]
+    caption = "Worst first. Each entry is held against the nearest earlier commit that it has run."
+    return Table("changes", "Changes", cells.hide_empty(columns, rows), rows, caption=caption)
+
+
+def _worst_case(row: _CommitRow, names: Mapping[int, Sequence[str]]) -> Cell | None:
+    change, board = row.change, row.run.entry.board
+    if not (change.worst_case_id and change.worst_ratio and change.worst_ratio > 1 + change.margin):
+        return None
+    name, label = names[change.worst_case_id]
+    href = links.case(row.run.kernel.name, name, board.device.name, board.timing, by="commit")
+    marks = [Mark(formats.change(change.worst_ratio))]
+    return Cell(name, label or None, f"{href}#history", marks=marks)
+
+
+def _commit_list(request: HttpRequest, wanted: str) -> HttpResponse:
+    runs = Submission.objects.standing().filter(dirty=False).exclude(commit_id="")
+    about = Q(commit_subject__icontains=wanted) | Q(commit_author__icontains=wanted)
+    found = runs.filter(Q(commit_id__istartswith=wanted) | about) if wanted else runs
+    newest = Submission.objects.filter(pk__in=found.order_by("-pk").values("pk")[:_RUNS_SEARCHED])
+    last = newest.values("commit_key").annotate(last=Max("pk"), at=Max("placed_at"))
+    ids = [row["last"] for row in last.order_by("-at")[:_COMMITS_LISTED]]
+    if wanted and not ids and "export" in request.GET:
+        raise Http404(f'No run is of a commit "{excerpt(wanted)}".')
+    commits = list(Submission.objects.filter(pk__in=ids).in_order().reverse())
+    columns: list[Column[Submission]] = [
+        Column("commit", "Commit", submission_list.commit_cell, css="mono tight"),
+        Column("subject", "Subject", lambda run: run.commit_subject, css="name"),
+        Column("author", "Author", lambda run: run.commit_author, css="short"),
+        Column("date", "Date (UTC)", lambda run: run.placed_at),
+    ]
+    table = Table("commits", "Newest first", cells.hide_empty(columns, commits), commits)
+    response = respond(request, "pages/commits.html", {"wanted": wanted, "commits": table})
+    response.status_code = 404 if wanted and not commits else 200
+    return response

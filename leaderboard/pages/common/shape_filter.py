@@ -1,0 +1,127 @@
+"""Choosing cases by conditions such as `cols != 4096 and rows >= 8,192`."""
+
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from leaderboard.pages.common.shapes import Shape, as_number
+from zoo.errors import InputError, Problem, excerpt
+from zoo.results import Scalar
+from zoo.text import natural_key
+
+MAX_CONDITIONS = 20
+_MAX_LENGTH = 200
+_LISTED = 20
+_COMPARISONS: dict[str, Callable[[float, float], bool]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "=": operator.eq,
+}
+_SIGNS = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "×": "x"})
+_CONDITION = re.compile(r"([^<>!=]*)(<=|>=|!=|<|>|=)=?(.*)", re.DOTALL)
+_THOUSANDS = re.compile(r"([<>=] ?-?[1-9]\d{0,2})((?:,\d{3})+)(?![\w.*])")
+_AND = re.compile(r"[,;]|&&?|\sand\s", re.IGNORECASE)
+
+Values = Mapping[str, Sequence[Scalar]]
+
+
+def values_of(shapes: Iterable[Shape]) -> Values:
+    """By name, the values that the cases have, smallest first."""
+    found: dict[str, dict[Scalar, None]] = defaultdict(dict)
+    for shape in shapes:
+        for name, value in shape.values.items():
+            found[name][value] = None
+    return {
+        name: sorted(values, key=lambda value: (as_number(value) or 0, natural_key(str(value))))
+        for name, values in found.items()
+    }
+
+
+def matching(shapes: Iterable[Shape], conditions: Sequence[str]) -> list[str]:
+    """The names of the cases that meet every condition. Matching none is an error."""
+    left = list(shapes)
+    known = values_of(left)
+    if sum(map(len, conditions)) > MAX_CONDITIONS * _MAX_LENGTH:
+        raise _too_many()
+    single = [part for text in conditions for part in _split(text, known)]
+    if len(single) > MAX_CONDITIONS or any(len(text) > _MAX_LENGTH for text in single):
+        raise _too_many()
+    for condition in single:
+        if not (rest := list(filter(_test(condition, known), left))):
+            name = parts[1].strip() if (parts := _CONDITION.fullmatch(condition)) else ""
+            offer = _offer(name, values_of(left)) if name else "write one such as NAME>=NUMBER"
+            raise _refusal(f'no case is left by "{excerpt(condition)}"; {offer}')
+        left = rest
+    return [shape.name for shape in left]
+
+
+def _split(text: str, known: Values) -> list[str]:
+    """A space separates conditions too, where a known name and a sign follow it."""
+    parts = _CONDITION.fullmatch(text)
+    if parts and parts[3].strip() in known.get(parts[1].strip(), ()):
+        return [text]  # a value with a comma in it
+    text = _THOUSANDS.sub(lambda n: n[1] + n[2].replace(",", ""), text.translate(_SIGNS))
+    names = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
+    opening = re.compile(rf"(?<!\S)(?:{names})\s*(?:[<>=]|!=)")
+    found: list[str] = []
+    for piece in _AND.split(text):
+        starts = [0, *(match.start() for match in opening.finditer(piece))]
+        found += (piece[a:b].strip() for a, b in zip(starts, [*starts[1:], None], strict=True))
+    return list(filter(None, found))
+
+
+def _test(condition: str, known: Values) -> Callable[[Shape], bool]:
+    if not (parts := _CONDITION.fullmatch(condition)):
+        return lambda shape: any(fnmatchcase(text, condition) for text in _spellings(shape))
+    name, sign, wanted = (part.strip() for part in parts.groups())
+    if name not in known:
+        raise _refusal(f'no case has "{excerpt(name)}"; known: {_listed(list(known))}')
+    limit = as_number(wanted)
+
+    def is_wanted(value: Scalar) -> bool:
+        text, pattern = str(value).lower(), wanted.lower()
+        return text == pattern or fnmatchcase(text, pattern)
+
+    if limit is None and not (sign in ("=", "!=") and any(map(is_wanted, known[name]))):
+        if re.search(r"(?i)\sor\b|\|", wanted):
+            raise _refusal('a case must meet every condition, so there is no "or"')
+        fault = f'"{excerpt(wanted)}" is no value of {excerpt(name)}'
+        if sign not in ("=", "!="):
+            fault = f'{sign} needs a number, not "{excerpt(wanted)}"'
+        raise _refusal(f"{fault}; {_offer(name, known)}")
+
+    def test(shape: Shape) -> bool:
+        if (value := shape.values.get(name)) is None:
+            return False
+        if limit is not None and (number := as_number(value)) is not None:
+            return _COMPARISONS[sign](number, limit)
+        return sign == ("=" if is_wanted(value) else "!=")
+
+    return test
+
+
+def _spellings(shape: Shape) -> list[str]:
+    whole = ["x".join(map(str, tensor["shape"])) for tensor in shape.tensors.values()]
+    return [*whole, *map(str, shape.values.values())]
+
+
+def _offer(name: str, known: Values) -> str:
+    return f"the values of {excerpt(name)} are {_listed(known.get(name, ()))}"
+
+
+def _listed(values: Sequence[Scalar]) -> str:
+    shown = ", ".join(excerpt(str(value)) for value in values[:_LISTED]) or "none"
+    return shown + " and more" * (len(values) > _LISTED)
+
+
+def _too_many() -> InputError:
+    return _refusal(f"takes up to {MAX_CONDITIONS} short conditions")
+
+
+def _refusal(message: str) -> InputError:
+    return InputError(Problem("shape", message))

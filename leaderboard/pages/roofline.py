@@ -1,0 +1,164 @@
+"""What bounds each case, and how far is the best entry from that?"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from statistics import median
+from typing import Any, NamedTuple
+
+from django.http import HttpRequest, HttpResponse
+
+from leaderboard.pages.cases import case_list
+from leaderboard.pages.common import charts, commands
+from leaderboard.pages.common.charts import Chart, ChartLine
+from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME, Measure
+from leaderboard.pages.common.scope import Scope, read_scope
+from leaderboard.rankings.arithmetic import ratio
+from leaderboard.rankings.bounds import Bound, bound_of, measured_ceilings
+from leaderboard.rankings.ranking import rank
+from leaderboard.rankings.types import BoardCase, Ranking, Standing
+from leaderboard.web import cells, formats
+from leaderboard.web.responses import page, respond
+from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from zoo.ceilings import Ceilings
+from zoo.errors import excerpt
+
+_POINTS_DRAWN = 600
+# How far an axis reaches past its outermost point or corner.
+_MARGIN = 3
+_PAST_IT = Mark(
+    "beats it", "warn", "Its data may stay in a cache, or the case's formula be too high"
+)
+
+
+class _CaseBound(NamedTuple):
+    case: BoardCase
+    bound: Bound
+    entry: Standing
+    time_s: float
+
+    @property
+    def distance(self) -> float | None:
+        return ratio(self.time_s, self.bound.time_s)
+
+
+@page
+def roofline(request: HttpRequest) -> HttpResponse:
+    scope = read_scope(request)
+    if scope.board is None:
+        return case_list(scope)
+    ranking, ceilings = rank(scope.board, branch=scope.branch), measured_ceilings(scope.board)
+    cases = [*ranking.board_cases, *ranking.optional, *ranking.waiting]
+    counted = [case for case in cases if case.bytes_per_call or case.flops_per_call]
+    rows = _rows(ranking, counted, ceilings) if ceilings and scope.measure is TIME else []
+    rows.sort(key=lambda row: -(row.distance or 0))
+    context = {
+        "scope": scope,
+        "has_formulas": bool(counted),
+        "lacking": len(cases) - len(counted),
+        "ceilings": ceilings,
+        "command": commands.run_implementation(scope.kernel.name, "", scope.board.device.kind, ""),
+        "bounds": _table(scope, rows),
+    }
+    if ceilings and rows:
+        context |= {
+            "limits": Counter(row.bound.limit for row in rows).most_common(),
+            "typical": median(row.distance or 0 for row in rows),
+            "farthest": rows[0],
+            "farthest_case": scope.case_cell(rows[0].case),
+            "charts": [c for draw in (_roofline, _by_size) if (c := draw(scope, rows, ceilings))],
+        }
+    return respond(request, "pages/roofline.html", context)
+
+
+def _rows(ranking: Ranking, cases: Sequence[BoardCase], ceilings: Ceilings) -> list[_CaseBound]:
+    right = [entry for entry in ranking.entries if not (entry.failed_cases or entry.flagged)]
+    rows = []
+    for case in cases:
+        bound = bound_of(ceilings, case.dtype, case.bytes_per_call, case.flops_per_call)
+        offers = [(cell.value, e) for e in right if (cell := e.cells.get(case.id)) and cell.value]
+        if bound and offers:
+            time_s, entry = min(offers, key=lambda offer: offer[0])
+            rows.append(_CaseBound(case, bound, entry, time_s))
+    return rows
+
+
+def _roofline(scope: Scope, rows: Sequence[_CaseBound], ceilings: Ceilings) -> Chart | None:
+    def intensity(case: BoardCase) -> float | None:
+        return ratio(case.flops_per_call, case.bytes_per_call)
+
+    if not (drawn := [row for row in rows if intensity(row.case)]):
+        return None
+    tops = {row.bound.dtype: ceilings.matmul_flops_per_s[row.bound.dtype] for row in drawn}
+    roofs = {f"{dtype} {FLOPS.show(top)}": top for dtype, top in tops.items()}
+    data = _plot(scope, drawn, FLOPS, intensity, ceilings.copy_bytes_per_s, roofs)
+    caption = "The best entry on each case, under the measured copy and matrix product."
+    if len(drawn) < len(rows):
+        caption += (
+            f" Left out, for want of a formula: {formats.counted(len(rows) - len(drawn), 'case')}."
+        )
+    return Chart("roofline", "Roofline", caption, data | {"axis": "Operations a byte"})
+
+
+def _by_size(scope: Scope, rows: Sequence[_CaseBound], ceilings: Ceilings) -> Chart | None:
+    if not (drawn := [row for row in rows if row.case.bytes_per_call]):
+        return None
+    roofs = {f"copy {BANDWIDTH.show(ceilings.copy_bytes_per_s)}": ceilings.copy_bytes_per_s}
+    data = _plot(scope, drawn, BANDWIDTH, lambda c: c.bytes_per_call, 1 / ceilings.launch_s, roofs)
+    caption = "The best entry on each case, under the measured launch and copy."
+    sizes = [(1000.0**power, f" {prefix}B") for power, prefix in enumerate(("", *"KMGT"))]
+    return Chart("sizes", "Bandwidth by size", caption, data | {"axis": "Traffic", "x_unit": sizes})
+
+
+def _plot(
+    scope: Scope,
+    rows: Sequence[_CaseBound],
+    measure: Measure,
+    place: Callable[[BoardCase], float | None],
+    slope: float,
+    roofs: dict[str, float],
+) -> dict[str, Any]:
+    """Each roof rises with the slope until it is flat, at the height that its name gives."""
+    points = defaultdict(list)
+    for row in rows[:: len(rows) // _POINTS_DRAWN + 1]:
+        case = row.case
+        work = case.flops_per_call if measure is FLOPS else case.bytes_per_call
+        if rate := ratio(work, row.time_s):
+            far = f"{formats.factor(row.distance or 0)} its {row.bound.limit} bound"
+            hint = [excerpt(case.label or case.name, 60), measure.show(rate), far]
+            point = {"x": place(case), "y": rate, "hint": hint, "href": scope.case_cell(case).href}
+            points[row.entry.implementation].append(point)
+    series = [ChartLine(name=n, colour=scope.colour(n), points=own) for n, own in points.items()]
+    corners = [*(place(row.case) or 1 for row in rows), *(top / slope for top in roofs.values())]
+    low, high = min(corners) / _MARGIN, max(corners) * _MARGIN
+    lines = [
+        {"text": text, "points": [(low, low * slope), (top / slope, top), (high, top)]}
+        for text, top in roofs.items()
+    ]
+    return charts.lines(series, measure.show, "", None) | {"joined": False, "roofs": lines}
+
+
+def _table(scope: Scope, rows: Sequence[_CaseBound]) -> Table[_CaseBound]:
+    def distance(row: _CaseBound) -> Cell:
+        return Cell(row.distance, css="strong", marks=[_PAST_IT] * (row.time_s < row.bound.time_s))
+
+    def limit(row: _CaseBound) -> Cell:
+        is_other = row.bound.limit == "arithmetic" and row.bound.dtype != row.case.dtype
+        hint = f"No library here has a matrix product in {row.case.dtype}"
+        return Cell(row.bound.limit, marks=[Mark(f"as {row.bound.dtype}", hint=hint)] * is_other)
+
+    def intensity(row: _CaseBound) -> float | None:
+        return ratio(row.case.flops_per_call, row.case.bytes_per_call)
+
+    columns: list[Column[_CaseBound]] = [
+        Column("case", "Case", lambda row: scope.case_cell(row.case), css="name"),
+        Column("bound", "Bound by", limit),
+        Column("distance", "From the bound", distance, formats.factor, hint="Best time over least"),
+        Column("time_s", "Best time", lambda row: row.time_s, TIME.show),
+        Column("least_time_s", "Least time", lambda row: row.bound.time_s, TIME.show),
+        Column(
+            "implementation", "Best entry", lambda r: scope.entry_cell(r.entry), css="name short"
+        ),
+        Column("intensity", "Operations a byte", intensity, formats.number, css="minor"),
+    ]
+    caption = "Farthest first. The least time is the longest of a launch, the copy and the product."
+    return Table("bounds", "Bounds", cells.hide_empty(columns, rows), rows, caption=caption)

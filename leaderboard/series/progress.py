@@ -1,0 +1,149 @@
+"""How a board came to be as it is: its records, its leading score, and its latest changes."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC
+from itertools import pairwise
+from typing import Literal, NamedTuple, TypedDict
+
+from leaderboard.series.scores import PackedRun
+
+TREND_POINTS = 30
+# Noise goes past six of its median steps about once in 20,000 runs.
+_LEAST_IN_MEDIAN_STEPS = 6
+_STEPS_TO_LEARN_FROM = 5
+_LARGEST_EXPONENT = 700
+
+Scored = tuple[PackedRun, float]
+
+
+class ScoreChange(TypedDict):
+    """An entry's latest change of note. It is kept in its board's summary."""
+
+    kind: Literal["slower", "faster", "won", "fails"]
+    entry_id: int
+    submission_id: int
+    # What it is held against: the entry's run before or, if it won, the former leader's.
+    previous_id: int | None
+    previous_entry_id: int
+    # New over old, as times. Above 1 is slower.
+    ratio: float | None
+    commit_id: str
+    # Its place in the board's order, as ISO 8601.
+    placed_at: str
+
+
+class Course(NamedTuple):
+    # The best current score, after each of the latest runs that set or changed it.
+    trend: list[float]
+    # Newest first.
+    changes: list[ScoreChange]
+
+
+class _Held(NamedTuple):
+    # The logarithm of a time, or of the inverse of a rate.
+    cost: float
+    score: float
+    run: PackedRun | None
+
+
+def least_change(values: Sequence[float], margin: float) -> float:
+    """The smallest ratio between two runs that is no noise. A jumpy series raises the `margin`."""
+    steps = [abs(math.log(b) - math.log(a)) for a, b in pairwise(values[-TREND_POINTS:])]
+    own = statistics.median(steps) if len(steps) >= _STEPS_TO_LEARN_FROM else 0
+    return max(1 + margin, math.exp(min(_LEAST_IN_MEDIAN_STEPS * own, 1)))
+
+
+def records(scored: Sequence[Scored], *, higher_is_better: bool) -> Iterator[Scored]:
+    """The runs that beat all before them. Of entries that were measured together, the best."""
+    sign, best = -1 if higher_is_better else 1, None
+    for run, score in scored:
+        if score and (best is None or sign * score < sign * best[1]):
+            if best and best[0].dated_at != run.dated_at:
+                yield best
+            best = run, score
+    if best:
+        yield best
+
+
+def follow(
+    scored: Sequence[Scored], ranked: Mapping[int, float], margin: float, *, higher_is_better: bool
+) -> Course:
+    """`ranked` has today's scores by entry, for those whose runs are older than all of these."""
+    sign = -1 if higher_is_better else 1
+    own = defaultdict(list)
+    for run, score in scored:
+        if score:
+            own[run.entry_id].append(score)
+    least = {pk: math.log(least_change(scores, margin)) for pk, scores in own.items()}
+    last = {pk: _Held(sign * math.log(s), s, None) for pk, s in ranked.items() if pk not in own}
+    standing = dict(last)
+    leader = _best(standing)
+    trend: dict[object, float] = {}
+    changes: dict[int, tuple[PackedRun, int, _Held, _Held | None]] = {}
+    for run, score in scored:
+        pk, former = run.entry_id, leader
+        if score:
+            new = _Held(sign * math.log(score), score, run)
+            if pk not in standing:
+                changes.pop(pk, None)
+            if leader is not None and leader != pk and _wins(new, standing[leader], least[pk]):
+                changes[pk] = run, leader, standing[leader], new
+            elif pk in last and _differs(new, last[pk], least[pk]):
+                changes[pk] = run, pk, last[pk], new
+            last[pk] = standing[pk] = new
+            if leader == pk:
+                leader = _best(standing)
+            elif leader is None or new.cost < standing[leader].cost:
+                leader = pk
+        elif run.is_broken and pk in standing:
+            changes[pk] = run, pk, standing.pop(pk), None
+            leader = _best(standing) if leader == pk else leader
+        else:
+            continue
+        if leader is not None and pk in (leader, former):
+            trend[run.placed_at, run.dated_at] = standing[leader].score
+    found = [_describe(*change) for change in changes.values()]
+    found.sort(key=lambda change: (change["placed_at"], change["submission_id"]), reverse=True)
+    return Course(list(trend.values())[-TREND_POINTS:], found)
+
+
+def _best(standing: Mapping[int, _Held]) -> int | None:
+    return min(standing, key=lambda pk: standing[pk].cost, default=None)
+
+
+def _wins(new: _Held, leader: _Held, least: float) -> bool:
+    """Entries that were measured together come one after another, and none took the lead away."""
+    is_later = not (new.run and leader.run and new.run.dated_at == leader.run.dated_at)
+    return is_later and new.cost < leader.cost - least
+
+
+def _differs(new: _Held, old: _Held, least: float) -> bool:
+    """What differs between two runs of the very same code is the machine."""
+
+    def code(run: PackedRun | None) -> tuple[str, str, str] | None:
+        if run and (run.source_hash or (run.commit_id and not run.dirty)):
+            return run.source_hash, run.commit_id, run.software_key
+        return None
+
+    is_repeat = code(new.run) is not None and code(new.run) == code(old.run)
+    return abs(new.cost - old.cost) > least and not is_repeat
+
+
+def _describe(run: PackedRun, other_id: int, old: _Held, new: _Held | None) -> ScoreChange:
+    step = new and max(min(new.cost - old.cost, _LARGEST_EXPONENT), -_LARGEST_EXPONENT)
+    change = ScoreChange(
+        kind="fails",
+        entry_id=run.entry_id,
+        submission_id=run.submission_id,
+        previous_id=old.run.submission_id if old.run else None,
+        previous_entry_id=other_id,
+        ratio=None if step is None else math.exp(step),
+        commit_id=run.commit_id[:64],
+        placed_at=run.placed_at.replace(tzinfo=UTC).isoformat(timespec="microseconds"),
+    )
+    if step is not None:
+        change["kind"] = "won" if other_id != run.entry_id else "slower" if step > 0 else "faster"
+    return change

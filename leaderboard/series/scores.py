@@ -1,0 +1,110 @@
+"""Each run's score, over any choice of cases.
+
+A score depends on which cases are ranked or chosen, so none is stored. Instead each run keeps its
+values in one row, and a board's whole history is scored in a few array operations.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+from django.db.models import F, Sum, Window
+
+from leaderboard.models import RunValues, Submission
+from leaderboard.models.submissions import ORDER
+from leaderboard.series.points import RUN_COLUMNS, Point, as_point, fetch
+
+_PACKED = np.dtype([("case", "<i8"), ("value", "<f8")])
+# A board's newest runs are read up to this many results. A run's own row costs as much as 50.
+_MOST_RESULTS, _RESULTS_LIKE_A_RUN = 500_000, 50
+_LARGEST_EXPONENT = 709.78
+
+
+class PackedRun(NamedTuple):
+    # These nine are RUN_COLUMNS.
+    ran_at: datetime
+    submission_id: int
+    entry_id: int
+    source_hash: str
+    commit_id: str
+    branch: str
+    dirty: bool
+    placed_at: datetime
+    dated_at: datetime
+    board_id: int
+    branch_key: str
+    software_key: str
+    verified: bool
+    build_ok: bool
+    failed_count: int
+    packed: bytes
+
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.failed_count) or not self.build_ok
+
+    def point(self, score: float) -> Point:
+        return as_point((*self[: len(RUN_COLUMNS)], "passed", True, False, score, None, ""))
+
+
+def pack(values: Iterable[tuple[int, float]]) -> bytes:
+    """From case ids and their values, which are above zero."""
+    return np.fromiter(values, _PACKED).tobytes()
+
+
+def unpack(packed: bytes) -> dict[int, float]:
+    return dict(np.frombuffer(packed, _PACKED).tolist())
+
+
+def read_values(submission_ids: Collection[int]) -> dict[int, dict[int, float]]:
+    """By submission and case."""
+    rows = fetch(RunValues.objects.filter(pk__in=submission_ids).values_list("pk", "packed"))
+    return defaultdict(dict, {pk: unpack(packed) for pk, packed in rows})
+
+
+def read_runs(board_ids: Collection[int], branch_key: str = "") -> dict[int, list[PackedRun]]:
+    """By board, the newest runs of the default branch and the given one, oldest first."""
+    by_board: dict[int, list[PackedRun]] = defaultdict(list)
+    if not board_ids:
+        return by_board
+    runs = Submission.objects.standing().filter(
+        entry__board__in=board_ids, branch_key__in={"", branch_key}
+    )
+    reach = Window(
+        Sum(F("case_count") + _RESULTS_LIKE_A_RUN),
+        partition_by="entry__board",
+        order_by=[f"-{column}" for column in ORDER],
+    )
+    newest = runs.annotate(reach=reach).filter(reach__lte=_MOST_RESULTS).values("pk")
+    rows = Submission.objects.filter(pk__in=newest, run_values__isnull=False).values_list(
+        *RUN_COLUMNS,
+        *("entry__board_id", "branch_key", "software_key", "verified", "build_ok", "failed_count"),
+        "run_values__packed",
+    )
+    # Sorting in the database would copy every run's values.
+    for run in sorted(map(PackedRun._make, fetch(rows)), key=_order):
+        by_board[run.board_id].append(run)
+    return by_board
+
+
+def score(runs: Sequence[PackedRun], shares: Mapping[int, float]) -> list[tuple[PackedRun, float]]:
+    """Each run with its geometric mean, which is 0 if it lacks one of the cases or fails any."""
+    if not (runs and shares):
+        return []
+    found = np.frombuffer(b"".join([run.packed for run in runs]), _PACKED)
+    sizes = [len(run.packed) // _PACKED.itemsize for run in runs]
+    case_ids = np.array(sorted(shares))
+    places = np.searchsorted(case_ids, found["case"]).clip(max=len(case_ids) - 1)
+    is_chosen = case_ids[places] == found["case"]
+    owners = np.repeat(np.arange(len(runs)), sizes)[is_chosen]
+    weights = np.array([shares[pk] for pk in case_ids.tolist()])[places[is_chosen]]
+    logs = np.bincount(owners, weights * np.log(found["value"][is_chosen]), len(runs))
+    is_whole = np.bincount(owners, minlength=len(runs)) == len(shares)
+    means = (np.exp(logs.clip(max=_LARGEST_EXPONENT)) * is_whole).tolist()
+    return [(run, 0.0 if run.is_broken else mean) for run, mean in zip(runs, means, strict=True)]
+
+
+def _order(run: PackedRun) -> tuple[datetime, datetime, int]:
+    return run.placed_at, run.dated_at, run.submission_id
