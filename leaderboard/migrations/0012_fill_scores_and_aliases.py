@@ -1,4 +1,4 @@
-"""Pack each run's values, as series.scores does, and have every board summarised again."""
+"""Pack each run's values, as series.scores does, and take each alias for the one chosen."""
 
 import struct
 from collections import defaultdict
@@ -23,7 +23,6 @@ def fill(apps: Any, editor: Any) -> None:
         for pk, case_id, value in counted.values_list("submission", "case", "value").iterator():
             packed[pk] += struct.pack("<qd", case_id, value)
         values.bulk_create(values.model(submission_id=pk, packed=bytes(packed[pk])) for pk in batch)
-    rows("Board").update(revision=F("revision") + 1)
     rows("Device").update(chosen_alias_of=F("alias_of"))
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from django.db.models import F, QuerySet
+from django.db.models import BooleanField, ExpressionWrapper, F, Q, QuerySet, TextField
+from django.db.models.functions import Cast
 
 from leaderboard.models import Board
 from leaderboard.rankings.loading import load_candidates, load_cases
@@ -40,7 +41,7 @@ class BoardSummary:
 def summarise_boards() -> list[BoardSummary]:
     """Every board that has entries, by kernel and device. Never out of date."""
     boards = list(_boards().order_by("pk"))
-    fresh = _summarise([board for board in boards if board.summary_revision != board.revision])
+    fresh = _summarise([board for board in boards if not board.is_current])
     summaries = [BoardSummary(board, **fresh.get(board.pk, board.summary)) for board in boards]
     return sorted(
         (summary for summary in summaries if summary.entry_count),
@@ -49,15 +50,19 @@ def summarise_boards() -> list[BoardSummary]:
 
 
 def refresh_summaries() -> None:
-    for board in _boards().exclude(summary_revision=F("revision")):
+    for board in _boards().filter(is_current=False):
         # The revision was read first, so an upload meanwhile leaves the board marked.
         Board.objects.filter(pk=board.pk).update(
             summary=_summarise([board])[board.pk], summary_revision=board.revision
         )
 
 
-def _boards() -> QuerySet[Board]:
-    return Board.objects.filter(device__alias_of=None).select_related("kernel", "device")
+def _boards() -> QuerySet[Any]:
+    """A summary that an earlier release wrote has no trend."""
+    is_current = Q(summary_revision=F("revision"), text__contains='"trend":')
+    boards = Board.objects.filter(device__alias_of=None).select_related("kernel", "device")
+    marked = boards.alias(text=Cast("summary", TextField()))
+    return marked.annotate(is_current=ExpressionWrapper(is_current, BooleanField()))
 
 
 def _summarise(boards: Sequence[Board]) -> dict[int, dict[str, Any]]:

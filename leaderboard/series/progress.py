@@ -11,9 +11,8 @@ from typing import Literal, NamedTuple, TypedDict
 from leaderboard.series.scores import PackedRun
 
 TREND_POINTS = 30
-# Noise goes past six of its median steps about once in 20,000 runs.
-_LEAST_IN_MEDIAN_STEPS = 6
-_STEPS_TO_LEARN_FROM = 5
+# Noise seldom goes past six of its typical reversals. A change of half is shown in any case.
+_LEAST_IN_REVERSALS, _ALWAYS_SHOWN = 6, math.log(1.5)
 _LARGEST_EXPONENT = 700
 
 Scored = tuple[PackedRun, float]
@@ -50,10 +49,15 @@ class _Held(NamedTuple):
 
 
 def least_change(values: Sequence[float], margin: float) -> float:
-    """The smallest ratio between two runs that is no noise. A jumpy series raises the `margin`."""
-    steps = [abs(math.log(b) - math.log(a)) for a, b in pairwise(values[-TREND_POINTS:])]
-    own = statistics.median(steps) if len(steps) >= _STEPS_TO_LEARN_FROM else 0
-    return max(1 + margin, math.exp(min(_LEAST_IN_MEDIAN_STEPS * own, 1)))
+    """The smallest ratio between two runs that is no noise. A jumpy series raises the `margin`.
+
+    Its steps alone do not show that, as each of a tuned kernel's may be large. Noise turns back.
+    """
+    steps = [math.log(b) - math.log(a) for a, b in pairwise(values[-TREND_POINTS:])]
+    reversals = [min(abs(a), abs(b)) for a, b in pairwise(steps) if a * b < 0]
+    is_jumpy = len(reversals) >= max(2, len(steps) / 3)
+    own = _LEAST_IN_REVERSALS * statistics.median_low(reversals) if is_jumpy else 0
+    return max(1 + margin, math.exp(min(own, _ALWAYS_SHOWN)))
 
 
 def records(scored: Sequence[Scored], *, higher_is_better: bool) -> Iterator[Scored]:

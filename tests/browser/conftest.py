@@ -32,8 +32,13 @@ def browser_errors():
 
 
 @pytest.fixture
-def page(browser, live_server, transactional_db, browser_errors):
-    context = browser.new_context(base_url=live_server.url, viewport={"width": 1280, "height": 900})
+def screen():
+    return {"viewport": {"width": 1280, "height": 900}}
+
+
+@pytest.fixture
+def page(browser, live_server, transactional_db, browser_errors, screen):
+    context = browser.new_context(base_url=live_server.url, **screen)
     context.set_default_timeout(20_000)
 
     def refuse(route):

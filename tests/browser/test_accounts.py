@@ -95,7 +95,7 @@ def test_the_owner_follows_the_boards_warning_and_adopts_a_run(page):
     press(page, "Preview: Adopt a run's cases")
     expect(page.get_by_text("1 case will no longer count: b")).to_be_visible()
     press(page, "Confirm")
-    expect(page.get_by_text("at 2.000 s over 1 case")).to_be_visible()
+    expect(page.get_by_text("at 2.00 s over 1 case")).to_be_visible()
 
 
 def test_on_a_phone_each_series_of_a_table_leads_to_its_board(page):
@@ -145,3 +145,21 @@ def test_on_a_phone_a_table_s_doubt_is_settled_and_its_reading_checked(page):
     press(page, "Store")
 
     expect(page.get_by_text("read as table and holds 2 submissions")).to_be_visible()
+
+
+def test_logging_in_keeps_ones_place_and_a_reload_makes_no_second_token(page):
+    page.goto("/submissions/?show=problems")
+    page.get_by_role("link", name="Log in").click()
+    log_in(page)
+    expect(page).to_have_url(re.compile(r"/submissions/\?show=problems$"))
+
+    page.goto("/account/")
+    page.get_by_label("New token").fill("nightly")
+    press(page, "Make token")
+    expect(page.locator("#secret")).to_be_visible()
+    page.reload()
+    expect(page.get_by_role("status")).to_contain_text("made already")
+    assert Token.objects.count() == 1
+    page.get_by_label("New token").fill("nightly")
+    press(page, "Make token")
+    expect(page.locator("#secret")).to_be_visible()

@@ -29,6 +29,9 @@ def test_from_the_list_to_the_chart_and_back_to_accept(page, client, live_server
     page.get_by_label("Reason").fill("Rounds correctly now")
     page.get_by_role("button", name="Accept").click()
     expect(page.get_by_text("Accepted by local")).to_contain_text("Rounds correctly now")
+    page.get_by_label("Reason").fill("See the review")
+    page.get_by_label("Reason").press("Enter")
+    expect(page.get_by_text("Accepted by local")).to_contain_text("See the review")
     assert Alert.objects.get().state == "accepted"
 
     page.goto("/alerts/")

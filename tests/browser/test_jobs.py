@@ -153,7 +153,7 @@ def test_a_phone_shows_each_outcome_without_scrolling_sideways(page, live_server
         name="my-longer-candidate",
         preset="smoke",
         state="done",
-        summary="Passed 3 cases. Rank 1 of 2 at 21.414 µs, 1.95× the speed of the baseline.",
+        summary="Passed 3 cases. Rank 1 of 2 at 21.4 µs, 1.95× the speed of the baseline.",
         account=account_named("ada"),
     )
     page.set_viewport_size({"width": 390, "height": 800})

@@ -70,7 +70,7 @@ def test_code_for_one_dtype_ranks_under_that_switch(folder, client, upload):
 
 def test_a_shape_alone_does_not_bring_it_in(folder, client):
     page = get(client, "/leaderboard/", kernel="saxpy", shape="x[0]>=2000")
-    assert answer(page) == "old is the only ranked entry, at 1.000 s over 1 case."
+    assert answer(page) == "old is the only ranked entry, at 1.00 s over 1 case."
 
 
 def test_a_case_that_becomes_ranked_waits_and_one_that_stops_leaves_at_once(folder):

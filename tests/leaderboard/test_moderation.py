@@ -107,3 +107,25 @@ def test_the_admin_neither_edits_nor_deletes_a_submission(upload, admin_client):
     admin_client.post(f"{base}change/", {"commit_id": "forged"})
     assert admin_client.post(f"{base}delete/", {"post": "yes"}).status_code == 403
     assert Submission.objects.get().commit_id == ""
+
+
+def test_undoing_an_alias_brings_its_own_aliases_back_with_it(upload):
+    for name in ("H100", "NVIDIA H100", "H200"):
+        upload(**run(name, x=1), device={"name": name})
+    short, full, other = Device.objects.order_by("pk")
+    moderation.set_alias(short, full)
+    moderation.set_alias(full, other)
+    assert len(ranks(device="H200")) == 3
+    with pytest.raises(InputError, match="own aliases"):
+        moderation.set_alias(full, short)
+    moderation.set_alias(full, None)
+    assert (set(ranks(device="H100")), set(ranks(device="H200"))) == (
+        {"H100", "NVIDIA H100"},
+        {"H200"},
+    )
+
+
+@pytest.mark.parametrize("peak", ["peak_bytes_per_s", "peak_flops_per_s"])
+def test_the_admin_takes_no_peak_below_zero(upload, admin_client, peak):
+    address = f"/admin/leaderboard/device/{upload().device_id}/change/"
+    assert "A peak is above zero" in admin_client.post(address, {peak: -1}).content.decode()

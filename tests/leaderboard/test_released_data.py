@@ -45,6 +45,10 @@ def test_it_opens_whole_answers_as_before_and_takes_new_runs(zoo, tmp_path):
         old = {key: value for key, value in old.items() if key != "next"}
         assert in_the_shape_of(old, zoo.request(f"/api/v1/{route}")[1]) == old, route
 
+    scores = zoo.request("/leaderboard/?kernel=saxpy&case=x&table=scores&export=json")[1]["rows"]
+    of_tiled = [row["time_s"] for row in scores if row["implementation"] == "tiled"]
+    assert of_tiled == pytest.approx([1.1e-3, 1.2e-3, 1e-3])
+
     def tiled(hour, time_s):
         document = run("tiled", hour, "t", time_s, environment={"cupy": "14.0"})
         return zoo.upload(document, WRITTEN["token"])[0]

@@ -1,11 +1,20 @@
 """From the command, through a real HTTP server, to the ranked page."""
 
+import html
 import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
+from tests.conftest import ROOT
 from tests.servers import installation
+from zoo.catalog import BUNDLED
 from zoo.validation import schema
 
 SMOKE = ["run_benchmarks", "--kernel", "nms", "--device", "cpu", "--preset", "smoke"]
@@ -75,3 +84,31 @@ def test_a_wrong_file_reaches_a_named_server_and_is_listed_without_a_rank(zoo, t
     ranks = {entry["implementation"]: entry["rank"] for entry in board["entries"]}
     assert ranks == {"sweep": 1, "top_k": None}
     assert "top_k" in page_of(zoo, board["url"])
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="it needs curl")
+def test_the_command_that_reproduces_a_run_works_as_pasted(zoo, tmp_path):
+    """The file has the name of a bundled implementation, and is gone by then."""
+    zoo.start()
+    own = tmp_path / "numpy.py"
+    own.write_text((BUNDLED / "reduce_sum/implementations/cpu/numpy.py").read_text() + "OWN = 1\n")
+    small = ("--case", "single-element-f32")
+    zoo.manage(
+        "run_benchmarks",
+        "--kernel",
+        "reduce_sum",
+        "--implementation",
+        own,
+        "--device",
+        "cpu",
+        *small,
+    )
+    own.unlink()
+    page = zoo.request("/implementation/?kernel=reduce_sum&name=numpy")[1]
+    command = html.unescape(re.search(r'id="reproduce".*?<pre>(.*?)</pre>', page, re.DOTALL)[1])
+    (tmp_path / "manage.py").symlink_to(ROOT / "manage.py")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    env = zoo.env | {"PATH": path, "no_proxy": "*"}
+    subprocess.run(["sh", "-c", f"{command} {' '.join(small)}"], cwd=tmp_path, env=env, check=True)
+    again, first = zoo.get("submissions")["results"]
+    assert (again["implementation"], again["source_hash"]) == ("numpy", first["source_hash"])

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -203,11 +204,14 @@ def _convert(source: Source, format: Format | None, options: Options) -> Iterato
     runs = list(islice(format.read(source), MAX_SUBMISSIONS + 1))
     has_siblings = len({run.kernel for run in runs}) > 1
     # Of the text, so that the same file saved on Windows is still the same.
-    of_file, is_empty = _sha256(source.text.strip()), True
+    of_file, is_empty, now = _sha256(source.text.strip()), True, datetime.now(UTC)
     for run in runs:
         undated = replace(run, date=None) if options.ran_at else run
         sha256 = of_file if run.text is None else _sha256(run.text)
         submission = undated.submission(source.stem, format.NAME, sha256, source.warn)
+        if submission.imported and not submission.imported.dated:
+            # The rivals in one file were measured together, which their one date says.
+            submission = replace(submission, ran_at=now)
         if submission.cases:
             is_empty, is_unnamed = False, bool(source.stem) and not run.implementation
             has_kernel = bool(run.kernel) or not source.stem

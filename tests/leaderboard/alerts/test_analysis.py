@@ -3,7 +3,7 @@ import random
 import pytest
 
 from leaderboard import moderation
-from leaderboard.alerts import alerts, analysis
+from leaderboard.alerts import alerts, analysis, answering
 from leaderboard.alerts.analysis import analyse_changes
 from leaderboard.alerts.marks import alert_marks
 from leaderboard.alerts.models import Alert, Finding, State
@@ -84,7 +84,7 @@ def test_the_order_of_arrival_does_not_matter(trunk, seed):
 def test_bisecting_moves_the_alert_and_keeps_its_answer(trunk, account):
     for number in (0, 1, 2, 3, 4, 20, 21):
         trunk.add(GOOD if number < 20 else SLOW, number=number)
-    alerts.decide(Alert.objects.get(), account, State.ACCEPTED, "known")
+    answering.decide(Alert.objects.get(), account, State.ACCEPTED, "known")
     culprit, innocent = trunk.add(SLOW, number=12), trunk.add(GOOD, number=11)
     alert = Alert.objects.get()
     assert (alert.previous, alert.submission, alert.state) == (innocent, culprit, State.ACCEPTED)
@@ -214,9 +214,9 @@ def test_muting_silences_later_alerts_on_those_cases_until_it_is_reopened(trunk,
         return trunk.add(GOOD | dict.fromkeys(names, FAILS)).alert
 
     first = flake("a")
-    alerts.decide(first, account, State.MUTED, "flaky")
+    answering.decide(first, account, State.MUTED, "flaky")
     assert (flake("a").state, flake("a", "b").state) == (State.MUTED, State.OPEN)
-    alerts.decide(first, account, State.OPEN, "")
+    answering.decide(first, account, State.OPEN, "")
     assert flake("a").state == State.OPEN
 
 

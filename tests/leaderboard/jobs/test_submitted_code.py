@@ -100,7 +100,7 @@ def test_the_result_is_the_submitters_and_verified_and_the_baseline_is_the_worke
     job = ada.job(job_id)
     assert (job["rank"], job["ranked_count"], job["leader"]) == (2, 2, "library")
     assert (job["gap"], job["speedup"], job["verified"]) == (2, 0.5, True)
-    assert job["summary"].startswith("Passed 2 cases. Rank 2 of 2 at 4.000 s, 2.00× the time of")
+    assert job["summary"].startswith("Passed 2 cases. Rank 2 of 2 at 4.00 s, 2.00× the time of")
     times = [
         (c["case"], c["time_s"], c["baseline_time_s"], c["leader_time_s"]) for c in job["cases"]
     ]

@@ -24,7 +24,7 @@ def test_the_board_ranks_as_the_api_does_and_says_who_leads(client, upload):
     upload(**entry("fast", {"x": 1e-3, "y": 4e-3}))
     upload(**entry("wrong", {"x": 1e-4, "y": failure("y")}))
     page = get(client, BOARD, kernel="saxpy")
-    assert answer(page) == "fast leads at 2.000 ms over 2 cases: 2.00× as fast as slow."
+    assert answer(page) == "fast leads at 2.00 ms over 2 cases: 2.00× as fast as slow."
     assert "wrong output at [3]" in page
     api = client.get("/api/v1/leaderboard/", {"kernel": "saxpy", "device": "gpu"}).json()
     ranks = rows(client, BOARD, "ranks", kernel="saxpy")
@@ -49,7 +49,7 @@ def test_an_entry_that_lacks_cases_links_to_a_ranking_on_those_it_has(client, up
     upload(**entry("full", {"x": 2.0, "y": 2.0}))
     upload(**entry("part", {"x": 1.0}))
     page = get(client, BOARD + link(get(client, BOARD, kernel="saxpy"), "Rank on its 1 case"))
-    assert answer(page).startswith("part leads at 1.000 s over 1 case")
+    assert answer(page).startswith("part leads at 1.00 s over 1 case")
     assert "Ranked on 1 of 2 cases" in plain(page)
 
 
@@ -58,7 +58,7 @@ def test_a_board_ranked_by_rate_puts_the_highest_first(client, upload):
         case = case_payload("x", metrics=[{"name": "gflops", "value": rate}])
         upload(**entry(name, {"x": case}))
     assert answer(get(client, BOARD, kernel="saxpy")) == (
-        "high leads at 400.000 GFLOP/s over 1 case: 4.00× as fast as low."
+        "high leads at 400 GFLOP/s over 1 case: 4.00× as fast as low."
     )
     [gaps] = rows(client, BOARD, "gaps", kernel="saxpy")
     assert (gaps["best_flops_per_s"], gaps["low"]) == (400e9, 4)
@@ -81,7 +81,7 @@ def test_the_switches_reach_other_devices_timings_and_branches(client, upload):
     page = get(client, BOARD, kernel="saxpy")
     for choice, score in (("two & more", 2), ("warm", 3), ("try", 4), ("default", 3), ("one", 1)):
         page = get(client, BOARD + link(page, choice))
-        assert f"at {score}.000 s" in answer(page)
+        assert f"at {score}.00 s" in answer(page)
 
 
 def test_only_the_owner_promotes_waiting_cases(client, upload, account):
@@ -93,7 +93,7 @@ def test_only_the_owner_promotes_waiting_cases(client, upload, account):
     assert client.post("/leaderboard/promote/?kernel=saxpy").status_code == 403
     client.force_login(account)
     page = client.post("/leaderboard/promote/?kernel=saxpy", follow=True).content.decode()
-    assert answer(page) == "b is the only ranked entry, at 2.000 s over 2 cases."
+    assert answer(page) == "b is the only ranked entry, at 2.00 s over 2 cases."
 
 
 def test_an_implementation_keeps_its_colour_on_every_page_and_device(client, upload):

@@ -13,7 +13,7 @@ def test_a_case_shows_the_median_of_recent_runs_and_every_run_in_history(client,
         upload(**entry("a", {"x": time_s}, ran_at=f"2026-01-0{day}T00:00:00Z", commit={"id": "c0"}))
     upload(**entry("b", {"x": 4.0}))
     page = get(client, CASE, kernel="saxpy", case="x")
-    assert answer(page) == "a is the fastest at 2.000 s: 2.00× as fast as b."
+    assert answer(page) == "a is the fastest at 2.00 s: 2.00× as fast as b."
     assert column(chart(page, "time_s")["rows"], "value") == [2.0, 4.0]
     assert [point[1] for point in chart(page, "history")["series"][0]["points"]] == [1, 5, 2]
 
@@ -58,7 +58,7 @@ def test_an_alert_is_marked_at_its_submission(client, upload):
 
 
 def test_a_long_history_starts_with_its_latest_runs_and_links_to_all(client, upload, monkeypatch):
-    monkeypatch.setattr("leaderboard.pages.case.case_history.RECENT_POINTS", 2)
+    monkeypatch.setattr("leaderboard.pages.case.view.RECENT_POINTS", 2)
     for day in (1, 2, 3):
         upload(**entry("a", {"x": day}, ran_at=f"2026-01-0{day}T00:00:00Z"))
     recent = get(client, CASE, kernel="saxpy", case="x")

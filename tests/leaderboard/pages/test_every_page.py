@@ -30,7 +30,9 @@ def pages_of(submission, case):
         f"/case/?{scope}&case={case}",
         f"/implementation/?{scope}&{urlencode({'name': name})}",
         *(f"/{page}/?{scope}" for page in ("leaderboard", "workload", "scaling", "cases")),
-        *(f"/{page}/?{scope}" for page in ("problem", "standings")),
+        *(f"/{page}/?{scope}" for page in ("problem", "standings", "roofline")),
+        f"/commit/?{urlencode({'id': submission.commit_id})}",
+        f"/compare/?new={submission.pk}",
         f"/badge.svg?{scope}",
     ]
 
@@ -117,7 +119,10 @@ def test_boards_without_entries_say_so(client, upload, account):
         ("/implementation/?kernel=saxpy&name=a", "name account version against file"),
         ("/problem/?kernel=saxpy", "kernel file"),
         ("/standings/?", "kernel set device timing preset cases speedups_sort"),
-        ("/compare/?", "base new rule"),
+        ("/compare/?", "base new rule run q"),
+        ("/commit/?", "id"),
+        ("/alerts/?", "kernel device implementation state"),
+        ("/leaderboard/?kernel=saxpy", "by runs"),
         ("/badge.svg?kernel=saxpy", "device implementation account"),
     ],
 )
@@ -135,7 +140,7 @@ def test_a_bad_value_is_never_a_server_error(client, upload, path, names):
         ("/leaderboard/", 400, "kernel: is missing"),
         ("/leaderboard/?kernel=gemm", 404, 'There is no kernel "gemm"'),
         ("/leaderboard/?kernel=saxpy&device=tpu", 404, "only on gpu"),
-        ("/leaderboard/?kernel=saxpy&gaps_page=two", 400, '"two" is not a whole number'),
+        ("/leaderboard/?kernel=saxpy&cases_page=two", 400, '"two" is not a whole number'),
         ("/case/?kernel=saxpy&case=y", 404, 'has no case "y"'),
         ("/compare/?base=e999999&new=1", 404, "There is no entry 999999"),
         (f"/submissions/{'9' * 30}/", 404, "There is no submission"),

@@ -6,6 +6,8 @@ import pytest
 
 from leaderboard.moderation import withdraw
 from tests.leaderboard.pages.reading import answer, column, entry, get, link, plain, rows
+from zoo.catalog import find_kernel
+from zoo.sources import read_implementation
 
 PAGE = "/implementation/"
 
@@ -20,7 +22,7 @@ def test_versions_are_listed_with_their_scores_source_and_diff(client, upload):
     upload(**version("k", "tile = 64\n", 1, 2.0))
     upload(**version("k", "tile = 128\n", 2, 1.0))
     page = get(client, PAGE, kernel="saxpy", name="k")
-    assert answer(page) == "Rank 1 of 1 on gpu at 1.000 s, winning 1 of 1 case."
+    assert answer(page) == "Rank 1 of 1 on gpu at 1.00 s, winning 1 of 1 case."
     assert '<span class="mi">128</span>' in page
     assert column(rows(client, PAGE, "versions", kernel="saxpy", name="k"), "time_s") == [1, 2]
     assert get(client, PAGE + link(page, "Download")) == "tile = 128\n"
@@ -32,23 +34,50 @@ def test_versions_are_listed_with_their_scores_source_and_diff(client, upload):
     ]
 
 
-@pytest.mark.parametrize(
-    ("name", "words"),
-    [
-        ("sweep", ["--implementation", "sweep"]),
-        ("my $(kernel); it's", ["--implementation", "my $(kernel); it's.py"]),
-        ("-x", ["--implementation=-x.py"]),
-    ],
-)
-def test_the_command_that_reproduces_is_quoted_for_a_shell(client, upload, name, words):
-    document = version(
-        name, "", 1, case="small_64_boxes", kernel_id="nms", commit={"id": "ab12cd34"}
-    )
+def reproduction(client, upload, name, **implementation):
+    document = version(name, "mine = 1\n", 1, case="small_64_boxes", kernel_id="nms")
+    document["implementation"] |= implementation
     upload(**document | {"device": {"name": "chip", "kind": "cpu"}})
     page = get(client, PAGE, kernel="nms", name=name)
-    checkout, run = html.unescape(re.search(r"<pre>(.*?)</pre>", page, re.DOTALL)[1]).split("\n")
-    assert checkout == "git checkout ab12cd34"
-    assert shlex.split(run)[1:] == ["run_benchmarks", "--kernel", "nms", *words, "--device", "cpu"]
+    found = re.search(r'id="reproduce".*?(?:<pre>(.*?)</pre>|</section>)', page, re.DOTALL)[1]
+    return found and [shlex.split(step) for step in html.unescape(found).split(" &&\n")]
+
+
+@pytest.mark.parametrize("name", ["sweep", "my $(kernel); it's", "-x"])
+def test_reproducing_fetches_the_very_file_even_if_a_bundled_one_has_its_name(client, upload, name):
+    fetch, run = reproduction(client, upload, name)
+    assert get(client, fetch[-1]) == "mine = 1\n"
+    assert fetch[-2].endswith(f"/{name}.py")
+    flags = ["--kernel", "nms", "--implementation", fetch[-2], "--device", "cpu"]
+    assert run[1:] == ["run_benchmarks", *flags]
+
+
+def test_the_bundled_code_itself_is_reproduced_by_its_name(client, upload):
+    bundled = read_implementation("sweep", find_kernel("nms").implementations("cpu")["sweep"])
+    [run] = reproduction(client, upload, "sweep", source=bundled.source)
+    assert run[1:] == [
+        "run_benchmarks",
+        "--kernel",
+        "nms",
+        "--implementation",
+        "sweep",
+        "--device",
+        "cpu",
+    ]
+
+
+@pytest.mark.parametrize("file", ["../.bashrc", "/etc/k.py", "a\nb.py"])
+def test_no_command_writes_outside_its_folder(client, upload, file):
+    assert reproduction(client, upload, "k", source={"k.py": "", file: ""}) is None
+
+
+def test_the_picker_offers_every_version(client, upload):
+    for number in range(53):
+        code = {"name": "k", "source_hash": f"{number:08}", "source": {"k.py": f"n = {number}"}}
+        upload(**entry("k", {"x": 1.0}) | {"implementation": code})
+    page = get(client, PAGE, kernel="saxpy", name="k")
+    assert len(re.findall("<option", page.partition("Changes since")[0])) == 53
+    assert "of 53" in get(client, PAGE + link(page, "List them all").partition("#")[0])
 
 
 def test_source_that_was_withdrawn_or_is_anothers_is_not_served(client, upload, account):

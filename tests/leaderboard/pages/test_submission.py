@@ -19,7 +19,7 @@ def test_a_submission_shows_failures_first_and_every_metric(client, upload):
     path = f"/submissions/{made.pk}/"
     page = get(client, path)
     assert answer(page) == "a failed 1 of 2 cases of saxpy on gpu."
-    for shown in ("2.500 ms", "900.000 GB/s", "50.00%", "75.00%", "570.1", "nvcc:\nline 2</pre>"):
+    for shown in ("2.50 ms", "900 GB/s", "50.0%", "75.0%", "570.1", "nvcc:\nline 2</pre>"):
         assert shown in page
     bad, ok = rows(client, path, "cases")
     assert (bad["status"], bad["reason"]) == ("failed", "nvcc:\nline 2")
@@ -38,7 +38,7 @@ def test_the_server_says_why_it_does_not_count_a_case(client, upload):
 )
 def test_only_web_addresses_of_commits_become_links(client, upload, url, is_link):
     made = upload(commit={"id": "abc", "url": url})
-    for path in (f"/submissions/{made.pk}/", "/submissions/"):
+    for path in (f"/submissions/{made.pk}/", "/commit/?id=abc"):
         assert (f'href="{url}"' in get(client, path)) is is_link
 
 

@@ -17,8 +17,8 @@ def rivals(upload):
 
 def test_choosing_by_case_states_its_gain_over_the_best_single(client, rivals):
     assert answer(get(client, WORKLOAD, kernel="saxpy")) == (
-        "On 2 cases, the best single implementation is light at 4.000 s. "
-        "Choosing among 2 by case gives 3.000 s, 1.33× as fast."
+        "On 2 cases, the best single implementation is light at 4.00 s. "
+        "Choosing among 2 by case gives 3.00 s, 1.33× as fast."
     )
     picks = rows(client, WORKLOAD, "picks", kernel="saxpy")
     assert [(p["case"], p["implementation"], p["gain"], p["weight"]) for p in picks] == [

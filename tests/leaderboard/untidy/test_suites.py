@@ -226,7 +226,7 @@ def test_with_only_smoke_runs_the_board_ranks_on_those_and_says_so(kernel_root, 
     upload(**run("k", a=1, b=4), device={"name": "GPU", "kind": "cuda"})
     upload(**run("wrong", a=0.1, b=0.1, c=FAILED), device={"name": "GPU"})
     page = get(client, "/leaderboard/", kernel="saxpy")
-    assert answer(page) == "k is the only ranked entry, at 2.000 s over 2 cases."
+    assert answer(page) == "k is the only ranked entry, at 2.00 s over 2 cases."
     assert "No entry has run all 3 cases, so these ranks are over the preset smoke" in plain(page)
     assert "run_benchmarks --kernel saxpy --device cuda --stale" in page
     assert "No entry is ranked" in answer(get(client, "/leaderboard/" + link(page, "all")))
