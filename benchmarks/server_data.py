@@ -4,6 +4,8 @@ import json
 import random
 from datetime import UTC, datetime, timedelta
 
+from zoo.ceilings import Ceilings
+
 KERNELS, DEVICES, ENTRIES = 20, 5, 30
 # The kernel whose pages are timed. The others have fewer cases, so that 100,000 results are
 # enough to fill every board.
@@ -11,6 +13,9 @@ TIMED_KERNEL, TIMED_DEVICE, LONG_ENTRY = "synthetic/k0", "Synthetic device 0", "
 TIMED_CASES, OTHER_CASES = 50, 29
 # The kernel to which agents send thousands of candidates.
 CROWDED_KERNEL, CROWDED_CASES = "synthetic/crowded", 30
+# A kernel with one entry.
+LONE_KERNEL = "synthetic/lone"
+_CEILINGS = Ceilings(1e12, 1e-6, {"float32": 1e13}).properties()
 _START = datetime(2020, 1, 1, tzinfo=UTC)
 
 
@@ -36,8 +41,8 @@ def document(
             "arch": "synthetic",
             "overall": {"accept": True, "accept_reason": "ok", "build_ok": True},
             "implementation": {"name": f"impl{entry}", "source_hash": f"{entry}-{run // 10}"},
-            "device": {"name": f"Synthetic device {device}"},
-            "commit": {"id": f"{rng.getrandbits(160):040x}"},
+            "device": {"name": f"Synthetic device {device}", "properties": _CEILINGS},
+            "commit": {"id": commit_id(entry, run), "subject": f"Step {run} of impl{entry}"},
             "environment": {"data": "synthetic"},
             "cases": [
                 _case(rng, index, 1e-5 * (1 + index) * (1 + entry / 20) * slowdown, samples, digits)
@@ -46,6 +51,11 @@ def document(
         },
         separators=(",", ":"),
     ).encode()
+
+
+def commit_id(entry: int, run: int) -> str:
+    """The same on every board."""
+    return f"{random.Random(f'{entry} {run}').getrandbits(160):040x}"
 
 
 def candidate(entry: int, cases: int) -> bytes:

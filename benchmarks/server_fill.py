@@ -25,6 +25,7 @@ from django.db.models import F, Model
 from benchmarks.server_data import (
     DEVICES,
     ENTRIES,
+    LONE_KERNEL,
     OTHER_CASES,
     TIMED_CASES,
     TIMED_KERNEL,
@@ -33,7 +34,8 @@ from benchmarks.server_data import (
 )
 from benchmarks.server_sets import solutions
 from leaderboard.ingest.upload import ingest
-from leaderboard.models import Document, Entry, Result, Submission
+from leaderboard.models import Case, Document, Entry, Result, RunValues, Submission
+from leaderboard.models.submissions import commit_key
 from leaderboard.models.tokens import account_named
 from leaderboard.scheduler.periodic import run_chores
 from leaderboard.series.stretches import pack_history, pending_boards
@@ -61,6 +63,10 @@ def fill(kernels: int, scale: int) -> None:
     _repeat_all(scale - 1)
     Entry.objects.update(analysed_revision=F("revision"))
     _store(_timed_board(scale))
+    _store(document(LONE_KERNEL, cases=TIMED_CASES, samples=10, run=n) for n in range(20 * scale))
+    # As a kernel's folder would give them, for the roofline.
+    timed = Case.objects.filter(kernel__name=TIMED_KERNEL)
+    timed.update(bytes_per_call=1e6 * F("position") + 1e6, flops_per_call=1e7)
     run_chores()
     while pending_boards():
         pack_history()
@@ -107,8 +113,14 @@ def _repeat_all(copies: int) -> None:
         for copy in range(1, copies + 1):
             shift = f"+ {copy * last}"
             digest = f"substr(digest, 4) || '{copy:03}'"
+            # The last copy keeps its commits, so that those have others before them.
+            commit = {"commit_id": f"'copy{copy}'", "commit_key": f"'{commit_key(f'copy{copy}')}'"}
+            own = {"id": f"id {shift}", "digest": digest, **(commit if copy < copies else {})}
             for statement in (
-                _copy(Submission, f"id <= {last}", id=f"id {shift}", digest=digest),
+                _copy(Submission, f"id <= {last}", **own),
+                _copy(
+                    RunValues, f"submission_id <= {last}", submission_id=f"submission_id {shift}"
+                ),
                 _copy(Document, f"submission_id <= {last}", submission_id=f"submission_id {shift}"),
                 _copy(Result, f"submission_id <= {last}", submission_id=f"submission_id {shift}"),
             ):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from urllib.parse import urlencode
 
-from benchmarks.server_data import LONG_ENTRY, TIMED_DEVICE, TIMED_KERNEL
+from benchmarks.server_data import LONE_KERNEL, LONG_ENTRY, TIMED_DEVICE, TIMED_KERNEL, commit_id
 from benchmarks.server_report import Line, peak_worker_mb
 from tests.servers import Installation
 
@@ -42,6 +42,12 @@ def _paths(zoo: Installation) -> dict[str, str]:
         "REST history, newest 200 points": f"/api/v1/history/?{case}&limit=200",
         "REST history, all points": f"/api/v1/history/?{case}",
         "Compare page": f"/compare/?{urlencode({'base': base, 'new': new})}",
+        "Compare, choosing a side": f"/compare/?new={new}",
+        "Board page, one entry": f"/leaderboard/?{urlencode({'kernel': LONE_KERNEL})}",
+        "Commit page, on every board": f"/commit/?id={commit_id(1, 0)}",
+        "List of commits": "/commit/",
+        "List of submissions": "/submissions/",
+        "Roofline page": f"/roofline/?{urlencode(board)}",
     }
 
 

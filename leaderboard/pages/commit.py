@@ -41,7 +41,8 @@ class _CommitRow:
             return "not compared"
         if self.change.is_noise:
             # One case in fifty can slow down much, and hardly move the mean.
-            return "slower on some cases" if self.alert.value else "within noise"
+            quiet = "same code" if self.change.is_same_code else "within noise"
+            return "slower on some cases" if self.alert.value else quiet
         return "slower" if self.change.ratio > 1 else "faster"
 
 
@@ -52,6 +53,7 @@ _TONES = {
     "slower on some cases": "bad",
     "failing": "warn",
     "within noise": "plain",
+    "same code": "plain",
     "mended": "good",
     "faster": "good",
     "not compared": "plain",
@@ -150,7 +152,8 @@ def _changes_table(rows: Sequence[_CommitRow]) -> Table[_CommitRow]:
 
     def change(row: _CommitRow) -> Cell:
         if row.change.ratio and not _is_broken(row.run):
-            return submission_list.run_change_cell(row.run, row.change)
+            cell = submission_list.run_change_cell(row.run, row.change)
+            return cell._replace(marks=[Mark("same code")] * row.change.is_same_code)
         href = links.compare(row.parent.pk, row.run.pk) if row.parent else None
         return Cell(None, row.verdict, href, tone="bad" if _is_broken(row.run) else "plain")
 
@@ -184,7 +187,11 @@ def _changes_table(rows: Sequence[_CommitRow]) -> Table[_CommitRow]:
 
 def _worst_case(row: _CommitRow, names: Mapping[int, Sequence[str]]) -> Cell | None:
     change, board = row.change, row.run.entry.board
-    if not (change.worst_case_id and change.worst_ratio and change.worst_ratio > 1 + change.margin):
+    # Of many cases one is always the worst, so it is named only where something is amiss.
+    is_amiss = row.verdict.startswith("slower") or (
+        row.verdict == "faster" and (change.worst_ratio or 0) > 1 + change.margin
+    )
+    if not (change.worst_case_id and change.worst_ratio and is_amiss):
         return None
     name, label = names[change.worst_case_id]
     href = links.case(row.run.kernel.name, name, board.device.name, board.timing, by="commit")

@@ -93,7 +93,7 @@ def _course(ranking: Ranking, runs: Sequence[scores.PackedRun]) -> dict[str, Any
     course = progress.follow(
         scored_runs(ranking, runs),
         {entry.entry_id: entry.score for entry in ranking.ranked if entry.score},
-        ranking.spread.margin(),
+        ranking.spread.chance,
         higher_is_better=ranking.higher_is_better,
     )
 

@@ -125,14 +125,7 @@ def _wins(new: _Held, leader: _Held, least: float) -> bool:
 
 
 def _differs(new: _Held, old: _Held, least: float) -> bool:
-    """What differs between two runs of the very same code is the machine."""
-
-    def code(run: PackedRun | None) -> tuple[str, str, str] | None:
-        if run and (run.source_hash or (run.commit_id and not run.dirty)):
-            return run.source_hash, run.commit_id, run.software_key
-        return None
-
-    is_repeat = code(new.run) is not None and code(new.run) == code(old.run)
+    is_repeat = new.run and old.run and new.run.code and new.run.code == old.run.code
     return abs(new.cost - old.cost) > least and not is_repeat
 
 
@@ -145,7 +138,7 @@ def _describe(run: PackedRun, other_id: int, old: _Held, new: _Held | None) -> S
         previous_id=old.run.submission_id if old.run else None,
         previous_entry_id=other_id,
         ratio=None if step is None else math.exp(step),
-        commit_id=run.commit_id[:64],
+        commit_id="" if run.dirty else run.commit_id[:64],
         placed_at=run.placed_at.replace(tzinfo=UTC).isoformat(timespec="microseconds"),
     )
     if step is not None:

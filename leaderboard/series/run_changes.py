@@ -2,12 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from leaderboard.models import Case, CaseState, RanksBy, Submission
 from leaderboard.series.points import fetch
-from leaderboard.series.scores import read_values
+from leaderboard.series.scores import code_of, unpack
 from zoo.stats.ties import learn_spread
 
 _RUNS_AT_ONCE = 200
@@ -29,10 +29,16 @@ class RunChange:
     worst_ratio: float | None = None
     # The largest change that the spread between the board's runs explains.
     margin: float = 0.0
+    # The two ran the same source with the same libraries.
+    is_same_code: bool = False
 
     @property
     def is_noise(self) -> bool:
-        return not self.ratio or max(self.ratio, 1 / self.ratio) <= 1 + self.margin
+        return (
+            self.is_same_code
+            or not self.ratio
+            or max(self.ratio, 1 / self.ratio) <= 1 + self.margin
+        )
 
 
 def changes_of(
@@ -50,10 +56,10 @@ def _changes(
     for kernel_id, case_id in fetch(cases.values_list("kernel", "pk")):
         ranked[kernel_id].add(case_id)
     boards = {run.entry.board_id: run.entry.board for run in runs}
-    margins = {pk: learn_spread(board.run_offsets()).margin() for pk, board in boards.items()}
+    margins = {pk: learn_spread(board.run_offsets()).chance for pk, board in boards.items()}
     for start in range(0, len(runs), _RUNS_AT_ONCE):
         batch = runs[start : start + _RUNS_AT_ONCE]
-        values = read_values({pk for r in batch for pk in (r.pk, previous_ids.get(r.pk)) if pk})
+        values, codes = _read({pk for r in batch for pk in (r.pk, previous_ids.get(r.pk)) if pk})
         for run in batch:
             own, previous_id = values[run.pk], previous_ids.get(run.pk)
             counted = ranked[run.kernel_id].intersection(own)
@@ -71,8 +77,19 @@ def _changes(
                 worst_case_id=worst,
                 worst_ratio=_mean([] if worst is None else [steps[worst]]),
                 margin=margins[run.entry.board_id],
+                is_same_code=bool(codes.get(run.pk))
+                and codes[run.pk] == codes.get(previous_id or 0),
             )
             yield run.pk, change
+
+
+def _read(ids: Collection[int]) -> tuple[dict[int, dict[int, float]], dict[int, object]]:
+    """By submission: its values by case, and what stands for its code."""
+    runs = Submission.objects.filter(pk__in=ids, run_values__isnull=False)
+    columns = ("pk", "run_values__packed", "source_hash", "commit_id", "dirty", "software_key")
+    rows = fetch(runs.values_list(*columns))
+    values = defaultdict(dict, {pk: unpack(packed) for pk, packed, *_ in rows})
+    return values, {pk: code_of(*version) for pk, _, *version in rows}
 
 
 def _mean(logs: Sequence[float]) -> float | None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from django.db.models import F, Sum, Window
 
-from leaderboard.models import RunValues, Submission
+from leaderboard.models import Submission
 from leaderboard.models.submissions import ORDER
 from leaderboard.series.points import RUN_COLUMNS, Point, as_point, fetch
 
@@ -45,8 +45,20 @@ class PackedRun(NamedTuple):
     def is_broken(self) -> bool:
         return bool(self.failed_count) or not self.build_ok
 
+    @property
+    def code(self) -> tuple[str, str] | None:
+        return code_of(self.source_hash, self.commit_id, self.dirty, self.software_key)
+
     def point(self, score: float) -> Point:
         return as_point((*self[: len(RUN_COLUMNS)], "passed", True, False, score, None, ""))
+
+
+def code_of(
+    source_hash: str, commit_id: str, dirty: bool, software_key: str
+) -> tuple[str, str] | None:
+    """Equal for runs of one version, which can differ only by the machine. None if unknown."""
+    version = source_hash or ("" if dirty else commit_id)
+    return (version, software_key) if version else None
 
 
 def pack(values: Iterable[tuple[int, float]]) -> bytes:
@@ -56,12 +68,6 @@ def pack(values: Iterable[tuple[int, float]]) -> bytes:
 
 def unpack(packed: bytes) -> dict[int, float]:
     return dict(np.frombuffer(packed, _PACKED).tolist())
-
-
-def read_values(submission_ids: Collection[int]) -> dict[int, dict[int, float]]:
-    """By submission and case."""
-    rows = fetch(RunValues.objects.filter(pk__in=submission_ids).values_list("pk", "packed"))
-    return defaultdict(dict, {pk: unpack(packed) for pk, packed in rows})
 
 
 def read_runs(board_ids: Collection[int], branch_key: str = "") -> dict[int, list[PackedRun]]:

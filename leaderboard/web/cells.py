@@ -36,8 +36,9 @@ def hash_cell(digest: str, href: str | None = None) -> Cell:
     return Cell(digest or None, digest.removeprefix("sha256:")[:8], href if digest else None)
 
 
-def commit_link(commit_id: str) -> Cell:
-    return hash_cell(commit_id, links.commit(commit_id))
+def commit_link(commit_id: str, dirty: bool = False) -> Cell:
+    """A run of uncommitted code is not on its commit's page."""
+    return hash_cell(commit_id, None if dirty else links.commit(commit_id))
 
 
 def change_cell(ratio: float | None, *, is_noise: bool, href: str | None = None) -> Cell:

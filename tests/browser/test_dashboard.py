@@ -182,8 +182,8 @@ def test_a_thousand_cases_are_paged_and_sorted_by_keyboard(page):
     page.keyboard.press("Tab")
     expect(page.get_by_role("link", name="Skip to content")).to_be_in_viewport()
     page.get_by_role("link", name="Next").press("Enter")
-    expect(page.locator("#gaps .pager")).to_contain_text("101–200 of 1000")
+    expect(page.locator("#cases .pager")).to_contain_text("101–200 of 1000")
     for order in ("ascending", "descending"):
-        page.get_by_role("link", name=re.compile("^Best")).press("Enter")
-        expect(page.locator("#gaps th[aria-sort]")).to_have_attribute("aria-sort", order)
-    expect(page.locator("#gaps td").first).to_have_text("c999")
+        page.get_by_role("link", name=re.compile("^Time")).press("Enter")
+        expect(page.locator("#cases th[aria-sort]")).to_have_attribute("aria-sort", order)
+    expect(page.locator("#cases td").first).to_have_text("c999")

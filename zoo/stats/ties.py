@@ -39,9 +39,14 @@ class RunSpread:
         return min(_MARGIN_IN_DEVIATIONS * share * self.deviation, MOST_NOISE)
 
     @property
+    def chance(self) -> float:
+        """The largest gap that chance explains between two single runs, however large that is."""
+        return _MARGIN_IN_DEVIATIONS * self.deviation
+
+    @property
     def is_too_wide(self) -> bool:
         """Whether chance could part two entries by more than a tie may span."""
-        return _MARGIN_IN_DEVIATIONS * self.deviation > MOST_NOISE
+        return self.chance > MOST_NOISE
 
 
 @dataclass(frozen=True, kw_only=True)

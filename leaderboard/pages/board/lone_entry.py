@@ -19,7 +19,7 @@ from zoo.stats.ties import MOST_NOISE
 def cases_table(
     scope: Scope, ranking: Ranking, runs: Sequence[scores.PackedRun]
 ) -> Table[BoardCase]:
-    [entry], measure, margin = ranking.entries, scope.measure, ranking.spread.margin()
+    [entry], measure, margin = ranking.entries, scope.measure, ranking.spread.chance
     latest = [run for run in runs if run.entry_id == entry.entry_id][-progress.TREND_POINTS :]
     values = [scores.unpack(run.packed) for run in latest]
 

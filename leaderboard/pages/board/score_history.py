@@ -43,7 +43,8 @@ def score_history(scope: Scope, ranking: Ranking, runs: Sequence[PackedRun]) -> 
         run, score = records[-1]
         entry = next(entry for entry in ranking.entries if entry.entry_id == run.entry_id)
         context["record"] = {
-            "point": run.point(score),
+            "run": run,
+            "date": run.placed_at.date().isoformat(),
             "score": scope.measure.show(score),
             "entry": scope.entry_cell(entry)._replace(value=labels[entry.entry_id]),
             "gain": records[1:] and scope.measure.gap(records[0][1], score),
@@ -126,7 +127,9 @@ def _table(
         Column("ran_at", "Ran (UTC)", lambda row: row[0].point(row[1]).ran_at),
         Column("implementation", "Implementation", implementation, css="name short"),
         Column(scope.measure.key, "Geometric mean", lambda row: row[1], scope.measure.show),
-        Column("commit", "Commit", lambda row: cells.commit_link(row[0].commit_id), css="mono"),
+        Column(
+            "commit", "Commit", lambda r: cells.commit_link(r[0].commit_id, r[0].dirty), css="mono"
+        ),
         Column("record", "Record", lambda row: row[0].submission_id in holders, only="export"),
     ]
     title = f"As a table: {formats.counted(len(scored), 'run')}"

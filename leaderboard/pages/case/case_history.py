@@ -106,7 +106,7 @@ def history_table(
         Column(scope.measure.key, scope.measure.title, lambda p: p.value, scope.measure.show),
         Column("noise", "Noise", lambda p: p.noise, formats.percent),
         Column("status", "Status", lambda p: cells.status_cell(p.status, p.held)),
-        Column("commit", "Commit", lambda p: cells.commit_link(p.commit_id), css="mono"),
+        Column("commit", "Commit", lambda p: cells.commit_link(p.commit_id, p.dirty), css="mono"),
         Column("branch", "Branch", lambda p: p.branch, only="export"),
         Column("alert", "Alert", alert, only=None if alerts else "export"),
     ]

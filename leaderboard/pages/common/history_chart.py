@@ -28,8 +28,8 @@ class HistoryAxis:
 
     def plot(self, point: Point, remark: str) -> tuple[int, float | None, int, str, str]:
         """As static/js/charts/history.js takes it."""
-        run = point.submission_id
-        return self.places[run], point.value, run, self._commits[point.commit_id], remark
+        run, commit = point.submission_id, "" if point.dirty else self._commits[point.commit_id]
+        return self.places[run], point.value, run, commit, remark
 
     @property
     def caption(self) -> str:

@@ -47,7 +47,9 @@ def commit_cell(submission: Submission) -> Cell:
     marks = [Mark(submission.branch[:40], "info")] if submission.branch_key else []
     if submission.dirty:
         marks.append(Mark("modified", hint="The code had uncommitted changes"))
-    cell = cells.commit_link(submission.commit_id)
+    cell = cells.commit_link(
+        submission.commit_id, submission.dirty or bool(submission.withdrawn_at)
+    )
     about = ": ".join(filter(None, (submission.commit_author, submission.commit_subject)))
     return cell._replace(marks=marks, hint=about[:200])
 
@@ -79,7 +81,8 @@ def run_change_cell(submission: Submission, change: RunChange) -> Cell:
     href = links.compare(change.previous_id, submission.pk) if change.previous_id else None
     cell = cells.change_cell(change.ratio, is_noise=change.is_noise, href=href)
     over = f"Against #{change.previous_id}, over {formats.counted(change.shared_count, 'case')}"
-    return cell._replace(hint=". ".join(filter(None, (cell.hint, over)))) if change.ratio else cell
+    why = "The same source and libraries" if change.is_same_code else cell.hint
+    return cell._replace(hint=". ".join(filter(None, (why, over)))) if change.ratio else cell
 
 
 def tick_column() -> Column[Submission]:
@@ -127,6 +130,7 @@ def submissions_table(
         key = f"{status}_count"
         return Column(key, title, lambda s: int(getattr(s, key)), formats.count, only="export")
 
+    is_shared = len({submission.account_id for submission in submissions}) > 1
     columns: list[Column[Submission]] = [
         *actions,
         Column("submission", "Run", lambda s: cells.submission_cell(s.pk), css="tight"),
@@ -137,7 +141,13 @@ def submissions_table(
         *map(count, Status),
         Column("commit", "Commit", commit_cell, css="mono"),
         Column("branch", "Branch", lambda s: s.branch, only="export"),
-        Column("account", "Account", lambda s: s.account.get_username(), css="short minor"),
+        Column(
+            "account",
+            "Account",
+            lambda s: s.account.get_username(),
+            css="short minor",
+            only=None if is_shared else "export",
+        ),
         Column("ran_at", "Ran (UTC)", lambda s: s.ran_at),
     ]
     figures: list[Column[Submission]] = [

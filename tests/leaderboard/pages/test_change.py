@@ -155,6 +155,14 @@ def test_noise_is_no_change_but_steady_tuning_is(client, add):
     assert changes(client) == [("tuned", "faster", 0.8)]
 
 
+def test_what_differs_between_runs_of_one_source_is_no_change(client, upload):
+    for day in (1, 2):
+        upload(**run("a", day, "same", x=day), commit={"id": f"{day}" * 40})
+    assert changes(client) == []
+    assert column(rows(client, "/commit/", "changes", id="2" * 40), "verdict") == ["same code"]
+    assert "change quiet" in get(client, "/submissions/")
+
+
 def test_a_summary_from_an_earlier_release_gets_its_trend(client, add):
     add("a", 1, x=2)
     add("a", 2, x=1)
@@ -188,7 +196,7 @@ def test_a_commit_is_held_against_its_parent_on_every_board_worst_first(client, 
         add("a", 1, kernel, x=1, y=1)
         add("a", 3, kernel, x=9, y=9)
     add("a", 2, "slow", "other", x=1, y=1)
-    add("a", 2, "fast", commit={"dirty": True}, x=99, y=99)
+    add("a", 2, "same", commit={"dirty": True}, x=99, y=99)
     found = rows(client, "/commit/", "changes", id="2222222")
     assert [(row["kernel"], row["verdict"]) for row in found] == [
         ("broken", "newly failing"),

@@ -34,7 +34,7 @@ def test_each_case_has_its_bound_and_the_best_right_entrys_distance(client, uplo
     assert [(p["x"], p["y"]) for p in drawn["series"][1]["points"]] == [(0.25, 1.25e8)]
     case = plain(get(client, "/case/", kernel="saxpy", case="large"))
     assert "Memory bounds this case" in case
-    assert "at least 8.00 ms. The best entry takes 2.00× that." in case
+    assert "would take 8.00 ms. The best entry takes 2.00× that." in case
 
 
 def test_one_odd_measurement_moves_no_ceiling(client, upload):
