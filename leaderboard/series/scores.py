@@ -7,6 +7,7 @@ values in one row, and a board's whole history is scored in a few array operatio
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -78,19 +79,22 @@ def read_runs(board_ids: Collection[int], branch_key: str = "") -> dict[int, lis
     runs = Submission.objects.standing().filter(
         entry__board__in=board_ids, branch_key__in={"", branch_key}
     )
-    reach = Window(
-        Sum(F("case_count") + _RESULTS_LIKE_A_RUN),
-        partition_by="entry__board",
-        order_by=[f"-{column}" for column in ORDER],
-    )
-    newest = runs.annotate(reach=reach).filter(reach__lte=_MOST_RESULTS).values("pk")
-    rows = Submission.objects.filter(pk__in=newest, run_values__isnull=False).values_list(
+    size = F("case_count") + _RESULTS_LIKE_A_RUN
+    # Finding the newest takes as long as reading them all, for a history of ordinary length.
+    if runs.aggregate(size=Sum(size, default=0))["size"] > _MOST_RESULTS:
+        newest_first = [f"-{column}" for column in ORDER]
+        reach = Window(Sum(size), partition_by="entry__board", order_by=newest_first)
+        newest = runs.annotate(reach=reach).filter(reach__lte=_MOST_RESULTS)
+        runs = Submission.objects.filter(pk__in=newest.values("pk"))
+    rows = runs.filter(run_values__isnull=False).values_list(
         *RUN_COLUMNS,
         *("entry__board_id", "branch_key", "software_key", "verified", "build_ok", "failed_count"),
         "run_values__packed",
     )
     # Sorting in the database would copy every run's values.
-    for run in sorted(map(PackedRun._make, fetch(rows)), key=_order):
+    for run in sorted(
+        map(PackedRun._make, fetch(rows)), key=attrgetter("placed_at", "dated_at", "submission_id")
+    ):
         by_board[run.board_id].append(run)
     return by_board
 
@@ -101,16 +105,13 @@ def score(runs: Sequence[PackedRun], shares: Mapping[int, float]) -> list[tuple[
         return []
     found = np.frombuffer(b"".join([run.packed for run in runs]), _PACKED)
     sizes = [len(run.packed) // _PACKED.itemsize for run in runs]
-    case_ids = np.array(sorted(shares))
-    places = np.searchsorted(case_ids, found["case"]).clip(max=len(case_ids) - 1)
-    is_chosen = case_ids[places] == found["case"]
-    owners = np.repeat(np.arange(len(runs)), sizes)[is_chosen]
-    weights = np.array([shares[pk] for pk in case_ids.tolist()])[places[is_chosen]]
-    logs = np.bincount(owners, weights * np.log(found["value"][is_chosen]), len(runs))
-    is_whole = np.bincount(owners, minlength=len(runs)) == len(shares)
+    # By case id less the lowest. The first and the last stand for all ids outside.
+    lowest = min(shares) - 1
+    table = np.zeros(max(shares) - lowest + 2)
+    table[np.array([*shares]) - lowest] = np.maximum([*shares.values()], 1e-300)
+    weights = table.take(found["case"] - lowest, mode="clip")
+    owners = np.repeat(np.arange(len(runs)), sizes)
+    logs = np.bincount(owners, weights * np.log(found["value"]), len(runs))
+    is_whole = np.bincount(owners, weights > 0, len(runs)) == len(shares)
     means = (np.exp(logs.clip(max=_LARGEST_EXPONENT)) * is_whole).tolist()
     return [(run, 0.0 if run.is_broken else mean) for run, mean in zip(runs, means, strict=True)]
-
-
-def _order(run: PackedRun) -> tuple[datetime, datetime, int]:
-    return run.placed_at, run.dated_at, run.submission_id

@@ -94,6 +94,16 @@ def test_the_record_of_a_rate_is_the_highest(client, add):
     assert rows(client, "/submissions/", "submissions")[0]["change"] == pytest.approx(1.5)
 
 
+def test_of_a_very_long_history_each_board_reads_its_newest_runs(client, add, monkeypatch):
+    monkeypatch.setattr("leaderboard.series.scores._MOST_RESULTS", 2 * 51)
+    add("old", 1, x=3)
+    for day in (4, 2, 3):
+        add("a", day, x=day)
+        add("a", day, "other", x=1)
+    assert lines(get(client, BOARD, kernel="saxpy")) == {"a": [3, 4]}
+    assert changes(client) == [("a", "slower", 1.333333)]
+
+
 def test_history_can_go_by_commit(client, add):
     for name, day in (("a", 1), ("b", 1), ("a", 9)):
         add(name, day, x=day)
