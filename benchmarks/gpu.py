@@ -140,7 +140,14 @@ class Benchmark:
     ) -> dict[str, RunResult]:
         say(f"{kernel.name}: {', '.join(entrant.name for entrant in entrants)}")
         rule = rule or StoppingCriterion()
-        plan = Plan(kernel=kernel, cases=cases, entrants=entrants, device=self.device, rule=rule)
+        plan = Plan(
+            kernel=kernel,
+            cases=cases,
+            entrants=entrants,
+            device=self.device,
+            rule=rule,
+            ceilings=True,
+        )
         outcome = run_plan(plan, self.watcher)
         if outcome.cancelled:
             raise Cancelled

@@ -38,15 +38,15 @@ def settle_fixes(entry_id: int, *, is_rewritten: bool) -> None:
     """Only a change to the runs that were there before can undo a fix."""
     alerts = Alert.objects.filter(submission__entry=entry_id, retracted=False)
     unsure = Q(state=State.OPEN, failed_count__gt=0, slower_count=0)
-    unsure |= Q(state=State.FIXED) & (Q() if is_rewritten else Q(slower_count__gt=0))
+    unsure |= Q(state=State.FIXED) & (
+        Q() if is_rewritten else Q(slower_count__gt=0) | Q(fixed_in=None)
+    )
     for alert in alerts.filter(unsure).select_related("submission"):
         settle_fix(alert)
 
 
 def settle_fix(alert: Alert) -> None:
-    if alert.state not in (State.OPEN, State.FIXED) or not (
-        alert.failed_count or alert.fixed_in_id
-    ):
+    if alert.state not in (State.OPEN, State.FIXED):
         return
     run = _fixing_run(alert) if alert.failed_count and not alert.slower_count else None
     state = State.FIXED if run else State.OPEN

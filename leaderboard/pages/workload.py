@@ -1,7 +1,7 @@
 """Which implementation is the fastest on my cases, and what does choosing per case gain?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -20,7 +20,7 @@ from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Table
 from zoo.errors import InputError
 
-_NAMES_SUGGESTED, _VALUES_OFFERED = 12, 24
+_NAMES_SUGGESTED, _VALUES_OFFERED = 12, 48
 
 
 @dataclass(frozen=True)
@@ -156,4 +156,9 @@ def _picks_table(scope: Scope, picks: Sequence[_Pick], shapes: Mapping[int, Shap
         Column("gain", "Gain", gain, formats.factor, hint="Over the best single implementation"),
         Column("weight", "Weight", lambda p: Cell(p.share, css="quiet"), formats.percent),
     ]
+    if len({pick.entry.entry_id for pick in picks if pick.entry}) == 1 and all(
+        p.single for p in picks
+    ):
+        repeated = (f"single_{measure.key}", "gain")
+        columns = [replace(c, only="export") if c.key in repeated else c for c in columns]
     return Table("picks", "Best for each case", cells.hide_empty(columns, picks), picks)

@@ -104,7 +104,8 @@ def _course(ranking: Ranking, runs: Sequence[scores.PackedRun]) -> dict[str, Any
     changes = list(filter(still_holds, course.changes))[:_CHANGES_KEPT]
     named = {pk for change in changes for pk in (change["entry_id"], change["previous_entry_id"])}
     names = {str(pk): entries[pk].implementation for pk in named}
-    return {"trend": course.trend, "changes": changes, "names": names}
+    trend = [float(f"{score:.5g}") for score in course.trend]
+    return {"trend": trend, "changes": changes, "names": names}
 
 
 def scored_runs(ranking: Ranking, runs: Sequence[scores.PackedRun]) -> list[progress.Scored]:

@@ -31,7 +31,7 @@ _OF_TIMING = {
     "flops_per_s": "FLOP rate",
 }
 _TITLES = _OF_TIMING | {
-    "warm_time_s": "Warm",
+    "warm_time_s": "Warm time",
     "throttled_count": "Throttled",
     "registers": "Registers",
     "spill_bytes": "Spills",

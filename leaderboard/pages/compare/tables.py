@@ -71,7 +71,7 @@ def cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[CaseC
     columns: list[Column[CaseComparison]] = [
         Column("case", "Case", name, css="name"),
         Column("verdict", "Verdict", verdict),
-        Column("ratio", "Ratio", ratio, wording.ratio_text, hint="New time over base time"),
+        Column("ratio", "Ratio", ratio, _ratio_text, hint="New time over base time"),
         Column("change", "", change, css="bars centred minor", only="page"),
         Column("base", "Base", lambda case: amount(case, case.base), formats.number),
         Column("new", "New", lambda case: amount(case, case.new), formats.number),
@@ -94,6 +94,10 @@ def cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[CaseC
             " differ from New over Base by the noise."
         )
     return Table("cases", "Cases", shown, cases, caption=caption, empty="Neither side has a case.")
+
+
+def _ratio_text(ratio: float) -> str:
+    return wording.ratio_text(ratio) if ratio < 2 else formats.factor(ratio)
 
 
 def metrics_table(
