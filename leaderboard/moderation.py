@@ -110,7 +110,9 @@ def promote(kernel: Kernel, case_ids: Collection[int] | None = None) -> list[Cas
     ranked = kernel.cases.filter(state=CaseState.RANKED).values_list("pk", "name")
     replaced = [pk for pk, name in ranked if name in promoted]
     if case_ids is None and not has_reference(kernel):
-        replaced += case_states.left_behind(kernel, [case.pk for case in promoted.values()])
+        gone = case_states.left_behind(kernel, [case.pk for case in promoted.values()])
+        promoted = {name: case for name, case in promoted.items() if case.pk not in gone}
+        replaced += gone
     choose_state([*replaced, *(case.pk for case in wanted)], CaseState.RETIRED)
     choose_state([case.pk for case in promoted.values()], CaseState.RANKED)
     if not kernel.cases.filter(state=CaseState.WAITING, in_catalogue=True).exists():

@@ -26,5 +26,7 @@ def decide(alert: Alert, by: User, state: State, reason: str) -> None:
         raise InputError(Problem("reason", "say why, for whoever reads this alert later"))
     columns = {"state": state, "reason": reason, "decided_by": by, "decided_at": timezone.now()}
     Alert.objects.filter(pk=alert.pk).update(**columns, fixed_in=None)
-    if state != State.MUTED:
+    if state == State.MUTED:
+        states.begin_muting(alert)
+    else:
         states.end_muting(alert.submission.entry_id)

@@ -34,6 +34,17 @@ def end_muting(entry_id: int) -> None:
         follow_mutes(alert, entry_id, set(alert.findings.values_list("case", "kind")))
 
 
+def begin_muting(alert: Alert) -> None:
+    """After it was muted: the later alerts that are open already, as an imported history's are."""
+    bad = alert.submission
+    earlier = Submission.objects.filter(entry=bad.entry_id).before(bad)
+    own = Alert.objects.filter(submission__entry=bad.entry_id, state=State.OPEN, decided_at=None)
+    muted = set(alert.findings.values_list("case", "kind"))
+    for later in own.filter(retracted=False).exclude(submission__in=earlier):
+        if (cases := set(later.findings.values_list("case", "kind"))) & muted:
+            follow_mutes(later, bad.entry_id, cases)
+
+
 def settle_fixes(entry_id: int, *, is_rewritten: bool) -> None:
     """Only a change to the runs that were there before can undo a fix."""
     alerts = Alert.objects.filter(submission__entry=entry_id, retracted=False)

@@ -53,7 +53,7 @@ def alerts_table(rows: Sequence[Alert], empty: str) -> Table[Alert]:
     name = "name short"
     columns: list[Column[Alert]] = [
         Column("alert", "Alert", lambda a: Cell(a.pk, f"#{a.pk}"), css="tight minor"),
-        Column("summary", "What happened", what, css="prose"),
+        Column("summary", "What happened", what, css="prose reason"),
         Column("state", "State", state),
         Column("kernel", "Kernel", kernel, css=name),
         Column(

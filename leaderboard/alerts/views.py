@@ -68,7 +68,11 @@ def alert_list(request: HttpRequest) -> HttpResponse:
 
 @page
 def alert_detail(request: HttpRequest, alert_id: int) -> HttpResponse:
-    context = _context(request, alerts.find_alert(alert_id), AnswerForm())
+    alert = alerts.find_alert(alert_id)
+    is_answered = alert.decided_at and alert.state in (State.ACCEPTED, State.MUTED)
+    context = _context(
+        request, alert, AnswerForm(initial={"reason": alert.reason if is_answered else ""})
+    )
     return respond(request, "alerts/alert.html", context)
 
 

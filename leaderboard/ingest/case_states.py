@@ -58,7 +58,8 @@ def left_behind(kernel: Kernel, promoted: Collection[int]) -> set[int]:
     """The ranked cases that a suite dropped when it took up the promoted ones, as by renaming.
 
     That suite is the entry which ran one of them last, and the owner's if possible. What the entry
-    never ran it has not dropped, so a newcomer's partial run retires nothing.
+    never ran it has not dropped, so a newcomer's partial run retires nothing. If its newest
+    version has most of the promoted cases, the others came and went, and are left behind too.
     """
     live = Version.objects.filter(entry__board__kernel=kernel, branch_key="", live=True)
     wanted = set(promoted)
@@ -72,9 +73,10 @@ def left_behind(kernel: Kernel, promoted: Collection[int]) -> set[int]:
                     .order_by(*NEWEST_FIRST)
                     .values_list("cells", flat=True),
                 )
-                since = [newest, *(cells for cells in older if wanted & cells.keys())]
+                has_most = 2 * len(wanted & newest.keys()) > len(wanted)
+                since = [newest, *(c for c in older if wanted & c.keys() and not has_most)]
                 ranked = kernel.cases.filter(state=CaseState.RANKED).values_list("pk", flat=True)
-                return set().union(*older).difference(*since).intersection(ranked)
+                return set().union(*older).difference(*since) & {*ranked, *wanted}
     return set()
 
 

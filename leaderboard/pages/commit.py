@@ -17,7 +17,7 @@ from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
 from zoo.errors import excerpt
 
-_COMMITS_LISTED = 50
+_COMMITS_LISTED = 500
 _RUNS_SEARCHED = 5_000
 _SHORTEST_PREFIX = 4
 
@@ -201,21 +201,33 @@ def _worst_case(row: _CommitRow, names: Mapping[int, Sequence[str]]) -> Cell | N
 
 def _commit_list(request: HttpRequest, wanted: str) -> HttpResponse:
     runs = Submission.objects.standing().filter(dirty=False).exclude(commit_id="")
+    is_export = "export" in request.GET
     about = Q(commit_subject__icontains=wanted) | Q(commit_author__icontains=wanted)
     found = runs.filter(Q(commit_id__istartswith=wanted) | about) if wanted else runs
     newest = Submission.objects.filter(pk__in=found.order_by("-pk").values("pk")[:_RUNS_SEARCHED])
     last = newest.values("commit_key").annotate(last=Max("pk"), at=Max("placed_at"))
-    ids = [row["last"] for row in last.order_by("-at")[:_COMMITS_LISTED]]
-    if wanted and not ids and "export" in request.GET:
+    ids = [row["last"] for row in last.order_by("-at")[: None if is_export else _COMMITS_LISTED]]
+    if wanted and not ids and is_export:
         raise Http404(f'No run is of a commit "{excerpt(wanted)}".')
-    commits = list(Submission.objects.filter(pk__in=ids).in_order().reverse())
+    shown = Submission.objects.filter(pk__in=ids).defer(
+        "environment", "device_facts", "ran_at", "received_at", "commit_time"
+    )
+    commits = list(shown.in_order().reverse())
     columns: list[Column[Submission]] = [
         Column("commit", "Commit", submission_list.commit_cell, css="mono tight"),
         Column("subject", "Subject", lambda run: run.commit_subject, css="name"),
         Column("author", "Author", lambda run: run.commit_author, css="short"),
         Column("date", "Date (UTC)", lambda run: run.placed_at),
     ]
-    table = Table("commits", "Newest first", cells.hide_empty(columns, commits), commits)
+    caption = f"The latest {_COMMITS_LISTED}; search for others." * (len(ids) == _COMMITS_LISTED)
+    table = Table(
+        "commits",
+        "Newest first",
+        cells.hide_empty(columns, commits),
+        commits,
+        caption=caption,
+        page_size=50,
+    )
     response = respond(request, "pages/commits.html", {"wanted": wanted, "commits": table})
     response.status_code = 404 if wanted and not commits else 200
     return response

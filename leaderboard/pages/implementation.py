@@ -207,10 +207,12 @@ def _standings_table(scope: Scope, places: Sequence[_Place]) -> Table[_Place]:
     columns: list[Column[_Place]] = [
         Column("device", "Device", device, css="name"),
         Column("rank", "Rank", lambda p: rank_cell(p[1]), formats.count),
-        Column("ranked", "Of", lambda p: len(p[0].ranked), formats.count),
+        Column("ranked", "Of", lambda p: len(p[0].ranked) or None, formats.count),
         Column(scope.measure.key, "Geometric mean", lambda p: p[1].score, scope.measure.show),
         Column("speedup", "Speed-up", lambda p: p[1].speedup, formats.factor),
-        Column("cases_won", "Cases won", lambda p: p[1].cases_won, formats.count),
+        Column(
+            "cases_won", "Cases won", lambda p: p[1].cases_won if p[1].rank else None, formats.count
+        ),
         Column("share_of_peak", "Of peak", lambda p: p[1].share_of_peak, formats.percent),
         Column("reason", "Unranked because", lambda p: p[1].reason, css="prose reason"),
     ]

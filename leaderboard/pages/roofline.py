@@ -91,7 +91,7 @@ def _roofline(scope: Scope, rows: Sequence[_CaseBound], ceilings: Ceilings) -> C
     tops = {row.bound.dtype: ceilings.matmul_flops_per_s[row.bound.dtype] for row in drawn}
     roofs = {f"{dtype} {FLOPS.show(top)}": top for dtype, top in tops.items()}
     data = _plot(scope, drawn, FLOPS, intensity, ceilings.copy_bytes_per_s, roofs)
-    caption = "Each case's best entry, under copy and product."
+    caption = "Each case's best entry. The line is the limit."
     if len(drawn) < len(rows):
         caption += (
             f" Left out, for want of a formula: {formats.counted(len(rows) - len(drawn), 'case')}."
@@ -104,7 +104,7 @@ def _by_size(scope: Scope, rows: Sequence[_CaseBound], ceilings: Ceilings) -> Ch
         return None
     roofs = {f"copy {BANDWIDTH.show(ceilings.copy_bytes_per_s)}": ceilings.copy_bytes_per_s}
     data = _plot(scope, drawn, BANDWIDTH, lambda c: c.bytes_per_call, 1 / ceilings.launch_s, roofs)
-    caption = "Each case's best, under launch and copy."
+    caption = "The launch limits small cases."
     sizes = [(1000.0**power, f" {prefix}B") for power, prefix in enumerate(("", *"KMGT"))]
     return Chart("sizes", "Bandwidth by size", caption, data | {"axis": "Traffic", "x_unit": sizes})
 

@@ -36,6 +36,10 @@ class BoardSummary:
     changes: Sequence[ScoreChange] = ()
     # By entry id, as text: the implementations that those changes name.
     names: Mapping[str, str] = field(default_factory=dict)
+    # By entry id, as text, for those whose score is jumpy: the largest change that is noise.
+    noise: Mapping[str, float] = field(default_factory=dict)
+    # The leader's newest version lacks cases, so an older one is shown.
+    is_outdated: bool = False
 
 
 def summarise_boards() -> list[BoardSummary]:
@@ -83,6 +87,7 @@ def _summarise(boards: Sequence[Board]) -> dict[int, dict[str, Any]]:
                 "account": ranked[0].account,
                 "score": ranked[0].score,
                 "speedup": ranked[0].speedup,
+                "is_outdated": bool(ranked[0].newer_submission_id),
             }
         summaries[board.pk] = summary | _course(ranking, runs[board.pk])
     return summaries
@@ -104,8 +109,9 @@ def _course(ranking: Ranking, runs: Sequence[scores.PackedRun]) -> dict[str, Any
     changes = list(filter(still_holds, course.changes))[:_CHANGES_KEPT]
     named = {pk for change in changes for pk in (change["entry_id"], change["previous_entry_id"])}
     names = {str(pk): entries[pk].implementation for pk in named}
+    noise = {str(pk): largest for pk, largest in course.noise.items()}
     trend = [float(f"{score:.5g}") for score in course.trend]
-    return {"trend": trend, "changes": changes, "names": names}
+    return {"trend": trend, "changes": changes, "names": names, "noise": noise}
 
 
 def scored_runs(ranking: Ranking, runs: Sequence[scores.PackedRun]) -> list[progress.Scored]:

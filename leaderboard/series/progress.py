@@ -39,6 +39,8 @@ class Course(NamedTuple):
     trend: list[float]
     # Newest first.
     changes: list[ScoreChange]
+    # By entry whose score is jumpy: the largest change that is noise, in place of the margin.
+    noise: dict[int, float]
 
 
 class _Held(NamedTuple):
@@ -46,6 +48,15 @@ class _Held(NamedTuple):
     cost: float
     score: float
     run: PackedRun | None
+
+
+class _Event(NamedTuple):
+    run: PackedRun
+    # The entry that it is held against, and how that stood.
+    other_id: int
+    old: _Held
+    # None if it fails.
+    new: _Held | None
 
 
 def least_change(values: Sequence[float], margin: float) -> float:
@@ -81,37 +92,50 @@ def follow(
     for run, score in scored:
         if score:
             own[run.entry_id].append(score)
-    least = {pk: math.log(least_change(scores, margin)) for pk, scores in own.items()}
+    ratios = {pk: least_change(scores, margin) for pk, scores in own.items()}
+    least = {pk: math.log(ratio) for pk, ratio in ratios.items()}
+    jumpy = {pk: ratio - 1 for pk, ratio in ratios.items() if ratio > 1 + margin}
     last = {pk: _Held(sign * math.log(s), s, None) for pk, s in ranked.items() if pk not in own}
     standing = dict(last)
     leader = _best(standing)
     trend: dict[object, float] = {}
-    changes: dict[int, tuple[PackedRun, int, _Held, _Held | None]] = {}
+    events: dict[int, list[_Event]] = defaultdict(list)
+    before_last: dict[int, _Held] = {}
     for run, score in scored:
         pk, former = run.entry_id, leader
         if score:
             new = _Held(sign * math.log(score), score, run)
             if pk not in standing:
-                changes.pop(pk, None)
+                events[pk].clear()
             if leader is not None and leader != pk and _wins(new, standing[leader], least[pk]):
-                changes[pk] = run, leader, standing[leader], new
+                events[pk].append(_Event(run, leader, standing[leader], new))
             elif pk in last and _differs(new, last[pk], least[pk]):
-                changes[pk] = run, pk, last[pk], new
+                is_back = not _differs(new, before_last[pk], least[pk])
+                _add_step(events[pk], _Event(run, pk, last[pk], new), is_back=is_back)
+            before_last[pk] = last.get(pk, new)
             last[pk] = standing[pk] = new
             if leader == pk:
                 leader = _best(standing)
             elif leader is None or new.cost < standing[leader].cost:
                 leader = pk
         elif run.is_broken and pk in standing:
-            changes[pk] = run, pk, standing.pop(pk), None
+            events[pk].append(_Event(run, pk, standing.pop(pk), None))
             leader = _best(standing) if leader == pk else leader
         else:
             continue
         if leader is not None and pk in (leader, former):
             trend[run.placed_at, run.dated_at] = standing[leader].score
-    found = [_describe(*change) for change in changes.values()]
+    found = [_describe(*own[-1]) for own in events.values() if own]
     found.sort(key=lambda change: (change["placed_at"], change["submission_id"]), reverse=True)
-    return Course(list(trend.values())[-TREND_POINTS:], found)
+    return Course(list(trend.values())[-TREND_POINTS:], found, jumpy)
+
+
+def _add_step(events: list[_Event], step: _Event, *, is_back: bool) -> None:
+    """A run that stood out is forgotten when the next is back where it was."""
+    if not is_back:
+        events.append(step)
+    elif events and events[-1].new is step.old:
+        events.pop()
 
 
 def _best(standing: Mapping[int, _Held]) -> int | None:

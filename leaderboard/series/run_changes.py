@@ -27,7 +27,7 @@ class RunChange:
     shared_count: int = 0
     worst_case_id: int | None = None
     worst_ratio: float | None = None
-    # The largest change that the spread between the board's runs explains.
+    # The largest change that the spread between the board's runs, or the entry's own, explains.
     margin: float = 0.0
     # The two ran the same source with the same libraries.
     is_same_code: bool = False
@@ -66,6 +66,7 @@ def _changes(
             logs = {pk: math.log(own[pk]) for pk in sorted(counted or own)}
             sign, old = 1 if run.kernel.ranks_by == RanksBy.TIME else -1, values[previous_id or 0]
             steps = {pk: sign * (log - math.log(old[pk])) for pk, log in logs.items() if pk in old}
+            jumps = run.entry.board.summary.get("noise", {})
             worst = max(steps, key=steps.__getitem__, default=None)
             change = RunChange(
                 score=_mean(list(logs.values())),
@@ -76,7 +77,7 @@ def _changes(
                 shared_count=len(steps),
                 worst_case_id=worst,
                 worst_ratio=_mean([] if worst is None else [steps[worst]]),
-                margin=margins[run.entry.board_id],
+                margin=max(margins[run.entry.board_id], jumps.get(str(run.entry_id), 0)),
                 is_same_code=bool(codes.get(run.pk))
                 and codes[run.pk] == codes.get(previous_id or 0),
             )

@@ -43,7 +43,8 @@ def factor(ratio: float) -> str:
 def change(ratio: float) -> str:
     """From the new time over the old: 12% slower, 0.4% faster or 2.10× slower."""
     times, word = (ratio, "slower") if ratio >= 1 else (1 / ratio, "faster")
-    if times >= 1.995:
+    # "98% faster" would read as 98% less time.
+    if times >= 1.495:
         return f"{factor(times)} {word}"
     return f"{times - 1:.{1 if times < 1.0995 else 0}%} {word}" if times >= 1.0005 else "same"
 

@@ -14,6 +14,7 @@ from runner.provenance.ci import is_pull_request
 from runner.provenance.git import chosen_branch, ci_branch, with_details
 from runner.upload import delivery
 from zoo.errors import InputError, Problem
+from zoo.importers.hints import CHANGING_CASES
 from zoo.importers.options import Options
 from zoo.importers.reading import Reading, read, read_path
 from zoo.importers.recognising import known_formats
@@ -22,6 +23,7 @@ from zoo.results import RunResult
 from zoo.text import MAX_INPUT_BYTES
 
 _STDIN = Path("-")
+_DESCRIBED = 20
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,18 +46,23 @@ def run(options: Namespace) -> int:
         say(f"{path}: {reading.format}")
         for line in describe_columns(reading.columns):
             say(f"  {line}")
-        for submission in reading.submissions:
+        for submission in reading.submissions[:_DESCRIBED]:
             say(f"  {describe(submission)}")
+        if more := len(reading.submissions[_DESCRIBED:]):
+            say(f"  and {more:,} more")
         for warning in reading.warnings:
             say(f"  warning: {warning}")
-    for hint in dict.fromkeys(hint for reading in readings for hint in reading.hints):
-        say(f"hint: {hint}")
     submissions = _on_ci_branch([each for reading in readings for each in reading.submissions])
     from_git = cache(lambda commit: with_details(commit, Path()))
     submissions = [
         s if s.commit.time else replace(s, commit=from_git(s.commit)) for s in submissions
     ]
-    return FINE if delivery.deliver(submissions, destination, keep=False).ok else FAULT
+    delivered = delivery.deliver(submissions, destination, keep=False)
+    # Last, as a history prints hundreds of lines.
+    for hint in dict.fromkeys(hint for reading in readings for hint in reading.hints):
+        if not (hint == CHANGING_CASES and destination.adopt_cases):
+            say(f"hint: {hint}")
+    return FINE if delivered.ok else FAULT
 
 
 def _on_ci_branch(submissions: list[RunResult]) -> list[RunResult]:

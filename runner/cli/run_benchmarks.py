@@ -222,6 +222,16 @@ def _announce(plan: Plan) -> None:
         return
     count = f"{len(plan.cases)} case{'s' * (len(plan.cases) != 1)}"
     say(f"{plan.kernel.name}: {count} on {plan.device.model.name}: {names}{against}")
+    offered = plan.kernel.implementations(plan.device.kind)
+    for entrant in plan.entrants:
+        if (
+            plan.baseline is None
+            and offered.get(entrant.name, entrant.path).resolve() != entrant.path.resolve()
+        ):
+            say(
+                f"warning: {plan.kernel.name} has its own {entrant.name}, whose place on the board "
+                "this file takes as a new version. To rank both, rename the file."
+            )
     largest = max(t.size for case in plan.cases for t in case.signature.inputs.values())
     if plan.device.kind == "emulated" and largest > _LARGE_FOR_EMULATOR:
         say("Some of these cases are large for the emulator; --preset smoke or --case is quicker.")

@@ -93,16 +93,9 @@ def test_the_command_that_reproduces_a_run_works_as_pasted(zoo, tmp_path):
     own = tmp_path / "numpy.py"
     own.write_text((BUNDLED / "reduce_sum/implementations/cpu/numpy.py").read_text() + "OWN = 1\n")
     small = ("--case", "single-element-f32")
-    zoo.manage(
-        "run_benchmarks",
-        "--kernel",
-        "reduce_sum",
-        "--implementation",
-        own,
-        "--device",
-        "cpu",
-        *small,
-    )
+    flags = ("--kernel", "reduce_sum", "--implementation", own, "--device", "cpu", *small)
+    ran = zoo.manage("run_benchmarks", *flags)
+    assert "reduce_sum has its own numpy" in ran.stderr
     own.unlink()
     page = zoo.request("/implementation/?kernel=reduce_sum&name=numpy")[1]
     command = html.unescape(re.search(r'id="reproduce".*?<pre>(.*?)</pre>', page, re.DOTALL)[1])

@@ -1,6 +1,6 @@
 """Flags that would make more of an import: rivals that meet, and runs that form a history."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from zoo.errors import excerpt, some_of
 from zoo.importers.headings import IMPLEMENTATION_WORDS, heading_of
@@ -15,6 +15,10 @@ ONE_HISTORY = (
 ONE_KERNEL = (
     "the kernel is named after the file, so the same table in a file of another name would get "
     "another board; to make its runs one history, pass --kernel, the same each time, and --commit"
+)
+CHANGING_CASES = (
+    "the runs of this history have different cases, and a new kernel is ranked on those of its "
+    "first run; pass --adopt-cases to rank it on those of the newest"
 )
 _WITHDRAW = ". If this import was stored, withdraw it first, or its cases stay the ranked ones"
 _MOST_RIVALS = 20
@@ -44,6 +48,15 @@ def rival_hints(submission: RunResult, is_named_after_file: bool) -> Iterator[st
                 "have other names, pass --implementation-from benchmark so that their cases match"
                 f"{_WITHDRAW}"
             )
+
+
+def has_changing_cases(submissions: Sequence[RunResult]) -> bool:
+    first: dict[tuple[str, str, str], set[str]] = {}
+    for run in submissions:
+        own = {case.id for case in run.cases}
+        if first.setdefault((run.kernel_id, run.implementation.name, run.device.name), own) != own:
+            return True
+    return False
 
 
 def _rivals(cases: list[dict[str, Scalar]], name: str) -> list[str]:

@@ -16,7 +16,13 @@ from zoo.importers import json_values, unreadable
 from zoo.importers.columns import ColumnReading
 from zoo.importers.disk import Piece, pieces, read_beside
 from zoo.importers.formats import kernel_zoo, table, triton
-from zoo.importers.hints import ONE_HISTORY, ONE_KERNEL, rival_hints
+from zoo.importers.hints import (
+    CHANGING_CASES,
+    ONE_HISTORY,
+    ONE_KERNEL,
+    has_changing_cases,
+    rival_hints,
+)
 from zoo.importers.limits import MAX_JSON_VALUES, MAX_SUBMISSIONS, past_limit
 from zoo.importers.nodes import Node
 from zoo.importers.options import Options
@@ -123,6 +129,8 @@ def _check_count(found: list[_Found]) -> None:
 
 
 def _hints(first: _Found, submissions: Sequence[RunResult], options: Options) -> Iterator[str]:
+    if first.submission.commit.id and has_changing_cases(submissions):
+        yield CHANGING_CASES
     # A tool names its file after the benchmark, but people name theirs after the day or the run.
     is_home_made = bool(first.columns) and not first.names_its_kernel
     if is_home_made and not (first.is_named_after_file or options.kernel or options.kernel_from):

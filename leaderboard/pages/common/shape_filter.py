@@ -25,6 +25,8 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
 _SIGNS = str.maketrans({"≤": "<=", "≥": ">=", "≠": "!=", "×": "x"})
 _CONDITION = re.compile(r"([^<>!=]*)(<=|>=|!=|<|>|=)=?(.*)", re.DOTALL)
 _THOUSANDS = re.compile(r"([<>=] ?-?[1-9]\d{0,2})((?:,\d{3})+)(?![\w.*])")
+_BRACKETED = re.compile(r"(?<![\w\]>])[(\[]\s*\d+(?:\s*,\s*\d+)*,?\s*[)\]]")
+_LIST = re.compile(r"([^,=!<>]{1,200}?)( ?!?= ?)([\w.-]+(?:,[\w.-]+)+)(?![\w.\[-]*\s*[<>=!\[])")
 _AND = re.compile(r"[,;]|&&?|\sand\s", re.IGNORECASE)
 
 Values = Mapping[str, Sequence[Scalar]]
@@ -54,7 +56,9 @@ def matching(shapes: Iterable[Shape], conditions: Sequence[str]) -> list[str]:
     for condition in single:
         if not (rest := list(filter(_test(condition, known), left))):
             name = parts[1].strip() if (parts := _CONDITION.fullmatch(condition)) else ""
-            offer = _offer(name, values_of(left)) if name else "write one such as NAME>=NUMBER"
+            offer = (
+                _offer(name, values_of(left)) if name else f"you can compare {_listed([*known])}"
+            )
             raise _refusal(f'no case is left by "{excerpt(condition)}"; {offer}')
         left = rest
     return [shape.name for shape in left]
@@ -66,30 +70,43 @@ def _split(text: str, known: Values) -> list[str]:
     if parts and parts[3].strip() in known.get(parts[1].strip(), ()):
         return [text]  # a value with a comma in it
     text = _THOUSANDS.sub(lambda n: n[1] + n[2].replace(",", ""), text.translate(_SIGNS))
+    text = _BRACKETED.sub(lambda lengths: "x".join(re.findall(r"\d+", lengths[0])), text)
+    text = re.sub(r"(?<=[\d*]) ?x ?(?=[\d*])", "x", text)
     names = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
-    opening = re.compile(rf"(?<!\S)(?:{names})\s*(?:[<>=]|!=)")
+    opening = re.compile(rf"(?<!\S)(?:{names})\s*(?:[<>=]|!=)", re.IGNORECASE)
     found: list[str] = []
-    for piece in _AND.split(text):
+    for piece in _AND.split(_LIST.sub(lambda found: _as_list(found, known), text)):
         starts = [0, *(match.start() for match in opening.finditer(piece))]
         found += (piece[a:b].strip() for a, b in zip(starts, [*starts[1:], None], strict=True))
     return list(filter(None, found))
+
+
+def _as_list(found: re.Match[str], known: Values) -> str:
+    """In M=4096,8192 the comma means "or", if M has both values."""
+    name, sign, listed = found.groups()
+    whole = max((each for each in known if name.endswith(each)), key=len, default="")
+    is_list = set(listed.split(",")) <= set(map(str, known.get(whole, ())))
+    return f"{name}{sign}{listed.replace(',', '|')}" if is_list else found[0]
 
 
 def _test(condition: str, known: Values) -> Callable[[Shape], bool]:
     if not (parts := _CONDITION.fullmatch(condition)):
         return lambda shape: any(fnmatchcase(text, condition) for text in _spellings(shape))
     name, sign, wanted = (part.strip() for part in parts.groups())
+    alike = [each for each in known if each.lower() == name.lower()]
+    name = alike[0] if len(alike) == 1 else name
     if name not in known:
         raise _refusal(f'no case has "{excerpt(name)}"; known: {_listed(list(known))}')
     limit = as_number(wanted)
 
     def is_wanted(value: Scalar) -> bool:
-        text, pattern = str(value).lower(), wanted.lower()
-        return text == pattern or fnmatchcase(text, pattern)
+        return any(_fits(value, pattern) for pattern in patterns)
 
-    if limit is None and not (sign in ("=", "!=") and any(map(is_wanted, known[name]))):
-        if re.search(r"(?i)\sor\b|\|", wanted):
-            raise _refusal('a case must meet every condition, so there is no "or"')
+    patterns = [wanted] if wanted in known[name] else [part.strip() for part in wanted.split("|")]
+    are_values = all(any(_fits(value, pattern) for value in known[name]) for pattern in patterns)
+    if limit is None and not (sign in ("=", "!=") and are_values):
+        if re.search(r"(?i)\sor\b|\|\|", wanted):
+            raise _refusal('there is no "or" between conditions; for either value, write NAME=A|B')
         fault = f'"{excerpt(wanted)}" is no value of {excerpt(name)}'
         if sign not in ("=", "!="):
             fault = f'{sign} needs a number, not "{excerpt(wanted)}"'
@@ -105,9 +122,15 @@ def _test(condition: str, known: Values) -> Callable[[Shape], bool]:
     return test
 
 
+def _fits(value: Scalar, pattern: str) -> bool:
+    text = str(value).lower()
+    return text == pattern.lower() or fnmatchcase(text, pattern.lower())
+
+
 def _spellings(shape: Shape) -> list[str]:
     whole = ["x".join(map(str, tensor["shape"])) for tensor in shape.tensors.values()]
-    return [*whole, *map(str, shape.values.values())]
+    sizes = [str(value) for value in shape.values.values() if as_number(value) is not None]
+    return [*(whole or ["x".join(sizes)]), *map(str, shape.values.values())]
 
 
 def _offer(name: str, known: Values) -> str:

@@ -61,7 +61,7 @@ def compare(request: HttpRequest) -> HttpResponse:
         except (InputError, Http404) as error:
             if "export" in request.GET:
                 raise
-            problems.append(str(error))
+            problems.append(f"{str(error).rstrip('.')}.")
             status = 404 if isinstance(error, Http404) else 400
     base, new = found.values()
     sides = [(name.capitalize(), side) for name, side in found.items() if side]
@@ -107,12 +107,13 @@ def _compared(request: HttpRequest, base: _Side, new: _Side) -> dict[str, Any]:
     if not is_one_kernel and {*comparison.counts} <= {Verdict.MISSING, Verdict.NEW}:
         return {}
     old_files, files = before[-1].implementation.source, after[-1].implementation.source
+    is_same_code = _is_same_code(base.row, new.row) and old_files == files
     return {
         **_result(request, new, comparison),
         **_source(request, old_files, files),
-        # Rivals on a board are no change of one another, and nor are two kernels.
-        "is_a_change": is_one_kernel and not new.is_entry,
-        "is_same_code": _is_same_code(base.row, new.row) and old_files == files,
+        # Rivals on a board are no change of one another. Nor are two kernels, or one code's runs.
+        "is_a_change": is_one_kernel and not (new.is_entry or is_same_code),
+        "is_same_code": is_same_code,
         "metrics": tables.metrics_table(before, after, comparison.cases),
     }
 

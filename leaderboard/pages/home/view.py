@@ -143,7 +143,9 @@ def _leaders_table(
     def change(summary: BoardSummary) -> Cell | None:
         if summary.changes:
             return changes.BoardChange(summary, summary.changes[0]).cell()
-        return Cell("steady", css="quiet") if summary.trend[1:] else None
+        return (
+            Cell("steady", css="quiet") if summary.trend[1:] and not summary.is_outdated else None
+        )
 
     def leader(summary: BoardSummary) -> Cell:
         if not summary.leaders:
@@ -159,6 +161,8 @@ def _leaders_table(
         marks = [Mark(f"tied with {len(tied)} more", hint=", ".join(tied[:20]))] if tied else []
         if summary.preset:
             marks.append(Mark(f"{summary.preset[:20]} only", "warn", "No entry has run every case"))
+        if summary.is_outdated:
+            marks.append(Mark("older version", "warn", "Its newest runs lack some ranked cases"))
         return Cell(name, href=href, colour=colours[board.kernel_id].get(name), marks=marks)
 
     def score(summary: BoardSummary) -> Cell:
@@ -182,7 +186,9 @@ def _leaders_table(
         Column("problem", "", lambda s: _problem(s.board.kernel), css="tight", only="page"),
     ]
     shown = cells.hide_empty(columns, summaries)
-    return Table("leaders", "Leaders", shown, summaries, empty="No board matches the search.")
+    return Table(
+        "leaders", "Leaders", shown, summaries, empty="No board matches the search.", css="dense"
+    )
 
 
 def _idle_table(kernels: Sequence[Kernel]) -> Table[Kernel]:

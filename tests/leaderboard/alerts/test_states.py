@@ -49,6 +49,18 @@ def test_reopening_a_muted_alert_frees_those_that_it_silenced(trunk, account):
     assert states() == ["open", "open"]
 
 
+def test_muting_silences_the_later_alerts_that_are_there_already(trunk, account):
+    for level in (1, 1.2, 1.5, 2):
+        trunk.repeat(6, {"a": level}, analyse=False)
+    analyse_changes()
+    answering.decide(Alert.objects.order_by("submission")[1], account, State.MUTED, "noisy")
+    assert [alert.state for alert in Alert.objects.order_by("submission")] == [
+        "open",
+        "muted",
+        "muted",
+    ]
+
+
 def test_a_drift_has_a_total_that_starts_again_after_a_recovery(trunk, client):
     for level in (1, 1.5, 1, 1.1, 1.21, 1.331):
         trunk.repeat(6, {"a": level, "b": 2}, analyse=False)

@@ -165,6 +165,19 @@ def test_noise_is_no_change_but_steady_tuning_is(client, add):
     assert changes(client) == [("tuned", "faster", 0.8)]
 
 
+def test_a_spike_and_its_return_cancel_out(client, add):
+    for day, time_s in enumerate((4, 2, 2, 3, 2), start=1):
+        add("a", day, x=time_s)
+    assert changes(client) == [("a", "faster", 0.5)]
+
+
+def test_a_commit_is_judged_by_its_entrys_own_noise_as_on_the_home_page(client, add):
+    for day in range(1, 10):
+        add("a", day, x=1 + day % 2 / 10)
+    refresh_summaries()
+    assert column(rows(client, "/commit/", "changes", id="9" * 40), "verdict") == ["within noise"]
+
+
 def test_what_differs_between_runs_of_one_source_is_no_change(client, upload):
     for day in (1, 2):
         upload(**run("a", day, "same", x=day), commit={"id": f"{day}" * 40})

@@ -90,6 +90,12 @@ def test_exports_hold_the_label_and_follow_the_sort(client, picked):
         ("rows=8,192,cols=512", "b"),
         ("T=long int cols=512", "c"),
         ("T!=f*", "c"),
+        ("COLS = 4096", "a"),
+        ("cols=512,4096", "a b c"),
+        ("T=f16,f32,cols=512", "b"),
+        ("T!=f16|f32", "c"),
+        ("512 x 64", "c"),
+        ("(512, 64)", "c"),
     ],
 )
 def test_conditions_are_read_as_people_type_them(picked, typed, ids):

@@ -232,3 +232,11 @@ def test_with_only_smoke_runs_the_board_ranks_on_those_and_says_so(kernel_root, 
     assert "No entry is ranked" in answer(get(client, "/leaderboard/" + link(page, "all")))
     assert "smoke only" in get(client, "/")
     assert "k: #1 of 1 on smoke" in get(client, "/badge.svg", kernel="saxpy")
+
+
+def test_promoting_after_a_long_history_ranks_the_cases_of_its_newest_run(upload, client):
+    for day, cases in enumerate(("ab", "abc", "bde", "def"), start=1):
+        upload(**run("k", day, f"v{day}", **dict.fromkeys(cases, day)))
+    assert "older version" in client.get("/").content.decode()
+    moderation.promote(Kernel.objects.get(name="saxpy"))
+    assert ([case.name for case in ranking().cases], ranking().ranked[0].score) == (list("def"), 4)

@@ -133,3 +133,26 @@ def test_early_traces_of_two_devices_stay_apart():
 
     assert (first.device.name, second.device.name) == ("GPU A", "GPU B")
     assert first.cases[0].id == second.cases[0].id
+
+
+def history_of(*runs):
+    entries = [
+        {"commit": {"id": f"{n}" * 40}, "date": 1e12 + n, "tool": "catch2", "benches": benches}
+        for n, benches in enumerate(runs)
+    ]
+    return reading({"lastUpdate": 1e12, "repoUrl": "", "entries": {"Suite": entries}})
+
+
+def test_a_range_in_a_smaller_unit_is_not_taken_for_the_noise():
+    ranges = {"a": "± 95.4", "b": "± 0.037"}
+    read = history_of(
+        [{"name": n, "value": 3.7, "unit": "us", "range": r} for n, r in ranges.items()]
+    )
+    assert [case.noise for case in read.submissions[0].cases] == [None, pytest.approx(0.01)]
+    assert "larger than their values" in read.warnings[0]
+
+
+def test_a_history_whose_cases_change_is_told_how_to_rank_the_newest():
+    a, b = ({"name": name, "value": 1, "unit": "us"} for name in "ab")
+    assert "--adopt-cases" in history_of([a], [b]).hints[0]
+    assert not any("--adopt-cases" in hint for hint in history_of([a], [a]).hints)

@@ -116,7 +116,11 @@ def _rows(benches: Node, tool: str, source: Source) -> list[Row]:
             continue
         name, value = _gbench.case_name(bench["name"].name()), bench["value"].number()
         row = cells.measured(name, str(value), value, unit, 0.0, source.warn)
-        rows.append(replace(row, noise=_noise(str(bench["range"].value), tool, value)))
+        noise = _noise(str(bench["range"].value), tool, value)
+        # The action drops the unit of a range, which Catch2 may have written in a smaller one.
+        if noise and noise > 1:
+            source.warn("ranges larger than their values were left out, as their unit is unknown")
+        rows.append(replace(row, noise=noise if noise and noise <= 1 else None))
     return rows
 
 
