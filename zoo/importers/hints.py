@@ -18,7 +18,8 @@ ONE_KERNEL = (
 )
 CHANGING_CASES = (
     "the runs of this history have different cases, and a new kernel is ranked on those of its "
-    "first run; pass --adopt-cases to rank it on those of the newest"
+    "first run; to rank it on those of the newest, press Adopt its cases on that run's page, or "
+    "give import_results the flag --adopt-cases"
 )
 _WITHDRAW = ". If this import was stored, withdraw it first, or its cases stay the ranked ones"
 _MOST_RIVALS = 20
