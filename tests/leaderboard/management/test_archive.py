@@ -27,9 +27,17 @@ def tables_in(archive):
 
 
 def assert_holds_all_of(old_archive, new_archive):
-    """Version.recent alone is written anew by a migration; the boards show whether it survived."""
-    restored = tables_in(new_archive)
-    for table, rows in tables_in(old_archive).items():
+    """Version.recent is written anew by a migration; the boards show whether it survived.
+
+    Another marks each entry with an open alert of a failure, to see whether that is fixed.
+    """
+    old, restored = tables_in(old_archive), tables_in(new_archive)
+    alerts = [alert for alert in old["history.alert"] if alert["state"] == "open"]
+    failing = {alert["submission_id"] for alert in alerts if alert["failed_count"]}
+    marked = {run["entry_id"] for run in old["leaderboard.submission"] if run["id"] in failing}
+    for entry in old["leaderboard.entry"]:
+        entry["revision"] += entry["id"] in marked
+    for table, rows in old.items():
         for row, now in zip(rows, restored[table], strict=False):
             if table == "leaderboard.version":
                 assert len(now.pop("recent")) == len(row.pop("recent"))
