@@ -148,7 +148,8 @@ class WaitressWorker(Worker):  # type: ignore[misc]
         # It would log every request that has to wait for a thread.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         # At Python's default of 700, a board of thousands spends a third of its time collecting.
-        gc.set_threshold(50_000)
+        # At 50,000, a collection is long enough to double the time of one page in ten.
+        gc.set_threshold(10_000, 50)
         channels: dict[int, Any] = {}
         server = create_server(
             self.wsgi,
