@@ -71,6 +71,17 @@ def test_vector_is_exact_however_its_sample_misjudges_the_scores(scores):
         np.testing.assert_array_equal(drawn.run_on_cpu(VECTOR), drawn.expected())
 
 
+@pytest.mark.parametrize("least", [None, 0.0, -1e-45, 0.5, 3.4028235e38])
+def test_vector_is_exact_where_many_boxes_share_a_score(least):
+    shared = np.float32([np.inf, 3.4028235e38, 1, 0.50000006, 0.5, 1e-45, 0.0, -0.0, -np.inf])
+    rng = np.random.default_rng(0)
+    for count, limit in [(1024, 3), (4099, 40), (4099, 300), (9000, 100)] * 4:
+        scores = rng.choice(shared, (1, 3, count), p=rng.dirichlet([0.3] * len(shared)))
+        corners = rng.uniform(0, rng.choice([3, 100]), (1, count, 2))
+        drawn = problem(np.concatenate([corners, corners + 2], -1), scores, limit, 0.5, least)
+        np.testing.assert_array_equal(drawn.run_on_cpu(VECTOR), drawn.expected())
+
+
 def test_vector_is_exact_on_the_problems_that_are_hard_for_a_gpu():
     for name, hard in hard_problems().items():
         np.testing.assert_array_equal(hard.run_on_cpu(VECTOR), hard.expected(), name)

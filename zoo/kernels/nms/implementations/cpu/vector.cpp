@@ -79,8 +79,8 @@ public:
     template <class Take> void each(Take take) {
         while (!is_done_) {
             const float low = next_low();
-            const long size = gather(low, highest_);
-            if (!in_order(size, take)) return;
+            // Equal scores go by index, so a band of one value needs no sorting.
+            if (!(low == highest_ ? scan(low, take) : in_order(gather(low), take))) return;
             is_done_ = low <= lowest_;
             highest_ = std::nextafter(low, -INFINITY);
             wanted_ *= 4;
@@ -104,13 +104,24 @@ private:
         const long rank = wanted_ * SAMPLES / count_ + 1;
         if (rank >= sampled_) return lowest_;
         std::nth_element(sample_, sample_ + rank, sample_ + sampled_, std::greater<>());
-        return std::min(sample_[rank], highest_);
+        const float low = sample_[rank];
+        if (low >= highest_) return highest_;
+        // A score that many share, as rounded scores do, is left for a band of its own.
+        return std::count(sample_, sample_ + sampled_, low) > 2 ? std::nextafter(low, INFINITY) : low;
     }
 
-    // The keys of the scores from `low` to `high`, in the order of their indices. A NaN is in no band.
-    long gather(float low, float high) {
-        const float* scores = scores_;
+    long gather(float low) {
         Key* out = found_.data();
+        scan(low, [&, scores = scores_](std::uint32_t index) {
+            *out++ = key_of(scores[index], index);
+            return true;
+        });
+        return out - found_.data();
+    }
+
+    // Calls `visit` with the band's indices, lowest first, until it returns false. A NaN is in no band.
+    template <class Visit> bool scan(float low, Visit&& visit) const {
+        const float *scores = scores_, high = highest_;
         long at = 0;
         for (; at + 32 <= count_; at += 32) {
             std::uint32_t inside = 0;
@@ -119,14 +130,13 @@ private:
                 inside |= lanes_of((values >= low) & (values <= high)) << lane;
             }
             for (; inside; inside &= inside - 1) {
-                const long index = at + std::countr_zero(inside);
-                *out++ = key_of(scores[index], index);
+                if (!visit(at + std::countr_zero(inside))) return false;
             }
         }
         for (; at < count_; ++at) {
-            if (scores[at] >= low && scores[at] <= high) *out++ = key_of(scores[at], at);
+            if (scores[at] >= low && scores[at] <= high && !visit(at)) return false;
         }
-        return out - found_.data();
+        return true;
     }
 
     // One counting sort by the keys' leading bits leaves small buckets. Each is sorted when it is reached.
