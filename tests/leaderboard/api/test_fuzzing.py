@@ -14,6 +14,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 
 from leaderboard.models import Submission
 from tests.payloads import case_payload, payload
+from zoo.text import visible
 
 URL = "/api/v1/submissions/"
 
@@ -76,7 +77,8 @@ CASE = st.fixed_dictionaries(
 )
 SOUND = st.builds(
     payload,
-    runner_id=TEXT,
+    # It names the implementation here, and a name that shows nothing is refused.
+    runner_id=TEXT.filter(visible),
     ran_at=st.sampled_from(
         ["0001-01-01T00:00:00Z", "1969-12-31t23:59:60z", "2026-01-01T00:00:00Z"]
     ),
