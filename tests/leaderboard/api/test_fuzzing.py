@@ -87,12 +87,6 @@ SOUND = st.builds(
 )
 
 
-def test_a_name_that_shows_nothing_is_refused(api):
-    answer = api.post(URL, payload(runner_id="\r"), "application/json")
-    assert answer.status_code == 400
-    assert answer.json()["errors"][0]["message"] == "holds no visible character"
-
-
 def test_any_sound_documents_upload_and_can_be_read(api):
     @settings(max_examples=40)
     @given(st.lists(SOUND, min_size=1, max_size=2))

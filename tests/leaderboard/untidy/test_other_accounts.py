@@ -6,6 +6,7 @@ from leaderboard.models import Device
 from leaderboard.rankings.types import Trust
 from tests.leaderboard.boards import FAILED, entry, metrics, ranking, ranks, run, write_kernel
 from tests.leaderboard.pages.reading import answer, column, get, rows
+from tests.payloads import payload
 
 pytestmark = pytest.mark.django_db
 AT_1_TB = metrics(time_s=1e-3, gbps=1000)
@@ -106,7 +107,10 @@ def test_a_name_that_looks_like_another_is_that_name(client, upload, name):
     assert answer(get(client, "/leaderboard/", kernel="saxpy")).startswith("my ké (bob) leads")
 
 
-def test_a_name_must_be_visible_and_keeps_the_joiners_that_shape_it(post):
+def test_a_name_must_be_visible_and_keeps_the_joiners_that_shape_it(post, api):
+    unnamed = api.post("/api/v1/submissions/", payload(runner_id="\r"), "application/json")
+    assert unnamed.status_code == 400
+    assert unnamed.json()["errors"][0]["message"] == "holds no visible character"
     assert post(**run("\u200b", x=1))["errors"][0]["path"] == "implementation.name"
     names = ["\U0001f469\u200d\U0001f4bb", "\u0645\u06cc\u200c\u0631\u0648\u062f"]
     assert [post(**run(name, x=1))["warnings"] for name in names] == [[], []]
