@@ -58,7 +58,7 @@ def run_plan(plan: Plan, watcher: Watcher | None = None) -> RunOutcome:
     """No child outlives this call. It raises only InputError, and only before it measures."""
     watcher = watcher or Watcher()
     if plan.kernel.program:
-        return run_program_plan(plan, watcher)
+        return run_program_plan(plan, plan.kernel.program, watcher)
     with open_reference(plan.kernel, plan.device, plan.timeout_s, watcher.cancel) as reference:
         return _Suite(plan, watcher, reference).run()
 
@@ -74,7 +74,7 @@ class _Suite:
         self._sweeps: list[TuningSweep] = []
         self._pool: gating.Pool | None = None
         self._kept: set[str] = set()
-        self._model = plan.device.model
+        self._model, self._hash = plan.device.model, plan.kernel.problem_hash(plan.cases)
 
     def run(self) -> RunOutcome:
         cancelled, comparison = False, None
@@ -291,7 +291,7 @@ class _Suite:
         kernel = self._plan.kernel.name
         ran = [record for record in records if record.results and record.why_unavailable is None]
         found = (record.submission(kernel, self._ran_at, self._turns_id) for record in ran)
-        return [replace(submission, device=self._model) for submission in found]
+        return [replace(each, device=self._model, problem_hash=self._hash) for each in found]
 
     def _report_unavailable(self, unavailable: dict[str, str]) -> None:
         for record in self._all:

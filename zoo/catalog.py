@@ -1,22 +1,25 @@
 """Kernel folders, read as data. Nothing here runs their code."""
 
 import hashlib
+import json
 import os
 import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from zoo import problem_kinds
 from zoo.cases import CaseDefinition
 from zoo.cases.case_file import load_cases
 from zoo.cases.dtypes import FLOAT_NAMES
 from zoo.cases.tolerances import Tolerance as Tolerance
 from zoo.errors import InputError, Problem, some_of
+from zoo.problem_kinds import TIMED_KINDS, NumpyProblem, ProgramProblem, TorchProblem
 from zoo.results import DeviceKind
 from zoo.sources import CPP_SUFFIXES, CUDA_SUFFIX, entry_point, source_files
 from zoo.text import decode, read_file
@@ -27,23 +30,6 @@ MAX_NAME_LENGTH = 100
 MANIFEST = "kernel.toml"
 # The one implementation of a folder that has its own program.
 PROGRAM = "benchmark"
-
-_TIMED_KINDS = ("cpu", "cuda")
-
-
-@dataclass(frozen=True)
-class TorchProblem:
-    """The table `[torch]`: the reference is problem.py, in PyTorch."""
-
-    # Whether it defines `Model`, as KernelBench's do, and not a function `run`.
-    is_model: bool = False
-    has_weights: bool = False
-    # The model has dropout, which would make its output random.
-    turns_dropout_off: bool = False
-    # Inputs of shape [] that are passed as tensors. The others are Python numbers.
-    scalar_tensors: Sequence[str] = ()
-    # What its set calls it: a definition's name, or a file's such as level1/23_Softmax.py.
-    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -60,32 +46,59 @@ class KernelFolder:
     signature: Sequence[str] = ()
     # The problem set that it belongs to, such as "KernelBench level 1".
     set_name: str = ""
-    torch: TorchProblem | None = None
-    # For a folder whose own program prints result documents, in place of a reference and cases:
-    # its benchmark.py, or its kernel.toml if that names a `command`.
-    program: Path | None = None
-    command: Sequence[str] = ()
-    # The kinds of device that the program runs on, and its deadline.
-    devices: Sequence[str] = _TIMED_KINDS
-    timeout_s: float | None = None
+    problem: problem_kinds.Problem = field(default_factory=NumpyProblem)
+    # The inputs that an implementation may overwrite.
+    scratch: Sequence[str] = ()
+    # `[cannot_tell]`, which the import writes: `why`, and the `problem_hash` that it holds for.
+    import_finding: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def torch(self) -> TorchProblem | None:
+        return self.problem if isinstance(self.problem, TorchProblem) else None
+
+    @property
+    def program(self) -> ProgramProblem | None:
+        return self.problem if isinstance(self.problem, ProgramProblem) else None
 
     @property
     def reference_file(self) -> Path:
         if self.program:
             raise InputError(f"{self.name} runs its own program, so it has no reference")
-        return self.file("problem.py" if self.torch else "reference.py")
+        return self.file(self.problem.file_name)
 
     @cached_property
     def cases(self) -> list[CaseDefinition]:
         return [] if self.program else load_cases(self.file("cases.json"))
 
     @cached_property
-    def problem_version(self) -> str:
-        """A hash of what decides whether an answer is right, besides the cases' fingerprints."""
-        of_cases = sorted({repr(case.tolerances) for case in self.cases if case.tolerances})
-        tolerances = [self.tolerances, of_cases]
-        code = read_file(self.program or self.reference_file).replace(b"\r\n", b"\n")
-        return hashlib.sha256(code + repr(tolerances).encode()).hexdigest()[:12]
+    def code_hash(self) -> str | None:
+        return self.problem.code_hash(self.path)
+
+    def problem_hash(self, given: Sequence[CaseDefinition] = ()) -> str | None:
+        """Of all that decides whether an answer is right, besides the cases' fingerprints.
+
+        `given` are the cases of a run, which may come from another file with other tolerances.
+        Documents store it, so the way it is computed may not change.
+        """
+        if self.code_hash is None:
+            return None
+        own = {
+            f"{case.fingerprint} {_terms(case.tolerances)}"
+            for case in [*self.cases, *given]
+            if case.tolerances or case.fingerprint in self._with_own_tolerances
+        }
+        content = [self.code_hash, _terms(self.tolerances), sorted(own), sorted(self.scratch)]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+    @cached_property
+    def _with_own_tolerances(self) -> set[str]:
+        return {case.fingerprint for case in self.cases if case.tolerances}
+
+    @property
+    def why_it_cannot_tell(self) -> str:
+        """Why the import found that it cannot tell right from wrong, unless it is edited since."""
+        found = self.import_finding
+        return found.get("why", "") if found.get("problem_hash") == self.problem_hash() else ""
 
     def file(self, name: str) -> Path:
         """One of the files that every kernel's folder must hold."""
@@ -96,13 +109,19 @@ class KernelFolder:
     def implementations(self, kind: DeviceKind) -> dict[str, Path]:
         """Name to file. The emulated device runs those written for CUDA."""
         if self.program:
-            return {PROGRAM: self.program} if kind in self.devices else {}
+            file = self.path / self.program.file_name
+            return {PROGRAM: file} if kind in self.program.devices else {}
         folder = self.path / "implementations" / ("cpu" if kind == "cpu" else "cuda")
         native = _solutions_in(folder, CPP_SUFFIXES if kind == "cpu" else (CUDA_SUFFIX,))
         return dict(sorted((native | _modules_in(folder)).items()))
 
     def mutants(self) -> dict[str, Path]:
         return _modules_in(self.path / "mutants")
+
+
+def _terms(tolerances: Mapping[str, Tolerance]) -> str:
+    terms = {d: {k: float(v) for k, v in vars(t).items() if v} for d, t in tolerances.items()}
+    return json.dumps(terms, sort_keys=True)
 
 
 def suits_a_new_kernel(name: str) -> bool:
@@ -220,12 +239,15 @@ def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
     if isinstance(manifest.get("command"), str):
         example = '["./bench", "--json"] or, for a shell, ["sh", "-c", "make && ./bench"]'
         raise InputError(Problem("command", f"must be a list such as {example}"))
-    fields |= {"signature": list, "set": str, "torch": dict}
+    fields |= {"signature": list, "set": str, "torch": dict, "scratch": list, "cannot_tell": dict}
     _check_table("", manifest, fields | {"command": list, "devices": list, "timeout": float})
     flags = dict.fromkeys(("is_model", "has_weights", "turns_dropout_off"), bool)
     _check_table(
         "torch.", manifest.get("torch", {}), flags | {"scalar_tensors": list, "source": str}
     )
+    _check_table("cannot_tell.", manifest.get("cannot_tell", {}), {"why": str, "problem_hash": str})
+    if not all(isinstance(name, str) for name in manifest.get("scratch", ())):
+        raise InputError(Problem("scratch", 'must be a list of inputs, such as ["dy"]'))
     baselines = manifest.get("baselines", {})
     _check_table("baselines.", baselines, {"cpu": str, "cuda": str})
     tolerances = manifest.get("tolerances", {})
@@ -242,31 +264,29 @@ def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
         baselines=baselines,
         signature=tuple(signature),
         set_name=manifest.get("set", "").strip(),
-        torch=TorchProblem(**manifest["torch"]) if "torch" in manifest else None,
-        program=_find_program(path, manifest),
-        command=tuple(manifest.get("command", ())),
-        devices=tuple(manifest.get("devices", _TIMED_KINDS)),
-        timeout_s=manifest.get("timeout"),
+        problem=_read_problem(path, manifest),
+        scratch=tuple(manifest.get("scratch", ())),
+        import_finding=manifest.get("cannot_tell", {}),
     )
 
 
-def _find_program(path: Path, manifest: dict[str, Any]) -> Path | None:
+def _read_problem(path: Path, manifest: dict[str, Any]) -> problem_kinds.Problem:
     """A benchmark.py beside a reference is just one of the author's files."""
-    command, devices = manifest.get("command", [PROGRAM]), manifest.get("devices", _TIMED_KINDS)
+    command, devices = manifest.get("command", [PROGRAM]), manifest.get("devices", TIMED_KINDS)
     if not (command and all(isinstance(word, str) and "\0" not in word for word in command)):
         raise InputError(Problem("command", 'must be a list such as ["./bench", "--json"]'))
-    if not (devices and all(kind in _TIMED_KINDS for kind in devices)):
+    if not (devices and all(kind in TIMED_KINDS for kind in devices)):
         raise InputError(Problem("devices", 'must be a list of "cpu", "cuda" or both'))
     if manifest.get("timeout") == 0:
         raise InputError(Problem("timeout", "must be a number of seconds above zero"))
     if "command" in manifest:
-        return path / MANIFEST
+        return ProgramProblem(MANIFEST, tuple(command), tuple(devices), manifest.get("timeout"))
     script = path / f"{PROGRAM}.py"
     if script.is_file() and "torch" not in manifest and not (path / "reference.py").exists():
-        return script
+        return ProgramProblem(script.name, (), tuple(devices), manifest.get("timeout"))
     if key := next((key for key in ("devices", "timeout") if key in manifest), None):
         raise InputError(Problem(key, f"is for a command, or a {script.name} with no reference"))
-    return None
+    return TorchProblem(**manifest["torch"]) if "torch" in manifest else NumpyProblem()
 
 
 def _check_table(prefix: str, table: dict[str, Any], types: Mapping[str, type]) -> None:

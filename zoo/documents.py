@@ -81,6 +81,7 @@ def from_document(document: Document) -> RunResult:
         timing=document.get("timing", UNSPECIFIED_TIMING),
         environment=document.get("environment", {}),
         turns_id=document.get("turns_id"),
+        problem_hash=document.get("problem_hash"),
         imported=Imported(**document["imported"]) if "imported" in document else None,
         cases=tuple(map(_read_case, document["cases"])),
     )
@@ -108,6 +109,7 @@ def to_document(submission: RunResult, *, strict: bool = False) -> Document:
             timing=None if submission.timing == UNSPECIFIED_TIMING else submission.timing,
             environment=dict(submission.environment),
             turns_id=submission.turns_id,
+            problem_hash=submission.problem_hash,
             imported=submission.imported and asdict(submission.imported),
         )
     return document | {"cases": [_write_case(case, strict) for case in submission.cases]}

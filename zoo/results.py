@@ -16,6 +16,8 @@ Correctness = Literal["passed", "failed", "skipped"]
 DeviceKind = Literal["cpu", "cuda", "emulated"]
 
 UNSPECIFIED_TIMING = "unspecified"
+# The `accept_reason` of a right answer to a problem that would pass wrong ones too.
+CANNOT_TELL = "the problem cannot tell right from wrong"
 
 
 class Status(StrEnum):
@@ -129,5 +131,7 @@ class RunResult:
     timing: str = UNSPECIFIED_TIMING
     environment: Mapping[str, str] = field(default_factory=dict)
     turns_id: str | None = None
+    # What it was checked against. See KernelFolder.problem_hash.
+    problem_hash: str | None = None
     imported: Imported | None = None
     schema_version: str = "1"

@@ -142,7 +142,7 @@ def _problem_version(folder: KernelFolder | None) -> str:
     """After an edit of the cases or the reference, the same code is a new submission."""
     with suppress(InputError):
         if folder:
-            return key_of(folder.problem_version, *(case.fingerprint for case in folder.cases))
+            return key_of(folder.problem_hash() or "", *(case.fingerprint for case in folder.cases))
     return ""
 
 

@@ -10,7 +10,7 @@ from runner.child.requests import read_problem
 from runner.native.compiler import Compiler
 from runner.native.solution import Solution
 from runner.reasons import CaseFailure, Reason
-from zoo.catalog import TorchProblem
+from zoo.problem_kinds import TorchProblem
 from zoo.problems.loading import load_module
 from zoo.results import DeviceKind
 from zoo.solution_files import SOLUTION_SUFFIX, SolutionFile, read_solution

@@ -9,7 +9,7 @@ import numpy as np
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Signature, Tensor
 from zoo.cases.dtypes import dtype_named
-from zoo.catalog import TorchProblem
+from zoo.problem_kinds import TorchProblem
 from zoo.results import Scalar
 
 Answer = dict[str, Any]

@@ -52,7 +52,7 @@ def key_of(plans: Sequence[Plan]) -> str:
     """It changes when a solution, a case or the reference is edited."""
     return _digest(
         [
-            [plan.kernel.name, plan.kernel.problem_version, plan.device.model.name]
+            [plan.kernel.name, plan.kernel.problem_hash(plan.cases), plan.device.model.name]
             + [case.fingerprint for case in plan.cases]
             + [[e.name, read_implementation(e.name, e.path).source_hash] for e in plan.entrants]
             for plan in plans

@@ -35,6 +35,7 @@ from zoo.catalog import MANIFEST, KernelFolder
 from zoo.compare.reports.publishing import check_report_name, publish
 from zoo.errors import InputError, excerpt
 from zoo.importers.reading import read_path
+from zoo.problem_kinds import ProgramProblem
 from zoo.results import RunResult
 from zoo.solution_files import is_solution
 
@@ -167,17 +168,18 @@ def _plan(
         ceilings=bool(options.output or not options.no_upload),
     )
     if kernel.program:
-        plan = _for_program(plan, options)
+        plan = _for_program(plan, kernel.program, options)
     if options.baseline is None or git_baseline.is_wanted(options.baseline):
         return plan
     return _with_baseline(plan, options)
 
 
-def _for_program(plan: Plan, options: Namespace) -> Plan:
+def _for_program(plan: Plan, program: ProgramProblem, options: Namespace) -> Plan:
     if flag := first_given(options, _NOT_FOR_A_PROGRAM):
         raise InputError(f"{plan.kernel.name} runs its own program, so it has no {flag}")
     only = frozenset(options.case) if options.case else None
-    kernel = replace(plan.kernel, timeout_s=options.timeout or plan.kernel.timeout_s)
+    program = replace(program, timeout_s=options.timeout or program.timeout_s)
+    kernel = replace(plan.kernel, problem=program)
     return replace(plan, kernel=kernel, entrants=[replace(e, only=only) for e in plan.entrants])
 
 

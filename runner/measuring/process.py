@@ -67,10 +67,6 @@ class ImplementationProcess:
         kernel: KernelFolder | None = None,
     ) -> None:
         self._problem = problem_of(kernel) if kernel and kernel.torch else None
-        # Its code makes the inputs too, so an edit must make a new version.
-        self._versions = (
-            {"problem_version": kernel.problem_version} if kernel and kernel.torch else {}
-        )
         self._timed = timed
         self.entrant, self.device, self.timeout_s = entrant, device, timeout_s
         self._cancel = cancel
@@ -127,7 +123,6 @@ class ImplementationProcess:
             answer = self.child.ask("load", limit_s, path=path, problem=self._problem)
             if not self.environment:
                 self._learn(self.child.ask("software", _OPEN_LIMIT_S, path=path))
-                self.environment |= self._versions
         except TimeoutError:
             self.unloadable = CaseFailure(
                 Reason.TIMED_OUT, f"its file hangs for {limit_s:g} s on import"

@@ -16,8 +16,8 @@ from runner.problem_sets.folders import Folder, kernel_name
 from runner.problem_sets.random_inputs import random_data
 from zoo.cases import expressions
 from zoo.cases.dtypes import CUDA_TYPES, FLOAT_NAMES, dtype_named
-from zoo.catalog import TorchProblem
 from zoo.errors import InputError, excerpt
+from zoo.problem_kinds import TorchProblem
 from zoo.text import decode, read_file
 from zoo.validation import strict_json
 

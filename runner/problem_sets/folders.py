@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from runner.console import printable
-from zoo.catalog import MAX_NAME_LENGTH, TorchProblem, load_kernel
+from zoo.catalog import MAX_NAME_LENGTH, load_kernel
 from zoo.errors import InputError
+from zoo.problem_kinds import TorchProblem
 
 BASELINES = Path(__file__).resolve().parents[1] / "torch_template" / "baselines"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from runner.problem_sets.describer import Describer
 from runner.problem_sets.folders import Folder, kernel_name
-from zoo.catalog import TorchProblem
+from zoo.problem_kinds import TorchProblem
 from zoo.text import read_file
 
 # KernelBench's, as both its relative and its absolute tolerance.

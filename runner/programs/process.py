@@ -61,7 +61,9 @@ def command_of(path: Path) -> list[str]:
     if path.name != MANIFEST:
         return [sys.executable, path.name]
     kernel = load_kernel(path.parent)
-    return list(kernel.command) or command_of(kernel.program or kernel.file("benchmark.py"))
+    if kernel.program and kernel.program.command:
+        return list(kernel.program.command)
+    return command_of(kernel.file("benchmark.py"))
 
 
 def _trouble(status: int) -> str:

@@ -17,6 +17,7 @@ from zoo.catalog import MANIFEST
 from zoo.compare.comparing import compare
 from zoo.compare.model import Comparison, Verdict
 from zoo.errors import InputError, excerpt
+from zoo.problem_kinds import ProgramProblem
 from zoo.results import RunResult, Status
 
 # Of each side of a comparison. As many again follow if those leave a doubt.
@@ -27,14 +28,15 @@ _DOCUMENT_KEY = re.compile(r"""(['"])(?:schema_version|test_case_id|accept_reaso
 _SHELL_OPERATORS = frozenset({"&&", "||", "|", ";", "<", ">", ">&2", "2>&1"})
 
 
-def run_program_plan(plan: Plan, watcher: Watcher) -> RunOutcome:
+def run_program_plan(plan: Plan, problem: ProgramProblem, watcher: Watcher) -> RunOutcome:
     if any(entrant.sandbox for entrant in plan.entrants):
         raise InputError(f"{plan.kernel.name} runs its own program, and takes no submitted code")
     if len(plan.entrants) != 1:
         raise InputError(f"{plan.kernel.name} runs one program; give at most one --implementation")
-    if plan.device.kind not in plan.kernel.devices:
-        kinds = " or ".join(plan.kernel.devices)
+    if plan.device.kind not in problem.devices:
+        kinds = " or ".join(problem.devices)
         raise InputError(f"{plan.kernel.name} runs its own program, and only on --device {kinds}")
+    plan = replace(plan, timeout_s=problem.timeout_s or plan.timeout_s)
     program = _Program(plan.entrants[0], plan, watcher)
     comparison, faults, cancelled = None, [], False
     try:
@@ -88,8 +90,7 @@ class _Program:
         """Whole documents are kept even if it then crashes or hangs, which raises InputError."""
         plan, watcher = self._plan, self._watcher
         watcher.on_progress(RunProgress(plan.device, stage, done, total, self.entrant.name))
-        limit_s = plan.kernel.timeout_s or plan.timeout_s
-        ended = run_program(self.entrant, plan.device, limit_s, watcher.cancel)
+        ended = run_program(self.entrant, plan.device, plan.timeout_s, watcher.cancel)
         watcher.on_progress(RunProgress(plan.device, stage, done + 1, total, ""))
         if not ended.stdout.strip():
             unread = _misprint(ended) or "printed no result document on stdout"

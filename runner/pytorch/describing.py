@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from runner.pytorch import problem as problems
-from zoo.catalog import TorchProblem
+from zoo.problem_kinds import TorchProblem
 
 # A smoke case is shrunk to this, if it can be.
 _SMOKE_BYTES, _SMOKE_FLOPS = 2**21, 2e8

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from zoo.catalog import TorchProblem
+from zoo.problem_kinds import TorchProblem
 
 # KernelBench's. `Model` and `ModelNew` get the same weights because each is built after it.
 WEIGHTS_SEED = 42

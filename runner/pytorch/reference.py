@@ -13,7 +13,7 @@ import torch
 from runner.devices.layout import BufferLayout
 from runner.pytorch import problem as problems
 from zoo.cases import Array, Signature, Tensor
-from zoo.catalog import TorchProblem
+from zoo.problem_kinds import TorchProblem
 
 
 class ReferenceServer:

@@ -16,7 +16,7 @@ from runner.devices.emulated.build import cache_dir
 from runner.pytorch import problem as problems
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Signature
-from zoo.catalog import TorchProblem
+from zoo.problem_kinds import TorchProblem
 from zoo.solution_files import SolutionFile
 
 Run = Callable[[Mapping[str, Any], Mapping[str, Any]], Any]

@@ -57,10 +57,10 @@ def test_a_kernelbench_problem_imports_and_its_solutions_run(tmp_path, kernels):
     wrong = {"nearly": Reason.WRONG, "starter": Reason.WRONG}
     ran = run(kernel.name, "eager", *files)
     assert reasons(ran) == {"eager": "ok", "same": "ok", **wrong}
-    measured = ran.documents["same"]["environment"]["problem_version"]
-    assert kernel.problem_version == measured
+    measured = ran.documents["same"]["problem_hash"]
+    assert kernel.problem_hash() == measured
     write(kernel.reference_file, LAYER.replace("torch.rand(", "torch.randn("))
-    assert find_kernel(kernel.name).problem_version != measured
+    assert find_kernel(kernel.name).problem_hash() != measured
 
 
 def test_a_bad_problem_is_named_and_costs_the_others_nothing(tmp_path, kernels):

@@ -11,8 +11,9 @@ import pytest
 from runner.problem_sets.matching import match_solutions
 from tests.pytorch.problems import solution
 from tests.runner.toy import HONEST
-from zoo.catalog import KernelFolder, TorchProblem
+from zoo.catalog import KernelFolder
 from zoo.errors import InputError
+from zoo.problem_kinds import TorchProblem
 
 SOURCES = {
     "level1_2_Relu": "level1/2_Relu.py",
@@ -24,13 +25,13 @@ SOURCES = {
 
 def matched(folder, *files):
     kernels = [
-        KernelFolder(name, folder, "", "", {}, {}, torch=TorchProblem(source=source))
+        KernelFolder(name, folder, "", "", {}, {}, problem=TorchProblem(source=source))
         for name, source in SOURCES.items()
     ]
     for name in files:
         (file := folder / "agent" / name).parent.mkdir(parents=True, exist_ok=True)
         file.write_text(solution("") if name.endswith(".json") else "class ModelNew: pass")
-    other = replace(kernels[0], name="other", torch=TorchProblem(source="level3/2_Not_Chosen.py"))
+    other = replace(kernels[0], name="other", problem=TorchProblem(source="level3/2_Not_Chosen.py"))
     found = match_solutions(folder / "agent", kernels, [other])
     return {kernel: [entrant.name for entrant in own] for kernel, own in found.entrants.items()}
 

@@ -21,6 +21,7 @@ from leaderboard.web import query
 from leaderboard.web.responses import page, respond
 from zoo.catalog import KernelFolder, kernel_path
 from zoo.errors import InputError, some_of
+from zoo.problem_kinds import ProgramProblem
 from zoo.problems.starters import Starter, starters
 from zoo.text import decode, read_file
 
@@ -65,11 +66,11 @@ def problem(request: HttpRequest) -> HttpResponse:
     return respond(request, "pages/problem.html", context)
 
 
-def _own_program(scope: Scope, folder: KernelFolder, program: Path) -> HttpResponse:
+def _own_program(scope: Scope, folder: KernelFolder, program: ProgramProblem) -> HttpResponse:
     context = {
         "scope": scope,
         "folder": folder,
-        "program": shlex.join(folder.command) or program.name,
+        "program": shlex.join(program.command) or program.file_name,
         "command": commands.run_kernel(folder.name),
         "cases": replace(cases_table(scope), page_size=_CASES_ON_A_PAGE),
     }
