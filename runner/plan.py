@@ -39,6 +39,8 @@ class Plan:
     branch: str | None = None
     # Whether the documents also get the device's ceilings, which takes about a second.
     ceilings: bool = False
+    # Whether they get the registers and spills of CUDA kernels, which takes a compilation.
+    resources: bool = False
 
 
 @dataclass(frozen=True)

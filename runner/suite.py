@@ -83,7 +83,7 @@ class _Suite:
                 self._load(records)
                 self._measure_all(records)
             comparison = self._compare()
-            if self._plan.device.kind == "cuda":
+            if self._plan.resources and self._plan.device.kind == "cuda":
                 self._add_resources()
             if self._plan.ceilings:
                 self._add_ceilings()

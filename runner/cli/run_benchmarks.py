@@ -154,6 +154,7 @@ def _plan(
 ) -> Plan:
     if device.timing is None and (options.stale or options.baseline is not None):
         raise InputError("the emulated device takes no times, so it has no board and no baseline")
+    is_kept = bool(options.output or not options.no_upload)
     plan = Plan(
         kernel=kernel,
         cases=cases,
@@ -165,7 +166,8 @@ def _plan(
         keep_failures=True,
         commit=options.commit,
         branch=chosen_branch(options.branch),
-        ceilings=bool(options.output or not options.no_upload),
+        ceilings=is_kept,
+        resources=is_kept,
     )
     if kernel.program:
         plan = _for_program(plan, kernel.program, options)

@@ -79,6 +79,7 @@ def plan_for(job: Mapping[str, Any], device: DeviceInfo) -> Plan:
         entrants=named or [Entrant(name, path) for name, path in offered.items()],
         device=device,
         ceilings=True,
+        resources=True,
     )
 
 

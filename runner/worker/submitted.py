@@ -88,7 +88,9 @@ def _plan(
     if path := kernel.implementations(device.kind).get(baseline):
         entrants.append(Entrant(baseline, path))
     cases = select(kernel.cases, preset=job["preset"] or None)
-    return Plan(kernel=kernel, cases=cases, entrants=entrants, device=device, ceilings=True)
+    return Plan(
+        kernel=kernel, cases=cases, entrants=entrants, device=device, ceilings=True, resources=True
+    )
 
 
 def _quick(kernel: KernelFolder) -> Sequence[CaseDefinition]:
