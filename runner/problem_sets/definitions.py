@@ -13,7 +13,7 @@ from typing import Any
 
 from runner.problem_sets.describer import Describer
 from runner.problem_sets.folders import Folder, kernel_name
-from runner.problem_sets.random_inputs import random_data
+from runner.problem_sets.random_inputs import plain_data, shaped_data
 from zoo.cases import expressions
 from zoo.cases.dtypes import CUDA_TYPES, FLOAT_NAMES, dtype_named
 from zoo.errors import InputError, excerpt
@@ -24,8 +24,9 @@ from zoo.validation import strict_json
 Json = dict[str, Any]
 
 _DEFAULT_TOLERANCE = 1e-2
-# SOL-ExecBench's default. FlashInfer-Bench wants every element to match.
-_MATCHED_SHARE = 0.99
+# The share of elements that must match: SOL-ExecBench's default, and FlashInfer-Bench's for a
+# mixture of experts. Otherwise that wants them all.
+_SOL_SHARE, _MOE_SHARE = 0.99, 0.95
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,11 @@ class DefinitionFile:
     def folder(self, describer: Describer) -> tuple[Folder, list[str]]:
         """With warnings about the workloads that are left out."""
         with _explaining("the definition"):
-            definition, reader = self._content, _WorkloadReader(self._content, self.path)
+            _check_has_one_answer(definition := self._content)
             code = definition["reference"].encode()
             workloads = list(self._workloads())
+            is_flashinfer = any("workload" in record for _, record in workloads)
+            reader = _WorkloadReader(definition, self.path, is_flashinfer)
         cases: dict[str, Json] = {}
         warnings = []
         for place, record in workloads:
@@ -71,7 +74,6 @@ class DefinitionFile:
             raise InputError(warnings[0] if warnings else "its file of workloads is empty")
         _add_counts(list(cases.values()), code, reader.scalar_tensors, describer)
         min(cases.values(), key=_nbytes)["preset"] = "smoke"
-        is_flashinfer = "workload" in workloads[0][1]
         folder = Folder(
             title=str(definition.get("name") or self.name),
             description=str(definition.get("description") or ""),
@@ -80,7 +82,7 @@ class DefinitionFile:
                 scalar_tensors=reader.scalar_tensors, source=str(definition.get("name", ""))
             ),
             signature=list(reader.signature()),
-            tolerances=reader.tolerances({}, is_flashinfer),
+            tolerances=reader.tolerances({}),
             cases=list(cases.values()),
             files={"problem.py": code, "definition.json": read_file(self.path)},
             copies=reader.copies,
@@ -116,8 +118,8 @@ class DefinitionFile:
 
 
 class _WorkloadReader:
-    def __init__(self, definition: Json, path: Path) -> None:
-        self._definition, self._path = definition, path
+    def __init__(self, definition: Json, path: Path, is_flashinfer: bool) -> None:
+        self._definition, self._path, self._is_flashinfer = definition, path, is_flashinfer
         self._inputs: Json = definition["inputs"]
         self._tensors: Json = self._inputs | definition["outputs"]
         for name, tensor in self._tensors.items():
@@ -149,15 +151,19 @@ class _WorkloadReader:
             "outputs": {name: tensors[name] for name in self._definition["outputs"]},
         }
         if tolerance := workload.get("tolerance"):
-            case["tolerances"] = self.tolerances(tolerance, "workload" in record)
+            case["tolerances"] = self.tolerances(tolerance)
         return case
 
-    def tolerances(self, given: Json, is_flashinfer: bool) -> dict[str, dict[str, float]]:
-        matched = given.get("required_matched_ratio", 1 if is_flashinfer else _MATCHED_SHARE)
+    def tolerances(self, given: Json) -> dict[str, dict[str, float]]:
+        share = _SOL_SHARE
+        if self._is_flashinfer:
+            share = _MOE_SHARE if self._definition.get("op_type") == "moe" else 1
+        # A workload's own bound was measured for its output, so only the default needs scaling.
+        atol = "absolute" if "max_atol" in given else "scaled"
         terms = {
             "relative": given.get("max_rtol", _DEFAULT_TOLERANCE),
-            "scaled": given.get("max_atol", _DEFAULT_TOLERANCE),
-            "outliers": round(1 - matched, 9),
+            atol: given.get("max_atol", _DEFAULT_TOLERANCE),
+            "outliers": round(1 - given.get("required_matched_ratio", share), 9),
             "outlier_limit": given.get("max_error_cap") or 0,
         }
         return {t["dtype"]: terms for t in self._tensors.values() if t["dtype"] in FLOAT_NAMES}
@@ -195,8 +201,11 @@ class _WorkloadReader:
                 return {"kind": "file", "path": self._copy(how["path"]), "key": how["tensor_key"]}
             case "custom" if generator := self._definition.get("custom_inputs_entrypoint"):
                 return {"kind": "generated", "generator": generator, "seed": 1, "params": known}
+            case "random" if self._is_flashinfer:
+                return plain_data(tensor["dtype"], seed)
             case "random":
-                return random_data(name, tensor["dtype"], tensor["shape"], seed)
+                description = str(self._inputs[name].get("description") or "")
+                return shaped_data(name, description, tensor["dtype"], tensor["shape"], seed)
         raise InputError(
             f'{name} has the type "{excerpt(str(how["type"]))}", with nothing to make it'
         )
@@ -211,6 +220,14 @@ class _WorkloadReader:
         name = f"data/{hashlib.sha256(given.encode()).hexdigest()[:8]}-{found.name}"
         self.copies[name] = found
         return name
+
+
+def _check_has_one_answer(definition: Json) -> None:
+    """FlashInfer-Bench has judges of its own for these. Ours would fail every right solution."""
+    if definition.get("op_type") == "sampling":
+        raise InputError("it draws random samples, and only their distribution can be judged")
+    if str(definition.get("name")).startswith("dsa_topk_indexer"):
+        raise InputError("its indices may come in any order, and only their scores can be judged")
 
 
 def _size(axis: str | int, sizes: Mapping[str, int]) -> int:

@@ -111,7 +111,7 @@ def test_a_definition_imports_with_its_workloads_and_its_solutions_run(tmp_path,
     assert (kernel.set_name, kernel.description) == ("SOL-ExecBench", DEFINITION["description"])
     assert [(c.name, c.presets) for c in kernel.cases] == [("rows40", ()), ("rows8", ("smoke",))]
     assert kernel.tolerances["bfloat16"] == Tolerance(0.01, 0.01, outliers=0.01)
-    assert kernel.cases[0].tolerances["float32"] == Tolerance(0.01, 0.5, 0, 0.1, 2)
+    assert kernel.cases[0].tolerances["float32"] == Tolerance(0.01, 0, 0.5, 0.1, 2)
 
     head = "def go(x, bias, index, scale, shift"
     codes = {

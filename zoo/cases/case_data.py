@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from zoo.cases import Array, Tensor
-from zoo.cases.dtypes import range_of
+from zoo.cases.dtypes import is_float, range_of
 from zoo.cases.tensor_files import open_tensor
 from zoo.errors import InputError
 
@@ -37,20 +37,24 @@ def make_array(
     flat = np.empty(tensor.size, tensor.dtype)
     for start in range(0, tensor.size, _PIECE):
         index = np.arange(start, min(start + _PIECE, tensor.size))
-        flat[start : start + _PIECE] = _values(data, index, tensor.size, random)
+        flat[start : start + _PIECE] = _values(data, index, tensor, random)
     return flat.reshape(tensor.shape)
 
 
-def _values(data: Mapping[str, Any], index: Array, size: int, random: np.random.RandomState) -> Any:
+def _values(
+    data: Mapping[str, Any], index: Array, tensor: Tensor, random: np.random.RandomState
+) -> Any:
     match data["kind"]:
         case "constant":
             return np.float64(data["value"])
         case "values" | "cycle":
             return np.array(data["values"], np.float64)[index % len(data["values"])]
         case "linspace":
-            start, end = float(data["start"]), float(data["end"])
-            ramp = index * ((end - start) / max(size - 1, 1)) + start
-            return np.where(index == max(size - 1, 1), end, ramp)
+            start, end, last = float(data["start"]), float(data["end"]), max(tensor.size - 1, 1)
+            return np.where(index == last, end, index * ((end - start) / last) + start)
+        case "causal":
+            row, column = np.divmod(index % tensor.shape[-1] ** 2, tensor.shape[-1])
+            return np.where(column > row, range_of(tensor.dtype)[0], 0.0)
         case "fillFloat32":
             sin_step, cos_step = float(data["sinStep"]), float(data["cosStep"])
             return float(data["scale"]) * (np.sin(index * sin_step) + np.cos(index * cos_step))
@@ -73,6 +77,9 @@ def data_faults(
             yield from ((problem.path, problem.message) for problem in error.problems)
     if data["kind"] == "values" and len(data["values"]) != tensor.size:
         yield "values", f"has {len(data['values'])} values for {tensor.size} elements"
+    is_square = len(tensor.shape) > 1 and tensor.shape[-1] == tensor.shape[-2]
+    if data["kind"] == "causal" and not (is_square and is_float(tensor.dtype)):
+        yield "kind", "causal needs floats, with the last two axes of one size"
     if data["kind"] in ("uniform", "integers") and data.get("low", 0) > data.get("high", 1):
         yield "low", "is above high"
     lowest, highest = range_of(tensor.dtype)
