@@ -25,8 +25,9 @@ def command(readable: Sequence[Path], hidden: Sequence[Path], *, with_gpus: bool
     else:
         words += ["--unshare-user"]
     words += ["--proc", "/proc", "--dev", "/dev"]
-    for node in sorted(Path("/dev").glob("nvidia*")) if with_gpus else ():
-        words += ["--dev-bind", str(node), str(node)]
+    # WSL2 has only /dev/dxg. Its driver is mounted below /usr, and a bind takes such mounts along.
+    for node in [*sorted(Path("/dev").glob("nvidia*")), "/dev/dxg"] if with_gpus else ():
+        words += ["--dev-bind-try", str(node), str(node)]
     for folder in SCRATCH_FOLDERS:
         words += ["--perms", "1777", "--tmpfs", folder]
     covers = [str(place) for place in _aliases(hidden, readable)]
