@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 
 from runner.native.compiler import Compiler
 from runner.native.parameters import check_fit, read_parameters
+from runner.native.toolkit import driver_major
 from runner.native.unit import Unit
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Signature
@@ -24,6 +25,8 @@ from zoo.sources import CUDA_SUFFIX, entry_point, native_code, source_files
 Run = Callable[[Mapping[str, Any], Mapping[str, Any]], None]
 _Built = TypeVar("_Built")
 _TUNABLES = re.compile(r"^\s*//\s*TUNABLES\s*=(.*)", re.MULTILINE)
+# In cudaGetErrorString's text for a driver that is missing, too old or without a GPU.
+_DRIVER_ERROR = re.compile(r"\bdriver\b|no CUDA-capable device")
 
 
 class _Value(ctypes.Structure):
@@ -85,6 +88,8 @@ class Solution:
         call: Callable[[Any], bytes | None] = library.kernel_zoo_call
         seen = [None] * len(pointers)
         if self._path.suffix == CUDA_SUFFIX:
+            # This starts the runtime, before the file's own checks can exit for want of a driver.
+            self._read_error(library)
             call = partial(self._call_cuda, library)
 
         def run(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
@@ -102,8 +107,17 @@ class Solution:
         with self._compiler.running() or nullcontext():
             thrown: bytes | None = library.kernel_zoo_call(values)
         self.has_waited = bool(library.kernel_zoo_waited())
-        self.last_error = (library.kernel_zoo_last_error() or b"").decode() or None
+        self._read_error(library)
         return thrown
+
+    def _read_error(self, library: ctypes.CDLL) -> None:
+        self.last_error = (library.kernel_zoo_last_error() or b"").decode() or None
+        if self.last_error and _DRIVER_ERROR.search(self.last_error):
+            why = f"what nvcc {self._compiler.versions().get('nvcc')} builds cannot run here"
+            advice = "install NVIDIA's driver"
+            if major := driver_major():
+                advice = f"update the driver, or set NVCC to the nvcc of a CUDA {major} toolkit"
+            raise CaseFailure(Reason.UNAVAILABLE, f"{why} ({self.last_error}); {advice}")
 
     def build_for(
         self, case: Signature, arguments: Sequence[Argument], build: Callable[[Unit], _Built]

@@ -1,5 +1,6 @@
 """Finds nvcc and the programs and libraries that come with it."""
 
+import ctypes
 import os
 import re
 import shutil
@@ -9,6 +10,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
+
+from runner.devices.cuda import driver
 
 INSTALL_ADVICE = "install the CUDA toolkit, or run pip install '.[nvcc]' in Kernel Zoo's folder"
 
@@ -46,6 +49,11 @@ class Toolkit:
         found = re.search(r", V(\S+)", self.run(["--version"], Path("/")).stdout)
         return found[1] if found else "of an unknown version"
 
+    def suits(self, driver_major: int) -> bool:
+        """nvcc links its own runtime in, which no driver of an earlier major version starts."""
+        major = self.version.partition(".")[0]
+        return major.isdecimal() and int(major) <= driver_major
+
     @cached_property
     def root(self) -> Path:
         """As nvcc itself has it, since the one on the path may be a script that starts another."""
@@ -71,12 +79,29 @@ def with_colons(log: str) -> str:
 
 
 def find_toolkit() -> Toolkit | None:
-    nvcc = shutil.which(os.environ["NVCC"]) if os.environ.get("NVCC") else find_program("nvcc")
-    return Toolkit(Path(nvcc).absolute()) if nvcc else None
+    """The first that suits the driver. Failing that the first, which can still build."""
+    named = os.environ.get("NVCC")
+    paths = filter(None, [shutil.which(named)]) if named else _programs("nvcc")
+    toolkits = [Toolkit(Path(path).absolute()) for path in paths]
+    if len(toolkits) > 1 and (major := driver_major()):
+        return next((toolkit for toolkit in toolkits if toolkit.suits(major)), toolkits[0])
+    return next(iter(toolkits), None)
+
+
+def driver_major() -> int:
+    """Of the newest CUDA that the driver runs, or 0 without one. This does not start it."""
+    version = ctypes.c_int()
+    if library := driver.load_driver():
+        library.cuDriverGetVersion(ctypes.byref(version))
+    return version.value // 1000
 
 
 def find_program(name: str) -> str | None:
-    return shutil.which(name, path=os.pathsep.join(_folders()))
+    return next(_programs(name), None)
+
+
+def _programs(name: str) -> Iterator[str]:
+    return filter(None, (shutil.which(name, path=folder) for folder in _folders()))
 
 
 def _folders() -> Iterator[str]:
@@ -85,4 +110,5 @@ def _folders() -> Iterator[str]:
         for folder in wheels.submodule_search_locations or ():
             yield from map(str, sorted(Path(folder).glob("cu[0-9]*/bin"), reverse=True))
     yield from (f"{os.environ[n]}/bin" for n in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(n))
-    yield from (os.environ.get("PATH", os.defpath), "/usr/local/cuda/bin")
+    yield from (*os.get_exec_path(), "/usr/local/cuda/bin")
+    yield from map(str, sorted(Path("/usr/local").glob("cuda-*/bin"), reverse=True))

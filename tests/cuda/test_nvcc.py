@@ -1,16 +1,18 @@
 """What nvcc builds. None of it can run here, but its library loads and takes a call."""
 
+import ctypes
 import subprocess
 
 import pytest
 
+from runner.devices.cuda import driver
 from runner.native.nvcc import NvccCompiler
 from runner.native.resources import MULTIPROCESSORS, occupancy, read_resources
 from runner.native.solution import Solution
 from runner.native.toolkit import find_toolkit
 from runner.native.unit import Unit
 from runner.reasons import CaseFailure, Reason
-from tests.cuda.pretend_gpu import child_environment
+from tests.cuda.pretend_gpu import Driver, child_environment
 from tests.cuda.repository import files, short
 from tests.cuda.test_nvrtc import programs_for
 from tests.runner.test_cuda_files import HEAD, KERNEL, LAUNCH
@@ -48,21 +50,51 @@ def test_every_cu_file_builds(source, tmp_path):
     assert ".entry" in (tmp_path / "mine.ptx").read_text()
 
 
-def test_a_file_with_cub_is_bound_and_called_on_a_gpu(toy, monkeypatch):
-    """The pretend GPU has no driver, so the call gets as far as its launch."""
+def test_a_file_with_cub_is_bound_and_is_unavailable_without_a_driver(toy, monkeypatch):
+    """Only Python sees the pretend GPU. The file's own check must not pass for a crash."""
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     for name, value in child_environment().items():
         monkeypatch.setenv(name, value)
     path = write(
         toy.root / "my $folder `pwd`",
         f"""#include <cub/block/block_reduce.cuh>
         __global__ void total(float* y) {{ *y = cub::BlockReduce<float, 64>().Sum(*y); }}
-        {HEAD[:-1]}, cudaStream_t stream) {{ total<<<1, 64, 0, stream>>>(y); }}
+        {HEAD[:-1]}, cudaStream_t stream) {{
+            total<<<1, 64, 0, stream>>>(y);
+            if (cudaGetLastError()) exit(1);
+        }}
         int elsewhere();
         int main() {{ return elsewhere(); }}""",
     )
-    [ran] = toy.measure(path, device="cuda").submissions
-    assert ran.cases[0].error.startswith("writes nothing: a launch or another CUDA call failed: ")
-    assert ran.environment["nvcc"] == find_toolkit().version
+    outcome = toy.measure(path, device="cuda")
+    assert not outcome.submissions
+    assert f"nvcc {find_toolkit().version} builds cannot run here" in outcome.unavailable["mine"]
+    assert "set NVCC to the nvcc of a CUDA 13 toolkit" in outcome.unavailable["mine"]
+
+
+def test_a_library_takes_a_call(tmp_path):
+    path = write(tmp_path, "void solution(int* y) { *y = 7; cudaDeviceSynchronize(); }")
+    library, y = NvccCompiler("sm_80").load(Unit(path, "solution", {})), ctypes.c_int()
+    library.kernel_zoo_call((ctypes.c_void_p * 3)(ctypes.addressof(y)))
+    assert (y.value, library.kernel_zoo_waited()) == (7, 1)
+
+
+@pytest.mark.parametrize(
+    ("driver_version", "chosen"), [(None, 0), (13000, 0), (12040, 1), (11080, 2), (10020, 0)]
+)
+def test_the_first_nvcc_that_suits_the_driver_is_chosen(
+    tmp_path, monkeypatch, driver_version, chosen
+):
+    versions = [find_toolkit().version, "12.8.93", "11.5.119"]
+    for version in versions[1:]:
+        write(tmp_path / version, f"#!/bin/sh\necho 'release, V{version}'", "nvcc").chmod(0o755)
+    folders = [find_toolkit().nvcc.parent, *(tmp_path / version for version in versions[1:])]
+    monkeypatch.setenv("PATH", ":".join(map(str, folders)))
+    found = driver_version and Driver(version=driver_version)
+    monkeypatch.setattr(driver, "load_driver", lambda: found)
+    assert NvccCompiler("sm_80").versions() == {"nvcc": versions[chosen]}
+    monkeypatch.setenv("NVCC", str(folders[1] / "nvcc"))
+    assert find_toolkit().version == versions[1]
 
 
 def test_an_error_names_the_file_and_line_and_an_edited_header_is_noticed(tmp_path):
