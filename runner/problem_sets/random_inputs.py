@@ -20,7 +20,7 @@ _UNIFORM_BY_NAME = (
     (r"A_cumsum", -1.0, 0.0),
 )
 _PROBABILITIES = r"(attn|attention|routing)_weights"
-# The source's norms have weights of 1, which a solution could ignore. Ours are random, of that size.
+# The source's norms have weights of 1, which a solution could ignore. Ours are standard normal.
 _WEIGHT = r"(?!.*norm\d*_weight$)(.*_)?(weights?|projs?|weight_matrix)\d*"
 
 
