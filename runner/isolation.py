@@ -22,7 +22,7 @@ import numpy as np
 from runner.reasons import Cancelled, CaseFailure, Reason
 from runner.sandbox.box import Sandbox
 from runner.sandbox.inside import SOURCE_FOLDER
-from runner.sandbox.limits import Watchdog
+from runner.sandbox.limits import Watchdog, descendants
 from zoo.cases import Array
 
 # -P keeps the working folder off the path. Ours is on it only while the two packages are found.
@@ -129,7 +129,8 @@ class Child:
             # A fork or a write that the kernel refused is the limit's doing too.
             if breach := self.watchdog.look():
                 raise CaseFailure(Reason.LIMIT, breach) from None
-            raise CaseFailure(failure.reason, _as_submitted(failure.detail)) from None
+            detail = _as_submitted(failure.detail)
+            raise CaseFailure(failure.reason, detail, is_harmless=failure.is_harmless) from None
 
     def _receive(self, limit_s: float) -> dict[str, Any]:
         line = self._read_line(time.monotonic() + limit_s)
@@ -138,10 +139,15 @@ class Child:
             if answer["id"] != self._awaited:
                 raise ValueError("not the awaited answer")
             if "reason" in answer:
-                raise CaseFailure(Reason(answer["reason"]), str(answer["detail"]))
+                reason, is_harmless = Reason(answer["reason"]), bool(answer.get("is_harmless"))
+                raise CaseFailure(reason, str(answer["detail"]), is_harmless=is_harmless)
         except (ValueError, LookupError, TypeError, RecursionError):
             raise CaseFailure(Reason.PATCHES_RUNNER, "it wrote to the runner's channel") from None
         return answer
+
+    def programs_run(self) -> object:
+        """A value that changes whenever the child starts a program, such as a compiler."""
+        return {p.folder: p.faults_of_children for p in descendants(self._process.pid)}
 
     def take_printed(self) -> str:
         """The end of what the child has written to stdout and stderr since this was last asked."""

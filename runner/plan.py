@@ -7,7 +7,7 @@ from pathlib import Path
 
 from runner.console import printable
 from runner.devices.base import DeviceInfo
-from runner.measuring.process import Entrant, Tunables
+from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S, Entrant, Tunables
 from runner.measuring.sampling import StoppingCriterion
 from zoo.cases import CaseDefinition
 from zoo.catalog import MANIFEST, PROGRAM, KernelFolder
@@ -29,6 +29,7 @@ class Plan:
     entrants: Sequence[Entrant]
     device: DeviceInfo
     timeout_s: float = DEFAULT_TIMEOUT_S
+    build_timeout_s: float = DEFAULT_BUILD_TIMEOUT_S
     rule: StoppingCriterion = field(default_factory=StoppingCriterion)
     # What to compare the entrants with: one more that takes turns with them, or earlier results.
     baseline: Entrant | Sequence[RunResult] | None = None

@@ -48,15 +48,18 @@ WRONG_ANSWERS = frozenset(
         Reason.NAN,
     }
 )
+_HARMLESS = WRONG_ANSWERS | {Reason.UNSUPPORTED, Reason.UNAVAILABLE}
 
 
 class CaseFailure(Exception):
     """Ends one implementation's case, as a failure or a skip."""
 
-    def __init__(self, reason: Reason, detail: str) -> None:
+    def __init__(self, reason: Reason, detail: str, *, is_harmless: bool = False) -> None:
         super().__init__(f"{reason}: {detail}")
         self.reason = reason
         self.detail = detail
+        # Whether its process can go on to the next case.
+        self.is_harmless = is_harmless or reason in _HARMLESS
 
 
 class Cancelled(Exception):

@@ -19,7 +19,15 @@ from zoo.cases import CaseDefinition
 from zoo.catalog import BUNDLED
 from zoo.compare.matching import MEASURED_ALONE
 from zoo.metrics import NOISE, SAMPLE_COUNT, TICK, TIME, Metric
-from zoo.results import CaseResult, Commit, Implementation, RunResult, Status
+from zoo.results import (
+    CANNOT_TELL,
+    CaseResult,
+    Commit,
+    DeviceModel,
+    Implementation,
+    RunResult,
+    Status,
+)
 from zoo.software import HOST, IMPORTED_CODE, SOURCE_FILE
 from zoo.stats import central_time, relative_noise
 from zoo.units import Hint
@@ -147,6 +155,22 @@ def measured_alone(result: CaseResult) -> CaseResult:
     """Marks samples that pair up with no other implementation's, despite the shared `turns_id`."""
     mark = [Metric(MEASURED_ALONE, 1)] if result.samples else []
     return replace(result, metrics=(*result.metrics, *mark))
+
+
+def unaccepted(result: CaseResult, blind_spot: str | None) -> CaseResult:
+    """A right answer earns nothing where a wrong one would pass too."""
+    if not (blind_spot and result.correctness == "passed"):
+        return result
+    error = printable(f"{CANNOT_TELL}: {blind_spot}")
+    return replace(result, accept=False, accept_reason=CANNOT_TELL, error=error)
+
+
+def as_interpreted(run: RunResult) -> RunResult:
+    """Like the emulator's, such a run has no times, and no server takes it."""
+    untimed = (Metric(SAMPLE_COUNT, 0, Hint.SAMPLE_SIZE),)
+    cases = tuple(replace(case, metrics=untimed, samples=()) for case in run.cases)
+    device = DeviceModel("Triton's interpreter", "emulated")
+    return replace(run, device=device, timing="none", cases=cases)
 
 
 def failure_result(case: CaseDefinition, failure: CaseFailure) -> CaseResult:

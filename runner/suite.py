@@ -15,19 +15,22 @@ from runner.measuring.inspection import Inspection, has_cuda_source, metrics_of
 from runner.measuring.process import Entrant, ImplementationProcess
 from runner.measuring.room import lack_of_room
 from runner.measuring.sampling import CHECK_ONLY, StoppingCriterion
+from runner.measuring.telling import another_case_tells, fresh_checks
 from runner.measuring.torch_reference import open_reference
 from runner.measuring.trial import Trial
 from runner.measuring.turns import take_turns
-from runner.measuring.workload import Workload
+from runner.measuring.workload import Inputs, Workload
 from runner.plan import Plan, RunOutcome, RunProgress, TuningSweep, Watcher
 from runner.programs.running import run_program_plan
 from runner.reasons import Cancelled, CaseFailure, Reason
 from runner.records import (
     ImplementationRecord,
+    as_interpreted,
     commit_of,
     failure_result,
     measured_alone,
     result_of,
+    unaccepted,
 )
 from runner.upload.outbox import save_failure
 from zoo.cases import CaseDefinition
@@ -35,7 +38,7 @@ from zoo.compare.comparing import compare
 from zoo.compare.model import Comparison
 from zoo.errors import InputError
 from zoo.problems.reference import Reference
-from zoo.results import RunResult, Status
+from zoo.results import CANNOT_TELL, RunResult, Status
 from zoo.sources import NATIVE_SUFFIXES, read_implementation
 
 _PRINTED_LINES_SHOWN = 12
@@ -74,6 +77,10 @@ class _Suite:
         self._sweeps: list[TuningSweep] = []
         self._pool: gating.Pool | None = None
         self._kept: set[str] = set()
+        # By case name: why it cannot tell right from wrong, or "" if it can.
+        self._blind_spots: dict[str, str] = {}
+        # Whether some ranked case tells them apart, and whether some unranked one does.
+        self._tells = {True: False, False: False}
         self._model, self._hash = plan.device.model, plan.kernel.problem_hash(plan.cases)
 
     def run(self) -> RunOutcome:
@@ -82,6 +89,7 @@ class _Suite:
             for records in self._companies():
                 self._load(records)
                 self._measure_all(records)
+            self._look_for_telling_cases()
             comparison = self._compare()
             if self._plan.resources and self._plan.device.kind == "cuda":
                 self._add_resources()
@@ -101,6 +109,12 @@ class _Suite:
         for record in self._all:
             if record.process.synchronizes and not record.process.declares_synchronizing:
                 self._watcher.on_note(_wait_warning(record.process.entrant))
+            if record.process.is_interpreted:
+                self._watcher.on_note(
+                    f"{record.name} ran in Triton's interpreter, so it is checked but not timed."
+                )
+        if why := next(iter(self._unsound().values()), None):
+            self._watcher.on_note(f"warning: {CANNOT_TELL}: {why}.")
         return RunOutcome(
             device=self._plan.device,
             submissions=self._submissions(self._all),
@@ -116,7 +130,12 @@ class _Suite:
     def _enter(self, entrant: Entrant) -> ImplementationRecord:
         plan = self._plan
         process = ImplementationProcess(
-            entrant, plan.device, plan.timeout_s, self._watcher.cancel, kernel=plan.kernel
+            entrant,
+            plan.device,
+            plan.timeout_s,
+            self._watcher.cancel,
+            kernel=plan.kernel,
+            build_timeout_s=plan.build_timeout_s,
         )
         commit = commit_of(entrant, plan)
         source = read_implementation(entrant.name, entrant.path)
@@ -155,6 +174,30 @@ class _Suite:
             rule = gating.first_rule(rule, len(plan.cases) * len(self._records))
         for case in self._stage("Tuning" if plan.tune else "Measuring", plan.cases, records):
             self._measure(case, records, rule, tune=plan.tune)
+
+    def _unsound(self) -> dict[str, str]:
+        """A case that is empty or constant on purpose is sound beside one that tells answers apart.
+
+        But a rank needs only the ranked cases, so an unranked one cannot vouch for those.
+        """
+        return {
+            case.name: why
+            for case in self._plan.cases
+            if (why := self._blind_spots.get(case.name))
+            and not (self._tells[True] or self._tells[case.ranked])
+        }
+
+    def _look_for_telling_cases(self) -> None:
+        """Among the kernel's others, where the run has none. A smoke case stands for itself."""
+        plan, unsound = self._plan, self._unsound()
+        for ranked in sorted({case.ranked for case in plan.cases if case.name in unsound}):
+            tried = {case.fingerprint for case in plan.cases}
+            others = [
+                c for c in plan.kernel.cases if c.ranked == ranked and c.fingerprint not in tried
+            ]
+            self._tells[ranked] = another_case_tells(
+                plan.kernel, self._reference, plan.device, others
+            )
 
     def _compare(self) -> Comparison | None:
         if self._plan.baseline is None:
@@ -217,12 +260,15 @@ class _Suite:
             if not all(failures):
                 fit_together = not lack_of_room(case, self._plan.device, len(records))
                 workload = Workload(self._plan.kernel, self._reference, case)
+                checks = fresh_checks(workload)
+                self._blind_spots[case.name] = checks.blind_spot
+                self._tells[case.ranked] |= not checks.blind_spot
                 if tune:
-                    self._tune(self._to_tune(records), workload)
+                    self._tune(self._to_tune(records), workload, checks.draws)
                 if fit_together:
-                    self._take_turns(records, workload, rule)
+                    self._take_turns(records, workload, checks.draws, rule)
                 for record in [] if fit_together else records:
-                    self._take_turns([record], workload, rule)
+                    self._take_turns([record], workload, checks.draws, rule)
                     record.results[case.name] = measured_alone(record.results[case.name])
                 return
         except MemoryError:
@@ -236,17 +282,21 @@ class _Suite:
             record.results[case.name] = failure_result(case, failure)
 
     def _take_turns(
-        self, records: list[ImplementationRecord], workload: Workload, rule: StoppingCriterion
+        self,
+        records: list[ImplementationRecord],
+        workload: Workload,
+        fresh: Sequence[Inputs],
+        rule: StoppingCriterion,
     ) -> None:
         name = workload.case.name
         trials = [Trial(r.process, workload, r.tuned.get(name, {})) for r in records]
-        take_turns(trials, workload, rule)
+        take_turns(trials, workload, fresh, rule)
         if self._pool:
             self._pool.join(trials)
         for record, trial in zip(records, trials, strict=True):
             if trial.failure and trial.failure.reason is Reason.OUT_OF_MEMORY and len(trials) > 1:
                 # The others held memory too.
-                self._take_turns([record], workload, rule)
+                self._take_turns([record], workload, fresh, rule)
                 record.results[name] = measured_alone(record.results[name])
             else:
                 result = result_of(trial)
@@ -267,10 +317,12 @@ class _Suite:
             what = f"The inputs of {trial.workload.case.name} that {record.name} got wrong"
             self._watcher.on_note(f"{what}, with the right answer: {path}")
 
-    def _tune(self, records: list[ImplementationRecord], workload: Workload) -> None:
+    def _tune(
+        self, records: list[ImplementationRecord], workload: Workload, fresh: Sequence[Inputs]
+    ) -> None:
         for record in records:
             if 0 < tuning.choice_count(record.process) <= tuning.MAX_CHOICES:
-                sweep = tuning.sweep(record.process, workload)
+                sweep = tuning.sweep(record.process, workload, fresh)
                 self._sweeps.append(sweep)
                 if sweep.best is not None:
                     record.tuned[workload.case.name] = sweep.best
@@ -288,10 +340,14 @@ class _Suite:
         self._watcher.on_progress(RunProgress(device, stage, len(cases), len(cases), ""))
 
     def _submissions(self, records: Sequence[ImplementationRecord]) -> list[RunResult]:
-        kernel = self._plan.kernel.name
-        ran = [record for record in records if record.results and record.why_unavailable is None]
-        found = (record.submission(kernel, self._ran_at, self._turns_id) for record in ran)
-        return [replace(each, device=self._model, problem_hash=self._hash) for each in found]
+        submissions, unsound = [], self._unsound()
+        for record in records:
+            if record.results and record.why_unavailable is None:
+                run = record.submission(self._plan.kernel.name, self._ran_at, self._turns_id)
+                cases = tuple(unaccepted(case, unsound.get(case.id)) for case in run.cases)
+                run = replace(run, device=self._model, problem_hash=self._hash, cases=cases)
+                submissions.append(as_interpreted(run) if record.process.is_interpreted else run)
+        return submissions
 
     def _report_unavailable(self, unavailable: dict[str, str]) -> None:
         for record in self._all:

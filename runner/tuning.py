@@ -3,6 +3,7 @@
 import itertools
 import math
 import statistics
+from collections.abc import Sequence
 
 from runner.measuring.process import ImplementationProcess, Tunables
 from runner.measuring.trial import Trial
@@ -28,9 +29,11 @@ def choice_count(process: ImplementationProcess) -> int:
     return math.prod(len(set(values)) for values in declared.values()) if declared else 0
 
 
-def sweep(process: ImplementationProcess, workload: Workload) -> TuningSweep:
+def sweep(
+    process: ImplementationProcess, workload: Workload, fresh: Sequence[Inputs]
+) -> TuningSweep:
     """Check and time every choice. The caller measures the best afresh, so luck is not recorded."""
-    choices, fresh = _choices(process), workload.fresh()
+    choices = _choices(process)
     times_s: dict[int, list[float]] = {index: [] for index in range(len(choices))}
     failed: list[tuple[Tunables, str]] = []
 
@@ -46,7 +49,7 @@ def sweep(process: ImplementationProcess, workload: Workload) -> TuningSweep:
     for index in list(times_s):
         measure(index)
     name, case = process.entrant.name, workload.case.name
-    if process.device.timing is None or not times_s:
+    if not (process.is_timed and times_s):
         return TuningSweep(name, case, None, len(choices), None, failed)
     ranked = sorted(times_s, key=lambda index: times_s[index][0])
     best_s, worst_s = times_s[ranked[0]][0], times_s[ranked[-1]][0]
@@ -67,16 +70,17 @@ def _choices(process: ImplementationProcess) -> list[Tunables]:
 
 
 def _try(
-    process: ImplementationProcess, workload: Workload, choice: Tunables, fresh: Inputs
+    process: ImplementationProcess, workload: Workload, choice: Tunables, fresh: Sequence[Inputs]
 ) -> Trial:
     trial = Trial(process, workload, choice)
     trial.begin(warm_ups=1)
-    for turn in range(_SAMPLES if process.device.timing else 0):
+    for turn in range(_SAMPLES if process.is_timed else 0):
         if trial.failure or (turn >= _FEWEST_SAMPLES and trial.elapsed_s > _BUDGET_S):
             break
         trial.take_turn()
-    if trial.failure is None:
-        trial.check_fresh(fresh)
+    for contents in fresh:
+        if trial.failure is None:
+            trial.check_fresh(contents)
     if trial.failure is None:
         process.end_case(None)
     return trial

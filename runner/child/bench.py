@@ -2,7 +2,7 @@
 
 import mmap
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,9 @@ class Bench:
         scalars: Mapping[str, Any],
         run: Run,
         transfer_fd: int,
+        returned_as: Mapping[str, Sequence[int] | None],
     ) -> None:
+        """`returned_as` is how the reference returned its outputs: see ReturnedOutputs."""
         self._device, self._run = device, run
         inputs, outputs = layouts(signature)
         # The parent puts inputs in the first part of this file, and reads outputs from the second.
@@ -44,6 +46,13 @@ class Bench:
             for name, span in filled.items()
             if name in in_place
         ]
+        scratch = [s for n in signature.scratch if (s := inputs.spans[n]).stop > s.start]
+        self._restored += [(self._inputs[span], self._pristine[span]) for span in scratch]
+        edges = [0, *(edge for span in scratch for edge in (span.start, span.stop)), inputs.nbytes]
+        self._kept = [
+            (self._inputs[start:stop], self._pristine[start:stop])
+            for start, stop in zip(edges[::2], edges[1::2], strict=True)
+        ]
         self._output_views = self._views(outputs, self._outputs)
         arguments = {**scalars, **self._views(inputs, self._inputs)}
         arguments |= {name: self._output_views[name] for name in in_place}
@@ -59,6 +68,8 @@ class Bench:
             [self._inputs, self._outputs],
             {type(view) for view in self._output_views.values()}
             | {type(arguments[name]) for name in inputs.tensors},
+            [kept for kept, _ in self._kept],
+            returned_as,
         )
         # Whether `run` returns its outputs. None until its first call has shown that.
         self._returns: bool | None = getattr(run, "returns_outputs", None)
@@ -92,13 +103,14 @@ class Bench:
 
         sample = device.time_call(before, self._bound_run(), after, hold=hold)
         self._collect(poison)
-        inputs_changed, late, new = device.differ(
-            [
-                (self._inputs, self._pristine),
-                (self._outputs, self._snapshot),
-                (self._snapshot, self._previous),
-            ]
+        if self._returned.pays_from_now():
+            # It returned a view, whose copy was not timed. So this call does not count.
+            self._snapshot, self._previous = self._previous, self._snapshot
+            return self.call(load=load, poison=poison, hold=hold, settle=settle, fetch=fetch)
+        late, new, *changed = device.differ(
+            [(self._outputs, self._snapshot), (self._snapshot, self._previous), *self._kept]
         )
+        inputs_changed = any(changed)
         if inputs_changed:
             device.download(self._host_inputs, self._inputs)
         if fetch or new:
@@ -167,16 +179,21 @@ class Bench:
         if self._restored:
             # Calls back to back would each work on the result of the last.
             return None
-        run, inputs, outputs = self._run, self._input_views, self._output_views
+        run, inputs, outputs = self._timed_run(), self._input_views, self._output_views
 
         def call() -> None:
             run(inputs.copy(), outputs.copy())
 
         return self._device.warm_time_s(call, estimate_s, hold=hold)
 
+    def _timed_run(self) -> Run:
+        if not self._returned.pays:
+            return self._run
+        return lambda inputs, outputs: self._returned.pay(self._run(inputs, outputs))
+
     def _bound_run(self) -> Action:
         # New dicts, so that one call's `outputs[name] = ...` does not misdirect the next.
-        run, inputs, outputs = self._run, dict(self._input_views), dict(self._output_views)
+        run, inputs, outputs = self._timed_run(), dict(self._input_views), dict(self._output_views)
 
         def call() -> None:
             self._value = run(inputs, outputs)

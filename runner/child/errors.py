@@ -36,6 +36,7 @@ _BUILD_NAMES = ("CompileException", "CompilationError")
 _GPU_WORDS = re.compile(
     r"(?i)\b(cuda|gpus?|nvidia|is_cuda|cuda_home|_get_cuda\w+|active drivers)\b"
 )
+_CAUSES_SHOWN = 5
 _CHECKS = (AssertionError, IndexError)
 
 
@@ -51,15 +52,19 @@ def explain(error: BaseException, request: str, device: ComputeDevice | None) ->
     fault = device.classify(error) if device else None
     reason = _REASONS[fault] if fault else _reason(error, request)
     if reason in (Reason.UNSUPPORTED, Reason.UNAVAILABLE, Reason.OUT_OF_MEMORY):
-        return CaseFailure(reason, (str(error) or type(error).__name__) + _import_hint(error))
+        cause = f"\nCaused by {_describe(error.__cause__)}" if error.__cause__ else ""
+        return CaseFailure(
+            reason, (str(error) or type(error).__name__) + _import_hint(error) + cause
+        )
     if isinstance(error, KernelError) and device:
         # A race or a garbage value may be what led to the fault.
         earlier = [f"Before that: {suspicion}" for suspicion in device.suspicions()]
         return CaseFailure(reason, "\n".join([str(error), *earlier, _own_frames(error)]).rstrip())
+    is_ordinary = reason is Reason.CRASHED and fault is None and isinstance(error, Exception)
     if type(device) is CpuDevice and type(error).__module__.startswith("cupy"):
         hint = "it uses CuPy, but this run is on the CPU; give --device cuda or --device emulated"
-        return CaseFailure(reason, f"{hint}\n{_describe(error)}")
-    return CaseFailure(reason, _describe(error))
+        return CaseFailure(reason, f"{hint}\n{_describe(error)}", is_harmless=is_ordinary)
+    return CaseFailure(reason, _describe(error), is_harmless=is_ordinary)
 
 
 def _needs_gpu(error: BaseException) -> bool:
@@ -106,6 +111,18 @@ def _reason(error: BaseException, request: str) -> Reason:
 
 
 def _describe(error: BaseException) -> str:
+    """With what led to it, as a compiler's own error often lies under a wrapper's."""
+    chain = [error]
+    while len(chain) <= _CAUSES_SHOWN:
+        last = chain[-1]
+        cause = last.__cause__ or (None if last.__suppress_context__ else last.__context__)
+        if cause is None or cause in chain:
+            break
+        chain.append(cause)
+    return "\nCaused by ".join(map(_describe_one, chain))
+
+
+def _describe_one(error: BaseException) -> str:
     """The message first, as tables show one line; then a tool's log and the user's own frames."""
     lines = [line.rstrip() for line in traceback.format_exception_only(error)]
     lines[0] = lines[0].removeprefix(f"{type(error).__module__}.")

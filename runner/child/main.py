@@ -63,5 +63,6 @@ def _answer(
                 session.tripwire.check()
     except BaseException as error:
         failure = explain(error, request, session.device)
-        return {"reason": failure.reason, "detail": failure.detail[:20_000]}
+        detail = failure.detail[:20_000]
+        return {"reason": failure.reason, "detail": detail, "is_harmless": failure.is_harmless}
     return answer

@@ -28,9 +28,9 @@ class ProblemSession:
         return {}
 
     def generate(self, generator: str, seed: int, params: Mapping[str, Any], **case: Any) -> Answer:
-        return {"names": self._reference.generate(read_case(case), generator, seed, params)}
+        return {"strides": self._reference.generate(read_case(case), generator, seed, params)}
 
     def solve(self, **case: Any) -> Answer:
-        self._reference.solve(read_case(case))
+        answer = self._reference.solve(read_case(case))
         self._reference.release()
-        return {}
+        return answer

@@ -29,10 +29,14 @@ class _Tunables(dict[str, Scalar]):
 
 def read_case(case: Mapping[str, Any], declared: Declared | None = None) -> Signature:
     inputs, outputs = (
-        {name: Tensor(tuple(shape), dtype_named(dtype)) for name, (shape, dtype) in side.items()}
+        {
+            name: Tensor(tuple(shape), dtype_named(dtype), strides and tuple(strides))
+            for name, (shape, dtype, strides) in side.items()
+        }
         for side in (case["inputs"], case["outputs"])
     )
-    return Signature(inputs, outputs, case["attrs"], _Tunables(case["tunables"], declared or {}))
+    tunables = _Tunables(case["tunables"], declared or {})
+    return Signature(inputs, outputs, case["attrs"], tunables, tuple(case["scratch"]))
 
 
 def read_scalars(digits: Mapping[str, str], case: Signature) -> dict[str, Any]:

@@ -4,10 +4,14 @@ They are copied into those buffers after the stop event, so the copy is not time
 are checked like any others. The copy goes by address, and runs none of the returned object's code.
 Before the next call they are poisoned: an allocator hands the same memory out again, and an `empty`
 tensor would otherwise hold the last answer.
+
+That free copy must not do an implementation's work, as it would for `x.t()`, for `expand`, or for
+an input that is returned as it is. So such a view is also copied within the timed span.
 """
 
+import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +19,7 @@ import numpy as np
 from runner.devices.base import ComputeDevice, Memory, Strided
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Tensor
+from zoo.cases.nesting import listed
 
 
 class _Taken(NamedTuple):
@@ -25,8 +30,7 @@ class _Taken(NamedTuple):
 
 
 def looks_returned(value: Any) -> bool:
-    values = value.values() if isinstance(value, dict) else value
-    parts = list(values) if isinstance(value, dict | tuple | list) else [value]
+    parts = listed(value)
     return bool(parts) and all(hasattr(part, "dtype") for part in parts)
 
 
@@ -37,21 +41,64 @@ class ReturnedOutputs:
         targets: Mapping[str, tuple[Tensor, Memory]],
         own_blocks: list[Memory],
         own_types: set[type],
+        inputs: list[Memory],
+        returned_as: Mapping[str, Sequence[int] | None],
     ) -> None:
-        """`own_types` are those of the arrays that the implementation is given."""
+        """`own_types` are those of the arrays that the implementation is given.
+
+        `inputs` are the bytes that it must leave alone. `returned_as` has the strides with which
+        the reference returned each output, or None where that was itself a view of an input.
+        """
         self._device, self._targets, self._own_types = device, targets, own_types
-        starts = [device.locate(block).address for block in own_blocks]
-        self._own = [range(s, s + b.nbytes) for s, b in zip(starts, own_blocks, strict=True)]
+        self._own, self._inputs = (list(map(self._range, each)) for each in (own_blocks, inputs))
+        self._returned_as = returned_as
+        # Whether it has been seen to return a view.
+        self.pays = False
         self._taken: list[_Taken] = []
 
     def take(self, returned: Any) -> None:
-        self._taken = [
+        self._taken = self._found(returned)
+        self.copy()
+
+    def pay(self, returned: Any) -> Any:
+        for name, (target, _, place) in zip(self._targets, self._found(returned), strict=True):
+            if self._is_view(name, place):
+                self._device.gather(target, place)
+        return returned
+
+    def pays_from_now(self) -> bool:
+        """Whether the last call was the first to return a view."""
+        if self.pays:
+            return False
+        places = zip(self._targets, self._taken, strict=False)
+        self.pays = any(self._is_view(name, taken.place) for name, taken in places)
+        return self.pays
+
+    def _found(self, returned: Any) -> list[_Taken]:
+        return [
             _Taken(memory, *self._locate(name, tensor, value))
             for (name, (tensor, memory)), value in zip(
                 self._targets.items(), self._listed(returned), strict=True
             )
         ]
-        self.copy()
+
+    def _is_view(self, name: str, place: Strided) -> bool:
+        if 0 in place.shape or (theirs := self._returned_as.get(name, ())) is None:
+            return False
+        if any(place.address in block for block in self._inputs):
+            return True
+        dense = [math.prod(place.shape[axis + 1 :]) for axis in range(len(place.shape))]
+        return not any(
+            all(
+                length == 1 or step == elements * place.itemsize
+                for length, step, elements in zip(place.shape, place.strides, allowed, strict=True)
+            )
+            for allowed in (dense, theirs or dense)
+        )
+
+    def _range(self, memory: Memory) -> range:
+        start = self._device.locate(memory).address
+        return range(start, start + memory.nbytes)
 
     def copy(self) -> None:
         """Again, to see whether they have changed since."""
@@ -77,14 +124,8 @@ class ReturnedOutputs:
                 self._device.fill_strided(place, poison)
 
     def _listed(self, returned: Any) -> list[Any]:
-        """By the containers' own methods, which a subclass cannot replace."""
         names = list(self._targets)
-        if isinstance(returned, dict):
-            values = [dict.get(returned, name) for name in names]
-        elif isinstance(returned, tuple):
-            values = list(tuple.__iter__(returned))
-        else:
-            values = list(list.__iter__(returned)) if isinstance(returned, list) else [returned]
+        values = listed(returned, names)
         if returned is None:
             raise CaseFailure(
                 Reason.WRITES_NOTHING, f"it returned None, and not {', '.join(names)}"

@@ -7,9 +7,10 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from runner.child import loading
+from runner.child import extensions, loading
 from runner.child.bench import Bench
 from runner.child.requests import Answer, declared_tunables, read_case, read_scalars
 from runner.child.tripwire import Tripwire
@@ -52,6 +53,7 @@ class Session:
         return clock
 
     def load(self, path: str, problem: Mapping[str, Any] | None = None) -> Answer:
+        extensions.set_up(Path(path))
         self._loaded_before = set(sys.modules)
         self._module, self._path = loading.load(Path(path), self._kind, self._index, problem)
         self._declared = declared_tunables(self._module)
@@ -67,23 +69,28 @@ class Session:
 
     def prepare(
         self,
-        inputs: Mapping[str, Any],
-        outputs: Mapping[str, Any],
-        attrs: Mapping[str, Any],
-        tunables: Mapping[str, Any],
         scalars: Mapping[str, str],
-        arguments: Sequence[Any] = (),
+        arguments: Sequence[Any],
+        habits: Mapping[str, Any],
+        way: int,
+        **case: Any,
     ) -> Answer:
         assert self.device is not None
-        case = {"inputs": inputs, "outputs": outputs, "attrs": attrs, "tunables": tunables}
-        bound = [list(map(Argument._make, arguments))] * isinstance(self._module, Solution)
-        if not callable(run := self._module.prepare(read_case(case, self._declared), *bound)):
+        vars(self).pop("_bench", None)
+        module, given, ways, hint = self._module, read_case(case, self._declared), 1, ""
+        if isinstance(module, ModuleType):
+            run = module.prepare(given)
+        elif isinstance(module, Solution):
+            run = module.prepare(given, list(map(Argument._make, arguments)))
+        else:
+            run, ways, hint = module.prepare(given, habits, way)
+        if not callable(run):
             raise CaseFailure(Reason.CRASHED, "prepare(case) must return run(inputs, outputs)")
         # Another copy, which the implementation has not had in its hands.
         signature = read_case(case)
-        values = read_scalars(scalars, signature)
-        self._bench = Bench(self.device, signature, values, run, self._transfer_fd)
-        return {}
+        values, layouts = read_scalars(scalars, signature), habits.get("strides", {})
+        self._bench = Bench(self.device, signature, values, run, self._transfer_fd, layouts)
+        return {"ways": ways, "hint": hint}
 
     def profile(self, label: str, poison: int) -> Answer:
         self._bench.profile(label, poison)
@@ -116,7 +123,7 @@ class Session:
             if is_last or any(answer[flag] for flag in _NEEDS_VERDICT):
                 break
             self.tripwire.check()
-        return {**answer, "calls": number}
+        return {**answer, "calls": number, "is_interpreted": _has_interpreted()}
 
     def watch(self, wait_s: float) -> Answer:
         has_threads = _thread_count() > self._own_threads
@@ -137,11 +144,19 @@ class Session:
 
     def finish(self, describe: bool) -> Answer:
         assert self.device is not None
+        # A device that an exception has spoilt says so here.
+        self.device.synchronize()
         environment = dict(self.device.environment()) if describe else {}
         vars(self).pop("_bench", None)
         gc.collect()
         self.device.release()
         return {"environment": environment}
+
+
+def _has_interpreted() -> bool:
+    """Whether Triton's interpreter has launched a kernel."""
+    builder = getattr(sys.modules.get("triton.runtime.interpreter"), "interpreter_builder", None)
+    return getattr(builder, "grid_dim", None) is not None
 
 
 def _thread_count() -> int:

@@ -15,14 +15,17 @@ from runner.cli.progress import counter, stopping_on_signals
 from runner.console import printable, say
 from runner.measuring.torch_reference import require_pytorch
 from runner.problem_sets.describer import Describer
+from runner.problem_sets.examiner import Examiner
 from runner.problem_sets.finding import Problem, find_problems
 from runner.problem_sets.folders import write_folder
 from runner.reasons import Cancelled
 from zoo.catalog import BUNDLED
 from zoo.errors import InputError
 from zoo.program import program_here
+from zoo.results import CANNOT_TELL
 
 _IMPORTED, _KEPT, _REFUSED = "imported", "there already", "not imported"
+_SET_ASIDE = "imported but set aside"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -48,13 +51,17 @@ def run(options: Namespace) -> int:
     say("Each problem's Python code is run, with your rights, to read its shapes.")
     counts: Counter[str] = Counter()
     names, refusals = [], []
-    with stopping_on_signals() as cancel, closing(Describer(options.timeout, cancel)) as describer:
+    with (
+        stopping_on_signals() as cancel,
+        closing(Describer(options.timeout, cancel)) as describer,
+        closing(Examiner(options.timeout, cancel)) as examiner,
+    ):
         for number, problem in enumerate(problems, start=1):
             try:
                 if cancel.is_set():
                     raise Cancelled
                 name = options.name or problem.name
-                outcome, notes = _import(problem, into / name, options.set, describer)
+                outcome, notes = _import(problem, into / name, options.set, describer, examiner)
                 names.append(name)
             except InputError as error:
                 name, outcome, notes = str(problem.path), _REFUSED, []
@@ -73,7 +80,7 @@ def run(options: Namespace) -> int:
 
 
 def _import(
-    problem: Problem, path: Path, set_name: str | None, describer: Describer
+    problem: Problem, path: Path, set_name: str | None, describer: Describer, examiner: Examiner
 ) -> tuple[str, list[str]]:
     if os.path.lexists(path):
         differs = (
@@ -85,6 +92,8 @@ def _import(
         raise InputError(f'it would hide the bundled kernel "{path.name}"; give it another --name')
     folder, warnings = problem.folder(describer)
     write_folder(replace(folder, set_name=set_name or folder.set_name), path)
+    if why := examiner.examine(path):
+        return _SET_ASIDE, [*warnings, f"{CANNOT_TELL}: {why}"]
     return _IMPORTED, warnings
 
 

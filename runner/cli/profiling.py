@@ -35,7 +35,13 @@ def run(plans: Sequence[Plan]) -> int:
         for plan in plans:
             for entrant in plan.entrants:
                 process = ImplementationProcess(
-                    entrant, plan.device, _LIMIT_S, cancel, timed=False, kernel=plan.kernel
+                    entrant,
+                    plan.device,
+                    _LIMIT_S,
+                    cancel,
+                    timed=False,
+                    kernel=plan.kernel,
+                    build_timeout_s=plan.build_timeout_s,
                 )
                 # On the CPU, so that a profiler sees none of the reference's kernels.
                 opening = open_reference(plan.kernel, None, _LIMIT_S, cancel)

@@ -47,6 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     selection.add_arguments(parser, needs_kernel=False)
     # So that a given one can overrule a kernel.toml's.
     parser.set_defaults(timeout=None)
+    selection.add_build_timeout(parser)
     add = parser.add_argument
     add(
         "--implementation",
@@ -161,6 +162,7 @@ def _plan(
         entrants=entrants,
         device=device,
         timeout_s=options.timeout or DEFAULT_TIMEOUT_S,
+        build_timeout_s=options.build_timeout,
         rule=stopping.rule_of(options),
         tune=options.tune,
         keep_failures=True,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from runner.cli.tables import columns
 from zoo.catalog import KernelFolder
-from zoo.results import RunResult, Status
+from zoo.results import CANNOT_TELL, RunResult, Status
 from zoo.stats.ties import score_noise, within_noise
 from zoo.units import format_duration
 
@@ -40,7 +40,11 @@ def score(kernel: KernelFolder, results: Sequence[RunResult]) -> Iterator[ScoreL
             None,
         )
         bad = sorted(
-            (case for case in run.cases if case.correctness != "passed"),
+            (
+                case
+                for case in run.cases
+                if case.correctness != "passed" or case.accept_reason == CANNOT_TELL
+            ),
             key=lambda case: case.status is not Status.FAILED,
         )
         time_s, base_s = _time_s(run), _time_s(base) if base else None
@@ -56,7 +60,7 @@ def score(kernel: KernelFolder, results: Sequence[RunResult]) -> Iterator[ScoreL
 
 
 def _time_s(run: RunResult) -> float | None:
-    times = [case.time_s for case in run.cases if case.time_s]
+    times = [case.time_s for case in run.cases if case.time_s and case.accept_reason != CANNOT_TELL]
     return statistics.geometric_mean(times) if len(times) == len(run.cases) else None
 
 
@@ -66,6 +70,7 @@ def _noise(run: RunResult) -> float:
 
 def render(lines: Sequence[ScoreLine], kernel_count: int) -> list[str]:
     """A baseline has a row only where it failed or ran alone."""
+    set_aside = {line.kernel for line in lines if line.result == CANNOT_TELL}
     contested = {line.kernel for line in lines if line.implementation and not line.is_baseline}
     shown = [
         line
@@ -88,8 +93,17 @@ def render(lines: Sequence[ScoreLine], kernel_count: int) -> list[str]:
         for line in shown
     )
     totals = [("implementation", "solved", "over 1x", "over 2x", "geometric-mean speed-up")]
-    totals += (_totals(name, own, kernel_count) for name, own in by_name.items())
-    return [*columns(rows, "<<<>>"), "", *(columns(totals, "<>>>>") if by_name else [])]
+    count = kernel_count - len(set_aside)
+    totals += (_totals(name, own, count) for name, own in by_name.items() if count)
+    left_out = [f"Set aside, as they cannot tell right from wrong: {len(set_aside)}."] * bool(
+        set_aside
+    )
+    return [
+        *columns(rows, "<<<>>"),
+        "",
+        *(columns(totals, "<>>>>") if totals[1:] else []),
+        *left_out,
+    ]
 
 
 def _totals(name: str, lines: Sequence[ScoreLine], count: int) -> tuple[str, str, str, str, str]:

@@ -1,10 +1,12 @@
 """The flags that choose a kernel and its cases, which several commands share."""
 
 import math
+import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S
 from runner.plan import DEFAULT_TIMEOUT_S
 from zoo.cases import CaseDefinition, select
 from zoo.cases.case_file import load_cases
@@ -41,6 +43,16 @@ def add_timeout(parser: ArgumentParser, meaning: str) -> None:
         type=_seconds,
         default=DEFAULT_TIMEOUT_S,
         help=f"{meaning} (default: {DEFAULT_TIMEOUT_S:g})",
+    )
+
+
+def add_build_timeout(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--build-timeout",
+        metavar="SECONDS",
+        type=_seconds,
+        default=os.environ.get("ZOO_BUILD_TIMEOUT_S") or DEFAULT_BUILD_TIMEOUT_S,
+        help=f"a build's deadline (default: ZOO_BUILD_TIMEOUT_S, or {DEFAULT_BUILD_TIMEOUT_S:g})",
     )
 
 

@@ -10,7 +10,7 @@ from runner.console import printable
 from runner.plan import RunOutcome, TuningSweep
 from runner.records import THROTTLED, describe
 from zoo.compare.model import Unit
-from zoo.results import CaseResult, RunResult, Status
+from zoo.results import CANNOT_TELL, CaseResult, RunResult, Status
 from zoo.units import Hint, format_duration, format_flop_rate, format_value
 
 WIDTH = 80
@@ -63,7 +63,7 @@ def _cases(submissions: Sequence[RunResult]) -> list[str]:
         best_s = min((case.time_s for _, case in results if case.time_s), default=0)
         rows.append((name,))
         for implementation, case in results:
-            gap = f"{case.time_s / best_s:.2f}x" if case.time_s else ""
+            gap = f"{case.time_s / best_s:.2f}x" if case.time_s and not case.error else ""
             rows += named_row(f"  {implementation}", (*_cells(case), gap), room=24)
     return columns(rows, "<<>>>>")
 
@@ -105,7 +105,7 @@ def failures(submission: RunResult, most_lines: int = _FAILURE_LINES) -> Iterato
     errors = [
         CaseError(case.id, case.status is Status.FAILED, case.accept_reason, case.error)
         for case in submission.cases
-        if case.error
+        if case.error and case.accept_reason != CANNOT_TELL
     ]
     return errors_of(submission.implementation.name, errors, most_lines)
 
@@ -159,7 +159,9 @@ def _sweeps(sweeps: Sequence[TuningSweep]) -> Iterator[str]:
 
 def _summary(submissions: Sequence[RunResult], baseline: str | None) -> list[str]:
     times = {
-        s.implementation.name: {case.id: case.time_s for case in s.cases if case.time_s}
+        s.implementation.name: {
+            c.id: c.time_s for c in s.cases if c.time_s and c.accept_reason != CANNOT_TELL
+        }
         for s in submissions
     }
     # Means are comparable only over the same cases, and a wrong implementation earns none.
@@ -168,18 +170,31 @@ def _summary(submissions: Sequence[RunResult], baseline: str | None) -> list[str
     ]
     shared = set.intersection(*(set(times[name]) for name in timed)) if timed else set()
     means = {n: statistics.geometric_mean(times[n][c] for c in shared) for n in timed if shared}
-    rows = [("implementation", "passed", "failed", "skipped", "geometric mean", "speed-up")]
+    rows = [
+        (
+            "implementation",
+            "passed",
+            "failed",
+            "skipped",
+            "not accepted",
+            "geometric mean",
+            "speed-up",
+        )
+    ]
     for submission in sorted(submissions, key=lambda s: means.get(s.implementation.name, 1e300)):
         name = submission.implementation.name
         checked = (case for case in submission.cases if case.status is not Status.UNCHECKED)
-        counts = Counter(case.correctness for case in checked)
+        counts = Counter("" if c.accept_reason == CANNOT_TELL else c.correctness for c in checked)
         speed_up = ""
         if name in means and baseline in means and len(means) > 1:
             speed_up = "baseline" if name == baseline else f"{means[baseline] / means[name]:.2f}x"
         mean = format_duration(means[name]) if name in means else ""
         passed, failed, skipped = map(str, (counts["passed"], counts["failed"], counts["skipped"]))
-        rows.append((name, passed, failed, skipped, mean, speed_up))
-    lines = columns(rows, "<>>>>>")
+        rows.append((name, passed, failed, skipped, str(counts[""] or ""), mean, speed_up))
+    lines = columns(rows, "<>>>>>>")
+    unsound = (c.error for s in submissions for c in s.cases if c.accept_reason == CANNOT_TELL)
+    if why := next(unsound, None):
+        lines += textwrap.wrap(f"Not accepted, as {why}.", WIDTH)
     if means and any(len(times[name]) > len(shared) for name in timed):
         lines.append(f"The means are over the {len(shared)} cases that all of these timed.")
     for submission in submissions:

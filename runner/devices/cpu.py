@@ -53,7 +53,7 @@ class CpuDevice:
         return block[start : start + nbytes]
 
     def view(self, memory: Memory, tensor: Tensor, name: str = "") -> Any:
-        array, dtype = memory.view(tensor.dtype).reshape(tensor.shape), tensor.dtype_name
+        array, dtype = tensor.over(memory), tensor.dtype_name
         return array.view(exporting(np.ndarray, dtype, dtype)) if dtype in SMALL_FLOATS else array
 
     def upload(self, target: Memory, source: Array) -> None:
@@ -73,8 +73,11 @@ class CpuDevice:
         return Strided(array.ctypes.data, array.shape, array.strides, array.itemsize)
 
     def gather(self, target: Memory, source: Strided) -> None:
-        elements = _elements(source).data
-        memoryview(target)[:] = elements.cast("B") if elements.c_contiguous else elements.tobytes()
+        elements = _elements(source)
+        if elements.flags.c_contiguous:
+            self.copy(target, elements.data.cast("B"))
+        else:
+            np.copyto(target.view(elements.dtype).reshape(elements.shape), elements)
 
     def fill_strided(self, target: Strided, byte: int) -> None:
         _elements(target).fill(int.from_bytes([byte] * target.itemsize))

@@ -41,10 +41,7 @@ class BufferLayout:
         return block
 
     def unpack(self, block: Array) -> dict[str, Array]:
-        return {
-            name: block[self.spans[name]].view(tensor.dtype).reshape(tensor.shape)
-            for name, tensor in self.tensors.items()
-        }
+        return {name: tensor.over(block[self.spans[name]]) for name, tensor in self.tensors.items()}
 
     def trespass(self, block: Array) -> str | None:
         """Where a guard band was written to, if one was."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from runner.devices.base import Sample
 from runner.devices.layout import POISONS
-from runner.measuring.correctness import OutputCheck, element
+from runner.measuring.correctness import OutputCheck, bits_of, element
 from runner.measuring.process import ImplementationProcess, Tunables
 from runner.measuring.workload import Inputs, Workload
 from runner.reasons import CaseFailure, Reason
@@ -24,6 +24,7 @@ _ALWAYS_FETCHED_BYTES = 2**18
 _SPOT_CHECK_ONE_IN = 50
 _KEPT_BYTES = 2**24
 _SHORTEST_TIME_S = 1e-9
+_MOST_WAYS = 8
 
 
 @dataclass(frozen=True)
@@ -41,19 +42,41 @@ class Caller:
     def __init__(self, process: ImplementationProcess, workload: Workload) -> None:
         self.process, self.workload = process, workload
         self.count = 0
+        # What the child would add to the error of a wrong output.
+        self.hint = ""
         self._last: Call | None = None
 
     def prepare(self, tunables: Tunables) -> None:
+        """A model may have several ways to be built, and is right if one of them is."""
+        process = self.process
+        first, count = process.way, self._prepare(tunables, process.way)
+        for way in [*range(first, count), *range(first)] if count > 1 else ():
+            try:
+                if way != first:
+                    self._prepare(tunables, way)
+                if self.call(self.workload.own).verdict.symptom is None:
+                    process.way = way
+                    return
+            except CaseFailure as failure:
+                if not failure.is_harmless:
+                    raise
+        if count > 1:
+            self._prepare(tunables, first)
+
+    def _prepare(self, tunables: Tunables, way: int) -> int:
         process, workload = self.process, self.workload
+        self.count, self._last = 0, None
         process.load()
-        process.spent_s = 0.0
         process.child.resize(workload.input_layout.nbytes + workload.output_layout.nbytes)
-        process.ask(
-            "prepare",
+        answer = process.prepare(
             **describe_case(workload.case.signature, tunables),
             scalars=workload.scalars,
             arguments=workload.arguments if process.entrant.path.suffix in NATIVE_SUFFIXES else [],
+            habits=workload.own.habits,
+            way=way,
         )
+        ways, self.hint = answer.get("ways"), str(answer.get("hint", ""))[:500]
+        return min(ways, _MOST_WAYS) if isinstance(ways, int) else 1
 
     @property
     def contents(self) -> Inputs | None:
@@ -98,8 +121,15 @@ class Caller:
         hold = self.count > 0 and not settle and not process.synchronizes
         started = time.perf_counter()
         answer = process.ask(
-            "burst", poisons=poisons, load=load, hold=hold, settle=settle, fetch=fetch
+            "burst",
+            may_build=not self.count,
+            poisons=poisons,
+            load=load,
+            hold=hold,
+            settle=settle,
+            fetch=fetch,
         )
+        process.is_interpreted |= bool(answer.get("is_interpreted"))
         sample = self._read_sample(answer, time.perf_counter() - started)
         made = answer.get("calls")
         if not (isinstance(made, int) and 1 <= made <= len(poisons)):
@@ -142,7 +172,7 @@ class Caller:
         return Call(contents, sample, verdict, block if is_kept else None)
 
     def _read_sample(self, answer: dict[str, Any], round_trip_s: float) -> Sample:
-        if self.process.device.timing is None:
+        if not self.process.is_timed:
             return Sample(None, hold_expired=bool(answer.get("hold_expired")))
         time_s = answer.get("time_s")
         # The margin allows for a device's clock that runs a little fast.
@@ -163,9 +193,10 @@ class Caller:
         if place := layout.trespass(block):
             return CaseFailure(Reason.OUT_OF_BOUNDS, f"it wrote {place}")
         was, now = layout.unpack(contents.block), layout.unpack(block)
-        for name, span in layout.spans.items():
-            if (changed := block[span] != contents.block[span]).any():
-                index = int(changed.argmax()) // now[name].itemsize
+        for name in layout.tensors:
+            changed = bits_of(now[name]) != bits_of(was[name])
+            if name not in self.workload.case.signature.scratch and changed.any():
+                index = int(changed.argmax())
                 values = f"was {was[name].flat[index]!s} and is now {now[name].flat[index]!s}"
                 place = element(name, index, now[name].shape)
                 return CaseFailure(Reason.CHANGES_INPUTS, f"{place} {values}")
@@ -179,8 +210,9 @@ def describe_case(signature: Signature, tunables: Tunables) -> dict[str, Any]:
         "outputs": {name: _describe(tensor) for name, tensor in signature.outputs.items()},
         "attrs": signature.attrs,
         "tunables": {**signature.tunables, **tunables},
+        "scratch": signature.scratch,
     }
 
 
-def _describe(tensor: Tensor) -> tuple[tuple[int, ...], str]:
-    return tensor.shape, tensor.dtype.name
+def _describe(tensor: Tensor) -> tuple[tuple[int, ...], str, tuple[int, ...] | None]:
+    return tensor.shape, tensor.dtype.name, tensor.strides

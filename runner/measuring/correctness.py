@@ -11,6 +11,7 @@ from runner.reasons import CaseFailure, Reason
 from zoo.cases import Array
 from zoo.cases.dtypes import is_float
 from zoo.cases.tolerances import Tolerance
+from zoo.problems.reference import Tie
 
 # Elements at a time, so that the float64 temporaries stay in the cache.
 _PIECE = 2**14
@@ -45,9 +46,12 @@ class Expected:
         tolerances: Mapping[str, Tolerance],
         scales: Mapping[str, Array | float],
         compare: Callable[[Mapping[str, Array]], str | None] | None = None,
+        ties: Mapping[str, Tie] = {},
+        hint: str = "",
     ) -> None:
         """`compare` has the last word, where several answers are right."""
         self.outputs, self._own_compare = outputs, compare
+        self._ties, self._hint = ties, hint
         self._tolerances = {name: tolerances.get(a.dtype.name) for name, a in outputs.items()}
         self._scales = {
             name: np.broadcast_to(
@@ -57,7 +61,31 @@ class Expected:
             if (tolerance := self._tolerances[name]) and tolerance.scaled
         }
 
+    def scale_of(self, name: str) -> float:
+        return float(self._scales[name].max(initial=0))
+
+    def accepts(self, name: str, got: Array, margin: float = 1) -> bool:
+        """Whether it would pass as that output, were the tolerance `margin` times as wide.
+
+        Unlike `judge`, this stops as soon as it knows.
+        """
+        expected, tolerance = self.outputs[name], self._tolerances[name] or Tolerance()
+        if self._own_compare:
+            return self._own_compare({**self.outputs, name: got}) is None
+        if not is_float(expected.dtype):
+            return np.array_equal(self._untied(name, got), expected)
+        spare = margin * tolerance.outliers * expected.size
+        for piece in _pieces(got, expected, self._scales.get(name, np.zeros(()))):
+            wrong, bound, _, _ = _compare_floats(piece, tolerance)
+            with np.errstate(all="ignore"):
+                error = np.abs(piece[0] - piece[1])
+                is_near = np.isfinite(error) & (error <= margin * bound)
+            if (spare := spare - np.count_nonzero(wrong & ~is_near)) < 0:
+                return False
+        return True
+
     def judge(self, outputs: Mapping[str, Array], poison: int) -> OutputCheck:
+        outputs = {name: self._untied(name, outputs[name]) for name in self.outputs}
         differences = {name: self._compare(name, outputs[name], poison) for name in self.outputs}
         wrong = next((name for name, found in differences.items() if found.count), None)
         symptom = (
@@ -71,9 +99,20 @@ class Expected:
             symptom = symptom if is_untouched else CaseFailure(Reason.WRONG, fault)
         return OutputCheck(symptom, *_largest(differences))
 
+    def _untied(self, name: str, got: Array) -> Array:
+        """With the reference's index in place of each that points at an equal key."""
+        if name not in self._ties:
+            return got
+        (keys, axis), expected = self._ties[name], self.outputs[name]
+        is_inside = ((got >= 0) & (got < keys.shape[axis])).all()
+        if not is_inside or (np.diff(np.sort(got, axis), axis=axis) == 0).any():
+            return got
+        ours, theirs = (np.take_along_axis(keys, a.astype(np.intp), axis) for a in (got, expected))
+        return np.where(ours == theirs, expected, got)
+
     def _compare(self, name: str, got: Array, poison: int) -> _Difference:
         expected, tolerance = self.outputs[name], self._tolerances[name]
-        bits, expected_bits = _bits(got), _bits(expected)
+        bits, expected_bits = bits_of(got), bits_of(expected)
         if np.array_equal(bits, expected_bits):
             return _Difference()
         wrong = bits != expected_bits
@@ -108,10 +147,13 @@ class Expected:
         self, name: str, found: _Difference, outputs: Mapping[str, Array], poison: int
     ) -> CaseFailure:
         got, expected = outputs[name], self.outputs[name]
-        index = np.unravel_index(found.first, got.shape)
-        place = element(name, found.first, got.shape)
-        values = f"{place} is {got[index]!s}, expected {expected[index]!s}"
-        if all((_bits(a) == _poison_bits(_bits(a), poison)).all() for a in outputs.values()):
+
+        def quote(at: int) -> str:
+            place = element(name, at, got.shape)
+            return f"{place} is {got.flat[at]!s}, expected {expected.flat[at]!s}"
+
+        values = quote(found.first)
+        if all((bits_of(a) == _poison_bits(bits_of(a), poison)).all() for a in outputs.values()):
             advice = f'write in place, as in outputs["{name}"][...] = result'
             return CaseFailure(
                 Reason.WRITES_NOTHING, f"{values}; every output is untouched ({advice})"
@@ -123,10 +165,10 @@ class Expected:
             count = f"{found.unwritten} of {got.size} elements were never written, from {first}"
             return CaseFailure(Reason.WRITES_PART, f"{values}; {count}")
         count = f"{found.count} of {got.size} elements differ"
-        if is_float(got.dtype) and (np.isnan(got) & ~np.isnan(expected)).any():
-            return CaseFailure(Reason.NAN, f"{values}; {count}")
+        if is_float(got.dtype) and (nans := np.isnan(got) & ~np.isnan(expected)).any():
+            return CaseFailure(Reason.NAN, f"{quote(int(nans.argmax()))}; {count}")
         within = f" within {found.allowed:.3g}" if 0 < found.allowed < math.inf else ""
-        return CaseFailure(Reason.WRONG, f"{values}{within}; {count}")
+        return CaseFailure(Reason.WRONG, f"{values}{within}; {count}{self._hint}")
 
 
 def _are_outliers(got: Array, expected: Array, wrong: Array, tolerance: Tolerance) -> bool:
@@ -194,7 +236,7 @@ def root_mean_square(array: Array) -> float:
     return norm / math.sqrt(count) if count else 0.0
 
 
-def _bits(array: Array) -> Array:
+def bits_of(array: Array) -> Array:
     return array.reshape(-1).view(f"u{array.itemsize}")
 
 

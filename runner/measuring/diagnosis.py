@@ -24,6 +24,8 @@ def diagnose(caller: Caller, wrong: Call) -> CaseFailure:
         # The poison is so large that adding to it changes nothing.
         advice = "(outputs start as garbage, so zero one before you add to it)"
         symptom = CaseFailure(symptom.reason, f"{symptom.detail.rpartition(' (')[0]} {advice}")
+    if symptom.reason is Reason.WRONG:
+        symptom = CaseFailure(symptom.reason, symptom.detail + caller.hint)
     try:
         return _find_cause(caller, wrong, symptom)
     except CaseFailure as later:
@@ -37,6 +39,7 @@ def _find_cause(caller: Caller, wrong: Call, symptom: CaseFailure) -> CaseFailur
     number, own = caller.count, caller.workload.own
     is_fresh = wrong.contents is not own
     where = f"in call {number}" + (", on fresh random inputs" if is_fresh else "")
+    where += " of a wider range" * wrong.contents.is_widened
     seen = f"{symptom.detail} ({where})"
     unwritten = symptom.reason in (Reason.WRITES_NOTHING, Reason.WRITES_PART)
     wait_s = _UNWRITTEN_WAIT_S if unwritten else _WRONG_WAIT_S

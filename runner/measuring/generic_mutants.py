@@ -1,42 +1,28 @@
 """Wrong answers that suit any problem, for those that come with no mutants of their own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
-import numpy as np
+from runner.measuring import telling
+from runner.measuring.workload import Inputs, Workload
 
-from runner.devices.layout import POISONS
-from runner.measuring.workload import Workload
-from zoo.cases import Array
-
+_NAMES = {telling.ZEROS: "zeros", telling.PREVIOUS: "a_fixed_answer", telling.INPUT: "the_input"}
 _TAIL_SHARE = 1 / 32
 
 
 def generic_verdicts(workload: Workload) -> Iterator[tuple[str, bool]]:
-    """Each mutant that applies to the case, and whether the case catches it."""
-    expected = workload.own.expected
-    assert expected is not None
-    inputs = workload.input_layout.unpack(workload.own.block)
-    answers = {
-        "zeros": {name: np.zeros_like(right) for name, right in expected.outputs.items()},
-        "the_input": _the_input(inputs, expected.outputs),
-        "dropped_tail": {name: _without_tail(right) for name, right in expected.outputs.items()},
-    }
-    for name, answer in answers.items():
-        if answer:
-            yield name, expected.judge(answer, POISONS[0]).symptom is not None
+    """Each mutant that applies to the case, and whether a run's checks catch it."""
+    checks, outputs = telling.fresh_checks(workload), set(workload.output_layout.tensors)
+    for kind, name in _NAMES.items():
+        if {lazy.output for lazy in telling.lazy_answers(workload) if lazy.kind == kind} == outputs:
+            yield name, {lazy.output for lazy in checks.passing if lazy.kind == kind} != outputs
+    yield "dropped_tail", any(map(_needs_its_tail, [workload.own, *checks.draws]))
 
 
-def _the_input(inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> dict[str, Array]:
-    """Nothing, unless each output has an input of its shape."""
-    alike = {
-        name: next((given for given in inputs.values() if given.shape == right.shape), None)
-        for name, right in outputs.items()
-    }
-    found = {n: given.astype(outputs[n].dtype) for n, given in alike.items() if given is not None}
-    return found if len(found) == len(outputs) else {}
-
-
-def _without_tail(right: Array) -> Array:
-    answer = right.copy()
-    answer.reshape(-1)[int(right.size * (1 - _TAIL_SHARE)) :] = 0
-    return answer
+def _needs_its_tail(contents: Inputs) -> bool:
+    assert contents.expected is not None
+    for name, right in contents.answer.items():
+        answer = right.copy()
+        answer.reshape(-1)[int(right.size * (1 - _TAIL_SHARE)) :] = 0
+        if not contents.expected.accepts(name, answer):
+            return True
+    return False

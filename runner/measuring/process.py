@@ -18,8 +18,8 @@ from zoo.results import Scalar
 Tunables = Mapping[str, Scalar]
 
 _OPEN_LIMIT_S = 180.0
-# Importing a large library should not count as a hang under a short --timeout.
-SHORTEST_LOAD_LIMIT_S = 15.0
+# An extension that includes PyTorch's headers takes up to 90 s to build.
+DEFAULT_BUILD_TIMEOUT_S = 300.0
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
@@ -27,7 +27,6 @@ _NOT_THE_DEVICES_FAULT = (Reason.OUT_OF_MEMORY, Reason.LIMIT)
 # A new sandbox has to compile everything again, while other authors wait.
 _SANDBOX_RESTARTS = 1
 _FINAL = (Reason.LIMIT, Reason.TIMED_OUT, Reason.BUILD)
-_HARMLESS = WRONG_ANSWERS | {Reason.UNSUPPORTED, Reason.UNAVAILABLE}
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,11 @@ class ImplementationProcess:
         *,
         timed: bool = True,
         kernel: KernelFolder | None = None,
+        build_timeout_s: float = DEFAULT_BUILD_TIMEOUT_S,
     ) -> None:
+        self._build_timeout_s = build_timeout_s
+        # A build that has hung once does not get that long for each further case.
+        self._has_hung = False
         self._problem = problem_of(kernel) if kernel and kernel.torch else None
         self._timed = timed
         self.entrant, self.device, self.timeout_s = entrant, device, timeout_s
@@ -92,6 +95,14 @@ class ImplementationProcess:
         self._restarts = 0
         # Where the parent's clock contradicts that of submitted code.
         self.doubt: str | None = None
+        # It has launched a kernel in Triton's interpreter, whose times mean nothing.
+        self.is_interpreted = False
+        # Which of the ways to build its model has passed. See pytorch.solutions.
+        self.way = 0
+
+    @property
+    def is_timed(self) -> bool:
+        return self.device.timing is not None and not self.is_interpreted
 
     @property
     def child(self) -> Child:
@@ -117,16 +128,13 @@ class ImplementationProcess:
             return
         self.spawn()
         self._open()
-        limit_s = max(self.timeout_s, SHORTEST_LOAD_LIMIT_S)
         path = self.entrant.path_in_child
         try:
-            answer = self.child.ask("load", limit_s, path=path, problem=self._problem)
+            answer = self.child.ask("load", self._build_timeout_s, path=path, problem=self._problem)
             if not self.environment:
                 self._learn(self.child.ask("software", _OPEN_LIMIT_S, path=path))
         except TimeoutError:
-            self.unloadable = CaseFailure(
-                Reason.TIMED_OUT, f"its file hangs for {limit_s:g} s on import"
-            )
+            self.unloadable = self._slow_build("its file hangs on import")
         except CaseFailure as failure:
             self.unloadable = self._with_log(failure)
         else:
@@ -138,14 +146,45 @@ class ImplementationProcess:
         self.close()
         raise self.unloadable
 
-    def ask(self, request: str, **arguments: Any) -> dict[str, Any]:
-        """A request whose time counts against the case's deadline."""
+    def prepare(self, **arguments: Any) -> dict[str, Any]:
+        """Code compiles here, so this has the build's deadline, and the case's starts after it."""
+        self.load()
+        started, self.spent_s = time.perf_counter(), 0.0
+        if self._has_hung:
+            return self.ask("prepare", **arguments)
+        try:
+            return self.child.ask("prepare", self._build_timeout_s, **arguments)
+        except TimeoutError:
+            raise self._slow_build("prepare hangs") from None
+        except CaseFailure as failure:
+            raise self._with_log(failure) from None
+        finally:
+            self.asked_s += time.perf_counter() - started
+
+    def ask(self, request: str, *, may_build: bool = False, **arguments: Any) -> dict[str, Any]:
+        """A request whose time counts against the case's deadline.
+
+        Triton, torch.compile and some extensions build in a case's first call. If that has started
+        a program, it has the build's deadline. A call that has started none is only slow, or hangs.
+        """
         started = time.perf_counter()
+        programs = self.child.programs_run() if may_build and not self._has_hung else None
+
+        def has_built() -> bool:
+            return programs is not None and programs != self.child.programs_run()
+
         try:
             if self.spent_s >= self.timeout_s:
                 raise TimeoutError
-            return self.child.ask(request, self.timeout_s - self.spent_s, **arguments)
+            try:
+                return self.child.ask(request, self.timeout_s - self.spent_s, **arguments)
+            except TimeoutError:
+                if not has_built():
+                    raise
+                return self.child.receive(started + self._build_timeout_s - time.perf_counter())
         except TimeoutError:
+            if has_built() and self._build_timeout_s > self.timeout_s:
+                raise self._slow_build("its first call hangs") from None
             what = "prepare" if request == "prepare" else "run"
             flag = "" if self.entrant.sandbox else " (--timeout)"
             detail = f"{what} hangs, or is too slow for the case's {self.timeout_s:g} s{flag}"
@@ -154,14 +193,12 @@ class ImplementationProcess:
             raise self._with_log(failure) from None
         finally:
             took_s = time.perf_counter() - started
-            self.spent_s, self.asked_s = self.spent_s + took_s, self.asked_s + took_s
+            self.spent_s += 0 if has_built() else took_s
+            self.asked_s += took_s
 
     def end_case(self, failure: CaseFailure | None) -> None:
         """Free the case's memory, or the whole child if the failure may have spoilt it."""
-        if self.entrant.sandbox and failure and failure.reason not in _HARMLESS | SKIPS:
-            self._restarts += 1
-            self.is_stopped = failure.reason in _FINAL or self._restarts > _SANDBOX_RESTARTS
-        if self._loaded and (failure is None or failure.reason in _HARMLESS):
+        if self._loaded and (failure is None or failure.is_harmless):
             try:
                 self._learn(
                     self.child.ask("finish", _OPEN_LIMIT_S, describe=not self._knows_device)
@@ -171,6 +208,9 @@ class ImplementationProcess:
                 return
             except (CaseFailure, TimeoutError):
                 pass
+        if self.entrant.sandbox and failure and failure.reason not in WRONG_ANSWERS | SKIPS:
+            self._restarts += 1
+            self.is_stopped = failure.reason in _FINAL or self._restarts > _SANDBOX_RESTARTS
         self.close()
 
     def take_printed(self) -> str:
@@ -202,6 +242,11 @@ class ImplementationProcess:
                 raise
             why = error.detail if isinstance(error, CaseFailure) else "it does not answer"
             raise DeviceFault(f"{self.device.model.name} cannot be opened: {why}") from None
+
+    def _slow_build(self, what: str) -> CaseFailure:
+        self._has_hung, flag = True, "" if self.entrant.sandbox else " (--build-timeout)"
+        detail = f"{what}, or is too slow for the build's {self._build_timeout_s:g} s{flag}"
+        return CaseFailure(Reason.TIMED_OUT, detail)
 
     def _with_log(self, failure: CaseFailure) -> CaseFailure:
         """A compiler that was run as a program wrote its log to the child's stderr."""

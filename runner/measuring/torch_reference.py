@@ -12,14 +12,13 @@ from runner.devices.base import DeviceInfo
 from runner.devices.layout import BufferLayout
 from runner.isolation import Child
 from runner.measuring.caller import describe_case
-from runner.measuring.correctness import root_mean_square
-from runner.measuring.process import ONE_THREAD, SHORTEST_LOAD_LIMIT_S, problem_of
+from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S, ONE_THREAD, problem_of
 from runner.reasons import CaseFailure, Reason
-from zoo.cases import Array, CaseDefinition
+from zoo.cases import Array, CaseDefinition, Tensor
 from zoo.cases.case_data import make_array
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
-from zoo.problems.reference import Arrays, Reference
+from zoo.problems.reference import Answer, Arrays, Reference, Tie
 
 NO_PYTORCH = "PyTorch is not installed; run: pip install torch"
 _START_LIMIT_S = 180.0
@@ -44,6 +43,9 @@ def open_reference(
 class TorchReference(Reference):
     """Its child starts when it is first needed, and again after a failure."""
 
+    # So `scaled` is the source's absolute tolerance, tightened for a small output.
+    largest_scale = 1.0
+
     def __init__(
         self,
         kernel: KernelFolder,
@@ -52,7 +54,7 @@ class TorchReference(Reference):
         cancel: threading.Event,
     ) -> None:
         require_pytorch(f"{kernel.name}'s reference is written in PyTorch")
-        self._path, self._problem = kernel.reference_file, problem_of(kernel)
+        self.turn_to(kernel)
         self._timeout_s, self._cancel = timeout_s, cancel
         # A GPU in exclusive mode admits only the implementation's process.
         is_on_gpu = device is not None and device.kind == "cuda" and not device.exclusive
@@ -61,13 +63,26 @@ class TorchReference(Reference):
         self._variables = ONE_THREAD if device and device.kind == "cpu" else {}
         self._child: Child | None = None
 
+    def turn_to(self, kernel: KernelFolder) -> None:
+        """Another problem, in the same child, which has spent seconds on importing PyTorch."""
+        self._path, self._problem = kernel.reference_file, problem_of(kernel)
+        self._is_loaded = False
+        # By a case's fingerprint.
+        self._strides: dict[str, dict[str, tuple[int, ...]]] = {}
+
     def close(self) -> None:
         if self._child is not None:
             self._child.close()
-        self._child = None
+        self._child, self._is_loaded = None, False
 
     def inputs(self, case: CaseDefinition) -> Arrays:
         return self._make(case, case.data)
+
+    def check(self, case: CaseDefinition, inputs: Arrays) -> None:
+        """It has no `check_case`, and raises an error of its own for inputs that do not suit it."""
+
+    def strides(self, case: CaseDefinition) -> Mapping[str, tuple[int, ...]]:
+        return self._strides.get(case.fingerprint, {})
 
     def scalars(self, case: CaseDefinition) -> Arrays:
         tensors = case.signature.inputs
@@ -86,17 +101,23 @@ class TorchReference(Reference):
         return inputs | self._make(case, reseeded)
 
     def outputs(self, case: CaseDefinition, inputs: Arrays) -> dict[str, Array]:
+        return self.answer(case, inputs).outputs
+
+    def answer(self, case: CaseDefinition, inputs: Arrays) -> Answer:
         given, wanted = map(BufferLayout.of, (case.signature.inputs, case.signature.outputs))
         with self._asking(case) as child:
             child.write(given.pack(inputs))
-            child.ask("problems.solve", self._timeout_s, **describe_case(case.signature, {}))
-            return wanted.unpack(child.read(given.nbytes, wanted.nbytes))
-
-    def scales(
-        self, case: CaseDefinition, inputs: Arrays, outputs: Arrays
-    ) -> Mapping[str, Array | float]:
-        """So `scaled` is the source's absolute tolerance, tightened for a small output."""
-        return {name: min(root_mean_square(array), 1.0) for name, array in outputs.items()}
+            told = child.ask("problems.solve", self._timeout_s, **describe_case(case.signature, {}))
+            outputs, ties = wanted.unpack(child.read(given.nbytes, wanted.nbytes)), {}
+            for name, tie in told["ties"].items():
+                keys = Tensor(tuple(tie["shape"]), np.dtype(tie["dtype"]))
+                ties[name] = Tie(keys.over(child.read(tie["offset"], keys.nbytes)), tie["axis"])
+        hint = ""
+        if told["open_order"] and not ties:
+            hint = (
+                f". The reference's {told['open_order']} met a tie, whose order PyTorch leaves open"
+            )
+        return Answer(outputs, ties=ties, hint=hint, habits=told["habits"])
 
     @property
     def compares(self) -> bool:
@@ -128,7 +149,9 @@ class TorchReference(Reference):
                 "problems.generate", self._timeout_s, **describe_case(case.signature, {}), **how
             )
             arrays = layout.unpack(child.read(0, layout.nbytes))
-        return {name: arrays[name] for name in answer["names"]}
+        strides = {name: tuple(steps) for name, steps in answer["strides"].items() if steps}
+        self._strides.setdefault(case.fingerprint, {}).update(strides)
+        return {name: arrays[name] for name in answer["strides"]}
 
     @contextmanager
     def _asking(self, case: CaseDefinition) -> Iterator[Child]:
@@ -137,8 +160,10 @@ class TorchReference(Reference):
             if (child := self._child) is None:
                 child = self._child = Child(self._cancel, self._variables)
                 child.ask("problems.start", _START_LIMIT_S)
-                limit_s = max(self._timeout_s, SHORTEST_LOAD_LIMIT_S)
+            if not self._is_loaded:
+                limit_s = max(self._timeout_s, DEFAULT_BUILD_TIMEOUT_S)
                 child.ask("problems.load", limit_s, problem=self._problem, device=self._device)
+                self._is_loaded = True
             child.resize(sum(BufferLayout.of(side).nbytes for side in sides))
             yield child
             child.resize(0)

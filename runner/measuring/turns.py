@@ -3,10 +3,11 @@
 import random
 import statistics
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from runner.measuring.sampling import MOST_SAMPLES, StoppingCriterion
 from runner.measuring.trial import Trial
-from runner.measuring.workload import Workload
+from runner.measuring.workload import Inputs, Workload
 
 # Fresh contents always follow the last sample. They also come between samples, if this cheap.
 _CHEAP_CONTENTS_S = 0.1
@@ -17,23 +18,33 @@ _SHARE_OF_DEADLINE = 0.75
 _random = random.SystemRandom()
 
 
-def take_turns(trials: Sequence[Trial], workload: Workload, rule: StoppingCriterion) -> None:
-    """Every trial takes one sample in every round, so the machine's drift hits all alike."""
+def take_turns(
+    trials: Sequence[Trial], workload: Workload, fresh: Sequence[Inputs], rule: StoppingCriterion
+) -> None:
+    """Every trial takes one sample in every round, so the machine's drift hits all alike.
+
+    `fresh` follows the last sample. It is solved beforehand, while the device's memory is free.
+    """
     for trial in trials:
         trial.process.spawn()
     for trial in _going(trials):
         trial.begin(warm_ups=_random.randint(1, 4) if trial.process.device.timing else 0)
     surprises = {_random.randint(1, 9), _random.randint(10, 29)}
     rounds = 0
-    while (going := list(_going(trials))) and not _is_enough(going, rounds, rule):
+    while (going := [t for t in _going(trials) if not t.process.is_interpreted]) and not _is_enough(
+        going, rounds, rule
+    ):
         if rounds in surprises and workload.cost_s < _CHEAP_CONTENTS_S:
-            _check_fresh(going, workload)
+            # The reference may not fit beside the implementations' buffers.
+            with suppress(MemoryError):
+                _check_fresh(going, workload.fresh())
         for trial in _going(going):
             trial.take_turn()
         rounds += 1
     for trial in _going(trials):
         trial.time_warm()
-    _check_fresh(trials, workload)
+    for contents in fresh:
+        _check_fresh(trials, contents)
     for trial in _going(trials):
         trial.finish()
 
@@ -52,11 +63,9 @@ def _is_enough(trials: Sequence[Trial], rounds: int, rule: StoppingCriterion) ->
     )
 
 
-def _check_fresh(trials: Sequence[Trial], workload: Workload) -> None:
-    if going := list(_going(trials)):
-        contents = workload.fresh()
-        for trial in going:
-            trial.check_fresh(contents)
+def _check_fresh(trials: Sequence[Trial], contents: Inputs) -> None:
+    for trial in _going(trials):
+        trial.check_fresh(contents)
 
 
 def _going(trials: Sequence[Trial]) -> Iterator[Trial]:

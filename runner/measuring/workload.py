@@ -1,16 +1,19 @@
 """A case's data and the right answers to it. These answers never leave the parent."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from runner.devices.layout import layouts
-from runner.measuring.correctness import Expected
+from runner.measuring.correctness import Expected, root_mean_square
 from zoo.cases import Array, CaseDefinition
 from zoo.cases.arguments import Argument, arguments_of
 from zoo.cases.dtypes import SMALL_FLOATS, is_float, is_missing
+from zoo.cases.tolerances import Tolerance
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
 from zoo.problems.reference import Arrays, Reference
@@ -23,6 +26,14 @@ class Inputs:
     block: Array
     # None where only the call's time matters.
     expected: Expected | None = None
+    # See Answer.habits.
+    habits: Mapping[str, Any] = field(default_factory=dict)
+    # They lie outside the case's own range: see measuring.telling.
+    is_widened: bool = False
+
+    @property
+    def answer(self) -> Mapping[str, Array]:
+        return self.expected.outputs if self.expected else {}
 
 
 def scalar_digits(scalars: Arrays) -> dict[str, str]:
@@ -44,13 +55,13 @@ class Workload:
         if missing := next((t.dtype_name for t in tensors if is_missing(t.dtype)), None):
             message = f"{missing} needs the package ml_dtypes: pip install ml_dtypes"
             raise InputError(message).within(f'case "{case.name}"')
-        self.case = case
-        self.input_layout, self.output_layout = layouts(case.signature)
         self._kernel, self._reference = kernel, reference
         # Seeded by the system, so that no implementation can foresee it.
-        self._random = np.random.default_rng()
+        self.random = np.random.default_rng()
         started = time.perf_counter()
         inputs = reference.inputs(case)
+        self.case = _laid_out(case, reference.strides(case), kernel)
+        self.input_layout, self.output_layout = layouts(self.case.signature)
         self.own = self._solve(inputs)
         self._inputs = inputs | self.input_layout.unpack(self.own.block)
         # What the latest contents took to make and solve.
@@ -65,9 +76,13 @@ class Workload:
     def arguments(self) -> list[Argument]:
         return arguments_for(self._kernel, self.case, self._inputs)
 
-    def fresh(self) -> Inputs:
-        started = time.perf_counter()
-        contents = self._solve(self._random_inputs())
+    def fresh(self, widen: Callable[[Arrays], Arrays] | None = None) -> Inputs:
+        """With `widen`, it raises InputError if the kernel refuses what that makes of them."""
+        started, inputs = time.perf_counter(), self._random_inputs()
+        if widen:
+            self._reference.check(self.case, inputs := widen(inputs))
+        with np.errstate(all="ignore" if widen else None):
+            contents = self._solve(inputs, is_widened=bool(widen))
         self.cost_s = time.perf_counter() - started
         return contents
 
@@ -76,8 +91,7 @@ class Workload:
 
     def arrays(self, contents: Inputs) -> Arrays:
         """Every input by its name, and each right answer as `expected_NAME`."""
-        expected = contents.expected.outputs if contents.expected else {}
-        answers = {f"expected_{name}": array for name, array in expected.items()}
+        answers = {f"expected_{name}": array for name, array in contents.answer.items()}
         arrays = answers | self._inputs | self.input_layout.unpack(contents.block)
         # NumPy would save the others as bare bytes.
         return {
@@ -100,21 +114,41 @@ class Workload:
     def _random_inputs(self) -> Arrays:
         # Copies, for the reference may shuffle them in place.
         inputs = {name: value.copy() for name, value in self._inputs.items()}
-        return self._reference.random_inputs(self.case, inputs, self._random)
+        return self._reference.random_inputs(self.case, inputs, self.random)
 
-    def _solve(self, inputs: Arrays) -> Inputs:
+    def _solve(self, inputs: Arrays, *, is_widened: bool = False) -> Inputs:
         block = self.input_layout.pack(inputs)
-        # The reference may update these as an implementation does.
-        copies = {name: inputs[name].copy() for name in self.case.signature.in_place}
-        outputs = self._reference.outputs(self.case, inputs | copies)
-        compare = None
+        answer, compare = self._reference.answer(self.case, inputs), None
         if self._reference.compares:
             given = inputs | self.input_layout.unpack(block)
-            compare = partial(self._reference.compare, self.case, given, outputs)
-        scales = self._reference.scales(self.case, inputs, outputs)
-        tolerances = {**self._kernel.tolerances, **self.case.tolerances}
+            compare = partial(self._reference.compare, self.case, given, answer.outputs)
+        tolerances, scales = {**self._kernel.tolerances, **self.case.tolerances}, {}
+        for name, array in answer.outputs.items():
+            if name in answer.scales or not tolerances.get(array.dtype.name, Tolerance()).scaled:
+                continue
+            # Rounding errors grow with a widened output, and do not shrink with one that cancels.
+            if is_widened:
+                assert self.own.expected is not None
+                scales[name] = max(root_mean_square(array), self.own.expected.scale_of(name))
+            else:
+                scales[name] = min(root_mean_square(array), self._reference.largest_scale)
+        scaled = {**scales, **answer.scales}
         try:
-            return Inputs(block, Expected(outputs, tolerances, scales, compare))
+            expected = Expected(
+                answer.outputs, tolerances, scaled, compare, answer.ties, answer.hint
+            )
         except ValueError as error:
             message = f"error_scale does not suit the outputs: {error}"
             raise InputError(message).within(f'case "{self.case.name}"') from None
+        return Inputs(block, expected, answer.habits, is_widened)
+
+
+def _laid_out(
+    case: CaseDefinition, strides: Mapping[str, tuple[int, ...]], kernel: KernelFolder
+) -> CaseDefinition:
+    own = case.signature
+    inputs = {name: replace(t, strides=strides.get(name)) for name, t in own.inputs.items()}
+    outputs = {**own.outputs, **{name: inputs[name] for name in own.in_place}}
+    arrays = [name for name, t in inputs.items() if t.shape and name not in own.in_place]
+    scratch = [name for name in arrays if name in kernel.scratch]
+    return replace(case, signature=replace(own, inputs=inputs, outputs=outputs, scratch=scratch))

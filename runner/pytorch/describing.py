@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
 from runner.pytorch import problem as problems
+from zoo.cases.nesting import listed
 from zoo.problem_kinds import TorchProblem
 
 # A smoke case is shrunk to this, if it can be.
@@ -98,7 +99,7 @@ def describe_function(path: Path, inputs: Mapping[str, Any]) -> dict[str, Any]:
     }
     try:
         with FlopCounterMode(display=False) as counter, torch.device("meta"):
-            function(*arguments.values())
+            problems.with_autograd_if_needed(lambda: function(*arguments.values()))
     except Exception:  # Code that looks at its data cannot run there.
         return {"flops": 0, "in_place": [], "is_dense": False}
     # An integer tensor is likely to hold indices or lengths.
@@ -121,7 +122,7 @@ def _describe(
 ) -> Description:
     with torch.device("meta"):
         module = problems.load_problem(path, constants)
-        model = problems.reference_of(module, problem, "meta")
+        model = problems.reference_of(module, problem, "meta", in_eval=True)
         if not hasattr(module, "get_inputs"):
             raise ValueError("defines no get_inputs")
         with problems.WithoutCuda("meta"):
@@ -132,8 +133,13 @@ def _describe(
         if watch:
             watch.operation = ""
         with FlopCounterMode(display=False) as counter:
-            returned = problems.listed(model(*given), [])
+            result, _ = problems.with_autograd_if_needed(lambda: model(*given))
+    returned = listed(result)
     names = ["output"] if len(returned) == 1 else [f"output_{n}" for n in range(len(returned))]
+    if isinstance(result, dict) and len(result) == len(returned):
+        names = [
+            key if str(key).isidentifier() else n for key, n in zip(result, names, strict=True)
+        ]
     outputs = {n + "_" * (n in arguments): t for n, t in zip(names, returned, strict=True)}
     tensors = [each for each in [*given, *returned] if torch.is_tensor(each)]
     if any(tensor.numel() == 0 for tensor in tensors) and constants:
@@ -212,7 +218,7 @@ def _halved(value: Any, size: int) -> Any:
 def _is_noisy(path: Path, problem: TorchProblem, constants: Mapping[str, Any]) -> bool:
     """Whether its output is mostly rounding error, as a sum that cancels is. It must repeat too."""
     module = problems.load_problem(path, constants)
-    model = problems.reference_of(module, problem, "cpu")
+    model = problems.reference_of(module, problem, "cpu", in_eval=True)
     with problems.WithoutCuda("cpu"):
         inputs = module.get_inputs()
 
@@ -220,7 +226,8 @@ def _is_noisy(path: Path, problem: TorchProblem, constants: Mapping[str, Any]) -
         copies = [
             each.double() if widens and _is_float(each) else copy.deepcopy(each) for each in inputs
         ]
-        return [torch.as_tensor(each) for each in problems.listed(function(*copies), [])]
+        result, _ = problems.with_autograd_if_needed(lambda: function(*copies))
+        return [torch.as_tensor(each) for each in listed(result)]
 
     first = call(model)
     if not all(a.allclose(b, equal_nan=True) for a, b in zip(first, call(model), strict=True)):

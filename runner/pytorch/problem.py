@@ -1,21 +1,32 @@
 """A problem's PyTorch code, as the reference, the baselines and the importer all run it."""
 
 import ast
+import inspect
+import random
+import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
+from runner.pytorch.weights import Build, ModelWeights
+from zoo.cases import Signature
+from zoo.cases.nesting import listed
 from zoo.problem_kinds import TorchProblem
 
-# KernelBench's. `Model` and `ModelNew` get the same weights because each is built after it.
+Result = TypeVar("Result")
+
+# KernelBench's. `Model` and `ModelNew` are each built after it.
 WEIGHTS_SEED = 42
 # The attr that holds a case's own values for the file's constants.
 CONSTANTS = "constants"
+# Where a loaded problem keeps the values for its constant parameters.
+_VALUES = "__zoo_values__"
 
 
 def set_up() -> None:
@@ -77,26 +88,98 @@ def _assignments(tree: ast.Module) -> Iterator[tuple[str, ast.Assign]]:
             yield ast.unparse(statement.targets[0]).strip("()"), statement
 
 
-def build_model(model_class: Any, module: ModuleType, problem: TorchProblem, device: Any) -> Any:
-    """It stays in training mode, as in KernelBench, so batch norm uses the batch's statistics."""
-    torch.manual_seed(WEIGHTS_SEED)
-    arguments = module.get_init_inputs() if hasattr(module, "get_init_inputs") else []
-    torch.manual_seed(WEIGHTS_SEED)
-    model = model_class(*arguments).to(device)
-    if problem.turns_dropout_off:
-        model.eval()
-        for layer in model.modules():
-            if isinstance(layer, torch.nn.modules.batchnorm._NormBase):
-                layer.train()
-    return model
+def maker(model_class: Any, module: ModuleType) -> Callable[[], Any]:
+    def make() -> Any:
+        seed(WEIGHTS_SEED)
+        arguments = module.get_init_inputs() if hasattr(module, "get_init_inputs") else []
+        seed(WEIGHTS_SEED)
+        return model_class(*arguments)
+
+    return make
 
 
-def reference_of(module: ModuleType, problem: TorchProblem, device: Any) -> Any:
-    """The model, or the function."""
+def seed(number: int) -> None:
+    random.seed(number)
+    np.random.seed(number)
+    torch.manual_seed(number)
+
+
+def defined(module: ModuleType, problem: TorchProblem) -> Any:
+    """The model's class, or the function."""
     name = "Model" if problem.is_model else "run"
     if (found := getattr(module, name, None)) is None:
         raise ValueError(f"defines no {name}")
-    return build_model(found, module, problem, device) if problem.is_model else found
+    return found
+
+
+def reference_of(
+    module: ModuleType, problem: TorchProblem, device: Any, *, in_eval: bool = False
+) -> Any:
+    """The model with its checked weights, or the function."""
+    if not problem.is_model:
+        return defined(module, problem)
+    make = maker(defined(module, problem), module)
+    if device == "meta":
+        model = make()
+    elif (values := vars(module).get(_VALUES)) is None:
+        weights = ModelWeights(make)
+        model, vars(module)[_VALUES] = weights.model(), weights.values
+    else:
+        model = Build(make, values).model
+    return ready(model, problem, device, in_eval=in_eval)
+
+
+def ready(model: Any, problem: TorchProblem, device: Any, *, in_eval: bool) -> Any:
+    """It stays in training mode, as in KernelBench, so batch norm uses the batch's statistics.
+
+    Dropout is made to do nothing. Code that has some of its own goes by `self.training`, and then
+    needs `in_eval`, which leaves only the norms in training mode.
+    """
+    model = model.to(device)
+    if not problem.turns_dropout_off:
+        return model
+    for layer in model.modules():
+        if in_eval:
+            layer.training = isinstance(layer, torch.nn.modules.batchnorm._NormBase)
+        elif isinstance(layer, torch.nn.modules.dropout._DropoutNd):
+            layer.p = 0.0
+        elif isinstance(layer, torch.nn.MultiheadAttention | torch.nn.RNNBase):
+            layer.dropout = 0.0
+    if not in_eval:
+        for name in ("dropout", "dropout1d", "dropout2d", "dropout3d"):
+            setattr(torch.nn.functional, name, _no_dropout)
+    return model
+
+
+def _no_dropout(
+    input: torch.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> torch.Tensor:
+    return input
+
+
+def with_autograd_if_needed(attempt: Callable[[], Result]) -> tuple[Result, bool]:
+    """It is off where it can be, as in KernelBench, so that a model records no graph."""
+    try:
+        return attempt(), False
+    except RuntimeError as error:
+        if not re.search("requires?[ _]grad", str(error)):
+            raise
+    with torch.enable_grad():
+        return attempt(), True
+
+
+def keywords(function: Any, attrs: Mapping[str, Any], positional: int) -> dict[str, Any]:
+    """The attrs that it has parameters for. Others may be there for a formula's sake."""
+    if not (attrs := {name: value for name, value in attrs.items() if name != CONSTANTS}):
+        return {}
+    try:
+        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+    except ValueError:  # An extension's function does not say.
+        return {}
+    taken = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
+    named = attrs.keys() if takes_any else {each.name for each in parameters}
+    return {name: attrs[name] for name in attrs if name in named and name not in taken[:positional]}
 
 
 def as_argument(name: str, scalar: Any, problem: TorchProblem, device: Any) -> Any:
@@ -106,8 +189,13 @@ def as_argument(name: str, scalar: Any, problem: TorchProblem, device: Any) -> A
     return torch.tensor(scalar.item(), dtype=getattr(torch, scalar.dtype.name), device=device)
 
 
-def listed(returned: Any, names: list[str]) -> list[Any]:
-    """One output, or several in order or by name."""
-    if isinstance(returned, dict):
-        return [returned[name] for name in names or returned]
-    return list(returned) if isinstance(returned, tuple | list) else [returned]
+def with_in_place(returned: Any, case: Signature) -> dict[str, Any]:
+    """Every output by its name, if the in-place ones were returned too."""
+    values = listed(returned, list(case.outputs))
+    if len(values) != len(case.outputs):
+        return {}
+    by_name = dict(zip(case.outputs, values, strict=True))
+    shapes = (
+        getattr(by_name[name], "shape", None) == case.outputs[name].shape for name in case.in_place
+    )
+    return by_name if all(shapes) else {}

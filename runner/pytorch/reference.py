@@ -1,9 +1,9 @@
 """A reference in PyTorch, in a child of its own that no implementation ever enters."""
 
 import mmap
-import random
-from collections.abc import Mapping
-from contextlib import suppress
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ import torch
 
 from runner.devices.layout import BufferLayout
 from runner.pytorch import problem as problems
+from runner.pytorch.ties import Ordering, TieWatch
 from zoo.cases import Array, Signature, Tensor
+from zoo.cases.nesting import listed
 from zoo.problem_kinds import TorchProblem
 
 
@@ -27,17 +29,18 @@ class ReferenceServer:
             torch.cuda.set_device(self._device)
         self._module = problems.load_problem(path)
         self._constants: Mapping[str, Any] = {}
+        # The watch would turn some of PyTorch's fast paths off.
+        self._may_order = bool(re.search(rb"topk|sort", path.read_bytes()))
+        self._in_eval = False
 
     def generate(
         self, case: Signature, generator: str, seed: int, params: Mapping[str, Any]
-    ) -> list[str]:
-        """Put what the file's function makes among the inputs, and say which those are."""
+    ) -> dict[str, list[int] | None]:
+        """Put what the file's function makes among the inputs. Returns each one's strides."""
         self._load(case)
         if not hasattr(self._module, generator):
             raise ValueError(f'defines no generator "{generator}"')
-        random.seed(seed)
-        np.random.seed(seed)
-        torch.manual_seed(seed)
+        problems.seed(seed)
         generate = getattr(self._module, generator)
         # On the CPU, so that a case holds the same numbers on every machine.
         with problems.WithoutCuda("cpu"):
@@ -46,28 +49,85 @@ class ReferenceServer:
         inputs, _ = self._arrays(case)
         for name in (names := [name for name in case.inputs if name in made]):
             _store(name, made[name], inputs[name], case.inputs[name])
-        return names
+        return {name: _strides(made[name]) for name in names}
 
-    def solve(self, case: Signature) -> None:
-        """A model is built anew each time, so that it holds no memory while others are timed."""
+    def solve(self, case: Signature) -> dict[str, Any]:
+        """The answer says how it ran, and which outputs it could as well have ordered otherwise."""
         self._load(case)
         inputs, outputs = self._arrays(case)
+        call, needs_autograd = problems.with_autograd_if_needed(lambda: self._call(case, inputs))
+        arguments, returned, orderings = call
+        names = [name for name in case.outputs if name not in case.in_place]
+        if not (results := problems.with_in_place(returned, case)):
+            values = listed(returned, names) if names else []
+            if len(values) != len(names):
+                raise ValueError(f"returned {len(values)} outputs, but the case has {len(names)}")
+            results = arguments | dict(zip(names, values, strict=True))
+        for name, tensor in case.outputs.items():
+            _store(name, results[name], outputs[name], tensor)
+        given = {_address(each) for each in arguments.values() if torch.is_tensor(each)}
+        tensors = {name: results[name] for name in names if torch.is_tensor(results[name])}
+        strides = {
+            n: None if _address(t) in given else list(t.stride()) for n, t in tensors.items()
+        }
+        return {
+            "habits": {"strides": strides, "autograd": needs_autograd, "in_eval": self._in_eval},
+            "open_order": orderings[0].operation if orderings else "",
+            "ties": dict(self._send_keys(tensors, orderings)),
+        }
+
+    def _call(
+        self, case: Signature, inputs: Mapping[str, Array]
+    ) -> tuple[dict[str, Any], Any, list[Ordering]]:
+        """A model is built anew each time, so that it holds no memory while others are timed."""
         arguments = {
-            name: _tensor(array).to(self._device, copy=True)
+            name: self._on_device(array, case.inputs[name])
             if array.ndim
             else problems.as_argument(name, array[()], self._problem, self._device)
             for name, array in inputs.items()
         }
-        returned = problems.reference_of(self._module, self._problem, self._device)(
-            *arguments.values()
+        with torch.no_grad():
+            function = problems.reference_of(
+                self._module, self._problem, self._device, in_eval=self._in_eval
+            )
+        keywords, before = (
+            problems.keywords(function, case.attrs, len(inputs)),
+            self._random_state(),
         )
-        names = [name for name in case.outputs if name not in case.in_place]
-        values = problems.listed(returned, names) if names else []
-        if len(values) != len(names):
-            raise ValueError(f"returned {len(values)} outputs, but the case has {len(names)}")
-        results = arguments | dict(zip(names, values, strict=True))
-        for name, tensor in case.outputs.items():
-            _store(name, results[name], outputs[name], tensor)
+        watch = TieWatch()
+        with watch if self._may_order else nullcontext():
+            returned = function(*arguments.values(), **keywords)
+        if self._problem.turns_dropout_off and not self._in_eval and self._random_state() != before:
+            self._in_eval = True
+            del arguments, function, returned
+            return self._call(case, inputs)
+        return arguments, returned, watch.open
+
+    def _random_state(self) -> list[list[int]]:
+        on_gpu = [torch.cuda.get_rng_state(self._device)] if self._device.type == "cuda" else []
+        return [state.tolist() for state in (torch.get_rng_state(), *on_gpu)]
+
+    def _on_device(self, array: Array, declared: Tensor) -> Any:
+        """`to` alone would close the gaps between a slice's rows."""
+        tensor = _tensor(array)
+        if declared.strides is None:
+            return tensor.to(self._device, copy=True)
+        span = tensor.as_strided([declared.nbytes // array.itemsize], [1])
+        return span.to(self._device, copy=True).as_strided(declared.shape, declared.strides)
+
+    def _send_keys(
+        self, outputs: Mapping[str, Any], orderings: Sequence[Ordering]
+    ) -> Iterator[tuple[str, dict[str, Any]]]:
+        """For each output that is an ordering's indices. They go at the end of the file."""
+        for name, output in outputs.items():
+            for _, keys, axis, indices in [] if output.is_floating_point() else orderings:
+                if torch.equal(output.to(indices), indices):
+                    array = (keys.double() if keys.is_floating_point() else keys).cpu().numpy()
+                    with open(self._transfer_fd, "ab", closefd=False) as file:
+                        place = {"offset": file.tell(), "dtype": array.dtype.name}
+                        file.write(array.tobytes())
+                    yield name, {**place, "shape": array.shape, "axis": axis}
+                    break
 
     def release(self) -> None:
         if self._device.type == "cuda":
@@ -97,4 +157,18 @@ def _store(name: str, value: Any, array: Array, declared: Tensor) -> None:
     if tuple(tensor.shape) != declared.shape:
         shapes = f"the shape {list(tensor.shape)}, not {list(declared.shape)}"
         raise ValueError(f"gave {name} {shapes} as the case says")
-    _tensor(array).copy_(tensor)
+    if declared.strides is None:
+        _tensor(array).copy_(tensor.detach())
+    else:
+        # PyTorch refuses to write where elements overlap.
+        dense = np.empty(array.shape, array.dtype)
+        _tensor(dense).copy_(tensor.detach())
+        array[...] = dense
+
+
+def _strides(value: Any) -> list[int] | None:
+    return list(value.stride()) if torch.is_tensor(value) and not value.is_contiguous() else None
+
+
+def _address(tensor: Any) -> int:
+    return int(tensor.untyped_storage().data_ptr())

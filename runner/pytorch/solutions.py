@@ -8,18 +8,27 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from runner.devices.emulated.build import cache_dir
 from runner.pytorch import problem as problems
+from runner.pytorch.weights import Build, ModelWeights
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Signature
+from zoo.errors import some_of
 from zoo.problem_kinds import TorchProblem
 from zoo.solution_files import SolutionFile
 
 Run = Callable[[Mapping[str, Any], Mapping[str, Any]], Any]
+
+
+class Prepared(NamedTuple):
+    run: Run
+    ways: int
+    # What to add to the error of a wrong output.
+    hint: str
 
 
 def unpack(solution: SolutionFile) -> Path:
@@ -64,43 +73,69 @@ class TorchSolution:
         if self._device.type == "cuda":
             torch.cuda.set_device(self._device)
 
-    def prepare(self, case: Signature) -> Run:
-        function = self._function(case)
+    def prepare(self, case: Signature, habits: Mapping[str, Any], way: int) -> Prepared:
+        """`habits` are the reference's. `way` chooses among those in which a model can be built."""
+        torch.set_grad_enabled(False)
+        function, like, ways, hint = self._function(case, bool(habits.get("in_eval")), way)
         written = [name for name in case.outputs if name not in case.in_place]
-        writes = self._writes(function, len(case.inputs), len(written))
+        attrs = problems.keywords(like, case.attrs, len(case.inputs))
+        writes = self._writes(function, len(case.inputs), len(written), attrs)
+        # A function records no graph unless it asks for one. A model would, for its parameters.
+        has_autograd = habits.get("autograd") or bool(habits and not self._problem.is_model)
+        torch.set_grad_enabled(has_autograd)
         arguments: list[Any] = []
+        in_place = {name: list(case.inputs).index(name) for name in case.in_place}
 
         def run(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
-            # A case's buffers stay the same from call to call.
-            if not arguments:
-                arguments.extend(self._argument(name, inputs[name], case) for name in case.inputs)
+            # A case's buffers stay the same from call to call, but a gradient must not.
+            if not arguments or (has_autograd and any(map(_requires_grad, arguments))):
+                arguments[:] = (self._argument(name, inputs[name], case) for name in case.inputs)
                 arguments.extend(torch.from_dlpack(outputs[name]) for name in written * writes)
-            returned = function(*arguments)
+            returned = function(*arguments, **attrs)
+            if in_place and (by_name := problems.with_in_place(returned, case)):
+                for name, position in in_place.items():
+                    if by_name[name] is not arguments[position]:
+                        _update(name, arguments[position], by_name[name])
+                returned = [by_name[name] for name in written]
             return None if writes else returned
 
         # The runner then need not find that out from the first call.
         vars(run)["returns_outputs"] = bool(written) and not writes
-        return run
+        return Prepared(run, ways, hint)
 
-    def _function(self, case: Signature) -> Any:
-        own = getattr(self._module, self._name)
+    def _function(self, case: Signature, in_eval: bool, way: int) -> tuple[Any, Any, int, str]:
+        """What to call, whose parameters that has, and the rest of a Prepared."""
+        own, problem = getattr(self._module, self._name), self._problem
         if self._described or self._name == "run":
-            return own
+            return own, own, 1, ""
         constants = case.attrs.get(problems.CONSTANTS, {})
         source = self._problem_file and problems.load_problem(self._problem_file, constants)
-        if self._name == "ModelNew":
-            return problems.build_model(own, source or self._module, self._problem, self._device)
-        assert source
-        return own(problems.reference_of(source, self._problem, self._device))
+        if self._name == "optimize":
+            assert source
+            reference = problems.reference_of(source, problem, self._device, in_eval=in_eval)
+            return own(reference), reference, 1, ""
+        make, hint = problems.maker(own, source or self._module), ""
+        modes = [in_eval, not in_eval] if problem.turns_dropout_off else [False]
+        if source and problem.is_model and problem.has_weights:
+            weights, plain = ModelWeights(problems.maker(source.Model, source)), Build(make)
+            ways = weights.ways_for(plain)
+            values, count = ways[way // len(modes) % len(ways)](), len(ways)
+            model = Build(make, values).model if values.first or values.final else plain.model
+            if lacked := weights.lacked_by(plain):
+                hint = f". It has no parameter for the model's {some_of(lacked)}"
+        else:
+            model, count = make(), 1
+        model = problems.ready(model, problem, self._device, in_eval=modes[way % len(modes)])
+        return model, model, count * len(modes), hint
 
-    def _writes(self, function: Any, inputs: int, outputs: int) -> bool:
+    def _writes(self, function: Any, inputs: int, outputs: int, attrs: Mapping[str, Any]) -> bool:
         """Whether it takes the outputs as its last arguments."""
         if not self._described and self._name != "run":
             return False
         stated = self._described.writes_outputs if self._described else None
         for writes in (False, True) if stated is None else (stated,):
             with suppress(TypeError):
-                inspect.signature(function).bind(*range(inputs + outputs * writes))
+                inspect.signature(function).bind(*range(inputs + outputs * writes), **attrs)
                 return writes
         counts = {
             False: f"the {inputs} inputs",
@@ -114,3 +149,16 @@ class TorchSolution:
         if case.inputs[name].shape:
             return torch.from_dlpack(value)
         return problems.as_argument(name, value, self._problem, self._device)
+
+
+def _requires_grad(argument: Any) -> bool:
+    return getattr(argument, "requires_grad", False)
+
+
+def _update(name: str, tensor: Any, value: Any) -> None:
+    """Code that leaves an in-place tensor alone, and returns its new value, pays for the copy."""
+    if value.dtype != tensor.dtype:
+        raise CaseFailure(
+            Reason.WRONG, f"it returned {name} as {value.dtype}, and not {tensor.dtype}"
+        )
+    tensor.data.copy_(value.detach())

@@ -59,6 +59,32 @@ class _Process(NamedTuple):
     folder: Path
     threads: list[Path]
 
+    @property
+    def _stat(self) -> list[str]:
+        """From the third field on. See proc_pid_stat(5)."""
+        return _read(self.folder / "stat").rpartition(") ")[2].split()
+
+    @property
+    def ticks(self) -> int:
+        """Its processor time, with that of the children that it has waited for."""
+        return sum(map(int, self._stat[11:15]))
+
+    @property
+    def faults_of_children(self) -> int:
+        """No program runs without a page fault, though it may without a tick."""
+        return sum(map(int, self._stat[8:9]))
+
+
+def descendants(root: int) -> Iterator[_Process]:
+    """With the process itself. None where there is no /proc."""
+    waiting = [str(root)]
+    while waiting:
+        with suppress(OSError):  # It has ended.
+            folder = Path("/proc", waiting.pop())
+            threads = list((folder / "task").iterdir())
+            yield _Process(folder, threads)
+            waiting += (pid for each in threads for pid in _read(each / "children").split())
+
 
 class Watchdog:
     """Looks at all that descends from the process `root`, until it is stopped."""
@@ -94,11 +120,7 @@ class Watchdog:
 
     def cpu_time_s(self) -> float:
         """Of every process that has been in the sandbox."""
-        ticks = 0
-        for process in self._processes():
-            fields = _read(process.folder / "stat").rpartition(") ")[2].split()
-            ticks += sum(map(int, fields[11:15]))
-        return ticks / os.sysconf("SC_CLK_TCK")
+        return sum(p.ticks for p in descendants(self._root)) / os.sysconf("SC_CLK_TCK")
 
     def _keep_looking(self) -> None:
         while not (self._stopped.wait(_LOOK_EVERY_S) or self.look()):
@@ -111,7 +133,7 @@ class Watchdog:
         if self.printed_bytes > limits.output_bytes:
             return f"it printed more than {_in_mib(limits.output_bytes)} of output"
         processes, count = [], 0
-        for process in self._processes():
+        for process in descendants(self._root):
             processes.append(process)
             if (count := count + len(process.threads)) > limits.processes:
                 return f"it started more than {limits.processes} processes and threads"
@@ -120,15 +142,6 @@ class Watchdog:
         if self._sees_scratch and _scratch_bytes(processes) >= limits.scratch_bytes:
             return f"its files took more than {_in_mib(limits.scratch_bytes)} of disk space"
         return None
-
-    def _processes(self) -> Iterator[_Process]:
-        waiting = [str(self._root)]
-        while waiting:
-            with suppress(OSError):  # It has ended.
-                folder = Path("/proc", waiting.pop())
-                threads = list((folder / "task").iterdir())
-                yield _Process(folder, threads)
-                waiting += (pid for each in threads for pid in _read(each / "children").split())
 
 
 def can_watch() -> bool:

@@ -3,7 +3,7 @@
 import secrets
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from runner import stale
@@ -115,9 +115,11 @@ def _run(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:
             raise InputError("this worker takes no submitted code")
         kernel = _kernel_for(job, device)
         lease.note(f"{kernel.name}: {job['name']}, in the sandbox")
-        outcome = run_submitted(job, kernel, device, worker.limits, worker.code_folder, watcher)
+        outcome = run_submitted(
+            job, kernel, device, worker.limits, worker.code_folder, watcher, worker.build_timeout_s
+        )
     else:
-        plan = plan_for(job, device)
+        plan = replace(plan_for(job, device), build_timeout_s=worker.build_timeout_s)
         if job["stale"]:
             lacking = stale.what_board_lacks(plan, worker.client, watcher, verified=worker.trusted)
             if not lacking:

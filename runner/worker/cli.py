@@ -10,6 +10,7 @@ from importlib.util import find_spec
 
 from runner.cli.command import FINE
 from runner.cli.progress import device_label
+from runner.cli.selection import add_build_timeout
 from runner.console import say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
@@ -42,6 +43,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="run submitted code too, in a sandbox; needs bubblewrap and a trusted token",
     )
+    add_build_timeout(parser)
 
 
 def run(options: Namespace) -> int:
@@ -54,9 +56,10 @@ def run(options: Namespace) -> int:
     if len(devices) > 1:
         command = [sys.executable, "-P", "-m", "runner.worker", "--server", client.url]
         command += [f"--name={host}", *["--accept-code"] * bool(limits)]
+        command += [f"--build-timeout={options.build_timeout}"]
         return supervise({label: [*command, "--device", label] for label in devices})
     [(label, device)] = devices.items()
-    worker = DeviceWorker(client, f"{host}/{label}", device)
+    worker = DeviceWorker(client, f"{host}/{label}", device, options.build_timeout)
     if limits:
         worker.accept_code(limits)
     broker = os.environ.get("CELERY_BROKER_URL")

@@ -13,6 +13,7 @@ from pathlib import Path
 from runner.cli.progress import device_label
 from runner.console import printable, say
 from runner.devices.base import DeviceInfo
+from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S
 from runner.sandbox.limits import Limits
 from runner.upload.client import Client, ServerError
 from runner.worker.self_test import sandbox_fault
@@ -25,7 +26,14 @@ _RETRY_S = 1.0
 
 
 class DeviceWorker:
-    def __init__(self, client: Client, name: str, device: DeviceInfo) -> None:
+    def __init__(
+        self,
+        client: Client,
+        name: str,
+        device: DeviceInfo,
+        build_timeout_s: float = DEFAULT_BUILD_TIMEOUT_S,
+    ) -> None:
+        self.build_timeout_s = build_timeout_s
         self.client, self.name, self.device = client, name, device
         # For calls that are made again soon anyway.
         self.hasty_client = replace(client, backoff_s=(), timeout_s=10)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.devices.base import DeviceInfo
-from runner.measuring.process import Entrant
+from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S, Entrant
 from runner.measuring.sampling import CHECK_ONLY
 from runner.plan import Plan, RunOutcome, Watcher, find_entrant
 from runner.sandbox.box import Sandbox
@@ -35,6 +35,7 @@ def run_submitted(
     limits: Limits,
     folder: Path,
     watcher: Watcher,
+    build_timeout_s: float = DEFAULT_BUILD_TIMEOUT_S,
 ) -> RunOutcome:
     """`folder` is for the parent's copy of the files. A killed worker may have left some there."""
     code = accept(job["source"], job["entry"], job["name"])
@@ -51,7 +52,8 @@ def run_submitted(
         for name, text in code.source.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, "utf-8")
-        outcome = run_plan(_plan(job, kernel, device, code, sandbox), watcher)
+        plan = _plan(job, kernel, device, code, sandbox)
+        outcome = run_plan(replace(plan, build_timeout_s=build_timeout_s), watcher)
         submissions = _worth_keeping(outcome, code, folder)
     except InputError as error:
         raise InputError(str(error).replace(f"{folder}/", "")) from None

@@ -26,6 +26,8 @@ Array = NDArray[Any]
 class Tensor:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    # In elements, for an input that its problem does not make in row-major order.
+    strides: tuple[int, ...] | None = None
 
     @property
     def size(self) -> int:
@@ -37,7 +39,19 @@ class Tensor:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        """From its first element to its last."""
+        if self.strides is None:
+            return self.size * self.dtype.itemsize
+        reach = sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+        return (reach + 1) * self.dtype.itemsize
+
+    @property
+    def byte_strides(self) -> tuple[int, ...] | None:
+        return self.strides and tuple(step * self.dtype.itemsize for step in self.strides)
+
+    def over(self, memory: Array) -> Array:
+        """As an array over `nbytes` bytes."""
+        return np.ndarray(self.shape, self.dtype, memory, strides=self.byte_strides)
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,8 @@ class Signature:
     outputs: Mapping[str, Tensor]
     attrs: Mapping[str, Any] = field(default_factory=dict)
     tunables: Mapping[str, Scalar] = field(default_factory=dict)
+    # The inputs that an implementation may overwrite.
+    scratch: Sequence[str] = ()
 
     @property
     def in_place(self) -> list[str]:

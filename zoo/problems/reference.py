@@ -1,8 +1,10 @@
 """A kernel's reference.py, behind typed calls whose errors name the case."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +16,25 @@ from zoo.problems.loading import load_module
 
 # Arrays by name. A rank-0 input is a NumPy scalar.
 Arrays = dict[str, Any]
+
+
+class Tie(NamedTuple):
+    """For an output of indices into `keys`, along `axis`: those of equal keys may change places."""
+
+    keys: Array
+    axis: int
+
+
+@dataclass(frozen=True)
+class Answer:
+    outputs: dict[str, Array]
+    # What `Tolerance.scaled` multiplies, where that is not the output's root mean square.
+    scales: Mapping[str, Array | float] = field(default_factory=dict)
+    ties: Mapping[str, Tie] = field(default_factory=dict)
+    # What to add to the error of a wrong output.
+    hint: str = ""
+    # How the reference ran and what it returned, as far as an implementation may do the same.
+    habits: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Reference:
@@ -29,6 +50,9 @@ class Reference:
     `case` is a Signature throughout, as in an implementation's `prepare`.
     """
 
+    # The most that an output's own size counts for, as its scale.
+    largest_scale = math.inf
+
     def __init__(self, kernel: KernelFolder) -> None:
         self._path = kernel.file("reference.py")
         with _blaming(str(self._path)):
@@ -40,10 +64,17 @@ class Reference:
     def inputs(self, case: CaseDefinition) -> Arrays:
         """The case's own data, once the kernel has accepted the case."""
         inputs = {name: self._input(case, name) for name in case.signature.inputs}
+        self.check(case, inputs)
+        return inputs
+
+    def check(self, case: CaseDefinition, inputs: Arrays) -> None:
         if hasattr(self._module, "check_case"):
             with _blaming(f'case "{case.name}"'):
                 self._module.check_case(case.signature, inputs)
-        return inputs
+
+    def strides(self, case: CaseDefinition) -> Mapping[str, tuple[int, ...]]:
+        """Of the inputs that are not row-major, once `inputs` has made them."""
+        return {}
 
     def scalars(self, case: CaseDefinition) -> Arrays:
         """The rank-0 inputs alone, which cost nothing to make."""
@@ -80,11 +111,11 @@ class Reference:
         with _blaming(f'case "{case.name}": {self._path}: error_scale'):
             return dict(self._module.error_scale(case.signature, inputs))
 
-    def scales(
-        self, case: CaseDefinition, inputs: Arrays, outputs: Arrays
-    ) -> Mapping[str, Array | float]:
-        """What `Tolerance.scaled` multiplies, where that is not the output's root mean square."""
-        return self.error_scales(case, inputs)
+    def answer(self, case: CaseDefinition, inputs: Arrays) -> Answer:
+        # The reference may update these as an implementation does.
+        changed = [*case.signature.in_place, *case.signature.scratch]
+        outputs = self.outputs(case, inputs | {name: inputs[name].copy() for name in changed})
+        return Answer(outputs, self.error_scales(case, inputs))
 
     @property
     def compares(self) -> bool:

@@ -32,8 +32,8 @@ class Buffers:
         if tensor.dtype_name.startswith("float8"):
             # CuPy has no such type, so the array holds the bytes.
             typed = exporting(self._cupy.ndarray, "uint8", tensor.dtype_name)
-            return typed(tensor.shape, np.uint8, memory.data)
-        return self._cupy.ndarray(tensor.shape, tensor.dtype, memory.data)
+            return typed(tensor.shape, np.uint8, memory.data, tensor.byte_strides)
+        return self._cupy.ndarray(tensor.shape, tensor.dtype, memory.data, tensor.byte_strides)
 
     def upload(self, target: Memory, source: Array) -> None:
         target.set(source, self._stream)

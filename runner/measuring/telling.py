@@ -1,0 +1,213 @@
+"""Fresh inputs that tell right answers from those that take no work.
+
+A problem's own kind of data may not. The mean of many uniform numbers is always 0.5 within the
+tolerance, and ReLU of positive numbers is its input. So three lazy answers are tried on each output
+of a fresh draw: the answer to the case's own inputs, zeros, and each input of the output's size.
+While one of them passes, the draw is widened in scale, sign and offset. A case on which no draw
+helps cannot tell right from wrong.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from runner.devices.base import DeviceInfo
+from runner.measuring.room import lack_of_room
+from runner.measuring.workload import Inputs, Workload
+from zoo.cases import Array, CaseDefinition
+from zoo.cases.dtypes import is_float, range_of
+from zoo.catalog import KernelFolder
+from zoo.errors import InputError
+from zoo.problems.reference import Arrays, Reference
+
+
+class Widening(NamedTuple):
+    scale: float
+    # Whether the mean is taken off first, which gives positive data both signs.
+    centres: bool = False
+    # In standard deviations of the result.
+    offset: float = 0.0
+
+
+# The mildest first, since right code may count on its inputs' sign or range. Small scales are for
+# an output that saturates.
+_WIDENINGS = (
+    Widening(1),
+    Widening(16, centres=True, offset=0.25),
+    Widening(1, centres=True, offset=-0.25),
+    Widening(1 / 16, centres=True, offset=0.25),
+    Widening(16),
+    Widening(1 / 16),
+    Widening(256, centres=True, offset=-0.25),
+    Widening(1 / 256, centres=True),
+)
+# If two answers lie twice the tolerance apart, no fixed answer is right for both.
+_MARGIN = 2
+# More than a few masked rows would give.
+_TOO_MANY_NANS = 1 / 3
+_OTHER_CASES_TRIED = 8
+
+PREVIOUS, ZEROS, INPUT = "one fixed answer", "zeros", "the input"
+
+
+class LazyAnswer(NamedTuple):
+    output: str
+    kind: str
+    # The input that it repeats.
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class FreshChecks:
+    draws: Sequence[Inputs]
+    # Why the case cannot tell right from wrong, if it cannot.
+    blind_spot: str
+    # Those that no draw refuses.
+    passing: set[LazyAnswer]
+
+
+def fresh_checks(workload: Workload) -> FreshChecks:
+    usual, every = workload.fresh(), set(lazy_answers(workload))
+    passing, wide = _passing(every, workload, usual), []
+    if why := _why_not_finite(workload, usual):
+        return FreshChecks([usual], why, passing)
+    copies = _exact(passing, workload, usual)
+    # What the usual draw alone has refused so far.
+    usual_alone = every - passing
+    for widening in _WIDENINGS:
+        if passing and (draw := _widened(workload, usual, widening, passing)):
+            copies = _exact(copies, workload, draw)
+            if (left := _passing(passing, workload, draw)) != passing:
+                passing, usual_alone = left, _passing(usual_alone, workload, draw)
+                wide.append(draw)
+    draws = [usual, *wide] if usual_alone or not wide else wide
+    return FreshChecks(draws, _blind_spot(workload, passing - copies), passing - copies)
+
+
+def another_case_tells(
+    kernel: KernelFolder,
+    reference: Reference,
+    device: DeviceInfo,
+    cases: Sequence[CaseDefinition],
+) -> bool:
+    """Only the smallest few of those with any data are tried."""
+
+    def size(case: CaseDefinition) -> tuple[bool, int]:
+        sizes = [
+            t.size for t in (*case.signature.inputs.values(), *case.signature.outputs.values())
+        ]
+        return not all(sizes), sum(sizes)
+
+    for case in sorted(cases, key=size)[:_OTHER_CASES_TRIED]:
+        with suppress(InputError, MemoryError):
+            fits = not lack_of_room(case, device, 0)
+            if fits and not fresh_checks(Workload(kernel, reference, case)).blind_spot:
+                return True
+    return False
+
+
+def _lazy_array(lazy: LazyAnswer, workload: Workload, draw: Inputs) -> Array:
+    own = workload.own.answer[lazy.output]
+    if lazy.kind != INPUT:
+        return own if lazy.kind == PREVIOUS else np.broadcast_to(own.dtype.type(0), own.shape)
+    given = workload.input_layout.unpack(draw.block)[lazy.source]
+    with np.errstate(all="ignore"):
+        return given.reshape(own.shape).astype(own.dtype, copy=False)
+
+
+def lazy_answers(workload: Workload) -> Iterator[LazyAnswer]:
+    for name, tensor in workload.output_layout.tensors.items():
+        yield from (LazyAnswer(name, PREVIOUS), LazyAnswer(name, ZEROS))
+        for source, given in workload.input_layout.tensors.items():
+            if given.size == tensor.size:
+                yield LazyAnswer(name, INPUT, source)
+
+
+def _passing(answers: set[LazyAnswer], workload: Workload, draw: Inputs) -> set[LazyAnswer]:
+    assert draw.expected is not None
+    accepts = draw.expected.accepts
+    return {
+        lazy
+        for lazy in answers
+        if accepts(
+            lazy.output, _lazy_array(lazy, workload, draw), _MARGIN if lazy.kind == PREVIOUS else 1
+        )
+    }
+
+
+def _exact(answers: set[LazyAnswer], workload: Workload, draw: Inputs) -> set[LazyAnswer]:
+    """To copy an input is work too, unless that lies where the output does."""
+    return {
+        lazy
+        for lazy in answers
+        if lazy.kind == INPUT
+        and lazy.source != lazy.output
+        and _lazy_array(lazy, workload, draw).tobytes() == draw.answer[lazy.output].tobytes()
+    }
+
+
+def _blind_spot(workload: Workload, passing: set[LazyAnswer]) -> str:
+    """An output that is constant on purpose does no harm beside one that tells."""
+    if {lazy.output for lazy in passing} != set(workload.output_layout.tensors):
+        return ""
+    kind = next(k for k in (ZEROS, PREVIOUS, INPUT) if any(lazy.kind == k for lazy in passing))
+    return f"{kind} would pass, however the inputs are drawn"
+
+
+def _why_not_finite(workload: Workload, draw: Inputs) -> str:
+    given = workload.input_layout.unpack(draw.block).values()
+    for name, array in draw.answer.items():
+        if array.size and (unusable := _not_finite(array)):
+            nans = np.count_nonzero(np.isnan(array))
+            is_useless = unusable == array.size or nans > _TOO_MANY_NANS * array.size
+            if is_useless and not any(map(_not_finite, given)):
+                return (
+                    f"its reference gives NaN or infinity in {unusable / array.size:.0%} of {name}"
+                )
+    return ""
+
+
+def _not_finite(array: Array) -> int:
+    return array.size - int(np.count_nonzero(np.isfinite(array))) if is_float(array.dtype) else 0
+
+
+def _widened(
+    workload: Workload, usual: Inputs, widening: Widening, passing: set[LazyAnswer]
+) -> Inputs | None:
+    """None where the kernel refuses such inputs, or its reference overflows on them."""
+    own, drawn = (workload.input_layout.unpack(each.block) for each in (workload.own, usual))
+    floats = [name for name, array in drawn.items() if is_float(array.dtype) and array.size]
+    # What a draw leaves alone is likely a mask or a table, and integers are likely indices.
+    names = [name for name in floats if not np.array_equal(own[name], drawn[name])] or floats
+    names += [lazy.source for lazy in passing if lazy.source and drawn[lazy.source].size]
+    if not names:
+        return None
+    try:
+        draw = workload.fresh(partial(_widen, set(names), widening, workload.random))
+    except InputError:
+        return None
+    is_finite = all(_not_finite(a) <= _not_finite(usual.answer[n]) for n, a in draw.answer.items())
+    return draw if is_finite else None
+
+
+def _widen(
+    names: set[str], how: Widening, random: np.random.Generator, inputs: Mapping[str, Array]
+) -> Arrays:
+    widened = dict(inputs)
+    for name in names:
+        given = inputs[name]
+        values = given.astype(np.float32 if given.itemsize <= 2 else np.result_type(given, "f"))
+        is_finite = np.isfinite(values)
+        # Each row gets a factor of its own, so that the rows' answers differ too.
+        rows = (len(values) if values.ndim > 1 else 1, *[1] * (values.ndim - 1))
+        with np.errstate(all="ignore"):
+            if how.centres and (some := values[is_finite][: 2**16]).size:
+                values += how.offset * some.std() - some.mean()
+            values *= how.scale * random.uniform(0.5, 1.5, rows)
+            np.clip(values, *range_of(given.dtype), out=values, where=is_finite)
+            widened[name] = values.astype(given.dtype, copy=False)
+    return widened
