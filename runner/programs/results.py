@@ -1,17 +1,24 @@
 """From what a folder's own program printed to submissions, with what only the runner knows."""
 
+import os
 import secrets
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from runner.devices.cuda import driver
 from runner.measuring.process import Entrant
 from runner.plan import Plan
 from runner.records import commit_of, origin_of
+from zoo.catalog import MANIFEST
 from zoo.errors import InputError, excerpt, some_of
 from zoo.importers.reading import read
 from zoo.importers.runs import UNKNOWN
-from zoo.results import Commit, RunResult
+from zoo.results import Commit, DeviceModel, RunResult
+
+# Formats whose times are always a GPU's, and one that names the host's CPU whatever it timed.
+_GPU_FORMATS = ("cutlass-csv", "ncu-csv", "nsys-csv", "nvbench-csv", "nvbench-json")
+_HOST_FORMAT = "pytest-benchmark-json"
 
 
 class ProgramReader:
@@ -41,23 +48,47 @@ class ProgramReader:
         return list(map(self._completed, chosen))
 
     def _completed(self, run: RunResult) -> RunResult:
-        device, implementation = self._plan.device, run.implementation
-        # A bare "sm_90" would put an H100 and an H200 on one board.
-        is_this_device = run.device.name == run.arch == device.arch
-        if run.device.name == UNKNOWN:
-            # Or the runs of every machine would share one board, and one history.
-            self._note(f"The results name no device, so they are stored for {device.model.name}.")
-            is_this_device = True
-            run = replace(run, arch=device.arch if run.arch == UNKNOWN else run.arch)
+        implementation = run.implementation
         source_hash = implementation.source_hash or self._source_hash
         return replace(
-            run,
+            self._with_device(run),
             kernel_id=self._plan.kernel.name,
             implementation=replace(implementation, source_hash=source_hash),
-            device=device.model if is_this_device else run.device,
             commit=self._commit_for(run.commit),
             environment={**run.environment, **self._origin},
         )
+
+    def _with_device(self, run: RunResult) -> RunResult:
+        """Results that name none get the runner's, unless the program may have used another."""
+        device, tool = self._plan.device, run.imported.format if run.imported else ""
+        if run.device.name == run.arch == device.arch:
+            # A bare "sm_90" would put an H100 and an H200 on one board.
+            return replace(run, device=device.model)
+        is_on_this_device = self._kinds_usable(tool) == {device.kind}
+        if tool == _HOST_FORMAT and not (is_on_this_device and device.kind == "cpu"):
+            run = replace(run, device=DeviceModel(UNKNOWN), arch=UNKNOWN)
+        if run.device.name != UNKNOWN:
+            return run
+        if is_on_this_device and run.arch in (UNKNOWN, device.arch):
+            self._note(f"The results name no device, so they are stored for {device.model.name}.")
+            return replace(run, device=device.model, arch=device.arch)
+        self._note(
+            f"warning: the results name no device, and may not be from {device.model.name}, so "
+            f'they are stored for "{UNKNOWN}", which all machines share. Name the device in them, '
+            f'or set devices in {MANIFEST} to ["cpu"] or to ["cuda"], which needs CuPy'
+        )
+        return run
+
+    def _kinds_usable(self, tool: str) -> set[str]:
+        if tool in _GPU_FORMATS:
+            return {"cuda"}
+        assert self._plan.kernel.program is not None
+        kinds = set(self._plan.kernel.program.devices)
+        # The driver tells, since without CuPy the runner finds no GPU where the program does.
+        is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+        if self._plan.device.kind == "cpu" and (is_hidden or driver.load_driver() is None):
+            kinds.discard("cuda")
+        return kinds
 
     def _commit_for(self, own: Commit) -> Commit:
         """The program may know better what it measured, but not whether that is a pull request."""

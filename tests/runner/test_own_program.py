@@ -11,19 +11,34 @@ from pathlib import Path
 import pytest
 
 from runner.cli import audit_cases
+from runner.devices.cuda import driver
 from runner.devices.discovery import find_devices
 from runner.plan import Plan, Watcher, choose_entrants
+from runner.programs.results import ProgramReader
 from runner.suite import run_plan
 from tests.conftest import ROOT
+from tests.cuda.pretend_gpu import Driver
 from tests.payloads import case_payload, payload
 from tests.repositories import commit_all
 from tests.runner.programs import printing, timing, write_program
 from zoo.cases import select
 from zoo.catalog import find_kernel, load_kernel
 from zoo.errors import InputError
+from zoo.results import DeviceModel
 
 FAILS = case_payload(correctness="failed", accept=False, error="wrong at 3")
 UNBUILT = {"accept": False, "accept_reason": "no nvcc", "build_ok": False}
+NAMELESS = {
+    "table": "name,time_us\nsmall,7\n",
+    "nsys": "Time (%),Total Time (ns),Instances,Avg (ns),Med (ns),Min (ns),Max (ns),StdDev (ns),"
+    "Name\n100.0,70,10,7.0,7.0,7,7,0.0,add\n",
+    "pytest": json.dumps(
+        {
+            "machine_info": {"machine": "x86_64", "cpu": {"brand_raw": "Its CPU"}},
+            "benchmarks": [{"name": "add", "fullname": "add", "stats": {"median": 7, "mean": 7}}],
+        }
+    ),
+}
 
 
 @pytest.fixture
@@ -76,7 +91,9 @@ def test_a_command_may_print_another_tools_format(run):
     assert (document["kernel_id"], document["imported"]["format"]) == ("toy", "gbench-json")
 
 
-def test_results_that_name_no_device_are_stored_for_the_runners(run):
+def test_results_that_name_no_device_are_stored_for_the_runners(run, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(driver, "load_driver", Driver)
     [cpu] = find_devices("cpu")
     ran = run("print('name,time_us\\nsmall,7')")
     document = ran.documents["benchmark"]
@@ -84,6 +101,35 @@ def test_results_that_name_no_device_are_stored_for_the_runners(run):
     assert f"stored for {cpu.model.name}" in ran.err
     named = run("print('name,device,time_us\\nsmall,H100,7')").documents["benchmark"]
     assert named["device"]["name"] == "H100"
+
+
+@pytest.mark.parametrize(
+    ("kind", "has_driver", "devices", "file", "name"),
+    [
+        ("cpu", False, ["cpu", "cuda"], "table", "the runner's"),
+        # A GPU, and no CuPy to find it with.
+        ("cpu", True, ["cpu", "cuda"], "table", "unknown"),
+        ("cpu", True, ["cpu"], "table", "the runner's"),
+        ("cuda", True, ["cpu", "cuda"], "table", "unknown"),
+        ("cuda", True, ["cuda"], "table", "the runner's"),
+        ("cpu", False, ["cpu", "cuda"], "nsys", "unknown"),
+        ("cuda", True, ["cpu", "cuda"], "nsys", "the runner's"),
+        ("cpu", False, ["cpu", "cuda"], "pytest", "Its CPU"),
+        ("cpu", True, ["cpu", "cuda"], "pytest", "unknown"),
+        ("cuda", True, ["cuda"], "pytest", "the runner's"),
+    ],
+)
+def test_results_get_no_device_that_they_may_not_have_run_on(
+    toy, monkeypatch, kind, has_driver, devices, file, name
+):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(driver, "load_driver", lambda: Driver() if has_driver else None)
+    write_program(toy.folder, "", f"devices = {devices}")
+    device = replace(find_devices("cpu")[0], kind=kind, model=DeviceModel("the runner's"))
+    plan, notes = plan_for(device), []
+    [ran] = ProgramReader(plan.entrants[0], plan, notes.append).read(NAMELESS[file].encode())
+    assert ran.device.name == name
+    assert any("set devices in kernel.toml" in note for note in notes) == (name == "unknown")
 
 
 def test_case_chooses_among_what_it_prints(run, monkeypatch):
