@@ -34,18 +34,32 @@ lint: $(READY)
 	ZOO_DATA_DIR=.mypy_cache/data $(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+# Each part is meant to end within ten minutes, and saves as it goes. All run, even if one fails.
+GPU_PARTS := $(addprefix gpu-check-,answers runner speed steadiness)
+ANSWERS := $(patsubst %,tests/gpu/test_%.py,conformance implementations nms)
+BENCHMARK = -m benchmarks.gpu --write "$$out" --report
+gpu-check-answers: PART = -m pytest -m gpu -v -rs $(ANSWERS)
+gpu-check-runner: PART = -m pytest -m gpu -v -rs $(addprefix --ignore=,$(ANSWERS))
+gpu-check-speed: PART = $(BENCHMARK) "$$out/targets.txt" --skip steadiness $(GPU_ARGS)
+gpu-check-steadiness: PART = $(BENCHMARK) "$$out/steadiness.txt" --only steadiness $(GPU_ARGS)
+
+# With --only in GPU_ARGS, the part speed runs all that it names.
+gpu-check: gpu-found
+	@$(MAKE) --no-print-directory --keep-going --jobs=1 --old-file=gpu-found \
+		$(filter-out $(if $(findstring --only,$(GPU_ARGS)),%-steadiness),$(GPU_PARTS))
+
 # A GPU host often has its own CuPy and PyTorch, and no network. Otherwise .venv is set up and used.
-# The benchmark runs even if a test fails, and each part is saved as it ends.
-HAS_CUPY = $(shell $(PYTHON) -c 'import cupy, pytest' 2>/dev/null && echo yes)
-gpu-check: SHELL = bash
-gpu-check:
-	@set -o pipefail; python='$(PYTHON)'; out='$(GPU_CHECK_DIR)'; status=0; \
-	if [ -z '$(HAS_CUPY)' ]; then make --no-print-directory setup || exit; python=$(BIN)/python; fi; \
-	"$$python" -m runner --list --kernel nms --device cuda >/dev/null && mkdir -p "$$out" || exit; \
-	"$$python" -u -m pytest -m gpu -v -rs 2>&1 | tee "$$out/tests.log" || status=$$?; \
-	"$$python" -u -m benchmarks.gpu --write "$$out" --report "$$out/targets.txt" $(GPU_ARGS) 2>&1 \
-		| tee "$$out/benchmark.log" || status=$$?; \
-	echo "The results are in $$out."; exit $$status
+GPU_PYTHON = $(shell $(PYTHON) -c 'import cupy, pytest' 2>/dev/null && echo $(PYTHON) || echo $(BIN)/python)
+.PHONY: gpu-found $(GPU_PARTS)
+gpu-found:
+	@python='$(GPU_PYTHON)'; [ "$$python" = '$(PYTHON)' ] || make --no-print-directory setup || exit; \
+	"$$python" -m runner --list --kernel nms --device cuda >/dev/null
+
+$(GPU_PARTS): SHELL = bash
+$(GPU_PARTS): gpu-check-%: gpu-found
+	@set -o pipefail; out='$(GPU_CHECK_DIR)'; mkdir -p "$$out" || exit; \
+	'$(GPU_PYTHON)' -u $(PART) 2>&1 | tee "$$out/$*.log"; status=$$?; \
+	echo "$@ took $$SECONDS s. Its results are in $$out." | tee -a "$$out/$*.log"; exit $$status
 
 setup: $(READY)
 

@@ -56,6 +56,9 @@ CATALOGUE_RULE = StoppingCriterion(budget_s=0.1)
 class Benchmark:
     device: DeviceInfo
     watcher: Watcher
+    # Where the documents and the table of targets are saved.
+    folder: Path | None = None
+    report_file: Path | None = None
     targets: list[Target] = field(default_factory=list)
     # Those of the bundled implementations, one each.
     results: list[RunResult] = field(default_factory=list)
@@ -72,17 +75,32 @@ class Benchmark:
         return [*self.targets, *shared]
 
     def measure(self, part: str) -> None:
-        started = time.monotonic()
+        """It saves at once, since a borrowed GPU may be gone before the next part ends."""
+        started, saved = time.monotonic(), len(self.results)
         if part == "timer":
-            spins = [copy_case(f"spin-{s * 1e6:.0f}us", 1, duration_s=s) for s in SPINS_S]
-            self.targets += targets.timer(self._yardstick("spin", spins), spins)
+            self._timer()
         elif part == "steadiness":
-            self.targets += steadiness.measure(self.device, self.watcher.cancel)
+            for target in steadiness.measure(self.device, self.watcher.cancel):
+                self.targets.append(target)
+                self._save_report()
         elif part == "nms":
             self._nms(load_kernel(BUNDLED / part))
         else:
             self._catalogue(load_kernel(BUNDLED / part))
         self.took_s[part] = time.monotonic() - started
+        for path in write_results(self.results[saved:], self.folder) if self.folder else ():
+            say(f"Wrote {path}")
+        self._save_report()
+
+    def _save_report(self) -> None:
+        if self.report_file:
+            self.report_file.write_text(f"{report(self.device, self.judged())}\n", "utf-8")
+
+    def _timer(self) -> None:
+        spins = [copy_case(f"spin-{s * 1e6:.0f}us", 1, duration_s=s) for s in SPINS_S]
+        own, default = self._yardsticks(spins, "spin", "spin_default_stream")
+        self.targets += targets.timer(own, spins)
+        self.targets.append(targets.default_stream(default, own, spins[0].name))
 
     def _nms(self, kernel: KernelFolder) -> None:
         entrants = choose_entrants(kernel, "cuda")
@@ -119,16 +137,16 @@ class Benchmark:
             moved = {targets.copy_name(case): case.bytes_per_call or 0 for case in large}
             if kernel.name == "reduce_sum":
                 reads = [read_case(name, round(size / 16) * 4) for name, size in moved.items()]
-                bound, yardstick = "read-only stream", self._yardstick("read", reads)
+                bound, [yardstick] = "read-only stream", self._yardsticks(reads, "read")
             else:
                 copies = [copy_case(name, round(size / 8)) for name, size in moved.items()]
-                bound, yardstick = "copy", self._yardstick("memcpy", copies)
+                bound, [yardstick] = "copy", self._yardsticks(copies, "memcpy")
             self.targets.append(targets.bandwidth(kernel.name, tuned, yardstick, large, bound))
 
-    def _yardstick(self, name: str, cases: Sequence[CaseDefinition]) -> RunResult | None:
+    def _yardsticks(self, cases: Sequence[CaseDefinition], *names: str) -> list[RunResult | None]:
         kernel = load_kernel(HERE / "gpu_copy")
-        entrant = Entrant(name, kernel.path / f"{name}.py", required=True)
-        return self._run(kernel, cases, [entrant]).get(name)
+        entrants = [Entrant(name, kernel.path / f"{name}.py", required=True) for name in names]
+        return list(map(self._run(kernel, cases, entrants).get, names))
 
     def _run(
         self,
@@ -140,13 +158,16 @@ class Benchmark:
     ) -> dict[str, RunResult]:
         say(f"{kernel.name}: {', '.join(entrant.name for entrant in entrants)}")
         rule = rule or StoppingCriterion()
+        # No document of a yardstick is kept.
+        is_kept = kernel.path.is_relative_to(BUNDLED)
         plan = Plan(
             kernel=kernel,
             cases=cases,
             entrants=entrants,
             device=self.device,
             rule=rule,
-            ceilings=True,
+            ceilings=is_kept,
+            resources=is_kept,
         )
         outcome = run_plan(plan, self.watcher)
         if outcome.cancelled:
@@ -216,6 +237,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("--gpu", metavar="N", type=int, default=0, help="which GPU (default: 0)")
     add("--only", action="append", choices=PARTS, help="one part alone; repeatable")
+    add("--skip", action="append", choices=PARTS, default=[], help="all parts but this; repeatable")
     add(
         "--write",
         metavar="DIR",
@@ -233,16 +255,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.report:
             check_writable(options.report)
         with watching() as watcher:
-            benchmark = Benchmark(device, watcher)
-            for part in dict.fromkeys(options.only or PARTS):
-                saved = len(benchmark.results)
+            benchmark = Benchmark(device, watcher, options.write, options.report)
+            for part in dict.fromkeys(options.only or (p for p in PARTS if p not in options.skip)):
                 benchmark.measure(part)
-                # Saved at once, since a borrowed GPU may be gone before the next part ends.
-                new = benchmark.results[saved:]
-                for path in write_results(new, options.write) if options.write else ():
-                    say(f"Wrote {path}")
-                if options.report:
-                    options.report.write_text(f"{report(device, benchmark.judged())}\n", "utf-8")
         judged = benchmark.judged()
         print(f"\n{report(device, judged)}")
     except (InputError, OSError) as error:

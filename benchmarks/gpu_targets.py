@@ -94,6 +94,15 @@ def timer(spin: RunResult | None, cases: Sequence[CaseDefinition]) -> list[Targe
     return targets
 
 
+def default_stream(default: RunResult | None, own: RunResult | None, name: str) -> Target:
+    goal = "a kernel on the default stream is timed within 2% or 1 µs of one on the runner's"
+    default_s, own_s = times_s(default, [name]), times_s(own, [name])
+    if default_s is None or own_s is None:
+        return unmeasured(goal, {"the default stream": default, "the runner's": own}, [name])
+    found = f"{format_duration(default_s[0])} against {format_duration(own_s[0])}"
+    return judged(goal, found, abs(default_s[0] - own_s[0]) <= max(TIMER_SHARE * own_s[0], TIMER_S))
+
+
 def best_of(entries: Sequence[RunResult], names: Collection[str]) -> RunResult | None:
     scores = [(times, entry) for entry in entries if (times := times_s(entry, names))]
     return min(scores, key=lambda score: geometric_mean(score[0]))[1] if scores else None

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import cycle, islice
@@ -87,7 +87,7 @@ class Bench:
         return outcome.submissions
 
 
-def measure(device: DeviceInfo, cancel: threading.Event, trials: int = 10) -> list[Target]:
+def measure(device: DeviceInfo, cancel: threading.Event, trials: int = 10) -> Iterator[Target]:
     kernel = load_kernel(BUNDLED / "nms")
     entrants = {entrant.name: entrant for entrant in choose_entrants(kernel, device.kind)}
     subject = entrants.pop(SUBJECTS[device.kind])
@@ -96,10 +96,12 @@ def measure(device: DeviceInfo, cancel: threading.Event, trials: int = 10) -> li
     bench = Bench(kernel, select(kernel.cases, CASES), device, subject, others, cancel)
     if device.exclusive:
         why = "the GPU is in exclusive mode, so nothing takes turns"
-        in_turns = [Target("a time is the same in any company", why, Verdict.NOT_MEASURED)]
+        yield Target("a time is the same in any company", why, Verdict.NOT_MEASURED)
     else:
-        in_turns = [*company(bench, _ROUNDS_IN_A_TRIAL * trials), agreement(bench)]
-    return [*in_turns, copies(bench, trials), *seeded()]
+        yield from company(bench, _ROUNDS_IN_A_TRIAL * trials)
+        yield agreement(bench)
+    yield copies(bench, trials)
+    yield from seeded()
 
 
 def company(bench: Bench, rounds: int) -> list[Target]:
@@ -230,7 +232,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         [device] = find_devices("cpu")
-        targets = measure(device, threading.Event(), 1 if options.quick else 10)
+        targets = list(measure(device, threading.Event(), 1 if options.quick else 10))
     except (InputError, OSError) as error:
         say(f"error: {error}")
         return FAULT

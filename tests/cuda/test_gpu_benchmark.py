@@ -1,6 +1,7 @@
 """The arithmetic and reporting of benchmarks/gpu.py, on made-up times."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -101,6 +102,14 @@ def test_the_timer_is_judged_beyond_the_floor(known_us, reported_us, verdict):
 
 
 @pytest.mark.parametrize(
+    ("default_s", "verdict"), [(12.9e-6, "met"), (13.1e-6, "missed"), (None, "not measured")]
+)
+def test_the_default_stream_is_held_against_the_runners(default_s, verdict):
+    default, own = entry("default", {"spin": default_s}), entry("own", {"spin": 12e-6})
+    assert targets.default_stream(default, own, "spin").verdict == verdict
+
+
+@pytest.mark.parametrize(
     ("second_s", "noise", "verdict", "found"),
     [
         (1.004, 0.005, "met", "0.40% apart, one rank"),
@@ -147,7 +156,7 @@ def made_up_gpu(monkeypatch):
 def test_a_whole_run_states_every_target_and_writes_the_documents(made_up_gpu, tmp_path, capsys):
     assert gpu.main(["--write", str(tmp_path / "results")]) == 0
     lines = capsys.readouterr().out.partition("== Targets on Made Up 1 ==")[2].splitlines()
-    assert sum(line.startswith("met ") for line in lines) == 17
+    assert sum(line.startswith("met ") for line in lines) == 18
     assert len(list((tmp_path / "results").iterdir())) == 7
     written = read_path(tmp_path / "results" / "nms-made-up-1.jsonl").submissions
     names = {submission.implementation.name for submission in written}
@@ -177,6 +186,29 @@ def test_each_part_is_saved_as_it_ends(made_up_gpu, monkeypatch, tmp_path):
     saved = {path.name for path in tmp_path.iterdir()}
     assert saved == {"nms-made-up-1.jsonl", "softmax-made-up-1.jsonl", "targets.txt"}
     assert "softmax reaches 85% of a copy's" in (tmp_path / "targets.txt").read_text()
+
+
+def test_steadiness_saves_each_target_as_it_comes(made_up_gpu, monkeypatch, tmp_path):
+    def lose_the_gpu_after_one(*_):
+        yield steadiness.same_time("among ten", [1, 1.01])
+        raise Cancelled
+
+    monkeypatch.setattr(steadiness, "measure", lose_the_gpu_after_one)
+    assert gpu.main(["--only", "steadiness", "--report", str(tmp_path / "targets.txt")]) == 130
+    assert "among ten" in (tmp_path / "targets.txt").read_text()
+    assert gpu.main(["--skip", "steadiness"]) == 0
+
+
+def test_only_results_that_are_kept_are_inspected(made_up_gpu, monkeypatch):
+    run_plan, asked = gpu.run_plan, []
+
+    def noting(plan, watcher):
+        asked.append((plan.kernel.name, plan.resources, plan.ceilings))
+        return run_plan(plan, watcher)
+
+    monkeypatch.setattr(gpu, "run_plan", noting)
+    gpu.main(["--only", "softmax"])
+    assert asked == [("softmax", True, True), ("gpu_copy", False, False)]
 
 
 @pytest.mark.parametrize(("ratio", "verdict"), [(1.04, "met"), (1.06, "missed"), (0.94, "missed")])
@@ -213,7 +245,9 @@ def test_gpu_check_without_a_gpu_fails_at_once(tmp_path):
 def test_gpu_check_runs_the_benchmark_and_fails_if_the_tests_do(tmp_path):
     done = gpu_check(tmp_path, **child_environment(), PYTEST_ADDOPTS="-k no_such_test")
     assert done.returncode == 2
-    assert "deselected" in (tmp_path / "tests.log").read_text()
+    logs = {path.stem: path.read_text() for path in tmp_path.glob("*.log")}
+    assert logs.keys() == {"answers", "runner", "speed"}
+    assert all("deselected" in logs[part] for part in ("answers", "runner"))
     assert (tmp_path / "targets.txt").read_text().count("beyond a floor of") == 3
 
 
@@ -233,3 +267,4 @@ def test_it_goes_through_the_runner_and_the_code_for_real_gpus():
     # The pretend GPU's times mean nothing, so the targets may be met or missed.
     assert done.returncode in (0, 1), done.stderr
     assert done.stdout.count("beyond a floor of") == 3
+    assert re.search(r"on the default stream .*s against \d", done.stdout)

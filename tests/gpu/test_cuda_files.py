@@ -35,10 +35,11 @@ void solution(const float* x, float* y, int n, cudaStream_t stream) {{
 """
 
 
-def measure(gpu, name, path, **choice):
+def measure(gpu, name, path, resources=False, **choice):
     kernel = find_kernel(name)
     cases, entrants = select(kernel.cases, **choice), [Entrant("mine", path)]
-    outcome = run_plan(Plan(kernel=kernel, cases=cases, entrants=entrants, device=gpu))
+    plan = Plan(kernel=kernel, cases=cases, entrants=entrants, device=gpu, resources=resources)
+    outcome = run_plan(plan)
     assert not outcome.unavailable
     return outcome.submissions[0].cases
 
@@ -50,7 +51,7 @@ def measure_sum(gpu, folder, body):
 
 @pytest.mark.parametrize("preset", ["smoke", "bf16"])
 def test_the_example_is_timed_with_its_figures(gpu, preset):
-    for case in measure(gpu, "softmax", EXAMPLE, preset=preset):
+    for case in measure(gpu, "softmax", EXAMPLE, resources=True, preset=preset):
         assert case.status is Status.PASSED, case.error
         assert {"time_s", "registers"} <= metrics(case).keys()
         assert "synchronizes" not in metrics(case)
