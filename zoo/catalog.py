@@ -5,7 +5,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -18,7 +18,7 @@ from zoo.cases import CaseDefinition
 from zoo.cases.case_file import load_cases
 from zoo.cases.dtypes import FLOAT_NAMES
 from zoo.cases.tolerances import Tolerance as Tolerance
-from zoo.errors import InputError, Problem, some_of
+from zoo.errors import InputError, Problem, excerpt, some_of
 from zoo.problem_kinds import TIMED_KINDS, NumpyProblem, ProgramProblem, TorchProblem
 from zoo.results import DeviceKind
 from zoo.sources import CPP_SUFFIXES, CUDA_SUFFIX, entry_point, source_files
@@ -68,7 +68,13 @@ class KernelFolder:
 
     @cached_property
     def cases(self) -> list[CaseDefinition]:
-        return [] if self.program else load_cases(self.file("cases.json"))
+        cases = [] if self.program else load_cases(self.file("cases.json"))
+        arrays = {name for case in cases for name, t in case.signature.inputs.items() if t.shape}
+        for name in (name for name in self.scratch if name not in arrays):
+            known = some_of(sorted(arrays)) or "none"
+            message = f'"{excerpt(name)}" is no array input of any case; there are: {known}'
+            raise InputError(Problem("scratch", message)).within(self.path / MANIFEST)
+        return cases
 
     @cached_property
     def code_hash(self) -> str | None:
@@ -89,6 +95,25 @@ class KernelFolder:
         }
         content = [self.code_hash, _terms(self.tolerances), sorted(own), sorted(self.scratch)]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
+
+    def problem_terms(self) -> dict[str, str]:
+        """What the hash stands for, part by part: the code, and the tolerances that are in force.
+
+        Two folders whose terms agree, wherever both have one, judge their common cases alike.
+        The server stores them, so the way they are computed may not change.
+        """
+        terms = {"code": json.dumps([self.code_hash, sorted(self.scratch)])}
+        for case in self.cases:
+            dtypes = {tensor.dtype_name for tensor in case.signature.outputs.values()}
+            in_force = {**self.tolerances, **case.tolerances}
+            own = _terms({dtype: in_force[dtype] for dtype in dtypes & in_force.keys()})
+            # Cases may share their workload, and differ in their tolerance.
+            if own not in (others := terms.get(case.fingerprint, "")):
+                terms[case.fingerprint] = others + own
+            # These hold too for a case that has left the file, and ranks on until it is replaced.
+            for dtype in dtypes - case.tolerances.keys():
+                terms[dtype] = _terms({dtype: in_force[dtype]} if dtype in in_force else {})
+        return terms
 
     @cached_property
     def _with_own_tolerances(self) -> set[str]:
@@ -115,6 +140,19 @@ class KernelFolder:
         native = _solutions_in(folder, CPP_SUFFIXES if kind == "cpu" else (CUDA_SUFFIX,))
         return dict(sorted((native | _modules_in(folder)).items()))
 
+    def baseline_warning(self, kind: DeviceKind) -> str:
+        """No error, since the baseline may be an entry that is uploaded from elsewhere."""
+        key = "cpu" if kind == "cpu" else "cuda"
+        name, known = self.baselines.get(key), self.implementations(kind)
+        if not (name and known) or name in known or self.program:
+            return ""
+        close = near_miss(name, known)
+        return (
+            f'{self.path / MANIFEST}: baselines.{key}: the folder has no "{excerpt(name)}", so '
+            "speed-ups need an upload of that name. "
+            + (f'Did you mean "{close}"?' if close else f"It has {_listed(known)}.")
+        )
+
     def mutants(self) -> dict[str, Path]:
         return _modules_in(self.path / "mutants")
 
@@ -122,6 +160,13 @@ class KernelFolder:
 def _terms(tolerances: Mapping[str, Tolerance]) -> str:
     terms = {d: {k: float(v) for k, v in vars(t).items() if v} for d, t in tolerances.items()}
     return json.dumps(terms, sort_keys=True)
+
+
+def near_miss(name: str, known: Iterable[str]) -> str | None:
+    """The known name that it may be a misspelling of."""
+    by_lower = {each[:MAX_NAME_LENGTH].lower(): each for each in known}
+    close = get_close_matches(name[:MAX_NAME_LENGTH].lower(), by_lower, n=1, cutoff=0.7)
+    return by_lower[close[0]] if close else None
 
 
 def suits_a_new_kernel(name: str) -> bool:

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from zoo.cases.case_file import parse_cases
 from zoo.cases.tolerances import Tolerance
 from zoo.catalog import find_kernel, kernel_paths
 from zoo.errors import InputError
@@ -142,3 +143,64 @@ def test_a_misspelt_case_file_is_pointed_out(folder):
     (folder / "cases.json").rename(folder / "case.json")
     with pytest.raises(InputError, match=r"scale has no cases\.json; rename case\.json"):
         len(find_kernel("scale").cases)
+
+
+def hash_after(folder, file, text):
+    (folder / file).write_text(text)
+    return find_kernel("scale").problem_hash()
+
+
+def test_the_hash_is_the_same_under_every_python_and_release(folder):
+    code = """
+class Data:
+    def __call__(self, n, /, *more, kind=b"x", **rest):
+        match n:
+            case [0, *others] if (size := len(others)) > 0xFF:
+                return f"{n!r:>{size}}{kind} µ" "!", 1e-3, 2j, ..., None
+        return [lambda: i async for i in more][::2]
+"""
+    assert hash_after(folder, "reference.py", REFERENCE + code) == "77b19613204fb8eb"
+
+
+def test_comments_docstrings_and_cases_with_the_kernels_tolerance_leave_the_hash(folder):
+    before = find_kernel("scale").problem_hash()
+    worded = REFERENCE.replace("inputs):\n", 'inputs):  # why\n    """What."""\n\n')
+    assert hash_after(folder, "reference.py", f'"""Scaling."""\n{worded}') == before
+    assert hash_after(folder, "_unused.py", "A = 1") == before
+    more = {"cases": [CASE, CASE | {"name": "other", "attrs": {"k": 1}}]}
+    assert hash_after(folder, "cases.json", json.dumps(more)) == before
+
+
+def test_the_reference_its_generators_and_every_tolerance_change_the_hash(folder):
+    own = json.dumps({"cases": [CASE | {"tolerances": {"float32": {"relative": 0.5}}}]})
+    found = [
+        find_kernel("scale").problem_hash(),
+        find_kernel("scale").problem_hash(parse_cases(own.replace("0.5", "0.25"))),
+        hash_after(folder, "reference.py", REFERENCE.replace("*", "+")),
+        hash_after(folder, "reference.py", f"from ._data import draw\n{REFERENCE}"),
+        hash_after(folder, "_data.py", "def draw(): return 1"),
+        hash_after(folder, "_data.py", "def draw(): return 2"),
+        hash_after(folder, "kernel.toml", "[tolerances.float32]\nrelative = 1e-7"),
+        hash_after(folder, "cases.json", own),
+        # As --cases gives them, without the tolerance that the folder's case has.
+        find_kernel("scale").problem_hash(parse_cases(json.dumps({"cases": [CASE]}))),
+    ]
+    assert len(set(found)) == len(found)
+    assert find_kernel("scale").problem_hash(parse_cases(own)) == found[-2]
+
+
+@pytest.mark.parametrize("name", ["X", "a", "y"])
+def test_scratch_names_an_input_that_is_an_array(folder, name):
+    with pytest.raises(InputError, match=f'scratch: "{name}" is no array input.*there are: x'):
+        hash_after(folder, "kernel.toml", f'scratch = ["{name}"]')
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"), [("cupy", ""), ("CuPyy", 'Did you mean "cupy"?'), ("mkl", "It has cupy.")]
+)
+def test_a_baseline_that_the_folder_lacks_is_a_warning(folder, name, ending):
+    (folder / "implementations" / "cuda" / "cupy.py").touch()
+    (folder / "kernel.toml").write_text(f'[baselines]\ncuda = "{name}"\ncpu = "numpy"')
+    kernel = find_kernel("scale")
+    assert kernel.baseline_warning("emulated").rpartition("name. ")[2] == ending
+    assert kernel.baseline_warning("cpu") == ""
