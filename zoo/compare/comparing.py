@@ -6,7 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from zoo.compare import default_rule, onednn_rule
-from zoo.compare.differences import differences_between, on_different_machines
+from zoo.compare.differences import (
+    differences_between,
+    of_different_problems,
+    on_different_machines,
+)
 from zoo.compare.matching import match_submissions
 from zoo.compare.model import (
     CaseComparison,
@@ -44,7 +48,13 @@ def compare(
         if pair.base and pair.new
         for found in differences_between(pair.base, pair.new)
     ]
-    comparison = compare_matches(matches, rule, differences, matched.warnings)
+    warnings = list(matched.warnings)
+    if any(of_different_problems(pair.base, pair.new) for pair in matched.series):
+        warnings.append(
+            "The two sides were checked against different references, generators or tolerances, "
+            "so they may not have done the same work."
+        )
+    comparison = compare_matches(matches, rule, differences, warnings)
     are_apart = any(on_different_machines(pair.base, pair.new) for pair in matched.series)
     return replace(comparison, on_different_machines=are_apart)
 

@@ -37,6 +37,12 @@ def on_different_machines(base: Sequence[RunResult], new: Sequence[RunResult]) -
     return False
 
 
+def of_different_problems(base: Sequence[RunResult], new: Sequence[RunResult]) -> bool:
+    """A side that names no `problem_hash` is not known to differ."""
+    before, after = ({run.problem_hash for run in side} - {None} for side in (base, new))
+    return bool(before and after and before != after)
+
+
 def _hosts(runs: Sequence[RunResult]) -> set[str]:
     found = (next(filter(None, map(run.environment.get, _HOST_KEYS)), None) for run in runs)
     return set(filter(None, found))
@@ -63,6 +69,7 @@ def _identity(submission: RunResult) -> dict[str, str]:
         "branch": commit.branch,
         "device": submission.device.name,
         "timing": submission.timing,
+        "problem": submission.problem_hash,
     }
     return {name: value.strip() for name, value in facts.items() if value}
 

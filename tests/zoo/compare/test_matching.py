@@ -131,3 +131,10 @@ def test_a_case_that_was_measured_alone_has_no_pairs():
         run({"a": samples, "b": alone}, turns_id="t"),
     )
     assert [case.evidence for case in compare([base], [new]).cases] == ["pairs", "samples"]
+
+
+@pytest.mark.parametrize(("other", "is_told"), [("one", False), (None, False), ("two", True)])
+def test_sides_that_were_checked_against_different_problems_are_told(other, is_told):
+    new = run({"a": 1}, **({"problem_hash": other} if other else {}))
+    warnings = compare([run({"a": 1}, problem_hash="one")], [new]).warnings
+    assert any("different references" in warning for warning in warnings) is is_told
