@@ -4,7 +4,7 @@ from django.contrib.auth.models import User
 from django.db.models import F
 from django.utils import timezone
 
-from leaderboard.ingest import case_states, entries
+from leaderboard.ingest import case_states, entries, problem_versions
 from leaderboard.ingest.rebuild import derive_some, file_again, settle_kernel
 from leaderboard.models import Board, Kernel, KernelAlias, Submission, key_of
 from zoo.catalog import kernel_path
@@ -75,10 +75,12 @@ def delete(kernel: Kernel, by: User) -> None:
     reason = f"{by.get_username()} deleted the kernel"
     standing.update(withdrawn_at=timezone.now(), withdrawn_by=F("account"), withdrawn_reason=reason)
     kernel.aliases.all().delete()
+    kernel.problem_versions.all().delete()
     kernel.cases.update(in_catalogue=False, definition={}, chosen_state="", chosen_at=None)
     kernel = Kernel(pk=kernel.pk, key=kernel.key, name=kernel.name)
     kernel.save()
     settle_kernel(kernel)
+    problem_versions.judge_runs(kernel)
     file_again(kernel)
     for device_id in device_ids:
         entries.settle_device(device_id)

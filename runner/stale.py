@@ -29,6 +29,8 @@ class _Shown:
     tuned: Mapping[str, Tunables]
     # Those that it failed or skipped, which leaves nothing to tune.
     untimed: frozenset[str]
+    # It was checked against another reference or tolerance, so none of its cases is done.
+    is_outdated: bool = False
 
 
 def narrow(plans: Sequence[Plan], to: Destination, note: Callable[[str], None]) -> list[Plan]:
@@ -62,6 +64,7 @@ def what_board_lacks(
     board = _board(plan, client, plan.device.timing or "", trust) or _board(plan, client, "", trust)
     if board is None:
         return plan
+    _check_folder(plan, board)
     entrants = []
     for entrant in plan.entrants:
         shown = _read_shown(entrant.name, board, plan, client, verified)
@@ -81,9 +84,20 @@ def _board(plan: Plan, client: Client, timing: str, trust: str) -> Any:
         return None
 
 
+def _check_folder(plan: Plan, board: Any) -> None:
+    """No run from a folder that the server does not accept could bring its board up to date."""
+    accepted = board.get("problem_hashes") if isinstance(board, dict) else None
+    if accepted and (own := plan.kernel.problem_hash(plan.cases)) and own not in accepted:
+        raise InputError(
+            f"{plan.kernel.name} has another reference, generator or tolerance here than on the "
+            f"server (problem_hash {own}, not {excerpt(str(accepted[0]))}), so no run from here "
+            "would earn a rank. Make the two folders the same, or run without --stale"
+        )
+
+
 def _read_shown(name: str, board: Any, plan: Plan, client: Client, verified: bool) -> list[_Shown]:
     """One for each account that has an entry of this name, the latest first."""
-    shown = []
+    shown, problem_hash = [], plan.kernel.problem_hash(plan.cases)
     try:
         is_own_board = board["timing"] == plan.device.timing
         known = {*board["cases"], *board["waiting_cases"]} if is_own_board else set()
@@ -96,10 +110,17 @@ def _read_shown(name: str, board: Any, plan: Plan, client: Client, verified: boo
                 is_apart = entry["trust"] == "verified" and not verified
                 if is_apart and not done.issuperset(case.name for case in plan.cases):
                     done = set()
+                # A server that has no folder of the kernel cannot judge that.
+                is_outdated = bool(entry.get("mismatch")) or not (
+                    board.get("problem_hashes") or newest.problem_hash == problem_hash
+                )
+                done = set() if is_outdated else done
                 untimed = {*entry["failed_cases"], *entry["skipped_cases"]}
                 untimed |= {case.id for case in newest.cases if not case.samples}
                 tuned = tuned_values(newest.implementation)
-                shown.append(_Shown(newest, frozenset(done), tuned, frozenset(untimed)))
+                shown.append(
+                    _Shown(newest, frozenset(done), tuned, frozenset(untimed), is_outdated)
+                )
     except (LookupError, TypeError):
         raise ServerError(f"{client.url} did not answer with a board") from None
     return sorted(shown, key=lambda each: each.newest.ran_at, reverse=True)
@@ -131,6 +152,11 @@ def _narrow_entrant(
         s for s in same_source if is_absent or not software_changes(s.newest.environment, now)
     ]
     latest = (current or same_source)[0]
+    if all(each.is_outdated for each in same_source):
+        watcher.on_note(
+            f"{entrant.name} is checked again: its last run was not against this reference, "
+            "these generators and these tolerances."
+        )
     if not current and latest.done:
         changes = excerpt(", ".join(software_changes(latest.newest.environment, now)), 300)
         watcher.on_note(f"{entrant.name} has new software: {changes}")

@@ -62,7 +62,8 @@ def _only_follow(runs: Sequence[RunRow], seen_id: int) -> bool:
 
 
 def _digest(runs: Sequence[RunRow], newest_id: int) -> str:
-    ids = [run.id for run in runs if run.id <= newest_id]
+    seen = (run for run in runs if run.id <= newest_id)
+    ids = [(run.id, run.problem_key) if run.problem_key else run.id for run in seen]
     return hashlib.sha256(repr(ids).encode()).hexdigest()
 
 

@@ -8,6 +8,7 @@ from leaderboard.alerts.models import Alert, Finding, Kind
 from leaderboard.models import Submission
 from leaderboard.pages.common.commands import flags
 from zoo.catalog import MANIFEST, PROGRAM
+from zoo.results import OWN_RUNNER_ID
 from zoo.software import SOURCE_FILE
 
 _COMMIT_ID = re.compile(r"[0-9a-fA-F]{7,64}")
@@ -34,7 +35,7 @@ def command(alert: Alert, worst: Finding | None) -> str | None:
 
 
 def can_run_again(run: Submission) -> bool:
-    return SOURCE_FILE in run.environment or (run.kernel.defined and run.runner_id == "kernel-zoo")
+    return SOURCE_FILE in run.environment or (run.kernel.defined and run.runner_id == OWN_RUNNER_ID)
 
 
 def _run_benchmarks(run: Submission, worst: Finding, good: str) -> list[str]:

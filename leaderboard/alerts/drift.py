@@ -36,10 +36,10 @@ def drifts(alerts: Sequence[Alert]) -> dict[int, Drift]:
         after__gt=0,
     ).order_by(*(f"alert__submission__{column}" for column in ORDER))
     series = defaultdict(list)
-    columns = ("alert__submission__entry", "case", "alert", "before", "after", "ratio")
-    for entry_id, case_id, *step in found.values_list(*columns):
-        series[entry_id, case_id].append(_Slowdown(*step))
-    chains = [drift for (_, case_id), steps in series.items() for drift in _chains(case_id, steps)]
+    columns = ("alert__submission__entry", "alert__submission__problem_key", "case", "alert")
+    for entry_id, key, case_id, *step in found.values_list(*columns, "before", "after", "ratio"):
+        series[entry_id, key, case_id].append(_Slowdown(*step))
+    chains = [drift for (*_, case_id), steps in series.items() for drift in _chains(case_id, steps)]
     return {pk: drift for drift in sorted(chains, key=lambda d: d.ratio) for pk in drift.alert_ids}
 
 

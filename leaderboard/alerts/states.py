@@ -70,6 +70,7 @@ def _fixing_run(alert: Alert) -> Submission | None:
     bad, waiting = alert.submission, set(alert.findings.values_list("case", flat=True))
     runs = Submission.objects.watched().filter(entry=bad.entry_id, placed_at__gte=bad.placed_at)
     later = runs.filter(build_ok=True).exclude(pk__in=runs.before(bad)).exclude(pk=bad.pk)
+    later = later.filter(Q(mismatch="") | Q(problem_key=bad.problem_key))
     if alert.decided_at:
         # Whoever reopened it had seen the runs until then.
         later = later.filter(received_at__gt=alert.decided_at)

@@ -1,5 +1,6 @@
 """The stretches of an entry's history that new runs can change, read as arrays."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -31,6 +32,7 @@ class RunRow(NamedTuple):
     accept: bool
     failed_count: int
     not_accepted_count: int
+    problem_key: str = ""
 
     @property
     def is_trusted(self) -> bool:
@@ -59,6 +61,15 @@ def list_runs(entry_id: int) -> list[RunRow]:
 
 
 def read_windows(runs: Sequence[RunRow], newer_than_id: int) -> Iterator[Window]:
+    """Runs that were checked against different problems share no window."""
+    by_problem = defaultdict(list)
+    for run in runs:
+        by_problem[run.problem_key].append(run)
+    for own in by_problem.values():
+        yield from _read_windows(own, newer_than_id)
+
+
+def _read_windows(runs: Sequence[RunRow], newer_than_id: int) -> Iterator[Window]:
     new = [place for place, run in enumerate(runs) if run.id > newer_than_id]
     while new:
         inside = [place for place in new[:_MOST_NEW] if place < new[0] + _MOST_NEW]

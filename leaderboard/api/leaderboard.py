@@ -5,13 +5,15 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from leaderboard.ingest.kernel_sync import sync_for_reader
+from leaderboard.ingest.problem_versions import read_hashes
 from leaderboard.models import Board, Kernel
 from leaderboard.models.versions import CaseStanding
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.types import Ranking, Standing, Trust
 from leaderboard.web import links
-from leaderboard.web.api_fields import errors, names, number, optional, text
+from leaderboard.web.api_fields import MISMATCH, errors, names, number, optional, text
 from leaderboard.web.api_views import ZooView
 from leaderboard.web.links import absolute_url
 from leaderboard.web.pagination import read_query
@@ -57,6 +59,7 @@ class EntrySerializer(serializers.Serializer[Any]):
     flagged = serializers.BooleanField(help_text="A time is zero or beats the device's peak.")
     on_branch = serializers.BooleanField()
     reason = text("Why it has no rank.")
+    mismatch = text(MISMATCH)
     last_good_score = number()
     failed_cases = names()
     missing_cases = serializers.SerializerMethodField(
@@ -116,7 +119,14 @@ class LeaderboardSerializer(serializers.Serializer[Any]):
     unsteady = serializers.BooleanField(
         source="is_unsteady", help_text="Runs differ by more than ties allow for."
     )
+    problem_hashes = serializers.SerializerMethodField(
+        help_text="Those whose runs rank, the folder's own first. Empty if it has no reference."
+    )
     entries = EntrySerializer(many=True)
+
+    def get_problem_hashes(self, ranking: Ranking) -> list[str]:
+        own, hashes = ranking.board.kernel.problem_hash, read_hashes(ranking.board.kernel)
+        return [own, *sorted(hashes.accepted - {own})] if hashes.are_binding else []
 
     def get_url(self, ranking: Ranking) -> str:
         return str(self.context["url"])
@@ -131,6 +141,8 @@ class Leaderboard(ZooView):
     def get(self, request: Request) -> Response:
         """The ranking of one kernel on one device model: the ranked, then the unranked."""
         query = read_query(request, RankingQuery)
+        # `--stale` may ask right after an edit of the folder.
+        sync_for_reader(query["kernel"])
         kernel = Kernel.objects.find(query["kernel"])
         board = Board.objects.find(kernel, query.get("device"), query.get("timing"))
         preset, branch = query.get("preset"), query.get("branch")

@@ -7,6 +7,7 @@ from rest_framework.response import Response
 
 from leaderboard.ingest.kernel_sync import sync_for_reader
 from leaderboard.rankings.across_kernels import tally
+from leaderboard.rankings.cannot_tell import set_aside
 from leaderboard.rankings.kernel_sets import NO_SET, choose_kernels, public_kernels
 from leaderboard.rankings.set_boards import load_set_boards
 from leaderboard.web import links
@@ -43,7 +44,11 @@ class StandingsSerializer(serializers.Serializer[Any]):
     device = text("Null while none of the kernels has a result.", allow_null=True)
     preset = text(allow_null=True)
     presets = names("Those that could be chosen.")
-    kernels = names("All that were chosen, with results or without.")
+    kernels = names("Those that count, with results or without.")
+    set_aside = serializers.DictField(
+        child=text(),
+        help_text="By kernel that counts for nobody: why it cannot tell right from wrong.",
+    )
     without_baseline = names("The kernels on which an entry has a rank, but the baseline has none.")
     entries = TallySerializer(many=True)
 
@@ -61,7 +66,7 @@ class Standings(ZooView):
         globs = [glob for glob in query["kernel"] if glob] or ([] if set_name else ["*"])
         # A folder that nobody has run yet counts towards every share.
         sync_for_reader()
-        kernels = choose_kernels(public_kernels(), set_name, globs)
+        kernels, aside = set_aside(choose_kernels(public_kernels(), set_name, globs))
         boards = load_set_boards(kernels, query.get("device"), timing)
         standings = tally(kernels, boards.rank(preset))
         device = boards.device.name if boards.device else None
@@ -74,6 +79,7 @@ class Standings(ZooView):
             "preset": preset,
             "presets": boards.presets,
             "kernels": [kernel.name for kernel in kernels],
+            "set_aside": aside,
             "without_baseline": [each.board.kernel.name for each in standings.without_baseline],
             "entries": standings.entries,
         }

@@ -18,7 +18,15 @@ from leaderboard.models.submissions import SubmissionQuerySet
 from leaderboard.series import quantiles
 from leaderboard.series.base_runs import find_base
 from leaderboard.web import links
-from leaderboard.web.api_fields import BulkSerializer, errors, names, number, optional, text
+from leaderboard.web.api_fields import (
+    MISMATCH,
+    BulkSerializer,
+    errors,
+    names,
+    number,
+    optional,
+    text,
+)
 from leaderboard.web.api_views import UploadView, ZooView
 from leaderboard.web.links import absolute_url
 from leaderboard.web.pagination import PageQuery, page_of, read_query, respond_with_page
@@ -87,6 +95,7 @@ class SubmissionSerializer(serializers.ModelSerializer[Submission]):
     implementation = text(source="entry.implementation")
     account = text(source="account.username")
     commit = text(source="commit_id")
+    mismatch = text(MISMATCH)
     commit_time = serializers.SerializerMethodField(help_text="The committer's date, if known.")
 
     class Meta:
@@ -97,7 +106,7 @@ class SubmissionSerializer(serializers.ModelSerializer[Submission]):
             *("build_ok", "accept_reason", "case_count", "passed_count", "failed_count"),
             *("not_accepted_count", "unchecked_count", "skipped_count", "held_count"),
             *("commit_time", "commit_subject", "commit_author", "withdrawn_at", "withdrawn_reason"),
-            "verified",
+            *("verified", "problem_hash", "mismatch"),
         ]
 
     def get_commit_time(self, submission: Submission) -> datetime | None:

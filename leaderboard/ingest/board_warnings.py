@@ -14,7 +14,7 @@ def board_warnings(kernel: Kernel, submission: Submission) -> Iterator[str]:
     else:
         yield from _other_timing(kernel, submission)
         yield from _untimed_commit(submission)
-        yield from _other_version(kernel, submission)
+        yield from () if submission.mismatch else _other_version(kernel, submission)
 
 
 def _on_branch(kernel: Kernel, submission: Submission) -> str:
@@ -67,7 +67,7 @@ def _other_timing(kernel: Kernel, submission: Submission) -> Iterator[str]:
 
 def _other_version(kernel: Kernel, submission: Submission) -> Iterator[str]:
     live = Version.objects.filter(entry=submission.entry_id, branch_key="", live=True)
-    newest, *older = live.defer("recent").order_by(*NEWEST_FIRST)
+    newest, *older = live.filter(mismatch="").defer("recent").order_by(*NEWEST_FIRST)
     if newest.placed_at > submission.placed_at:
         is_same = newest.source_hash and newest.source_hash == submission.source_hash
         if submission.commit_id and newest.dated_at < submission.dated_at and not is_same:

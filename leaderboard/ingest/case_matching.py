@@ -33,6 +33,7 @@ class KnownCase(NamedTuple):
     bytes_per_call: float | None
     flops_per_call: float | None
     chosen_state: str = ""
+    output_bytes: float | None = None
 
 
 def known_cases(kernel: Kernel) -> list[KnownCase]:

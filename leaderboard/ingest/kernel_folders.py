@@ -15,8 +15,8 @@ from zoo.text import read_file
 from zoo.validation import strict_json
 
 _FILES = ("kernel.toml", "cases.json")
-# These decide whether the folder has its own program.
-_CODE_FILES = ("benchmark.py", "reference.py")
+# These decide what kind of problem it is. The folder itself changes when a file is added.
+_CODE_FILES = ("benchmark.py", "reference.py", "problem.py", ".")
 # The stamp of such a folder begins with this.
 _PROGRAM_STAMP = "program:"
 _log = logging.getLogger(__name__)
@@ -31,8 +31,8 @@ class Definition:
 # By folder: the signature of its files, and their stamp. Far smaller than the definitions, so it
 # can hold every folder.
 _stamps: dict[Path, tuple[object, str | None]] = {}
-# By folder: the files of tensors that its case file named when it was last read.
-_tensor_files: dict[Path, list[str]] = {}
+# By folder: the files that its case file and its reference named when they were last read.
+_named_files: dict[Path, list[str]] = {}
 
 
 def has_reference(kernel: Kernel) -> bool:
@@ -55,7 +55,7 @@ def read_stamp(path: Path) -> str | None:
 
 
 def _signature(folder: Path) -> tuple[tuple[int, int] | None, ...]:
-    names = (*_FILES, *_CODE_FILES, *_tensor_files.get(folder, ()))
+    names = (*_FILES, *_CODE_FILES, *_named_files.get(folder, ()))
     return tuple(_file_signature(f"{folder}/{name}") for name in names)
 
 
@@ -73,13 +73,15 @@ def _read(path: Path, signatures: object) -> Definition | None:
         folder = load_kernel(path)
         files = _FILES[:1] if folder.program else _FILES
         # Before the cases are checked, so that a file that arrives later is noticed.
-        _tensor_files[path] = [] if folder.program else tensor_paths(folder.file("cases.json"))
-        fingerprints = " ".join(case.fingerprint for case in folder.cases)
-        content = b"\0".join([fingerprints.encode(), *(read_file(path / name) for name in files)])
-        strict_json.check(
-            [folder.title, folder.description, folder.set_name, dict(folder.baselines)]
-        )
-    except (InputError, RecursionError) as error:
+        tensors = [] if folder.program else tensor_paths(folder.file("cases.json"))
+        code = {str(file.relative_to(path)) for file in folder.problem.files(path)}
+        _named_files[path] = [*tensors, *sorted(code.difference(_CODE_FILES))]
+        hashes = [case.fingerprint for case in folder.cases]
+        hashes += filter(None, [folder.problem_hash()])
+        content = b"\0".join([" ".join(hashes).encode(), *(read_file(path / f) for f in files)])
+        texts = [folder.title, folder.description, folder.set_name, folder.why_it_cannot_tell]
+        strict_json.check([*texts, dict(folder.baselines)])
+    except (InputError, OSError, RecursionError) as error:
         _log.warning("Ignoring the kernel folder %s until it is mended:\n%s", path, error)
         return None
     mark = _PROGRAM_STAMP if folder.program else ""

@@ -8,6 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
+from leaderboard.ingest import problem_versions
 from leaderboard.ingest.case_states import choose_state
 from leaderboard.ingest.kernel_folders import Definition, has_reference, read_definition, read_stamp
 from leaderboard.ingest.rebuild import derive_again, derive_some, settle_kernel
@@ -17,10 +18,11 @@ from zoo import cases
 from zoo.catalog import kernel_path, kernel_paths
 
 _MOST_FOR_A_READER = 100
+_MOST_RUNS_FOR_A_READER = 200
 
 
 def sync_catalogue() -> None:
-    """One query when no folder has changed."""
+    """Two queries when no folder has changed."""
     paths = kernel_paths()
     stored = _defined_kernels()
     for name, definition in _changed(paths, stored):
@@ -32,6 +34,15 @@ def sync_catalogue() -> None:
         if not (folder and Path(folder, "kernel.toml").exists()):
             with transaction.atomic():
                 _undefine(Kernel.objects.lock(name))
+    for name in Kernel.objects.filter(has_outdated_holds=True).values_list("name", flat=True):
+        with transaction.atomic():
+            _judge_holds_again(Kernel.objects.lock(name))
+
+
+def _judge_holds_again(kernel: Kernel) -> None:
+    held = kernel.submissions.filter(held_count__gt=0)
+    derive_some(kernel, list(held.values_list("pk", flat=True)))
+    Kernel.objects.filter(pk=kernel.pk).update(has_outdated_holds=False)
 
 
 def sync_for_reader(name: str | None = None) -> None:
@@ -41,11 +52,17 @@ def sync_for_reader(name: str | None = None) -> None:
     changed = islice(_changed(found, _defined_kernels(name)), _MOST_FOR_A_READER)
     with unless_database_is_busy():
         for each, definition in changed:
-            # The runs of an external kernel would all be derived anew.
-            external = Kernel.objects.named(each).filter(defined=False, submissions__isnull=False)
-            if not external.exists():
+            if not _would_derive_much(Kernel.objects.named(each).first(), definition):
                 with transaction.atomic():
                     define(lock_for_folder(each), definition)
+
+
+def _would_derive_much(kernel: Kernel | None, definition: Definition) -> bool:
+    """All its runs are derived anew if it was external, and may be if its problem was edited."""
+    if kernel is None or not kernel.defined:
+        return kernel is not None and kernel.submissions.exists()
+    is_edited = kernel.problem_hash != (definition.folder.problem_hash() or "")
+    return is_edited and kernel.submissions.count() > _MOST_RUNS_FOR_A_READER
 
 
 def lock_for_folder(name: str) -> Kernel:
@@ -90,6 +107,7 @@ def define(kernel: Kernel, definition: Definition) -> None:
     kernel.defined, kernel.stamp, kernel.folder = True, definition.stamp, str(folder.path)
     kernel.title, kernel.description = folder.title, folder.description
     kernel.baselines, kernel.set_name = dict(folder.baselines), folder.set_name
+    kernel.cannot_tell = folder.why_it_cannot_tell
     if folder.program:
         kernel.save()
         Board.objects.mark_changed(kernel)
@@ -98,6 +116,8 @@ def define(kernel: Kernel, definition: Definition) -> None:
     kernel.ranks_by = kernel.ranks_by or RanksBy.TIME
     kernel.save()
     _define_cases(kernel, folder.cases, CaseState.WAITING if is_settled else CaseState.RANKED)
+    problem_versions.record(kernel, folder)
+    problem_versions.judge_runs(kernel)
     if was_external and has_results:
         # Unchecked times stop counting, and rates now come from the formulas.
         derive_again(kernel)
@@ -106,12 +126,14 @@ def define(kernel: Kernel, definition: Definition) -> None:
 
 def _undefine(kernel: Kernel) -> None:
     """It goes on as an external kernel, with its cases and ranks, until its folder is back."""
-    kernel.defined, kernel.stamp = False, ""
+    kernel.defined, kernel.stamp, kernel.cannot_tell = False, "", ""
     if not kernel.submissions.standing().exists():
         kernel.ranks_by = ""
         kernel.cases.update(in_catalogue=False, definition={}, chosen_state="", chosen_at=None)
     kernel.save()
     settle_kernel(kernel)
+    problem_versions.judge_runs(kernel)
+    Board.objects.mark_changed(kernel)
     unchecked = kernel.submissions.standing().filter(unchecked_count__gt=0)
     derive_some(kernel, list(unchecked.values_list("pk", flat=True)))
 
@@ -174,7 +196,7 @@ def _describe(row: Case, case: cases.CaseDefinition) -> None:
     row.in_catalogue, row.leaving = True, False
     row.presets, row.primary, row.notes = list(case.presets), case.primary, case.notes
     row.bytes_per_call, row.flops_per_call = case.bytes_per_call, case.flops_per_call
-    row.dtype = case.dtype
+    row.dtype, row.output_bytes = case.dtype, sum(t.nbytes for t in signature.outputs.values())
     row.definition = {
         **({} if case.ranked else {"ranked": False}),
         "inputs": {

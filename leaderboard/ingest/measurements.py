@@ -18,7 +18,7 @@ from zoo.metrics import (
     quantity_of,
     time_candidates,
 )
-from zoo.results import CaseResult, Status
+from zoo.results import CANNOT_TELL, CaseResult, Status
 from zoo.units import Hint
 
 MAX_REASON_LENGTH = 400
@@ -46,6 +46,8 @@ class Measurement(NamedTuple):
     bare_unit: str | None = None
     # Where several metrics could be the time: their names, and first the one that was taken.
     time_candidates: Sequence[str] = ()
+    # Why the problem cannot tell right from wrong, if its runner says so.
+    cannot_tell: str = ""
 
 
 def measure(case: CaseResult) -> Measurement:
@@ -77,7 +79,14 @@ def measure(case: CaseResult) -> Measurement:
         unitless_time=unitless and excerpt(unitless),
         bare_unit=bare and excerpt(bare),
         time_candidates=() if TIME in stated else time_candidates(case.metrics),
+        cannot_tell=_why_it_cannot_tell(case),
     )
+
+
+def _why_it_cannot_tell(case: CaseResult) -> str:
+    if case.status is not Status.NOT_ACCEPTED or case.accept_reason != CANNOT_TELL:
+        return ""
+    return shorten((case.error or "").removeprefix(f"{CANNOT_TELL}: ")) or "its run gives no cause"
 
 
 def ranking_kind(measured: Sequence[Measurement]) -> RanksBy | None:

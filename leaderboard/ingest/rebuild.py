@@ -124,19 +124,20 @@ def derive_results(kernel: Kernel, submission_ids: Iterable[int]) -> None:
     cases: Mapping[int, KnownCase] = {case.id: case for case in known_cases(kernel)}
     for submission_id in submission_ids:
         document = Document.objects.select_related("submission__device").get(pk=submission_id)
-        uploaded = document.read()
+        uploaded, stored = document.read(), document.submission
         rows = derive_rows(
             kernel,
             replace(uploaded, cases=()),
-            entries.peak_bytes_per_s(document.submission.device),
+            entries.peak_bytes_per_s(stored.device),
             [measure(case) for case in uploaded.cases],
             [cases[case_id] for case_id in document.case_ids],
+            stored.mismatch,
         )
         Result.objects.filter(submission=submission_id).delete()
         RunValues.objects.filter(submission=submission_id).delete()
         insert_results(submission_id, rows)
         Submission.objects.filter(pk=submission_id).update(
-            software_key=software_key(uploaded.environment), **tally(rows)
+            software_key=software_key(uploaded.environment, stored.problem_key), **tally(rows)
         )
 
 

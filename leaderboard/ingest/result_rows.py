@@ -9,13 +9,14 @@ from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.ingest.measurements import Measurement, shorten
 from leaderboard.models import Kernel, RanksBy, Result, RunValues
 from leaderboard.models.bulk import insert_large, insert_rows
-from leaderboard.rankings.arithmetic import ratio
+from leaderboard.rankings.arithmetic import l2_bytes_of, memory_rate, ratio
 from leaderboard.series import scores
 from zoo import results
 from zoo.results import Status
 from zoo.units import Hint, short_value
 
 _TIME, _BYTES, _FLOPS = RanksBy.TIME.value, RanksBy.BYTES.value, RanksBy.FLOPS.value
+_MISMATCH = "checked against another reference or tolerance than the server's"
 
 
 class ResultRow(NamedTuple):
@@ -44,12 +45,14 @@ def derive_rows(
     device_peak_bytes_per_s: float | None,
     measured: Sequence[Measurement],
     cases: Sequence[KnownCase],
+    mismatch: str = "",
 ) -> list[ResultRow]:
     """`device_peak_bytes_per_s` is an admin's, and never what another upload has said."""
     peak = device_peak_bytes_per_s or head.device.peak_bytes_per_s
     refusal = "" if head.accept and head.build_ok else shorten(head.accept_reason)
+    refusal, l2_bytes = _MISMATCH if mismatch else refusal, l2_bytes_of(head.device.properties)
     return [
-        _derive(kernel, item, case, peak, refusal)
+        _derive(kernel, item, case, peak, l2_bytes, refusal)
         for item, case in zip(measured, cases, strict=True)
     ]
 
@@ -72,7 +75,12 @@ def insert_results(submission_id: int, rows: Sequence[ResultRow]) -> None:
 
 
 def _derive(
-    kernel: Kernel, item: Measurement, case: KnownCase, peak: float | None, refusal: str
+    kernel: Kernel,
+    item: Measurement,
+    case: KnownCase,
+    peak: float | None,
+    l2_bytes: float,
+    refusal: str,
 ) -> ResultRow:
     values = {} if item.status is Status.SKIPPED else dict(item.values)
     time_s = values.get(_TIME)
@@ -81,7 +89,8 @@ def _derive(
             values[kind] = rate
     value = values.get(kernel.ranks_by)
     is_offered = item.status in (Status.PASSED, Status.UNCHECKED)
-    doubt = _doubt(kernel, value, values.get(_BYTES), peak) if is_offered else ""
+    to_memory = memory_rate(values.get(_BYTES), time_s, case.output_bytes, l2_bytes)
+    doubt = _doubt(kernel, value, to_memory, peak) if is_offered else ""
     reason = (doubt or refusal or _shortfall(kernel, item, value)) if is_offered else item.reason
     return ResultRow(
         case.id,

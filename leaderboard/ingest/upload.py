@@ -1,14 +1,14 @@
 """Storing an uploaded document: whole, once, and with its board up to date."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
 from isal import isal_zlib
 
-from leaderboard.ingest import entries, order
+from leaderboard.ingest import entries, order, problem_versions
 from leaderboard.ingest.board_warnings import board_warnings
 from leaderboard.ingest.case_matching import known_cases, match_cases
 from leaderboard.ingest.case_states import adopt, can_adopt
@@ -18,7 +18,12 @@ from leaderboard.ingest.measurements import Measurement, measure
 from leaderboard.ingest.rebuild import rebuild_entries
 from leaderboard.ingest.result_rows import ResultRow, derive_rows, insert_results, tally
 from leaderboard.ingest.versions import add_submission, software_key, version_key
-from leaderboard.ingest.warnings import adoption_notes, find_warnings, name_warnings
+from leaderboard.ingest.warnings import (
+    adoption_notes,
+    find_warnings,
+    mismatch_warnings,
+    name_warnings,
+)
 from leaderboard.models import Document, Kernel, Submission, Version
 from leaderboard.models.bulk import insert_large
 from leaderboard.models.overrides import NO_OVERRIDES, Overrides, apply_overrides, ignored_overrides
@@ -78,9 +83,14 @@ def ingest(
             kernel.save(update_fields=["owner"])
         if adopt_cases:
             adopt_cases(kernel)
+        problem = problem_versions.columns_of(kernel, upload.head)
         if repeat:
-            return _repeat(upload, repeat, bool(adopt_cases))
-        return _store(upload, kernel, account, bool(adopt_cases))
+            receipt = _repeat(upload, repeat, bool(adopt_cases))
+        else:
+            receipt = _store(upload, kernel, account, problem, bool(adopt_cases))
+    # These are not stored, as the next edit of the folder may make them untrue.
+    passing = mismatch_warnings(kernel, upload.head, problem["mismatch"])
+    return replace(receipt, warnings=(*passing, *receipt.warnings))
 
 
 def _prepare(body: bytes, overrides: Overrides, verified: bool) -> _Upload:
@@ -156,12 +166,15 @@ def _is_copy(submission: Submission, rows: Sequence[ResultRow]) -> bool:
     return any(own <= set(twin.results.values_list("case", "value")) for twin in twins.only("pk"))
 
 
-def _store(upload: _Upload, kernel: Kernel, account: User, adopts: bool) -> Receipt:
+def _store(
+    upload: _Upload, kernel: Kernel, account: User, problem: dict[str, str], adopts: bool
+) -> Receipt:
     head, measured = entries.with_visible_names(upload.head, kernel, account), upload.measured
     device = entries.file_device(head)
     entry = entries.file_entry(kernel, device, head.timing, account, head.implementation.name)
     cases = match_cases(kernel, measured)
-    rows = derive_rows(kernel, head, entries.peak_bytes_per_s(device), measured, cases)
+    peak = entries.peak_bytes_per_s(device)
+    rows = derive_rows(kernel, head, peak, measured, cases, problem["mismatch"])
     submission = Submission(
         account=account,
         digest=upload.digest,
@@ -181,7 +194,9 @@ def _store(upload: _Upload, kernel: Kernel, account: User, adopts: bool) -> Rece
         build_ok=head.build_ok,
         accept_reason=head.accept_reason,
         environment=dict(head.environment),
-        software_key=software_key(head.environment),
+        software_key=software_key(head.environment, problem["problem_key"]),
+        **problem,
+        cannot_tell=next((item.cannot_tell for item in measured if item.cannot_tell), ""),
         device_facts=entries.device_facts(head),
         verified=upload.verified,
         **tally(rows),

@@ -17,6 +17,7 @@ from leaderboard.ingest.measurements import shorten
 from leaderboard.ingest.result_rows import ResultRow
 from leaderboard.models import Entry, Result, Submission, Version, key_of
 from leaderboard.models.versions import NEWEST_FIRST, CaseStanding, read_cells, source_key
+from leaderboard.rankings.arithmetic import l2_bytes_of
 from zoo.results import Status
 from zoo.software import software_of
 
@@ -25,7 +26,7 @@ _BATCH = 20
 _FOLDED = (
     *("entry_id", "branch_key", "source_hash", "commit_id", "software_key", "ran_at"),
     *("placed_at", "dated_at", "device_facts", "is_copy", "accept", "build_ok", "accept_reason"),
-    "verified",
+    *("verified", "mismatch"),
 )
 
 
@@ -37,9 +38,9 @@ def version_key(submission: Submission) -> str:
     return key_of("submission", str(submission.pk))
 
 
-def software_key(environment: Mapping[str, str]) -> str:
-    software = software_of(environment)
-    return key_of(*chain.from_iterable(software.items())) if software else ""
+def software_key(environment: Mapping[str, str], problem_key: str = "") -> str:
+    parts = [*chain.from_iterable(software_of(environment).items()), *filter(None, [problem_key])]
+    return key_of(*parts) if parts else ""
 
 
 def _identity(submission: Submission) -> dict[str, str]:
@@ -110,10 +111,10 @@ def _with_results(
 
 
 def _mark_all_live(versions: QuerySet[Version]) -> None:
-    frontiers: dict[tuple[str, bool], _Frontier] = defaultdict(_Frontier)
+    frontiers: dict[object, _Frontier] = defaultdict(_Frontier)
     newest_first = versions.defer("recent").order_by(*NEWEST_FIRST)
     found = newest_first.iterator(_BATCH)
-    live = [v.pk for v in found if frontiers[v.branch_key, v.verified].admit(v)]
+    live = [v.pk for v in found if frontiers[_line(v)].admit(v)]
     versions.filter(live=True).update(live=False)
     versions.filter(pk__in=live).update(live=True)
 
@@ -128,6 +129,8 @@ def _describe(version: Version, newest: Submission) -> None:
     version.submission_id, version.ran_at = newest.pk, newest.ran_at
     version.placed_at, version.dated_at = newest.placed_at, newest.dated_at
     version.peak_bytes_per_s = newest.device_facts.get("peak_bytes_per_s")
+    version.l2_bytes = l2_bytes_of(newest.device_facts.get("properties", {})) or None
+    version.mismatch = newest.mismatch
     version.is_copy, version.verified = newest.is_copy, newest.verified
     version.source_hash, version.commit_id = newest.source_hash, newest.commit_id
     version.refusal = "" if newest.accept and newest.build_ok else shorten(newest.accept_reason)
@@ -179,7 +182,11 @@ class _Frontier:
 
 
 def _mark_live(versions: Iterable[Version]) -> None:
-    """A board can show verified runs alone, so no other run outdates them."""
-    frontiers: dict[bool, _Frontier] = defaultdict(_Frontier)
+    frontiers: dict[object, _Frontier] = defaultdict(_Frontier)
     for version in sorted(versions, key=attrgetter("order"), reverse=True):
-        version.live = frontiers[version.verified].admit(version)
+        version.live = frontiers[_line(version)].admit(version)
+
+
+def _line(version: Version) -> object:
+    """Only versions of one line outdate each other, as a board may leave the other lines out."""
+    return version.branch_key, version.verified, bool(version.mismatch)

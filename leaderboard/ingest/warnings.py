@@ -7,7 +7,8 @@ from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.ingest.measurements import Measurement
 from leaderboard.ingest.order import is_ahead
 from leaderboard.ingest.result_rows import ResultRow
-from leaderboard.models import CaseState, Kernel, RanksBy, Submission
+from leaderboard.models import CaseState, Kernel, Mismatch, RanksBy, Submission
+from leaderboard.rankings.reasons import recheck_command
 from zoo.errors import excerpt, some_of
 from zoo.program import program_name
 from zoo.results import RunResult, Status
@@ -52,6 +53,24 @@ def find_warnings(
         yield f"Unchecked, which earns no rank on a kernel with a reference: {some_of(unchecked)}."
     offered = [(i, row) for i, _, row in ran if i.status in (Status.PASSED, Status.UNCHECKED)]
     yield from _unit_warnings(kernel, offered)
+
+
+def mismatch_warnings(kernel: Kernel, head: RunResult, mismatch: str) -> Iterator[str]:
+    if not mismatch:
+        return
+    command = recheck_command(kernel.name, head.device.kind or "")
+    if not head.problem_hash:
+        yield (
+            "It earns no rank: it is from an earlier release of the runner, and the server's "
+            f"folder of this kernel has been edited since that. Upgrade, and run `{command}`."
+        )
+        return
+    how = "is older than" if mismatch == Mismatch.EARLIER else "differs from"
+    yield (
+        f"It earns no rank: the copy of the kernel's folder that checked it {how} the server's, "
+        f"in its reference, generators or tolerances (problem_hash {excerpt(head.problem_hash)}, "
+        f"not {kernel.problem_hash}). Make the two the same, and run `{command}`."
+    )
 
 
 def name_warnings(given: RunResult, stored: RunResult) -> Iterator[str]:

@@ -6,7 +6,7 @@ job that is cancelled stores nothing, and one whose worker dies at any moment is
 
 import hashlib
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -82,6 +82,18 @@ def is_wrong_code(job: Job) -> bool:
     return bool(job.entry) and job.state == JobState.DONE and job.summary.startswith(_FAILED)
 
 
+def drop_lost_ranks(jobs: Iterable[Job]) -> None:
+    """For display: a rank that was stated when the job ended goes with an edit of the problem."""
+    ranked = {pk: job for job in jobs if job.standing.get("rank") for pk in job.submission_ids}
+    lost = Submission.objects.filter(pk__in=ranked).exclude(mismatch="")
+    for job in (ranked[pk] for pk in lost.values_list("pk", flat=True)):
+        job.standing = {"board": job.standing["board"]}
+        job.summary = (
+            "No rank any more: the kernel's reference, generators or tolerances have been edited "
+            "since it passed. Submit it again."
+        )
+
+
 def forget_leftovers() -> None:
     PendingResult.objects.exclude(job__state__in=OPEN).delete()
     old = Job.objects.filter(is_check=True, finished_at__lt=timezone.now() - _CHECKS_KEPT_FOR)
@@ -143,11 +155,14 @@ def _case(job: Job, run: RunResult, case: CaseResult) -> JobCase:
 
 def _standing(job: Job, submission_id: int, cases: Sequence[JobCase]) -> dict[str, Any]:
     """Also gives each case the leader's time."""
-    entry = Submission.objects.select_related("entry__board").get(pk=submission_id).entry
-    board = entry.board
+    run = Submission.objects.select_related("entry__board").get(pk=submission_id)
+    entry, board = run.entry, run.entry.board
     page = partial(
         links.board, board.kernel.name, board.device.name, board.timing, preset=job.preset
     )
+    if run.mismatch:
+        why = "the worker's copy of the kernel's folder differs from the server's"
+        return {"board": page(), "why_unranked": f"{why}. Submit it again once they are the same"}
     selection = Selection(preset=job.preset or None)
     try:
         ranking = rank(board, selection)

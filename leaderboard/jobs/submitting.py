@@ -179,4 +179,4 @@ def _still_answers(job: Job) -> bool:
     if job.is_open or job.state != JobState.DONE:
         return job.is_open
     stands = Submission.objects.standing().filter(pk__in=job.submission_ids, account=job.account)
-    return job.is_check or (job.verified and stands.exists())
+    return job.is_check or (job.verified and stands.filter(mismatch="").exists())

@@ -14,6 +14,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from leaderboard.jobs import queueing, tables, turns, workers
 from leaderboard.jobs.models import OPEN, Job, JobState, Worker, lease
+from leaderboard.jobs.results import drop_lost_ranks
 from leaderboard.models import Submission
 from leaderboard.pages.common import source
 from leaderboard.web import links, query
@@ -39,6 +40,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
         ended = ended.filter(pk__lt=before)
     limit = _IN_AN_EXPORT if "export" in request.GET else _ON_A_PAGE
     rows = list(ended[: limit + 1])
+    drop_lost_ranks(rows)
     online = [worker for worker in all_workers if worker.is_online]
     context = {
         "unavailable": queueing.why_unavailable(),
@@ -63,6 +65,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
 @page
 def job_detail(request: HttpRequest, job_id: int) -> HttpResponse:
     job = queueing.find_job(job_id, request.user)
+    drop_lost_ranks([job])
     online = [worker for worker in workers.expected() if worker.is_online]
     stored = Submission.objects.standing().filter(pk__in=job.submission_ids)
     stored = stored.filter(received_at__lte=(job.finished_at or timezone.now()) + lease())

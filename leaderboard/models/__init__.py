@@ -2,7 +2,15 @@
 
 from leaderboard.models.boards import Board, Device, Entry
 from leaderboard.models.fields import key_of
-from leaderboard.models.kernels import Case, CaseState, Kernel, KernelAlias, RanksBy
+from leaderboard.models.kernels import (
+    Case,
+    CaseState,
+    Kernel,
+    KernelAlias,
+    Mismatch,
+    ProblemVersion,
+    RanksBy,
+)
 from leaderboard.models.stretches import Stretch, StretchCase
 from leaderboard.models.submissions import Document, Result, RunValues, Submission
 from leaderboard.models.tokens import Token
@@ -17,6 +25,8 @@ __all__ = [
     "Entry",
     "Kernel",
     "KernelAlias",
+    "Mismatch",
+    "ProblemVersion",
     "RanksBy",
     "Result",
     "RunValues",

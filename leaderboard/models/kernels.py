@@ -29,6 +29,13 @@ class CaseState(models.TextChoices):
     WITHDRAWN = "withdrawn"  # only withdrawn submissions name it, so nothing shows it
 
 
+class Mismatch(models.TextChoices):
+    """What a run was checked against, if the server's folder does not accept that."""
+
+    EARLIER = "earlier"  # the server's folder, before an edit
+    OTHER = "other"  # a copy that the server never had
+
+
 def has_standing_submission(**conditions: object) -> Exists:
     submissions = apps.get_model("leaderboard", "Submission").objects
     return Exists(submissions.standing().filter(**conditions))
@@ -79,6 +86,12 @@ class Kernel(models.Model):
     stamp = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
     # Where that folder was.
     folder = models.TextField(blank=True, editable=False)
+    # That of its folder, or of the last one that it had. See ingest.problem_versions.
+    problem_hash = models.CharField(max_length=64, blank=True, editable=False)
+    # Why its folder says that it cannot tell right from wrong.
+    cannot_tell = models.TextField(blank=True, editable=False)
+    # A migration sets this where an earlier release has held runs by a rule that has changed.
+    has_outdated_holds = models.BooleanField(default=False, editable=False)
     # Empty until an external kernel has a measurement.
     ranks_by = models.CharField(max_length=8, choices=RanksBy, blank=True)
     # The owner's choice. Without one, the first measurement that stands decides.
@@ -126,6 +139,25 @@ class KernelAlias(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class ProblemVersion(models.Model):
+    """A `problem_hash` that the server's folder of a kernel has had."""
+
+    kernel = models.ForeignKey(
+        Kernel, models.CASCADE, related_name="problem_versions", db_index=False
+    )
+    hash = models.CharField(max_length=64)
+    # See KernelFolder.problem_terms.
+    terms = JsonText(default=dict)
+    # The hashes whose runs the owner has let count under this one.
+    accepts = JsonText(default=list)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["kernel", "hash"], name="problem_once")]
+
+    def __str__(self) -> str:
+        return self.hash
 
 
 class CaseQuerySet(QuerySet["Case"]):
@@ -177,6 +209,8 @@ class Case(models.Model):
     definition = JsonText(default=dict, blank=True)
     bytes_per_call = models.FloatField(null=True, blank=True)
     flops_per_call = models.FloatField(null=True, blank=True)
+    # The size of its outputs, if the case file holds it.
+    output_bytes = models.FloatField(null=True, editable=False)
 
     objects = CaseQuerySet.as_manager()
 

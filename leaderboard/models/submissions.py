@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from leaderboard.models.boards import Device, Entry
 from leaderboard.models.fields import KEY_LENGTH, JsonText, key_of
-from leaderboard.models.kernels import Case, Kernel
+from leaderboard.models.kernels import Case, Kernel, Mismatch
 from leaderboard.models.overrides import Overrides, apply_overrides
 from zoo import documents, results
 from zoo.results import Status
@@ -69,10 +69,12 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
         return self.filter(same, commit_key=commit_key(commit_id))
 
     def before_outer(self) -> Self:
-        """For a subquery: the default branch's earlier runs of the outer run's entry."""
+        """For a subquery: the default branch's earlier runs of the outer entry and problem."""
         placed_at, dated_at = OuterRef("placed_at"), OuterRef("dated_at")
         same_place = Q(dated_at__lt=dated_at) | Q(dated_at=dated_at, pk__lt=OuterRef("pk"))
-        own = self.standing().filter(entry=OuterRef("entry"), branch_key="")
+        own = self.standing().filter(
+            entry=OuterRef("entry"), branch_key="", problem_key=OuterRef("problem_key")
+        )
         return own.filter(Q(placed_at__lt=placed_at) | same_place, placed_at__lte=placed_at)
 
     def watched(self) -> Self:
@@ -114,7 +116,14 @@ class Submission(models.Model):
     build_ok = models.BooleanField()
     accept_reason = models.TextField()
     environment = JsonText(default=dict, blank=True)
-    # Stands for the library and driver versions in the environment. Empty if it names none.
+    # What it was checked against. Empty for an outside runner's.
+    problem_hash = models.CharField(max_length=64, blank=True, editable=False)
+    # The same, but empty if the kernel accepts it. Only runs with one key can be compared.
+    problem_key = models.CharField(max_length=64, blank=True, editable=False)
+    mismatch = models.CharField(max_length=8, choices=Mismatch, blank=True, editable=False)
+    # Why its runner found that the problem cannot tell right from wrong.
+    cannot_tell = models.TextField(blank=True, editable=False)
+    # Stands for the library and driver versions in the environment, and for the problem's key.
     software_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
     # What the document says of its device, by the names of Device's fields.
     device_facts = JsonText(default=dict, editable=False)
@@ -152,6 +161,9 @@ class Submission(models.Model):
             models.Index(fields=["entry", "branch_key", "placed_at"], name="submission_series"),
             models.Index(fields=["commit_key", "kernel"], name="submission_of_commit"),
             models.Index(fields=["kernel", "id"], name="submission_of_kernel"),
+            models.Index(
+                fields=["kernel"], condition=~Q(cannot_tell=""), name="submission_cannot_tell"
+            ),
         ]
 
     def __str__(self) -> str:

@@ -63,6 +63,8 @@ class Version(models.Model):
     placed_at = models.DateTimeField(default=timezone.now)
     dated_at = models.DateTimeField(default=timezone.now)
     peak_bytes_per_s = models.FloatField(null=True)
+    l2_bytes = models.FloatField(null=True)
+    mismatch = models.CharField(max_length=8, blank=True)
     is_copy = models.BooleanField(default=False)
     source_hash = models.TextField(blank=True)
     commit_id = models.TextField(blank=True)

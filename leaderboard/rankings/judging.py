@@ -7,12 +7,18 @@ from statistics import median_low
 
 from leaderboard.models import Board, CaseState, RanksBy, key_of
 from leaderboard.models.versions import CaseStanding
-from leaderboard.rankings.arithmetic import geometric_mean, ratio, share_of_peak
+from leaderboard.rankings.arithmetic import (
+    geometric_mean,
+    l2_bytes_of,
+    memory_rate,
+    ratio,
+    share_of_peak,
+)
 from leaderboard.rankings.loading import Candidate
-from leaderboard.rankings.reasons import explain
+from leaderboard.rankings.reasons import explain, explain_mismatch, recheck_command
 from leaderboard.rankings.selection import Selection, choose
 from leaderboard.rankings.types import BoardCase, Standing, Trust
-from zoo.results import Status
+from zoo.results import CANNOT_TELL, Status
 from zoo.stats.ties import RunSpread, learn_spread, score_noise, within_noise
 
 _SKIPPED, _UNCHECKED = Status.SKIPPED, Status.UNCHECKED
@@ -34,13 +40,20 @@ class RankingCriteria:
     left_out: Sequence[BoardCase] = ()
     # Whether the peak is an admin's, which counts before that of an entry's own document.
     is_peak_set: bool = False
+    l2_bytes: float = 0
+    by_time: bool = True
+    # As the kernel's folder states it. No entry then has a rank.
+    cannot_tell: str = ""
+    recheck_command: str = ""
 
     @cached_property
     def key(self) -> str:
         """Stands for all that decides the verdict on an entry that no other account reproduces."""
         names = [(case.id, case.name) for case in (*self.cases, *self.left_out)]
-        peak = (self.peak_bytes_per_s, self.is_peak_set)
-        return key_of(repr((names, self.shares, self.bytes_per_call, peak)))
+        outputs = [case.output_bytes for case in self.cases]
+        peak = (self.peak_bytes_per_s, self.is_peak_set, self.l2_bytes, outputs)
+        words = (self.cannot_tell, self.recheck_command)
+        return key_of(repr((names, self.shares, self.bytes_per_call, peak, words)))
 
 
 def criteria_of(board: Board, cases: Sequence[BoardCase], selection: Selection) -> RankingCriteria:
@@ -50,7 +63,13 @@ def criteria_of(board: Board, cases: Sequence[BoardCase], selection: Selection) 
     chosen, shares = choose(cases, selection)
     left_out = [c for c in cases if c.state == CaseState.RANKED and c.id not in shares]
     peak, is_set = board.device.peak_bytes_per_s, board.device.is_set_by_admin("peak_bytes_per_s")
-    return RankingCriteria(chosen, shares, traffic, peak, spread, left_out, is_set)
+    return RankingCriteria(
+        *(chosen, shares, traffic, peak, spread, left_out, is_set),
+        l2_bytes=l2_bytes_of(board.device.properties),
+        by_time=by_time,
+        cannot_tell=board.kernel.cannot_tell,
+        recheck_command=recheck_command(board.kernel.name, board.device.kind),
+    )
 
 
 def shown_version(versions: Sequence[Candidate], criteria: RankingCriteria) -> Candidate:
@@ -102,7 +121,10 @@ def _judge(
         flagged=any(cell.held for _, cell in ran),
         good_cases=tuple(name for name, cell in ran if cell.counts),
     )
-    score = _score(shown, criteria)
+    if shown.mismatch:
+        reason = explain_mismatch(shown.mismatch, criteria.recheck_command)
+        return replace(standing, reason=reason, mismatch=shown.mismatch)
+    score = None if criteria.cannot_tell else _score(shown, criteria)
     wrong = _failures_left_out(versions, shown, criteria)
     if score is not None and len(standing.good_cases) == len(chosen) and not wrong:
         noise = _noise(shown, criteria)
@@ -119,9 +141,12 @@ def _judge(
         )
     bad = [*((name, cell) for name, cell in ran if not cell.counts), *wrong]
     missing = [(name, cell) for name, cell in chosen if not cell or cell.status is _SKIPPED]
+    reason = explain(shown.refusal, bad, missing, len(chosen))
+    if criteria.cannot_tell and not bad:
+        reason = f"{CANNOT_TELL.capitalize()}: {criteria.cannot_tell}"
     return replace(
         standing,
-        reason=explain(shown.refusal, bad, missing, len(chosen)) or _why_no_cases(cells),
+        reason=reason or _why_no_cases(cells),
         last_good_score=next(filter(None, (_score(v, criteria) for v in versions)), None),
         failed_cases=tuple(name for name, cell in bad if cell.status is Status.FAILED),
         missing_cases=tuple(name for name, _ in missing),
@@ -191,7 +216,12 @@ def _peak(
     own = None if criteria.is_peak_set else shown.peak_bytes_per_s
     if not (peak := own or criteria.peak_bytes_per_s):
         return None
-    rated = [(cells[case_id].bytes_per_s or 0, share) for case_id, share in criteria.shares.items()]
+    l2_bytes, rated = shown.l2_bytes or criteria.l2_bytes, []
+    for case in criteria.cases:
+        rate = cells[case.id].bytes_per_s
+        time_s = cells[case.id].value if criteria.by_time else ratio(case.bytes_per_call, rate)
+        to_memory = memory_rate(rate, time_s, case.output_bytes, l2_bytes)
+        rated.append((to_memory or 0, criteria.shares[case.id]))
     rates, shares = [r for r, _ in rated if r > 0], [s for r, s in rated if r > 0]
     if not (total := sum(shares)):
         return None

@@ -47,6 +47,8 @@ class Candidate:
     is_copy: bool = False
     stamp: str = ""
     verified: bool = False
+    mismatch: str = ""
+    l2_bytes: float | None = None
     # The latest verdicts on the entry of which it was the newest version. See rankings.judging.
     verdicts: dict[Hashable, Standing] = field(
         default_factory=dict, init=False, compare=False, repr=False
@@ -81,11 +83,11 @@ def load_cases(kernel_ids: Collection[int]) -> dict[int, list[BoardCase]]:
         kernel__in=kernel_ids, state__in=(CaseState.RANKED, CaseState.WAITING, CaseState.OPTIONAL)
     ).values_list(
         *("kernel_id", "id", "name", "state", "label", "axes", "presets", "primary"),
-        *("bytes_per_call", "flops_per_call", "dtype"),
+        *("bytes_per_call", "flops_per_call", "dtype", "output_bytes"),
     )
     cases = defaultdict(list)
     for kernel_id, pk, name, state, label, axes, presets, *rest in rows.order_by("position", "id"):
-        rest[-1] = rest[-1] or str(axes.get("dtype", ""))
+        rest[-2] = rest[-2] or str(axes.get("dtype", ""))
         cases[kernel_id].append(BoardCase(pk, name, state, label, axes, tuple(presets), *rest))
     return cases
 
@@ -118,10 +120,11 @@ def load_by_board(board_ids: Collection[int]) -> dict[int, list[Candidate]]:
 
 
 def by_entry(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
+    """Versions that were checked against another problem count only for want of any others."""
     grouped = defaultdict(list)
     for candidate in candidates:
         grouped[candidate.entry_id].append(candidate)
-    return list(grouped.values())
+    return [[each for each in own if not each.mismatch] or own[:1] for own in grouped.values()]
 
 
 def load_witnesses(board_id: int, candidates: Collection[Candidate]) -> list[Candidate]:
@@ -139,7 +142,8 @@ def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:
     rows: Any = versions.values_list(
         *("entry_id", "entry__implementation", "entry__account__username", "entry__board_id"),
         *("branch_key", "source_hash", "commit_id", "submission_id", "ran_at", "refusal", "cells"),
-        *("software_key", "peak_bytes_per_s", "is_copy", "stamp", "verified"),
+        *("software_key", "peak_bytes_per_s", "is_copy", "stamp", "verified", "mismatch"),
+        "l2_bytes",
     )
     read: list[list[Any]] = [[*row[:10], read_cells(row[10]), *row[11:]] for row in rows]
     return [Candidate(*fields) for fields in read]

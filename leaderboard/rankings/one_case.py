@@ -34,6 +34,6 @@ def read_column(board: Board, case_id: int, branch: str | None = None) -> CaseCo
             version.entry_id
             for version in shown
             for cell in version.cells.values()
-            if cell.status == failed and cell.case_id in criteria.shares
+            if cell.status == failed and cell.case_id in criteria.shares and not version.mismatch
         ),
     )

@@ -1,10 +1,30 @@
 """Why an entry has no rank, in words."""
 
+import shlex
 from collections.abc import Sequence
 
+from leaderboard.models import Mismatch
 from leaderboard.models.versions import CaseStanding
 from zoo.errors import some_of
+from zoo.program import program_name
 from zoo.results import Status
+
+
+def recheck_command(kernel: str, device_kind: str) -> str:
+    device = ["--device", device_kind] if device_kind else []
+    return shlex.join([program_name(), "run_benchmarks", "--kernel", kernel, *device, "--stale"])
+
+
+def explain_mismatch(mismatch: str, command: str) -> str:
+    if mismatch == Mismatch.EARLIER:
+        return (
+            "Checked before the kernel's reference, generators or tolerances were edited. "
+            f"To check it again, run `{command}`"
+        )
+    return (
+        "Checked against a copy of the kernel's folder that differs from the server's. "
+        f"Take the server's reference, generators and tolerances, and run `{command}`"
+    )
 
 
 def explain(

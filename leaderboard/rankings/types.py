@@ -33,6 +33,7 @@ class BoardCase:
     flops_per_call: float | None
     # From the case file, or else from an axis of that name.
     dtype: str = ""
+    output_bytes: float | None = None
 
     @property
     def is_compute_heavy(self) -> bool:
@@ -79,6 +80,8 @@ class Standing:
 
     # For the unranked.
     reason: str = ""
+    # A value of Mismatch, if none of its versions was checked against the server's folder.
+    mismatch: str = ""
     last_good_score: float | None = None
     failed_cases: tuple[str, ...] = ()
     missing_cases: tuple[str, ...] = ()

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from django.db.models import F
+from django.db.models import F, Q
 
 from leaderboard.models import Result, Submission
 from leaderboard.models.submissions import ORDER, SubmissionQuerySet
@@ -16,6 +16,7 @@ def find_base(submission: Submission) -> Submission | None:
         return None
     entry = submission.entry
     trunk = Submission.objects.filter(branch_key="", withdrawn_at=None, build_ok=True)
+    trunk = trunk.filter(Q(mismatch="") | Q(problem_key=submission.problem_key))
     own = trunk.filter(entry=entry)
     # Pull requests often upload with a token of another account than the default branch's.
     others = trunk.filter(entry__board=entry.board_id, entry__key=entry.key)
@@ -27,7 +28,7 @@ def find_base(submission: Submission) -> Submission | None:
 
 def history_before(base: Submission) -> dict[str, list[float]]:
     """By case name, the default branch's values up to this run, for `compare`. One query."""
-    runs = Submission.objects.watched().filter(entry=base.entry_id)
+    runs = Submission.objects.watched().filter(entry=base.entry_id, problem_key=base.problem_key)
     recent = (runs.before(base) | runs.filter(pk=base.pk)).in_order().reverse()
     rows = Result.objects.filter(submission__in=recent.values("pk")[:_HISTORY_RUNS], counts=True)
     rows = rows.order_by(*(f"submission__{column}" for column in ORDER))

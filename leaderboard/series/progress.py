@@ -149,6 +149,8 @@ def _wins(new: _Held, leader: _Held, least: float) -> bool:
 
 
 def _differs(new: _Held, old: _Held, least: float) -> bool:
+    if new.run and old.run and new.run.problem_key != old.run.problem_key:
+        return False
     is_repeat = new.run and old.run and new.run.code and new.run.code == old.run.code
     return abs(new.cost - old.cost) > least and not is_repeat
 

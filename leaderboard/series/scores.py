@@ -40,6 +40,7 @@ class PackedRun(NamedTuple):
     verified: bool
     build_ok: bool
     failed_count: int
+    problem_key: str
     packed: bytes
 
     @property
@@ -77,7 +78,7 @@ def read_runs(board_ids: Collection[int], branch_key: str = "") -> dict[int, lis
     if not board_ids:
         return by_board
     runs = Submission.objects.standing().filter(
-        entry__board__in=board_ids, branch_key__in={"", branch_key}
+        entry__board__in=board_ids, branch_key__in={"", branch_key}, mismatch=""
     )
     size = F("case_count") + _RESULTS_LIKE_A_RUN
     # Finding the newest takes as long as reading them all, for a history of ordinary length.
@@ -89,7 +90,7 @@ def read_runs(board_ids: Collection[int], branch_key: str = "") -> dict[int, lis
     rows = runs.filter(run_values__isnull=False).values_list(
         *RUN_COLUMNS,
         *("entry__board_id", "branch_key", "software_key", "verified", "build_ok", "failed_count"),
-        "run_values__packed",
+        *("problem_key", "run_values__packed"),
     )
     # Sorting in the database would copy every run's values.
     for run in sorted(

@@ -23,6 +23,7 @@ COMMANDS = {
         "create_token": "make a token for uploads",
         "createsuperuser": "make an admin's login",
         "promote_cases": "make new and edited cases count towards ranks",
+        "accept_problem": "keep the ranks after an edit that changes no answer",
         "export_data": "write the whole database to one file",
         "restore_data": "load that file into an empty database",
         "rebuild": "derive results and standings anew from the documents",

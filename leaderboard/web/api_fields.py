@@ -18,6 +18,11 @@ _MEANINGS = {
     503: "The database is unavailable. Nothing was stored.",
 }
 
+MISMATCH = (
+    'Empty, unless it was checked against an "earlier" version of the kernel\'s folder, or an '
+    '"other" copy of it. It then has no rank.'
+)
+
 
 class BulkSerializer(serializers.Serializer[Any]):
     """For thousands of rows whose attributes are fit for JSON as they are. Ten times as fast."""

@@ -1,10 +1,11 @@
 import json
 
 import pytest
+from django.core.management import call_command
 
 from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.ingest.upload import ingest
-from leaderboard.models import Case, Kernel, Result
+from leaderboard.models import Case, Device, Kernel, Result, key_of
 from leaderboard.moderation import promote
 from tests.leaderboard.boards import UNCHECKED, entry, ranking, ranks, run, write_kernel
 from tests.payloads import payload
@@ -37,6 +38,41 @@ def test_a_time_that_beats_the_peak_bandwidth_is_held(folder, upload):
     upload(**run("too good", a=0.1, b=2), device=GPU)
     assert ranks() == {"honest": 1, "too good": None}
     assert "beats the device's peak" in entry("too good").reason
+
+
+def with_l2(size):
+    return GPU | {"properties": {"l2_bytes": size}}
+
+
+def test_output_that_can_stay_in_l2_does_not_count_towards_the_peak(folder, upload, client):
+    # Each case writes half of its bytes. Of a's 4,000 all fit in L2, and of b's 8,000 only 6,000.
+    upload(**run("honest", a=0.3125, b=0.78125), device=with_l2(6000))
+    upload(**run("reads too fast", a=0.24, b=1), device=with_l2(6000))
+    upload(**run("writes too fast", a=1, b=0.6), device=with_l2(6000))
+    assert ranks() == {"honest": 1, "reads too fast": None, "writes too fast": None}
+    assert entry("honest").share_of_peak == pytest.approx(0.8)
+    rows = client.get("/case/?kernel=saxpy&case=b&table=results&export=json").json()["rows"]
+    assert rows[0]["share_of_peak"] == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize("claimed", [10**30, "huge", -1])
+def test_no_uploaded_l2_size_voids_an_admins_peak(kernel_root, upload, claimed):
+    write_kernel(kernel_root, a=2**28)
+    Device.objects.create(key=key_of("GPU"), name="GPU", peak_bytes_per_s=1.8 * 2**30)
+    upload(**run("liar", a=1), device=with_l2(claimed))
+    assert entry("liar").flagged
+
+
+@pytest.mark.django_db(transaction=True)
+def test_the_upgrade_releases_runs_that_were_held_for_their_output(folder, upload, monkeypatch):
+    with monkeypatch.context() as released:
+        released.setattr("leaderboard.ingest.result_rows.l2_bytes_of", lambda _: 0)
+        upload(**run("honest", a=0.3125, b=1), device=with_l2(6000))
+    assert ranks() == {"honest": None}
+    call_command("migrate", "leaderboard", "0012", verbosity=0)
+    call_command("migrate", verbosity=0)
+    sync_catalogue()
+    assert ranks() == {"honest": 1}
 
 
 def test_unchecked_or_partial_runs_earn_no_rank_even_when_first(folder, upload):

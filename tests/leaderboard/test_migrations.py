@@ -14,7 +14,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 def test_stored_versions_keep_their_runs_and_take_new_ones(upload, monkeypatch):
     with monkeypatch.context() as released:
-        released.setattr(uploading, "software_key", lambda environment: "")
+        released.setattr(uploading, "software_key", lambda *_: "")
         for day in (1, 2):
             upload(**run("steady", day, "v1", x=day), environment={"cupy": "14", "host": str(day)})
             upload(**run("mixed", day, "v1", x=day), environment={"cupy": str(day)})

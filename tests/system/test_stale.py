@@ -154,3 +154,18 @@ def test_an_uploaded_value_that_the_source_does_not_declare_is_never_used(lab):
     lab.zoo.upload({**lab.documents[0], "implementation": asdict(forged)})
     assert lab.run("--stale") == {"plain": BOTH}
     assert tuned_to(lab) == ["ok", "ok"]
+
+
+def test_an_edited_problem_is_checked_again_and_a_differing_copy_is_refused(lab, tmp_path):
+    reference = lab.toy.root / "kernels/toy/reference.py"
+    assert lab.run() == {"plain": BOTH}
+    reference.write_text(reference.read_text() + "\nEDITED = 1\n")
+    assert lab.run("--stale") == {"plain": BOTH}
+    assert "plain is checked again" in lab.said
+    assert lab.run("--stale") == {}
+
+    copy = Toy.create(tmp_path / "copy")
+    (copy.root / "kernels/toy/reference.py").write_text(reference.read_text() + "EDITED = 2\n")
+    with copy.start("--stale", ZOO_SERVER=lab.zoo.url, ZOO_TOKEN=lab.zoo.token) as process:
+        said = process.communicate()[1]
+    assert (process.returncode, "here than on the server" in said) == (2, True)

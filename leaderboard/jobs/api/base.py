@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from drf_spectacular.utils import OpenApiResponse
@@ -9,6 +9,7 @@ from leaderboard.jobs import turns
 from leaderboard.jobs.attempts import NotHeld
 from leaderboard.jobs.models import Job
 from leaderboard.jobs.queueing import QueueUnavailable
+from leaderboard.jobs.results import drop_lost_ranks
 from leaderboard.models import Token
 from leaderboard.web.api_errors import ErrorsSerializer
 from leaderboard.web.api_views import ZooView
@@ -60,9 +61,10 @@ class QueueView(ZooView):
         return dict(form.validated_data)
 
     def show(
-        self, shape: type[serializers.Serializer[Any]], shown: Any, jobs: Iterable[Job] = ()
+        self, shape: type[serializers.Serializer[Any]], shown: Any, jobs: Sequence[Job] = ()
     ) -> Any:
-        """`jobs` are those in it whose place in the queue is to be shown."""
+        """`jobs` are those in it whose place in the queue, or rank, is to be shown."""
+        drop_lost_ranks(jobs)
         context = {"origin": absolute_url(self.request, ""), "places": turns.places(jobs)}
         return shape(shown, many=isinstance(shown, list), context=context).data
 

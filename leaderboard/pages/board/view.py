@@ -1,7 +1,7 @@
 """Which implementation is the fastest on this device?"""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from operator import itemgetter
 from typing import Any
 
@@ -28,6 +28,7 @@ from leaderboard.rankings.types import Ranking
 from leaderboard.series import scores
 from leaderboard.web import formats, query
 from leaderboard.web.responses import page, refusing, respond
+from zoo.catalog import near_miss
 from zoo.errors import some_of
 from zoo.results import Status
 from zoo.stats.ties import is_tied
@@ -55,6 +56,8 @@ def board(request: HttpRequest) -> HttpResponse:
         "preset": widest or query.text(request, "preset"),
         "widest": widest,
         "command": commands.run_rest(scope.kernel.name, board.device.kind),
+        "mismatches": Counter(entry.mismatch for entry in ranking.unranked if entry.mismatch),
+        "misspelt": _misspelt_baseline(ranking),
         "outdated": _outdated(scope, ranking),
         "branches": [] if ranking.entries else recent_branches(board),
         "left_behind": _left_behind(scope, ranking) if may_steer else "",
@@ -159,6 +162,14 @@ def _outdated(scope: Scope, ranking: Ranking) -> dict[str, Any]:
             [case.label or case.name for case in ranking.cases if case.id not in ran]
         ),
     }
+
+
+def _misspelt_baseline(ranking: Ranking) -> tuple[str, str] | None:
+    """The baseline's name and an entry's that is much like it, if no entry has the name itself."""
+    board, names = ranking.board, {entry.implementation for entry in ranking.entries}
+    name = board.kernel.baselines.get(board.device.kind)
+    close = near_miss(name, sorted(names)) if name and name not in names else None
+    return (name, close) if close else None
 
 
 def _optional_command(scope: Scope, ranking: Ranking) -> str | None:

@@ -10,7 +10,7 @@ from leaderboard.pages.common import charts
 from leaderboard.pages.common.charts import Bar, Box, Chart, ChartRow
 from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME, Measure, peak_of
 from leaderboard.pages.common.scope import Scope
-from leaderboard.rankings.arithmetic import ratio, share_of_peak
+from leaderboard.rankings.arithmetic import l2_bytes_of, memory_rate, ratio, share_of_peak
 from leaderboard.rankings.one_case import CaseColumn
 from leaderboard.series import quantiles
 from leaderboard.series.points import Point
@@ -41,6 +41,8 @@ class EntryResult:
     run: Hashable = None
     # How many runs the figures are the medians of.
     run_count: int = 1
+    # Of its bandwidth, what cannot have stayed in the L2 cache.
+    memory_bytes_per_s: float | None = None
 
     @property
     def contends(self) -> bool:
@@ -60,6 +62,7 @@ def load_outcomes(
     entry_of = {submission_id: entry_id for entry_id, submission_id in latest.items()}
     dates = {point.submission_id: point.ran_at_us for point in points}
     outcomes = []
+    l2_bytes = l2_bytes_of(scope.board.device.properties) if scope.board else 0
     for result in Result.objects.filter(submission__in=entry_of, case=case).order_by("pk"):
         entry_id = entry_of[result.submission_id]
         source = column.cells.get(entry_id, result)
@@ -74,7 +77,9 @@ def load_outcomes(
         run = dates.get(result.submission_id, result.submission_id)
         count = source.run_count if isinstance(source, CaseStanding) else 1
         shown = (value, noise, traffic, flops, spread, suspect, run, count)
-        outcomes.append(EntryResult(names[entry_id], result, *shown))
+        time_s = value if scope.measure is TIME else result.time_s
+        to_memory = memory_rate(traffic, time_s, case.output_bytes, l2_bytes)
+        outcomes.append(EntryResult(names[entry_id], result, *shown, to_memory))
     return sorted(
         outcomes,
         key=lambda o: (o.value is None, o.fails_elsewhere, scope.measure.cost(o.value or 0)),
@@ -120,7 +125,7 @@ def results_table(
         return Cell(label, href=href, colour=scope.colour(implementation), marks=marks)
 
     def share(outcome: EntryResult) -> float | None:
-        return share_of_peak(outcome.bytes_per_s, device.peak_bytes_per_s)
+        return share_of_peak(outcome.memory_bytes_per_s, device.peak_bytes_per_s)
 
     rates: list[Column[EntryResult]] = [
         Column(BANDWIDTH.key, BANDWIDTH.title, lambda o: o.bytes_per_s, BANDWIDTH.show),
@@ -195,13 +200,14 @@ def _bars(
     peak: float | None,
 ) -> Chart:
     rows: list[Bar] = []
+    loads = [(o.memory_bytes_per_s if measure is BANDWIDTH else read(o)) or 0 for o in outcomes]
     # A peak that a result beats is another upload's mistake.
-    peak = peak if share_of_peak(max((read(o) or 0 for o in outcomes), default=0), peak) else None
-    for outcome in outcomes:
+    peak = peak if share_of_peak(max(loads, default=0), peak) else None
+    for outcome, load in zip(outcomes, loads, strict=True):
         if (value := read(outcome)) and value > 0:
             text, noise = measure.show(value), outcome.noise
             hint = [text, *([f"noise {formats.percent(noise)}"] if noise else [])]
-            hint += [f"{formats.percent(value / peak)} of peak"] if peak else []
+            hint += [f"{formats.percent(load / peak)} of peak"] if peak else []
             rows.append(
                 {**_row(scope, outcome, hint), "value": value, "noise": noise, "text": text}
             )

@@ -13,6 +13,7 @@ from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import Board, Kernel, Version
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.measures import Measure, measure_of
+from leaderboard.rankings.cannot_tell import why_they_cannot_tell
 from leaderboard.rankings.types import BoardCase, Standing
 from leaderboard.web import links, query
 from leaderboard.web.tables.model import Cell, Mark
@@ -47,6 +48,10 @@ class Scope:
     @property
     def has_reference(self) -> bool:
         return has_reference(self.kernel)
+
+    @cached_property
+    def cannot_tell(self) -> str:
+        return why_they_cannot_tell([self.kernel]).get(self.kernel.pk, "").rstrip(".")
 
     @cached_property
     def arguments(self) -> dict[str, str]:

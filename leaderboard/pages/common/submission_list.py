@@ -35,6 +35,9 @@ def outcome_marks(submission: Submission) -> list[Mark]:
     ]
     if submission.held_count:
         marks.append(cells.FLAGGED._replace(text=f"{submission.held_count:,} flagged"))
+    if submission.mismatch:
+        hint = "Checked against another reference or tolerance than the server's, so not ranked"
+        marks.append(Mark(f"{submission.mismatch} problem", "warn", hint))
     reason = submission.accept_reason[:200]
     if not submission.build_ok:
         marks.append(Mark("did not build", "bad", reason))

@@ -171,7 +171,8 @@ def _open(side: _Side) -> list[results.RunResult]:
         pairs = zip(document.case_ids, content.cases, strict=True)
         cases = tuple(case for pk, case in pairs if wanted is None or pk in wanted)
         # The kernel may have been renamed since.
-        opened.append(replace(content, cases=cases, kernel_id=side.row.kernel.name))
+        content = replace(content, cases=cases, kernel_id=side.row.kernel.name)
+        opened.append(replace(content, problem_hash=side.row.problem_hash or None))
     return opened
 
 

@@ -8,6 +8,8 @@ from django import forms
 from django.contrib.auth.models import User
 
 from leaderboard import moderation, ownership
+from leaderboard.ingest import problem_versions
+from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import Board, CaseState, Entry, Kernel, RanksBy, key_of
 from leaderboard.rankings.selection import MAX_PATTERN_LENGTH, MAX_PATTERNS
 from zoo.errors import InputError, excerpt, some_of
@@ -27,6 +29,10 @@ class SettingForm(forms.Form):
         super().__init__(data, auto_id=f"{self.action}_%s", **kwargs)
         self.kernel, self.user = kernel, user
         self.initial = self.present() | dict(self.initial)
+
+    @classmethod
+    def suits(cls, kernel: Kernel) -> bool:
+        return not (kernel.defined and cls.is_the_folders)
 
     def present(self) -> dict[str, Any]:
         """The values that the form starts with."""
@@ -104,6 +110,38 @@ def _matching(kernel: Kernel, globs: list[str], *, present_only: bool = False) -
                 raise InputError(f'No case matches "{excerpt(line)}".{example}')
             ids += found
     return ids
+
+
+class ProblemForm(SettingForm):
+    action, heading = "problem", "Accept another problem hash"
+    explanation = (
+        "After an edit of the reference, generators or tolerances that changes no answer, "
+        "the runs from before it can keep their ranks."
+    )
+    change = forms.ChoiceField(choices=[("accept", "Accept"), ("undo", "Take back")])
+    hash = forms.ChoiceField()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        lines = problem_versions.describe(self.kernel)
+        lines.pop(self.kernel.problem_hash, None)
+        choices = list(lines.items()) or [("", "No run has another hash than the folder")]
+        cast(forms.ChoiceField, self.fields["hash"]).choices = choices
+
+    @classmethod
+    def suits(cls, kernel: Kernel) -> bool:
+        return has_reference(kernel)
+
+    def present(self) -> dict[str, Any]:
+        return {}
+
+    def apply(self, kernel: Kernel) -> str:
+        chosen = self.cleaned_data["hash"]
+        if self.cleaned_data["change"] == "undo":
+            problem_versions.take_back(kernel, chosen)
+            return f"Stop counting the runs that were checked against {excerpt(chosen)}"
+        problem_versions.accept(kernel, chosen)
+        return f"Count the runs that were checked against {excerpt(chosen)}"
 
 
 class RanksByForm(SettingForm):
@@ -228,6 +266,6 @@ class DeleteForm(SettingForm):
 
 
 FORMS: list[type[SettingForm]] = [
-    *(AdoptForm, CasesForm, RanksByForm, BranchForm, TimingForm),
+    *(AdoptForm, CasesForm, ProblemForm, RanksByForm, BranchForm, TimingForm),
     *(BaselineForm, TitleForm, RenameForm, OwnerForm, DeleteForm),
 ]

@@ -31,7 +31,7 @@ def kernel_settings(request: HttpRequest) -> HttpResponse:
     scope, user = read_scope(request), cast(User, request.user)
     kernel = scope.kernel
     _check_owner(user, kernel)
-    offered = [form for form in FORMS if not (kernel.defined and form.is_the_folders)]
+    offered = [form for form in FORMS if form.suits(kernel)]
     run = query.integer(request, "run")
     forms = {f.action: f(kernel, user, initial={"run": run} if run else {}) for f in offered}
     if request.method == "POST":

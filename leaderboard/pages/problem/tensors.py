@@ -21,10 +21,12 @@ class Operand:
     values: list[str] = field(default_factory=list)
 
 
-def tensors_table(cases: Sequence[CaseDefinition]) -> Table[Operand]:
+def tensors_table(cases: Sequence[CaseDefinition], scratch: Sequence[str] = ()) -> Table[Operand]:
     def name(operand: Operand) -> Cell:
         uses = max(len(operand.tensors), len(operand.values))
         marks = [Mark(f"in {uses:,} of {len(cases):,} cases")] if uses < len(cases) else []
+        if operand.role == "input" and operand.name in scratch:
+            marks.append(Mark("scratch", "info"))
         return Cell(operand.name, marks=marks)
 
     columns: list[Column[Operand]] = [
@@ -37,7 +39,10 @@ def tensors_table(cases: Sequence[CaseDefinition]) -> Table[Operand]:
     operands = _operands(cases)
     shown = cells.hide_empty(columns, operands)
     caption = "Lengths range over the cases." if cases[1:] else ""
-    return Table("tensors", "Inputs and outputs", shown, operands, caption=caption, sortable=False)
+    caption += " An implementation may overwrite a scratch input." * bool(scratch)
+    return Table(
+        "tensors", "Inputs and outputs", shown, operands, caption=caption.strip(), sortable=False
+    )
 
 
 def _operands(cases: Sequence[CaseDefinition]) -> list[Operand]:

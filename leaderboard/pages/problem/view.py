@@ -123,7 +123,7 @@ def _describe(
         "preset": preset,
         "reference": next(iter(source.listings(reference)), None),
         "starters": [_listed(folder, starter, preset) for starter in found],
-        "tensors": tensors_table(typical),
+        "tensors": tensors_table(typical, folder.scratch),
         "tolerances": tolerances_table(folder, functions),
     }
 

@@ -15,6 +15,7 @@ from leaderboard.pages.set_standings import next_steps, speedup_map
 from leaderboard.pages.set_standings.choice import SetChoice, read_choice
 from leaderboard.pages.set_standings.tallies import TallyNames, fast_p_chart, tallies_table
 from leaderboard.rankings.across_kernels import SetStandings, tally
+from leaderboard.rankings.cannot_tell import set_aside
 from leaderboard.rankings.kernel_sets import by_set, choose_kernels, public_kernels
 from leaderboard.rankings.ranking import fallback_presets
 from leaderboard.rankings.set_boards import SetBoards, listed_boards, load_set_boards
@@ -33,7 +34,7 @@ def standings(request: HttpRequest) -> HttpResponse:
     if not (choice.set_name or choice.globs) and len(sets) > 1:
         choice = replace(choice, set_name=_most_measured(sets, choice.device))
     try:
-        kernels = choose_kernels(every, choice.set_name, choice.globs)
+        kernels, aside = set_aside(choose_kernels(every, choice.set_name, choice.globs))
         boards = load_set_boards(kernels, choice.device, choice.timing)
     except Http404 as refusal:
         # With the form and the sets, so that the next try is at hand.
@@ -46,9 +47,11 @@ def standings(request: HttpRequest) -> HttpResponse:
     context = {
         "choice": choice,
         "kernel_count": len(kernels),
+        "set_aside": list(aside.items()),
         "switches": [choice.set_switch(list(sets)), *choice.board_switches(boards, preset)],
         **_verdict(found, names),
         **fallback,
+        "is_empty": not found.entries and bool(kernels or not aside),
         "has_smoke": "smoke" in boards.presets,
         "run_command": "" if found.entries else next_steps.run_all(kernels, every, boards.device),
         "baselines": next_steps.missing_baselines(found, every, preset),

@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from leaderboard import moderation
 from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import Document, Submission
-from leaderboard.pages.common import metrics
+from leaderboard.pages.common import commands, metrics
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.submission_list import outcome_marks, with_names
 from leaderboard.pages.common.wide_table import wide_table
@@ -38,6 +38,7 @@ def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
         "branch": row.branch if row.branch_key else None,
         "version": None if row.withdrawn_at else row.pk,
         "warnings": document.warnings,
+        "recheck": commands.run_rest(row.kernel.name, row.entry.board.device.kind),
         "previous": _previous(row),
         "is_first": row.pk == _first_id(row) and not has_reference(row.kernel),
         "may_adopt": not row.withdrawn_at and moderation.may_promote(request.user, row.kernel),
@@ -70,6 +71,7 @@ def _previous(row: Submission) -> int | None:
     if row.branch_key:
         return None
     line = Submission.objects.filter(entry=row.entry_id, branch_key="", withdrawn_at=None)
+    line = line.filter(problem_key=row.problem_key)
     return line.before(row).in_order().values_list("pk", flat=True).last()
 
 

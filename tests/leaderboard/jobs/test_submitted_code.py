@@ -517,3 +517,10 @@ def test_an_upgrade_lets_the_tokens_of_workers_accounts_go_on(caller, stranger):
 
     roles = dict(Token.objects.values_list("account__username", "role"))
     assert roles == {"local": TokenRole.FLEET, "stranger": TokenRole.OWN}
+
+
+def test_a_worker_with_another_folder_gives_no_rank_and_the_code_can_be_sent_again(fleet, ada):
+    job_id = submit(ada)
+    fleet.work(run("my", small=1, large=1) | {"problem_hash": "another"})
+    assert "No rank: the worker's copy of the kernel's folder" in Job.objects.get().summary
+    assert submit(ada) != job_id
