@@ -22,7 +22,7 @@ import numpy as np
 from runner.reasons import Cancelled, CaseFailure, Reason
 from runner.sandbox.box import Sandbox
 from runner.sandbox.inside import SOURCE_FOLDER
-from runner.sandbox.limits import Watchdog, descendants
+from runner.sandbox.limits import Watchdog, cpu_time_s, descendants
 from zoo.cases import Array
 
 # -P keeps the working folder off the path. Ours is on it only while the two packages are found.
@@ -55,6 +55,8 @@ class Child:
         self._oom_kills = _oom_kills()
         self._printed = b""
         self._awaited = ""
+        # The keeper, the sandbox and the child, as they are at its first answer.
+        self._own_processes: list[int] | None = None
         with ExitStack() as stack:
             self._channel, far_end = socket.socketpair()
             stack.callback(self._channel.close)
@@ -134,6 +136,8 @@ class Child:
 
     def _receive(self, limit_s: float) -> dict[str, Any]:
         line = self._read_line(time.monotonic() + limit_s)
+        if self._own_processes is None:
+            self._own_processes = [process.pid for process in descendants(self._process.pid)]
         try:
             answer: dict[str, Any] = json.loads(line)
             if answer["id"] != self._awaited:
@@ -145,9 +149,9 @@ class Child:
             raise CaseFailure(Reason.PATCHES_RUNNER, "it wrote to the runner's channel") from None
         return answer
 
-    def programs_run(self) -> object:
-        """A value that changes whenever the child starts a program, such as a compiler."""
-        return {p.folder: p.faults_of_children for p in descendants(self._process.pid)}
+    def helpers_time_s(self) -> float:
+        """The processor time of the programs that it has started, such as compilers."""
+        return cpu_time_s(self._process.pid, self._own_processes or ())
 
     def take_printed(self) -> str:
         """The end of what the child has written to stdout and stderr since this was last asked."""

@@ -21,6 +21,7 @@ from zoo.compare.matching import MEASURED_ALONE
 from zoo.metrics import NOISE, SAMPLE_COUNT, TICK, TIME, Metric
 from zoo.results import (
     CANNOT_TELL,
+    OWN_RUNNER_ID,
     CaseResult,
     Commit,
     DeviceModel,
@@ -32,7 +33,7 @@ from zoo.software import HOST, IMPORTED_CODE, SOURCE_FILE
 from zoo.stats import central_time, relative_noise
 from zoo.units import Hint
 
-RUNNER_ID = "kernel-zoo"
+RUNNER_ID = OWN_RUNNER_ID
 THROTTLED = "throttled"
 
 _MAX_ERROR_CHARACTERS = 8000

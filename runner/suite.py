@@ -85,6 +85,8 @@ class _Suite:
 
     def run(self) -> RunOutcome:
         cancelled, comparison = False, None
+        if warning := self._plan.kernel.baseline_warning(self._plan.device.kind):
+            self._watcher.on_note(f"warning: {warning}")
         try:
             for records in self._companies():
                 self._load(records)
@@ -193,7 +195,9 @@ class _Suite:
         for ranked in sorted({case.ranked for case in plan.cases if case.name in unsound}):
             tried = {case.fingerprint for case in plan.cases}
             others = [
-                c for c in plan.kernel.cases if c.ranked == ranked and c.fingerprint not in tried
+                c
+                for c in plan.kernel.readable_cases
+                if c.ranked == ranked and c.fingerprint not in tried
             ]
             self._tells[ranked] = another_case_tells(
                 plan.kernel, self._reference, plan.device, others

@@ -76,6 +76,13 @@ class KernelFolder:
             raise InputError(Problem("scratch", message)).within(self.path / MANIFEST)
         return cases
 
+    @property
+    def readable_cases(self) -> list[CaseDefinition]:
+        """A run that brings its own cases needs none of the folder's."""
+        with suppress(InputError):
+            return self.cases
+        return []
+
     @cached_property
     def code_hash(self) -> str | None:
         return self.problem.code_hash(self.path)
@@ -88,10 +95,12 @@ class KernelFolder:
         """
         if self.code_hash is None:
             return None
+        cases = [*self.readable_cases, *given]
+        special = {case.fingerprint for case in cases if case.tolerances}
         own = {
             f"{case.fingerprint} {_terms(case.tolerances)}"
-            for case in [*self.cases, *given]
-            if case.tolerances or case.fingerprint in self._with_own_tolerances
+            for case in cases
+            if special and case.fingerprint in special
         }
         content = [self.code_hash, _terms(self.tolerances), sorted(own), sorted(self.scratch)]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
@@ -114,10 +123,6 @@ class KernelFolder:
             for dtype in dtypes - case.tolerances.keys():
                 terms[dtype] = _terms({dtype: in_force[dtype]} if dtype in in_force else {})
         return terms
-
-    @cached_property
-    def _with_own_tolerances(self) -> set[str]:
-        return {case.fingerprint for case in self.cases if case.tolerances}
 
     @property
     def why_it_cannot_tell(self) -> str:

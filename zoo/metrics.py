@@ -12,6 +12,10 @@ from zoo.units import Hint
 TIME = "time_s"
 SAMPLE_COUNT = "sample_count"
 NOISE = "noise"
+# Of submitted code and its baseline: a call's time by the worker's own clock, which none can
+# shorten. With the mark TIMED_BY_WORKER, that is also the stored time.
+WORKER_TIME = "worker_time_s"
+TIMED_BY_WORKER = "timed_by_worker"
 TICK = "tick_s"
 
 

@@ -69,13 +69,24 @@ class Session:
 
     def prepare(
         self,
+        inputs: Mapping[str, Any],
+        outputs: Mapping[str, Any],
+        attrs: Mapping[str, Any],
+        tunables: Mapping[str, Any],
+        scratch: Sequence[str],
         scalars: Mapping[str, str],
         arguments: Sequence[Any],
         habits: Mapping[str, Any],
         way: int,
-        **case: Any,
     ) -> Answer:
         assert self.device is not None
+        case = {
+            "inputs": inputs,
+            "outputs": outputs,
+            "attrs": attrs,
+            "tunables": tunables,
+            "scratch": scratch,
+        }
         vars(self).pop("_bench", None)
         module, given, ways, hint = self._module, read_case(case, self._declared), 1, ""
         if isinstance(module, ModuleType):

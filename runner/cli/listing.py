@@ -45,6 +45,8 @@ def _implementations(
 ) -> Iterator[str]:
     yield from (f"{kernel.name} on {device_label(d)}: {d.model.name}" for d in devices)
     kind = devices[0].kind
+    if warning := kernel.baseline_warning(kind):
+        say(f"warning: {warning}")
     rows = [("implementation", "", "file")]
     # A kernel that has only a reference so far still has cases to list.
     if wanted or kernel.implementations(kind):

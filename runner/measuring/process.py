@@ -1,8 +1,10 @@
 """One implementation on one device, in a child process that is replaced when it is spoilt."""
 
+import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ Tunables = Mapping[str, Scalar]
 _OPEN_LIMIT_S = 180.0
 # An extension that includes PyTorch's headers takes up to 90 s to build.
 DEFAULT_BUILD_TIMEOUT_S = 300.0
+_SHORTEST_BUILD_S = 0.1
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
@@ -149,52 +152,52 @@ class ImplementationProcess:
     def prepare(self, **arguments: Any) -> dict[str, Any]:
         """Code compiles here, so this has the build's deadline, and the case's starts after it."""
         self.load()
-        started, self.spent_s = time.perf_counter(), 0.0
+        self.spent_s = 0.0
         if self._has_hung:
             return self.ask("prepare", **arguments)
-        try:
+        with self._counting(), suppress(TimeoutError):
             return self.child.ask("prepare", self._build_timeout_s, **arguments)
-        except TimeoutError:
-            raise self._slow_build("prepare hangs") from None
+        raise self._slow_build("prepare hangs")
+
+    def ask(self, request: str, *, may_build: bool = False, **arguments: Any) -> dict[str, Any]:
+        """A request whose time counts against the case's deadline, unless it builds.
+
+        Triton, torch.compile and some extensions build in a case's first call. So that goes on for
+        as long as a compiler is at work, up to the build's deadline. A hang needs no such patience.
+        """
+        started, has_built = time.perf_counter(), False
+        helpers_s = self.child.helpers_time_s() if may_build else math.inf
+
+        def has_compiled() -> bool:
+            nonlocal helpers_s
+            before_s, helpers_s = helpers_s, self.child.helpers_time_s() if may_build else math.inf
+            return helpers_s > before_s + _SHORTEST_BUILD_S
+
+        with self._counting():
+            if (limit_s := self.timeout_s - self.spent_s) <= 0:
+                raise self._slow_case(request)
+            self.child.send(request, **arguments)
+            while True:
+                with suppress(TimeoutError):
+                    answer = self.child.receive(limit_s)
+                    break
+                if self._has_hung or not (has_built := has_compiled()):
+                    raise self._slow_case(request)
+                left_s = started + self._build_timeout_s - time.perf_counter()
+                if (limit_s := min(self.timeout_s, left_s)) <= 0:
+                    raise self._slow_build("its first call hangs")
+        self.spent_s += 0 if has_built or has_compiled() else time.perf_counter() - started
+        return answer
+
+    @contextmanager
+    def _counting(self) -> Iterator[None]:
+        started = time.perf_counter()
+        try:
+            yield
         except CaseFailure as failure:
             raise self._with_log(failure) from None
         finally:
             self.asked_s += time.perf_counter() - started
-
-    def ask(self, request: str, *, may_build: bool = False, **arguments: Any) -> dict[str, Any]:
-        """A request whose time counts against the case's deadline.
-
-        Triton, torch.compile and some extensions build in a case's first call. If that has started
-        a program, it has the build's deadline. A call that has started none is only slow, or hangs.
-        """
-        started = time.perf_counter()
-        programs = self.child.programs_run() if may_build and not self._has_hung else None
-
-        def has_built() -> bool:
-            return programs is not None and programs != self.child.programs_run()
-
-        try:
-            if self.spent_s >= self.timeout_s:
-                raise TimeoutError
-            try:
-                return self.child.ask(request, self.timeout_s - self.spent_s, **arguments)
-            except TimeoutError:
-                if not has_built():
-                    raise
-                return self.child.receive(started + self._build_timeout_s - time.perf_counter())
-        except TimeoutError:
-            if has_built() and self._build_timeout_s > self.timeout_s:
-                raise self._slow_build("its first call hangs") from None
-            what = "prepare" if request == "prepare" else "run"
-            flag = "" if self.entrant.sandbox else " (--timeout)"
-            detail = f"{what} hangs, or is too slow for the case's {self.timeout_s:g} s{flag}"
-            raise CaseFailure(Reason.TIMED_OUT, detail) from None
-        except CaseFailure as failure:
-            raise self._with_log(failure) from None
-        finally:
-            took_s = time.perf_counter() - started
-            self.spent_s += 0 if has_built() else took_s
-            self.asked_s += took_s
 
     def end_case(self, failure: CaseFailure | None) -> None:
         """Free the case's memory, or the whole child if the failure may have spoilt it."""
@@ -242,6 +245,12 @@ class ImplementationProcess:
                 raise
             why = error.detail if isinstance(error, CaseFailure) else "it does not answer"
             raise DeviceFault(f"{self.device.model.name} cannot be opened: {why}") from None
+
+    def _slow_case(self, request: str) -> CaseFailure:
+        what = "prepare" if request == "prepare" else "run"
+        flag = "" if self.entrant.sandbox else " (--timeout)"
+        detail = f"{what} hangs, or is too slow for the case's {self.timeout_s:g} s{flag}"
+        return CaseFailure(Reason.TIMED_OUT, detail)
 
     def _slow_build(self, what: str) -> CaseFailure:
         self._has_hung, flag = True, "" if self.entrant.sandbox else " (--build-timeout)"

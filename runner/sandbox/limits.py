@@ -10,7 +10,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,19 +60,18 @@ class _Process(NamedTuple):
     threads: list[Path]
 
     @property
-    def _stat(self) -> list[str]:
-        """From the third field on. See proc_pid_stat(5)."""
-        return _read(self.folder / "stat").rpartition(") ")[2].split()
+    def pid(self) -> int:
+        return int(self.folder.name)
 
-    @property
-    def ticks(self) -> int:
-        """Its processor time, with that of the children that it has waited for."""
-        return sum(map(int, self._stat[11:15]))
 
-    @property
-    def faults_of_children(self) -> int:
-        """No program runs without a page fault, though it may without a tick."""
-        return sum(map(int, self._stat[8:9]))
+def cpu_time_s(root: int, left_out: Collection[int] = ()) -> float:
+    """Of all that has descended from `root`. Of those left out, only their ended children count."""
+    ticks = 0
+    for process in descendants(root):
+        # See proc_pid_stat(5): its own times, then its children's.
+        fields = _read(process.folder / "stat").rpartition(") ")[2].split()
+        ticks += sum(map(int, fields[13 if process.pid in left_out else 11 : 15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def descendants(root: int) -> Iterator[_Process]:
@@ -120,7 +119,7 @@ class Watchdog:
 
     def cpu_time_s(self) -> float:
         """Of every process that has been in the sandbox."""
-        return sum(p.ticks for p in descendants(self._root)) / os.sysconf("SC_CLK_TCK")
+        return cpu_time_s(self._root)
 
     def _keep_looking(self) -> None:
         while not (self._stopped.wait(_LOOK_EVERY_S) or self.look()):

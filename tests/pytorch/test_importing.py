@@ -89,10 +89,13 @@ def test_a_bad_problem_is_named_and_costs_the_others_nothing(tmp_path, kernels):
 
     audited = command(audit_cases, "--kernel", "[156]_*")
     assert audited.status == 1
-    assert [line.split(None, 1) for line in audited.out.splitlines()[1:3]] == [
-        ["1_relu", "the_input"],
-        ["6_cancels", "zeros, dropped_tail"],
+    assert [line.split(None, 1) for line in audited.out.splitlines()[1:]] == [
+        ["6_cancels", "zeros, a_fixed_answer, dropped_tail"],
+        ["2", "of 3 kernels catch every mutant."],
     ]
+    assert "6_cancels: imported but set aside" in ran.err
+    assert find_kernel("6_cancels").why_it_cannot_tell.startswith("zeros would pass")
+    assert find_kernel("1_relu").why_it_cannot_tell == ""
 
     edited = write(kernels / "1_relu" / "problem.py", model("return x.abs()"))
     again = command(import_kernels, tmp_path / "set" / "1_relu.py", "--into", kernels)

@@ -63,7 +63,7 @@ def test_a_document_records_the_samples_and_what_made_them(toy):
 def test_prepare_sees_shapes_and_tunables_but_no_data(toy):
     toy.set_cases(case_entry("small", 64, attrs={"mode": 1}, tunables={"TILE": 8}))
     prepare = """
-    assert sorted(vars(case)) == ["attrs", "inputs", "outputs", "tunables"]
+    assert sorted(vars(case)) == ["attrs", "inputs", "outputs", "scratch", "tunables"]
     assert (case.attrs, case.tunables) == ({"mode": 1}, {"TILE": 8})
     assert case.inputs["factor"].shape == ()
     assert case.outputs["y"].dtype == np.float32
