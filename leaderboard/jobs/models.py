@@ -48,6 +48,8 @@ class Worker(models.Model):
     accepts_code = models.BooleanField(default=False)
     # Why it does not, though it was asked to.
     sandbox_fault = models.TextField(blank=True)
+    # Why it cannot confirm the times of submitted code.
+    clock_fault = models.TextField(blank=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["account", "name"], name="worker_once")]

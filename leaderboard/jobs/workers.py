@@ -29,6 +29,7 @@ def announce(
     role: int = TokenRole.FLEET,
     accepts_code: bool = False,
     sandbox_fault: str = "",
+    clock_fault: str = "",
 ) -> Worker:
     if (accepts_code or sandbox_fault) and role != TokenRole.TRUSTED:
         raise PermissionDenied(
@@ -42,7 +43,11 @@ def announce(
             f"The name {name} is that of a worker of {holder.account}; give another with --name."
         )
     facts = {"device": device, "kind": kind, "kernels": kernels, "stopped": stopped, "role": role}
-    code = {"accepts_code": accepts_code, "sandbox_fault": sandbox_fault}
+    code = {
+        "accepts_code": accepts_code,
+        "sandbox_fault": sandbox_fault,
+        "clock_fault": clock_fault,
+    }
     return Worker.objects.update_or_create(
         account=account, name=name, defaults={**facts, **code, "seen_at": timezone.now()}
     )[0]

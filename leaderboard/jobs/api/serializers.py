@@ -151,6 +151,7 @@ class WorkerSerializer(serializers.Serializer[Any]):
     online = serializers.BooleanField(source="is_online")
     accepts_code = serializers.BooleanField()
     sandbox_fault = text("Why it takes no code, though it was asked to.")
+    clock_fault = text("Why it cannot verify the times of submitted code.")
 
 
 class AnnouncementSerializer(serializers.Serializer[Any]):
@@ -164,6 +165,7 @@ class AnnouncementSerializer(serializers.Serializer[Any]):
     stopped = serializers.BooleanField(default=False)
     accepts_code = serializers.BooleanField(default=False, help_text="Needs a trusted token.")
     sandbox_fault = text(max_length=fleet.MAX_LINE_LENGTH, default="")
+    clock_fault = text(max_length=fleet.MAX_LINE_LENGTH, default="")
 
 
 class WelcomeSerializer(serializers.Serializer[Any]):

@@ -524,3 +524,9 @@ def test_a_worker_with_another_folder_gives_no_rank_and_the_code_can_be_sent_aga
     fleet.work(run("my", small=1, large=1) | {"problem_hash": "another"})
     assert "No rank: the worker's copy of the kernel's folder" in Job.objects.get().summary
     assert submit(ada) != job_id
+
+
+def test_a_worker_tells_of_its_clock(fleet, client):
+    for fault in ("its clock is too coarse", ""):
+        fleet.announce(clock_fault=fault)
+        assert client.get("/api/v1/workers/").json()["results"][0]["clock_fault"] == fault
