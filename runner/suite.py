@@ -15,7 +15,7 @@ from runner.measuring.inspection import Inspection, has_cuda_source, metrics_of
 from runner.measuring.process import Entrant, ImplementationProcess
 from runner.measuring.room import lack_of_room
 from runner.measuring.sampling import CHECK_ONLY, StoppingCriterion
-from runner.measuring.telling import another_case_tells, fresh_checks
+from runner.measuring.telling import Soundness
 from runner.measuring.torch_reference import open_reference
 from runner.measuring.trial import Trial
 from runner.measuring.turns import take_turns
@@ -77,21 +77,16 @@ class _Suite:
         self._sweeps: list[TuningSweep] = []
         self._pool: gating.Pool | None = None
         self._kept: set[str] = set()
-        # By case name: why it cannot tell right from wrong, or "" if it can.
-        self._blind_spots: dict[str, str] = {}
-        # Whether some ranked case tells them apart, and whether some unranked one does.
-        self._tells = {True: False, False: False}
+        self._soundness = Soundness(plan.kernel, reference, plan.device)
         self._model, self._hash = plan.device.model, plan.kernel.problem_hash(plan.cases)
 
     def run(self) -> RunOutcome:
         cancelled, comparison = False, None
-        if warning := self._plan.kernel.baseline_warning(self._plan.device.kind):
-            self._watcher.on_note(f"warning: {warning}")
         try:
             for records in self._companies():
                 self._load(records)
                 self._measure_all(records)
-            self._look_for_telling_cases()
+            self._soundness.try_other_cases()
             comparison = self._compare()
             if self._plan.resources and self._plan.device.kind == "cuda":
                 self._add_resources()
@@ -108,15 +103,8 @@ class _Suite:
                 record.process.close()
         unavailable = {r.name: why for r in self._all if (why := r.why_unavailable) is not None}
         self._report_unavailable(unavailable)
-        for record in self._all:
-            if record.process.synchronizes and not record.process.declares_synchronizing:
-                self._watcher.on_note(_wait_warning(record.process.entrant))
-            if record.process.is_interpreted:
-                self._watcher.on_note(
-                    f"{record.name} ran in Triton's interpreter, so it is checked but not timed."
-                )
-        if why := next(iter(self._unsound().values()), None):
-            self._watcher.on_note(f"warning: {CANNOT_TELL}: {why}.")
+        for warning in self._warnings():
+            self._watcher.on_note(warning)
         return RunOutcome(
             device=self._plan.device,
             submissions=self._submissions(self._all),
@@ -128,6 +116,17 @@ class _Suite:
             comparison=comparison,
             sweeps=self._sweeps,
         )
+
+    def _warnings(self) -> Iterator[str]:
+        if misspelt := self._plan.kernel.baseline_warning(self._plan.device.kind):
+            yield f"warning: {misspelt}"
+        for record in self._all:
+            if record.process.synchronizes and not record.process.declares_synchronizing:
+                yield _wait_warning(record.process.entrant)
+            if record.process.is_interpreted:
+                yield f"{record.name} ran in Triton's interpreter, so it is checked but not timed."
+        if why := next(iter(self._soundness.unsound.values()), None):
+            yield f"warning: {CANNOT_TELL}: {why}."
 
     def _enter(self, entrant: Entrant) -> ImplementationRecord:
         plan = self._plan
@@ -176,32 +175,6 @@ class _Suite:
             rule = gating.first_rule(rule, len(plan.cases) * len(self._records))
         for case in self._stage("Tuning" if plan.tune else "Measuring", plan.cases, records):
             self._measure(case, records, rule, tune=plan.tune)
-
-    def _unsound(self) -> dict[str, str]:
-        """A case that is empty or constant on purpose is sound beside one that tells answers apart.
-
-        But a rank needs only the ranked cases, so an unranked one cannot vouch for those.
-        """
-        return {
-            case.name: why
-            for case in self._plan.cases
-            if (why := self._blind_spots.get(case.name))
-            and not (self._tells[True] or self._tells[case.ranked])
-        }
-
-    def _look_for_telling_cases(self) -> None:
-        """Among the kernel's others, where the run has none. A smoke case stands for itself."""
-        plan, unsound = self._plan, self._unsound()
-        for ranked in sorted({case.ranked for case in plan.cases if case.name in unsound}):
-            tried = {case.fingerprint for case in plan.cases}
-            others = [
-                c
-                for c in plan.kernel.readable_cases
-                if c.ranked == ranked and c.fingerprint not in tried
-            ]
-            self._tells[ranked] = another_case_tells(
-                plan.kernel, self._reference, plan.device, others
-            )
 
     def _compare(self) -> Comparison | None:
         if self._plan.baseline is None:
@@ -264,15 +237,13 @@ class _Suite:
             if not all(failures):
                 fit_together = not lack_of_room(case, self._plan.device, len(records))
                 workload = Workload(self._plan.kernel, self._reference, case)
-                checks = fresh_checks(workload)
-                self._blind_spots[case.name] = checks.blind_spot
-                self._tells[case.ranked] |= not checks.blind_spot
+                fresh = self._soundness.fresh_draws(workload)
                 if tune:
-                    self._tune(self._to_tune(records), workload, checks.draws)
+                    self._tune(self._to_tune(records), workload, fresh)
                 if fit_together:
-                    self._take_turns(records, workload, checks.draws, rule)
+                    self._take_turns(records, workload, fresh, rule)
                 for record in [] if fit_together else records:
-                    self._take_turns([record], workload, checks.draws, rule)
+                    self._take_turns([record], workload, fresh, rule)
                     record.results[case.name] = measured_alone(record.results[case.name])
                 return
         except MemoryError:
@@ -344,7 +315,7 @@ class _Suite:
         self._watcher.on_progress(RunProgress(device, stage, len(cases), len(cases), ""))
 
     def _submissions(self, records: Sequence[ImplementationRecord]) -> list[RunResult]:
-        submissions, unsound = [], self._unsound()
+        submissions, unsound = [], self._soundness.unsound
         for record in records:
             if record.results and record.why_unavailable is None:
                 run = record.submission(self._plan.kernel.name, self._ran_at, self._turns_id)

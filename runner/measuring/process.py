@@ -181,11 +181,12 @@ class ImplementationProcess:
                 with suppress(TimeoutError):
                     answer = self.child.receive(limit_s)
                     break
-                if self._has_hung or not (has_built := has_compiled()):
-                    raise self._slow_case(request)
                 left_s = started + self._build_timeout_s - time.perf_counter()
-                if (limit_s := min(self.timeout_s, left_s)) <= 0:
+                if has_built and left_s <= 0:
                     raise self._slow_build("its first call hangs")
+                if self._has_hung or left_s <= 0 or not has_compiled():
+                    raise self._slow_case(request)
+                has_built, limit_s = True, min(self.timeout_s, left_s)
         self.spent_s += 0 if has_built or has_compiled() else time.perf_counter() - started
         return answer
 

@@ -88,26 +88,55 @@ def fresh_checks(workload: Workload) -> FreshChecks:
     return FreshChecks(draws, _blind_spot(workload, passing - copies), passing - copies)
 
 
-def another_case_tells(
-    kernel: KernelFolder,
-    reference: Reference,
-    device: DeviceInfo,
-    cases: Sequence[CaseDefinition],
-) -> bool:
-    """Only the smallest few of those with any data are tried."""
+class Soundness:
+    """Which of a run's cases can earn a rank.
 
-    def size(case: CaseDefinition) -> tuple[bool, int]:
-        sizes = [
-            t.size for t in (*case.signature.inputs.values(), *case.signature.outputs.values())
-        ]
-        return not all(sizes), sum(sizes)
+    A case that is empty or constant on purpose is sound beside one that tells answers apart. But a
+    rank needs only the ranked cases, so an unranked one cannot vouch for those.
+    """
 
-    for case in sorted(cases, key=size)[:_OTHER_CASES_TRIED]:
+    def __init__(self, kernel: KernelFolder, reference: Reference, device: DeviceInfo) -> None:
+        self._kernel, self._reference, self._device = kernel, reference, device
+        self._blind: dict[str, tuple[CaseDefinition, str]] = {}
+        # Whether some ranked case tells, and whether some unranked one does.
+        self._tells = {True: False, False: False}
+
+    def fresh_draws(self, workload: Workload) -> Sequence[Inputs]:
+        checks, case = fresh_checks(workload), workload.case
+        if checks.blind_spot:
+            self._blind[case.name] = case, checks.blind_spot
+        self._tells[case.ranked] |= not checks.blind_spot
+        return checks.draws
+
+    @property
+    def unsound(self) -> dict[str, str]:
+        """By the case's name: why it cannot tell right from wrong."""
+        return {
+            name: why
+            for name, (case, why) in self._blind.items()
+            if not (self._tells[True] or self._tells[case.ranked])
+        }
+
+    def try_other_cases(self) -> None:
+        """Where none of the run's tells: the kernel's smallest few that are ranked as they are."""
+        tried = {case.fingerprint for case, _ in self._blind.values()}
+        for ranked in {self._blind[name][0].ranked for name in self.unsound}:
+            cases = self._kernel.readable_cases
+            others = [c for c in cases if c.ranked == ranked and c.fingerprint not in tried]
+            smallest = sorted(others, key=_size)[:_OTHER_CASES_TRIED]
+            self._tells[ranked] = any(map(self._can_tell, smallest))
+
+    def _can_tell(self, case: CaseDefinition) -> bool:
         with suppress(InputError, MemoryError):
-            fits = not lack_of_room(case, device, 0)
-            if fits and not fresh_checks(Workload(kernel, reference, case)).blind_spot:
-                return True
-    return False
+            if not lack_of_room(case, self._device, 0):
+                return not fresh_checks(Workload(self._kernel, self._reference, case)).blind_spot
+        return False
+
+
+def _size(case: CaseDefinition) -> tuple[bool, int]:
+    """Empty ones come last."""
+    sizes = [t.size for t in (*case.signature.inputs.values(), *case.signature.outputs.values())]
+    return not all(sizes), sum(sizes)
 
 
 def _lazy_array(lazy: LazyAnswer, workload: Workload, draw: Inputs) -> Array:

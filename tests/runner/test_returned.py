@@ -1,9 +1,15 @@
 """A `run` that returns its outputs. tests/pytorch has the same for tensors."""
 
+import os
+
+import numpy as np
 import pytest
 
+from runner.child.bench import Bench
+from runner.devices.cpu import CpuDevice
 from runner.reasons import Reason
 from tests.runner.toy import HONEST, case_entry
+from zoo.cases import Signature, Tensor
 from zoo.results import Status
 
 CACHED = """
@@ -61,3 +67,52 @@ def test_work_on_a_side_stream_is_named(toy):
     top = "import cupy; SIDE = cupy.cuda.Stream(non_blocking=True)"
     case = toy.result("with SIDE: return x * factor", top=top, device="emulated")
     assert case.accept_reason == Reason.SIDE_STREAM
+
+
+class Watched(CpuDevice):
+    """Notes whether an output was copied between the clock's start and its stop."""
+
+    is_timing = has_paid = False
+
+    def time_call(self, before, call, after, *, hold):
+        def timed():
+            self.is_timing, self.has_paid = True, False
+            call()
+            self.is_timing = False
+
+        return super().time_call(before, timed, after, hold=hold)
+
+    def gather(self, target, source):
+        self.has_paid |= self.is_timing
+        super().gather(target, source)
+
+
+@pytest.mark.parametrize(
+    ("returned", "by_reference", "pays"),
+    [
+        ("x.T.copy()", {}, False),
+        ("x.T", {}, True),
+        ("x", {}, True),
+        ("x.copy().T", {}, True),
+        ("np.broadcast_to(x[0] + 1, x.shape)", {}, True),
+        ("x.copy().T", {"y": [1, 4]}, False),
+        ("x.T", {"y": [1, 4]}, True),
+        ("x.T", {"y": None}, False),
+    ],
+)
+def test_a_view_pays_for_its_copy_from_its_first_call_unless_the_reference_returns_one(
+    returned, by_reference, pays
+):
+    device, tensor, answers = Watched(), Tensor((4, 4), np.dtype("float32")), ["x.copy()", returned]
+
+    def run(inputs, outputs):
+        return eval(answers[0], {"np": np, **inputs})
+
+    with open(os.memfd_create("transfer"), "wb") as transfer:  # noqa: PTH123
+        transfer.truncate(2**16)
+        case = Signature({"x": tensor}, {"y": tensor})
+        bench = Bench(device, case, {}, run, transfer.fileno(), by_reference)
+    for paid in (False, pays):
+        bench.call(load=True, poison=0x7B, hold=False, settle=False, fetch=True)
+        assert device.has_paid == paid
+        del answers[0]

@@ -191,8 +191,9 @@ def test_the_reference_its_generators_and_every_tolerance_change_the_hash(folder
 
 @pytest.mark.parametrize("name", ["X", "a", "y"])
 def test_scratch_names_an_input_that_is_an_array(folder, name):
+    hash_after(folder, "kernel.toml", f'scratch = ["{name}"]')
     with pytest.raises(InputError, match=f'scratch: "{name}" is no array input.*there are: x'):
-        hash_after(folder, "kernel.toml", f'scratch = ["{name}"]')
+        load_kernel(folder).cases  # noqa: B018
 
 
 @pytest.mark.parametrize(
