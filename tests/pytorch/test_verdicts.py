@@ -207,7 +207,7 @@ MODELS = {
 
 def test_models(tmp_path):
     problem = "NAME = 'autograd'\nget_init_inputs = lambda: [NAME]\n"
-        "get_inputs = lambda: [eval(X[NAME])]\n"
+    problem += "get_inputs = lambda: [eval(X[NAME])]\n"
     problem += f"X = { {name: each[3] for name, each in MODELS.items()} }\n"
     problem += "".join(module(name, *each[0]) for name, each in MODELS.items())
     solution = "".join(module(name, *each[1]) for name, each in MODELS.items())

@@ -193,7 +193,7 @@ def test_the_reference_its_generators_and_every_tolerance_change_the_hash(folder
 def test_scratch_names_an_input_that_is_an_array(folder, name):
     hash_after(folder, "kernel.toml", f'scratch = ["{name}"]')
     with pytest.raises(InputError, match=f'scratch: "{name}" is no array input.*there are: x'):
-        load_kernel(folder).cases  # noqa: B018
+        find_kernel(folder.name).cases  # noqa: B018
 
 
 @pytest.mark.parametrize(
