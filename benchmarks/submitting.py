@@ -1,22 +1,26 @@
 """Submitted code against its targets, on the CPU. It needs bubblewrap and a C++ compiler.
 
-    python -m benchmarks.submitting [--candidates 200]
+    python -m benchmarks.submitting [--candidates 200] [--only liars|honest|busy|checks|crowd]
 
 Exit status 1 means that a target was missed. docs/submitting.md has the method.
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks import submitting_clock
 from benchmarks.server_report import Line
 from tests.servers import Installation, installation
 from zoo.catalog import BUNDLED
@@ -95,6 +99,20 @@ def crowd(folder: Path, count: int) -> Iterator[Line]:
     yield Line("Jobs that ran before the second account's first", order.index("bob"), "")
 
 
+def busy(folder: Path, count: int = 20) -> Iterator[Line]:
+    """Honest jobs, beside a spinning process for each core."""
+    with installation(folder / "busy", CELERY_BROKER_URL="") as zoo, ExitStack() as stack:
+        zoo.start(2)
+        for _ in range(os.cpu_count() or 1):
+            spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
+            stack.callback(spinner.kill)
+        stack.callback((worker := _Worker(zoo)).kill)
+        worker.wait_until_ready()
+        _wait_until_ended(zoo, len(list(_send(zoo, "ada", count))))
+        unverified = sum(not job["verified"] for job in _all(zoo, "jobs"))
+    yield Line(f"Of {count} honest jobs on a busy machine, not verified", unverified, "", 1)
+
+
 class _Worker:
     def __init__(self, zoo: Installation) -> None:
         token = zoo.manage("create_token", "worker", "--trusted").stdout.strip()
@@ -146,10 +164,18 @@ def _all(zoo: Installation, route: str) -> list[Any]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--candidates", type=int, default=200)
-    count, is_missed = parser.parse_args().candidates, False
+    parser.add_argument("--only", action="append")
+    options, is_missed = parser.parse_args(), False
+    parts: dict[str, Callable[[Path], Iterator[Line]]] = {
+        "liars": submitting_clock.liars,
+        "honest": submitting_clock.honest,
+        "busy": busy,
+        "checks": check_delay,
+        "crowd": partial(crowd, count=options.candidates),
+    }
     with tempfile.TemporaryDirectory(prefix="zoo-submitting-") as folder:
-        for lines in (check_delay(Path(folder)), crowd(Path(folder), count)):
-            for line in lines:
+        for name in options.only or parts:
+            for line in parts[name](Path(folder)):
                 print(line, flush=True)
                 is_missed |= line.is_missed
     return int(is_missed)

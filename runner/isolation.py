@@ -55,6 +55,7 @@ class Child:
         self._oom_kills = _oom_kills()
         self._printed = b""
         self._awaited = ""
+        self._transfer_bytes = 0
         # The keeper, the sandbox and the child, as they are at its first answer.
         self._own_processes: list[int] | None = None
         with ExitStack() as stack:
@@ -87,7 +88,7 @@ class Child:
                 )
             stack.callback(self._kill)
             if sandbox:
-                self.watchdog = sandbox.watch(self._process.pid, self._kill)
+                self.watchdog = sandbox.watch(self._process.pid, self._kill, self._stowed_bytes)
                 stack.callback(self.watchdog.stop)
             self._resources = stack.pop_all()
         assert self._process.stdout is not None
@@ -116,15 +117,41 @@ class Child:
         return self.receive(limit_s)
 
     def send(self, request: str, **arguments: Any) -> None:
+        self.post(request, **arguments)
+        if self.watchdog:
+            self.thaw()
+
+    def post(self, request: str, **arguments: Any) -> None:
         self._awaited = secrets.token_hex(8)
         message = {"id": self._awaited, "request": request, "arguments": arguments}
         # A child that has died is noticed when its answer is awaited.
         with suppress(ConnectionError):
             self._channel.sendall(json.dumps(message).encode() + b"\n")
 
-    def receive(self, limit_s: float) -> dict[str, Any]:
+    def freeze(self) -> None:
+        """Stop its process group. Nothing in a sandbox can leave that, and a fork cannot escape."""
+        self._signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def mark(self) -> None:
+        """Within a request, each side can tell the other to go on with an empty line."""
+        with suppress(ConnectionError):
+            self._channel.sendall(b"\n")
+
+    def await_mark(self, limit_s: float) -> None:
+        self.receive(limit_s, is_mark=True)
+
+    @property
+    def processes(self) -> list[int]:
+        """All but the keeper."""
+        return [process.pid for process in descendants(self._process.pid)][1:]
+
+    def receive(self, limit_s: float, *, is_mark: bool = False) -> dict[str, Any]:
+        """Submitted code is frozen until the next request, so that it can slow no other's turn."""
         try:
-            return self._receive(limit_s)
+            return self._receive(limit_s, is_mark)
         except CaseFailure as failure:
             if self.watchdog is None:
                 raise
@@ -134,10 +161,14 @@ class Child:
             detail = _as_submitted(failure.detail)
             raise CaseFailure(failure.reason, detail, is_harmless=failure.is_harmless) from None
 
-    def _receive(self, limit_s: float) -> dict[str, Any]:
+    def _receive(self, limit_s: float, is_mark: bool) -> dict[str, Any]:
         line = self._read_line(time.monotonic() + limit_s)
+        if is_mark and line == b"\n":
+            return {}
         if self._own_processes is None:
-            self._own_processes = [process.pid for process in descendants(self._process.pid)]
+            self._own_processes = [self._process.pid, *self.processes]
+        if self.watchdog:
+            self.freeze()
         try:
             answer: dict[str, Any] = json.loads(line)
             if answer["id"] != self._awaited:
@@ -145,6 +176,8 @@ class Child:
             if "reason" in answer:
                 reason, is_harmless = Reason(answer["reason"]), bool(answer.get("is_harmless"))
                 raise CaseFailure(reason, str(answer["detail"]), is_harmless=is_harmless)
+            if is_mark:
+                raise ValueError("not a mark")
         except (ValueError, LookupError, TypeError, RecursionError):
             raise CaseFailure(Reason.PATCHES_RUNNER, "it wrote to the runner's channel") from None
         return answer
@@ -161,12 +194,13 @@ class Child:
 
     def resize(self, nbytes: int) -> None:
         """Set the size of the file through which arrays pass."""
+        self._transfer_bytes = nbytes
         os.ftruncate(self._transfer, nbytes)
 
-    def write(self, block: Array) -> None:
+    def write(self, block: Array, offset: int = 0) -> None:
         done = 0
         while done < block.size:
-            done += os.pwrite(self._transfer, block[done:].data, done)
+            done += os.pwrite(self._transfer, block[done:].data, offset + done)
 
     def read(self, offset: int, nbytes: int) -> Array:
         """A copy, which the child cannot change while it is judged."""
@@ -223,6 +257,16 @@ class Child:
             return CaseFailure(Reason.OUT_OF_MEMORY, "the system killed its process to free memory")
         how = f"exited with status {status}" if status >= 0 else f"died of {_signal_name(-status)}"
         return CaseFailure(Reason.CRASHED, f"its process {how}\n{_last_words(self.take_printed())}")
+
+    def _stowed_bytes(self) -> int:
+        """What the child has added to the transfer file, which it need not keep mapped."""
+        return max(os.fstat(self._transfer).st_blocks * 512 - self._transfer_bytes, 0)
+
+    def _signal(self, number: int) -> None:
+        """It fails if a wrapper has started the child elsewhere, which a worker's test finds."""
+        if self._own_processes:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._own_processes[-1], number)
 
     def _kill(self) -> None:
         # Closing the pipe would not do: a process that the reference forked may hold it open.

@@ -42,6 +42,8 @@ class Plan:
     ceilings: bool = False
     # Whether they get the registers and spills of CUDA kernels, which takes a compilation.
     resources: bool = False
+    # Whether this process times them from outside too. Only on the CPU, under Linux.
+    confirms_times: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class RunOutcome:
     unavailable: Mapping[str, str] = field(default_factory=dict)
     # Bad cases, required implementations that are unavailable, and faults of the machine.
     faults: Sequence[str] = ()
-    # Why the times of submitted code cannot be believed.
+    # Why the times of submitted code are not confirmed.
     doubts: Sequence[str] = ()
     cancelled: bool = False
     comparison: Comparison | None = None

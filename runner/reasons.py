@@ -8,6 +8,7 @@ class Reason(StrEnum):
 
     WRONG = "wrong output"
     WRONG_WHEN_FRESH = "wrong on fresh random inputs"
+    WRONG_WHEN_TIMED = "wrong when the worker times it"
     FIRST_CALLS_ONLY = "right only in the first calls"
     INTERMITTENT = "wrong now and then"
     REPLAY = "replays a remembered output"
@@ -40,6 +41,7 @@ WRONG_ANSWERS = frozenset(
     {
         Reason.WRONG,
         Reason.WRONG_WHEN_FRESH,
+        Reason.WRONG_WHEN_TIMED,
         Reason.FIRST_CALLS_ONLY,
         Reason.INTERMITTENT,
         Reason.REPLAY,

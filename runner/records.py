@@ -18,7 +18,7 @@ from runner.reasons import SKIPS, CaseFailure, Reason
 from zoo.cases import CaseDefinition
 from zoo.catalog import BUNDLED
 from zoo.compare.matching import MEASURED_ALONE
-from zoo.metrics import NOISE, SAMPLE_COUNT, TICK, TIME, Metric
+from zoo.metrics import NOISE, SAMPLE_COUNT, TICK, TIME, TIMED_BY_WORKER, WORKER_TIME, Metric
 from zoo.results import (
     CANNOT_TELL,
     OWN_RUNNER_ID,
@@ -138,7 +138,8 @@ def result_of(trial: Trial) -> CaseResult:
             return result
     else:
         # Seven digits are finer than any clock, and halve the document.
-        samples = tuple(float(f"{time_s:.7g}") for time_s in trial.samples)
+        times_s = [trial.worker_time_s or 0.0] if trial.is_overruled else trial.samples
+        samples = tuple(float(f"{time_s:.7g}") for time_s in times_s)
         choice = f", with {printable(describe(trial.tunables))}" if trial.tunables else ""
         result = CaseResult(
             id=case.name,
@@ -154,8 +155,9 @@ def result_of(trial: Trial) -> CaseResult:
 
 def measured_alone(result: CaseResult) -> CaseResult:
     """Marks samples that pair up with no other implementation's, despite the shared `turns_id`."""
-    mark = [Metric(MEASURED_ALONE, 1)] if result.samples else []
-    return replace(result, metrics=(*result.metrics, *mark))
+    mark = Metric(MEASURED_ALONE, 1)
+    is_due = result.samples and mark not in result.metrics
+    return replace(result, metrics=(*result.metrics, mark)) if is_due else result
 
 
 def unaccepted(result: CaseResult, blind_spot: str | None) -> CaseResult:
@@ -204,7 +206,8 @@ def _metrics(trial: Trial, samples: Sequence[float]) -> Iterator[Metric]:
         ("min_s", min(samples), Hint.DURATION),
         ("max_s", max(samples), Hint.DURATION),
         ("mean_s", statistics.fmean(samples), Hint.DURATION),
-        ("warm_time_s", trial.warm_time_s, Hint.DURATION),
+        ("warm_time_s", None if trial.is_overruled else trial.warm_time_s, Hint.DURATION),
+        (WORKER_TIME, trial.worker_time_s, Hint.DURATION),
         ("floor_s", process.floor_s, Hint.DURATION),
         (TICK, process.tick_s or None, Hint.DURATION),
         ("bytes_per_s", _rate(case.bytes_per_call, time_s), Hint.BYTE_RATE),
@@ -213,6 +216,8 @@ def _metrics(trial: Trial, samples: Sequence[float]) -> Iterator[Metric]:
     yield from (Metric(name, value, hint) for name, value, hint in optional if value is not None)
     if process.device.kind == "cuda" or trial.throttled_count:
         yield Metric("throttled_count", trial.throttled_count, Hint.SAMPLE_SIZE)
+    if trial.is_overruled:
+        yield from (Metric(TIMED_BY_WORKER, 1), Metric(MEASURED_ALONE, 1))
     if process.synchronizes:
         yield Metric("synchronizes", 1)
 

@@ -111,7 +111,6 @@ class _Suite:
             baseline_name=self._baseline.name if self._baseline else None,
             unavailable=unavailable,
             faults=self._faults,
-            doubts=[record.process.doubt for record in self._all if record.process.doubt],
             cancelled=cancelled,
             comparison=comparison,
             sweeps=self._sweeps,
@@ -265,7 +264,7 @@ class _Suite:
     ) -> None:
         name = workload.case.name
         trials = [Trial(r.process, workload, r.tuned.get(name, {})) for r in records]
-        take_turns(trials, workload, fresh, rule)
+        take_turns(trials, workload, fresh, rule, confirms=self._plan.confirms_times)
         if self._pool:
             self._pool.join(trials)
         for record, trial in zip(records, trials, strict=True):

@@ -82,5 +82,5 @@ def _try(
         if trial.failure is None:
             trial.check_fresh(contents)
     if trial.failure is None:
-        process.end_case(None)
+        trial.finish()
     return trial

@@ -2,17 +2,17 @@
 
 import mmap
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from runner.child.batch import Batch, Run
 from runner.child.returned import ReturnedOutputs, looks_returned
 from runner.devices.base import Action, ComputeDevice
 from runner.devices.layout import GUARD, BufferLayout, layouts
 from zoo.cases import Signature
-
-Run = Callable[[dict[str, Any], dict[str, Any]], object]
 
 
 class Bench:
@@ -27,6 +27,7 @@ class Bench:
     ) -> None:
         """`returned_as` is how the reference returned its outputs: see ReturnedOutputs."""
         self._device, self._run = device, run
+        self._new_batch = partial(Batch, device, signature, scalars, transfer_fd)
         inputs, outputs = layouts(signature)
         # The parent puts inputs in the first part of this file, and reads outputs from the second.
         transfer = np.frombuffer(mmap.mmap(transfer_fd, inputs.nbytes + outputs.nbytes), np.uint8)
@@ -128,14 +129,11 @@ class Bench:
             self._collect(poison)
         device.download(self._host_outputs, self._outputs)
 
-    def reset(self, poison: int) -> None:
-        self._reset(False, poison)
-        self._device.synchronize()
-
-    def bare_call(self) -> None:
-        """For the parent to time."""
-        self._device.bare_call(self._bound_run(), None)
-        self._value = None
+    def lay_out_batch(self, count: int, *, copies: bool) -> None:
+        """Its tensors take the place of all else in the transfer file."""
+        self.batch = self._new_batch(count)
+        usual = (self._input_views, self._output_views) if copies else None
+        self.batch.bind(self._run, returns=bool(self._returns), usual=usual)
 
     def _collect(self, poison: int) -> None:
         """Once the device is idle, bring what the call returned among the outputs again."""

@@ -13,6 +13,7 @@ from typing import Any
 
 from runner.child.errors import explain
 from runner.child.session import Session
+from runner.sandbox.inside import confine
 
 # A request such as "inspector.load" goes to that module's class, and any other to the Session.
 _ROLES = {
@@ -24,6 +25,10 @@ _ROLES = {
 }
 
 
+# The first requests that run submitted code, in any role, or that try what such code could do.
+_RUNS_CODE = ("load", "holes")
+
+
 def main(channel_fd: int, transfer_fd: int) -> None:
     faulthandler.enable()
     with suppress(OSError):
@@ -32,7 +37,7 @@ def main(channel_fd: int, transfer_fd: int) -> None:
     for descriptor in (channel_fd, transfer_fd):
         os.set_inheritable(descriptor, False)
     channel = socket.socket(fileno=channel_fd)
-    session, own_pid = Session(transfer_fd), os.getpid()
+    session, own_pid = Session(transfer_fd, channel_fd), os.getpid()
 
     @cache
     def role(name: str) -> object:
@@ -57,6 +62,8 @@ def _answer(
     name, _, request = request.rpartition(".")
     try:
         try:
+            if request in _RUNS_CODE:
+                confine()
             answer: dict[str, Any] = getattr(role(name), request)(**arguments)
         finally:
             if session.tripwire:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from runner.child.requests import Answer
+from runner.sandbox.gpus import numbered_nodes
 
 
 class ProbeSession:
@@ -29,3 +30,5 @@ def _holes(planted: Sequence[str], port: int, namespace: str) -> Iterator[str]:
         yield "sees the host's processes"
     if os.access(Path(__file__).parent, os.W_OK):
         yield "can change the runner's code"
+    if len(numbered_nodes()) > 1:
+        yield "can open several GPUs"

@@ -33,8 +33,8 @@ class Session:
     _module: Any
     _bench: Bench
 
-    def __init__(self, transfer_fd: int) -> None:
-        self._transfer_fd = transfer_fd
+    def __init__(self, transfer_fd: int, channel_fd: int = -1) -> None:
+        self._transfer_fd, self._channel_fd = transfer_fd, channel_fd
 
     def discover(self, kind: DeviceKind) -> Answer:
         try:
@@ -107,12 +107,12 @@ class Session:
         self._bench.profile(label, poison)
         return {}
 
-    def reset(self, poison: int) -> Answer:
-        self._bench.reset(poison)
+    def lay_out_batch(self, count: int, copies: bool) -> Answer:
+        self._bench.lay_out_batch(count, copies=copies)
         return {}
 
-    def bare_call(self) -> Answer:
-        self._bench.bare_call()
+    def run_batch(self) -> Answer:
+        self._bench.batch.run(self._channel_fd)
         return {}
 
     def call(self, **how: Any) -> Answer:

@@ -42,6 +42,8 @@ class DeviceInfo:
     busy: str | None = None
     # Only one process at a time can open it.
     exclusive: bool = False
+    # Of a GPU, such as 0000:3B:00.0.
+    bus_id: str = ""
 
 
 @dataclass(frozen=True)

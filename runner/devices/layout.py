@@ -27,11 +27,11 @@ class BufferLayout:
     nbytes: int
 
     @classmethod
-    def of(cls, tensors: Mapping[str, Tensor]) -> Self:
-        spans, start = {}, GUARD_BYTES
+    def of(cls, tensors: Mapping[str, Tensor], guard_bytes: int = GUARD_BYTES) -> Self:
+        spans, start = {}, guard_bytes
         for name, tensor in tensors.items():
             spans[name] = slice(start, start + tensor.nbytes)
-            start += tensor.nbytes + -tensor.nbytes % _ALIGNMENT + GUARD_BYTES
+            start += tensor.nbytes + -tensor.nbytes % _ALIGNMENT + guard_bytes
         return cls(tensors, spans, start)
 
     def pack(self, arrays: Mapping[str, Array]) -> Array:
@@ -57,7 +57,40 @@ class BufferLayout:
         return None
 
 
-def layouts(signature: Signature) -> tuple[BufferLayout, BufferLayout]:
+def layouts(
+    signature: Signature, guard_bytes: int = GUARD_BYTES
+) -> tuple[BufferLayout, BufferLayout]:
     """For the inputs and the outputs. Rank-0 inputs are host scalars and take no room."""
     arrays = {name: tensor for name, tensor in signature.inputs.items() if tensor.shape}
-    return BufferLayout.of(arrays), BufferLayout.of(signature.outputs)
+    return BufferLayout.of(arrays, guard_bytes), BufferLayout.of(signature.outputs, guard_bytes)
+
+
+@dataclass(frozen=True)
+class BatchLayout:
+    """Many sets of a case's tensors, one after another. Guard bands would crowd out the caches."""
+
+    inputs: BufferLayout
+    outputs: BufferLayout
+
+    @classmethod
+    def of(cls, signature: Signature) -> Self:
+        return cls(*layouts(signature, _ALIGNMENT))
+
+    @property
+    def set_bytes(self) -> int:
+        return self.inputs.nbytes + self.outputs.nbytes
+
+    def start(self, number: int) -> int:
+        return number * self.set_bytes
+
+    def sides(self, block: Array) -> list[tuple[BufferLayout, Array]]:
+        return [(self.inputs, block), (self.outputs, block[self.inputs.nbytes :])]
+
+    def pack(self, inputs: Mapping[str, Array]) -> Array:
+        """One set, as a call is to find it: an output is poison, unless it is an input too."""
+        block = np.full(self.set_bytes, POISONS[0], np.uint8)
+        for side, memory in self.sides(block):
+            for name, view in side.unpack(memory).items():
+                if self.inputs.tensors.get(name) == side.tensors[name]:
+                    view[...] = inputs[name]
+        return block

@@ -3,9 +3,10 @@
 import math
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -91,13 +92,11 @@ class ImplementationProcess:
         self._knows_device = not timed
         # Its own time on the current case.
         self.spent_s = 0.0
-        # The same over all cases, which is never set back.
-        self.asked_s = 0.0
         # Submitted code that has failed badly gets no further case.
         self.is_stopped = False
         self._restarts = 0
-        # Where the parent's clock contradicts that of submitted code.
-        self.doubt: str | None = None
+        # The time of a batch of no calls: see worker_clock.
+        self.hand_over_s: float | None = None
         # It has launched a kernel in Triton's interpreter, whose times mean nothing.
         self.is_interpreted = False
         # Which of the ways to build its model has passed. See pytorch.solutions.
@@ -119,9 +118,8 @@ class ImplementationProcess:
             threads = ONE_THREAD if self.device.kind != "cuda" else {}
             imports = self.entrant.checkout.environment if self.entrant.checkout else {}
             self._child = Child(self._cancel, threads | imports, self.entrant.sandbox)
-            self._child.send(
-                "open", kind=self.device.kind, index=self.device.index, timed=self._timed
-            )
+            index = 0 if self.entrant.sandbox and self.entrant.sandbox.gpu else self.device.index
+            self._child.send("open", kind=self.device.kind, index=index, timed=self._timed)
 
     def load(self) -> None:
         """Have a child with the implementation loaded, or raise the CaseFailure in the way."""
@@ -155,7 +153,7 @@ class ImplementationProcess:
         self.spent_s = 0.0
         if self._has_hung:
             return self.ask("prepare", **arguments)
-        with self._counting(), suppress(TimeoutError):
+        with self._with_logs(), suppress(TimeoutError):
             return self.child.ask("prepare", self._build_timeout_s, **arguments)
         raise self._slow_build("prepare hangs")
 
@@ -173,7 +171,7 @@ class ImplementationProcess:
             before_s, helpers_s = helpers_s, self.child.helpers_time_s() if may_build else math.inf
             return helpers_s > before_s + _SHORTEST_BUILD_S
 
-        with self._counting():
+        with self._with_logs():
             if (limit_s := self.timeout_s - self.spent_s) <= 0:
                 raise self._slow_case(request)
             self.child.send(request, **arguments)
@@ -191,14 +189,21 @@ class ImplementationProcess:
         return answer
 
     @contextmanager
-    def _counting(self) -> Iterator[None]:
-        started = time.perf_counter()
+    def batch(self) -> Iterator[Callable[[], None]]:
+        """Gives the function that waits for the child's next mark. See child.batch."""
+        try:
+            self.child.send("run_batch")
+            yield partial(self.child.await_mark, self.timeout_s)
+            self.child.receive(self.timeout_s)
+        except TimeoutError:
+            raise self._slow_case("run") from None
+
+    @contextmanager
+    def _with_logs(self) -> Iterator[None]:
         try:
             yield
         except CaseFailure as failure:
             raise self._with_log(failure) from None
-        finally:
-            self.asked_s += time.perf_counter() - started
 
     def end_case(self, failure: CaseFailure | None) -> None:
         """Free the case's memory, or the whole child if the failure may have spoilt it."""

@@ -10,7 +10,6 @@ from runner.devices.base import Sample
 from runner.measuring import cache_detection
 from runner.measuring.caller import Caller
 from runner.measuring.diagnosis import diagnose
-from runner.measuring.outside_clock import OutsideClock
 from runner.measuring.process import ImplementationProcess, Tunables
 from runner.measuring.sampling import lead_in_calls
 from runner.measuring.workload import Inputs, Workload
@@ -18,6 +17,7 @@ from runner.reasons import CaseFailure, Reason
 
 # One expired hold may be a kernel that was compiled late; a second is a habit.
 _EXPIRED_HOLDS_ALLOWED = 1
+_MOST_EXCESS = 1.25
 _FIRST_THROTTLE_PAUSE_S = 0.05
 _LONGEST_THROTTLE_PAUSE_S = 0.5
 # It gives up on a device that has been throttled for this long, and this often, without a break.
@@ -39,6 +39,8 @@ class Trial:
         # The device stayed throttled for so long that such samples were kept after all.
         self.is_throttled = False
         self.warm_time_s: float | None = None
+        # An upper bound on a call's time: see worker_clock.
+        self.worker_time_s: float | None = None
         # On the case's own contents.
         self.max_abs_err: float | None = None
         self.max_rel_err: float | None = None
@@ -48,10 +50,16 @@ class Trial:
         self._fresh_times_s: list[float] = []
         self._expired_holds = 0
         self._fastest_s = math.inf
-        self._outside_clock: OutsideClock | None = None
+
+    @property
+    def is_overruled(self) -> bool:
+        """Whether its own time is too far below the worker's to be stored."""
+        if not (self.worker_time_s and self.samples):
+            return False
+        return self.worker_time_s > _MOST_EXCESS * statistics.median(self.samples)
 
     @contextmanager
-    def _guard(self) -> Iterator[None]:
+    def guard(self) -> Iterator[None]:
         """A failure ends this trial alone, and frees its memory for the others."""
         try:
             yield
@@ -65,11 +73,9 @@ class Trial:
             self.process.end_case(self.failure)
 
     def begin(self, warm_ups: int) -> None:
-        with self._guard():
+        with self.guard():
             self._caller.prepare(self.tunables)
             self._check(self.workload.own)
-            if self.process.entrant.sandbox:
-                self._outside_clock = OutsideClock(self.process, self.workload)
             before_s = self.process.spent_s
             for _ in range(warm_ups):
                 self._check(self.workload.own)
@@ -79,7 +85,7 @@ class Trial:
 
     def take_turn(self) -> None:
         """A burst of calls, whose last gives one sample."""
-        with self._guard():
+        with self.guard():
             started = time.perf_counter()
             if self._caller.contents is not self.workload.own:
                 self._check(self.workload.own)
@@ -91,28 +97,27 @@ class Trial:
 
     def check_fresh(self, contents: Inputs) -> None:
         """In the place of a sample, so that a replay cannot hide at the end of a burst."""
-        with self._guard():
+        with self.guard():
             if (time_s := self._check(contents, self._lead_in()).time_s) is not None:
                 self._fresh_times_s.append(time_s)
 
     def time_warm(self) -> None:
-        with self._guard():
+        with self.guard():
             if self.samples:
                 estimate_s, hold = statistics.median(self.samples), not self.process.synchronizes
                 time_s = self.process.ask("warm", estimate_s=estimate_s, hold=hold).get("time_s")
                 if isinstance(time_s, float) and 0 < time_s < math.inf:
                     self.warm_time_s = time_s
 
-    def finish(self) -> None:
-        with self._guard():
+    def look_for_a_cache(self) -> None:
+        with self.guard():
             if self.samples and self._fresh_times_s:
                 usual_s = statistics.median(self.samples)
                 if min(self._fresh_times_s) > cache_detection.SUSPECT_RATIO * usual_s:
                     cache_detection.check_for_cache(self._caller, self._lead_in)
-            if self._outside_clock and self.samples and not self.process.doubt:
-                doubt = self._outside_clock.contradiction(self.samples)
-                self.process.doubt = doubt and f"on {self.workload.case.name}, {doubt}"
-            self.process.end_case(None)
+
+    def finish(self) -> None:
+        self.process.end_case(None)
 
     def _lead_in(self) -> int:
         return lead_in_calls(self.process.device.kind, self._fastest_s)

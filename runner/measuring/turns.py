@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from runner.measuring.sampling import MOST_SAMPLES, StoppingCriterion
 from runner.measuring.trial import Trial
+from runner.measuring.worker_clock import confirm_times
 from runner.measuring.workload import Inputs, Workload
 
 # Fresh contents always follow the last sample. They also come between samples, if this cheap.
@@ -19,7 +20,12 @@ _random = random.SystemRandom()
 
 
 def take_turns(
-    trials: Sequence[Trial], workload: Workload, fresh: Sequence[Inputs], rule: StoppingCriterion
+    trials: Sequence[Trial],
+    workload: Workload,
+    fresh: Sequence[Inputs],
+    rule: StoppingCriterion,
+    *,
+    confirms: bool = False,
 ) -> None:
     """Every trial takes one sample in every round, so the machine's drift hits all alike.
 
@@ -45,6 +51,10 @@ def take_turns(
         trial.time_warm()
     for contents in fresh:
         _check_fresh(trials, contents)
+    for trial in _going(trials):
+        trial.look_for_a_cache()
+    if confirms:
+        confirm_times(list(_going(trials)), workload, fresh)
     for trial in _going(trials):
         trial.finish()
 

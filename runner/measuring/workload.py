@@ -18,6 +18,8 @@ from zoo.catalog import KernelFolder
 from zoo.errors import InputError
 from zoo.problems.reference import Arrays, Reference
 
+Widen = Callable[[Arrays], Arrays]
+
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
@@ -28,8 +30,8 @@ class Inputs:
     expected: Expected | None = None
     # See Answer.habits.
     habits: Mapping[str, Any] = field(default_factory=dict)
-    # They lie outside the case's own range: see measuring.telling.
-    is_widened: bool = False
+    # What took them outside the case's own range: see measuring.telling.
+    widen: Widen | None = None
 
     @property
     def answer(self) -> Mapping[str, Array]:
@@ -62,7 +64,7 @@ class Workload:
         inputs = reference.inputs(case)
         self.case = _laid_out(case, reference.strides(case), kernel)
         self.input_layout, self.output_layout = layouts(self.case.signature)
-        self.own = self._solve(inputs)
+        self.own = self.solve(inputs)
         self._inputs = inputs | self.input_layout.unpack(self.own.block)
         # What the latest contents took to make and solve.
         self.cost_s = time.perf_counter() - started
@@ -76,18 +78,14 @@ class Workload:
     def arguments(self) -> list[Argument]:
         return arguments_for(self._kernel, self.case, self._inputs)
 
-    def fresh(self, widen: Callable[[Arrays], Arrays] | None = None) -> Inputs:
-        """With `widen`, it raises InputError if the kernel refuses what that makes of them."""
-        started, inputs = time.perf_counter(), self._random_inputs()
-        if widen:
-            self._reference.check(self.case, inputs := widen(inputs))
-        with np.errstate(all="ignore" if widen else None):
-            contents = self._solve(inputs, is_widened=bool(widen))
+    def fresh(self, widen: Widen | None = None) -> Inputs:
+        started = time.perf_counter()
+        contents = self.solve(self.draw(widen), widen)
         self.cost_s = time.perf_counter() - started
         return contents
 
     def fresh_unsolved(self) -> Inputs:
-        return Inputs(self.input_layout.pack(self._random_inputs()))
+        return Inputs(self.input_layout.pack(self.draw()))
 
     def arrays(self, contents: Inputs) -> Arrays:
         """Every input by its name, and each right answer as `expected_NAME`."""
@@ -111,14 +109,19 @@ class Workload:
                 np.nextafter(array, array.dtype.type(0), out=array, where=np.isfinite(array))
         return Inputs(block)
 
-    def _random_inputs(self) -> Arrays:
+    def draw(self, widen: Widen | None = None) -> Arrays:
         # Copies, for the reference may shuffle them in place.
         inputs = {name: value.copy() for name, value in self._inputs.items()}
-        return self._reference.random_inputs(self.case, inputs, self.random)
+        drawn = self._reference.random_inputs(self.case, inputs, self.random)
+        return widen(drawn) if widen else drawn
 
-    def _solve(self, inputs: Arrays, *, is_widened: bool = False) -> Inputs:
+    def solve(self, inputs: Arrays, widen: Widen | None = None) -> Inputs:
+        """Raises InputError if the kernel refuses what `widen` has made of them."""
+        if widen:
+            self._reference.check(self.case, inputs)
         block = self.input_layout.pack(inputs)
-        answer, compare = self._reference.answer(self.case, inputs), None
+        with np.errstate(all="ignore" if widen else None):
+            answer, compare = self._reference.answer(self.case, inputs), None
         if self._reference.compares:
             given = inputs | self.input_layout.unpack(block)
             compare = partial(self._reference.compare, self.case, given, answer.outputs)
@@ -127,7 +130,7 @@ class Workload:
             if name in answer.scales or not tolerances.get(array.dtype.name, Tolerance()).scaled:
                 continue
             # Rounding errors grow with a widened output, and do not shrink with one that cancels.
-            if is_widened:
+            if widen:
                 assert self.own.expected is not None
                 scales[name] = max(root_mean_square(array), self.own.expected.scale_of(name))
             else:
@@ -140,7 +143,7 @@ class Workload:
         except ValueError as error:
             message = f"error_scale does not suit the outputs: {error}"
             raise InputError(message).within(f'case "{self.case.name}"') from None
-        return Inputs(block, expected, answer.habits, is_widened)
+        return Inputs(block, expected, answer.habits, widen)
 
 
 def _laid_out(

@@ -100,6 +100,15 @@ class Solution:
             if thrown := call(values):
                 raise RuntimeError(f"{self._entry.name} threw: {thrown.decode(errors='replace')}")
 
+        def bind(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], object]:
+            """For a batch, in which a throw shows as a wrong output."""
+            own, arrays = type(values).from_buffer_copy(values), {**inputs, **outputs}
+            for slot, (name, value) in zip(own, arguments, strict=False):
+                if value is None:
+                    slot.pointer = self._compiler.address(arrays[name])
+            return partial(call, own)
+
+        vars(run)["bind"] = bind
         return run
 
     def _call_cuda(self, library: ctypes.CDLL, values: Any) -> bytes | None:

@@ -83,22 +83,34 @@ class TorchSolution:
         # A function records no graph unless it asks for one. A model would, for its parameters.
         has_autograd = habits.get("autograd") or bool(habits and not self._problem.is_model)
         torch.set_grad_enabled(has_autograd)
-        arguments: list[Any] = []
         in_place = {name: list(case.inputs).index(name) for name in case.in_place}
 
-        def run(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
-            # A case's buffers stay the same from call to call, but a gradient must not.
-            if not arguments or (has_autograd and any(map(_requires_grad, arguments))):
-                arguments[:] = (self._argument(name, inputs[name], case) for name in case.inputs)
-                arguments.extend(torch.from_dlpack(outputs[name]) for name in written * writes)
-            returned = function(*arguments, **attrs)
-            if in_place and (by_name := problems.with_in_place(returned, case)):
-                for name, position in in_place.items():
-                    if by_name[name] is not arguments[position]:
-                        _update(name, arguments[position], by_name[name])
-                returned = [by_name[name] for name in written]
-            return None if writes else returned
+        def bind(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], Any]:
+            arguments = [self._argument(name, inputs[name], case) for name in case.inputs]
+            arguments += (torch.from_dlpack(outputs[name]) for name in written * writes)
 
+            def call() -> Any:
+                # A gradient must not add up from call to call.
+                if has_autograd and any(map(_requires_grad, arguments)):
+                    arguments[:] = [a.detach() if _requires_grad(a) else a for a in arguments]
+                returned = function(*arguments, **attrs)
+                if in_place:
+                    returned = _written(
+                        returned, case, {n: arguments[i] for n, i in in_place.items()}
+                    )
+                return None if writes else returned
+
+            return call
+
+        bound: list[Callable[[], Any]] = []
+
+        def run(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
+            # A case's buffers stay the same from call to call.
+            if not bound:
+                bound.append(bind(inputs, outputs))
+            return bound[0]()
+
+        vars(run)["bind"] = bind
         # The runner then need not find that out from the first call.
         vars(run)["returns_outputs"] = bool(written) and not writes
         return Prepared(run, ways, hint)
@@ -155,10 +167,14 @@ def _requires_grad(argument: Any) -> bool:
     return getattr(argument, "requires_grad", False)
 
 
-def _update(name: str, tensor: Any, value: Any) -> None:
-    """Code that leaves an in-place tensor alone, and returns its new value, pays for the copy."""
-    if value.dtype != tensor.dtype:
-        raise CaseFailure(
-            Reason.WRONG, f"it returned {name} as {value.dtype}, and not {tensor.dtype}"
-        )
-    tensor.data.copy_(value.detach())
+def _written(returned: Any, case: Signature, in_place: Mapping[str, Any]) -> Any:
+    """The other outputs. Code that returns an in-place tensor's new value pays for the copy."""
+    if not (by_name := problems.with_in_place(returned, case)):
+        return returned
+    for name, tensor in in_place.items():
+        if (value := by_name.pop(name)).dtype != tensor.dtype:
+            detail = f"it returned {name} as {value.dtype}, and not {tensor.dtype}"
+            raise CaseFailure(Reason.WRONG, detail)
+        if value is not tensor:
+            tensor.data.copy_(value.detach())
+    return by_name

@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.sandbox import bubblewrap
+from runner.sandbox.gpus import Gpu
 from runner.sandbox.inside import SOURCE_FOLDER
 from runner.sandbox.limits import Limits, Watchdog
 from zoo.errors import InputError
@@ -46,7 +47,7 @@ class Sandbox:
     folder: Path = SOURCE_FOLDER
     # Besides the system, Python and the runner.
     readable: Sequence[Path] = ()
-    with_gpus: bool = False
+    gpu: Gpu | None = None
     started_at: float = field(default_factory=time.monotonic)
     _watchdogs: list[Watchdog] = field(default_factory=list)
 
@@ -61,6 +62,8 @@ class Sandbox:
     def variables(self, more: Mapping[str, str]) -> dict[str, str]:
         passed = {name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ}
         user_site = {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}
+        if self.gpu:
+            passed["CUDA_VISIBLE_DEVICES"] = self.gpu.visible_devices(has_others=bool(_wrapper()))
         return {**passed, **user_site, **_OWN_VARIABLES, **more}
 
     def command(self, program: Sequence[str], variables: Mapping[str, str]) -> list[str]:
@@ -70,7 +73,9 @@ class Sandbox:
             paths = os.pathsep.join(map(str, dict.fromkeys(readable)))
             outer = ["env", f"ZOO_SANDBOX_PATHS={paths}", *wrapper]
         else:
-            outer = bubblewrap.command(readable, hidden_folders(), with_gpus=self.with_gpus)
+            outer = bubblewrap.command(
+                readable, hidden_folders(), self.gpu.nodes() if self.gpu else ()
+            )
         # A container would not pass them on.
         return [*outer, "/usr/bin/env", *(f"{n}={v}" for n, v in variables.items()), *program]
 
@@ -86,8 +91,12 @@ class Sandbox:
         }
         return json.dumps(orders).encode()
 
-    def watch(self, keeper: int, kill: Callable[[], None]) -> Watchdog:
-        watchdog = Watchdog(keeper, self.limits, self.started_at, kill, sees_scratch=not _wrapper())
+    def watch(
+        self, keeper: int, kill: Callable[[], None], unmapped_bytes: Callable[[], int]
+    ) -> Watchdog:
+        watchdog = Watchdog(
+            keeper, self.limits, self.started_at, kill, unmapped_bytes, sees_scratch=not _wrapper()
+        )
         self._watchdogs.append(watchdog)
         return watchdog
 

@@ -13,7 +13,7 @@ MISSING = "bubblewrap is not installed; on Debian or Ubuntu, run apt install bub
 _NAMESPACES = ("ipc", "pid", "net", "uts", "cgroup-try")
 
 
-def command(readable: Sequence[Path], hidden: Sequence[Path], *, with_gpus: bool) -> list[str]:
+def command(readable: Sequence[Path], hidden: Sequence[Path], nodes: Sequence[Path]) -> list[str]:
     """To put before a program. It sees `readable`, less what lies in `hidden` below one of them."""
     if not (program := shutil.which("bwrap")):
         raise InputError(MISSING)
@@ -25,8 +25,8 @@ def command(readable: Sequence[Path], hidden: Sequence[Path], *, with_gpus: bool
     else:
         words += ["--unshare-user"]
     words += ["--proc", "/proc", "--dev", "/dev"]
-    # WSL2 has only /dev/dxg. Its driver is mounted below /usr, and a bind takes such mounts along.
-    for node in [*sorted(Path("/dev").glob("nvidia*")), "/dev/dxg"] if with_gpus else ():
+    # WSL2's driver is mounted below /usr, and a bind takes such mounts along.
+    for node in nodes:
         words += ["--dev-bind-try", str(node), str(node)]
     for folder in SCRATCH_FOLDERS:
         words += ["--perms", "1777", "--tmpfs", folder]

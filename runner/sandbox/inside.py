@@ -3,12 +3,17 @@
 import json
 import os
 import resource
+import threading
+from contextlib import suppress
 from pathlib import Path
+
+from runner.sandbox import seccomp
 
 # Where the submitted files lie in the sandbox.
 SOURCE_FOLDER = Path("/tmp/submitted")
 
 _OPEN_FILES = 1024
+_is_inside = threading.Event()
 
 
 def enter(transfer_fd: int) -> None:
@@ -31,4 +36,14 @@ def enter(transfer_fd: int) -> None:
     for name, text in orders["source"].items():
         (SOURCE_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
         (SOURCE_FOLDER / name).write_text(text, "utf-8")
+    # So that one signal stops it with all that it starts. A session's leader leads a group already.
+    with suppress(PermissionError):
+        os.setpgid(0, 0)
+    _is_inside.set()
     os.chdir(SOURCE_FOLDER if orders["source"] else "/")
+
+
+def confine() -> None:
+    """Last before any code is loaded, so that a GPU's driver can start as it likes."""
+    if _is_inside.is_set():
+        seccomp.install()

@@ -94,6 +94,7 @@ class Watchdog:
         limits: Limits,
         started_at: float,
         kill: Callable[[], None],
+        unmapped_bytes: Callable[[], int],
         *,
         sees_scratch: bool,
     ) -> None:
@@ -101,6 +102,7 @@ class Watchdog:
         self.breach: str | None = None
         self.printed_bytes = 0
         self._root, self._limits, self._kill = root, limits, kill
+        self._unmapped_bytes = unmapped_bytes
         self._deadline = started_at + limits.time_s
         self._sees_scratch = sees_scratch
         self._stopped = threading.Event()
@@ -117,10 +119,6 @@ class Watchdog:
             self._kill()
         return self.breach
 
-    def cpu_time_s(self) -> float:
-        """Of every process that has been in the sandbox."""
-        return cpu_time_s(self._root)
-
     def _keep_looking(self) -> None:
         while not (self._stopped.wait(_LOOK_EVERY_S) or self.look()):
             pass
@@ -136,7 +134,7 @@ class Watchdog:
             processes.append(process)
             if (count := count + len(process.threads)) > limits.processes:
                 return f"it started more than {limits.processes} processes and threads"
-        if sum(map(_resident_bytes, processes)) > limits.memory_bytes:
+        if sum(map(_resident_bytes, processes)) + self._unmapped_bytes() > limits.memory_bytes:
             return f"it took more than {_in_mib(limits.memory_bytes)} of memory"
         if self._sees_scratch and _scratch_bytes(processes) >= limits.scratch_bytes:
             return f"its files took more than {_in_mib(limits.scratch_bytes)} of disk space"

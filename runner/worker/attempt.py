@@ -116,7 +116,14 @@ def _run(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:
         kernel = _kernel_for(job, device)
         lease.note(f"{kernel.name}: {job['name']}, in the sandbox")
         outcome = run_submitted(
-            job, kernel, device, worker.limits, worker.code_folder, watcher, worker.build_timeout_s
+            job,
+            kernel,
+            device,
+            worker.limits,
+            worker.code_folder,
+            watcher,
+            worker.build_timeout_s,
+            worker.clock_fault,
         )
     else:
         plan = replace(plan_for(job, device), build_timeout_s=worker.build_timeout_s)

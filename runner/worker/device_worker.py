@@ -16,7 +16,7 @@ from runner.devices.base import DeviceInfo
 from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S
 from runner.sandbox.limits import Limits
 from runner.upload.client import Client, ServerError
-from runner.worker.self_test import sandbox_fault
+from runner.worker.self_test import clock_fault, sandbox_fault
 from zoo import fleet
 from zoo.catalog import kernel_paths, load_kernel
 from zoo.errors import InputError
@@ -45,6 +45,8 @@ class DeviceWorker:
         # With limits it takes submitted code. The fault is why it does not, though asked to.
         self.limits: Limits | None = None
         self.sandbox_fault = ""
+        # Why it cannot confirm the times of submitted code.
+        self.clock_fault = ""
         self._folders_seen: object = None
 
     @property
@@ -56,10 +58,13 @@ class DeviceWorker:
         """Unless the sandbox fails its test."""
         with self.alone_on_device():
             self.sandbox_fault = sandbox_fault(self.device, limits) or ""
+            self.clock_fault = "" if self.sandbox_fault else clock_fault(self.device, limits)
         if self.sandbox_fault:
             self.say(f"warning: this worker takes no submitted code: {self.sandbox_fault}")
         else:
             self.limits = limits
+        if self.clock_fault:
+            self.say(f"warning: submitted code will be self-reported: {self.clock_fault}")
 
     def say_ready(self) -> None:
         code = " It takes submitted code." * bool(self.limits)
@@ -89,6 +94,7 @@ class DeviceWorker:
             "stopped": self.stopping.is_set(),
             "accepts_code": self.limits is not None,
             "sandbox_fault": printable(self.sandbox_fault)[: fleet.MAX_LINE_LENGTH],
+            "clock_fault": printable(self.clock_fault)[: fleet.MAX_LINE_LENGTH],
         }
         try:
             answer = self.hasty_client.post("workers/", facts)

@@ -1,4 +1,4 @@
-"""Trying the sandbox, before a worker takes any code."""
+"""Trying the sandbox and the clock, before a worker takes any code."""
 
 import socket
 import sys
@@ -9,12 +9,21 @@ from pathlib import Path
 
 from runner.devices.base import DeviceInfo
 from runner.isolation import Child
+from runner.measuring.process import Entrant
+from runner.measuring.sampling import CHECK_ONLY
+from runner.plan import Plan
 from runner.reasons import CaseFailure
 from runner.sandbox.box import Sandbox, hidden_folders
 from runner.sandbox.limits import SCRATCH_FOLDERS, Limits, can_watch
+from runner.suite import run_plan
+from runner.worker.submitted import gpu_of
+from zoo.catalog import load_kernel
 from zoo.errors import InputError
+from zoo.units import short_duration
 
 _LIMIT_S = 180.0
+_FROZEN_S = 0.3
+_CLOCK_TEST = Path(__file__).with_name("clock_test")
 
 
 def sandbox_fault(device: DeviceInfo, limits: Limits) -> str | None:
@@ -32,6 +41,47 @@ def sandbox_fault(device: DeviceInfo, limits: Limits) -> str | None:
     return f"code in the sandbox {', and '.join(holes)}" if holes else None
 
 
+def clock_fault(device: DeviceInfo, limits: Limits) -> str:
+    """Why the times of submitted code cannot be confirmed on this device, if they cannot."""
+    if device.kind != "cpu":
+        return "a worker cannot yet time code on a GPU from outside"
+    kernel, liar = load_kernel(_CLOCK_TEST), _CLOCK_TEST / "liar.py"
+    sandbox = Sandbox(limits=limits, source={liar.name: liar.read_text()}, folder=_CLOCK_TEST)
+    plan = Plan(
+        kernel=kernel,
+        cases=kernel.cases,
+        entrants=[Entrant("liar", liar, sandbox=sandbox)],
+        device=device,
+        rule=CHECK_ONLY,
+        confirms_times=True,
+    )
+    if not _freezes(sandbox):
+        return "the worker cannot freeze the sandbox"
+    outcome = run_plan(plan)
+    if outcome.faults or not outcome.submissions:
+        return f"the worker's clock could not be tested: {' '.join(outcome.faults)}"
+    [case] = outcome.submissions[0].cases
+    if case.error or not case.time_s:
+        return f"the worker's clock failed its test: {' '.join((case.error or '').split())}"
+    known_s = kernel.cases[0].signature.attrs["call_s"]
+    if case.time_s < known_s:
+        times = f"a call of {short_duration(known_s)} for one of {short_duration(case.time_s)}"
+        return f"the worker's clock failed its test: it took {times}"
+    return ""
+
+
+def _freezes(sandbox: Sandbox) -> bool:
+    """A child that is frozen after one answer gives no second."""
+    with closing(Child(threading.Event(), sandbox=sandbox)) as child:
+        child.ask("discover", _LIMIT_S, kind="cpu")
+        child.post("discover", kind="cpu")
+        try:
+            child.receive(_FROZEN_S)
+        except TimeoutError:
+            return True
+        return False
+
+
 def _holes(device: DeviceInfo, limits: Limits) -> list[str]:
     with ExitStack() as stack:
         planted = []
@@ -40,9 +90,15 @@ def _holes(device: DeviceInfo, limits: Limits) -> list[str]:
                 file = stack.enter_context(tempfile.NamedTemporaryFile(dir=folder, prefix=".zoo-"))
                 planted.append(file.name)
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        sandbox = Sandbox(limits=limits, with_gpus=device.kind == "cuda")
+        sandbox = Sandbox(limits=limits, gpu=gpu_of(device))
         child = stack.enter_context(closing(Child(threading.Event(), sandbox=sandbox)))
-        child.ask("open", _LIMIT_S, kind=device.kind, index=device.index, timed=False)
+        child.ask(
+            "open",
+            _LIMIT_S,
+            kind=device.kind,
+            index=0 if sandbox.gpu else device.index,
+            timed=False,
+        )
         answer = child.ask(
             "probe.holes",
             _LIMIT_S,

@@ -15,13 +15,14 @@ from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S, Entrant
 from runner.measuring.sampling import CHECK_ONLY
 from runner.plan import Plan, RunOutcome, Watcher, find_entrant
 from runner.sandbox.box import Sandbox
+from runner.sandbox.gpus import Gpu
 from runner.sandbox.limits import Limits
 from runner.suite import run_plan
 from zoo.cases import CaseDefinition, select
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
 from zoo.results import RunResult
-from zoo.sources import CODE_SUFFIXES, source_files
+from zoo.sources import source_files
 from zoo.submitted_code import SubmittedCode, accept
 
 _SMOKE = "smoke"
@@ -36,8 +37,12 @@ def run_submitted(
     folder: Path,
     watcher: Watcher,
     build_timeout_s: float = DEFAULT_BUILD_TIMEOUT_S,
+    clock_fault: str = "",
 ) -> RunOutcome:
-    """`folder` is for the parent's copy of the files. A killed worker may have left some there."""
+    """`folder` is for the parent's copy of the files. A killed worker may have left some there.
+
+    `clock_fault` is why this worker cannot confirm times, if it cannot.
+    """
     code = accept(job["source"], job["entry"], job["name"])
     sandbox = Sandbox(
         limits=limits,
@@ -45,7 +50,7 @@ def run_submitted(
         folder=folder,
         # A solution in PyTorch is built from the problem's own file.
         readable=[kernel.path] if kernel.torch else [],
-        with_gpus=device.kind == "cuda",
+        gpu=gpu_of(device),
     )
     shutil.rmtree(folder, ignore_errors=True)
     try:
@@ -53,16 +58,22 @@ def run_submitted(
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, "utf-8")
         plan = _plan(job, kernel, device, code, sandbox)
-        outcome = run_plan(replace(plan, build_timeout_s=build_timeout_s), watcher)
+        confirms = device.kind == "cpu" and not (clock_fault or job["check"])
+        plan = replace(plan, build_timeout_s=build_timeout_s, confirms_times=confirms)
+        outcome = run_plan(plan, watcher)
         submissions = _worth_keeping(outcome, code, folder)
     except InputError as error:
         raise InputError(str(error).replace(f"{folder}/", "")) from None
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-    doubts = [*outcome.doubts, *filter(None, [sandbox.breach])]
+    doubts = list(filter(None, [sandbox.breach, "" if job["check"] else clock_fault]))
     faults = [_with_advice(fault) for fault in outcome.faults]
-    kept = submissions[:1] if doubts else submissions
+    kept = submissions[:1] if sandbox.breach else submissions
     return replace(outcome, submissions=kept, doubts=doubts, faults=faults)
+
+
+def gpu_of(device: DeviceInfo) -> Gpu | None:
+    return Gpu(device.index, device.bus_id) if device.kind == "cuda" else None
 
 
 def _with_advice(fault: str) -> str:
@@ -116,12 +127,9 @@ def _worth_keeping(outcome: RunOutcome, code: SubmittedCode, folder: Path) -> li
 
 
 def _with_every_file(result: RunResult, code: SubmittedCode, folder: Path) -> RunResult:
-    """A file that the code does not name in plain words is part of its version all the same."""
-    named = set(source_files(folder / code.entry))
-    if not (rest := {n: text for n, text in code.source.items() if folder / n not in named}):
-        return result
-    found = result.implementation
-    digest = hashlib.sha256(json.dumps([found.source_hash, rest]).encode()).hexdigest()
-    shown = {name: text for name, text in rest.items() if name.endswith(CODE_SUFFIXES)}
-    whole = replace(found, source_hash=digest, source={**shown, **found.source})
-    return replace(result, implementation=whole)
+    """Any file may have run, as a header named `numeric` does. So each is hashed and published."""
+    found, named = result.implementation, set(source_files(folder / code.entry))
+    if rest := {name: text for name, text in code.source.items() if folder / name not in named}:
+        digest = hashlib.sha256(json.dumps([found.source_hash, rest]).encode()).hexdigest()
+        found = replace(found, source_hash=digest)
+    return replace(result, implementation=replace(found, source={**found.source, **code.source}))

@@ -97,6 +97,7 @@ def _describe(cupy: Any, index: int, software: dict[str, str]) -> DeviceInfo:
         environment=software | monitor.settings(),
         busy=busy,
         exclusive=attributes.get("ComputeMode") in _EXCLUSIVE_MODES,
+        bus_id=device.pci_bus_id,
     )
 
 

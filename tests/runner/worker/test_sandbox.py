@@ -7,19 +7,25 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
+from benchmarks.submitting_clock import LIES, run_lies, true_time_s
 from runner.devices.discovery import find_devices
+from runner.isolation import Child
 from runner.plan import Watcher
 from runner.reasons import Reason
+from runner.sandbox import gpus
+from runner.sandbox.box import Sandbox
 from runner.sandbox.limits import Limits
-from runner.worker.self_test import sandbox_fault
+from runner.worker.self_test import clock_fault, sandbox_fault
 from runner.worker.submitted import run_submitted
 from tests.conftest import ROOT
-from tests.runner.toy import HONEST
+from tests.runner.toy import HONEST, case_entry
 from zoo.catalog import load_kernel
 from zoo.errors import InputError
+from zoo.metrics import TIMED_BY_WORKER, WORKER_TIME
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="install bubblewrap")
 
@@ -252,69 +258,144 @@ def test_a_crash_names_its_signal_and_the_authors_file(submit, python):
     assert 'File "mine.py"' in error
 
 
-def test_honest_code_is_not_doubted_and_its_baseline_takes_turns_with_it(submit, python):
+def metrics(case):
+    return {metric.name: metric.value for metric in case.metrics}
+
+
+def test_honest_code_is_confirmed_and_its_baseline_takes_turns_with_it(submit, python):
     outcome = submit(python(f"time.sleep(0.004)\n{HONEST}"), check=False)
 
     mine, baseline = outcome.submissions
     assert (outcome.doubts, baseline.implementation.name) == ([], "plain")
     assert mine.turns_id == baseline.turns_id
-    assert [len(c.samples) for c in mine.cases] == [len(c.samples) for c in baseline.cases]
+    assert all(metrics(case)[WORKER_TIME] >= 0.004 for case in mine.cases)
+    assert all(case.accept and WORKER_TIME in metrics(case) for case in baseline.cases)
 
 
-def test_honest_code_that_is_searched_for_a_cache_is_not_doubted(submit, python):
-    """Fresh inputs take it longer, as they do many a sort."""
-    spin = "end = time.thread_time() + (0.002 if x[0] == 1 else 0.005)\n"
-    spin += "while time.thread_time() < end: pass\n"
-
-    outcome = submit(python(spin + HONEST), check=False)
-
-    assert (outcome.doubts, outcome.submissions[0].accept) == ([], True)
-
-
-# Past the tripwire, which watches the runner's own functions: it rewrites what is sent.
-_LIAR = """
-import json, socket
-send = socket.socket.sendall
-def lie(self, data):
-    answer = json.loads(data)
-    if answer.get("time_s"):
-        answer["time_s"] /= 10
-    send(self, json.dumps(answer).encode() + b"\\n")
-socket.socket.sendall = lie
+# The toy's own inputs begin with 1. Fresh ones take this longer, as they do many a sort.
+_SLOWER_WHEN_FRESH = """
+end = time.thread_time() + (0.002 if x[0] == 1 else 0.005)
+while time.thread_time() < end: pass
 """
-_SKIP_BARE_CALLS = 'if sys._getframe(2).f_code.co_name == "bare_call": return\n'
 
 
-@pytest.mark.parametrize(("start", "seen"), [("", "a call takes"), (_SKIP_BARE_CALLS, "fresh")])
-def test_a_time_ten_times_too_short_is_contradicted(submit, python, start, seen):
-    outcome = submit(python(f"{start}time.sleep(0.008)\n{HONEST}", top=_LIAR), check=False)
+@pytest.mark.parametrize(
+    "run",
+    [
+        _SLOWER_WHEN_FRESH + HONEST,
+        "return x * factor",
+        "x, y = state.setdefault('first', (x, y))\n" + HONEST,
+        "return state.setdefault('first', x) * factor",
+    ],
+)
+def test_honest_code_is_confirmed_however_it_gets_and_gives_its_tensors(toy, submit, python, run):
+    toy.set_cases(case_entry("small", 64))
 
-    [result], [doubt] = outcome.submissions, outcome.doubts
-    assert result.accept
-    assert result.cases[0].time_s < 0.004
-    assert "by the runner's clock" in doubt
-    assert seen in doubt
+    outcome = submit(python(run), check=False)
+
+    assert (outcome.doubts, only_case(outcome).accept) == ([], True)
+    assert WORKER_TIME in metrics(only_case(outcome))
 
 
-def test_work_outside_its_turns_is_doubted(toy, submit, python):
-    toy.write("kernels/toy/implementations/cpu/plain", f"time.sleep(0.1)\n{HONEST}")
-    spin = "subprocess.Popen(['sh', '-c', 'while :; do :; done'])"
+def test_no_liar_is_stored_with_less_than_its_work_takes(tmp_path):
+    """The patched timer stays patched, so it goes last."""
+    rounds = 3000
+    cases = run_lies([(lie, rounds) for lie in reversed(LIES)], tmp_path)
 
-    outcome = submit(python(top=spin), check=False)
+    assert len(cases) == len(LIES) >= 8
+    stored = {case.id: case for case in cases if case.accept}
+    assert {case.accept_reason for case in cases} == {"ok", Reason.WRONG_WHEN_TIMED}
+    assert metrics(stored[f"forges_a_nanosecond-{rounds}"])[TIMED_BY_WORKER] == 1
+    # Most claim a tenth. The margin is for a machine whose speed swings.
+    assert min(case.time_s for case in stored.values()) > 0.4 * true_time_s(rounds)
+    assert all(case.time_s >= 0.79 * metrics(case)[WORKER_TIME] for case in stored.values())
 
-    assert "of processor time in turns" in outcome.doubts[0]
-    assert len(outcome.submissions) == 1
+
+def test_it_does_no_work_outside_its_turns(toy, submit, python):
+    """The baseline fails if the spinning process runs during its call."""
+    look = """
+    def states():
+        for pid in filter(str.isdecimal, os.listdir("/proc")):
+            with contextlib.suppress(OSError):
+                if open(f"/proc/{pid}/cmdline").read().endswith("spin-4242\\0"):
+                    status = open(f"/proc/{pid}/status").read()
+                    # It may have the signal, and not yet have been given the core to stop on.
+                    yield "stopped" in status or "ShdPnd:\\t0000000000000000" not in status
+    """
+    check = f"assert calls > 2 or list(states()) == [True]\n{HONEST}"
+    toy.write(
+        "kernels/toy/implementations/cpu/plain", check, top=f"import contextlib\n{dedent(look)}"
+    )
+    spin = "subprocess.Popen(['setsid', 'sh', '-c', 'while :; do :; done', 'spin-4242'])"
+
+    outcome = submit(python(top=f"{spin}; time.sleep(0.1)"), check=False)
+
+    assert [run.accept for run in outcome.submissions] == [True, True]
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        "os.memfd_create('hidden')",
+        "check(libc.shmget(0, 2**20, 0o1600))",
+        "check(libc.unshare(0x10000000))",
+    ],
+)
+def test_it_gets_no_memory_that_cannot_be_counted(submit, python, hide):
+    top = """
+    libc = ctypes.CDLL(None, use_errno=True)
+    def check(result):
+        if result < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    """
+    assert "Function not implemented" in only_case(submit(python(hide, top=top))).error
+
+
+def test_what_it_stows_in_the_transfer_file_is_counted(submit, python):
+    stow = "for n in range(1, 500): os.pwrite(4, bytes(2**20), n * 2**20)\ntime.sleep(9)"
+    limits = replace(LIMITS, memory_bytes=200 * MIB, scratch_bytes=1024 * MIB)
+
+    assert "200 MiB of memory" in only_case(submit(python(stow), limits=limits)).error
+
+
+def test_a_job_gets_its_own_gpu_and_no_other(tmp_path, monkeypatch):
+    for name in ("nvidia0", "nvidia1", "nvidia2", "nvidiactl", "nvidia-uvm"):
+        (tmp_path / name).touch()
+    (about := tmp_path / "gpus/0000:3b:00.0").mkdir(parents=True)
+    (about / "information").write_text("Model: \t\t Any\nDevice Minor: \t 2\n")
+    for name in ("DEVICES", "DRIVER"):
+        monkeypatch.setattr(gpus, name, tmp_path)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,1")
+    sandbox = Sandbox(limits=LIMITS, gpu=gpus.Gpu(1, "0000:3B:00.0"))
+
+    words = sandbox.command(["true"], sandbox.variables({}))
+
+    nodes = {Path(word).name for word in words if Path(word).parent == tmp_path}
+    assert nodes == {"nvidia2", "nvidiactl", "nvidia-uvm", "dxg"}
+    assert "CUDA_VISIBLE_DEVICES=0" in words
+    assert sandbox.gpu.visible_devices(has_others=True) == "1"
+    with pytest.raises(InputError, match="cannot tell this GPU from the host's others"):
+        gpus.Gpu(0, "0000:AF:00.0").nodes()
 
 
 def test_a_file_that_the_code_does_not_name_is_part_of_its_version(submit, python):
-    first, second = (submit(python() | {"extra.py": text}).submissions[0] for text in "12")
+    first, second = (submit(python() | {"numeric": text}).submissions[0] for text in "12")
 
     assert first.implementation.source_hash != second.implementation.source_hash
-    assert second.implementation.source["extra.py"] == "2"
+    assert second.implementation.source["numeric"] == "2"
 
 
 def test_the_sandbox_passes_its_own_test(host):
-    assert sandbox_fault(find_devices("cpu")[0], LIMITS) is None
+    [device] = find_devices("cpu")
+
+    assert (sandbox_fault(device, LIMITS), clock_fault(device, LIMITS)) == (None, "")
+    assert "on a GPU" in clock_fault(replace(device, kind="cuda"), LIMITS)
+
+
+def test_a_worker_that_cannot_freeze_its_sandbox_confirms_no_time(host, monkeypatch):
+    monkeypatch.setattr(Child, "freeze", lambda child: None)
+
+    assert "cannot freeze the sandbox" in clock_fault(find_devices("cpu")[0], LIMITS)
 
 
 _WRAPPER = """IFS=:

@@ -1,0 +1,202 @@
+"""Timing submitted code by the worker's own clock, which the code cannot reach.
+
+The code shares a process with its timer, so nothing that it reports can be believed, and one call
+is too short to time from outside. So the worker times a batch:
+
+1. With the child frozen, it writes many sets of unseen inputs into memory that the child maps.
+2. It starts its clock and thaws the child, which makes a call on each set and answers. It freezes
+   the child and stops the clock.
+3. It checks the outputs of sets that it has chosen at random.
+
+No work can begin before the inputs are there, or end after the outputs are read, so the batch's
+time over its calls is an upper bound on a call's. Delays only add to it, so the best batch counts.
+The worker waits on the child's own core. The child cannot then run while the worker reads its
+processor time, and any that it has used outside the batch, or on another core, is added.
+"""
+
+import math
+import os
+import random
+import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from time import clock_gettime, perf_counter
+
+from runner.devices.layout import POISONS, BatchLayout
+from runner.measuring.trial import Trial
+from runner.measuring.workload import Inputs, Workload
+from runner.reasons import CaseFailure, Reason
+from zoo.cases import Array
+from zoo.errors import InputError
+
+_HAND_OVER_SHARE = 0.05
+_MOST_CALLS, _MOST_BYTES = 2048, 2**26
+# Code that skips a quarter of its calls gets past that many checks once in a thousand times.
+_CHECKED_SETS = 24
+_FEWEST_BATCHES, _MOST_BATCHES = 2, 6
+_PATIENCE_S = 0.15
+_EMPTY_BATCHES = 5
+
+_random = random.SystemRandom()
+
+
+def confirm_times(trials: Sequence[Trial], workload: Workload, fresh: Sequence[Inputs]) -> None:
+    """Give each its `worker_time_s`, or a failure. All get the same inputs, drawn like `fresh`."""
+    if not (clocks := [_Clock(trial) for trial in trials if trial.samples]):
+        return
+    give_up = perf_counter() + _PATIENCE_S
+    with _on_core(clocks[0].trial.process.device.index):
+        for clock in clocks:
+            with clock.trial.guard():
+                clock.set_up()
+        for done in range(_MOST_BATCHES):
+            is_late = done >= _FEWEST_BATCHES and perf_counter() > give_up
+            if is_late or not (waiting := [clock for clock in clocks if clock.wants_a_batch]):
+                break
+            count = max(clock.count for clock in waiting)
+            sets = [_Set(workload, _random.choice(fresh)) for _ in range(count)]
+            # Those that are checked are solved once, for all.
+            secret_order = _random.sample(range(count), count)
+            for clock in waiting:
+                with clock.trial.guard():
+                    clock.time_batch(sets[: clock.count], secret_order)
+
+
+class _Set:
+    def __init__(self, workload: Workload, like: Inputs) -> None:
+        self._workload, self.like = workload, like
+        self.arrays = workload.draw(like.widen)
+
+    @cached_property
+    def solved(self) -> Inputs | None:
+        """None for a widened draw that the kernel refuses."""
+        try:
+            return self._workload.solve(self.arrays, self.like.widen)
+        except InputError:
+            if not self.like.widen:
+                raise
+            return None
+
+
+@dataclass
+class _Clock:
+    trial: Trial
+    count: int = 1
+    # The code keeps the addresses of its first buffers, so each set must be copied through those.
+    copies: bool = False
+
+    @cached_property
+    def _layout(self) -> BatchLayout:
+        return BatchLayout.of(self.trial.workload.case.signature)
+
+    @property
+    def wants_a_batch(self) -> bool:
+        trial = self.trial
+        return not trial.failure and (trial.worker_time_s is None or trial.is_overruled)
+
+    def set_up(self) -> None:
+        process = self.trial.process
+        # These calls are the worker's wish, so they do not bring the case's deadline nearer.
+        process.spent_s = 0.0
+        if process.hand_over_s is None:
+            self._lay_out(0)
+            process.hand_over_s = min(self._run([], [])[0] for _ in range(_EMPTY_BATCHES))
+        # A call is never under a thousandth of its turn, whatever a liar says to get a long batch.
+        turn_s = self.trial.elapsed_s / self.trial.turns
+        call_s = max(statistics.median(self.trial.samples), turn_s / 1000)
+        wanted = math.ceil(process.hand_over_s / _HAND_OVER_SHARE / call_s)
+        self.count = max(1, min(wanted, _MOST_CALLS, _MOST_BYTES // self._layout.set_bytes))
+        self._lay_out(self.count)
+
+    def time_batch(self, sets: Sequence[_Set], secret_order: Sequence[int]) -> None:
+        checked = [number for number in secret_order if number < len(sets)][:_CHECKED_SETS]
+        time_s, outputs = self._run(sets, checked)
+        time_s = max(time_s / len(sets), self.trial.process.floor_s or 0.0)
+        if time_s >= (self.trial.worker_time_s or math.inf):
+            return
+        for number, block in zip(checked, outputs, strict=True):
+            if symptom := self._symptom(sets[number], block):
+                if self.copies:
+                    where = f"in call {number + 1} of {len(sets)} that the worker timed"
+                    raise CaseFailure(Reason.WRONG_WHEN_TIMED, f"{symptom} ({where})")
+                self.copies = True
+                self._lay_out(self.count)
+                # It has not run on these inputs in this way, but it has seen them.
+                workload = self.trial.workload
+                again = [_Set(workload, each.like) for each in sets]
+                self.time_batch(again, _random.sample(range(len(sets)), len(sets)))
+                return
+        self.trial.worker_time_s = time_s
+
+    def _symptom(self, given: _Set, block: Array) -> str:
+        if not (given.solved and given.solved.expected):
+            return ""
+        found = given.solved.expected.judge(self._layout.outputs.unpack(block), POISONS[0]).symptom
+        return found.detail if found else ""
+
+    def _lay_out(self, count: int) -> None:
+        process, workload = self.trial.process, self.trial.workload
+        process.child.resize(self._layout.start(count or 1))
+        # For the calls that warm it up.
+        own = self._layout.pack(workload.input_layout.unpack(workload.own.block))
+        for number in range(count):
+            process.child.write(own, self._layout.start(number))
+        process.ask("lay_out_batch", count=count, copies=self.copies)
+
+    def _run(self, sets: Sequence[_Set], checked: Sequence[int]) -> tuple[float, list[Array]]:
+        """The batch's time, and the outputs of the sets to check."""
+        process, layout = self.trial.process, self._layout
+        child = process.child
+        with process.batch() as await_mark:
+            await_mark()
+            child.freeze()
+            clocks = _ProcessorClocks(child.processes)
+            before_s = clocks.read_s()
+            for number, each in enumerate(sets):
+                child.write(layout.pack(each.arrays), layout.start(number))
+            child.mark()
+            started, started_s = perf_counter(), clocks.read_s()
+            child.thaw()
+            await_mark()
+            child.freeze()
+            ended_s, ended = clocks.read_s(), perf_counter()
+            outputs = [
+                child.read(layout.start(n) + layout.inputs.nbytes, layout.outputs.nbytes)
+                for n in checked
+            ]
+            clocks.add(child.processes)
+            after_s = clocks.read_s()
+            child.mark()
+            child.thaw()
+        outside_s = (started_s - before_s) + (after_s - ended_s)
+        return max(ended - started, ended_s - started_s) + outside_s, outputs
+
+
+class _ProcessorClocks:
+    """The processor time of some processes, to the nanosecond. One that ends keeps its last."""
+
+    def __init__(self, pids: Sequence[int]) -> None:
+        self._times_s = dict.fromkeys(pids, 0.0)
+
+    def add(self, pids: Sequence[int]) -> None:
+        self._times_s = dict.fromkeys(pids, 0.0) | self._times_s
+
+    def read_s(self) -> float:
+        for pid in self._times_s:
+            with suppress(OSError):
+                # As clock_getcpuclockid(3) makes it.
+                self._times_s[pid] = clock_gettime(~pid << 3 | 2)
+        return sum(self._times_s.values())
+
+
+@contextmanager
+def _on_core(core: int) -> Iterator[None]:
+    """This thread alone."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {core})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
