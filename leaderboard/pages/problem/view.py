@@ -120,7 +120,7 @@ def _describe(
         "inputs": some_of(list(inputs)),
         "outputs": some_of(list(outputs)),
         "ranked_count": len(ranked),
-        "preset": preset,
+        "quick_preset": preset,
         "reference": next(iter(source.listings(reference)), None),
         "starters": [_listed(folder, starter, preset) for starter in found],
         "tensors": tensors_table(typical, folder.scratch),
