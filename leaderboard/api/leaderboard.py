@@ -56,7 +56,7 @@ class EntrySerializer(serializers.Serializer[Any]):
     trust = serializers.ChoiceField([trust.value for trust in Trust])
     is_baseline = serializers.BooleanField()
     synchronizes = serializers.BooleanField()
-    flagged = serializers.BooleanField(help_text="A time is zero or beats the device's peak.")
+    flagged = serializers.BooleanField(help_text="A time is too short to be true.")
     on_branch = serializers.BooleanField()
     reason = text("Why it has no rank.")
     mismatch = text(MISMATCH)
@@ -80,6 +80,11 @@ class EntrySerializer(serializers.Serializer[Any]):
         source="newer_submission_id",
         allow_null=True,
         help_text="That of a newer version, which is not shown as it lacks cases.",
+    )
+    failed_submission = serializers.IntegerField(
+        source="failed_submission_id",
+        allow_null=True,
+        help_text="That of code which was submitted later, and is not shown as it failed.",
     )
     ran_at = serializers.DateTimeField()
 

@@ -120,7 +120,7 @@ class ResultSerializer(BulkSerializer):
     case = text(source="case_name")
     status = text("passed, not_accepted, failed, unchecked or skipped.")
     counts = serializers.BooleanField(help_text="Whether it can earn a rank.")
-    held = serializers.BooleanField(help_text="Its time is zero or beats the device's peak.")
+    held = serializers.BooleanField(help_text="Its time is too short to be true.")
     reason = text("Why it does not count.")
     time_s = number()
     bytes_per_s = number()
@@ -144,11 +144,17 @@ class SubmissionDetailSerializer(SubmissionSerializer):
     )
     warnings = names(source="document.warnings")
     cases = ResultSerializer(many=True, source="results")
+    entry = text("Of submitted code: the file that was run.", source="entry_file")
+    source = serializers.DictField(  # type: ignore[assignment]
+        child=text(),
+        source="document.submitted_files",
+        help_text="Of submitted code: every file. Any other run's source is in its document.",
+    )
 
     class Meta(SubmissionSerializer.Meta):
         fields = read_only_fields = [
             *SubmissionSerializer.Meta.fields,
-            *("environment", "query", "warnings", "cases"),
+            *("environment", "query", "warnings", "cases", "entry", "source"),
         ]
 
 

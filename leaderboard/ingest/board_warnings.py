@@ -67,7 +67,10 @@ def _other_timing(kernel: Kernel, submission: Submission) -> Iterator[str]:
 
 def _other_version(kernel: Kernel, submission: Submission) -> Iterator[str]:
     live = Version.objects.filter(entry=submission.entry_id, branch_key="", live=True)
-    newest, *older = live.filter(mismatch="").defer("recent").order_by(*NEWEST_FIRST)
+    live = live.filter(mismatch="", is_failed_try=False).defer("recent")
+    if not (versions := list(live.order_by(*NEWEST_FIRST))):
+        return
+    newest, *older = versions
     if newest.placed_at > submission.placed_at:
         is_same = newest.source_hash and newest.source_hash == submission.source_hash
         if submission.commit_id and newest.dated_at < submission.dated_at and not is_same:

@@ -12,7 +12,16 @@ from leaderboard.ingest import problem_versions
 from leaderboard.ingest.case_states import choose_state
 from leaderboard.ingest.kernel_folders import Definition, has_reference, read_definition, read_stamp
 from leaderboard.ingest.rebuild import derive_again, derive_some, settle_kernel
-from leaderboard.models import Board, Case, CaseState, Kernel, KernelAlias, RanksBy, key_of
+from leaderboard.models import (
+    Board,
+    Case,
+    CaseState,
+    Kernel,
+    KernelAlias,
+    RanksBy,
+    Submission,
+    key_of,
+)
 from leaderboard.models.waiting import unless_database_is_busy
 from zoo import cases
 from zoo.catalog import kernel_path, kernel_paths
@@ -34,15 +43,13 @@ def sync_catalogue() -> None:
         if not (folder and Path(folder, "kernel.toml").exists()):
             with transaction.atomic():
                 _undefine(Kernel.objects.lock(name))
-    for name in Kernel.objects.filter(has_outdated_holds=True).values_list("name", flat=True):
+    outdated = Submission.objects.filter(is_outdated=True)
+    for name in set(outdated.values_list("kernel__name", flat=True)):
         with transaction.atomic():
-            _judge_holds_again(Kernel.objects.lock(name))
-
-
-def _judge_holds_again(kernel: Kernel) -> None:
-    held = kernel.submissions.filter(held_count__gt=0)
-    derive_some(kernel, list(held.values_list("pk", flat=True)))
-    Kernel.objects.filter(pk=kernel.pk).update(has_outdated_holds=False)
+            kernel = Kernel.objects.lock(name)
+            own = outdated.filter(kernel=kernel)
+            derive_some(kernel, list(own.values_list("pk", flat=True)))
+            own.update(is_outdated=False)
 
 
 def sync_for_reader(name: str | None = None) -> None:

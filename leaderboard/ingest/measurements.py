@@ -48,6 +48,8 @@ class Measurement(NamedTuple):
     time_candidates: Sequence[str] = ()
     # Why the problem cannot tell right from wrong, if its runner says so.
     cannot_tell: str = ""
+    # What an empty call took, by the same clock.
+    floor_s: float = 0.0
 
 
 def measure(case: CaseResult) -> Measurement:
@@ -80,6 +82,7 @@ def measure(case: CaseResult) -> Measurement:
         bare_unit=bare and excerpt(bare),
         time_candidates=() if TIME in stated else time_candidates(case.metrics),
         cannot_tell=_why_it_cannot_tell(case),
+        floor_s=stated.get("floor_s", 0.0),
     )
 
 

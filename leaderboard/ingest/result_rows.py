@@ -13,10 +13,13 @@ from leaderboard.rankings.arithmetic import l2_bytes_of, memory_rate, ratio
 from leaderboard.series import scores
 from zoo import results
 from zoo.results import Status
-from zoo.units import Hint, short_value
+from zoo.units import Hint, short_duration, short_value
 
 _TIME, _BYTES, _FLOPS = RanksBy.TIME.value, RanksBy.BYTES.value, RanksBy.FLOPS.value
 _MISMATCH = "checked against another reference or tolerance than the server's"
+# An honest call can come under the floor: that is measured once, perhaps at a slow moment, and a
+# GPU's clock reads whole ticks of up to half of it. Neither makes for a factor of ten.
+_LEAST_SHARE_OF_FLOOR = 0.1
 
 
 class ResultRow(NamedTuple):
@@ -90,7 +93,7 @@ def _derive(
     value = values.get(kernel.ranks_by)
     is_offered = item.status in (Status.PASSED, Status.UNCHECKED)
     to_memory = memory_rate(values.get(_BYTES), time_s, case.output_bytes, l2_bytes)
-    doubt = _doubt(kernel, value, to_memory, peak) if is_offered else ""
+    doubt = _doubt(kernel, item, value, to_memory, peak) if is_offered else ""
     reason = (doubt or refusal or _shortfall(kernel, item, value)) if is_offered else item.reason
     return ResultRow(
         case.id,
@@ -112,10 +115,17 @@ def _derive(
 
 
 def _doubt(
-    kernel: Kernel, value: float | None, bytes_per_s: float | None, peak: float | None
+    kernel: Kernel,
+    item: Measurement,
+    value: float | None,
+    bytes_per_s: float | None,
+    peak: float | None,
 ) -> str:
     if value is not None and value <= 0:
         return "a time of zero" if kernel.ranks_by == _TIME else "a rate of zero or less"
+    if 0 < (time_s := item.values.get(_TIME, 0)) < _LEAST_SHARE_OF_FLOOR * item.floor_s:
+        claimed, floor = short_duration(time_s), short_duration(item.floor_s)
+        return f"a time of {claimed}, where an empty call took {floor}"
     if peak and bytes_per_s and bytes_per_s > peak:
         reached, limit = (short_value(rate, Hint.BYTE_RATE) for rate in (bytes_per_s, peak))
         return f"{reached} beats the device's peak bandwidth of {limit}"

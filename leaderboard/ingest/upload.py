@@ -31,6 +31,7 @@ from leaderboard.scheduler import wakeup
 from zoo import documents, results
 from zoo.catalog import kernel_path
 from zoo.errors import InputError, Problem
+from zoo.submitted_code import SubmittedCode
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class _Upload:
     overrides: Overrides
     warnings: list[str]
     verified: bool
+    code: SubmittedCode | None
 
 
 def ingest(
@@ -60,13 +62,14 @@ def ingest(
     adopt_cases: Callable[[Kernel], None] | None = None,
     *,
     verified: bool = False,
+    code: SubmittedCode | None = None,
 ) -> Receipt:
     """Store a document, or give back the first copy of it. An error stores nothing.
 
     With `adopt_cases`, the run's cases become the ranked ones. It is called with the locked kernel
-    first, and raises if the account may not do that.
+    first, and raises if the account may not do that. `code` is what a job has run to get it.
     """
-    upload = _prepare(body, overrides, verified)
+    upload = _prepare(body, overrides, verified, code)
     del body  # up to 32 MiB that storing does not need
     name = upload.head.kernel_id
     path = kernel_path(name)
@@ -93,7 +96,9 @@ def ingest(
     return replace(receipt, warnings=(*passing, *receipt.warnings))
 
 
-def _prepare(body: bytes, overrides: Overrides, verified: bool) -> _Upload:
+def _prepare(
+    body: bytes, overrides: Overrides, verified: bool, code: SubmittedCode | None
+) -> _Upload:
     """All that can be done before the lock is taken."""
     document, cases = documents.read_in_parts(body)
     measured: list[Measurement] = []
@@ -114,6 +119,7 @@ def _prepare(body: bytes, overrides: Overrides, verified: bool) -> _Upload:
         overrides=overrides,
         warnings=list(ignored_overrides(document, overrides)),
         verified=verified,
+        code=code,
     )
 
 
@@ -199,6 +205,7 @@ def _store(
         cannot_tell=next((item.cannot_tell for item in measured if item.cannot_tell), ""),
         device_facts=entries.device_facts(head),
         verified=upload.verified,
+        entry_file=upload.code.entry if upload.code else "",
         **tally(rows),
     )
     submission.dated_at = submission.placed_at = order.date_of(submission, timezone.now())
@@ -224,6 +231,7 @@ def _store(
         case_ids=[case.id for case in cases],
         warnings=warnings,
         compressed=upload.compressed,
+        submitted_files=upload.code.source if upload.code else {},
     )
     insert_large(document)
     transaction.on_commit(wakeup.after_upload)

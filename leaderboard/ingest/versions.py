@@ -16,7 +16,13 @@ from leaderboard.ingest import recent_runs, repeats
 from leaderboard.ingest.measurements import shorten
 from leaderboard.ingest.result_rows import ResultRow
 from leaderboard.models import Entry, Result, Submission, Version, key_of
-from leaderboard.models.versions import NEWEST_FIRST, CaseStanding, read_cells, source_key
+from leaderboard.models.versions import (
+    NEWEST_FIRST,
+    CaseStanding,
+    has_failed,
+    read_cells,
+    source_key,
+)
 from leaderboard.rankings.arithmetic import l2_bytes_of
 from zoo.results import Status
 from zoo.software import software_of
@@ -26,7 +32,7 @@ _BATCH = 20
 _FOLDED = (
     *("entry_id", "branch_key", "source_hash", "commit_id", "software_key", "ran_at"),
     *("placed_at", "dated_at", "device_facts", "is_copy", "accept", "build_ok", "accept_reason"),
-    *("verified", "mismatch"),
+    *("verified", "mismatch", "entry_file"),
 )
 
 
@@ -59,6 +65,7 @@ def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> bool:
     own = _identity(submission)
     line = Version.objects.filter(entry=submission.entry_id, branch_key=submission.branch_key)
     version = next(iter(line.filter(**own)), None) or _new_version(submission)
+    line_before = _line(version)
     _fold(version, [(submission, rows)])
     others = list(line.filter(live=True).exclude(**own).defer("recent"))
     _mark_live([version, *others])
@@ -69,6 +76,9 @@ def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> bool:
         repeats.update(submission.entry, repeated, version.key, version.software_key)
     if outdated := [other.pk for other in others if not other.live]:
         Version.objects.filter(pk__in=outdated).update(live=False)
+    if is_repeat and _line(version) != line_before:
+        # Those that it had outdated may be needed again.
+        _mark_all_live(line)
     return all(each.order <= submission.order for each in (version, *others))
 
 
@@ -130,7 +140,7 @@ def _describe(version: Version, newest: Submission) -> None:
     version.placed_at, version.dated_at = newest.placed_at, newest.dated_at
     version.peak_bytes_per_s = newest.device_facts.get("peak_bytes_per_s")
     version.l2_bytes = l2_bytes_of(newest.device_facts.get("properties", {})) or None
-    version.mismatch = newest.mismatch
+    version.mismatch, version.is_submitted = newest.mismatch, bool(newest.entry_file)
     version.is_copy, version.verified = newest.is_copy, newest.verified
     version.source_hash, version.commit_id = newest.source_hash, newest.commit_id
     version.refusal = "" if newest.accept and newest.build_ok else shorten(newest.accept_reason)
@@ -149,6 +159,7 @@ def _fold(version: Version, runs: Iterable[tuple[Submission, Sequence[ResultRow]
                 cells.get(case), recent.get(case), when, submission.pk, row
             )
     version.cells, version.recent = list(cells.values()), list(recent.values())
+    version.is_failed_try = version.is_submitted and has_failed(cells)
     version.stamp = uuid.uuid4().hex
 
 
@@ -189,4 +200,4 @@ def _mark_live(versions: Iterable[Version]) -> None:
 
 def _line(version: Version) -> object:
     """Only versions of one line outdate each other, as a board may leave the other lines out."""
-    return version.branch_key, version.verified, bool(version.mismatch)
+    return version.branch_key, version.verified, bool(version.mismatch), version.is_failed_try

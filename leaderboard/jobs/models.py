@@ -7,9 +7,11 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from leaderboard.models import Submission
 from leaderboard.models.fields import KEY_LENGTH, JsonText
 from leaderboard.models.tokens import TokenRole
 from zoo.fleet import EMULATED
+from zoo.submitted_code import SubmittedCode
 
 MAX_LOG_LENGTH = 2**16
 
@@ -129,7 +131,7 @@ class Job(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["key"],
-                condition=models.Q(state=JobState.QUEUED, started_at=None),
+                condition=models.Q(state=JobState.QUEUED, started_at=None, entry=""),
                 name="job_waits_once",
             )
         ]
@@ -140,6 +142,18 @@ class Job(models.Model):
     @property
     def is_open(self) -> bool:
         return self.state in OPEN
+
+    @property
+    def code(self) -> SubmittedCode:
+        return SubmittedCode(self.source, self.entry, self.name)
+
+    @property
+    def clock_fault(self) -> str:
+        return self.worker.clock_fault if self.worker else ""
+
+    def own_run(self) -> Submission | None:
+        """That of its submitted code, and not the baseline's."""
+        return Submission.objects.filter(pk__in=self.submission_ids).exclude(entry_file="").first()
 
 
 class PendingResult(models.Model):

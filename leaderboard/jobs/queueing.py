@@ -21,6 +21,7 @@ from zoo.errors import InputError, Problem, excerpt, some_of
 
 MAX_OPEN_JOBS = 1000
 MAX_DEVICE_LENGTH = 200
+KINDS = {"cpu": "a CPU", "cuda": "a GPU"}
 
 
 class QueueUnavailable(InputError):
@@ -39,7 +40,7 @@ class Order:
 
 @dataclass(frozen=True)
 class Queued:
-    # Each with whether it is new. An equal job that still waits is not queued twice.
+    # Each with whether it is new. An account's equal job that still waits is not queued twice.
     jobs: list[tuple[Job, bool]]
     warnings: list[str]
 
@@ -82,11 +83,15 @@ def presets_of(folder: KernelFolder | None) -> list[str]:
     return sorted({name for case in folder.cases for name in case.presets}) if folder else []
 
 
-def implementations_of(kernel: str, known: Sequence[Worker]) -> list[str]:
-    offered = {name for worker in known for name in worker.kernels.get(kernel, ())}
-    if folder := folder_of(kernel):
-        offered |= {*folder.implementations("cpu"), *folder.implementations("cuda")}
-    return sorted(offered)
+def implementations_of(kernel: str, known: Sequence[Worker]) -> dict[str, list[str]]:
+    """By kind of device."""
+    folder = folder_of(kernel)
+    offered: dict[str, set[str]] = {
+        kind: set(folder.implementations(kind) if folder else ()) for kind in ("cpu", "cuda")
+    }
+    for worker in known:
+        offered[worker.kind].update(worker.kernels.get(kernel, ()))
+    return {kind: sorted(names) for kind, names in offered.items()}
 
 
 def listed() -> JobQuerySet:
@@ -112,6 +117,12 @@ def address(job_id: int) -> str:
 def may_cancel(user: User | AnonymousUser, job: Job) -> bool:
     owners = (job.account_id, job.worker and job.worker.account_id)
     return user.is_authenticated and (user.pk in owners or user.has_perm("jobs.change_job"))
+
+
+def find_to_cancel(job_id: int, user: User) -> Job:
+    """Another account's check is found while this user could cancel it."""
+    job = find_job(job_id)
+    return job if job.is_open and may_cancel(user, job) else find_job(job_id, user)
 
 
 def cancel(job: Job, by: User) -> bool:
@@ -150,8 +161,8 @@ def _check_known(order: Order, known: Sequence[Worker]) -> None:
         presets = ", ".join(presets_of(folder)) or "none"
         message = f'no case of {order.kernel} has "{order.preset}"; its presets: {presets}'
         raise InputError(Problem("preset", message))
-    offered = implementations_of(order.kernel, known)
-    if unknown := sorted(set(order.implementations) - set(offered)):
+    offered = {name for names in implementations_of(order.kernel, known).values() for name in names}
+    if unknown := sorted(set(order.implementations) - offered):
         message = f'{order.kernel} has no "{unknown[0]}"; it has {", ".join(sorted(offered))}'
         raise InputError(Problem("implementations", message))
 
@@ -173,6 +184,11 @@ def _choose_models(order: Order, known: Sequence[Worker], able: Sequence[Worker]
     # A worker that has just been given the folder may not have said so yet.
     elif online := [w for w in known if w.is_online and order.kernel not in w.kernels]:
         return sorted({worker.device for worker in online})
+    elif online := [worker for worker in known if worker.is_online]:
+        wanted = some_of(order.implementations) or "an implementation"
+        has = (f"{w.device} has {some_of(w.kernels[order.kernel]) or 'none'}" for w in online)
+        message = f"no worker has {wanted} of {order.kernel}; {'; '.join(sorted(set(has)))}"
+        raise InputError(Problem("implementations", message))
     where = f" on {order.device}" if order.device else ""
     raise InputError(
         Problem(
@@ -197,7 +213,7 @@ def _doubt(order: Order, model: str, known: Sequence[Worker]) -> str | None:
 def _add(order: Order, model: str, account: User) -> tuple[Job, bool]:
     names = sorted(set(order.implementations))
     return Job.objects.get_or_create(
-        key=key_of(order.kernel, model, order.preset, str(order.stale), *names),
+        key=key_of(str(account.pk), order.kernel, model, order.preset, str(order.stale), *names),
         state=JobState.QUEUED,
         started_at=None,
         defaults={

@@ -25,8 +25,9 @@ from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.types import Ranking
 from leaderboard.web import formats, links
 from zoo import documents
-from zoo.errors import InputError, Problem, excerpt
+from zoo.errors import InputError, Problem, excerpt, some_of
 from zoo.fleet import EMULATED
+from zoo.metrics import TIMED_BY_WORKER, WORKER_TIME
 from zoo.results import CaseResult, RunResult, Status
 from zoo.units import short_duration
 
@@ -83,15 +84,25 @@ def is_wrong_code(job: Job) -> bool:
 
 
 def drop_lost_ranks(jobs: Iterable[Job]) -> None:
-    """For display: a rank that was stated when the job ended goes with an edit of the problem."""
+    """For display: the rank that was stated when the job ended goes if its run stops counting."""
     ranked = {pk: job for job in jobs if job.standing.get("rank") for pk in job.submission_ids}
-    lost = Submission.objects.filter(pk__in=ranked).exclude(mismatch="")
-    for job in (ranked[pk] for pk in lost.values_list("pk", flat=True)):
-        job.standing = {"board": job.standing["board"]}
-        job.summary = (
-            "No rank any more: the kernel's reference, generators or tolerances have been edited "
-            "since it passed. Submit it again."
+    runs = Submission.objects.filter(pk__in=ranked).exclude(entry_file="")
+    for run in runs.only("withdrawn_at", "mismatch", "held_count"):
+        if why := _why_rank_is_lost(run):
+            job = ranked[run.pk]
+            job.standing = {"board": job.standing["board"], "doubt": job.standing.get("doubt", "")}
+            job.summary = f"No rank any more: {why}."
+
+
+def _why_rank_is_lost(run: Submission) -> str:
+    if run.withdrawn_at:
+        return "its run was withdrawn"
+    if run.mismatch:
+        return (
+            "the kernel's reference, generators or tolerances have been edited since it passed. "
+            "Submit it again"
         )
+    return "a time of its run is too short to be true" if run.held_count else ""
 
 
 def forget_leftovers() -> None:
@@ -108,16 +119,21 @@ def _store(job: Job, bodies: Sequence[bytes], by: Token, doubt: str) -> dict[str
     is_answered = own is not None and job.state == JobState.DONE
     if job.is_check or not runs:
         return changes | ({"summary": _correctness(job, cases)} if is_answered else {})
-    verified = by.is_trusted and not doubt
+    # The folder's own code needs no second clock, so a fault of that clock is no doubt of it.
+    verified = by.is_trusted and doubt in ("", job.clock_fault)
+    if own:
+        doubt = doubt or _why_unconfirmed(job, by, cases)
     receipts: dict[int, Receipt] = {}
     # The baseline first: of several entries with its name, the oldest counts.
     for run, body in sorted(runs, key=lambda pair: pair[0] is own):
-        receipts[id(run)] = ingest(
-            body, job.account if run is own else by.account, verified=verified
-        )
+        if run is own:
+            verified = not doubt
+            receipts[id(run)] = ingest(body, job.account, verified=verified, code=job.code)
+        else:
+            receipts[id(run)] = ingest(body, by.account, verified=verified)
     in_order = [receipts[id(run)] for run, _ in runs]
     changes |= {
-        "verified": verified,
+        "verified": verified and bool(own or not job.entry),
         "submission_ids": [*job.submission_ids, *(each.submission_id for each in in_order)],
         "log": extended([f"warning: {text}" for each in in_order for text in each.warnings]),
     }
@@ -128,6 +144,15 @@ def _store(job: Job, bodies: Sequence[bytes], by: Token, doubt: str) -> dict[str
         if is_answered:
             changes["summary"] = _answer(job, cases, changes["standing"])
     return changes
+
+
+def _why_unconfirmed(job: Job, by: Token, cases: Sequence[JobCase]) -> str:
+    if not by.is_trusted:
+        return "the worker's token is not trusted"
+    lacking = [c["case"] for c in cases if c["time_s"] is not None and not c["worker_time_s"]]
+    if not lacking:
+        return ""
+    return job.clock_fault or f"the worker's own clock confirmed no time on {some_of(lacking)}"
 
 
 def _read(job: Job, body: bytes) -> RunResult:
@@ -141,6 +166,7 @@ def _read(job: Job, body: bytes) -> RunResult:
 
 def _case(job: Job, run: RunResult, case: CaseResult) -> JobCase:
     is_timed = not job.is_check and case.status is not Status.FAILED
+    stated = {metric.name: metric.value for metric in case.metrics} if is_timed else {}
     return {
         "case": case.id,
         "implementation": run.implementation.name,
@@ -148,6 +174,8 @@ def _case(job: Job, run: RunResult, case: CaseResult) -> JobCase:
         "reason": case.accept_reason,
         "error": case.error,
         "time_s": case.time_s if is_timed else None,
+        "worker_time_s": stated.get(WORKER_TIME),
+        "timed_by_worker": bool(stated.get(TIMED_BY_WORKER)),
         "baseline_time_s": None,
         "leader_time_s": None,
     }
@@ -177,7 +205,10 @@ def _standing(job: Job, submission_id: int, cases: Sequence[JobCase]) -> dict[st
     }
     shown = next((each for each in ranking.entries if each.entry_id == entry.pk), None)
     if not shown or shown.submission_id != submission_id:
-        return standing | {"why_unranked": "The board shows another run of this name."}
+        return standing | {
+            "why_unranked": "The board shows another run of this name.",
+            "keeps_earlier": bool(shown and shown.failed_submission_id == submission_id),
+        }
     if shown.rank is None or ranking.higher_is_better:
         return standing | {"rank": shown.rank, "why_unranked": shown.reason}
     leader = ranking.ranked[0]
@@ -240,8 +271,8 @@ def _answer(job: Job, cases: Sequence[JobCase], standing: dict[str, Any]) -> str
     if standing.get("rank"):
         place = f"{'Shares rank' if standing.get('tied') else 'Rank'} {standing['rank']}"
         facts = [f"{place} of {standing['ranked_count']}"]
-        if dtype := standing.get("dtype"):
-            facts[0] += f" on {dtype}"
+        if over := [each for each in (job.preset, standing.get("dtype")) if each]:
+            facts[0] += f" on {' and '.join(over)}"
         if score := standing.get("score"):
             facts[0] += f" at {short_duration(score)}"
         if standing["rank"] > 1 and standing.get("gap"):
@@ -253,8 +284,14 @@ def _answer(job: Job, cases: Sequence[JobCase], standing: dict[str, Any]) -> str
         is_whole = all(case["status"] != Status.SKIPPED for case in cases)
         why = standing["why_unranked"].partition("\n")[0] if is_whole else "a rank needs every case"
         parts.append(f"No rank: {why.rstrip('.')}.")
-    if standing["doubt"] and standing["doubt"] not in parts[0]:
-        parts.append(f"Not verified: {standing['doubt']}.")
-    elif standing.get("rank"):
+    elif standing.get("keeps_earlier"):
+        parts.append("The board keeps the latest code of this name that passed.")
+    if replaced := [case["case"] for case in cases if case["timed_by_worker"]]:
+        parts.append(
+            f"The worker's time is stored in place of the code's own on {some_of(replaced)}."
+        )
+    if (doubt := standing["doubt"]) and doubt not in parts[0]:
+        parts.append(f"Not verified: {doubt.rstrip('.')}.")
+    elif standing.get("rank") and not doubt:
         parts.append("Verified.")
     return " ".join(parts)

@@ -17,6 +17,7 @@ from leaderboard.jobs.forms import SubmitForm
 from leaderboard.jobs.models import Job, Worker
 from leaderboard.jobs.submitting import (
     CodeOrder,
+    clock_faults,
     device_asked_for,
     no_reference,
     submit,
@@ -39,6 +40,7 @@ def submit_page(request: HttpRequest) -> HttpResponse:
     known = workers.expected(request.user)
     kernels, kernel = workers.kernel_names(known), query.text(request, "kernel")
     context: dict[str, Any] = {"kernels": kernels, "missing": why_no_code(known)}
+    context["clock_faults"] = sorted(clock_faults(known).items())
     if kernel is None:
         return render(request, "jobs/submit.html", context)
     if kernel not in kernels:
@@ -46,17 +48,18 @@ def submit_page(request: HttpRequest) -> HttpResponse:
             f'Neither this server nor a worker has a folder for "{excerpt(kernel)}", so there is '
             "no reference to check code against."
         )
+    if "job" in request.GET and not request.user.is_authenticated:
+        return redirect_to_login(request.get_full_path())
     folder, earlier = queueing.folder_of(kernel), _earlier_job(request)
     if folder and folder.program:
         raise Http404(no_reference(folder))
     found = _starters(folder)
+    untouched = [starter.text for starter in found]
     chosen = None if earlier else _chosen_starter(request, found, known)
     form = SubmitForm(initial=_initial(request, earlier, chosen, known))
     if request.method == "POST":
-        if not isinstance(request.user, User):
-            return redirect_to_login(request.get_full_path())
         form = SubmitForm(request.POST, request.FILES)
-        if form.is_valid() and (job := _submit(request, request.user, form, kernel, earlier)):
+        if form.is_valid() and (job := _submit(request, form, kernel, earlier, untouched)):
             return redirect(queueing.address(job.pk))
     context |= {
         "kernel": kernel,
@@ -64,6 +67,7 @@ def submit_page(request: HttpRequest) -> HttpResponse:
         "form": form,
         "starters": found,
         "chosen": chosen,
+        "is_starter": (form["text"].value() or "").replace("\r\n", "\n") in untouched,
         "earlier": earlier,
         "beside": list(_beside(earlier)),
         "devices": sorted({worker.device for worker in known if worker.accepts_code}),
@@ -75,11 +79,14 @@ def submit_page(request: HttpRequest) -> HttpResponse:
 
 
 def _submit(
-    request: HttpRequest, account: User, form: SubmitForm, kernel: str, earlier: Job | None
+    request: HttpRequest, form: SubmitForm, kernel: str, earlier: Job | None, untouched: list[str]
 ) -> Job | None:
+    if not isinstance(account := request.user, User):
+        form.add_error(None, "Your log-in has expired.")
+        return None
     device, preset = form.cleaned_data["device"], form.cleaned_data["preset"]
     try:
-        code = form.code(_beside(earlier))
+        code = form.code(_beside(earlier), untouched)
         queued = submit(CodeOrder(kernel, code, device, preset, "check" in request.POST), account)
     except InputError as error:
         for problem in error.problems:
@@ -103,7 +110,7 @@ def _earlier_job(request: HttpRequest) -> Job | None:
         return None
     own = Job.objects.filter(pk=job_id, account=request.user.pk or 0).exclude(entry="")
     if not (job := own.first()):
-        raise Http404(f"Job {job_id} holds no code of yours. Are you logged in?")
+        raise Http404(f"Job {job_id} holds no code of yours.")
     return job
 
 

@@ -11,8 +11,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from leaderboard.jobs import dispatch, workers
-from leaderboard.jobs.models import Job, JobState, Worker
+from leaderboard.jobs.models import OPEN, Job, JobState, Worker
 from leaderboard.jobs.queueing import (
+    KINDS,
     Order,
     Queued,
     QueueUnavailable,
@@ -20,14 +21,12 @@ from leaderboard.jobs.queueing import (
     folder_of,
     listed,
 )
-from leaderboard.models import Board, Kernel, Submission, key_of
+from leaderboard.models import Board, Kernel, key_of
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError, Problem, excerpt, some_of
 from zoo.fleet import EMULATED
 from zoo.program import program_name
 from zoo.submitted_code import SubmittedCode
-
-_KINDS = {"cpu": "a CPU", "cuda": "a GPU"}
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,8 @@ def submit(order: CodeOrder, account: User) -> Queued:
     warnings = [dispatch.send([job] if is_new else [])]
     if job.is_open and not any(worker.is_online and worker.may_run(job) for worker in known):
         warnings.append(f'No worker that can run it on "{device}" is online, so it waits.')
+    if job.is_open and not order.check and (fault := clock_faults(known).get(device)):
+        warnings.append(f"Its times will be self-reported, and not verified: {fault}.")
     return Queued([(job, is_new)], list(filter(None, warnings)))
 
 
@@ -77,11 +78,20 @@ def why_no_code(known: Sequence[Worker]) -> str | None:
     )
 
 
+def clock_faults(known: Sequence[Worker]) -> dict[str, str]:
+    """By device model: why a worker that may get its submitted code cannot verify the times."""
+    takers = [worker for worker in known if worker.accepts_code]
+    served = {worker.device for worker in takers if worker.is_online}
+    likely = (worker for worker in takers if worker.is_online or worker.device not in served)
+    return {
+        worker.device: worker.clock_fault.rstrip(".") for worker in likely if worker.clock_fault
+    }
+
+
 def device_asked_for(job: Job, known: Sequence[Worker]) -> str:
     """Empty if its code would get that device anyway."""
-    code = SubmittedCode(job.source, job.entry, job.name)
     with suppress(InputError):
-        if _choose_device(CodeOrder(job.kernel, code, check=job.is_check), known) == job.device:
+        if _choose_device(CodeOrder(job.kernel, job.code, check=job.is_check), known) == job.device:
             return ""
     return job.device
 
@@ -90,7 +100,7 @@ def _choose_device(order: CodeOrder, known: Sequence[Worker]) -> str:
     takers = [worker for worker in known if worker.accepts_code]
     able = [worker for worker in takers if order.kernel in worker.kernels] or takers
     able = [worker for worker in able if worker.is_online] or able
-    if order.device and order.device not in _KINDS:
+    if order.device and order.device not in KINDS:
         return _named_device(order, takers)
     if missing := why_no_code(known):
         raise InputError(missing)
@@ -103,7 +113,7 @@ def _choose_device(order: CodeOrder, known: Sequence[Worker]) -> str:
     if kind == "cuda" and order.check:
         return EMULATED
     advice = "; a check (--check) runs it on the emulated device" * (kind == "cuda")
-    message = f"it needs {_KINDS[kind or 'cpu']}, and no worker that takes code has one{advice}"
+    message = f"it needs {KINDS[kind or 'cpu']}, and no worker that takes code has one{advice}"
     raise InputError(Problem("device", message))
 
 
@@ -127,7 +137,7 @@ def _named_device(order: CodeOrder, takers: Sequence[Worker]) -> str:
 
 def _check_kind(order: CodeOrder, kind: str | None) -> None:
     if (needed := order.code.needs) and kind != needed:
-        message = f"{excerpt(order.code.entry)} runs on {_KINDS[needed]}, which this is not"
+        message = f"{excerpt(order.code.entry)} runs on {KINDS[needed]}, which this is not"
         raise InputError(Problem("device", message))
 
 
@@ -175,8 +185,20 @@ def _find_or_add(order: CodeOrder, device: str, account: User, problem: str) -> 
 
 
 def _still_answers(job: Job) -> bool:
-    """A run that was cut short, doubted or withdrawn may be tried again."""
-    if job.is_open or job.state != JobState.DONE:
+    """A run that was cut short, doubted, withdrawn or followed by other code may be made again."""
+    if job.state not in (*OPEN, JobState.DONE):
+        return False
+    if job.is_check:
+        return True
+    namesakes = Job.objects.filter(
+        account=job.account_id, kernel=job.kernel, device=job.device, name=job.name, is_check=False
+    )
+    if namesakes.filter(pk__gt=job.pk, state__in=OPEN).exists():
+        return False
+    if not (run := job.own_run()):
         return job.is_open
-    stands = Submission.objects.standing().filter(pk__in=job.submission_ids, account=job.account)
-    return job.is_check or (job.verified and stands.filter(mismatch="").exists())
+    later = run.entry.submissions.standing().filter(pk__gt=run.pk, branch_key="")
+    if run.withdrawn_at or run.mismatch or later.exclude(source_hash=run.source_hash).exists():
+        return False
+    # Another try would fare no better while the worker's clock has the same fault.
+    return job.verified or job.standing.get("doubt") == job.clock_fault

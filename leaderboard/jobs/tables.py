@@ -1,6 +1,6 @@
 """Jobs and workers as the rows of tables."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from operator import itemgetter
 
@@ -82,6 +82,11 @@ def cases_table(job: Job) -> Table[JobCase]:
     def reason(case: JobCase) -> str | None:
         return None if case["reason"] == "ok" else str(case["reason"])
 
+    def median(case: JobCase) -> Cell:
+        hint = "The code's own time was too far below the worker's"
+        marks = [Mark("worker's time", "warn", hint)] if case.get("timed_by_worker") else []
+        return Cell(case["time_s"], marks=marks)
+
     columns: list[Column[JobCase]] = [
         Column("case", "Case", itemgetter("case"), css="name"),
         Column(
@@ -92,7 +97,7 @@ def cases_table(job: Job) -> Table[JobCase]:
             only="export" if job.entry else None,
         ),
         Column("status", "Status", status),
-        Column("time_s", "Median", itemgetter("time_s"), short_duration),
+        Column("time_s", "Median", median, short_duration),
         Column(
             "speedup",
             "Speed-up",
@@ -119,7 +124,7 @@ def first_errors(job: Job) -> list[JobCase]:
 
 
 def workers_table(
-    rows: Sequence[Worker], running: Sequence[Job], visible: Sequence[Job] | None = None
+    rows: Sequence[Worker], running: Sequence[Job], visible: Collection[Job] | None = None
 ) -> Table[Worker]:
     job_of = {job.worker_id: job for job in running}
 
@@ -145,7 +150,7 @@ def workers_table(
             return Cell("named jobs", note=f"No code: {worker.sandbox_fault}")
         if worker.role == TokenRole.OWN:
             return Cell("its account's jobs")
-        marks = [Mark("trusted", "good", "Its results are verified")] * (
+        marks = [Mark("trusted", "good", "Its runs of a kernel's own code are verified")] * (
             worker.role == TokenRole.TRUSTED
         )
         return Cell("named jobs and code" if worker.accepts_code else "named jobs", marks=marks)

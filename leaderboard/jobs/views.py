@@ -15,6 +15,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from leaderboard.jobs import queueing, tables, turns, workers
 from leaderboard.jobs.models import OPEN, Job, JobState, Worker, lease
 from leaderboard.jobs.results import drop_lost_ranks
+from leaderboard.jobs.submitting import clock_faults
 from leaderboard.models import Submission
 from leaderboard.pages.common import source
 from leaderboard.web import links, query
@@ -33,8 +34,10 @@ def job_list(request: HttpRequest) -> HttpResponse:
     unfinished = list(queueing.listed().filter(state__in=OPEN))
     running = [job for job in unfinished if job.state == JobState.RUNNING]
     places = turns.places(unfinished)
-    shown = [job for job in unfinished if not job.is_check or job.account_id == request.user.pk]
-    shown.sort(key=lambda job: (places.get(job.pk, 0), job.pk))
+    shown = {job for job in unfinished if not job.is_check or job.account_id == request.user.pk}
+    # A check's page is its author's alone, but it may hold up the queue.
+    listed = [job for job in unfinished if job in shown or queueing.may_cancel(request.user, job)]
+    listed.sort(key=lambda job: (places.get(job.pk, 0), job.pk))
     ended = queueing.listed().visible_to(request.user).exclude(state__in=OPEN).order_by("-pk")
     if (before := query.integer(request, "before")) is not None:
         ended = ended.filter(pk__lt=before)
@@ -47,10 +50,11 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "running_count": len(running),
         "queued_count": len(unfinished) - len(running),
         "online_count": len(online),
-        "hidden_count": len(unfinished) - len(shown),
-        "queue_rows": [_row(request, job, online, places) for job in shown[:_IN_THE_QUEUE]],
-        "later_count": max(len(shown) - _IN_THE_QUEUE, 0),
-        "queue": tables.jobs_table("queue", "Queue", shown, ""),
+        "clock_faults": sorted(clock_faults(workers.expected()).items()),
+        "hidden_count": len(unfinished) - len(listed),
+        "queue_rows": [_row(request, job, online, places) for job in listed[:_IN_THE_QUEUE]],
+        "later_count": max(len(listed) - _IN_THE_QUEUE, 0),
+        "queue": tables.jobs_table("queue", "Queue", listed, ""),
         "workers": tables.workers_table(all_workers, running, shown),
         "ended": tables.jobs_table("ended", "Ended", rows[:limit], "None yet."),
         "older": len(rows) > limit and query.changed(request, {"before": str(rows[-2].pk)}),
@@ -70,6 +74,8 @@ def job_detail(request: HttpRequest, job_id: int) -> HttpResponse:
     stored = Submission.objects.standing().filter(pk__in=job.submission_ids)
     stored = stored.filter(received_at__lte=(job.finished_at or timezone.now()) + lease())
     is_own_code = bool(job.entry) and job.account_id == request.user.pk
+    run = job.own_run() if job.entry else None
+    shows_code = not job.is_open and (is_own_code or (run and not run.withdrawn_at))
     context = _row(request, job, online, turns.places([job])) | {
         "most_attempts": settings.ZOO_JOB_ATTEMPTS,
         "submissions": stored.order_by("pk").values_list("pk", "entry__implementation"),
@@ -78,7 +84,7 @@ def job_detail(request: HttpRequest, job_id: int) -> HttpResponse:
         "cases": tables.cases_table(job),
         "errors": tables.first_errors(job),
         "is_own_code": is_own_code,
-        "listings": source.listings(job.source) if is_own_code and not job.is_open else [],
+        "listings": source.listings(job.source) if shows_code else [],
     }
     return respond(request, "jobs/job.html", context)
 
@@ -117,11 +123,18 @@ def queue(request: HttpRequest) -> HttpResponse:
 def _queue_form(request: HttpRequest, user: User, order: queueing.Order) -> HttpResponse:
     known = workers.expected(user)
     queueing.check_order(queueing.Order(order.kernel), known)
+    kinds = {worker.device: worker.kind for worker in known}
+    # With no worker for it, the device may be of either kind.
+    asked = workers.models_called(order.device, known) if order.device else kinds
+    wanted = {kinds[model] for model in asked} or set(queueing.KINDS)
     context = {
         "order": order,
-        "devices": sorted({worker.device for worker in known}),
+        "devices": sorted(kinds.items()),
         "presets": queueing.presets_of(queueing.folder_of(order.kernel)),
-        "implementations": queueing.implementations_of(order.kernel, known),
+        "implementations": [
+            (kind, queueing.KINDS[kind], names, kind in wanted)
+            for kind, names in queueing.implementations_of(order.kernel, known).items()
+        ],
     }
     return render(request, "jobs/queue.html", context)
 
@@ -130,7 +143,7 @@ def _queue_form(request: HttpRequest, user: User, order: queueing.Order) -> Http
 def cancel(request: HttpRequest, job_id: int) -> HttpResponse:
     if not isinstance(user := request.user, User):
         return redirect_to_login(queueing.address(job_id))
-    if queueing.cancel(queueing.find_job(job_id, user), user):
+    if queueing.cancel(queueing.find_to_cancel(job_id, user), user):
         messages.success(request, f"Cancelled #{job_id}.")
     else:
         messages.warning(request, f"#{job_id} had already ended.")
@@ -146,6 +159,7 @@ def _row(
         "extent": tables.extent(job),
         "is_served": any(worker.may_run(job) for worker in online),
         "awaits_broker": bool(settings.CELERY_BROKER_URL) and not job.sent_at,
+        "has_page": not job.is_check or job.account_id == request.user.pk,
         "place": places.get(job.pk),
         "may_cancel": job.is_open and queueing.may_cancel(request.user, job),
     }

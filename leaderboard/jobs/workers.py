@@ -43,11 +43,8 @@ def announce(
             f"The name {name} is that of a worker of {holder.account}; give another with --name."
         )
     facts = {"device": device, "kind": kind, "kernels": kernels, "stopped": stopped, "role": role}
-    code = {
-        "accepts_code": accepts_code,
-        "sandbox_fault": sandbox_fault,
-        "clock_fault": clock_fault,
-    }
+    code = {"accepts_code": accepts_code, "sandbox_fault": sandbox_fault}
+    facts["clock_fault"] = clock_fault if accepts_code else ""
     return Worker.objects.update_or_create(
         account=account, name=name, defaults={**facts, **code, "seen_at": timezone.now()}
     )[0]

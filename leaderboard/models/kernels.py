@@ -90,8 +90,6 @@ class Kernel(models.Model):
     problem_hash = models.CharField(max_length=64, blank=True, editable=False)
     # Why its folder says that it cannot tell right from wrong.
     cannot_tell = models.TextField(blank=True, editable=False)
-    # A migration sets this where an earlier release has held runs by a rule that has changed.
-    has_outdated_holds = models.BooleanField(default=False, editable=False)
     # Empty until an external kernel has a measurement.
     ranks_by = models.CharField(max_length=8, choices=RanksBy, blank=True)
     # The owner's choice. Without one, the first measurement that stands decides.

@@ -1,6 +1,7 @@
 import json
 import re
 import zlib
+from dataclasses import replace
 from datetime import datetime
 from typing import Self
 
@@ -129,8 +130,12 @@ class Submission(models.Model):
     device_facts = JsonText(default=dict, editable=False)
     # Another account had uploaded this very run, so it reproduces nothing.
     is_copy = models.BooleanField(default=False)
-    # A trusted worker measured it.
+    # A trusted worker measured it and, if it is submitted code, confirmed its times.
     verified = models.BooleanField(default=False, editable=False)
+    # Of submitted code: the file that was run.
+    entry_file = models.TextField(blank=True, editable=False)
+    # A migration sets this where a rule has changed, and its rows are then derived again.
+    is_outdated = models.BooleanField(default=False, editable=False)
     # When its cases were last made the kernel's ranked ones.
     adopted_at = models.DateTimeField(null=True, blank=True)
     case_count = models.PositiveIntegerField(default=0)
@@ -164,6 +169,9 @@ class Submission(models.Model):
             models.Index(
                 fields=["kernel"], condition=~Q(cannot_tell=""), name="submission_cannot_tell"
             ),
+            models.Index(
+                fields=["kernel"], condition=Q(is_outdated=True), name="submission_outdated"
+            ),
         ]
 
     def __str__(self) -> str:
@@ -188,6 +196,8 @@ class Document(models.Model):
     case_ids = JsonText(default=list)
     warnings = JsonText(default=list)
     compressed = models.BinaryField()
+    # Of submitted code: its job's files, which are what ran, whatever the upload lists.
+    submitted_files = JsonText(default=dict)
 
     objects = DocumentManager()
 
@@ -198,9 +208,12 @@ class Document(models.Model):
         return decode(zlib.decompress(self.compressed))
 
     def read(self) -> results.RunResult:
-        """With what the upload's query supplied."""
+        """With what the upload's query supplied, and every file that was submitted."""
         content = apply_overrides(json.loads(self.text()), Overrides(**self.query))
-        return documents.from_document(content)
+        run = documents.from_document(content)
+        # The submitted ones come first, and keep their own text.
+        files = {**self.submitted_files, **run.implementation.source, **self.submitted_files}
+        return replace(run, implementation=replace(run.implementation, source=files))
 
     def read_case(self, case_id: int) -> results.CaseResult:
         """Several times as quick as reading them all."""

@@ -1,6 +1,6 @@
 """What ranking reads: how each version of an entry stands on each case."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -39,6 +39,10 @@ def read_cells(cells: Iterable[Any]) -> dict[int, CaseStanding]:
     return {standing.case_id: standing for standing in read}
 
 
+def has_failed(cells: Mapping[int, CaseStanding]) -> bool:
+    return any(cell.status is Status.FAILED for cell in cells.values())
+
+
 def source_key(source_hash: str) -> str:
     """The key of the versions with that source."""
     return key_of("source", source_hash)
@@ -66,9 +70,12 @@ class Version(models.Model):
     l2_bytes = models.FloatField(null=True)
     mismatch = models.CharField(max_length=8, blank=True)
     is_copy = models.BooleanField(default=False)
+    is_submitted = models.BooleanField(default=False)
     source_hash = models.TextField(blank=True)
     commit_id = models.TextField(blank=True)
     refusal = models.TextField(blank=True)
+    # Submitted code that fails a case. It takes the place of no code that passed.
+    is_failed_try = models.BooleanField(default=False)
     # A CaseStanding for each case, and the RecentRuns that it was computed from.
     cells = DerivedJson(default=list)
     recent = DerivedJson(default=list)

@@ -13,9 +13,9 @@ from leaderboard.models import Document, Entry, Submission, Version, key_of
 from leaderboard.models.kernels import has_standing_submission
 from leaderboard.models.versions import NEWEST_FIRST
 from leaderboard.pages.common import reproducing, source
-from leaderboard.pages.common.devices import standings_of
+from leaderboard.pages.common.devices import Place, standings_of
 from leaderboard.pages.common.scope import Scope, read_scope
-from leaderboard.pages.common.standings import rank_cell
+from leaderboard.pages.common.standings import rank_cell, trust_cell
 from leaderboard.pages.common.submission_list import commit_cell, with_names
 from leaderboard.rankings.loading import load_cases, read_candidates
 from leaderboard.rankings.ranking import rank_loaded
@@ -27,7 +27,6 @@ from zoo.errors import excerpt
 from zoo.software import IMPORTED_CODE, software_changes
 
 _VERSIONS_LISTED, _MOST_VERSIONS = 50, 5_000
-_Place = tuple[Ranking, Standing]
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,8 @@ def implementation(request: HttpRequest) -> HttpResponse:
     entries = _entries(scope, name).filter(account__username=account)
     places = standings_of(scope, name, account)
     versions = _load_versions(scope, entries)
-    here = next((p for p in places if p[0].board == scope.board), next(iter(places), None))
-    default_id = here[1].submission_id if here else versions[0].newest.pk
+    here = next((p for p in places if p.ranking.board == scope.board), next(iter(places), None))
+    default_id = here.entry.submission_id if here else versions[0].newest.pk
     shown = _find_version(entries, query.integer(request, "version") or default_id)
     files = Document.objects.read(shown.pk).implementation.source
     if file_name := query.text(request, "file"):
@@ -117,7 +116,7 @@ def _load_versions(scope: Scope, entries: QuerySet[Entry]) -> list[_Version]:
     return versions[::-1]
 
 
-def _place(scope: Scope, ranking: Ranking, entry: Standing) -> dict[str, Any]:
+def _place(scope: Scope, ranking: Ranking, entry: Standing, preset: str) -> dict[str, Any]:
     board = {"kernel": scope.kernel.name, **scope.naming(ranking.board)}
     badge = links.page("badge", **board, implementation=entry.implementation, account=entry.account)
     absolute = partial(links.absolute_url, scope.request)
@@ -125,7 +124,8 @@ def _place(scope: Scope, ranking: Ranking, entry: Standing) -> dict[str, Any]:
         "standing": entry,
         "ranking": ranking,
         "score": entry.score and scope.measure.show(entry.score),
-        "board_link": links.page("board", **board),
+        "preset": preset,
+        "board_link": links.page("board", **board, preset=preset),
         "badge": badge,
         "badge_markdown": f"[![Rank]({absolute(badge)})]({absolute(links.page('board', **board))})",
     }
@@ -198,22 +198,29 @@ def _versions_table(
     return Table("versions", "Versions", shown_columns, versions, page_size=10)
 
 
-def _standings_table(scope: Scope, places: Sequence[_Place]) -> Table[_Place]:
-    def device(place: _Place) -> Cell:
-        board = place[0].board
-        href = links.page("board", kernel=scope.kernel.name, **scope.naming(board))
-        return Cell(scope.title_of(board), href=href)
+def _standings_table(scope: Scope, places: Sequence[Place]) -> Table[Place]:
+    def device(place: Place) -> Cell:
+        board = place.ranking.board
+        href = links.page(
+            "board", kernel=scope.kernel.name, **scope.naming(board), preset=place.preset
+        )
+        marks = [Mark(f"{place.preset[:20]} only", "warn", "It has not run every case")]
+        return Cell(scope.title_of(board), href=href, marks=marks if place.preset else ())
 
-    columns: list[Column[_Place]] = [
+    columns: list[Column[Place]] = [
         Column("device", "Device", device, css="name"),
-        Column("rank", "Rank", lambda p: rank_cell(p[1]), formats.count),
-        Column("ranked", "Of", lambda p: len(p[0].ranked) or None, formats.count),
-        Column(scope.measure.key, "Geometric mean", lambda p: p[1].score, scope.measure.show),
-        Column("speedup", "Speed-up", lambda p: p[1].speedup, formats.factor),
+        Column("rank", "Rank", lambda p: rank_cell(p.entry), formats.count),
+        Column("ranked", "Of", lambda p: len(p.ranking.ranked) or None, formats.count),
+        Column(scope.measure.key, "Geometric mean", lambda p: p.entry.score, scope.measure.show),
+        Column("speedup", "Speed-up", lambda p: p.entry.speedup, formats.factor),
         Column(
-            "cases_won", "Cases won", lambda p: p[1].cases_won if p[1].rank else None, formats.count
+            "cases_won",
+            "Cases won",
+            lambda p: p.entry.cases_won if p.entry.rank else None,
+            formats.count,
         ),
-        Column("share_of_peak", "Of peak", lambda p: p[1].share_of_peak, formats.percent),
-        Column("reason", "Unranked because", lambda p: p[1].reason, css="prose reason"),
+        Column("share_of_peak", "Of peak", lambda p: p.entry.share_of_peak, formats.percent),
+        Column("trust", "Trust", lambda p: trust_cell(p.entry)),
+        Column("reason", "Unranked because", lambda p: p.entry.reason, css="prose reason"),
     ]
     return Table("standings", "On each device", cells.hide_empty(columns, places), places)

@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import median_low
 
 from leaderboard.models import Board, CaseState, RanksBy, key_of
-from leaderboard.models.versions import CaseStanding
+from leaderboard.models.versions import CaseStanding, has_failed
 from leaderboard.rankings.arithmetic import (
     geometric_mean,
     l2_bytes_of,
@@ -74,7 +74,16 @@ def criteria_of(board: Board, cases: Sequence[BoardCase], selection: Selection) 
 
 def shown_version(versions: Sequence[Candidate], criteria: RankingCriteria) -> Candidate:
     """The first of the most complete: the newest that has run every case, if any has."""
+    versions = _without_failed_tries(versions)
     return max(versions, key=lambda v: _cases_run(v, criteria)) if versions[1:] else versions[0]
+
+
+def _without_failed_tries(versions: Sequence[Candidate]) -> Sequence[Candidate]:
+    """Unless none has passed. A failure that was uploaded stays, as it is a project's own state."""
+    others = [version for version in versions if not version.is_failed_try]
+    if len(others) == len(versions) or all(has_failed(version.cells) for version in others):
+        return versions
+    return others
 
 
 def judge(
@@ -97,6 +106,7 @@ def judge(
 def _judge(
     versions: Sequence[Candidate], others: Sequence[Candidate], criteria: RankingCriteria
 ) -> Standing:
+    latest, versions = versions[0], _without_failed_tries(versions)
     shown = shown_version(versions, criteria)
     cells = {case_id: as_cell(stored, criteria) for case_id, stored in shown.cells.items()}
     chosen = [(case.name, cells.get(case.id)) for case in criteria.cases]
@@ -115,6 +125,7 @@ def _judge(
         ran_at=shown.ran_at,
         on_branch=bool(shown.branch_key),
         newer_submission_id=None if shown is versions[0] else versions[0].submission_id,
+        failed_submission_id=None if latest is versions[0] else latest.submission_id,
         cells=cells,
         trust=Trust.UNCHECKED if is_unchecked else trust,
         synchronizes=any(cell.synchronizes for _, cell in ran),

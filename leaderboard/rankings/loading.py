@@ -49,6 +49,7 @@ class Candidate:
     verified: bool = False
     mismatch: str = ""
     l2_bytes: float | None = None
+    is_failed_try: bool = False
     # The latest verdicts on the entry of which it was the newest version. See rankings.judging.
     verdicts: dict[Hashable, Standing] = field(
         default_factory=dict, init=False, compare=False, repr=False
@@ -127,14 +128,20 @@ def by_entry(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
     return [[each for each in own if not each.mismatch] or own[:1] for own in grouped.values()]
 
 
-def load_witnesses(board_id: int, candidates: Collection[Candidate]) -> list[Candidate]:
-    """The versions with the same sources that their entries have since moved on from."""
+def load_witnesses(board_id: int | None, candidates: Collection[Candidate]) -> list[Candidate]:
+    """The versions with the same sources that their entries have since moved on from.
+
+    With no board, those on all of the candidates' boards.
+    """
+    if len({candidate.account for candidate in candidates}) < 2:
+        return []
+    board_ids = {board_id} if board_id else {candidate.board_id for candidate in candidates}
     branch_keys = {candidate.branch_key for candidate in candidates}
     shown = Version.objects.filter(
-        key=OuterRef("key"), entry__board=board_id, branch_key__in=branch_keys, live=True
+        key=OuterRef("key"), entry__board__in=board_ids, branch_key__in=branch_keys, live=True
     )
-    older = Version.objects.filter(entry__board=board_id, branch_key="", live=False)
-    read = _read_changed if board_id in _kept.large_boards else read_candidates
+    older = Version.objects.filter(entry__board__in=board_ids, branch_key="", live=False)
+    read = _read_changed if board_ids & _kept.large_boards else read_candidates
     return read(older.exclude(source_hash="").filter(Exists(shown)))
 
 
@@ -143,7 +150,7 @@ def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:
         *("entry_id", "entry__implementation", "entry__account__username", "entry__board_id"),
         *("branch_key", "source_hash", "commit_id", "submission_id", "ran_at", "refusal", "cells"),
         *("software_key", "peak_bytes_per_s", "is_copy", "stamp", "verified", "mismatch"),
-        "l2_bytes",
+        *("l2_bytes", "is_failed_try"),
     )
     read: list[list[Any]] = [[*row[:10], read_cells(row[10]), *row[11:]] for row in rows]
     return [Candidate(*fields) for fields in read]

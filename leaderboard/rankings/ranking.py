@@ -28,9 +28,7 @@ def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = N
     """
     cases = load_cases([board.kernel_id])[board.kernel_id]
     candidates = load_candidates([board.pk], board.kernel.branch_key_of(branch))
-    has_rivals = len({candidate.account for candidate in candidates}) > 1
-    witnesses = load_witnesses(board.pk, candidates) if has_rivals else []
-    return rank_loaded(board, cases, candidates, witnesses, selection)
+    return rank_loaded(board, cases, candidates, load_witnesses(board.pk, candidates), selection)
 
 
 def rank_loaded(

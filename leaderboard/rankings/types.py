@@ -56,6 +56,8 @@ class Standing:
     on_branch: bool
     # A newer version that is not shown, as it has not run every case.
     newer_submission_id: int | None
+    # Code that was submitted later, and is not shown as it failed.
+    failed_submission_id: int | None = None
     # By case id, waiting cases included.
     cells: Mapping[int, CaseStanding]
     trust: Trust

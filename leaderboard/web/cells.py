@@ -11,7 +11,9 @@ from zoo.results import Status
 SYNCHRONIZES = Mark(
     "synchronises", "warn", "Waits for the device, so its time includes launch delay"
 )
-FLAGGED = Mark("flagged", "bad", "A time of zero, or one that beats the device's peak bandwidth")
+FLAGGED = Mark(
+    "flagged", "bad", "A time is far below an empty call's, or beats the device's peak bandwidth"
+)
 WAITING = Mark("waiting", "warn", "Counts towards ranks once the kernel's owner promotes it")
 
 _TONES: dict[str, Tone] = {

@@ -152,6 +152,7 @@ def _table(job: Job) -> list[str]:
     for case in job["cases"]:
         time_s, status = case["time_s"], case["status"].replace("failed", "FAILED")
         against = factor(case["baseline_time_s"], time_s), factor(time_s, case["leader_time_s"])
+        status += ", worker's time" * case.get("timed_by_worker", False)
         rows += tables.named_row(case["case"], (status, shown(time_s), *against))
     return tables.columns(rows, "<<>>>") if job["cases"] else []
 

@@ -162,3 +162,29 @@ def test_a_phone_shows_each_outcome_without_scrolling_sideways(page, live_server
 
     outcome = page.locator("#ended td.prose").bounding_box()
     assert outcome["x"] + outcome["width"] <= 390
+
+
+def test_the_form_shows_what_will_run_and_keeps_it_over_a_login(page, client, live_server, worker):
+    facts = {"device": "H100", "kind": "cuda", "kernels": {"softmax": []}, "stopped": False}
+    workers.announce(worker.account, name="b", role=TokenRole.TRUSTED, accepts_code=True, **facts)
+    helper = {"name": "helper.py", "mimeType": "text/plain", "buffer": b"x = 1"}
+    page.goto("/submit/?kernel=softmax")
+    page.get_by_label("Upload files").set_input_files(helper)
+    expect(page.locator("#sends")).to_have_text("Runs helper.py (uploaded) as Python.")
+    page.get_by_label("Code", exact=True).fill("import helper")
+    page.get_by_label("File name").fill("my.py")
+
+    log_in(page, client, live_server)
+    page.goto("/submit/?kernel=softmax")
+    expect(page.locator("#draft")).to_contain_text("Choose the files again.", use_inner_text=True)
+    page.get_by_label("Upload files").set_input_files(helper)
+    expect(page.locator("#sends")).to_have_text(
+        "Runs my.py (the code above) as Python. Also sends helper.py."
+    )
+    page.get_by_role("button", name="Check").click()
+
+    page.wait_for_url("**/jobs/*/")
+    job = Job.objects.get()
+    assert (job.entry, job.source) == ("my.py", {"helper.py": "x = 1", "my.py": "import helper"})
+    page.goto("/submit/?kernel=softmax")
+    expect(page.get_by_label("File name")).to_have_value("mine.cu")

@@ -92,6 +92,8 @@ def test_an_edit_takes_the_rank_until_it_is_undone(folder, check, upload, file, 
 
 def test_every_view_says_why_and_how_to_check_again(folder, check, client):
     stored = check("ours")
+    stored.entry_file = "ours.py"
+    stored.save()
     job = Job.objects.create(
         **{"kernel": "saxpy", "account": stored.account, "state": "done", "entry": "ours.py"},
         summary="Rank 1 of 1.",

@@ -80,5 +80,5 @@ class JobCancel(QueueView):
     )
     def post(self, request: Request, id: int) -> Response:
         """Stop a job, or take it out of the queue. One that has ended stays as it is."""
-        queueing.cancel(queueing.find_job(id, self.account), self.account)
+        queueing.cancel(queueing.find_to_cancel(id, self.account), self.account)
         return Response(self.show(serializers.JobSerializer, queueing.find_job(id)))

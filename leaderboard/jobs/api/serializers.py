@@ -116,6 +116,10 @@ class JobCaseSerializer(serializers.Serializer[Any]):
     reason = text()
     error = text("The compiler's log, or the first wrong element.", allow_null=True)
     time_s = number("Null in a check.")
+    worker_time_s = number("By the worker's own clock, if that confirmed it.", default=None)
+    timed_by_worker = serializers.BooleanField(
+        default=False, help_text="The code's own time was too far below that, so this is stored."
+    )
     baseline_time_s = number()
     leader_time_s = number()
 
@@ -126,7 +130,13 @@ class ClaimedJobSerializer(JobSerializer):
 
 class JobWithLogSerializer(JobSerializer):
     cases = JobCaseSerializer(many=True, help_text="Once it has ended.")
+    files = serializers.SerializerMethodField(
+        help_text="The names of submitted code's files. Its submission has their text."
+    )
     log = text("Its last 65,536 characters.")
+
+    def get_files(self, job: Job) -> list[str]:
+        return list(job.source)
 
 
 class QueuedSerializer(serializers.Serializer[Any]):
@@ -151,7 +161,7 @@ class WorkerSerializer(serializers.Serializer[Any]):
     online = serializers.BooleanField(source="is_online")
     accepts_code = serializers.BooleanField()
     sandbox_fault = text("Why it takes no code, though it was asked to.")
-    clock_fault = text("Why it cannot verify the times of submitted code.")
+    clock_fault = text("Why it cannot confirm the times of submitted code.")
 
 
 class AnnouncementSerializer(serializers.Serializer[Any]):
@@ -165,7 +175,11 @@ class AnnouncementSerializer(serializers.Serializer[Any]):
     stopped = serializers.BooleanField(default=False)
     accepts_code = serializers.BooleanField(default=False, help_text="Needs a trusted token.")
     sandbox_fault = text(max_length=fleet.MAX_LINE_LENGTH, default="")
-    clock_fault = text(max_length=fleet.MAX_LINE_LENGTH, default="")
+    clock_fault = text(
+        "Why it cannot confirm the times of submitted code; empty if it can.",
+        max_length=fleet.MAX_LINE_LENGTH,
+        default="the worker is of an earlier release, which confirms no times",
+    )
 
 
 class WelcomeSerializer(serializers.Serializer[Any]):

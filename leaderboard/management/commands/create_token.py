@@ -18,7 +18,7 @@ class Command(DatabaseCommand):
         parser.add_argument(
             "--trusted",
             action="store_true",
-            help="for a worker that may be given submitted code, and whose results are verified",
+            help="for a worker that may be given submitted code, and whose results can be verified",
         )
 
     def handle(self, *args: Any, name: str, account: str, trusted: bool = False, **_: Any) -> None:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from leaderboard.web.tables.model import Cell
-from zoo.metrics import Metric, Quantity, quantity_of
+from zoo.metrics import TIMED_BY_WORKER, WORKER_TIME, Metric, Quantity, quantity_of
 from zoo.results import CaseResult
 from zoo.units import Hint, short_flop_rate, short_value
 
@@ -26,6 +26,8 @@ _OF_TIMING = {
     "mean_s": "Mean",
     "floor_s": "Floor",
     "tick_s": "Clock tick",
+    WORKER_TIME: "Worker's time",
+    TIMED_BY_WORKER: "Timed by the worker",
     "measured_alone": "Measured alone",
     "bytes_per_s": "Bandwidth",
     "flops_per_s": "FLOP rate",

@@ -1,5 +1,6 @@
 """The commands that measure a stored version again."""
 
+import glob
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,18 +9,20 @@ from pathlib import PurePosixPath
 
 from django.conf import settings
 
-from leaderboard.models import Document, Submission
-from leaderboard.pages.common.commands import run_implementation
+from leaderboard.ingest.versions import version_key
+from leaderboard.models import Document, Submission, Version
+from leaderboard.models.versions import read_cells
+from leaderboard.pages.common.commands import flags, run_implementation
 from leaderboard.web import links
-from zoo.catalog import find_kernel
+from zoo.catalog import KernelFolder, find_kernel
 from zoo.errors import InputError
 from zoo.results import Implementation
 from zoo.software import SOURCE_FILE
 from zoo.sources import NATIVE_SUFFIXES, read_implementation
+from zoo.submitted_code import MAX_FILES
 
 # The runner adds this file to the source of a run that it tuned.
 _TUNED = "tunables.json"
-_MOST_FILES = 30
 
 
 def reproduce(
@@ -35,15 +38,25 @@ def reproduce(
     kernel, name = submission.kernel.name, submission.entry.implementation
     if not (submission.kernel.defined and name.isprintable()):
         return None
-    kind, tune = submission.entry.board.device.kind, " --tune" * (_TUNED in files)
-    code = {file: text for file, text in files.items() if file != _TUNED}
+    kind, chosen = submission.entry.board.device.kind, []
+    # Of submitted code, these are just what was sent: a solution is fetched as its .json.
+    code = submission.document.submitted_files
+    if not code:
+        code = {file: text for file, text in files.items() if file != _TUNED}
+        chosen += ["--tune"] * (_TUNED in files)
+
+    def run(implementation: str, *more: str) -> str:
+        command = run_implementation(kernel, implementation, kind, "")
+        return f"{command} {shlex.join([*chosen, *more])}".rstrip()
+
     with suppress(InputError):
         folder = find_kernel(kernel)
+        chosen += _case_flags(folder, submission)
         path = folder.implementations("cpu" if kind == "cpu" else "cuda").get(name)
         if path and (folder.program or _is_same(read_implementation(name, path), submission, code)):
-            return run_implementation(kernel, name, kind, "") + tune
-    main = _main_file(submission, code)
-    if not (main and len(code) <= _MOST_FILES and all(map(_stays_inside, code))):
+            return run(name)
+    main = submission.entry_file or _main_file(submission, code)
+    if not (main and len(code) <= MAX_FILES and all(map(_stays_inside, code))):
         return None
     into, account = f"run-{submission.pk}", submission.account.get_username()
     page = partial(links.implementation, kernel, name, account, version=submission.pk)
@@ -54,7 +67,23 @@ def reproduce(
     steps = [
         f"{curl} {shlex.join(['-o', f'{into}/{file}', origin + page(file=file)])}" for file in code
     ]
-    return " &&\n".join([*steps, run_implementation(kernel, f"{into}/{main}", kind, "") + tune])
+    # An upload would go by the file's name, which may be that of the reader's own entry.
+    return " &&\n".join([*steps, run(f"{into}/{main}", "--no-upload")])
+
+
+def _case_flags(folder: KernelFolder, submission: Submission) -> list[str]:
+    """Those that choose no case but the ones that its version was given."""
+    versions = Version.objects.filter(entry=submission.entry_id, key=version_key(submission))
+    ids = {pk for cells in versions.values_list("cells", flat=True) for pk in read_cells(cells)}
+    named = {name for pk, name in submission.kernel.cases.values_list("pk", "name") if pk in ids}
+    given = [case for case in folder.cases if case.name in named]
+    ranked = {case.name for case in folder.cases if case.ranked}
+    if not given or (ranked and ranked <= named):
+        return []
+    for preset in given[0].presets:
+        if [case for case in folder.cases if preset in case.presets] == given:
+            return flags(preset=preset)
+    return [word for case in given for word in flags(case=glob.escape(case.name))]
 
 
 def _is_same(here: Implementation, submission: Submission, code: Mapping[str, str]) -> bool:

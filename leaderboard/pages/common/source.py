@@ -13,11 +13,11 @@ from pygments.lexers import get_lexer_by_name
 from pygments.token import STANDARD_TYPES
 
 from zoo.errors import excerpt
+from zoo.submitted_code import MAX_FILES
 
 # Uploaded text decides how long lexing and matching take, so a page does only so much of each.
 HIGHLIGHTED_CHARACTERS = 100_000
 MAX_LINES = 5_000
-MAX_FILES = 50
 _MAX_LINE_LENGTH = 1_000
 _MAX_LINE_PAIRS = 40_000
 _CONTEXT_LINES = 3
@@ -72,9 +72,9 @@ def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[Listing]
             files.append((f"{former} → {name}", old[former], new[name]))
         else:
             files.append((name, old.get(name, ""), new[name]))
-    files += ((name, old[name], "") for name in gone)
+    files += ((name, old[name], "") for name in gone[:MAX_FILES])
     coloured = _is_small(old) and _is_small(new)
-    return [_difference(*file, coloured) for file in files[:MAX_FILES]]
+    return [_difference(*file, coloured) for file in files]
 
 
 def _language(name: str) -> str | None:

@@ -58,7 +58,7 @@ def ranks_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
             formats.percent,
             hint="Share of the device's peak bandwidth",
         ),
-        Column("trust", "Trust", _trust),
+        Column("trust", "Trust", trust_cell),
         *_provenance(ranking),
     ]
     if len(ranking.entries) == 1:
@@ -114,12 +114,14 @@ def _ties_caption(ranking: Ranking) -> str:
 
 def _name(scope: Scope, entry: Standing) -> Cell:
     newer = f"Submission {entry.newer_submission_id} is newer, but has not run every case"
+    failed = f"Submission {entry.failed_submission_id} failed, so the code before it is shown"
     marks = [
         (entry.is_baseline, Mark("baseline")),
         (entry.on_branch, Mark("branch", "info", scope.branch or "")),
         (entry.synchronizes, cells.SYNCHRONIZES),
         (entry.flagged, cells.FLAGGED),
         (entry.newer_submission_id, Mark("older version", "plain", newer)),
+        (entry.failed_submission_id, Mark("later try failed", "warn", failed)),
     ]
     return scope.entry_cell(entry, [mark for applies, mark in marks if applies])
 
@@ -131,7 +133,7 @@ def _noise(entry: Standing) -> Cell:
     return Cell(entry.noise, f"≥ {MOST_NOISE:.0%}" if is_capped else None, css="quiet")
 
 
-def _trust(entry: Standing) -> Cell:
+def trust_cell(entry: Standing) -> Cell:
     tone, hint = _TRUST[entry.trust]
     return Cell(entry.trust.value, tone=tone, hint=hint)
 

@@ -102,7 +102,7 @@ def _across_devices(plot: Plot, ranking: Ranking) -> dict[str, Any]:
             standing.cells,
             {"timing": None, **scope.naming(other.board)},
         )
-        for index, (other, standing) in enumerate(found)
+        for index, (other, standing, _) in enumerate(found)
     ]
     title = f"{excerpt(labels[entry.entry_id], 60)} across devices"
     measures = plot.measures(series) if plot.sweep and len(series) > 1 else []

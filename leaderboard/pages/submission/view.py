@@ -16,6 +16,7 @@ from leaderboard.web.tables.model import Cell, Table
 from zoo import results
 from zoo.ceilings import Ceilings
 from zoo.metrics import Metric
+from zoo.submitted_code import MAX_FILES
 from zoo.units import short_flop_rate
 
 _LOGS_SHOWN = 10
@@ -33,6 +34,7 @@ def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
     context = {
         "submission": row,
         "content": content,
+        "files": list(content.implementation.source)[:MAX_FILES],
         "colour": load_colours([row.kernel_id])[row.kernel_id].get(row.entry.implementation),
         "marks": outcome_marks(row),
         "branch": row.branch if row.branch_key else None,

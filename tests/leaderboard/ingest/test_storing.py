@@ -119,3 +119,14 @@ def test_an_uploads_queries_do_not_grow_with_its_cases(upload, django_assert_max
     upload(cases=cases)
     with django_assert_max_num_queries(22):
         upload(cases=cases, ran_at="2026-02-02T00:00:00Z")
+
+
+@pytest.mark.parametrize(
+    ("time_s", "floor_s", "rank"),
+    [(1e-9, 170e-9, None), (60e-9, 170e-9, 1), (1.024e-6, 5.12e-6, 1), (1e-9, 2.048e-6, None)],
+)
+def test_a_time_far_below_its_own_floor_is_held(upload, time_s, floor_s, rank):
+    upload(**run("k", x=metrics(time_s=time_s, floor_s=floor_s)))
+
+    assert (entry("k").rank, entry("k").flagged) == (rank, not rank)
+    assert ("1.00 ns, where an empty call took" in entry("k").reason) == (not rank)

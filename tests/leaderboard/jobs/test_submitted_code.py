@@ -1,6 +1,9 @@
 """Submitted code on the server. The worker here is the test itself, over the real routes."""
 
+import html
 import json
+import re
+import shlex
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -9,12 +12,16 @@ from django.test import Client
 from django.urls import reverse
 
 from leaderboard import moderation
+from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.jobs.models import Job, PendingResult, Worker
 from leaderboard.models import Submission, Token
 from leaderboard.models.tokens import TokenRole, account_named
-from tests.leaderboard.boards import FAILED, SKIPPED, entry, ranks, run, write_kernel
+from tests.leaderboard.boards import FAILED, SKIPPED, entry, metrics, ranks, run, write_kernel
+from tests.leaderboard.pages.reading import answer as answer_of
 from tests.payloads import payload
+from zoo.catalog import find_kernel
 from zoo.fleet import queue_of
+from zoo.problems.starters import starters
 
 CODE = "void solution() {}\n"
 H100 = {"name": "H100", "kind": "cuda"}
@@ -28,7 +35,7 @@ class Fleet:
         self.id = self.announce()
 
     def announce(self, **facts):
-        offer = {"kernels": {"saxpy": ["library"]}, "accepts_code": True}
+        offer = {"kernels": {"saxpy": ["library"]}, "accepts_code": True, "clock_fault": ""}
         return self.caller.announce(**offer | facts)
 
     def claim(self, claim="c"):
@@ -73,8 +80,16 @@ def submit(caller, code=CODE, **order):
     return answer.json()["jobs"][0]["id"]
 
 
+def confirmed(time_s, **more):
+    return metrics(time_s=time_s, worker_time_s=time_s, **more)
+
+
 def mine(time_s=1, name="my", version="v1", day=1):
-    return run(name, day, version, small=time_s, large=time_s)
+    return run(name, day, version, small=confirmed(time_s), large=confirmed(time_s))
+
+
+def wrong(version="bad", day=2):
+    return run("my", day, version, small=confirmed(1), large=FAILED)
 
 
 def logged_in(name):
@@ -205,12 +220,14 @@ def test_a_check_is_seen_by_its_author_alone_and_reaches_no_board(fleet, ada, st
         for address in (
             f"/jobs/{job_id}/",
             f"/api/v1/jobs/{job_id}/",
-            f"/submit/?kernel=saxpy&job={job_id}",
         ):
             assert other.get(address).status_code == 404
         for address in ("/jobs/", "/api/v1/jobs/", "/jobs/?export=csv&table=ended"):
             assert "hush" not in other.get(address).text
     assert "hush" in logged_in("ada").get(f"/jobs/{job_id}/").text
+    edit = f"/submit/?kernel=saxpy&job={job_id}"
+    assert logged_in("bob").get(edit).status_code == 404
+    assert client.get(edit).url.startswith(reverse("login"))
 
 
 @pytest.mark.parametrize(
@@ -286,7 +303,7 @@ def test_the_same_submission_gives_the_first_job_back(fleet, ada, stranger, kern
 
 def test_an_account_may_have_only_so_many_waiting(fleet, ada, stranger, settings):
     settings.ZOO_JOBS_PER_ACCOUNT = 2
-    first, _ = submit(ada, "1"), submit(ada, "2")
+    first, _ = submit(ada, "1"), submit(ada, "2", name="second")
 
     refusal = send(ada, "3")
     assert (refusal.status_code, "ada has 2 submissions waiting" in refusal.text) == (409, True)
@@ -332,11 +349,11 @@ def test_a_worker_that_dies_after_handing_in_doubles_nothing(fleet, ada, wait):
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"kernel_id": "nms"}, {"device": {"name": "A100"}}, {"cases": 1}]
+    "other", [{"kernel_id": "nms"}, {"device": {"name": "A100"}}, {"cases": 1}]
 )
-def test_results_of_anything_but_the_job_fail_it_and_store_nothing(fleet, ada, wrong):
+def test_results_of_anything_but_the_job_fail_it_and_store_nothing(fleet, ada, other):
     job_id = submit(ada)
-    fleet.work(mine(1, "library"), mine() | wrong)
+    fleet.work(mine(1, "library"), mine() | other)
 
     assert (ada.job(job_id)["state"], Submission.objects.count()) == ("failed", 0)
 
@@ -436,7 +453,7 @@ def test_the_page_takes_pasted_or_uploaded_code_and_keeps_what_it_refuses(fleet)
 
     refused = page.post(address, {"text": "<b>mine</b>", "entry": "mine.txt"})
     assert (refused.status_code, "&lt;b&gt;mine" in refused.text) == (400, True)
-    page.post(address, {"text": "ignored", "entry": "mine.cu", "uploads": files, "check": "on"})
+    page.post(address, {"text": " ", "entry": "mine.cu", "uploads": files, "check": "on"})
     first = Job.objects.get()
     assert (first.source, first.is_check) == ({"a.cu": CODE, "a.h": "// h"}, True)
 
@@ -446,48 +463,50 @@ def test_the_page_takes_pasted_or_uploaded_code_and_keeps_what_it_refuses(fleet)
     assert answer.url == f"/jobs/{second.pk}/"
 
 
-KERNEL = "__global__ void k() {}\n"
+def test_pasted_code_keeps_the_name_it_is_given(fleet):
+    text = f"/*\ndef softmax(x):\n*/\n{CODE}"
+
+    logged_in("ada").post("/submit/?kernel=saxpy", {"text": text, "entry": "mine.cu"})
+
+    assert Job.objects.get().source == {"mine.cu": text}
 
 
 @pytest.mark.parametrize(
-    ("given", "text", "taken"),
+    ("upload", "more", "main", "files"),
     [
-        ("mine.cpp", KERNEL + CODE, "mine.cu"),
-        ("mine.cpp", f"// no __global__ here\n{CODE}", "mine.cpp"),
-        ("mine.cc", f"#ifdef __CUDACC__\n{KERNEL}#endif\n{CODE}", "mine.cc"),
-        ("mine.cpp", f"import std;\n{CODE}", "mine.cpp"),
-        ("mine.cu", f'import cupy\r\nsource = """{KERNEL}{CODE}"""', "mine.py"),
-        ("mine.cu", CODE, "mine.cu"),
-        ("mine.py", CODE, "mine.cpp"),
-        ("mine.py", "def prepare(:", "mine.py"),
+        ("b.h", {}, "my.py", ["a.h", "b.h", "my.py"]),
+        ("helper.py", {}, "my.py", ["a.h", "helper.py", "my.py"]),
+        ("my.py", {}, "my.py", ["a.h", "my.py"]),
+        ("new.cu", {"main": "new.cu"}, "new.cu", ["a.h", "my.py", "new.cu"]),
+        ("new.cu", {"text": ""}, "new.cu", ["a.h", "new.cu"]),
+        ("b.h", {"without": "a.h"}, "my.py", ["b.h", "my.py"]),
     ],
 )
-def test_pasted_code_is_run_in_its_own_language(fleet, given, text, taken):
-    fleet.announce(name="host/cpu", device="Xeon", kind="cpu")
-
-    logged_in("ada").post("/submit/?kernel=saxpy", {"text": text, "entry": given})
-
-    assert list(Job.objects.get().source) == [taken]
-
-
-@pytest.mark.parametrize(
-    ("text", "upload", "files"),
-    [
-        ("import torch", "b.h", ["a.h", "b.h", "my.py"]),
-        ("from . import helper", "helper.py", ["a.h", "helper.py", "my.py"]),
-        ("open('k.cu')", "k.cu", ["a.h", "k.cu", "my.py"]),
-        ("import torch", "my.py", ["a.h", "my.py"]),
-        ("import torch", "torch.py", ["torch.py"]),
-    ],
-)
-def test_a_forgotten_file_can_be_uploaded_beside_the_code(fleet, ada, text, upload, files):
+def test_an_upload_joins_the_other_files(fleet, ada, upload, more, main, files):
     job_id = submit(ada, source={"my.py": "x", "a.h": ""})
-    form = {"text": text, "entry": "my.py", "uploads": SimpleUploadedFile(upload, b"y")}
+    form = {"text": "import helper", "entry": "my.py", "uploads": SimpleUploadedFile(upload, b"y")}
 
-    logged_in("ada").post(f"/submit/?kernel=saxpy&job={job_id}", form)
+    logged_in("ada").post(f"/submit/?kernel=saxpy&job={job_id}", form | more)
 
-    source = Job.objects.exclude(pk=job_id).get().source
-    assert (list(source), source[upload]) == (files, "y")
+    job = Job.objects.exclude(pk=job_id).get()
+    assert (job.entry, list(job.source), job.source[upload]) == (main, files, "y")
+
+
+def test_an_untouched_starter_gives_way_to_an_upload(fleet):
+    starter = starters(find_kernel("softmax"))[0]
+    form = {"text": starter.text.replace("\n", "\r\n"), "entry": starter.file_name}
+
+    upload = SimpleUploadedFile("a.cu", CODE.encode())
+    logged_in("ada").post("/submit/?kernel=softmax", form | {"uploads": upload})
+
+    assert Job.objects.get().source == {"a.cu": CODE}
+
+
+def test_an_expired_login_keeps_the_code(fleet, client):
+    page = client.post("/submit/?kernel=saxpy", {"text": "precious", "entry": "my.cu"})
+
+    assert (page.status_code, Job.objects.count()) == (400, 0)
+    assert ("precious</textarea>" in page.text, "log-in has expired" in page.text) == (True, True)
 
 
 @pytest.mark.parametrize("device", ["", "Xeon"])
@@ -526,7 +545,206 @@ def test_a_worker_with_another_folder_gives_no_rank_and_the_code_can_be_sent_aga
     assert submit(ada) != job_id
 
 
-def test_a_worker_tells_of_its_clock(fleet, client):
-    for fault in ("its clock is too coarse", ""):
-        fleet.announce(clock_fault=fault)
-        assert client.get("/api/v1/workers/").json()["results"][0]["clock_fault"] == fault
+def test_a_time_that_the_worker_did_not_confirm_is_self_reported(fleet, ada):
+    job_id = submit(ada)
+    fleet.work(run("my", small=confirmed(1), large=1))
+
+    job = ada.job(job_id)
+    assert job["doubt"] == "the worker's own clock confirmed no time on large"
+    assert (job["verified"], entry("my").trust) == (False, "self-reported")
+
+
+def test_the_job_names_the_cases_with_the_workers_time(fleet, ada, client):
+    job_id = submit(ada)
+    fleet.work(run("my", small=confirmed(1), large=confirmed(2, timed_by_worker=1)))
+
+    job = ada.job(job_id)
+    assert [(c["worker_time_s"], c["timed_by_worker"]) for c in job["cases"]] == [
+        (1, False),
+        (2, True),
+    ]
+    assert job["summary"].endswith("in place of the code's own on large. Verified.")
+    assert html.unescape(client.get(f"/jobs/{job_id}/").text).count(">worker's time<") == 1
+
+
+def test_a_faulty_clock_is_told_beforehand_and_costs_only_the_mark(fleet, ada, client):
+    fault = "its clock is too coarse"
+    fleet.announce(clock_fault=fault)
+    for address in ("/submit/?kernel=saxpy", "/jobs/", "/api/v1/workers/"):
+        assert fault in client.get(address).text
+    queued = send(ada).json()
+    assert queued["warnings"] == [f"Its times will be self-reported, and not verified: {fault}."]
+
+    job_id = fleet.work(run("my", small=1, large=1), run("library", small=2, large=2), doubt=fault)
+
+    assert (entry("my").trust, entry("library").trust) == ("self-reported", "verified")
+    assert (ada.job(job_id)["speedup"], submit(ada)) == (2, job_id)
+    fleet.announce()
+    assert "self-reported" not in client.get("/submit/?kernel=saxpy").text
+    assert submit(ada) != job_id
+
+
+def test_a_worker_that_says_nothing_of_its_clock_confirms_no_times(fleet, client):
+    fleet.caller.announce(accepts_code=True)
+
+    assert "of an earlier release" in client.get("/submit/?kernel=saxpy").text
+
+
+def test_the_latest_code_that_passed_holds_the_entry(fleet, ada, client):
+    first = submit(ada)
+    fleet.work(mine(4))
+    submit(ada, "wrong")
+    failed = ada.job(fleet.work(wrong()))
+
+    assert failed["summary"].endswith("The board keeps the latest code of this name that passed.")
+    for _ in range(2):
+        [shown] = client.get("/api/v1/leaderboard/?kernel=saxpy").json()["entries"]
+        assert (shown["rank"], shown["score"], shown["newer_submission"]) == (1, 4, None)
+        assert [shown["failed_submission"]] == failed["submission_ids"]
+        call_command("rebuild")
+    assert "later try failed" in client.get("/leaderboard/?kernel=saxpy").text
+    assert "later try</a> failed" in client.get("/implementation/?kernel=saxpy&name=my").text
+
+    assert submit(ada) != first
+    fleet.work(mine(4, day=3))
+    assert (entry("my").rank, entry("my").failed_submission_id) == (1, None)
+
+
+def test_code_that_fails_on_a_second_run_gives_the_entry_back(fleet, ada):
+    for code, preset, result in [
+        ("a", "smoke", run("my", 1, "a", small=confirmed(4))),
+        ("b", "smoke", run("my", 2, "b", small=confirmed(1))),
+        ("b", "", wrong("b", 3)),
+    ]:
+        submit(ada, code, preset=preset)
+        fleet.work(result)
+
+    assert entry("my", preset="smoke").score == 4
+
+
+def test_going_back_to_earlier_code_that_still_waits_is_a_new_job(fleet, ada):
+    jobs = [submit(ada, code) for code in "abaa"]
+
+    assert jobs[0] < jobs[1] < jobs[2] == jobs[3]
+
+
+def test_a_rank_on_a_preset_says_so_on_the_job_and_the_entry(fleet, ada, client, upload):
+    upload("bob", device=H100, **mine(8, "whole"))
+    job_id = submit(ada, preset="smoke")
+    fleet.work(run("my", small=confirmed(1)))
+
+    assert "Rank 1 of 2 on smoke at" in ada.job(job_id)["summary"]
+    assert answer_of(client.get("/implementation/?kernel=saxpy&name=my").text) == (
+        "Rank 1 of 2 on H100 at 1.00 s, winning 1 of 1 case of the preset smoke. It is verified."
+    )
+    for page in ("problem", "leaderboard"):
+        assert 'href="/submit/?kernel=saxpy">Submit' in client.get(f"/{page}/?kernel=saxpy").text
+
+
+def test_every_submitted_file_is_published_whatever_the_document_lists(fleet, ada, client):
+    odd = "<b>it's #1 "
+    files = {"my.cu": CODE, "numeric": "// a lie", odd: "", "tunables.json": "{}"}
+    files |= {f"{number}.h": "" for number in range(96)}
+    for day, source in [(1, files | {"numeric": "// honest"}), (2, files)]:
+        submit(ada, source=source, entry="my.cu", preset="smoke")
+        result = run("my", day, f"v{day}", small=confirmed(1))
+        result["implementation"]["source"] = {"my.cu": CODE}
+        job = ada.job(fleet.work(result))
+    [run_id], address = job["submission_ids"], "/implementation/?kernel=saxpy&name=my"
+
+    assert job["files"] == sorted(files)
+    assert client.get(f"/api/v1/submissions/{run_id}/").json()["source"] == files
+    for page in (address, f"/jobs/{job['id']}/", f"/submissions/{run_id}/"):
+        text = client.get(page).text
+        assert [name for name in files if f">{html.escape(name)}" not in text] == []
+        assert odd not in text
+    for page in (
+        f"{address}&against={run_id - 1}",
+        f"/compare/?base={run_id - 1}&new={run_id}&show=source",
+    ):
+        assert re.findall(r'line added"[^>]*>(.*)', client.get(page).text) == ["// a lie"]
+    *fetches, last = map(shlex.split, client.get(address).context["command"].split(" &&\n"))
+    assert {fetch[-2].partition("/")[2] for fetch in fetches} == set(files)
+    assert [client.get(f[-1]).text for f in fetches[-4:]] == ["", CODE, "// a lie", "{}"]
+    assert last[5:] == [
+        *(f"run-{run_id}/my.cu", "--device", "cuda"),
+        *("--preset", "smoke", "--no-upload"),
+    ]
+
+
+def test_a_withdrawn_runs_job_has_no_rank_and_shows_others_no_code(fleet, ada, client):
+    job_id = submit(ada)
+    fleet.work(mine(), mine(2, "library", "v2"))
+    own, baseline = ada.job(job_id)["submission_ids"]
+    moderation.withdraw(Submission.objects.get(pk=baseline), account_named("fleet"))
+    assert ada.job(job_id)["rank"] == 1
+
+    moderation.withdraw(Submission.objects.get(pk=own), account_named("ada"))
+
+    job = ada.job(job_id)
+    assert (job["rank"], job["summary"]) == (None, "No rank any more: its run was withdrawn.")
+    assert "my.cu" not in client.get(f"/jobs/{job_id}/").text
+
+
+def test_an_admin_cancels_anothers_check_without_seeing_its_page(fleet, ada, caller_as):
+    first, second = submit(ada, "1", check=True), submit(ada, "2", check=True)
+    admin = account_named("root")
+    admin.is_superuser = True
+    admin.save()
+    page = logged_in("root")
+
+    assert f"Cancel job {first}" in page.get("/jobs/").text
+    assert page.get(f"/jobs/{first}/").status_code == 404
+    assert caller_as("bob").post(f"jobs/{first}/cancel").status_code == 404
+    page.post(f"/jobs/{first}/cancel/")
+    caller_as("root").post(f"jobs/{second}/cancel")
+    assert [ada.job(pk)["summary"] for pk in (first, second)] == ["Cancelled by root."] * 2
+
+
+def test_each_account_that_queues_a_run_has_its_own_job(caller, stranger):
+    first, second = caller.queue(), stranger.queue()
+    caller.post(f"jobs/{first}/cancel")
+
+    assert (stranger.job(second)["state"], stranger.queue()) == ("queued", second)
+
+
+def test_the_queue_offers_and_advises_what_the_workers_have(caller):
+    caller.announce(device="Xeon", kind="cpu", kernels={"nms": ["sweep"]})
+
+    form = logged_in("local").get("/jobs/queue/?kernel=nms").text
+    refusal = caller.post("jobs", kernel="nms", implementations=["bitmask"])
+
+    assert re.findall(r'<fieldset.*"(\w+)" hidden disabled', form) == ["cuda"]
+    assert "no worker has bitmask of nms; Xeon has sweep" in refusal.text
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_upgrade_makes_submitted_code_self_reported_and_publishes_it(fleet, ada, upload):
+    ada.queue(kernel="saxpy")
+    fleet.work(mine(3, "named"))
+    submit(ada, name="orphan")
+    Job.objects.filter(pk=fleet.work(mine(5, "orphan"))).delete()
+    job_id = submit(ada, source={"my.cu": CODE, "numeric": "lie"})
+    fleet.work(mine(1), mine(2, "library", "v2"))
+    submit(ada, "wrong")
+    fleet.work(wrong())
+    with pytest.MonkeyPatch.context() as released:
+        released.setattr("leaderboard.ingest.result_rows._LEAST_SHARE_OF_FLOOR", 0)
+        liar = metrics(time_s=1e-9, floor_s=170e-9)
+        upload("eve", device=H100, **run("liar", small=liar, large=liar))
+    assert entry("liar").rank == 1
+    call_command("migrate", "leaderboard", "0014", verbosity=0)
+
+    call_command("migrate", verbosity=0)
+
+    assert set(ranks(verified_only=True)) == {"library", "named"}
+    for derive in (sync_catalogue, lambda: call_command("rebuild")):
+        derive()
+        assert ranks() == {"my": 1, "library": 2, "named": 3, "orphan": 4, "liar": None}
+        assert ranks(verified_only=True) == {"library": 1, "named": 2}
+    job = ada.job(job_id)
+    assert (job["verified"], "before workers confirmed" in job["doubt"]) == (False, True)
+    assert job["summary"].endswith(f"baseline. Not verified: {job['doubt']}.")
+    own = Submission.objects.get(pk=job["submission_ids"][0])
+    assert own.document.read().implementation.source == {"my.cu": CODE, "numeric": "lie"}
+    assert not Submission.objects.filter(is_outdated=True).exists()

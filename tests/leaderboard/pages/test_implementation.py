@@ -22,7 +22,7 @@ def test_versions_are_listed_with_their_scores_source_and_diff(client, upload):
     upload(**version("k", "tile = 64\n", 1, 2.0))
     upload(**version("k", "tile = 128\n", 2, 1.0))
     page = get(client, PAGE, kernel="saxpy", name="k")
-    assert answer(page) == "Rank 1 of 1 on gpu at 1.00 s, winning 1 of 1 case."
+    assert answer(page) == "Rank 1 of 1 on gpu at 1.00 s, winning 1 of 1 case. It is self-reported."
     assert '<span class="mi">128</span>' in page
     assert column(rows(client, PAGE, "versions", kernel="saxpy", name="k"), "time_s") == [1, 2]
     assert get(client, PAGE + link(page, "Download")) == "tile = 128\n"
@@ -49,7 +49,7 @@ def test_reproducing_fetches_the_very_file_even_if_a_bundled_one_has_its_name(cl
     assert get(client, fetch[-1]) == "mine = 1\n"
     assert fetch[-2].endswith(f"/{name}.py")
     flags = ["--kernel", "nms", "--implementation", fetch[-2], "--device", "cpu"]
-    assert run[1:] == ["run_benchmarks", *flags]
+    assert run[1:] == ["run_benchmarks", *flags, "--case", "small_64_boxes", "--no-upload"]
 
 
 def test_the_bundled_code_itself_is_reproduced_by_its_name(client, upload):
@@ -63,6 +63,8 @@ def test_the_bundled_code_itself_is_reproduced_by_its_name(client, upload):
         "sweep",
         "--device",
         "cpu",
+        "--case",
+        "small_64_boxes",
     ]
 
 
