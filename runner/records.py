@@ -21,6 +21,7 @@ from zoo.compare.matching import MEASURED_ALONE
 from zoo.metrics import NOISE, SAMPLE_COUNT, TICK, TIME, TIMED_BY_WORKER, WORKER_TIME, Metric
 from zoo.results import (
     CANNOT_TELL,
+    INTERPRETER,
     OWN_RUNNER_ID,
     CaseResult,
     Commit,
@@ -172,7 +173,7 @@ def as_interpreted(run: RunResult) -> RunResult:
     """Like the emulator's, such a run has no times, and no server takes it."""
     untimed = (Metric(SAMPLE_COUNT, 0, Hint.SAMPLE_SIZE),)
     cases = tuple(replace(case, metrics=untimed, samples=()) for case in run.cases)
-    device = DeviceModel("Triton's interpreter", "emulated")
+    device = DeviceModel(INTERPRETER, "emulated")
     return replace(run, device=device, timing="none", cases=cases)
 
 

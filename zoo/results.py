@@ -16,6 +16,8 @@ Correctness = Literal["passed", "failed", "skipped"]
 DeviceKind = Literal["cpu", "cuda", "emulated"]
 
 UNSPECIFIED_TIMING = "unspecified"
+# The name of a device, of the kind "emulated".
+INTERPRETER = "Triton's interpreter"
 OWN_RUNNER_ID = "kernel-zoo"
 # The `accept_reason` of a right answer to a problem that would pass wrong ones too.
 CANNOT_TELL = "the problem cannot tell right from wrong"

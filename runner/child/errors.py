@@ -47,7 +47,8 @@ def explain(error: BaseException, request: str, device: ComputeDevice | None) ->
         return CaseFailure(Reason.BUILD, str(error))
     if type(device) is CpuDevice and _needs_gpu(error):
         why = str(error).strip().partition("\n")[0][:300] or type(error).__name__
-        why += " (TRITON_INTERPRET=1 runs Triton on the CPU)" * ("triton" in sys.modules)
+        if "triton" in sys.modules:
+            why += " (TRITON_INTERPRET=1 runs Triton on the CPU, though not its autotuner)"
         return CaseFailure(Reason.UNAVAILABLE, f"it needs a GPU or CUDA's tools: {why}")
     fault = device.classify(error) if device else None
     reason = _REASONS[fault] if fault else _reason(error, request)

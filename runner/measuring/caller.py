@@ -24,7 +24,7 @@ _ALWAYS_FETCHED_BYTES = 2**18
 _SPOT_CHECK_ONE_IN = 50
 _KEPT_BYTES = 2**24
 _SHORTEST_TIME_S = 1e-9
-_MOST_WAYS = 8
+_MOST_WAYS = 10
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,9 @@ tolerance, and ReLU of positive numbers is its input. So three lazy answers are 
 of a fresh draw: the answer to the case's own inputs, zeros, and each input of the output's size.
 While one of them passes, the draw is widened in scale, sign and offset. A case on which no draw
 helps cannot tell right from wrong.
+
+A problem from a set has had no author's care for its inputs, so answers that take part of the work
+are tried too: those that ignore one input, or half of one. Each costs a run of the reference.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runner.devices.base import DeviceInfo
+from runner.measuring.correctness import bits_of
 from runner.measuring.room import lack_of_room
 from runner.measuring.workload import Inputs, Workload
 from zoo.cases import Array, CaseDefinition
@@ -52,12 +56,15 @@ _TOO_MANY_NANS = 1 / 3
 _OTHER_CASES_TRIED = 8
 
 PREVIOUS, ZEROS, INPUT = "one fixed answer", "zeros", "the input"
+_STALE, _HALF_THE_ROWS, _HALF_THE_COLUMNS = "stale", "half the rows", "half the columns"
+_INPUTS_TRIED_STALE = 4
 
 
 class LazyAnswer(NamedTuple):
+    # Empty for one that the reference computes, which stands for all the outputs.
     output: str
     kind: str
-    # The input that it repeats.
+    # The input that it repeats, or ignores.
     source: str = ""
 
 
@@ -71,7 +78,8 @@ class FreshChecks:
 
 
 def fresh_checks(workload: Workload) -> FreshChecks:
-    usual, every = workload.fresh(), set(lazy_answers(workload))
+    usual = workload.fresh()
+    every = {*lazy_answers(workload), *_partial_answers(workload, usual)}
     passing, wide = _passing(every, workload, usual), []
     if why := _why_not_finite(workload, usual):
         return FreshChecks([usual], why, passing)
@@ -156,16 +164,50 @@ def lazy_answers(workload: Workload) -> Iterator[LazyAnswer]:
                 yield LazyAnswer(name, INPUT, source)
 
 
+def _partial_answers(workload: Workload, usual: Inputs) -> Iterator[LazyAnswer]:
+    if workload.kernel.torch and (names := _redrawn(workload, usual)):
+        tensors = workload.input_layout.tensors
+        largest = sorted(names, key=lambda name: -tensors[name].size)[:_INPUTS_TRIED_STALE]
+        yield from (LazyAnswer("", _STALE, name) for name in largest if names[1:])
+        # Only a reduction can hide the loss of half its input.
+        if tensors[largest[0]].size > sum(t.size for t in workload.output_layout.tensors.values()):
+            yield from (LazyAnswer("", kind) for kind in (_HALF_THE_ROWS, _HALF_THE_COLUMNS))
+
+
+def _redrawn(workload: Workload, draw: Inputs) -> list[str]:
+    own, drawn = (workload.input_layout.unpack(each.block) for each in (workload.own, draw))
+    return [name for name in drawn if not np.array_equal(bits_of(own[name]), bits_of(drawn[name]))]
+
+
+def _partial_answer(
+    lazy: LazyAnswer, workload: Workload, draw: Inputs
+) -> Mapping[str, Array] | None:
+    """None where that is the whole answer, or the reference refuses such inputs."""
+    inputs = workload.inputs_of(draw)
+    if lazy.kind == _STALE:
+        inputs[lazy.source] = workload.inputs_of(workload.own)[lazy.source]
+    else:
+        axis, names = 0 if lazy.kind == _HALF_THE_ROWS else -1, _redrawn(workload, draw)
+        length = max((inputs[name] for name in names), key=np.size).shape[axis]
+        if length < 2:
+            return None
+        for name in (name for name in names if inputs[name].shape[axis] == length):
+            inputs[name] = inputs[name].take(np.arange(length) % (length // 2), axis)
+    with suppress(InputError):
+        return workload.reference.outputs(workload.case, inputs)
+    return None
+
+
 def _passing(answers: set[LazyAnswer], workload: Workload, draw: Inputs) -> set[LazyAnswer]:
-    assert draw.expected is not None
-    accepts = draw.expected.accepts
-    return {
-        lazy
-        for lazy in answers
-        if accepts(
-            lazy.output, _lazy_array(lazy, workload, draw), _MARGIN if lazy.kind == PREVIOUS else 1
-        )
-    }
+    def passes(lazy: LazyAnswer) -> bool:
+        assert draw.expected is not None
+        accepts, margin = draw.expected.accepts, 1 if lazy.kind in (ZEROS, INPUT) else _MARGIN
+        if lazy.output:
+            return accepts(lazy.output, _lazy_array(lazy, workload, draw), margin)
+        outputs = _partial_answer(lazy, workload, draw)
+        return outputs is not None and all(accepts(n, a, margin) for n, a in outputs.items())
+
+    return set(filter(passes, answers))
 
 
 def _exact(answers: set[LazyAnswer], workload: Workload, draw: Inputs) -> set[LazyAnswer]:
@@ -181,7 +223,7 @@ def _exact(answers: set[LazyAnswer], workload: Workload, draw: Inputs) -> set[La
 
 def _blind_spot(workload: Workload, passing: set[LazyAnswer]) -> str:
     """An output that is constant on purpose does no harm beside one that tells."""
-    if {lazy.output for lazy in passing} != set(workload.output_layout.tensors):
+    if not {lazy.output for lazy in passing}.issuperset(workload.output_layout.tensors):
         return ""
     kind = next(k for k in (ZEROS, PREVIOUS, INPUT) if any(lazy.kind == k for lazy in passing))
     return f"{kind} would pass, however the inputs are drawn"
@@ -208,11 +250,11 @@ def _widened(
     workload: Workload, usual: Inputs, widening: Widening, passing: set[LazyAnswer]
 ) -> Inputs | None:
     """None where the kernel refuses such inputs, or its reference overflows on them."""
-    own, drawn = (workload.input_layout.unpack(each.block) for each in (workload.own, usual))
+    drawn = workload.input_layout.unpack(usual.block)
     floats = [name for name, array in drawn.items() if is_float(array.dtype) and array.size]
     # What a draw leaves alone is likely a mask or a table, and integers are likely indices.
-    names = [name for name in floats if not np.array_equal(own[name], drawn[name])] or floats
-    names += [lazy.source for lazy in passing if lazy.source and drawn[lazy.source].size]
+    names = [name for name in _redrawn(workload, usual) if name in floats] or floats
+    names += [lazy.source for lazy in passing if lazy.kind == INPUT and drawn[lazy.source].size]
     if not names:
         return None
     try:
@@ -231,12 +273,14 @@ def _widen(
         given = inputs[name]
         values = given.astype(np.float32 if given.itemsize <= 2 else np.result_type(given, "f"))
         is_finite = np.isfinite(values)
-        # Each row gets a factor of its own, so that the rows' answers differ too.
-        rows = (len(values) if values.ndim > 1 else 1, *[1] * (values.ndim - 1))
         with np.errstate(all="ignore"):
             if how.centres and (some := values[is_finite][: 2**16]).size:
                 values += how.offset * some.std() - some.mean()
-            values *= how.scale * random.uniform(0.5, 1.5, rows)
+            values *= how.scale * random.uniform(0.5, 0.8)
+            # A rise along the first axis and the last, so that no part can stand for the whole.
+            for axis in {0, values.ndim - 1}:
+                along = np.moveaxis(values, axis, -1)
+                along *= np.linspace(0.5, 1.5, along.shape[-1], dtype=values.dtype)
             np.clip(values, *range_of(given.dtype), out=values, where=is_finite)
             widened[name] = values.astype(given.dtype, copy=False)
     return widened

@@ -57,7 +57,7 @@ class Workload:
         if missing := next((t.dtype_name for t in tensors if is_missing(t.dtype)), None):
             message = f"{missing} needs the package ml_dtypes: pip install ml_dtypes"
             raise InputError(message).within(f'case "{case.name}"')
-        self._kernel, self._reference = kernel, reference
+        self.kernel, self.reference = kernel, reference
         # Seeded by the system, so that no implementation can foresee it.
         self.random = np.random.default_rng()
         started = time.perf_counter()
@@ -76,7 +76,7 @@ class Workload:
 
     @cached_property
     def arguments(self) -> list[Argument]:
-        return arguments_for(self._kernel, self.case, self._inputs)
+        return arguments_for(self.kernel, self.case, self._inputs)
 
     def fresh(self, widen: Widen | None = None) -> Inputs:
         started = time.perf_counter()
@@ -87,10 +87,13 @@ class Workload:
     def fresh_unsolved(self) -> Inputs:
         return Inputs(self.input_layout.pack(self.draw()))
 
+    def inputs_of(self, contents: Inputs) -> Arrays:
+        return self._inputs | self.input_layout.unpack(contents.block)
+
     def arrays(self, contents: Inputs) -> Arrays:
         """Every input by its name, and each right answer as `expected_NAME`."""
         answers = {f"expected_{name}": array for name, array in contents.answer.items()}
-        arrays = answers | self._inputs | self.input_layout.unpack(contents.block)
+        arrays = answers | self.inputs_of(contents)
         # NumPy would save the others as bare bytes.
         return {
             n: a.astype(np.float32) if a.dtype.name in SMALL_FLOATS else a
@@ -112,20 +115,20 @@ class Workload:
     def draw(self, widen: Widen | None = None) -> Arrays:
         # Copies, for the reference may shuffle them in place.
         inputs = {name: value.copy() for name, value in self._inputs.items()}
-        drawn = self._reference.random_inputs(self.case, inputs, self.random)
+        drawn = self.reference.random_inputs(self.case, inputs, self.random)
         return widen(drawn) if widen else drawn
 
     def solve(self, inputs: Arrays, widen: Widen | None = None) -> Inputs:
         """Raises InputError if the kernel refuses what `widen` has made of them."""
         if widen:
-            self._reference.check(self.case, inputs)
+            self.reference.check(self.case, inputs)
         block = self.input_layout.pack(inputs)
         with np.errstate(all="ignore" if widen else None):
-            answer, compare = self._reference.answer(self.case, inputs), None
-        if self._reference.compares:
+            answer, compare = self.reference.answer(self.case, inputs), None
+        if self.reference.compares:
             given = inputs | self.input_layout.unpack(block)
-            compare = partial(self._reference.compare, self.case, given, answer.outputs)
-        tolerances, scales = {**self._kernel.tolerances, **self.case.tolerances}, {}
+            compare = partial(self.reference.compare, self.case, given, answer.outputs)
+        tolerances, scales = {**self.kernel.tolerances, **self.case.tolerances}, {}
         for name, array in answer.outputs.items():
             if name in answer.scales or not tolerances.get(array.dtype.name, Tolerance()).scaled:
                 continue
@@ -134,7 +137,7 @@ class Workload:
                 assert self.own.expected is not None
                 scales[name] = max(root_mean_square(array), self.own.expected.scale_of(name))
             else:
-                scales[name] = min(root_mean_square(array), self._reference.largest_scale)
+                scales[name] = min(root_mean_square(array), self.reference.largest_scale)
         scaled = {**scales, **answer.scales}
         try:
             expected = Expected(

@@ -133,8 +133,9 @@ class TorchSolution:
             ways = weights.ways_for(plain)
             values, count = ways[way // len(modes) % len(ways)](), len(ways)
             model = Build(make, values).model if values.first or values.final else plain.model
-            if lacked := weights.lacked_by(plain):
-                hint = f". It has no parameter for the model's {some_of(lacked)}"
+            if unnamed := weights.unnamed_by(plain):
+                hint = f". The model's {some_of(unnamed)} get other values than they start with;"
+                hint += " to be sure of getting them, give your parameters those names"
         else:
             model, count = make(), 1
         model = problems.ready(model, problem, self._device, in_eval=modes[way % len(modes)])

@@ -9,9 +9,11 @@ and all that `__init__` derives from them follows.
 """
 
 import math
+import traceback
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -40,12 +42,18 @@ class _Slot:
     is_trainable: bool = False
     # It was computed from a parameter, so it follows that.
     is_derived: bool = False
+    # One of PyTorch's layers was the last to fill it.
+    has_default_fill: bool = False
     # What it held when it was first read, or at the end of the build.
     first: Any = None
 
     @property
     def constant(self) -> float | None:
         return _constant(self.first)
+
+
+# Which of several like slots to prefer for one of the model's, given the number of the last match.
+_Order = Callable[[_Slot, int, _Slot], tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -123,7 +131,9 @@ class Build(TorchDispatchMode):  # type: ignore[misc]
             if is_derived:
                 self._tainted.add(_storage(tensor))
             if slot := self._slot_of(tensor):
-                slot.is_derived |= is_derived and slot.first is None
+                if slot.first is None:
+                    slot.is_derived |= is_derived
+                    slot.has_default_fill = _is_in_a_layers_reset()
                 self._give(slot)
             elif not read and "empty" not in name and _constant(tensor) is not None:
                 self._give(self._add(tensor))
@@ -185,46 +195,99 @@ class ModelWeights:
         """What a solution may mean by its parameters, the likeliest first.
 
         Under the model's name it may hold the same weight, filled in some other way, or one that it
-        has already scaled. Only its output can tell.
+        scaled as it drew it. A tensor of zeros may be a norm's bias or one of its own. Only its
+        output can tell.
         """
-        by_name, by_order = (self._matched(solution, by_name=each)[0] for each in (True, False))
-        ways = [lambda: Values(by_name), lambda: self._pinned(solution, by_order)]
-        namesakes = _namesakes(self._plain, solution).values()
-        if by_name.keys() != by_order.keys():
-            return [*ways, lambda: Values(by_order)]
-        return ways[:1] if all(_are_equal(*pair) for pair in namesakes) else ways
+        matches = [self._matched(solution, by_name, order) for by_name, order in _GUESSES]
+        distinct = {tuple(sorted((n, s.number) for n, s in m.items())): m for m in matches}
+        ways: list[Callable[[], Values]] = [
+            partial(Values, self._first_values(match)) for match in distinct.values()
+        ]
+        are_alike = all(_are_equal(*pair) for pair in _namesakes(self._plain, solution).values())
+        if not are_alike or matches[0] != matches[1]:
+            ways.insert(1, partial(self._as_a_state_dict, solution, matches[1]))
+        return ways
 
-    def lacked_by(self, solution: Build) -> list[str]:
-        """The parameters with other values that it has no place for."""
-        lacked = self._matched(solution, by_name=True)[1]
-        return sorted(name for name, slot in self._plain.named_slots().items() if slot in lacked)
+    def unnamed_by(self, solution: Build) -> list[str]:
+        """The parameters with other values that it does not hold under their names."""
+        changed = {n for n, slot in self._plain.named_slots().items() if slot in self._changed}
+        return sorted(changed - solution.named_slots().keys())
 
-    def _matched(self, solution: Build, *, by_name: bool) -> tuple[dict[int, Any], list[_Slot]]:
-        """A constant that no name matches goes to the next tensor of its size and value."""
-        values, waiting = {}, dict(self._changed)
+    def _first_values(self, match: Mapping[int, _Slot]) -> dict[int, Any]:
+        return {number: self._changed.get(slot, slot.first) for number, slot in match.items()}
+
+    def _matched(self, solution: Build, by_name: bool | None, order: _Order) -> dict[int, _Slot]:
+        """The model's slot for each of the solution's that needs values from it.
+
+        A namesake is taken for what it is called `by_name`, else only if it starts out the same,
+        and never if that is None. A constant that is left goes to a tensor of its size and value.
+        """
+        match, waiting = {}, list(self._changed)
         own, free = solution.named_slots(), [s for s in solution.slots if not s.is_derived]
-        for name, theirs in self._plain.named_slots().items():
-            if (slot := own.get(name)) not in free or slot.first.numel() != theirs.first.numel():
+        for name, theirs in self._plain.named_slots().items() if by_name is not None else ():
+            if (slot := own.get(name)) not in free:
                 continue
+            is_same = _are_equal(slot.first, theirs.first)
             is_parameter = theirs.kind == _PARAMETER and slot.first.shape == theirs.first.shape
-            if _are_equal(slot.first, theirs.first) or (by_name and is_parameter):
+            if is_same or (by_name and is_parameter):
                 free.remove(slot)
-                if theirs in self._changed or not _are_equal(slot.first, theirs.first):
-                    values[slot.number] = self._changed.get(theirs, theirs.first)
-                waiting.pop(theirs, None)
-        for theirs in list(waiting):
+                waiting = [each for each in waiting if each is not theirs]
+                if theirs in self._changed or not is_same:
+                    match[slot.number] = theirs
+        last = -1
+        for theirs in waiting:
             alike = (slot for slot in free if _are_equal(slot.first, theirs.first))
-            if slot := min(alike, key=lambda s: (s.kind != theirs.kind, s.kind), default=None):
+            if slot := min(alike, key=partial(order, theirs, last), default=None):
                 free.remove(slot)
-                values[slot.number] = waiting.pop(theirs)
-        return values, list(waiting)
+                match[slot.number], last = theirs, slot.number
+        return match
 
-    def _pinned(self, solution: Build, others: Mapping[int, Any]) -> Values:
-        pairs = _namesakes(Build(self._make, self.values), solution)
-        numbers = {id(slot.tensor): slot.number for slot in solution.slots}
-        final = {name: theirs for name, (theirs, _) in pairs.items()}
-        pinned = {numbers[id(own)]: theirs for theirs, own in pairs.values() if id(own) in numbers}
-        return Values(others, final, pinned)
+    def _as_a_state_dict(self, solution: Build, others: Mapping[int, _Slot]) -> Values:
+        """The model's finished weights. What a solution does to a weight that it has is kept."""
+        first, final = self._first_values(others), {}
+        pinned: dict[int, Any] = {}
+        slots, named = {id(s.tensor): s for s in solution.slots}, solution.named_slots()
+        originals = self._plain.named_slots()
+        for name, (theirs, own) in _namesakes(Build(self._make, self.values), solution).items():
+            slot, original = slots.get(id(own)), originals.get(name)
+            is_unchanged = any(
+                not s.is_derived and _are_equal(own, s.first) for s in solution.slots
+            )
+            # As `normal_().mul_(0.02)` does, in several steps.
+            is_own_fill = slot and not (slot.is_derived or slot.has_default_fill)
+            is_theirs = slot and original and _are_equal(slot.first, original.first)
+            if is_unchanged or (is_own_fill and not is_theirs):
+                final[name] = theirs
+                pinned |= {slot.number: theirs} if slot else {}
+            elif name in named:
+                first[named[name].number] = theirs
+        return Values(first, final, pinned)
+
+
+def _earliest(theirs: _Slot, last: int, slot: _Slot) -> tuple[int, ...]:
+    return slot.kind != theirs.kind, slot.kind
+
+
+def _following(theirs: _Slot, last: int, slot: _Slot) -> tuple[int, ...]:
+    """For `bias = zeros(n)` of its own before `gamma` and `beta`."""
+    return slot.kind != theirs.kind, slot.kind, slot.number < last
+
+
+def _source(theirs: _Slot, last: int, slot: _Slot) -> tuple[int, ...]:
+    """For `Parameter(zeros(n) * scale)`, where the values belong in the zeros."""
+    return ((slot.kind == _BUFFER) != (theirs.kind == _BUFFER),)
+
+
+_GUESSES = ((True, _earliest), (False, _earliest), (True, _following), (None, _source))
+
+
+def _is_in_a_layers_reset() -> bool:
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any(
+        frame.f_code.co_name.endswith("reset_parameters")
+        and frame.f_globals.get("__name__", "").startswith("torch.")
+        for frame in frames
+    )
 
 
 def _counts(slot: _Slot) -> bool:

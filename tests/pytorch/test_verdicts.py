@@ -90,6 +90,32 @@ MODELS = {
         (f"{LAYER[0]}; s.register_buffer('m', torch.ones(8, 8))", "return s.fc(x) * s.m"),
         False,
     ),
+    "scales_twice": pair(
+        LAYER, (f"{LAYER[0]}; s.fc.weight.mul_(3); s.fc.bias.mul_(3)", LAYER[1]), False
+    ),
+    "transposes_and_forgets_it": pair(
+        LAYER, (f"{LAYER[0]}; s.fc.weight = P(s.fc.weight.t().clone())", LAYER[1]), False
+    ),
+    "reorders_and_scales_twice": pair(
+        GATED,
+        ("s.up, s.gate = nn.Linear(8, 8), nn.Linear(8, 8); s.up.bias.mul_(2)", GATED[1]),
+        False,
+    ),
+    "has_zeros_of_its_own_first": pair(
+        NORM,
+        (
+            "s.z, s.g, s.b = (P(torch.full([8], v)) for v in (0.0, 1.0, 0.0))",
+            f"return {PLAIN} * s.g + s.b + s.z",
+        ),
+    ),
+    "folds_its_own_norm_as_it_fills_it": pair(
+        (NORM[0], "return s.norm(x) * 3"),
+        ("s.g, s.b = P(torch.ones(8) * 3), P(torch.zeros(8) * 3)", f"return {PLAIN} * s.g + s.b"),
+    ),
+    "fills_in_two_steps": pair(LAYER, (f"{LAYER[0]}; s.fc.weight.normal_().mul_(0.02)", LAYER[1])),
+    "copies_one_layer_for_two": pair(
+        GATED, ("s.up = nn.Linear(8, 8); s.gate = __import__('copy').deepcopy(s.up)", GATED[1])
+    ),
     "own_norm": pair(
         NORM, ("s.g, s.b = P(torch.ones(1, 8)), P(torch.zeros(8))", f"return {PLAIN} * s.g + s.b")
     ),
@@ -230,7 +256,7 @@ def test_models(tmp_path):
     )
     expected = {name: "ok" if each[2] else Reason.WRONG for name, each in MODELS.items()}
     assert {name: case.accept_reason for name, case in found.items()} == expected
-    assert "no parameter for the model's norm.bias" in found["has_no_norm"].error
+    assert "The model's norm.bias, norm.weight get other values" in found["has_no_norm"].error
     assert "argsort met a tie" in found["a_tie_that_decides_a_value"].error
 
 
@@ -257,6 +283,33 @@ def test_functions_get_attrs_and_autograd_and_may_work_in_place(tmp_path):
     ]
     found = judge(tmp_path / "functions", source(0), source(1), cases)
     assert [case.accept_reason for case in found.values()] == [f[3] for f in FUNCTIONS.values()]
+
+
+# The reference, and a solution that the usual inputs would pass.
+PARTIAL = {
+    "ignores_an_input": ("x + y.mean(1, keepdim=True)", "x + 0.5", [4, 8192]),
+    "reads_half_the_rows": ("x.mean() + y[0, :1]", "x[:2].mean() + y[0, :1]", [1]),
+    "reads_half_the_columns": ("x.mean(1) + y[:, 0]", "x[:, :4096].mean(1) + y[:, 0]", [4]),
+}
+
+
+def test_code_that_does_part_of_the_work_fails_under_a_wide_tolerance(tmp_path):
+    def source(side):
+        branches = (f"    if name == '{n}': return {each[side]}\n" for n, each in PARTIAL.items())
+        return f"def run(x, y, name):\n{''.join(branches)}"
+
+    def case(name):
+        data = {n: {"kind": "uniform", "seed": ord(n)} for n in "xy"}
+        return {
+            "name": name,
+            "attrs": {"name": name},
+            "inputs": {n: {**MATRIX, "shape": [4, 8192], "data": data[n]} for n in "xy"},
+            "outputs": {"z": {**MATRIX, "shape": PARTIAL[name][2]}},
+            "tolerances": {"float32": {"relative": 0.02, "scaled": 0.02}},
+        }
+
+    found = judge(tmp_path / "partial", source(0), source(1), list(map(case, PARTIAL)))
+    assert all("of a wider range" in (case.error or "") for case in found.values()), found
 
 
 EXTENSION = """
