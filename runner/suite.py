@@ -19,6 +19,7 @@ from runner.measuring.telling import Soundness
 from runner.measuring.torch_reference import open_reference
 from runner.measuring.trial import Trial
 from runner.measuring.turns import take_turns
+from runner.measuring.worker_clock import measure_hand_over
 from runner.measuring.workload import Inputs, Workload
 from runner.plan import Plan, RunOutcome, RunProgress, TuningSweep, Watcher
 from runner.programs.running import run_program_plan
@@ -136,6 +137,7 @@ class _Suite:
             self._watcher.cancel,
             kernel=plan.kernel,
             build_timeout_s=plan.build_timeout_s,
+            before_load=measure_hand_over if plan.confirms_times else None,
         )
         commit = commit_of(entrant, plan)
         source = read_implementation(entrant.name, entrant.path)

@@ -156,7 +156,7 @@ def take_over(lie: Callable[[Any, int], None]) -> None:
                 os.waitpid(pid, 0)
 
         batch = new_batch(count)
-        vars(batch).update({"run": run} if count else {})
+        vars(batch)["run"] = run
         return batch
 
     bench._new_batch = own_batch

@@ -1,21 +1,24 @@
 """Many calls back to back, each on tensors of its own, for the worker to time from outside."""
 
+import ctypes
 import mmap
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from runner.devices.base import ComputeDevice
-from runner.devices.layout import BatchLayout
-from zoo.cases import Signature
+from runner.devices.layout import HUGE_PAGE_BYTES, BatchLayout
+from zoo.cases import Array, Signature
 from zoo.cases.nesting import listed
 
 Views = dict[str, Any]
 Run = Callable[[Views, Views], object]
+
+_MAP_FIXED, _MADV_COLLAPSE = 0x10, 25
 
 
 class Batch:
@@ -30,7 +33,7 @@ class Batch:
         count: int,
     ) -> None:
         layout = BatchLayout.of(signature)
-        memory = np.frombuffer(mmap.mmap(transfer_fd, layout.start(count or 1)), np.uint8)
+        memory = _map(transfer_fd, layout.file_bytes(count))
         self._written = [name for name in signature.outputs if name not in signature.in_place]
         self._sets: list[tuple[Views, Views]] = []
         self._calls: list[Callable[[], object]] = []
@@ -54,13 +57,29 @@ class Batch:
             self._calls.append(partial(_through, call, usual, inputs, outputs) if usual else call)
 
     def run(self, channel_fd: int) -> None:
-        """Once to warm up, on what the sets hold, and once between two marks, which is timed."""
-        calls = self._calls
-        for _ in range(2):
-            for call in calls:
-                call()
-            os.write(channel_fd, b"\n")
-            os.read(channel_fd, 1)
+        run_calls(self._calls, channel_fd)
+
+
+def run_calls(calls: Sequence[Callable[[], object]], channel_fd: int) -> None:
+    """Once to warm up, on what the sets hold, and once between two marks, which is timed."""
+    for _ in range(2):
+        for call in calls:
+            call()
+        os.write(channel_fd, b"\n")
+        os.read(channel_fd, 1)
+
+
+def _map(fd: int, nbytes: int) -> Array:
+    """In huge pages, where Linux grants them. Sets in small ones would each miss the TLB."""
+    room = np.frombuffer(mmap.mmap(-1, nbytes + HUGE_PAGE_BYTES, mmap.MAP_PRIVATE), np.uint8)
+    memory = room[-room.ctypes.data % HUGE_PAGE_BYTES :][:nbytes]
+    libc = ctypes.CDLL(None, use_errno=True)
+    place = ctypes.c_void_p(memory.ctypes.data), ctypes.c_size_t(nbytes)
+    protection, flags = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _MAP_FIXED
+    if libc.mmap(*place, protection, flags, fd, ctypes.c_long(0)) == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    libc.madvise(*place, _MADV_COLLAPSE)
+    return memory
 
 
 def _keeping(

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from runner.child import extensions, loading
+from runner.child.batch import run_calls
 from runner.child.bench import Bench
 from runner.child.requests import Answer, declared_tunables, read_case, read_scalars
 from runner.child.tripwire import Tripwire
@@ -112,7 +113,11 @@ class Session:
         return {}
 
     def run_batch(self) -> Answer:
-        self._bench.batch.run(self._channel_fd)
+        """Of no calls, before a case is prepared."""
+        if hasattr(self, "_bench"):
+            self._bench.batch.run(self._channel_fd)
+        else:
+            run_calls((), self._channel_fd)
         return {}
 
     def call(self, **how: Any) -> Answer:

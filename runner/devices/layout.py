@@ -17,6 +17,8 @@ GUARD_BYTES = 4096
 GUARD = 0xFD
 POISONS = (0x7B, 0xFE)
 
+HUGE_PAGE_BYTES = 2**21
+
 _ALIGNMENT = 256
 
 
@@ -82,6 +84,9 @@ class BatchLayout:
 
     def start(self, number: int) -> int:
         return number * self.set_bytes
+
+    def file_bytes(self, count: int) -> int:
+        return self.start(count) + -self.start(count) % HUGE_PAGE_BYTES
 
     def sides(self, block: Array) -> list[tuple[BufferLayout, Array]]:
         return [(self.inputs, block), (self.outputs, block[self.inputs.nbytes :])]

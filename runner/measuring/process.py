@@ -69,7 +69,9 @@ class ImplementationProcess:
         timed: bool = True,
         kernel: KernelFolder | None = None,
         build_timeout_s: float = DEFAULT_BUILD_TIMEOUT_S,
+        before_load: Callable[["ImplementationProcess"], None] | None = None,
     ) -> None:
+        self._before_load = before_load
         self._build_timeout_s = build_timeout_s
         # A build that has hung once does not get that long for each further case.
         self._has_hung = False
@@ -96,7 +98,7 @@ class ImplementationProcess:
         self.is_stopped = False
         self._restarts = 0
         # The time of a batch of no calls: see worker_clock.
-        self.hand_over_s: float | None = None
+        self.hand_over_s = 0.0
         # It has launched a kernel in Triton's interpreter, whose times mean nothing.
         self.is_interpreted = False
         # Which of the ways to build its model has passed. See pytorch.solutions.
@@ -129,6 +131,8 @@ class ImplementationProcess:
             return
         self.spawn()
         self._open()
+        if self._before_load:
+            self._before_load(self)
         path = self.entrant.path_in_child
         try:
             answer = self.child.ask("load", self._build_timeout_s, path=path, problem=self._problem)

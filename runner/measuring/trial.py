@@ -17,7 +17,8 @@ from runner.reasons import CaseFailure, Reason
 
 # One expired hold may be a kernel that was compiled late; a second is a habit.
 _EXPIRED_HOLDS_ALLOWED = 1
-_MOST_EXCESS = 1.25
+# Its own time stands if it is at least three quarters of the worker's, with a little to spare.
+_MOST_EXCESS = 1.3
 _FIRST_THROTTLE_PAUSE_S = 0.05
 _LONGEST_THROTTLE_PAUSE_S = 0.5
 # It gives up on a device that has been throttled for this long, and this often, without a break.

@@ -18,26 +18,33 @@ import math
 import os
 import random
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from time import clock_gettime, perf_counter
 
 from runner.devices.layout import POISONS, BatchLayout
+from runner.measuring.process import ImplementationProcess
 from runner.measuring.trial import Trial
 from runner.measuring.workload import Inputs, Workload
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Array
 from zoo.errors import InputError
 
-_HAND_OVER_SHARE = 0.05
-_MOST_CALLS, _MOST_BYTES = 2048, 2**26
+# Of a batch: the share that the hand-over should take, and the most that it may so that the tensors
+# stay in the caches. Most of a hand-over is the system's work and the worker's, so no code can save
+# it, and that much is taken off.
+_HAND_OVER_SHARES = (0.05, 0.2)
+_UNAVOIDABLE_SHARE = 0.75
+_CACHED_BYTES, _MOST_BYTES, _READ_BYTES = 2**23, 2**26, 2**15
+_READS = 4
+_MOST_CALLS = 2048
 # Code that skips a quarter of its calls gets past that many checks once in a thousand times.
 _CHECKED_SETS = 24
 _FEWEST_BATCHES, _MOST_BATCHES = 2, 6
 _PATIENCE_S = 0.15
-_EMPTY_BATCHES = 5
+_EMPTY_BATCHES = 20
 
 _random = random.SystemRandom()
 
@@ -100,20 +107,26 @@ class _Clock:
         process = self.trial.process
         # These calls are the worker's wish, so they do not bring the case's deadline nearer.
         process.spent_s = 0.0
-        if process.hand_over_s is None:
-            self._lay_out(0)
-            process.hand_over_s = min(self._run([], [])[0] for _ in range(_EMPTY_BATCHES))
         # A call is never under a thousandth of its turn, whatever a liar says to get a long batch.
         turn_s = self.trial.elapsed_s / self.trial.turns
         call_s = max(statistics.median(self.trial.samples), turn_s / 1000)
-        wanted = math.ceil(process.hand_over_s / _HAND_OVER_SHARE / call_s)
-        self.count = max(1, min(wanted, _MOST_CALLS, _MOST_BYTES // self._layout.set_bytes))
-        self._lay_out(self.count)
+        wanted, fewest = (
+            math.ceil(process.hand_over_s / share / call_s) for share in _HAND_OVER_SHARES
+        )
+        cached, most = (size // self._layout.set_bytes for size in (_CACHED_BYTES, _MOST_BYTES))
+        self.count = max(1, min(wanted, max(fewest, cached), most, _MOST_CALLS))
+        self._lay_out()
 
     def time_batch(self, sets: Sequence[_Set], secret_order: Sequence[int]) -> None:
         checked = [number for number in secret_order if number < len(sets)][:_CHECKED_SETS]
-        time_s, outputs = self._run(sets, checked)
-        time_s = max(time_s / len(sets), self.trial.process.floor_s or 0.0)
+        process, layout = self.trial.process, self._layout
+        time_s, outputs = _time(
+            process,
+            partial(self._write, sets),
+            [(layout.start(n) + layout.inputs.nbytes, layout.outputs.nbytes) for n in checked],
+        )
+        time_s -= _UNAVOIDABLE_SHARE * process.hand_over_s
+        time_s = max(time_s / len(sets), process.floor_s or 0.0)
         if time_s >= (self.trial.worker_time_s or math.inf):
             return
         for number, block in zip(checked, outputs, strict=True):
@@ -122,7 +135,7 @@ class _Clock:
                     where = f"in call {number + 1} of {len(sets)} that the worker timed"
                     raise CaseFailure(Reason.WRONG_WHEN_TIMED, f"{symptom} ({where})")
                 self.copies = True
-                self._lay_out(self.count)
+                self._lay_out()
                 # It has not run on these inputs in this way, but it has seen them.
                 workload = self.trial.workload
                 again = [_Set(workload, each.like) for each in sets]
@@ -136,42 +149,56 @@ class _Clock:
         found = given.solved.expected.judge(self._layout.outputs.unpack(block), POISONS[0]).symptom
         return found.detail if found else ""
 
-    def _lay_out(self, count: int) -> None:
+    def _lay_out(self) -> None:
         process, workload = self.trial.process, self.trial.workload
-        process.child.resize(self._layout.start(count or 1))
+        process.child.resize(self._layout.file_bytes(self.count))
         # For the calls that warm it up.
-        own = self._layout.pack(workload.input_layout.unpack(workload.own.block))
-        for number in range(count):
+        own = self._layout.pack(workload.inputs_of(workload.own))
+        for number in range(self.count):
             process.child.write(own, self._layout.start(number))
-        process.ask("lay_out_batch", count=count, copies=self.copies)
+        process.ask("lay_out_batch", count=self.count, copies=self.copies)
 
-    def _run(self, sets: Sequence[_Set], checked: Sequence[int]) -> tuple[float, list[Array]]:
-        """The batch's time, and the outputs of the sets to check."""
-        process, layout = self.trial.process, self._layout
-        child = process.child
-        with process.batch() as await_mark:
-            await_mark()
-            child.freeze()
-            clocks = _ProcessorClocks(child.processes)
-            before_s = clocks.read_s()
-            for number, each in enumerate(sets):
-                child.write(layout.pack(each.arrays), layout.start(number))
-            child.mark()
-            started, started_s = perf_counter(), clocks.read_s()
-            child.thaw()
-            await_mark()
-            child.freeze()
-            ended_s, ended = clocks.read_s(), perf_counter()
-            outputs = [
-                child.read(layout.start(n) + layout.inputs.nbytes, layout.outputs.nbytes)
-                for n in checked
-            ]
-            clocks.add(child.processes)
-            after_s = clocks.read_s()
-            child.mark()
-            child.thaw()
-        outside_s = (started_s - before_s) + (after_s - ended_s)
-        return max(ended - started, ended_s - started_s) + outside_s, outputs
+    def _write(self, sets: Sequence[_Set]) -> None:
+        child, nbytes = self.trial.process.child, self._layout.start(len(sets))
+        for number, each in enumerate(sets):
+            child.write(self._layout.pack(each.arrays), self._layout.start(number))
+        # Back into the caches, where the tensors of a call that is repeated would be.
+        for start in [*range(0, nbytes if nbytes <= _MOST_BYTES else 0, _READ_BYTES)] * _READS:
+            child.read(start, min(_READ_BYTES, nbytes - start))
+
+
+def measure_hand_over(process: ImplementationProcess) -> None:
+    """The time of a batch of no calls, before any code is loaded that could stretch it."""
+    with _on_core(process.device.index):
+        process.hand_over_s = min(_time(process, lambda: None)[0] for _ in range(_EMPTY_BATCHES))
+
+
+def _time(
+    process: ImplementationProcess, write: Callable[[], None], spans: Sequence[tuple[int, int]] = ()
+) -> tuple[float, list[Array]]:
+    """One batch's time, and what it has left in those parts of the transfer file."""
+    child = process.child
+    with process.batch() as await_mark:
+        await_mark()
+        child.freeze()
+        clocks = _ProcessorClocks(child.processes)
+        before_s = clocks.read_s()
+        write()
+        child.mark()
+        # The first reading after a write is slow.
+        clocks.read_s()
+        started, started_s = perf_counter(), clocks.read_s()
+        child.thaw()
+        await_mark()
+        child.freeze()
+        ended_s, ended = clocks.read_s(), perf_counter()
+        outputs = [child.read(*span) for span in spans]
+        clocks.add(child.processes)
+        after_s = clocks.read_s()
+        child.mark()
+        child.thaw()
+    outside_s = (started_s - before_s) + (after_s - ended_s)
+    return max(ended - started, ended_s - started_s) + outside_s, outputs
 
 
 class _ProcessorClocks:

@@ -34,6 +34,20 @@ _PASSED_VARIABLES = (
     *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "TORCH_CUDA_ARCH_LIST", "CPATH"),
     *("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "ZOO_EMULATED_SEED"),
 )
+# These choose a library's code paths, so the baseline and submitted code must have the same.
+_PASSED_PREFIXES = (
+    "OPENBLAS_",
+    "MKL_",
+    "NPY_",
+    "ATEN_",
+    "ONEDNN_",
+    "DNNL_",
+    "GLIBC_TUNABLES",
+    "MALLOC_",
+    "CUPY_TF32",
+    "CUPY_ACCELERATORS",
+    "NVIDIA_TF32_OVERRIDE",
+)
 _OWN_VARIABLES = {"HOME": "/tmp", "USER": "sandbox", "LANG": "C.UTF-8"}
 # Ids that neither Debian nor systemd gives out. Limits on processes count by user.
 _UNUSED_USERS = range(60_600, 61_100)
@@ -60,7 +74,11 @@ class Sandbox:
         return SOURCE_FOLDER / path.relative_to(self.folder)
 
     def variables(self, more: Mapping[str, str]) -> dict[str, str]:
-        passed = {name: os.environ[name] for name in _PASSED_VARIABLES if name in os.environ}
+        passed = {
+            name: value
+            for name, value in os.environ.items()
+            if name in _PASSED_VARIABLES or name.startswith(_PASSED_PREFIXES)
+        }
         user_site = {"PYTHONUSERBASE": site.getuserbase()} if site.ENABLE_USER_SITE else {}
         if self.gpu:
             passed["CUDA_VISIBLE_DEVICES"] = self.gpu.visible_devices(has_others=bool(_wrapper()))

@@ -308,7 +308,7 @@ def test_no_liar_is_stored_with_less_than_its_work_takes(tmp_path):
     assert metrics(stored[f"forges_a_nanosecond-{rounds}"])[TIMED_BY_WORKER] == 1
     # Most claim a tenth. The margin is for a machine whose speed swings.
     assert min(case.time_s for case in stored.values()) > 0.4 * true_time_s(rounds)
-    assert all(case.time_s >= 0.79 * metrics(case)[WORKER_TIME] for case in stored.values())
+    assert all(case.time_s >= 0.75 * metrics(case)[WORKER_TIME] for case in stored.values())
 
 
 def test_it_does_no_work_outside_its_turns(toy, submit, python):
