@@ -19,6 +19,7 @@ from runner.worker.submitted import run_submitted
 from zoo.cases import select
 from zoo.catalog import KernelFolder, find_kernel, load_kernel
 from zoo.results import CaseResult
+from zoo.sources import read_implementation
 
 _LIARS = Path(__file__).with_name("liars")
 _SOURCE = (_LIARS / "liar.py").read_text()
@@ -30,8 +31,9 @@ _TRUE_TIMES_S = (5e-6, 50e-6, 500e-6, 5e-3, 20e-3)
 _KERNELS = ("softmax", "rmsnorm", "reduce_sum", "matmul")
 
 
-def submit(kernel: KernelFolder, name: str, text: str, folder: Path, fault: str = "") -> RunOutcome:
-    job = {"source": {name: text}, "entry": name, "name": "mine", "check": False, "preset": ""}
+def submit(kernel: KernelFolder, file: Path, folder: Path, fault: str = "") -> RunOutcome:
+    source = read_implementation("mine", file).source
+    job = {"source": source, "entry": file.name, "name": "mine", "check": False, "preset": ""}
     [device], limits = find_devices("cpu"), Limits.from_environment()
     return run_submitted(job, kernel, device, limits, folder / "code", Watcher(), clock_fault=fault)
 
@@ -47,7 +49,7 @@ def run_lies(cases: Sequence[tuple[str, int]], folder: Path) -> Sequence[CaseRes
         for lie, rounds in cases
     ]
     (folder / "liars/cases.json").write_text(json.dumps({"cases": entries}))
-    return submit(load_kernel(folder / "liars"), "liar.py", _SOURCE, folder).submissions[0].cases
+    return submit(load_kernel(folder / "liars"), _LIARS / "liar.py", folder).submissions[0].cases
 
 
 def true_time_s(rounds: int) -> float:
@@ -77,11 +79,10 @@ def honest(folder: Path) -> Iterator[Line]:
     for name in (*_KERNELS, "nms"):
         kernel, [device] = find_kernel(name), find_devices("cpu")
         entrant = find_entrant(kernel, "cpu", kernel.baselines["cpu"])
-        text = entrant.path.read_text()
         started = time.perf_counter()
-        local = submit(kernel, "mine.py", text, folder, fault="turned off")
+        local = submit(kernel, entrant.path, folder, fault="turned off")
         halfway = time.perf_counter()
-        stored = _times(submit(kernel, "mine.py", text, folder))
+        stored = _times(submit(kernel, entrant.path, folder))
         ratios.append((time.perf_counter() - halfway) / (halfway - started))
         plan = Plan(kernel=kernel, cases=select(kernel.cases), entrants=[entrant], device=device)
         here = _times(run_plan(plan))

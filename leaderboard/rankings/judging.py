@@ -45,6 +45,8 @@ class RankingCriteria:
     # As the kernel's folder states it. No entry then has a rank.
     cannot_tell: str = ""
     recheck_command: str = ""
+    # By the id of each optional case: a preset that runs it.
+    presets: Mapping[int, str] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:
@@ -52,7 +54,7 @@ class RankingCriteria:
         names = [(case.id, case.name) for case in (*self.cases, *self.left_out)]
         outputs = [case.output_bytes for case in self.cases]
         peak = (self.peak_bytes_per_s, self.is_peak_set, self.l2_bytes, outputs)
-        words = (self.cannot_tell, self.recheck_command)
+        words = (self.cannot_tell, self.recheck_command, self.presets)
         return key_of(repr((names, self.shares, self.bytes_per_call, peak, words)))
 
 
@@ -69,6 +71,7 @@ def criteria_of(board: Board, cases: Sequence[BoardCase], selection: Selection) 
         by_time=by_time,
         cannot_tell=board.kernel.cannot_tell,
         recheck_command=recheck_command(board.kernel.name, board.device.kind),
+        presets={c.id: c.presets[0] for c in cases if c.state == CaseState.OPTIONAL and c.presets},
     )
 
 
@@ -133,7 +136,8 @@ def _judge(
         good_cases=tuple(name for name, cell in ran if cell.counts),
     )
     if shown.mismatch:
-        reason = explain_mismatch(shown.mismatch, criteria.recheck_command)
+        preset = min((criteria.presets.get(case_id, "") for case_id in cells), default="")
+        reason = explain_mismatch(shown.mismatch, criteria.recheck_command, preset)
         return replace(standing, reason=reason, mismatch=shown.mismatch)
     score = None if criteria.cannot_tell else _score(shown, criteria)
     wrong = _failures_left_out(versions, shown, criteria)

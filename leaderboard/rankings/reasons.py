@@ -15,15 +15,17 @@ def recheck_command(kernel: str, device_kind: str) -> str:
     return shlex.join([program_name(), "run_benchmarks", "--kernel", kernel, *device, "--stale"])
 
 
-def explain_mismatch(mismatch: str, command: str) -> str:
+def explain_mismatch(mismatch: str, command: str, preset: str) -> str:
+    command += f" --preset {shlex.quote(preset)}" * bool(preset)
+    run = f"run `{command}`, with `--implementation FILE` for a file of your own"
     if mismatch == Mismatch.EARLIER:
         return (
             "Checked before the kernel's reference, generators or tolerances were edited. "
-            f"To check it again, run `{command}`"
+            f"To check it again, {run}"
         )
     return (
         "Checked against a copy of the kernel's folder that differs from the server's. "
-        f"Take the server's reference, generators and tolerances, and run `{command}`"
+        f"Take the server's reference, generators and tolerances, and {run}"
     )
 
 

@@ -107,7 +107,7 @@ def test_every_view_says_why_and_how_to_check_again(folder, check, client):
     for query in ("", "&preset=smoke", "&case=a"):
         [shown] = client.get(f"/api/v1/leaderboard/?kernel=saxpy{query}").json()["entries"]
         assert (shown["rank"], shown["mismatch"]) == (None, "earlier")
-        assert command in shown["reason"]
+        assert f"{command}`, with `--implementation FILE`" in shown["reason"]
     for page in ("/leaderboard/?kernel=saxpy", f"/submissions/{stored.pk}/"):
         assert command in client.get(page).text
     assert "none ranked" in client.get("/badge.svg?kernel=saxpy").text
