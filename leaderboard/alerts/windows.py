@@ -33,6 +33,7 @@ class RunRow(NamedTuple):
     failed_count: int
     not_accepted_count: int
     problem_key: str = ""
+    timed_by_worker: bool = False
 
     @property
     def is_trusted(self) -> bool:
@@ -96,7 +97,7 @@ def _read(runs: Sequence[RunRow], first_open: int, reaches_present: bool) -> Win
     completed, failed = np.zeros((2, *values.shape), np.bool_)
     for array, name in ((values, "value"), (completed, "completed"), (failed, "failed")):
         array[rows, found["column"]] = found[name]
-    values[:, [not run.is_trusted for run in runs]] = np.nan
+    values[:, [run.timed_by_worker or not run.is_trusted for run in runs]] = np.nan
     unbuilt = [not run.build_ok for run in runs]
     completed[:, unbuilt], failed[:, unbuilt] = False, True
     return Window(ids, case_ids.tolist(), values, completed, failed, first_open, reaches_present)

@@ -11,6 +11,7 @@ from zoo.errors import excerpt
 from zoo.metrics import (
     SAMPLE_COUNT,
     TIME,
+    TIMED_BY_WORKER,
     Metric,
     find_rate,
     is_bare_unit,
@@ -50,6 +51,7 @@ class Measurement(NamedTuple):
     cannot_tell: str = ""
     # What an empty call took, by the same clock.
     floor_s: float = 0.0
+    timed_by_worker: bool = False
 
 
 def measure(case: CaseResult) -> Measurement:
@@ -83,6 +85,7 @@ def measure(case: CaseResult) -> Measurement:
         time_candidates=() if TIME in stated else time_candidates(case.metrics),
         cannot_tell=_why_it_cannot_tell(case),
         floor_s=stated.get("floor_s", 0.0),
+        timed_by_worker=bool(stated.get(TIMED_BY_WORKER)),
     )
 
 

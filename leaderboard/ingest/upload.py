@@ -205,6 +205,7 @@ def _store(
         cannot_tell=next((item.cannot_tell for item in measured if item.cannot_tell), ""),
         device_facts=entries.device_facts(head),
         verified=upload.verified,
+        timed_by_worker=any(item.timed_by_worker for item in measured),
         entry_file=upload.code.entry if upload.code else "",
         **tally(rows),
     )

@@ -32,7 +32,7 @@ _BATCH = 20
 _FOLDED = (
     *("entry_id", "branch_key", "source_hash", "commit_id", "software_key", "ran_at"),
     *("placed_at", "dated_at", "device_facts", "is_copy", "accept", "build_ok", "accept_reason"),
-    *("verified", "mismatch", "entry_file"),
+    *("verified", "mismatch", "entry_file", "timed_by_worker"),
 )
 
 
@@ -52,6 +52,7 @@ def software_key(environment: Mapping[str, str], problem_key: str = "") -> str:
 def _identity(submission: Submission) -> dict[str, str]:
     """What tells its version from the entry's others."""
     software = submission.software_key
+    software = key_of("timed by the worker", software) if submission.timed_by_worker else software
     return {
         "branch_key": submission.branch_key,
         "key": version_key(submission),

@@ -16,6 +16,9 @@ class Migration(migrations.Migration):
         migrations.AddField(
             "submission", "is_outdated", models.BooleanField(default=False, editable=False)
         ),
+        migrations.AddField(
+            "submission", "timed_by_worker", models.BooleanField(default=False, editable=False)
+        ),
         migrations.AddField("version", "is_submitted", models.BooleanField(default=False)),
         migrations.AddField("version", "is_failed_try", models.BooleanField(default=False)),
         migrations.AddIndex(

@@ -136,6 +136,9 @@ class Submission(models.Model):
     entry_file = models.TextField(blank=True, editable=False)
     # A migration sets this where a rule has changed, and its rows are then derived again.
     is_outdated = models.BooleanField(default=False, editable=False)
+    # Some of its times are the worker's, which are of other inputs and colder caches. So it is
+    # pooled and compared with no run that has only its own.
+    timed_by_worker = models.BooleanField(default=False, editable=False)
     # When its cases were last made the kernel's ranked ones.
     adopted_at = models.DateTimeField(null=True, blank=True)
     case_count = models.PositiveIntegerField(default=0)

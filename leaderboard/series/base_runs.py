@@ -28,7 +28,9 @@ def find_base(submission: Submission) -> Submission | None:
 
 def history_before(base: Submission) -> dict[str, list[float]]:
     """By case name, the default branch's values up to this run, for `compare`. One query."""
-    runs = Submission.objects.watched().filter(entry=base.entry_id, problem_key=base.problem_key)
+    runs = Submission.objects.watched().filter(
+        entry=base.entry_id, problem_key=base.problem_key, timed_by_worker=base.timed_by_worker
+    )
     recent = (runs.before(base) | runs.filter(pk=base.pk)).in_order().reverse()
     rows = Result.objects.filter(submission__in=recent.values("pk")[:_HISTORY_RUNS], counts=True)
     rows = rows.order_by(*(f"submission__{column}" for column in ORDER))

@@ -1,6 +1,7 @@
 """Many calls back to back, each on tensors of its own, for the worker to time from outside."""
 
 import ctypes
+import gc
 import mmap
 import os
 import sys
@@ -62,11 +63,15 @@ class Batch:
 
 def run_calls(calls: Sequence[Callable[[], object]], channel_fd: int) -> None:
     """Once to warm up, on what the sets hold, and once between two marks, which is timed."""
-    for _ in range(2):
-        for call in calls:
-            call()
-        os.write(channel_fd, b"\n")
-        os.read(channel_fd, 1)
+    gc.disable()
+    try:
+        for _ in range(2):
+            for call in calls:
+                call()
+            os.write(channel_fd, b"\n")
+            os.read(channel_fd, 1)
+    finally:
+        gc.enable()
 
 
 def _map(fd: int, nbytes: int) -> Array:

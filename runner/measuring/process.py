@@ -131,10 +131,10 @@ class ImplementationProcess:
             return
         self.spawn()
         self._open()
-        if self._before_load:
-            self._before_load(self)
         path = self.entrant.path_in_child
         try:
+            if self._before_load:
+                self._before_load(self)
             answer = self.child.ask("load", self._build_timeout_s, path=path, problem=self._problem)
             if not self.environment:
                 self._learn(self.child.ask("software", _OPEN_LIMIT_S, path=path))

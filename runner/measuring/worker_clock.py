@@ -53,6 +53,8 @@ def confirm_times(trials: Sequence[Trial], workload: Workload, fresh: Sequence[I
     """Give each its `worker_time_s`, or a failure. All get the same inputs, drawn like `fresh`."""
     if not (clocks := [_Clock(trial) for trial in trials if trial.samples]):
         return
+    # Where a draw had to be widened, the usual one would pass an answer that takes no work.
+    fresh = [each for each in fresh if each.widen] or fresh
     give_up = perf_counter() + _PATIENCE_S
     with _on_core(clocks[0].trial.process.device.index):
         for clock in clocks:
@@ -136,7 +138,7 @@ class _Clock:
                     raise CaseFailure(Reason.WRONG_WHEN_TIMED, f"{symptom} ({where})")
                 self.copies = True
                 self._lay_out()
-                # It has not run on these inputs in this way, but it has seen them.
+                # New ones, since it has seen these.
                 workload = self.trial.workload
                 again = [_Set(workload, each.like) for each in sets]
                 self.time_batch(again, _random.sample(range(len(sets)), len(sets)))

@@ -6,10 +6,11 @@ from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from leaderboard.alerts.windows import list_runs, read_windows
 from leaderboard.ingest.rebuild import derive_again
 from leaderboard.models import Kernel, Version
 from leaderboard.rankings import loading
-from tests.leaderboard.boards import FAILED, SKIPPED, entry, ranking, ranks, run
+from tests.leaderboard.boards import FAILED, SKIPPED, entry, metrics, ranking, ranks, run
 
 
 def test_the_newest_version_is_shown_though_slower_and_uploaded_first(upload):
@@ -22,6 +23,15 @@ def test_a_version_has_the_median_of_its_last_five_runs(upload):
     for day, time_s in enumerate([1, 1, 1, 9, 2, 7, 8, 3], start=1):
         upload(**run("k", day, "v1", x=time_s))
     assert entry("k").score == 7
+
+
+def test_a_workers_times_are_neither_pooled_with_the_codes_own_nor_watched(upload):
+    for day in (1, 2):
+        upload(**run("k", day, "v1", x=1))
+    last = upload(**run("k", 3, "v1", x=metrics(time_s=3, timed_by_worker=1)))
+    assert (entry("k").score, entry("k").run_count) == (3, 1)
+    [window] = read_windows(list_runs(last.entry_id), 0)
+    assert str(window.values.tolist()) == "[[1.0, 1.0, nan]]"
 
 
 def test_without_a_hash_the_commit_is_the_version_and_else_the_submission(upload):
