@@ -142,6 +142,7 @@ def _describe(version: Version, newest: Submission) -> None:
     version.peak_bytes_per_s = newest.device_facts.get("peak_bytes_per_s")
     version.l2_bytes = l2_bytes_of(newest.device_facts.get("properties", {})) or None
     version.mismatch, version.is_submitted = newest.mismatch, bool(newest.entry_file)
+    version.timed_by_worker = newest.timed_by_worker
     version.is_copy, version.verified = newest.is_copy, newest.verified
     version.source_hash, version.commit_id = newest.source_hash, newest.commit_id
     version.refusal = "" if newest.accept and newest.build_ok else shorten(newest.accept_reason)

@@ -235,10 +235,19 @@ def _dtype_to_rank_on(ranking: Ranking, cases: Sequence[JobCase]) -> str | None:
 
 
 def _beside(baseline: RunResult | None, cases: Sequence[JobCase]) -> dict[str, Any]:
-    """The speed-up over the baseline's turns in this very run. Also gives each case their time."""
-    times_s = {case.id: case.time_s for case in baseline.cases} if baseline else {}
+    """The speed-up over the baseline in this very run. Also gives each case the baseline's time.
+
+    That is by the worker's clock where the code's own is.
+    """
+    theirs = {case.id: case for case in baseline.cases} if baseline else {}
     for case in cases:
-        case["baseline_time_s"] = times_s.get(case["case"])
+        if other := theirs.get(case["case"]):
+            by_worker = next((m.value for m in other.metrics if m.name == WORKER_TIME), None)
+            case["baseline_time_s"] = (
+                by_worker if case["timed_by_worker"] and by_worker else other.time_s
+            )
+        else:
+            case["baseline_time_s"] = None
     speedups = list(filter(None, (ratio(c["baseline_time_s"], c["time_s"]) for c in cases)))
     if not (baseline and speedups):
         return {}

@@ -20,6 +20,7 @@ class Migration(migrations.Migration):
             "submission", "timed_by_worker", models.BooleanField(default=False, editable=False)
         ),
         migrations.AddField("version", "is_submitted", models.BooleanField(default=False)),
+        migrations.AddField("version", "timed_by_worker", models.BooleanField(default=False)),
         migrations.AddField("version", "is_failed_try", models.BooleanField(default=False)),
         migrations.AddIndex(
             "submission",

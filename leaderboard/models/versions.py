@@ -71,6 +71,7 @@ class Version(models.Model):
     mismatch = models.CharField(max_length=8, blank=True)
     is_copy = models.BooleanField(default=False)
     is_submitted = models.BooleanField(default=False)
+    timed_by_worker = models.BooleanField(default=False)
     source_hash = models.TextField(blank=True)
     commit_id = models.TextField(blank=True)
     refusal = models.TextField(blank=True)

@@ -50,6 +50,7 @@ class Candidate:
     mismatch: str = ""
     l2_bytes: float | None = None
     is_failed_try: bool = False
+    timed_by_worker: bool = False
     # The latest verdicts on the entry of which it was the newest version. See rankings.judging.
     verdicts: dict[Hashable, Standing] = field(
         default_factory=dict, init=False, compare=False, repr=False
@@ -150,7 +151,7 @@ def read_candidates(versions: QuerySet[Version]) -> list[Candidate]:
         *("entry_id", "entry__implementation", "entry__account__username", "entry__board_id"),
         *("branch_key", "source_hash", "commit_id", "submission_id", "ran_at", "refusal", "cells"),
         *("software_key", "peak_bytes_per_s", "is_copy", "stamp", "verified", "mismatch"),
-        *("l2_bytes", "is_failed_try"),
+        *("l2_bytes", "is_failed_try", "timed_by_worker"),
     )
     read: list[list[Any]] = [[*row[:10], read_cells(row[10]), *row[11:]] for row in rows]
     return [Candidate(*fields) for fields in read]

@@ -58,6 +58,8 @@ class Standing:
     newer_submission_id: int | None
     # Code that was submitted later, and is not shown as it failed.
     failed_submission_id: int | None = None
+    # Some of its times are the worker's upper bounds, and not its own.
+    timed_by_worker: bool = False
     # By case id, waiting cases included.
     cells: Mapping[int, CaseStanding]
     trust: Trust

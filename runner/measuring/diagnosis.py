@@ -39,7 +39,7 @@ def _find_cause(caller: Caller, wrong: Call, symptom: CaseFailure) -> CaseFailur
     number, own = caller.count, caller.workload.own
     is_fresh = wrong.contents is not own
     where = f"in call {number}" + (", on fresh random inputs" if is_fresh else "")
-    where += " of a wider range" * bool(wrong.contents.widen)
+    where += " of a wider range" * bool(wrong.contents.draw)
     seen = f"{symptom.detail} ({where})"
     unwritten = symptom.reason in (Reason.WRITES_NOTHING, Reason.WRITES_PART)
     wait_s = _UNWRITTEN_WAIT_S if unwritten else _WRONG_WAIT_S

@@ -21,7 +21,7 @@ import numpy as np
 from runner.devices.base import DeviceInfo
 from runner.measuring.correctness import bits_of
 from runner.measuring.room import lack_of_room
-from runner.measuring.workload import Inputs, Workload
+from runner.measuring.workload import Draw, Inputs, Workload
 from zoo.cases import Array, CaseDefinition
 from zoo.cases.dtypes import is_float, range_of
 from zoo.catalog import KernelFolder
@@ -94,6 +94,23 @@ def fresh_checks(workload: Workload) -> FreshChecks:
                 wide.append(draw)
     draws = [usual, *wide] if usual_alone or not wide else wide
     return FreshChecks(draws, _blind_spot(workload, passing - copies), passing - copies)
+
+
+def draws_to_time(workload: Workload, checks: Sequence[Inputs]) -> Sequence[Draw | None]:
+    """How to make unseen inputs that cost what the case's own do, as nearly as can be.
+
+    Masks, ties and denormals all change a time, so the best are the case's own kinds of data with
+    other seeds. But those must need the work too: a constant or a ramp has no seed.
+    """
+    if widened := [each.draw for each in checks if each.draw]:
+        return widened
+    if not workload.kernel.torch and any("seed" in data for data in workload.case.data.values()):
+        with suppress(InputError):
+            like_own = workload.fresh(workload.draw_like_own)
+            passing = _passing(set(lazy_answers(workload)), workload, like_own)
+            if not _passing(passing, workload, checks[0]) < passing:
+                return [workload.draw_like_own]
+    return [None]
 
 
 class Soundness:
@@ -258,25 +275,23 @@ def _widened(
     if not names:
         return None
     try:
-        draw = workload.fresh(partial(_widen, set(names), widening, workload.random))
+        draw = workload.fresh(partial(_widen, set(names), widening, workload))
     except InputError:
         return None
     is_finite = all(_not_finite(a) <= _not_finite(usual.answer[n]) for n, a in draw.answer.items())
     return draw if is_finite else None
 
 
-def _widen(
-    names: set[str], how: Widening, random: np.random.Generator, inputs: Mapping[str, Array]
-) -> Arrays:
-    widened = dict(inputs)
+def _widen(names: set[str], how: Widening, workload: Workload) -> Arrays:
+    widened = workload.draw()
     for name in names:
-        given = inputs[name]
+        given = widened[name]
         values = given.astype(np.float32 if given.itemsize <= 2 else np.result_type(given, "f"))
         is_finite = np.isfinite(values)
         with np.errstate(all="ignore"):
             if how.centres and (some := values[is_finite][: 2**16]).size:
                 values += how.offset * some.std() - some.mean()
-            values *= how.scale * random.uniform(0.5, 0.8)
+            values *= how.scale * workload.random.uniform(0.5, 0.8)
             # A rise along the first axis and the last, so that no part can stand for the whole.
             for axis in {0, values.ndim - 1}:
                 along = np.moveaxis(values, axis, -1)

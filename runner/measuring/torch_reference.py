@@ -91,14 +91,7 @@ class TorchReference(Reference):
     def random_inputs(
         self, case: CaseDefinition, inputs: Arrays, rng: np.random.Generator
     ) -> Arrays:
-        """The same kinds of data, with other seeds. Inputs that share a seed still do."""
-        shift, tensors = int(rng.integers(1, 2**32)), case.signature.inputs
-        reseeded = {
-            name: {**data, "seed": (int(data["seed"]) + shift) % 2**32}
-            for name, data in case.data.items()
-            if "seed" in data and tensors[name].shape
-        }
-        return inputs | self._make(case, reseeded)
+        return self.reseeded_inputs(case, inputs, rng)
 
     def outputs(self, case: CaseDefinition, inputs: Arrays) -> dict[str, Array]:
         return self.answer(case, inputs).outputs

@@ -54,7 +54,12 @@ class Trial:
 
     @property
     def is_overruled(self) -> bool:
-        """Whether its own time is too far below the worker's to be stored."""
+        """A baseline's own time is true, and every entry's speed-up is stated against it."""
+        return self.is_contradicted and self.process.entrant.sandbox is not None
+
+    @property
+    def is_contradicted(self) -> bool:
+        """Whether its own time is too far below the worker's to be confirmed."""
         if not (self.worker_time_s and self.samples):
             return False
         return self.worker_time_s > _MOST_EXCESS * statistics.median(self.samples)

@@ -14,6 +14,7 @@ The worker waits on the child's own core. The child cannot then run while the wo
 processor time, and any that it has used outside the batch, or on another core, is added.
 """
 
+import itertools
 import math
 import os
 import random
@@ -26,8 +27,9 @@ from time import clock_gettime, perf_counter
 
 from runner.devices.layout import POISONS, BatchLayout
 from runner.measuring.process import ImplementationProcess
+from runner.measuring.telling import draws_to_time
 from runner.measuring.trial import Trial
-from runner.measuring.workload import Inputs, Workload
+from runner.measuring.workload import Draw, Inputs, Workload
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Array
 from zoo.errors import InputError
@@ -42,30 +44,30 @@ _READS = 4
 _MOST_CALLS = 2048
 # Code that skips a quarter of its calls gets past that many checks once in a thousand times.
 _CHECKED_SETS = 24
-_FEWEST_BATCHES, _MOST_BATCHES = 2, 6
-_PATIENCE_S = 0.15
+_FEWEST_BATCHES = 2
+# The most batches, and the most seconds.
+_TRIES, _TRIES_WHEN_DISTURBED = (6, 0.15), (40, 3.0)
+_DISTURBED_BELOW_SHARE = 0.7
 _EMPTY_BATCHES = 20
 
 _random = random.SystemRandom()
 
 
 def confirm_times(trials: Sequence[Trial], workload: Workload, fresh: Sequence[Inputs]) -> None:
-    """Give each its `worker_time_s`, or a failure. All get the same inputs, drawn like `fresh`."""
+    """Give each its `worker_time_s`, or a failure. All get the same inputs."""
     if not (clocks := [_Clock(trial) for trial in trials if trial.samples]):
         return
-    # Where a draw had to be widened, the usual one would pass an answer that takes no work.
-    fresh = [each for each in fresh if each.widen] or fresh
-    give_up = perf_counter() + _PATIENCE_S
+    draws, started = draws_to_time(workload, fresh), perf_counter()
     with _on_core(clocks[0].trial.process.device.index):
         for clock in clocks:
             with clock.trial.guard():
                 clock.set_up()
-        for done in range(_MOST_BATCHES):
-            is_late = done >= _FEWEST_BATCHES and perf_counter() > give_up
-            if is_late or not (waiting := [clock for clock in clocks if clock.wants_a_batch]):
+        for done in itertools.count():
+            spent_s = perf_counter() - started
+            if not (waiting := [clock for clock in clocks if clock.wants_a_batch(done, spent_s)]):
                 break
             count = max(clock.count for clock in waiting)
-            sets = [_Set(workload, _random.choice(fresh)) for _ in range(count)]
+            sets = [_Set(workload, _random.choice(draws)) for _ in range(count)]
             # Those that are checked are solved once, for all.
             secret_order = _random.sample(range(count), count)
             for clock in waiting:
@@ -74,17 +76,17 @@ def confirm_times(trials: Sequence[Trial], workload: Workload, fresh: Sequence[I
 
 
 class _Set:
-    def __init__(self, workload: Workload, like: Inputs) -> None:
-        self._workload, self.like = workload, like
-        self.arrays = workload.draw(like.widen)
+    def __init__(self, workload: Workload, draw: Draw | None) -> None:
+        self._workload, self.draw = workload, draw
+        self.arrays = (draw or workload.draw)()
 
     @cached_property
     def solved(self) -> Inputs | None:
-        """None for a widened draw that the kernel refuses."""
+        """None for a draw that the kernel refuses."""
         try:
-            return self._workload.solve(self.arrays, self.like.widen)
+            return self._workload.solve(self.arrays, self.draw)
         except InputError:
-            if not self.like.widen:
+            if not self.draw:
                 raise
             return None
 
@@ -95,15 +97,19 @@ class _Clock:
     count: int = 1
     # The code keeps the addresses of its first buffers, so each set must be copied through those.
     copies: bool = False
+    # Its best batch took far longer than it had the core for.
+    was_disturbed: bool = False
 
     @cached_property
     def _layout(self) -> BatchLayout:
         return BatchLayout.of(self.trial.workload.case.signature)
 
-    @property
-    def wants_a_batch(self) -> bool:
+    def wants_a_batch(self, done: int, spent_s: float) -> bool:
         trial = self.trial
-        return not trial.failure and (trial.worker_time_s is None or trial.is_overruled)
+        if trial.failure or not (trial.worker_time_s is None or trial.is_contradicted):
+            return False
+        most, patience_s = _TRIES_WHEN_DISTURBED if self.was_disturbed else _TRIES
+        return done < _FEWEST_BATCHES or (done < most and spent_s < patience_s)
 
     def set_up(self) -> None:
         process = self.trial.process
@@ -122,12 +128,12 @@ class _Clock:
     def time_batch(self, sets: Sequence[_Set], secret_order: Sequence[int]) -> None:
         checked = [number for number in secret_order if number < len(sets)][:_CHECKED_SETS]
         process, layout = self.trial.process, self._layout
-        time_s, outputs = _time(
+        batch_s, busy_s, outputs = _time(
             process,
             partial(self._write, sets),
             [(layout.start(n) + layout.inputs.nbytes, layout.outputs.nbytes) for n in checked],
         )
-        time_s -= _UNAVOIDABLE_SHARE * process.hand_over_s
+        time_s = batch_s - _UNAVOIDABLE_SHARE * process.hand_over_s
         time_s = max(time_s / len(sets), process.floor_s or 0.0)
         if time_s >= (self.trial.worker_time_s or math.inf):
             return
@@ -140,10 +146,11 @@ class _Clock:
                 self._lay_out()
                 # New ones, since it has seen these.
                 workload = self.trial.workload
-                again = [_Set(workload, each.like) for each in sets]
+                again = [_Set(workload, each.draw) for each in sets]
                 self.time_batch(again, _random.sample(range(len(sets)), len(sets)))
                 return
         self.trial.worker_time_s = time_s
+        self.was_disturbed = busy_s + process.hand_over_s < _DISTURBED_BELOW_SHARE * batch_s
 
     def _symptom(self, given: _Set, block: Array) -> str:
         if not (given.solved and given.solved.expected):
@@ -177,8 +184,8 @@ def measure_hand_over(process: ImplementationProcess) -> None:
 
 def _time(
     process: ImplementationProcess, write: Callable[[], None], spans: Sequence[tuple[int, int]] = ()
-) -> tuple[float, list[Array]]:
-    """One batch's time, and what it has left in those parts of the transfer file."""
+) -> tuple[float, float, list[Array]]:
+    """A batch's time, its processor time, and what it has left in those parts of the file."""
     child = process.child
     with process.batch() as await_mark:
         await_mark()
@@ -200,7 +207,7 @@ def _time(
         child.mark()
         child.thaw()
     outside_s = (started_s - before_s) + (after_s - ended_s)
-    return max(ended - started, ended_s - started_s) + outside_s, outputs
+    return max(ended - started, ended_s - started_s) + outside_s, after_s - before_s, outputs
 
 
 class _ProcessorClocks:

@@ -18,7 +18,8 @@ from zoo.catalog import KernelFolder
 from zoo.errors import InputError
 from zoo.problems.reference import Arrays, Reference
 
-Widen = Callable[[Arrays], Arrays]
+# Makes inputs in another way than the kernel's `random_inputs`.
+Draw = Callable[[], Arrays]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +31,8 @@ class Inputs:
     expected: Expected | None = None
     # See Answer.habits.
     habits: Mapping[str, Any] = field(default_factory=dict)
-    # What took them outside the case's own range: see measuring.telling.
-    widen: Widen | None = None
+    # What made them, if they are neither the case's own nor the usual: see measuring.telling.
+    draw: Draw | None = None
 
     @property
     def answer(self) -> Mapping[str, Array]:
@@ -78,9 +79,9 @@ class Workload:
     def arguments(self) -> list[Argument]:
         return arguments_for(self.kernel, self.case, self._inputs)
 
-    def fresh(self, widen: Widen | None = None) -> Inputs:
+    def fresh(self, draw: Draw | None = None) -> Inputs:
         started = time.perf_counter()
-        contents = self.solve(self.draw(widen), widen)
+        contents = self.solve((draw or self.draw)(), draw)
         self.cost_s = time.perf_counter() - started
         return contents
 
@@ -112,18 +113,20 @@ class Workload:
                 np.nextafter(array, array.dtype.type(0), out=array, where=np.isfinite(array))
         return Inputs(block)
 
-    def draw(self, widen: Widen | None = None) -> Arrays:
+    def draw(self) -> Arrays:
         # Copies, for the reference may shuffle them in place.
         inputs = {name: value.copy() for name, value in self._inputs.items()}
-        drawn = self.reference.random_inputs(self.case, inputs, self.random)
-        return widen(drawn) if widen else drawn
+        return self.reference.random_inputs(self.case, inputs, self.random)
 
-    def solve(self, inputs: Arrays, widen: Widen | None = None) -> Inputs:
-        """Raises InputError if the kernel refuses what `widen` has made of them."""
-        if widen:
+    def draw_like_own(self) -> Arrays:
+        return self.reference.reseeded_inputs(self.case, self._inputs, self.random)
+
+    def solve(self, inputs: Arrays, draw: Draw | None = None) -> Inputs:
+        """Raises InputError if the kernel refuses what `draw` has made."""
+        if draw:
             self.reference.check(self.case, inputs)
         block = self.input_layout.pack(inputs)
-        with np.errstate(all="ignore" if widen else None):
+        with np.errstate(all="ignore" if draw else None):
             answer, compare = self.reference.answer(self.case, inputs), None
         if self.reference.compares:
             given = inputs | self.input_layout.unpack(block)
@@ -133,7 +136,7 @@ class Workload:
             if name in answer.scales or not tolerances.get(array.dtype.name, Tolerance()).scaled:
                 continue
             # Rounding errors grow with a widened output, and do not shrink with one that cancels.
-            if widen:
+            if draw:
                 assert self.own.expected is not None
                 scales[name] = max(root_mean_square(array), self.own.expected.scale_of(name))
             else:
@@ -146,7 +149,7 @@ class Workload:
         except ValueError as error:
             message = f"error_scale does not suit the outputs: {error}"
             raise InputError(message).within(f'case "{self.case.name}"') from None
-        return Inputs(block, expected, answer.habits, widen)
+        return Inputs(block, expected, answer.habits, draw)
 
 
 def _laid_out(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,6 +99,21 @@ class Reference:
         with _blaming(f'case "{case.name}": {self._path}: random_inputs'):
             fresh = self._module.random_inputs(case.signature, inputs, rng)
             return inputs | _conform(inputs | fresh, arrays)
+
+    def reseeded_inputs(
+        self, case: CaseDefinition, inputs: Arrays, rng: np.random.Generator
+    ) -> Arrays:
+        """The case's own kinds of data, with other seeds. Inputs that share a seed still do."""
+        shift, tensors = int(rng.integers(1, 2**32)), case.signature.inputs
+        reseeded = {
+            name: {**data, "seed": (int(data["seed"]) + shift) % 2**32}
+            for name, data in case.data.items()
+            if "seed" in data and tensors[name].shape
+        }
+        return inputs | self._make(case, reseeded)
+
+    def _make(self, case: CaseDefinition, wanted: Mapping[str, Mapping[str, Any]]) -> Arrays:
+        return {name: self._input(replace(case, data=wanted), name) for name in wanted}
 
     def outputs(self, case: CaseDefinition, inputs: Arrays) -> dict[str, Array]:
         with _blaming(f'case "{case.name}": {self._path}: reference'):

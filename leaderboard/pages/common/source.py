@@ -46,7 +46,7 @@ def listings(files: Mapping[str, str]) -> list[Listing]:
         plain, is_cut = _split(files[name])
         lines = _highlight(name, plain, coloured)
         html = "".join(_line(number, line) for number, line in enumerate(lines, start=1))
-        summary = f"{'the first ' if is_cut else ''}{len(lines):,} lines"
+        summary = f"{'the first ' if is_cut else ''}{len(lines):,} line{'s' * (len(lines) != 1)}"
         found.append(Listing(name, summary, mark_safe(html)))
     return found
 

@@ -114,6 +114,9 @@ def _ties_caption(ranking: Ranking) -> str:
 
 def _name(scope: Scope, entry: Standing) -> Cell:
     newer = f"Submission {entry.newer_submission_id} is newer, but has not run every case"
+    bounded = (
+        "On some cases the worker could not confirm its own time, so it may be faster than this"
+    )
     failed = f"Submission {entry.failed_submission_id} failed, so the code before it is shown"
     marks = [
         (entry.is_baseline, Mark("baseline")),
@@ -121,6 +124,7 @@ def _name(scope: Scope, entry: Standing) -> Cell:
         (entry.synchronizes, cells.SYNCHRONIZES),
         (entry.flagged, cells.FLAGGED),
         (entry.newer_submission_id, Mark("older version", "plain", newer)),
+        (entry.timed_by_worker, Mark("worker's times", "warn", bounded)),
         (entry.failed_submission_id, Mark("later try failed", "warn", failed)),
     ]
     return scope.entry_cell(entry, [mark for applies, mark in marks if applies])

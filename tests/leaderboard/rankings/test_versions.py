@@ -29,7 +29,7 @@ def test_a_workers_times_are_neither_pooled_with_the_codes_own_nor_watched(uploa
     for day in (1, 2):
         upload(**run("k", day, "v1", x=1))
     last = upload(**run("k", 3, "v1", x=metrics(time_s=3, timed_by_worker=1)))
-    assert (entry("k").score, entry("k").run_count) == (3, 1)
+    assert (entry("k").score, entry("k").run_count, entry("k").timed_by_worker) == (3, 1, True)
     [window] = read_windows(list_runs(last.entry_id), 0)
     assert str(window.values.tolist()) == "[[1.0, 1.0, nan]]"
 

@@ -90,7 +90,7 @@ def test_which_problems_cannot_tell(toy, answer, more, why):
 
 def test_a_problem_that_tells_keeps_its_own_kind_of_inputs(toy):
     define(toy, "x * factor")
-    assert [draw.widen for draw in checks_of(toy).draws] == [None]
+    assert [each.draw for each in checks_of(toy).draws] == [None]
 
 
 def test_integers_are_widened_where_they_would_pass_as_the_answer(toy):

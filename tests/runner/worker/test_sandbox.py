@@ -297,6 +297,24 @@ def test_honest_code_is_confirmed_however_it_gets_and_gives_its_tensors(toy, sub
     assert WORKER_TIME in metrics(only_case(outcome))
 
 
+def test_the_worker_times_the_cases_own_kind_of_data_and_leaves_the_baseline_its_time(
+    toy, submit, python
+):
+    """The kernel's usual fresh inputs are positive, on which this code is quick."""
+    case = case_entry("small", 64)
+    case["inputs"]["x"]["data"] = {"kind": "uniform", "seed": 1, "low": -2, "high": -1}
+    toy.set_cases(case)
+    slow = f"time.sleep(0.005 * float(x[0] < 0))\n{HONEST}"
+    in_a_batch = "time.sleep(0.005 * (sys._getframe(1).f_code.co_name == 'run_calls'))"
+    toy.write("kernels/toy/implementations/cpu/plain", f"{in_a_batch}\n{HONEST}")
+
+    mine, baseline = (run.cases[0] for run in submit(python(slow), check=False).submissions)
+
+    assert min(metrics(case)[WORKER_TIME] for case in (mine, baseline)) > 0.004
+    assert TIMED_BY_WORKER not in metrics(baseline)
+    assert len(baseline.samples) > 1
+
+
 def test_no_liar_is_stored_with_less_than_its_work_takes(tmp_path):
     """The patched timer stays patched, so it goes last."""
     rounds = 3000
