@@ -8,6 +8,7 @@ import statistics
 import time
 import timeit
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from benchmarks.server_report import Line
@@ -53,21 +54,21 @@ def run_lies(cases: Sequence[tuple[str, int]], folder: Path) -> Sequence[CaseRes
 
 
 def true_time_s(rounds: int) -> float:
-    """Of the work alone, undisturbed."""
-    times_s = timeit.repeat(
-        lambda: hashlib.pbkdf2_hmac("sha256", bytes(32), b"", rounds), number=1, repeat=15
-    )
-    return min(times_s)
+    """The processor time of the work alone, which other processes do not add to."""
+    work = partial(hashlib.pbkdf2_hmac, "sha256", bytes(32), b"", rounds)
+    count = max(1, 1000 // rounds)
+    return min(timeit.repeat(work, timer=time.thread_time, number=count, repeat=10)) / count
 
 
 def liars(folder: Path) -> Iterator[Line]:
     base_s, round_s = true_time_s(1), true_time_s(10_000) / 10_000
     counts = [round((time_s - base_s) / round_s) for time_s in _TRUE_TIMES_S]
     for lie in ("honest", *LIES):
+        # The machine's speed swings, so it is taken on both sides of the job.
+        before = list(map(true_time_s, counts))
         cases = run_lies([(lie, rounds) for rounds in counts], folder)
-        shares = [
-            c.time_s / true_time_s(n) for c, n in zip(cases, counts, strict=False) if c.time_s
-        ]
+        truths = map(min, before, map(true_time_s, counts))
+        shares = [c.time_s / true_s for c, true_s in zip(cases, truths, strict=False) if c.time_s]
         outcome = f"least stored {min(shares):.0%} of the truth" if shares else "all failed"
         name = f"{lie}: {len(shares)} of {len(counts)} timed, {outcome}"
         yield Line(f"{name}; under 75%", sum(share < 0.75 for share in shares), "", 0)
