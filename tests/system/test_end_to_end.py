@@ -103,5 +103,7 @@ def test_the_command_that_reproduces_a_run_works_as_pasted(zoo, tmp_path):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     env = zoo.env | {"PATH": path, "no_proxy": "*"}
     subprocess.run(["sh", "-c", f"{command} {' '.join(small)}"], cwd=tmp_path, env=env, check=True)
-    again, first = zoo.get("submissions")["results"]
-    assert (again["implementation"], again["source_hash"]) == ("numpy", first["source_hash"])
+    # It uploads nothing, as that could replace an entry of the reader's own.
+    [first], [saved] = zoo.get("submissions")["results"], tmp_path.glob("data/results/*.jsonl")
+    again = json.loads(saved.read_text())["implementation"]
+    assert (again["name"], again["source_hash"]) == ("numpy", first["source_hash"])
