@@ -34,7 +34,6 @@ from zoo.software import HOST, IMPORTED_CODE, SOURCE_FILE
 from zoo.stats import central_time, relative_noise
 from zoo.units import Hint
 
-RUNNER_ID = OWN_RUNNER_ID
 THROTTLED = "throttled"
 
 _MAX_ERROR_CHARACTERS = 8000
@@ -94,7 +93,7 @@ class ImplementationRecord:
         return RunResult(
             kernel_id=kernel_id,
             ran_at=ran_at,
-            runner_id=RUNNER_ID,
+            runner_id=OWN_RUNNER_ID,
             arch=device.arch,
             implementation=with_tuning(self.implementation, self.tuned),
             device=device.model,
