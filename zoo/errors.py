@@ -66,6 +66,11 @@ def excerpt(text: str, width: int = 80) -> str:
     return text if text.isprintable() else ascii(text)[1:-1]
 
 
+def first_line(error: str) -> str:
+    """What went wrong, without the log or the traceback that follows it."""
+    return error.strip().partition("\n")[0].rstrip()
+
+
 def some_of(names: Sequence[str]) -> str:
     shown = ", ".join(excerpt(name) for name in names[:_NAMES_SHOWN])
     more = len(names) - _NAMES_SHOWN

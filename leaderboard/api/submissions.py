@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.db.models import F, Prefetch
-from django.http import HttpResponse
+from django.http import HttpResponse, JsonResponse
 from drf_spectacular.utils import OpenApiResponse, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -28,6 +28,7 @@ from leaderboard.web.api_fields import (
     text,
 )
 from leaderboard.web.api_views import UploadView, ZooView
+from leaderboard.web.code_access import may_read_code
 from leaderboard.web.links import absolute_url
 from leaderboard.web.pagination import PageQuery, page_of, read_query, respond_with_page
 from zoo.errors import excerpt
@@ -148,7 +149,7 @@ class SubmissionDetailSerializer(SubmissionSerializer):
     source = serializers.DictField(  # type: ignore[assignment]
         child=text(),
         source="document.submitted_files",
-        help_text="Of submitted code: every file. Any other run's source is in its document.",
+        help_text="Of submitted code: its files, unless private. Others are in the document.",
     )
 
     class Meta(SubmissionSerializer.Meta):
@@ -212,7 +213,8 @@ class SubmissionDetail(ZooView):
         found = whole.prefetch_related(Prefetch("results", results)).find(
             submission_id, request.user
         )
-        return Response(SubmissionDetailSerializer(found, context={"request": request}).data)
+        shown = SubmissionDetailSerializer(found, context={"request": request}).data
+        return Response(shown if may_read_code(request) else {**shown, "source": {}})
 
 
 class SubmissionDocument(ZooView):
@@ -221,8 +223,10 @@ class SubmissionDocument(ZooView):
         responses={200: OpenApiResponse(DOCUMENT, "The document."), **errors(404)},
     )
     def get(self, request: Request, submission_id: int) -> HttpResponse:
-        """The document as it was uploaded."""
+        """The document as it was uploaded. Its source and logs may need a token."""
         document = Submission.objects.find(submission_id, request.user).document
+        if not may_read_code(request):
+            return JsonResponse(document.without_code(), headers={"Zoo-Withheld": "source, logs"})
         return HttpResponse(document.text(), content_type="application/json")
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from leaderboard.models import RanksBy
 from leaderboard.series import quantiles
-from zoo.errors import excerpt
+from zoo.errors import excerpt, first_line
 from zoo.metrics import (
     SAMPLE_COUNT,
     TIME,
@@ -105,7 +105,8 @@ def ranking_kind(measured: Sequence[Measurement]) -> RanksBy | None:
 
 
 def shorten(reason: str) -> str:
-    """A compiler's log can be megabytes long. The document keeps all of it."""
+    """Anyone may read it, and a log quotes source. The document keeps all of it."""
+    reason = first_line(reason)
     return reason if len(reason) <= MAX_REASON_LENGTH else f"{reason[:MAX_REASON_LENGTH]}…"
 
 

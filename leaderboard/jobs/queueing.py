@@ -103,7 +103,7 @@ def find_job(job_id: int, user: User | AnonymousUser | None = None) -> Job:
     """With a user, another account's check is not found."""
     jobs = listed() if user is None else listed().visible_to(user)
     try:
-        return jobs.get(pk=job_id)
+        return jobs.defer(None).get(pk=job_id)
     except Job.DoesNotExist:
         raise Http404(
             "There is no such job, or it is a check, which only its author sees."

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 from django.db import transaction
+from django.http import HttpRequest
 from django.utils import timezone
 
 from leaderboard.ingest.upload import Receipt, ingest
@@ -24,8 +25,9 @@ from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.types import Ranking
 from leaderboard.web import formats, links
+from leaderboard.web.code_access import may_read_code
 from zoo import documents
-from zoo.errors import InputError, Problem, excerpt, some_of
+from zoo.errors import InputError, Problem, excerpt, first_line, some_of
 from zoo.fleet import EMULATED
 from zoo.metrics import TIMED_BY_WORKER, WORKER_TIME
 from zoo.results import CaseResult, RunResult, Status
@@ -83,8 +85,24 @@ def is_wrong_code(job: Job) -> bool:
     return bool(job.entry) and job.state == JobState.DONE and job.summary.startswith(_FAILED)
 
 
-def drop_lost_ranks(jobs: Iterable[Job]) -> None:
-    """For display: the rank that was stated when the job ended goes if its run stops counting."""
+def prepare_for_reader(request: HttpRequest, jobs: Sequence[Job]) -> None:
+    """Changes the objects alone, which must not be saved afterwards."""
+    _drop_lost_ranks(jobs)
+    if not may_read_code(request):
+        for job in jobs:
+            _withhold_code(job)
+
+
+def _withhold_code(job: Job) -> None:
+    job.log, job.source = "", {}
+    # A worker's own words may quote a program's command and its output.
+    job.summary = "Log in to see why." if job.state == JobState.FAILED else first_line(job.summary)
+    cases = [] if "cases" in job.get_deferred_fields() else job.cases
+    job.cases = [case | {"error": case["error"] and first_line(case["error"])} for case in cases]
+
+
+def _drop_lost_ranks(jobs: Iterable[Job]) -> None:
+    """The rank that was stated when the job ended goes if its run stops counting."""
     ranked = {pk: job for job in jobs if job.standing.get("rank") for pk in job.submission_ids}
     runs = Submission.objects.filter(pk__in=ranked).exclude(entry_file="")
     for run in runs.only("withdrawn_at", "mismatch", "held_count"):
@@ -291,7 +309,7 @@ def _answer(job: Job, cases: Sequence[JobCase], standing: dict[str, Any]) -> str
         parts.append(f"{', '.join(facts)}.")
     elif not any(case["status"] == Status.FAILED for case in cases):
         is_whole = all(case["status"] != Status.SKIPPED for case in cases)
-        why = standing["why_unranked"].partition("\n")[0] if is_whole else "a rank needs every case"
+        why = standing["why_unranked"] if is_whole else "a rank needs every case"
         parts.append(f"No rank: {why.rstrip('.')}.")
     elif standing.get("keeps_earlier"):
         parts.append("The board keeps the latest code of this name that passed.")

@@ -25,6 +25,7 @@ from leaderboard.jobs.submitting import (
 )
 from leaderboard.pages.common import commands
 from leaderboard.web import query
+from leaderboard.web.code_access import may_read_code
 from leaderboard.web.links import absolute_url
 from leaderboard.web.responses import refusing
 from zoo.catalog import KernelFolder
@@ -48,12 +49,13 @@ def submit_page(request: HttpRequest) -> HttpResponse:
             f'Neither this server nor a worker has a folder for "{excerpt(kernel)}", so there is '
             "no reference to check code against."
         )
-    if "job" in request.GET and not request.user.is_authenticated:
+    is_private = "job" in request.GET or ("starter" in request.GET and not may_read_code(request))
+    if is_private and not request.user.is_authenticated:
         return redirect_to_login(request.get_full_path())
     folder, earlier = queueing.folder_of(kernel), _earlier_job(request)
     if folder and folder.program:
         raise Http404(no_reference(folder))
-    found = _starters(folder)
+    found = _starters(folder) if may_read_code(request) else []
     untouched = [starter.text for starter in found]
     chosen = None if earlier else _chosen_starter(request, found, known)
     form = SubmitForm(initial=_initial(request, earlier, chosen, known))

@@ -14,11 +14,12 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from leaderboard.jobs import queueing, tables, turns, workers
 from leaderboard.jobs.models import OPEN, Job, JobState, Worker, lease
-from leaderboard.jobs.results import drop_lost_ranks
+from leaderboard.jobs.results import prepare_for_reader
 from leaderboard.jobs.submitting import clock_faults
 from leaderboard.models import Submission
 from leaderboard.pages.common import source
 from leaderboard.web import links, query
+from leaderboard.web.code_access import may_read_code
 from leaderboard.web.responses import page, refusing, respond
 from zoo.errors import InputError
 from zoo.program import program_name
@@ -43,7 +44,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
         ended = ended.filter(pk__lt=before)
     limit = _IN_AN_EXPORT if "export" in request.GET else _ON_A_PAGE
     rows = list(ended[: limit + 1])
-    drop_lost_ranks(rows)
+    prepare_for_reader(request, rows)
     online = [worker for worker in all_workers if worker.is_online]
     context = {
         "unavailable": queueing.why_unavailable(),
@@ -69,7 +70,7 @@ def job_list(request: HttpRequest) -> HttpResponse:
 @page
 def job_detail(request: HttpRequest, job_id: int) -> HttpResponse:
     job = queueing.find_job(job_id, request.user)
-    drop_lost_ranks([job])
+    prepare_for_reader(request, [job])
     online = [worker for worker in workers.expected() if worker.is_online]
     stored = Submission.objects.standing().filter(pk__in=job.submission_ids)
     stored = stored.filter(received_at__lte=(job.finished_at or timezone.now()) + lease())
@@ -84,6 +85,7 @@ def job_detail(request: HttpRequest, job_id: int) -> HttpResponse:
         "cases": tables.cases_table(job),
         "errors": tables.first_errors(job),
         "is_own_code": is_own_code,
+        "hides_code": not may_read_code(request),
         "listings": source.listings(job.source) if shows_code else [],
     }
     return respond(request, "jobs/job.html", context)

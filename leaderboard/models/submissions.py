@@ -3,7 +3,7 @@ import re
 import zlib
 from dataclasses import replace
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 from django.conf import settings
 from django.contrib.auth.models import AnonymousUser, User
@@ -17,6 +17,7 @@ from leaderboard.models.fields import KEY_LENGTH, JsonText, key_of
 from leaderboard.models.kernels import Case, Kernel, Mismatch
 from leaderboard.models.overrides import Overrides, apply_overrides
 from zoo import documents, results
+from zoo.errors import first_line
 from zoo.results import Status
 from zoo.text import decode
 
@@ -210,10 +211,21 @@ class Document(models.Model):
     def text(self) -> str:
         return decode(zlib.decompress(self.compressed))
 
-    def read(self) -> results.RunResult:
+    def without_code(self) -> dict[str, Any]:
+        """For those who may read results alone: no source, and no log below an error."""
+        content: dict[str, Any] = json.loads(self.text())
+        content.get("implementation", {}).pop("source", None)
+        for case in content["cases"]:
+            if case.get("error"):
+                case["error"] = first_line(case["error"])
+        return content
+
+    def read(self, *, with_code: bool = True) -> results.RunResult:
         """With what the upload's query supplied, and every file that was submitted."""
-        content = apply_overrides(json.loads(self.text()), Overrides(**self.query))
-        run = documents.from_document(content)
+        content = json.loads(self.text()) if with_code else self.without_code()
+        run = documents.from_document(apply_overrides(content, Overrides(**self.query)))
+        if not with_code:
+            return run
         # The submitted ones come first, and keep their own text.
         files = {**self.submitted_files, **run.implementation.source, **self.submitted_files}
         return replace(run, implementation=replace(run.implementation, source=files))

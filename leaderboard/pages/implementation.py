@@ -1,6 +1,6 @@
 """How does this implementation stand, what is its code, and what changed between its versions?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
@@ -21,6 +21,7 @@ from leaderboard.rankings.loading import load_cases, read_candidates
 from leaderboard.rankings.ranking import rank_loaded
 from leaderboard.rankings.types import Ranking, Standing
 from leaderboard.web import cells, formats, links, query
+from leaderboard.web.code_access import may_read_code, require_code_access
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
 from zoo.errors import excerpt
@@ -49,9 +50,9 @@ def implementation(request: HttpRequest) -> HttpResponse:
     here = next((p for p in places if p.ranking.board == scope.board), next(iter(places), None))
     default_id = here.entry.submission_id if here else versions[0].newest.pk
     shown = _find_version(entries, query.integer(request, "version") or default_id)
-    files = Document.objects.read(shown.pk).implementation.source
     if file_name := query.text(request, "file"):
-        return source.download(files, file_name, "This version")
+        require_code_access(request)
+        return source.download(_files(shown), file_name, "This version")
     against = query.integer(request, "against")
     old = _find_version(entries, against) if against else None
     context = {
@@ -64,16 +65,25 @@ def implementation(request: HttpRequest) -> HttpResponse:
         "old": old,
         "choices": _choices(entries, [shown, *filter(None, [old])]),
         "is_cut": len(versions) == _VERSIONS_LISTED and not request.GET.get("versions"),
-        "has_source": bool(files),
-        "imported_code": shown.environment.get(IMPORTED_CODE),
-        "listings": source.differences(Document.objects.read(old.pk).implementation.source, files)
-        if old
-        else source.listings(files),
-        "command": reproducing.reproduce(shown, files, links.absolute_url(request, "")),
+        **(_code(request, shown, old) if may_read_code(request) else {"hides_code": True}),
         "versions": _versions_table(scope, versions, shown),
         "standings": _standings_table(scope, places),
     }
     return respond(request, "pages/implementation.html", context)
+
+
+def _files(submission: Submission) -> Mapping[str, str]:
+    return Document.objects.read(submission.pk).implementation.source
+
+
+def _code(request: HttpRequest, shown: Submission, old: Submission | None) -> dict[str, Any]:
+    files = _files(shown)
+    return {
+        "has_source": bool(files),
+        "imported_code": shown.environment.get(IMPORTED_CODE),
+        "listings": source.differences(_files(old), files) if old else source.listings(files),
+        "command": reproducing.reproduce(request, shown, files),
+    }
 
 
 def _entries(scope: Scope, name: str) -> QuerySet[Entry]:

@@ -6,9 +6,8 @@ from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponsePermanentRedirect
 from django.middleware.common import CommonMiddleware
 
-from leaderboard.models import Token
 from leaderboard.site.errors import bad_request, is_api
-from leaderboard.web.authentication import bearer_secret
+from leaderboard.web.authentication import has_account
 from leaderboard.web.error_pages import too_large
 from zoo.errors import InputError, Problem, excerpt
 from zoo.text import MAX_INPUT_BYTES
@@ -72,6 +71,6 @@ class PrivateMode(LoginRequiredMiddleware):
         if not settings.ZOO_PRIVATE:
             return None
         is_login = request.resolver_match and request.resolver_match.url_name == "login"
-        if is_login or ((secret := bearer_secret(request)) and Token.objects.find(secret)):
+        if is_login or has_account(request):
             return None
         return super().process_view(request, view_func, view_args, view_kwargs)

@@ -22,6 +22,8 @@ env = environ.Env()
 ZOO_DATA_DIR = data_dir()
 ZOO_PUBLIC_URL = public_url()
 ZOO_PRIVATE = switch("ZOO_PRIVATE")
+ZOO_PUBLIC_SOURCE = switch("ZOO_PUBLIC_SOURCE")
+ZOO_ON_THE_NETWORK = False  # `serve` sets it.
 ZOO_UPLOADS_PER_MINUTE = whole_number("ZOO_UPLOADS_PER_MINUTE", default=6000)
 ZOO_JOB_LEASE_S = whole_number("ZOO_JOB_LEASE_S", default=60)
 ZOO_JOB_ATTEMPTS = whole_number("ZOO_JOB_ATTEMPTS", default=3)

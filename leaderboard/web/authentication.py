@@ -20,6 +20,13 @@ def bearer_secret(request: HttpRequest) -> str | None:
     return secret.strip() if scheme.lower() == "bearer" else None
 
 
+def has_account(request: HttpRequest) -> bool:
+    """Whether it comes with a login or a valid token."""
+    if request.user.is_authenticated:
+        return True
+    return bool((secret := bearer_secret(request)) and Token.objects.find(secret))
+
+
 class BearerAuthentication(BaseAuthentication):
     """A token, or for reading also the login of a browser, which then needs no CSRF check."""
 

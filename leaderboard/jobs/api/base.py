@@ -9,7 +9,7 @@ from leaderboard.jobs import turns
 from leaderboard.jobs.attempts import NotHeld
 from leaderboard.jobs.models import Job
 from leaderboard.jobs.queueing import QueueUnavailable
-from leaderboard.jobs.results import drop_lost_ranks
+from leaderboard.jobs.results import prepare_for_reader
 from leaderboard.models import Token
 from leaderboard.web.api_errors import ErrorsSerializer
 from leaderboard.web.api_views import ZooView
@@ -64,7 +64,7 @@ class QueueView(ZooView):
         self, shape: type[serializers.Serializer[Any]], shown: Any, jobs: Sequence[Job] = ()
     ) -> Any:
         """`jobs` are those in it whose place in the queue, or rank, is to be shown."""
-        drop_lost_ranks(jobs)
+        prepare_for_reader(self.request, jobs)
         context = {"origin": absolute_url(self.request, ""), "places": turns.places(jobs)}
         return shape(shown, many=isinstance(shown, list), context=context).data
 

@@ -56,6 +56,7 @@ class Command(DatabaseCommand):
         # Opened to the network without naming itself, it answers to whatever others call it.
         is_nameless = not address.is_loopback and not settings.ZOO_NAMED_HOSTS
         settings.ALLOWED_HOSTS.append("*" if is_nameless else shown)
+        settings.ZOO_ON_THE_NETWORK = not address.is_loopback
         sync_catalogue()
         remember_served_url(f"http://{shown}:{port}")
 

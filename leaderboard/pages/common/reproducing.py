@@ -7,13 +7,14 @@ from contextlib import suppress
 from functools import partial
 from pathlib import PurePosixPath
 
-from django.conf import settings
+from django.http import HttpRequest
 
 from leaderboard.ingest.versions import version_key
-from leaderboard.models import Document, Submission, Version
+from leaderboard.models import Submission, Version
 from leaderboard.models.versions import read_cells
 from leaderboard.pages.common.commands import flags, run_implementation
 from leaderboard.web import links
+from leaderboard.web.code_access import is_code_private
 from zoo.catalog import KernelFolder, find_kernel
 from zoo.errors import InputError
 from zoo.results import Implementation
@@ -25,16 +26,12 @@ from zoo.submitted_code import MAX_FILES
 _TUNED = "tunables.json"
 
 
-def reproduce(
-    submission: Submission, files: Mapping[str, str] | list[str], origin: str = ""
-) -> str | None:
+def reproduce(request: HttpRequest, submission: Submission, files: Mapping[str, str]) -> str | None:
     """None where this installation cannot run it, or a name could not be pasted safely.
 
     The kernel's folder may have an implementation of the same name. That is named only if it is
-    this very code; any other is fetched from the server at `origin`.
+    this very code; any other is fetched from the server.
     """
-    if not isinstance(files, Mapping):
-        files = Document.objects.read(submission.pk).implementation.source
     kernel, name = submission.kernel.name, submission.entry.implementation
     if not (submission.kernel.defined and name.isprintable()):
         return None
@@ -60,10 +57,9 @@ def reproduce(
         return None
     into, account = f"run-{submission.pk}", submission.account.get_username()
     page = partial(links.implementation, kernel, name, account, version=submission.pk)
-    origin = origin or settings.ZOO_PUBLIC_URL
-    curl = (
-        "curl -fsS --create-dirs" + ' -H "Authorization: Bearer $ZOO_TOKEN"' * settings.ZOO_PRIVATE
-    )
+    origin = links.absolute_url(request, "")
+    token = ' -H "Authorization: Bearer $ZOO_TOKEN"' * is_code_private(request)
+    curl = f"curl -fsS --create-dirs{token}"
     steps = [
         f"{curl} {shlex.join(['-o', f'{into}/{file}', origin + page(file=file)])}" for file in code
     ]

@@ -11,6 +11,7 @@ from leaderboard.models import Document, Kernel
 from leaderboard.pages.common.measures import TIME, measure_of
 from leaderboard.pages.common.shapes import shape_of
 from leaderboard.web import formats
+from leaderboard.web.code_access import may_read_code
 from leaderboard.web.tables.model import Cell, Column, Table
 from zoo.metrics import quantity_of
 from zoo.results import CaseResult, Scalar, Status
@@ -39,7 +40,8 @@ def wide_table(
     request: HttpRequest, kernel: Kernel, wanted: Mapping[int, Collection[int] | None]
 ) -> Table[_Row]:
     """`wanted` maps submissions to their cases, or None for all. Filled only for its export."""
-    rows = list(_rows(kernel, wanted)) if request.GET.get("table") == "wide" else []
+    is_asked_for = request.GET.get("table") == "wide"
+    rows = list(_rows(kernel, wanted, may_read_code(request))) if is_asked_for else []
     axes = list(dict.fromkeys(name for row in rows for name in row.axes))[:_MAX_AXES]
     measure = measure_of(kernel)
     columns: list[Column[_Row]] = [
@@ -63,10 +65,12 @@ def _axis(name: str, row: _Row) -> Scalar | None:
     return row.axes.get(name)
 
 
-def _rows(kernel: Kernel, wanted: Mapping[int, Collection[int] | None]) -> Iterator[_Row]:
+def _rows(
+    kernel: Kernel, wanted: Mapping[int, Collection[int] | None], with_code: bool
+) -> Iterator[_Row]:
     shapes = {case.pk: shape_of(case).values for case in kernel.cases.all()}
     for document in Document.objects.filter(pk__in=wanted).order_by("pk").iterator(chunk_size=8):
-        submission, chosen = document.read(), wanted[document.pk]
+        submission, chosen = document.read(with_code=with_code), wanted[document.pk]
         for case_id, case in zip(document.case_ids, submission.cases, strict=True):
             if chosen is not None and case_id not in chosen:
                 continue

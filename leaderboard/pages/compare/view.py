@@ -21,6 +21,7 @@ from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.types import Ranking
 from leaderboard.series.base_runs import history_before
 from leaderboard.web import links, query
+from leaderboard.web.code_access import may_read_code
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Table
 from zoo import results
@@ -101,7 +102,7 @@ def _ticked(request: HttpRequest) -> HttpResponse:
 def _compared(request: HttpRequest, base: _Side, new: _Side) -> dict[str, Any]:
     """Nothing for two kernels that have no case in common."""
     rule = Rule(query.choice(request, "rule", list(Rule)) or Rule.DEFAULT)
-    before, after = _open(base), _open(new)
+    before, after = (_open(side, may_read_code(request)) for side in (base, new))
     comparison = compare_sides(before, after, rule, history_before(base.row))
     is_one_kernel = base.row.kernel_id == new.row.kernel_id
     if not is_one_kernel and {*comparison.counts} <= {Verdict.MISSING, Verdict.NEW}:
@@ -164,10 +165,10 @@ def _read_side(request: HttpRequest, name: str, rankings: dict[int, Ranking]) ->
     return _Side(row, True, parts or {row.pk: None})
 
 
-def _open(side: _Side) -> list[results.RunResult]:
+def _open(side: _Side, with_code: bool) -> list[results.RunResult]:
     opened = []
     for document in Document.objects.filter(pk__in=side.parts).order_by("pk"):
-        content, wanted = document.read(), side.parts[document.pk]
+        content, wanted = document.read(with_code=with_code), side.parts[document.pk]
         pairs = zip(document.case_ids, content.cases, strict=True)
         cases = tuple(case for pk, case in pairs if wanted is None or pk in wanted)
         # The kernel may have been renamed since.

@@ -18,6 +18,7 @@ from leaderboard.pages.common.scope import Scope, read_scope
 from leaderboard.pages.problem.tensors import tensors_table
 from leaderboard.pages.problem.tolerances import tolerances_table
 from leaderboard.web import query
+from leaderboard.web.code_access import may_read_code, require_code_access
 from leaderboard.web.responses import page, respond
 from zoo.catalog import KernelFolder, kernel_path
 from zoo.errors import InputError, some_of
@@ -52,8 +53,10 @@ def problem(request: HttpRequest) -> HttpResponse:
     folder = _folder_of(scope.kernel)
     if folder and folder.program:
         return _own_program(scope, folder, folder.program)
-    reference, found = (_reference(folder), _starters(folder)) if folder else ({}, [])
+    with_code = may_read_code(request)
     if file_name := query.text(request, "file"):
+        require_code_access(request)
+        reference, found = (_reference(folder), _starters(folder)) if folder else ({}, [])
         files = reference | {starter.file_name: starter.text for starter in found}
         return source.download(files, file_name, "This problem")
     context = {
@@ -61,16 +64,17 @@ def problem(request: HttpRequest) -> HttpResponse:
         "cases": replace(cases_table(scope), page_size=_CASES_ON_A_PAGE),
         "check_command": _check(scope.kernel.name),
         "new_command": commands.new_kernel(scope.kernel.name),
-        **(_describe(folder, reference, found) if folder else {}),
+        **(_describe(folder, with_code) if folder else {}),
     }
     return respond(request, "pages/problem.html", context)
 
 
 def _own_program(scope: Scope, folder: KernelFolder, program: ProgramProblem) -> HttpResponse:
+    command = shlex.join(program.command) or program.file_name
     context = {
         "scope": scope,
         "folder": folder,
-        "program": shlex.join(program.command) or program.file_name,
+        "program": may_read_code(scope.request) and command,
         "command": commands.run_kernel(folder.name),
         "cases": replace(cases_table(scope), page_size=_CASES_ON_A_PAGE),
     }
@@ -104,9 +108,8 @@ def _starters(folder: KernelFolder) -> list[Starter]:
     return []
 
 
-def _describe(
-    folder: KernelFolder, reference: dict[str, str], found: list[Starter]
-) -> dict[str, Any]:
+def _describe(folder: KernelFolder, with_code: bool) -> dict[str, Any]:
+    reference, found = _reference(folder), _starters(folder) if with_code else []
     cases = folder.cases
     ranked = [case for case in cases if case.ranked]
     # The sizes that a solution is for are the ranked ones.
@@ -121,7 +124,8 @@ def _describe(
         "outputs": some_of(list(outputs)),
         "ranked_count": len(ranked),
         "quick_preset": preset,
-        "reference": next(iter(source.listings(reference)), None),
+        "hides_code": not with_code,
+        "reference": with_code and next(iter(source.listings(reference)), None),
         "starters": [_listed(folder, starter, preset) for starter in found],
         "tensors": tensors_table(typical, folder.scratch),
         "tolerances": tolerances_table(folder, functions),

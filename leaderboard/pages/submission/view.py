@@ -11,6 +11,7 @@ from leaderboard.pages.common.submission_list import outcome_marks, with_names
 from leaderboard.pages.common.wide_table import wide_table
 from leaderboard.pages.submission.submission_cases import case_rows, cases_table
 from leaderboard.web import cells, formats
+from leaderboard.web.code_access import may_read_code
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Table
 from zoo import results
@@ -27,7 +28,8 @@ _LOG_LENGTH = 20_000
 def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
     row = find_submission(request, submission_id)
     document = Document.objects.get(pk=row.pk)
-    content = document.read()
+    with_code = may_read_code(request)
+    content = document.read(with_code=with_code)
     rows = case_rows(row, document.case_ids, content.cases)
     # A compiler's log is the same for every case, and is shown once.
     logs = {each.reason: each.case for each in reversed(rows) if each.has_log}
@@ -35,6 +37,7 @@ def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
         "submission": row,
         "content": content,
         "files": list(content.implementation.source)[:MAX_FILES],
+        "hides_logs": not with_code and row.failed_count,
         "colour": load_colours([row.kernel_id])[row.kernel_id].get(row.entry.implementation),
         "marks": outcome_marks(row),
         "branch": row.branch if row.branch_key else None,
