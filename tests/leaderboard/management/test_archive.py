@@ -11,6 +11,13 @@ from tests.payloads import payload
 from tests.servers import installation
 from zoo.errors import InputError
 
+# The columns that migrations write anew or drop. The boards show whether their meaning survived.
+REWRITTEN = {
+    "jobs.job": {"verified", "standing", "summary"},
+    "leaderboard.submission": {"verified"},
+    "leaderboard.version": {"verified", "recent"},
+}
+
 
 def content(archive):
     return gzip.decompress(archive.read_bytes()).decode().splitlines()
@@ -27,9 +34,9 @@ def tables_in(archive):
 
 
 def assert_holds_all_of(old_archive, new_archive):
-    """Version.recent is written anew by a migration; the boards show whether it survived.
+    """Every value is as it was, but for those that REWRITTEN names.
 
-    Another marks each entry with an open alert of a failure, to see whether that is fixed.
+    A migration marks each entry with an open alert of a failure, to see whether that is fixed.
     """
     old, restored = tables_in(old_archive), tables_in(new_archive)
     alerts = [alert for alert in old["history.alert"] if alert["state"] == "open"]
@@ -38,11 +45,11 @@ def assert_holds_all_of(old_archive, new_archive):
     for entry in old["leaderboard.entry"]:
         entry["revision"] += entry["id"] in marked
     for table, rows in old.items():
+        assert len(restored[table]) >= len(rows), table
         for row, now in zip(rows, restored[table], strict=False):
-            if table == "leaderboard.version":
-                assert len(now.pop("recent")) == len(row.pop("recent"))
-            assert now.items() >= row.items()
-        assert len(restored[table]) >= len(rows)
+            kept = row.keys() - REWRITTEN.get(table, set())
+            assert {name: now[name] for name in kept} == {name: row[name] for name in kept}, table
+            assert len(now.get("recent", ())) == len(row.get("recent", ()))
 
 
 def test_a_database_in_use_is_not_overwritten(account, tmp_path):
