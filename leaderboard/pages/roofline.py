@@ -20,7 +20,7 @@ from leaderboard.web import cells, formats
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
 from zoo.ceilings import Ceilings
-from zoo.errors import excerpt
+from zoo.errors import excerpt, some_of
 
 _POINTS_DRAWN = 600
 # How far an axis reaches past its outermost point or corner.
@@ -32,13 +32,21 @@ _PAST_IT = Mark(
 
 class _CaseBound(NamedTuple):
     case: BoardCase
-    bound: Bound
+    bound: Bound | None
     entry: Standing
     time_s: float
 
     @property
     def distance(self) -> float | None:
-        return ratio(self.time_s, self.bound.time_s)
+        return self.bound and ratio(self.time_s, self.bound.time_s)
+
+    @property
+    def lacks(self) -> str | None:
+        """What it would take to know the bound."""
+        formulas = {"traffic": self.case.bytes_per_call, "operations": self.case.flops_per_call}
+        if missing := [name for name, value in formulas.items() if value is None]:
+            return f"a formula for its {' and '.join(missing)}"
+        return None if self.bound else f"a measured ceiling for {self.case.dtype}"
 
 
 @page
@@ -48,24 +56,29 @@ def roofline(request: HttpRequest) -> HttpResponse:
         return case_list(scope)
     ranking, ceilings = rank(scope.board, branch=scope.branch), measured_ceilings(scope.board)
     cases = [*ranking.board_cases, *ranking.optional, *ranking.waiting]
-    counted = [case for case in cases if case.bytes_per_call or case.flops_per_call]
-    rows = _rows(ranking, counted, ceilings) if ceilings and scope.measure is TIME else []
+    has_formulas = any(case.bytes_per_call or case.flops_per_call for case in cases)
+    can_tell = has_formulas and scope.measure is TIME
+    rows = _rows(ranking, cases, ceilings) if ceilings and can_tell else []
     rows.sort(key=lambda row: -(row.distance or 0))
+    timed = {row.case.id for row in rows}
     context = {
         "scope": scope,
-        "has_formulas": bool(counted),
-        "lacking": len(cases) - len(counted),
+        "has_formulas": has_formulas,
+        "unknown_count": sum(row.bound is None for row in rows),
+        "untimed": _named([case for case in cases if case.id not in timed]),
         "ceilings": ceilings,
         "command": commands.run_implementation(scope.kernel.name, "", scope.board.device.kind, ""),
         "bounds": _table(scope, rows),
     }
-    if ceilings and rows:
+    if ceilings:
+        drawn = (draw(scope, rows, ceilings) for draw in (_roofline, _by_size))
+        context["charts"] = list(filter(None, drawn))
+    if limits := [row.bound.limit for row in rows if row.bound]:
         context |= {
-            "limits": Counter(row.bound.limit for row in rows).most_common(),
-            "typical": median(row.distance or 0 for row in rows),
-            "farthest": rows[0],
+            "limits": Counter(limits).most_common(),
+            "typical": median(row.distance or 0 for row in rows if row.bound),
+            "farthest": rows[0] if len(limits) > 1 else None,
             "farthest_case": scope.case_cell(rows[0].case),
-            "charts": [c for draw in (_roofline, _by_size) if (c := draw(scope, rows, ceilings))],
         }
     return respond(request, "pages/roofline.html", context)
 
@@ -76,35 +89,49 @@ def _rows(ranking: Ranking, cases: Sequence[BoardCase], ceilings: Ceilings) -> l
     for case in cases:
         bound = bound_of(ceilings, case.dtype, case.bytes_per_call, case.flops_per_call)
         offers = [(cell.value, e) for e in right if (cell := e.cells.get(case.id)) and cell.value]
-        if bound and offers:
+        if offers:
             time_s, entry = min(offers, key=lambda offer: offer[0])
             rows.append(_CaseBound(case, bound, entry, time_s))
     return rows
+
+
+def _named(cases: Sequence[BoardCase]) -> str:
+    return some_of([case.label or case.name for case in cases])
+
+
+def _choose(
+    rows: Sequence[_CaseBound], fits: Callable[[_CaseBound], object], why_not: str
+) -> tuple[list[_CaseBound], str]:
+    """The rows that a chart draws, and what its caption says of the others."""
+    fitting, others = [r for r in rows if fits(r)], [r.case for r in rows if not fits(r)]
+    step = len(fitting) // _POINTS_DRAWN + 1
+    left_out = f" Left out, {why_not}: {_named(others)}." if others else ""
+    return fitting[::step], left_out + f" One case in {step} is drawn." * (step > 1)
 
 
 def _roofline(scope: Scope, rows: Sequence[_CaseBound], ceilings: Ceilings) -> Chart | None:
     def intensity(case: BoardCase) -> float | None:
         return ratio(case.flops_per_call, case.bytes_per_call)
 
-    if not (drawn := [row for row in rows if intensity(row.case)]):
+    why_not = "with no known bound or no operations"
+    drawn, left_out = _choose(rows, lambda row: row.bound and intensity(row.case), why_not)
+    if not drawn:
         return None
-    tops = {row.bound.dtype: ceilings.matmul_flops_per_s[row.bound.dtype] for row in drawn}
+    dtypes = dict.fromkeys(row.bound.dtype for row in drawn if row.bound)
+    tops = {dtype: ceilings.matmul_flops_per_s[dtype] for dtype in dtypes}
     roofs = {f"{dtype} {FLOPS.show(top)}": top for dtype, top in tops.items()}
     data = _plot(scope, drawn, FLOPS, intensity, ceilings.copy_bytes_per_s, roofs)
-    caption = "Each case's best entry. The line is the limit."
-    if len(drawn) < len(rows):
-        caption += (
-            f" Left out, for want of a formula: {formats.counted(len(rows) - len(drawn), 'case')}."
-        )
+    caption = f"Each case's best entry. The line is the limit.{left_out}"
     return Chart("roofline", "Roofline", caption, data | {"axis": "Operations a byte"})
 
 
 def _by_size(scope: Scope, rows: Sequence[_CaseBound], ceilings: Ceilings) -> Chart | None:
-    if not (drawn := [row for row in rows if row.case.bytes_per_call]):
+    drawn, left_out = _choose(rows, lambda row: row.case.bytes_per_call, "with no known traffic")
+    if not drawn:
         return None
     roofs = {f"copy {BANDWIDTH.show(ceilings.copy_bytes_per_s)}": ceilings.copy_bytes_per_s}
     data = _plot(scope, drawn, BANDWIDTH, lambda c: c.bytes_per_call, 1 / ceilings.launch_s, roofs)
-    caption = "The launch limits small cases."
+    caption = f"The line is a copy of that size, with its launch.{left_out}"
     sizes = [(1000.0**power, f" {prefix}B") for power, prefix in enumerate(("", *"KMGT"))]
     return Chart("sizes", "Bandwidth by size", caption, data | {"axis": "Traffic", "x_unit": sizes})
 
@@ -119,12 +146,13 @@ def _plot(
 ) -> dict[str, Any]:
     """Each roof rises with the slope until it is flat, at the height that its name gives."""
     points = defaultdict(list)
-    for row in rows[:: len(rows) // _POINTS_DRAWN + 1]:
+    for row in rows:
         case = row.case
         work = case.flops_per_call if measure is FLOPS else case.bytes_per_call
         if rate := ratio(work, row.time_s):
-            far = f"{formats.factor(row.distance or 0)} its {row.bound.limit} bound"
-            hint = [excerpt(case.label or case.name, 60), measure.show(rate), far]
+            hint = [excerpt(case.label or case.name, 60), measure.show(rate)]
+            if row.bound:
+                hint.append(f"{formats.factor(row.distance or 0)} its {row.bound.limit} bound")
             point = {"x": place(case), "y": rate, "hint": hint, "href": scope.case_cell(case).href}
             points[row.entry.implementation].append(point)
     series = [ChartLine(name=n, colour=scope.colour(n), points=own) for n, own in points.items()]
@@ -139,9 +167,12 @@ def _plot(
 
 def _table(scope: Scope, rows: Sequence[_CaseBound]) -> Table[_CaseBound]:
     def distance(row: _CaseBound) -> Cell:
-        return Cell(row.distance, css="strong", marks=[_PAST_IT] * (row.time_s < row.bound.time_s))
+        is_past = bool(row.bound and row.time_s < row.bound.time_s)
+        return Cell(row.distance, css="strong", marks=[_PAST_IT] * is_past)
 
     def limit(row: _CaseBound) -> Cell:
+        if row.bound is None:
+            return Cell(None, "unknown", css="quiet")
         is_other = row.bound.limit == "arithmetic" and row.bound.dtype != row.case.dtype
         hint = f"No library here has a matrix product in {row.case.dtype}"
         return Cell(row.bound.limit, marks=[Mark(f"as {row.bound.dtype}", hint=hint)] * is_other)
@@ -154,11 +185,18 @@ def _table(scope: Scope, rows: Sequence[_CaseBound]) -> Table[_CaseBound]:
         Column("bound", "Bound by", limit),
         Column("distance", "From the bound", distance, formats.factor, hint="Best time over least"),
         Column("time_s", "Best time", lambda row: row.time_s, TIME.show),
-        Column("least_time_s", "Least time", lambda row: row.bound.time_s, TIME.show),
+        Column("least_time_s", "Least time", lambda r: r.bound and r.bound.time_s, TIME.show),
         Column(
             "implementation", "Best entry", lambda r: scope.entry_cell(r.entry), css="name short"
         ),
         Column("intensity", "Operations a byte", intensity, formats.number, css="minor"),
+        Column("lacks", "Lacks", lambda row: row.lacks, css="prose"),
     ]
     caption = "Farthest first. The least time is the longest of a launch, the copy and the product."
-    return Table("bounds", "Bounds", cells.hide_empty(columns, rows), rows, caption=caption)
+    return Table(
+        "bounds",
+        "Bounds",
+        [*columns[:2], *cells.hide_empty(columns[2:], rows)],
+        rows,
+        caption=caption,
+    )

@@ -36,15 +36,15 @@ def measured_ceilings(board: Board) -> Ceilings | None:
 def bound_of(
     ceilings: Ceilings, dtype: str, bytes_per_call: float | None, flops_per_call: float | None
 ) -> Bound | None:
-    """None for a case with no formula, or with operations and no ceiling to hold them against."""
+    """None unless all three times are known: the missing one might be the longest."""
     products = ceilings.matmul_flops_per_s
     used = next((d for d in dtypes_for(dtype) if d in products), "") if flops_per_call else ""
-    if not (used if flops_per_call else bytes_per_call):
+    if bytes_per_call is None or flops_per_call is None or (flops_per_call and not used):
         return None
     times_s: dict[Limit, float] = {
         "launch": ceilings.launch_s,
-        "memory": (bytes_per_call or 0) / ceilings.copy_bytes_per_s,
-        "arithmetic": flops_per_call / products[used] if flops_per_call else 0,
+        "memory": bytes_per_call / ceilings.copy_bytes_per_s,
+        "arithmetic": flops_per_call and flops_per_call / products[used],
     }
     limit = max(times_s, key=times_s.__getitem__)
     return Bound(limit, times_s[limit], used)

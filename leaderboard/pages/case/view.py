@@ -90,9 +90,7 @@ def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
 
 
 def _bound(board: Board, case: Case, time_s: float | None) -> dict[str, Any]:
-    if not (
-        (case.bytes_per_call or case.flops_per_call) and (ceilings := measured_ceilings(board))
-    ):
+    if case.bytes_per_call is None or not (ceilings := measured_ceilings(board)):
         return {}
     bound = bound_of(ceilings, case.dtype, case.bytes_per_call, case.flops_per_call)
     return {"bound": bound, "distance": bound and ratio(time_s, bound.time_s)}

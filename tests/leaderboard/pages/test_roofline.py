@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from leaderboard.rankings.bounds import Bound, bound_of
@@ -35,6 +37,27 @@ def test_each_case_has_its_bound_and_the_best_right_entrys_distance(client, uplo
     case = plain(get(client, "/case/", kernel="saxpy", case="large"))
     assert "Memory bounds this case" in case
     assert "would take 8.00 ms. The best entry takes 2.00× that." in case
+
+
+def test_a_missing_formula_is_not_zero(client, upload, kernel_root):
+    path = write_kernel(kernel_root, pairs=8000, sums=8001, copy=8002, unrun=8003) / "cases.json"
+    pairs, sums, copy, _ = cases = json.loads(path.read_text())["cases"]
+    del pairs["bench"]["metrics"][1], sums["bench"]["metrics"][0]
+    copy["bench"]["metrics"][1]["value"] = "0"
+    path.write_text(json.dumps({"cases": cases}))
+    upload(**run("a", pairs=1.0, sums=1.0, copy=1.0), device=device())
+    assert [
+        (r["case"], r["bound"], r["lacks"]) for r in rows(client, PAGE, "bounds", kernel="saxpy")
+    ] == [
+        ("copy", "memory", None),
+        ("pairs", None, "a formula for its operations"),
+        ("sums", None, "a formula for its traffic"),
+    ]
+    page = plain(get(client, PAGE, kernel="saxpy"))
+    assert "The bound of 2 other cases is not known." in page
+    assert "Left out, with no known traffic: sums." in page
+    assert "no right entry has a time on them: unrun." in page
+    assert "bounds this case" not in get(client, "/case/", kernel="saxpy", case="pairs")
 
 
 def test_one_odd_measurement_moves_no_ceiling(client, upload):
