@@ -26,21 +26,6 @@ def exit_on_interrupt() -> Iterator[None]:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-@contextmanager
-def interrupt_deferred() -> Iterator[None]:
-    """A first Ctrl-C takes effect at the end of the block, and a second one at once."""
-    if signal.getsignal(signal.SIGINT) is not _interrupt:
-        # Either Ctrl-C is ignored, or the command has a handler of its own.
-        yield
-        return
-    signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, _interrupt))
-    try:
-        yield
-    finally:
-        if signal.signal(signal.SIGINT, _interrupt) is _interrupt:
-            raise KeyboardInterrupt
-
-
 def _interrupt(number: int, frame: FrameType | None) -> None:
     """An import is no place for KeyboardInterrupt, so there the process exits at once.
 

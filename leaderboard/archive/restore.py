@@ -17,7 +17,6 @@ from django.db.models import Field, JSONField, Model
 from leaderboard.archive.tables import FORMAT, archived_models
 from leaderboard.models.bulk import insert_rows
 from zoo.errors import InputError
-from zoo.interrupts import interrupt_deferred
 
 _BATCH_CHARACTERS = 2**22
 _DAMAGE = (
@@ -42,8 +41,7 @@ def restore_archive(path: Path) -> None:
     except _DAMAGE as error:
         message = f"{path} is damaged or is not from export_data ({error}); nothing was restored"
         raise InputError(message) from None
-    with interrupt_deferred():
-        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+    _migrate()
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE")
 
@@ -54,9 +52,14 @@ def _migrate_to(header: dict[str, Any]) -> Apps:
     targets = [(app, name) for app, name in header["migrations"]]
     if header["format"] != FORMAT or not set(targets) <= executor.loader.graph.nodes.keys():
         raise InputError("the archive is from a newer Kernel Zoo; upgrade this one first")
-    if executor.migration_plan(targets):
-        executor.migrate(targets)
+    for target in targets:
+        if executor.migration_plan([target]):
+            _migrate(*target)
     return executor.loader.project_state(targets).apps
+
+
+def _migrate(*target: str) -> None:
+    call_command("migrate", *target, interactive=False, verbosity=0, skip_checks=True)
 
 
 def _load(models: dict[str, type[Model]], lines: Iterator[str]) -> None:

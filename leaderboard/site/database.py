@@ -11,7 +11,6 @@ from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from zoo.errors import InputError
-from zoo.interrupts import interrupt_deferred
 
 _MIGRATION_LOCK = 0x7A6F6F
 
@@ -34,10 +33,7 @@ def prepare_database() -> None:
         with _alone():
             executor = MigrationExecutor(connection)
             if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-                # Django commits some migrations before it records them. Stopped in between,
-                # it would try to make the same tables again at every later start.
-                with interrupt_deferred():
-                    call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+                call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
     except (DatabaseError, OSError) as error:
         name = connection.settings_dict["NAME"]
         raise InputError(f"cannot prepare the database {name}: {error}") from None

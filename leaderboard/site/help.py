@@ -24,6 +24,7 @@ COMMANDS = {
         "createsuperuser": "make an admin's login",
         "promote_cases": "make new and edited cases count towards ranks",
         "accept_problem": "keep the ranks after an edit that changes no answer",
+        "migrate": "bring the database up to date after an upgrade",
         "export_data": "write the whole database to one file",
         "restore_data": "load that file into an empty database",
         "rebuild": "derive results and standings anew from the documents",

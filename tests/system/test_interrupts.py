@@ -62,8 +62,7 @@ def test_it_ends_quietly(tmp_path, entry_point, moment):
 
 
 def test_the_database_is_usable_after_an_interrupt_in_a_migration(tmp_path):
-    committed = "not frame.f_locals['self'].connection.in_atomic_block"
-    env = interrupting(tmp_path, f"function == 'record_applied' and {committed}")
+    env = interrupting(tmp_path, "function == 'record_applied'")
     with installation(tmp_path) as zoo:
         done = zoo.manage("create_token", "first", check=False, **env)
         assert (done.returncode, done.stdout, done.stderr) == (130, "", "Interrupted.\n")
