@@ -29,6 +29,9 @@ _LIMIT_S = 15
 # space breaks them up.
 _ACTIVE = re.compile(r"@|:(?=//)|\{(?=\{)|(?<=www)\.", re.IGNORECASE)
 _DISCORD_MARKUP = re.compile(r"[\\*_~`|\[\]<>#:]")
+_BARE_AMPERSAND = re.compile(r"&amp;(?!\w+;)")
+# Discord gives out more forms of an address than the one that Apprise knows.
+_DISCORD = re.compile(r"^https://(?:canary\.|ptb\.)?discord(?:app)?\.com/api(?:/v\d+)?/", re.I)
 # Hosts that have no use for signed JSON, and what an address for their service looks like.
 _CHAT_HOSTS = {
     r"slack(-gov)?\.com": ("Slack", "https://hooks.slack.com/services/T.../B.../..."),
@@ -82,7 +85,8 @@ _SERVICES = (
         "Teams",
         ("workflows", "NotifyWorkflows"),
         ("workflow", "workflows"),
-        lambda text: markdown.escape(_inert(text)),
+        # Some of its clients show an entity as it is written.
+        lambda text: _BARE_AMPERSAND.sub("&", markdown.escape(_inert(text))),
         line_break="\n\n",
         link="[{0}]({0})",
     ),
@@ -167,7 +171,11 @@ def send(url: str, write: Callable[[Escape], Message]) -> str:
 
 
 def _find(url: str) -> _Service | None:
-    return next((service for service in _SERVICES if service.takes(url)), None)
+    return next((service for service in _SERVICES if service.takes(_for_apprise(url))), None)
+
+
+def _for_apprise(url: str) -> str:
+    return _DISCORD.sub("https://discord.com/api/", url)
 
 
 def _recipients(url: str) -> list[str]:
@@ -181,4 +189,8 @@ def _open(url: str) -> "NotifyBase | None":
     asset = AppriseAsset(
         app_id="Kernel Zoo", http_redirects=False, image_url_mask="", image_url_logo=""
     )
-    return Apprise.instantiate(url, asset)
+    plugin = Apprise.instantiate(_for_apprise(url), asset)
+    # Apprise drops this parameter. Its own, `thread`, would also turn the message into an embed.
+    if plugin and _DISCORD.match(url) and (given := parse_qs(urlsplit(url).query).get("thread_id")):
+        vars(plugin)["thread_id"] = given[0]
+    return plugin

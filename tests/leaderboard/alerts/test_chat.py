@@ -122,6 +122,26 @@ def test_an_alert_arrives_as_a_message(service, receiver, trunk):
     assert "git bisect run kernel-zoo run_benchmarks --kernel saxpy" in text
 
 
+@pytest.mark.parametrize("start", ["discord.com/api", "canary.discord.com/api/v10"])
+def test_an_alert_for_a_discord_thread_goes_to_that_thread(start, receiver, trunk):
+    url = f"https://{start}/webhooks/123/SECRET?thread_id=456"
+    chat.validate_address(url)
+    Webhook.objects.create(url=url)
+    trunk.step()
+    webhooks.send_due()
+    [(path, body)] = receiver.posts
+    assert path == "/discord.com/api/webhooks/123/SECRET?thread_id=456"
+    assert "slower" in body["content"]
+
+
+def test_teams_gets_a_bare_ampersand_as_it_is_and_no_entity(receiver):
+    def write(escape):
+        return chat.Message("t", "https://zoo.example", [escape("a && b &lt; &#60;")])
+
+    assert chat.send(ADDRESSES["Teams"], write) == ""
+    assert received("Teams", receiver)[1].endswith(r"a && b &amp;lt; &\#60;")
+
+
 @pytest.mark.parametrize("service", ADDRESSES)
 def test_an_uploaders_text_stays_text(service, receiver, trunk):
     add(service, receiver)
