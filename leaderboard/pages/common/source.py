@@ -1,9 +1,10 @@
 """An implementation's files as highlighted HTML, whole or as a diff, and to download."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from difflib import SequenceMatcher
+from difflib import Match, SequenceMatcher
 from html import escape
+from itertools import accumulate
 from pathlib import PurePosixPath
 
 from django.http import Http404, HttpResponse
@@ -20,6 +21,7 @@ HIGHLIGHTED_CHARACTERS = 100_000
 MAX_LINES = 5_000
 _MAX_LINE_LENGTH = 1_000
 _MAX_LINE_PAIRS = 40_000
+_STEPS_A_LINE = 100
 _CONTEXT_LINES = 3
 
 _LANGUAGES = {
@@ -86,7 +88,7 @@ def _difference(name: str, old_text: str, new_text: str, coloured: bool) -> List
     before, after = _highlight(name, old, coloured), _highlight(name, new, coloured)
     rows: list[str] = []
     added = removed = 0
-    for index, group in enumerate(_hunks(old, new)):
+    for index, group in enumerate(_Matcher(old, new).get_grouped_opcodes(_CONTEXT_LINES)):
         if index:
             rows.append('<span class="line fold">⋯\n</span>')
         for tag, old_start, old_end, new_start, new_end in group:
@@ -101,10 +103,23 @@ def _difference(name: str, old_text: str, new_text: str, coloured: bool) -> List
     return Listing(name, f"+{added} −{removed}{where}", mark_safe("".join(rows)))
 
 
-def _hunks(old: list[str], new: list[str]) -> Iterable[list[tuple[str, int, int, int, int]]]:
-    # Ignoring very common lines bounds the time on long files, for a coarser diff.
-    matcher = SequenceMatcher(None, old, new, autojunk=len(old) * len(new) > _MAX_LINE_PAIRS)
-    return matcher.get_grouped_opcodes(_CONTEXT_LINES)
+class _Matcher(SequenceMatcher[str]):
+    """Repeating lines can take cubic time. Past its budget, what is left counts as replaced."""
+
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        # Ignoring very common lines keeps an ordinary long file within the budget.
+        super().__init__(None, old, new, autojunk=len(old) * len(new) > _MAX_LINE_PAIRS)
+        places = vars(self)["b2j"]
+        self._steps = [0, *accumulate(1 + len(places.get(line, ())) for line in old)]
+        self._budget = _MAX_LINE_PAIRS + _STEPS_A_LINE * len(old)
+
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> Match:
+        self._budget -= self._steps[-1 if ahi is None else ahi] - self._steps[alo]
+        if self._budget < 0:
+            return Match(alo, blo, 0)
+        return super().find_longest_match(alo, ahi, blo, bhi)
 
 
 def _is_small(files: Mapping[str, str]) -> bool:

@@ -39,6 +39,23 @@ def test_a_diff_holds_the_changed_files_and_lines_alone():
     assert (gone.name, gone.summary) == ("gone.py", "+0 −1")
 
 
+def test_repeating_lines_get_a_coarser_diff_that_is_still_true():
+    old = [f"{n % 101}" for n in range(5000)]
+    new = [f"{n * 2 % 101}" for n in range(5000)]
+    [listing] = source.differences({"a": "\n".join(old)}, {"a": "\n".join(new)})
+    removed, added = (dict(lines_of(listing, style)) for style in (" removed", " added"))
+    assert [line for n, line in enumerate(old, start=1) if n not in removed] == [
+        line for n, line in enumerate(new, start=1) if n not in added
+    ]
+
+
+def test_many_small_edits_of_a_long_file_are_each_found():
+    old = [f"x{n // 2} = {n}" if n % 5 else "}" for n in range(3000)]
+    new = [f"{line} + 1" if n % 50 == 1 else line for n, line in enumerate(old)]
+    [listing] = source.differences({"a": "\n".join(old)}, {"a": "\n".join(new)})
+    assert listing.summary == "+60 −60"
+
+
 def test_a_huge_file_is_cut_and_says_so():
     [listing] = source.listings({"a.py": "x = 1\n" * 100_000})
     assert listing.summary == "the first 5,000 lines"
