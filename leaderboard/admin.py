@@ -7,6 +7,7 @@ from django.contrib import admin
 from django.contrib.auth.models import User
 from django.db.models import QuerySet, TextField
 from django.http import HttpRequest
+from django.utils.html import format_html
 
 from leaderboard import moderation
 from leaderboard.ingest import entries
@@ -74,12 +75,16 @@ class KernelForm(forms.ModelForm):  # type: ignore[type-arg]
 @admin.register(Kernel)
 class KernelAdmin(_Moderated):
     form = KernelForm
-    list_display = ("name", "defined", "ranks_by", "owner")
+    list_display = ("name", "defined", "ranks_by", "owner", "settings")
     list_select_related = ("owner",)
     search_fields = ("name", "title")
     editable = ("owner", "default_branch", "default_timing", "title", "description", "baselines")
-    fields = ("name", "defined", "ranks_by", *editable)
+    fields = ("name", "defined", "ranks_by", *editable, "settings")
     actions = ("promote",)
+
+    def settings(self, kernel: Kernel) -> str:
+        address = links.page("kernel-settings", kernel=kernel.name)
+        return format_html('<a href="{}">Cases, name and ranking</a>', address)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
         from_folder = ["title", "description", "baselines"] if obj and obj.defined else []

@@ -1,6 +1,7 @@
 """Which implementation is the fastest on my cases, and what does choosing per case gain?"""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -76,18 +77,22 @@ def _value_switches(
     request: HttpRequest, values: shape_filter.Values
 ) -> list[tuple[str, list[Option]]]:
     """For each name that tells cases apart, a link to each value. It keeps other conditions."""
-    given = query.texts(request, "shape")
+    given: dict[str, list[str]] = {}
+    with suppress(InputError):  # The ranking reports it.
+        given = shape_filter.by_name(query.texts(request, "shape"), values)
 
     def switch(name: str) -> list[Option]:
         offered = {f"{name}={value}": str(value) for value in values[name][:_VALUES_OFFERED]}
-        others = [text for text in given if text not in offered]
+        own = given.get(name, [])
+        others = [text for each, texts in given.items() if each != name for text in texts]
 
         def link(*more: str) -> str:
             rest = query.changed(request, {"shape": None, "picks_page": None})
             return rest + "".join(f"&shape={links.quoted(text)}" for text in (*others, *more))
 
-        options = [Option(text, link(each), each in given) for each, text in offered.items()]
-        return [Option("any", link(), others == given), *options]
+        options = [Option(text, link(each), each in own) for each, text in offered.items()]
+        typed = [Option(text, link(*own), True) for text in own if text not in offered]
+        return [Option("any", link(), not own), *typed, *options]
 
     varied = [name for name in values if values[name][1:]]
     return [(name, switch(name)) for name in varied[:_NAMES_SUGGESTED]]

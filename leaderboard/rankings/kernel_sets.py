@@ -49,12 +49,12 @@ def choose_kernels(
         message = f"takes up to {MAX_PATTERNS} patterns of {MAX_PATTERN_LENGTH} characters"
         raise InputError(Problem("kernel", message))
     for glob in patterns:
-        found = {pk for name, pk in names.items() if fnmatchcase(name, glob)}
+        found = {pk for name, pk in names.items() if fnmatchcase(name.lower(), glob.lower())}
         # A renamed kernel still answers to its old name.
         found = found or {k.pk for k in Kernel.objects.named(glob) if k.name in names}
         if not found and glob != "*":
             advice = f"Kernels: {some_of(list(names)) or 'none'}."
-            if any(glob in name for name in names):
+            if any(glob.lower() in name.lower() for name in names):
                 advice = f'For a part of a name, write "*{excerpt(glob)}*".'
             raise Http404(f'No kernel matches "{excerpt(glob)}". {advice}')
         chosen |= found

@@ -15,6 +15,7 @@ from leaderboard.rankings.ranking import rank_loaded
 from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.types import BoardCase, Ranking
 from zoo.errors import InputError, Problem, excerpt, some_of
+from zoo.importers.runs import UNKNOWN
 from zoo.text import visible
 
 
@@ -66,6 +67,7 @@ def load_set_boards(
     counts = Counter(device for kernel, device in listed_boards() if kernel in by_id)
     public = {device.pk: device for device in Device.objects.public()}
     devices = [public[pk] for pk, _ in counts.most_common() if pk in public]
+    devices.sort(key=lambda each: each.name == UNKNOWN)
     device = _find_device(device_name, public) if device_name else next(iter(devices), None)
     has_runs = Exists(Version.objects.filter(entry__board=OuterRef("pk")))
     on_device = device.boards.filter(has_runs).order_by("pk") if device else ()

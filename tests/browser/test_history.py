@@ -67,6 +67,14 @@ def test_zoom_and_hidden_lines_outlast_paging(page, commits):
         assert read(page, "history", "c.isDatasetVisible(1)") is False
 
 
+@pytest.mark.parametrize("address", [CASE, "/leaderboard/?kernel=saxpy"])
+def test_the_value_axis_fits_what_is_in_view(page, commits, address):
+    page.goto(f"{address}&from=2026-01-01T00:00:00Z&to=2026-01-02T12:00:00Z")
+    zoomed = read(page, "history", "c.scales.y.max")
+    page.get_by_role("button", name="Reset").click()
+    assert zoomed < read(page, "history", "c.scales.y.max") / 2
+
+
 def test_an_arrow_key_only_moves_through_a_list(page):
     for name in ("a", "b", "c"):
         run(name, 1, 2)

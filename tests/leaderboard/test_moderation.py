@@ -51,6 +51,9 @@ def test_the_admin_names_a_kernels_default_branch_and_baseline(upload, admin_cli
     kernel = upload(**run("k", x=1), commit={"branch": "develop"}).kernel
     assert ranks() == {}
     form = {"default_branch": "develop", "baselines": '{"cuda": "k"}'}
+    for page in ("", f"{kernel.pk}/change/"):
+        listed = admin_client.get(f"/admin/leaderboard/kernel/{page}").text
+        assert 'href="/kernel-settings/?kernel=saxpy"' in listed
     admin_client.post(f"/admin/leaderboard/kernel/{kernel.pk}/change/", form)
     assert entry("k").speedup == 1
 

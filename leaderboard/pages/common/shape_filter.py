@@ -48,12 +48,7 @@ def matching(shapes: Iterable[Shape], conditions: Sequence[str]) -> list[str]:
     """The names of the cases that meet every condition. Matching none is an error."""
     left = list(shapes)
     known = values_of(left)
-    if sum(map(len, conditions)) > MAX_CONDITIONS * _MAX_LENGTH:
-        raise _too_many()
-    single = [part for text in conditions for part in _split(text, known)]
-    if len(single) > MAX_CONDITIONS or any(len(text) > _MAX_LENGTH for text in single):
-        raise _too_many()
-    for condition in single:
+    for condition in _each(conditions, known):
         if not (rest := list(filter(_test(condition, known), left))):
             name = parts[1].strip() if (parts := _CONDITION.fullmatch(condition)) else ""
             offer = (
@@ -62,6 +57,31 @@ def matching(shapes: Iterable[Shape], conditions: Sequence[str]) -> list[str]:
             raise _refusal(f'no case is left by "{excerpt(condition)}"; {offer}')
         left = rest
     return [shape.name for shape in left]
+
+
+def by_name(conditions: Sequence[str], known: Values) -> dict[str, list[str]]:
+    """Each condition by itself, in plain spelling, under the name that it compares or under ""."""
+    found = defaultdict(list)
+    for condition in _each(conditions, known):
+        name = ""
+        if parts := _CONDITION.fullmatch(condition):
+            name = _as_known(parts[1].strip(), known)
+        found[name].append(f"{name}{parts[2]}{parts[3].strip()}" if parts else condition)
+    return dict(found)
+
+
+def _each(conditions: Sequence[str], known: Values) -> list[str]:
+    if sum(map(len, conditions)) > MAX_CONDITIONS * _MAX_LENGTH:
+        raise _too_many()
+    single = [part for text in conditions for part in _split(text, known)]
+    if len(single) > MAX_CONDITIONS or any(len(text) > _MAX_LENGTH for text in single):
+        raise _too_many()
+    return single
+
+
+def _as_known(name: str, known: Values) -> str:
+    alike = [each for each in known if each.lower() == name.lower()]
+    return alike[0] if len(alike) == 1 else name
 
 
 def _split(text: str, known: Values) -> list[str]:
@@ -93,8 +113,7 @@ def _test(condition: str, known: Values) -> Callable[[Shape], bool]:
     if not (parts := _CONDITION.fullmatch(condition)):
         return lambda shape: any(fnmatchcase(text, condition) for text in _spellings(shape))
     name, sign, wanted = (part.strip() for part in parts.groups())
-    alike = [each for each in known if each.lower() == name.lower()]
-    name = alike[0] if len(alike) == 1 else name
+    name = _as_known(name, known)
     if name not in known:
         raise _refusal(f'no case has "{excerpt(name)}"; known: {_listed(list(known))}')
     limit = as_number(wanted)

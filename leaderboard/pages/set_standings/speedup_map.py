@@ -7,7 +7,6 @@ from leaderboard.pages.set_standings.tallies import TallyNames
 from leaderboard.rankings.across_kernels import Attempt, SetStandings, Tally
 from leaderboard.web import formats, links
 from leaderboard.web.tables.model import Cell, Column, Table
-from zoo.errors import excerpt
 
 # Classes of static/css/colours.css.
 RAMP = {
@@ -79,7 +78,7 @@ def _cell(entry: Tally, is_crowded: bool, row: _KernelRow) -> Cell:
     standing = attempt.standing
     if standing.rank is None:
         text, css = ("fail", "bad") if standing.failed_cases else ("n/a", "quiet")
-        return Cell(None, text, href, css, excerpt(standing.reason, 100))
+        return Cell(None, text, href, css, standing.reason)
     if not standing.speedup:
         return Cell(None, "ok", href, "level", "Right, but there is no baseline")
     terse = _terse(standing.speedup) if is_crowded else None

@@ -16,7 +16,7 @@ from leaderboard.pages.set_standings.choice import SetChoice, read_choice
 from leaderboard.pages.set_standings.tallies import TallyNames, fast_p_chart, tallies_table
 from leaderboard.rankings.across_kernels import SetStandings, tally
 from leaderboard.rankings.cannot_tell import set_aside
-from leaderboard.rankings.kernel_sets import by_set, choose_kernels, public_kernels
+from leaderboard.rankings.kernel_sets import NO_SET, by_set, choose_kernels, public_kernels
 from leaderboard.rankings.ranking import fallback_presets
 from leaderboard.rankings.set_boards import SetBoards, listed_boards, load_set_boards
 from leaderboard.web.responses import page, respond
@@ -66,7 +66,9 @@ def standings(request: HttpRequest) -> HttpResponse:
 def _most_measured(sets: Mapping[str, Sequence[Kernel]], device: str | None) -> str:
     wanted = Device.objects.find(device) if device else None
     measured = {kernel for kernel, on in listed_boards() if not wanted or on == wanted.pk}
-    return max(sets, key=lambda name: sum(kernel.pk in measured for kernel in sets[name]))
+    counts = {name: sum(kernel.pk in measured for kernel in sets[name]) for name in sets}
+    # Standings are for problem sets. The kernels of none have little in common.
+    return max(sets, key=lambda name: (name != NO_SET and counts[name] > 0, counts[name]))
 
 
 def _rank(choice: SetChoice, boards: SetBoards) -> tuple[SetStandings, str | None, dict[str, Any]]:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ from leaderboard.web.tables.model import Column, Table, Value
 from zoo import markdown
 
 _Plain = str | int | float | bool | None
+_CONTROL = re.compile(r"(?![\t\n\r])[\x00-\x1f\x7f-\x9f]")
 
 
 def to_csv(table: Table[Any]) -> str:
@@ -89,10 +91,11 @@ def _plain(value: Value) -> _Plain:
 
 
 def _spreadsheet_cell(value: _Plain) -> _Plain:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    """A spreadsheet must not run it as a formula, nor a terminal obey its escape codes."""
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):
         return value
+    value = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], value)
     is_formula = value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if is_formula else value

@@ -20,9 +20,16 @@ export function history(spec, theme) {
   const margin = Math.max((last - first) / 40, labels ? 0.25 : last === first ? 30 * MINUTE : 1000);
   const [min, max] = [first - margin, last + margin];
   const values = [...points, ...record].map(([, value]) => value);
-  const [suggestedMin, suggestedMax] = extent(values);
-  const y = { ...valueAxis(unit, spansDecades(values, 8)), suggestedMin, suggestedMax };
   const steps = record.flatMap(([place, value], n) => [[place, value], [record[n + 1]?.[0] ?? max, value]]);
+  // The value axis fits the points in view, and the record that stood then.
+  function inView({ chart }) {
+    const { min: from, max: to } = chart.options.scales.x;
+    const stood = record.filter(([place], n) => place <= to && (record[n + 1]?.[0] ?? to) >= from);
+    const drawn = series.flatMap((line, n) => (chart.isDatasetVisible(n) ? line.points : []));
+    const shown = [...drawn.filter(([place]) => from <= place && place <= to), ...stood];
+    return extent(shown.length ? shown.map(([, value]) => value) : values);
+  }
+  const y = { ...valueAxis(unit, spansDecades(values, 8)), suggestedMin: (axis) => inView(axis)[0], suggestedMax: (axis) => inView(axis)[1] };
   return {
     type: "line",
     data: { datasets: series.map((line) => dataset(line, theme)) },

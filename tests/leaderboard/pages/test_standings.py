@@ -205,3 +205,25 @@ def test_more_kernels_and_entries_take_no_more_queries(client, solve):
         return len(queries)
 
     assert count([1]) == count([2, 3, 10])
+
+
+def test_the_page_opens_on_a_problem_set_and_a_named_device(client, solve, upload):
+    solve("agent", 1, 1.0)
+    for number in (2, 3):
+        solve("agent", number, 1.0, device={"name": "unknown"})
+    for name in "abcd":
+        upload(**entry("a", {"x": 1.0}, "unknown", kernel_id=name))
+    assert "Standings Level 1" in plain(get(client, "/standings/"))
+    assert read(client)["device"] == "gpu"
+
+
+def test_the_search_minds_no_letter_case(client, solve):
+    assert (
+        read(client, kernel="LEVEL1_1*")["kernels"] == read(client, kernel="level1_1*")["kernels"]
+    )
+
+
+def test_a_cells_hover_gives_the_whole_reason(client, solve):
+    why = f"{'a' * 100} the cause {'b' * 100}"
+    solve("agent", 1, failure("published", why))
+    assert f'title="Failed published: {why}"' in get(client, "/standings/")

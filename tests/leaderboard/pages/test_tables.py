@@ -51,6 +51,11 @@ def test_csv_text_is_never_a_formula(text):
     assert read_csv(table(columns=[Column(text, "", str)])) == [[f"'{text}"]]
 
 
+def test_csv_spells_out_escape_codes_and_keeps_all_other_text():
+    [_, [name, *_]] = read_csv(table(("a\x1b[2J\x07\x9b\nµ\u200c", None, None)))
+    assert name == "a\\x1b[2J\\x07\\x9b\nµ\u200c"
+
+
 def test_markdown_text_stays_in_its_cell_and_makes_no_markup():
     text = "a|b\n<img> [x](http://h) *b* `c` _d_ max_keep \\"
     assert exports.to_markdown(table((text, None, None))).splitlines()[2] == (

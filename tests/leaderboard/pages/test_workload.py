@@ -1,3 +1,6 @@
+import html
+import re
+
 import pytest
 
 from tests.leaderboard.pages.reading import answer, column, entry, failure, get, plain, rows
@@ -41,6 +44,17 @@ def test_choosing_by_case_states_its_gain_over_the_best_single(client, rivals):
 def test_names_weights_and_shapes_rerank(client, rivals, choice):
     for path in (WORKLOAD, "/leaderboard/"):
         assert rows(client, path, "ranks", kernel="saxpy", **choice)[0]["implementation"] == "heavy"
+
+
+@pytest.mark.parametrize(
+    ("typed", "marked"),
+    [("n > 100, type=f32", ["n>100", "f32"]), ("N = 4096 type = f32", ["4096", "f32"])],
+)
+def test_pick_values_shows_a_typed_filter_and_clears_one_name(client, rivals, typed, marked):
+    switches = get(client, WORKLOAD, kernel="saxpy", shape=typed).partition('id="values"')[2]
+    options = re.findall(r'<a href="([^"]*)"([^>]*)>(.*?)</a>', switches.partition("</details>")[0])
+    assert [html.unescape(text) for _, marks, text in options if "aria-current" in marks] == marked
+    assert html.unescape(options[0][0]).endswith("?kernel=saxpy&shape=type%3Df32")
 
 
 def test_a_specialist_is_picked_but_never_a_wrong_entry(client, rivals, upload):
