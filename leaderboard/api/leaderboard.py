@@ -50,7 +50,7 @@ class EntrySerializer(serializers.Serializer[Any]):
     score = number("The geometric mean over the cases: seconds, or the rate in `ranks_by`.")
     account = text()
     noise = number("As a ratio.")
-    speedup = number("Over the baseline.")
+    speedup = number("Over the baseline: in their turns, if they took any.")
     cases_won = serializers.IntegerField()
     share_of_peak = number("Of the device's bandwidth, as a ratio.")
     trust = serializers.ChoiceField([trust.value for trust in Trust])

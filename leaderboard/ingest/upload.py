@@ -24,12 +24,13 @@ from leaderboard.ingest.warnings import (
     mismatch_warnings,
     name_warnings,
 )
-from leaderboard.models import Document, Kernel, Submission, Version
+from leaderboard.models import Document, Kernel, Submission, Version, key_of
 from leaderboard.models.bulk import insert_large
 from leaderboard.models.overrides import NO_OVERRIDES, Overrides, apply_overrides, ignored_overrides
 from leaderboard.scheduler import wakeup
 from zoo import documents, results
 from zoo.catalog import kernel_path
+from zoo.compare.matching import MEASURED_ALONE
 from zoo.errors import InputError, Problem
 from zoo.submitted_code import SubmittedCode
 
@@ -103,7 +104,9 @@ def _prepare(
     document, cases = documents.read_in_parts(body)
     measured: list[Measurement] = []
     digests: list[bytes] = []
+    is_alone = False
     for case in cases:
+        is_alone |= any(metric.name == MEASURED_ALONE for metric in case.metrics)
         measured.append(measure(case))
         digests.append(documents.case_digest(case))
     head = documents.from_document(apply_overrides(document, overrides))
@@ -111,7 +114,7 @@ def _prepare(
         message = "the emulated device checks correctness alone, so its results are not stored"
         raise InputError(Problem("device.kind", message))
     return _Upload(
-        head=head,
+        head=replace(head, turns_id=None) if is_alone else head,
         measured=measured,
         digest=documents.digest(head, digests),
         # zlib's format, three times as fast.
@@ -202,6 +205,7 @@ def _store(
         environment=dict(head.environment),
         software_key=software_key(head.environment, problem["problem_key"]),
         **problem,
+        turns_key=key_of(head.turns_id) if head.turns_id else "",
         cannot_tell=next((item.cannot_tell for item in measured if item.cannot_tell), ""),
         device_facts=entries.device_facts(head),
         verified=upload.verified,

@@ -238,7 +238,7 @@ def _standing(job: Job, submission_id: int, cases: Sequence[JobCase]) -> dict[st
         "tied": shown.tied,
         "score": shown.score,
         "leader": leader.implementation,
-        "gap": ratio(shown.score, leader.score),
+        "gap": shown.gap,
     }
 
 

@@ -127,6 +127,8 @@ class Submission(models.Model):
     cannot_tell = models.TextField(blank=True, editable=False)
     # Stands for the library and driver versions in the environment, and for the problem's key.
     software_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
+    # Stands for its `turns_id`. Empty if any case was measured alone.
+    turns_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
     # What the document says of its device, by the names of Device's fields.
     device_facts = JsonText(default=dict, editable=False)
     # Another account had uploaded this very run, so it reproduces nothing.

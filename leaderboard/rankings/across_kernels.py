@@ -8,9 +8,8 @@ from functools import cached_property
 
 from leaderboard.models import Kernel
 from leaderboard.rankings.arithmetic import geometric_mean
-from leaderboard.rankings.ranking import tie_score
 from leaderboard.rankings.types import Ranking, Standing, Trust
-from zoo.stats.ties import tie_margin
+from zoo.stats.ties import Speedup
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,24 +17,22 @@ class Attempt:
     """An entry on one kernel's board."""
 
     standing: Standing
-    # How far from the baseline a tie reaches, as a ratio. None without a speed-up.
-    margin: float | None = None
     shares_baselines_rank: bool = False
 
     @property
     def sure_speedup(self) -> float | None:
-        """The speed-up less its noise: the entry is over p times the baseline if this is over p."""
-        if self.standing.speedup is None or self.margin is None:
+        if not (found := self._speedup):
             return None
-        sure = self.standing.speedup / (1 + self.margin)
-        return min(sure, 1.0) if self.shares_baselines_rank else sure
+        return min(found.sure, 1.0) if self.shares_baselines_rank else found.sure
 
     @property
     def is_tied(self) -> bool:
-        if self.standing.speedup is None or self.margin is None:
-            return False
-        reach = 1 + self.margin
-        return self.shares_baselines_rank or 1 / reach <= self.standing.speedup <= reach
+        return self.shares_baselines_rank or bool(self._speedup and self._speedup.is_tied)
+
+    @property
+    def _speedup(self) -> Speedup | None:
+        ratio = self.standing.speedup
+        return Speedup(ratio, self.standing.speedup_margin) if ratio else None
 
 
 @dataclass(frozen=True)
@@ -114,12 +111,7 @@ def tally(kernels: Sequence[Kernel], rankings: Mapping[int, Ranking]) -> SetStan
     for kernel_id, ranking in rankings.items():
         baseline = _ranked_baseline(ranking)
         for entry in ranking.entries:
-            attempt = Attempt(entry)
-            if baseline and entry.speedup:
-                margin = tie_margin(tie_score(entry), tie_score(baseline), ranking.spread)
-                attempt = Attempt(
-                    entry, margin * (entry is not baseline), entry.rank == baseline.rank
-                )
+            attempt = Attempt(entry, baseline is not None and entry.rank == baseline.rank)
             attempts[entry.implementation, entry.account][kernel_id] = attempt
     entries = [Tally(*key, own, len(kernels)) for key, own in sorted(attempts.items())]
     entries.sort(key=lambda entry: (-entry.fast_1, -entry.solved, -(entry.speedup or 0)))

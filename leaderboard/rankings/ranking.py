@@ -17,8 +17,18 @@ from leaderboard.rankings.loading import (
     load_witnesses,
 )
 from leaderboard.rankings.selection import EVERY_CASE, Selection
+from leaderboard.rankings.turns import Pair, Turns, load_turns
 from leaderboard.rankings.types import BoardCase, Ranking, Standing
-from zoo.stats.ties import Score, find_ties, score_noise
+from zoo.stats.ties import (
+    RunSpread,
+    Score,
+    Speedup,
+    find_ties,
+    score_noise,
+    share_ranks,
+    speedup_in_turns,
+    tie_margin,
+)
 
 
 def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = None) -> Ranking:
@@ -37,7 +47,9 @@ def rank_loaded(
     candidates: Sequence[Candidate],
     witnesses: Sequence[Candidate] = (),
     selection: Selection = EVERY_CASE,
+    turns: Turns | None = None,
 ) -> Ranking:
+    """A caller that ranks many boards loads the `turns` of all at once."""
     criteria = criteria_of(board, cases, selection)
     shares, by_time = criteria.shares, board.kernel.ranks_by == RanksBy.TIME
     if selection.verified_only:
@@ -66,19 +78,25 @@ def rank_loaded(
     on_each = zip(*(standing.values for standing in scored), strict=True)
     best = dict(zip(shares, map(pick, on_each), strict=False))
     ties = find_ties([tie_score(standing) for standing in scored], board.run_offsets())
-    holders = Counter(ties.ranks)
-    reference = baseline.score if baseline else None
+    places = [(tie_score(standing), standing) for standing in scored]
+    if baseline and baseline.score:
+        turns = turns or load_turns(candidates if scored[1:] else ())
+        places = [
+            _beside(baseline, s, list(turns.pairs(s, baseline, shares)), ties.spread, by_time)
+            for s in scored
+        ]
+        places.sort(key=lambda place: place[0].value, reverse=not by_time)
+    ranks = share_ranks([score for score, _ in places], ties.spread)
+    holders = Counter(ranks)
     ranked = [
         replace(
             standing,
             rank=place,
             tied=holders[place] > 1,
-            speedup=ratio(reference, standing.score)
-            if by_time
-            else ratio(standing.score, reference),
+            gap=_speedup(places[0][0].value, score.value, by_time),
             cases_won=sum(map(operator.eq, standing.values, best.values())),
         )
-        for standing, place in zip(scored, ties.ranks, strict=True)
+        for (score, standing), place in zip(places, ranks, strict=True)
     ]
     return Ranking(
         board=board,
@@ -93,6 +111,39 @@ def rank_loaded(
         spread=ties.spread,
         is_unsteady=ties.is_unsteady,
     )
+
+
+def _beside(
+    baseline: Standing, entry: Standing, pairs: Sequence[Pair], spread: RunSpread, by_time: bool
+) -> tuple[Score, Standing]:
+    """What the entry is ranked on, and the entry with its speed-up.
+
+    It is ranked on its score, unless its turns put it on another side of the baseline. Ranking
+    all by speed-up would add the baseline's noise to the order of entries far ahead of it.
+    """
+    own, base = tie_score(entry), tie_score(baseline)
+    if entry is baseline:
+        return own, replace(entry, speedup=1.0)
+    if not (by_scores := _speedup(own.value, base.value, by_time)):
+        return own, entry
+    pooled = Speedup(by_scores, tie_margin(own, base, spread))
+    ratios = list(filter(None, (_speedup(pair.own, pair.baseline, by_time) for pair in pairs)))
+    if not ratios:
+        return own, replace(entry, speedup=pooled.ratio, speedup_margin=pooled.margin)
+    found = speedup_in_turns(ratios, max(own.noise, base.noise))
+    counts = found.ratio <= pooled.ratio or all(pair.is_believed for pair in pairs)
+    if not counts:
+        found = Speedup(pooled.ratio, max(pooled.margin, found.margin))
+    if found.is_tied:
+        own = base
+    elif pooled.is_tied or (pooled.ratio > 1) != (found.ratio > 1):
+        value = ratio(base.value, found.ratio if by_time else 1 / found.ratio)
+        own = replace(base, value=value or own.value, noise=own.noise)
+    return own, replace(entry, speedup=found.ratio, speedup_margin=found.margin, took_turns=counts)
+
+
+def _speedup(score: float, over: float, by_time: bool) -> float | None:
+    return ratio(over, score) if by_time else ratio(score, over)
 
 
 def rank_widest(ranking: Ranking, rank_on: Callable[[Selection], Ranking]) -> tuple[str, Ranking]:

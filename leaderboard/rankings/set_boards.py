@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 from django.db.models import Exists, OuterRef
 from django.http import Http404
@@ -13,6 +14,7 @@ from leaderboard.models.default_board import default_of_each_kernel
 from leaderboard.rankings.loading import Candidate, load_by_board, load_cases
 from leaderboard.rankings.ranking import rank_loaded
 from leaderboard.rankings.selection import Selection
+from leaderboard.rankings.turns import load_turns
 from leaderboard.rankings.types import BoardCase, Ranking
 from zoo.errors import InputError, Problem, excerpt, some_of
 from zoo.importers.runs import UNKNOWN
@@ -44,11 +46,11 @@ class SetBoards:
             known = ", ".join(map(excerpt, self.presets[:20])) or "none"
             message = f'no case has the preset "{excerpt(preset)}"; presets: {known}'
             raise InputError(Problem("preset", message))
-        rankings = {}
+        rankings, turns = {}, load_turns([*chain.from_iterable(self.candidates.values())])
         for board in self.boards:
             with suppress(InputError):
                 own = self.cases[board.kernel_id], self.candidates[board.pk]
-                rankings[board.kernel_id] = rank_loaded(board, *own, (), Selection(preset))
+                rankings[board.kernel_id] = rank_loaded(board, *own, (), Selection(preset), turns)
         return rankings
 
 

@@ -76,6 +76,12 @@ class Standing:
     score: float | None = None
     noise: float | None = None
     speedup: float | None = None
+    # How far from the baseline a tie reaches, as a ratio.
+    speedup_margin: float = 0.0
+    # Its speed-up comes from runs in which it took turns with the baseline.
+    took_turns: bool = False
+    # How many times slower than the leader, by what they are ranked on.
+    gap: float | None = None
     cases_won: int = 0
     share_of_peak: float | None = None
     # On each of the chosen cases, in their order; and how many runs one typically comes from.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from runner.cli.tables import columns
 from zoo.catalog import KernelFolder
 from zoo.results import CANNOT_TELL, RunResult, Status
-from zoo.stats.ties import score_noise, within_noise
+from zoo.stats.ties import score_noise, speedup_in_turns
 from zoo.units import format_duration
 
 SOLVED = "solved"
@@ -28,8 +28,7 @@ class ScoreLine:
 
     def is_over(self, factor: float) -> bool:
         """A tie within noise is not faster."""
-        speedup = self.speedup or 0.0
-        return speedup > factor and not within_noise(speedup, self.noise, factor, 0.0)
+        return speedup_in_turns([self.speedup or 0.0], self.noise).sure > factor
 
 
 def score(kernel: KernelFolder, results: Sequence[RunResult]) -> Iterator[ScoreLine]:

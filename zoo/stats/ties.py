@@ -70,6 +70,34 @@ class Ties:
     is_unsteady: bool
 
 
+@dataclass(frozen=True)
+class Speedup:
+    """How many times as fast as the baseline, and how far from it a tie reaches."""
+
+    ratio: float
+    margin: float
+
+    @property
+    def sure(self) -> float:
+        """Less its margin: an entry is over p times the baseline if this is over p."""
+        return self.ratio / (1 + self.margin)
+
+    @property
+    def is_tied(self) -> bool:
+        return within_noise(self.ratio, self.margin, 1, 0)
+
+
+def speedup_in_turns(ratios: Sequence[float], noise: float) -> Speedup:
+    """From the speed-up in each run that took turns with the baseline.
+
+    Turns cancel what the machine does, but not the luck of a process, which lasts as long as it
+    lives. What a board has learnt of its runs is mostly the machine's doing, and the runner does
+    not know it, so the assumed spread stands for that luck.
+    """
+    luck = RunSpread().margin(len(ratios), len(ratios))
+    return Speedup(statistics.median_low(ratios), math.hypot(noise, luck))
+
+
 def score_noise(shares_and_noises: Iterable[tuple[float, float | None]]) -> float:
     """From each case's share of the score, and its noise where that is known."""
     # The mean, not less: a slow spell of the machine hits the cases of one run alike.
@@ -93,16 +121,19 @@ def is_tied(one: Score, other: Score, spread: RunSpread) -> bool:
 
 
 def find_ties(scores: Sequence[Score], repeats: Iterable[Sequence[float]] = ()) -> Ties:
-    """The ranks of scores that are in order, best first. `repeats` is as for `learn_spread`.
-
-    Each is held against the best of its group, so that ties do not chain.
-    """
+    """The ranks of scores that are in order, best first. `repeats` is as for `learn_spread`."""
     spread = learn_spread([*repeats, *_copies_as_repeats(scores)])
+    is_unsteady = spread.is_too_wide or _copies_differ(scores, spread)
+    return Ties(share_ranks(scores, spread), spread, is_unsteady)
+
+
+def share_ranks(scores: Sequence[Score], spread: RunSpread) -> list[int]:
+    """Each is held against the best of its group, so that ties do not chain."""
     ranks: list[int] = []
     for position, score in enumerate(scores, start=1):
         shares = bool(ranks) and is_tied(scores[ranks[-1] - 1], score, spread)
         ranks.append(ranks[-1] if shares else position)
-    return Ties(ranks, spread, spread.is_too_wide or _copies_differ(scores, spread))
+    return ranks
 
 
 def learn_spread(repeats: Iterable[Sequence[float]]) -> RunSpread:

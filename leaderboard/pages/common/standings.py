@@ -21,17 +21,15 @@ _TRUST: dict[Trust, tuple[Tone, str]] = {
 def ranks_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
     ranked, measure = ranking.ranked, scope.measure
     leader = ranked[0] if ranked else None
-    best = leader.score if leader else None
 
     def gap(entry: Standing) -> Cell:
-        ratio = measure.gap(entry.score, best)
         if leader is None or entry is leader:
-            return Cell(ratio, css="quiet")
+            return Cell(entry.gap, css="quiet")
         href = links.compare_entries(leader.entry_id, entry.entry_id, scope.branch)
-        return Cell(ratio, href=href, hint="Compare with the leader, case by case")
+        return Cell(entry.gap, href=href, hint="Compare with the leader, case by case")
 
     def speed(entry: Standing) -> Cell:
-        share = measure.gap(best, entry.score) or 0
+        share = 1 / entry.gap if entry.gap else 0
         return Cell(share, colour=scope.colour(entry.implementation), bar=(0, share))
 
     columns: list[Column[Standing]] = [
@@ -47,9 +45,7 @@ def ranks_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
         ),
         Column("noise", "Noise", _noise, formats.percent, css="minor"),
         Column("gap", "Gap", gap, formats.factor, hint="How many times slower than the leader"),
-        Column(
-            "speedup", "Speed-up", lambda e: e.speedup, formats.factor, hint="Over the baseline"
-        ),
+        Column("speedup", "Speed-up", _speedup, formats.factor, hint="Over the baseline"),
         Column("cases_won", "Cases won", lambda e: e.cases_won, formats.count),
         Column(
             "share_of_peak",
@@ -70,7 +66,7 @@ def ranks_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
         "Ranks",
         cells.hide_empty(columns, ranked),
         ranked,
-        caption=_ties_caption(ranking),
+        caption=f"{_ties_caption(ranking)} {_turns_caption(ranking)}".strip(),
         empty="No entry has passed every case.",
     )
 
@@ -110,6 +106,21 @@ def _ties_caption(ranking: Ranking) -> str:
         "Entries that noise cannot tell apart share a rank. Between separate runs that is a gap "
         f"of up to {spread.margin():.1%}, {source}."
     )
+
+
+def _turns_caption(ranking: Ranking) -> str:
+    """Explains a board whose scores alone would give another order, or other speed-ups."""
+    if len({entry.ran_at for entry in ranking.ranked}) < 2:
+        return ""
+    text = "An entry that took turns with the baseline gets its speed-up from those runs."
+    return text * any(entry.took_turns for entry in ranking.ranked)
+
+
+def _speedup(entry: Standing) -> Cell:
+    if not entry.speedup_margin:
+        return Cell(entry.speedup)
+    source = "In turns with the baseline" if entry.took_turns else "Over the baseline's score"
+    return Cell(entry.speedup, hint=f"{source}; a tie reaches {entry.speedup_margin:.1%}")
 
 
 def _name(scope: Scope, entry: Standing) -> Cell:

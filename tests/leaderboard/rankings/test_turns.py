@@ -1,0 +1,123 @@
+"""Speed-ups from the runs in which an entry took turns with the baseline."""
+
+import json
+
+import pytest
+
+from leaderboard.ingest.upload import ingest
+from leaderboard.models import Kernel
+from leaderboard.models.tokens import account_named
+from leaderboard.moderation import withdraw
+from leaderboard.rankings.across_kernels import tally
+from leaderboard.rankings.leaders import summarise_boards
+from tests.leaderboard.boards import entry, metrics, ranking, ranks, run
+from tests.leaderboard.pages.reading import get, plain, rows
+from tests.payloads import payload
+from zoo.submitted_code import SubmittedCode
+
+BOARD = {"kernel": "saxpy"}
+
+
+@pytest.fixture
+def turns(upload):
+    """On a board whose baseline takes 1 s: turns(day, library=1.5, mine=1.2) uploads one run."""
+    for day in (1, 2, 3, 4):
+        upload(**run("library", day, "library", x=1))
+    Kernel.objects.update(baselines={"cuda": "library"})
+
+    def store(day, by="local", **times):
+        return [
+            upload(by, **run(name, day, name, x=time), turns_id=f"t{day}")
+            for name, time in times.items()
+        ]
+
+    return store
+
+
+def faster(**choice):
+    kernel = Kernel.objects.get()
+    entries = tally([kernel], {kernel.pk: ranking(**choice)}).entries
+    return {each.implementation for each in entries if each.fast_1}
+
+
+@pytest.mark.parametrize("by", ["local", "bob"])
+def test_a_copy_that_met_a_fast_machine_shares_the_baselines_rank(turns, client, by):
+    turns(5, by, copy=0.8, library=0.82)
+    assert (entry("copy").speedup, entry("copy").score) == (pytest.approx(1.025), 0.8)
+    assert (ranks()["copy"], faster()) == (1, set())
+    assert "share the lead within noise" in plain(get(client, "/leaderboard/", **BOARD))
+    api = client.get("/api/v1/leaderboard/", BOARD).json()["entries"]
+    shown = [*api, *rows(client, "/leaderboard/", "ranks", **BOARD)]
+    speedups = [row["speedup"] for row in shown if row["implementation"] == "copy"]
+    assert [*speedups, summarise_boards()[0].speedup] == pytest.approx([1.025] * 3)
+
+
+def test_a_gain_that_met_a_slow_machine_ranks_ahead_of_the_baseline(turns, client):
+    turns(5, library=1.56, mine=1.2)
+    turns(6, library=0.8, worse=0.96)
+    assert (ranks(), faster()) == ({"mine": 1, "library": 2, "worse": 3}, {"mine"})
+    assert [each.gap for each in ranking().ranked] == pytest.approx([1, 1.3, 1.56])
+    assert "1.30× as fast as library" in plain(get(client, "/leaderboard/", **BOARD))
+
+
+def test_entries_far_ahead_keep_the_order_of_their_scores(turns):
+    turns(5, library=0.8, first=0.010)
+    turns(6, library=1.3, second=0.012)
+    assert ranks() == {"first": 1, "second": 2, "library": 3}
+
+
+def test_a_gain_within_the_luck_of_a_process_counts_once_more_runs_show_it(turns):
+    turns(5, library=1.04, mine=1)
+    assert (ranks(), faster()) == ({"mine": 1, "library": 1}, set())
+    for day, time_s in enumerate((1, 1, 0.5, 1), start=6):
+        turns(day, library=1.04, mine=time_s)
+    assert (entry("mine").speedup, faster()) == (pytest.approx(1.04), {"mine"})
+
+
+def test_a_later_run_alone_leaves_the_speedup_to_the_turns(turns, upload):
+    turns(5, library=1, copy=1)
+    upload(**run("copy", 6, "copy", x=0.5))
+    assert (entry("copy").speedup, faster()) == (1, set())
+
+
+def test_without_turns_a_speedup_is_over_the_baselines_score(turns, upload, account):
+    _, partner = turns(5, withdrawn=0.5, library=0.6)
+    withdraw(partner, account)
+    turns(6, alone=metrics(time_s=0.5, measured_alone=1), library=0.6)
+    assert [entry(name).speedup for name in ("withdrawn", "alone")] == [2, 2]
+    turns(7, old=0.5, library=0.6)
+    upload(**run("library", 8, "rewritten", x=0.25))
+    assert entry("old").speedup == 0.5
+
+
+def test_a_rate_is_faster_if_it_is_higher(upload):
+    for name, day, rate in [("library", 1, 10), ("library", 2, 10), ("library", 3, 5), ("k", 3, 8)]:
+        upload(**run(name, day, name, x=metrics(bytes_per_s=rate)), turns_id=f"t{day}")
+    Kernel.objects.update(baselines={"cuda": "library"})
+    assert (ranks(), entry("k").speedup) == ({"k": 1, "library": 2}, pytest.approx(1.6))
+    assert entry("library").gap == pytest.approx(1.6)
+
+
+def test_an_invented_time_of_the_baseline_gains_nothing(turns):
+    turns(5, "mallory", library=9, copy=1, slow=3)
+    assert [entry(name).speedup for name in ("copy", "slow")] == pytest.approx([1, 1 / 3])
+    assert faster() == set()
+
+
+def test_nobody_lowers_a_speedup_by_joining_another_accounts_turns(turns):
+    turns(5, mine=0.5)
+    turns(5, "mallory", library=0.1)
+    assert entry("mine").speedup == 2
+
+
+@pytest.mark.parametrize(("baseline_s", "time_s"), [(9, 1), (0.7, 0.7)])
+def test_the_baseline_in_a_job_can_lower_a_speedup_but_not_raise_it(turns, baseline_s, time_s):
+    def verify(name, day, time_s, by="local", code=None):
+        body = json.dumps(payload(**run(name, day, name, x=time_s), turns_id=f"t{day}"))
+        ingest(body.encode(), account_named(by), verified=True, code=code)
+
+    for day, seconds in enumerate((1, 1, baseline_s), start=5):
+        verify("library", day, seconds)
+    for by in ("local", "bob"):
+        verify(by, 7, time_s, by, SubmittedCode({"k.cu": ""}, "k.cu", by))
+        assert entry(by).speedup == 1
