@@ -82,20 +82,23 @@ def _value_switches(
         given = shape_filter.by_name(query.texts(request, "shape"), values)
 
     def switch(name: str) -> list[Option]:
-        offered = {f"{name}={value}": str(value) for value in values[name][:_VALUES_OFFERED]}
-        own = given.get(name, [])
+        offered = {f"{name}={v}": str(v) for v in values.get(name, ())[:_VALUES_OFFERED]}
+        own, cleared = given.get(name, []), {"shape": None, "picks_page": None}
+        if name == "dtype":  # The form's Type is the same choice.
+            own = [*own, *(f"dtype={text}" for text in query.texts(request, "dtype") if text)]
+            cleared["dtype"] = None
         others = [text for each, texts in given.items() if each != name for text in texts]
 
         def link(*more: str) -> str:
-            rest = query.changed(request, {"shape": None, "picks_page": None})
+            rest = query.changed(request, cleared)
             return rest + "".join(f"&shape={links.quoted(text)}" for text in (*others, *more))
 
         options = [Option(text, link(each), each in own) for each, text in offered.items()]
         typed = [Option(text, link(*own), True) for text in own if text not in offered]
         return [Option("any", link(), not own), *typed, *options]
 
-    varied = [name for name in values if values[name][1:]]
-    return [(name, switch(name)) for name in varied[:_NAMES_SUGGESTED]]
+    varied = [name for name in values if values[name][1:]][:_NAMES_SUGGESTED]
+    return [(name or "shape", switch(name)) for name in dict.fromkeys([*varied, *given])]
 
 
 def _example_condition(shapes: Mapping[int, Shape]) -> str:

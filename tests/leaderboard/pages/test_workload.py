@@ -57,6 +57,11 @@ def test_pick_values_shows_a_typed_filter_and_clears_one_name(client, rivals, ty
     assert html.unescape(options[0][0]).endswith("?kernel=saxpy&shape=type%3Df32")
 
 
+def test_pick_values_can_clear_a_condition_on_the_whole_shape(client, rivals):
+    switches = get(client, WORKLOAD, kernel="saxpy", shape="409*").partition('id="values"')[2]
+    assert re.search(r'href="[^"&]*">any</a>\s*<a [^>]*aria-current[^>]*>409\*<', switches)
+
+
 def test_a_specialist_is_picked_but_never_a_wrong_entry(client, rivals, upload):
     upload(**entry("specialist", {"small": 0.5}))
     upload(**entry("wrong", {"small": failure("small"), "large": 0.1}))
