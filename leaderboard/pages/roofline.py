@@ -37,8 +37,12 @@ class _CaseBound(NamedTuple):
     time_s: float
 
     @property
+    def least_time_s(self) -> float | None:
+        return self.bound.time_s if self.bound else None
+
+    @property
     def distance(self) -> float | None:
-        return self.bound and ratio(self.time_s, self.bound.time_s)
+        return ratio(self.time_s, self.least_time_s)
 
     @property
     def lacks(self) -> str | None:
@@ -167,7 +171,7 @@ def _plot(
 
 def _table(scope: Scope, rows: Sequence[_CaseBound]) -> Table[_CaseBound]:
     def distance(row: _CaseBound) -> Cell:
-        is_past = bool(row.bound and row.time_s < row.bound.time_s)
+        is_past = row.time_s < (row.least_time_s or 0)
         return Cell(row.distance, css="strong", marks=[_PAST_IT] * is_past)
 
     def limit(row: _CaseBound) -> Cell:
@@ -185,7 +189,7 @@ def _table(scope: Scope, rows: Sequence[_CaseBound]) -> Table[_CaseBound]:
         Column("bound", "Bound by", limit),
         Column("distance", "From the bound", distance, formats.factor, hint="Best time over least"),
         Column("time_s", "Best time", lambda row: row.time_s, TIME.show),
-        Column("least_time_s", "Least time", lambda r: r.bound and r.bound.time_s, TIME.show),
+        Column("least_time_s", "Least time", lambda row: row.least_time_s, TIME.show),
         Column(
             "implementation", "Best entry", lambda r: scope.entry_cell(r.entry), css="name short"
         ),

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.leaderboard.pages.reading import answer, column, entry, failure, get, plain, rows
+from tests.leaderboard.pages.reading import answer, column, entry, failure, get, link, plain, rows
 from tests.payloads import case_payload
 from zoo.catalog import find_kernel
 
@@ -58,8 +58,9 @@ def test_pick_values_shows_a_typed_filter_and_clears_one_name(client, rivals, ty
 
 
 def test_pick_values_can_clear_a_condition_on_the_whole_shape(client, rivals):
-    switches = get(client, WORKLOAD, kernel="saxpy", shape="409*").partition('id="values"')[2]
-    assert re.search(r'href="[^"&]*">any</a>\s*<a [^>]*aria-current[^>]*>409\*<', switches)
+    switch = get(client, WORKLOAD, kernel="saxpy", shape="409*").partition('aria-label="shape"')[2]
+    assert link(switch, "any").endswith("?kernel=saxpy")
+    assert re.search(r"aria-current[^>]*>409\*<", switch)
 
 
 def test_a_specialist_is_picked_but_never_a_wrong_entry(client, rivals, upload):
