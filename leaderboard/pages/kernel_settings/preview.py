@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from django.db import transaction
 
-from leaderboard.models import Board, CaseState, Kernel
+from leaderboard.models import Board, CaseState, Kernel, key_of
 from leaderboard.rankings.ranking import rank
 
 
@@ -33,22 +33,31 @@ class Preview:
     def loser_count(self) -> int:
         return sum(map(_loses, self.moves))
 
+    @property
+    def key(self) -> str:
+        """Stands for what the owner agrees to. A new run that moves no rank leaves it as it is."""
+        moves = [(old and old[:4], new and new[:4]) for old, new in self.moves]
+        return key_of(repr((self.summary, self.added, self.retired, moves)))
 
-def preview(kernel: Kernel, change: Callable[[Kernel], str]) -> Preview:
+
+@transaction.atomic
+def try_out(kernel: Kernel, change: Callable[[Kernel], str], confirmed: str | None) -> Preview:
+    """The change is rolled back, unless `confirmed` is the key of just what it has done."""
+    kernel = Kernel.objects.lock(kernel.name)
     cases, places = _ranked_cases(kernel), _places(kernel)
-    with transaction.atomic():
-        summary = change(Kernel.objects.lock(kernel.name))
-        changed = Kernel.objects.get(pk=kernel.pk)
-        new_cases, new_places = _ranked_cases(changed), _places(changed)
-        transaction.set_rollback(True)
+    summary = change(kernel)
+    changed = Kernel.objects.get(pk=kernel.pk)
+    new_cases, new_places = _ranked_cases(changed), _places(changed)
     pairs = [(places.get(pk), new_places.get(pk)) for pk in places | new_places]
     moves = [(old, new) for old, new in pairs if _standing(old) != _standing(new)]
-    return Preview(
+    found = Preview(
         summary,
         added=[name for pk, name in new_cases.items() if pk not in cases],
         retired=[name for pk, name in cases.items() if pk not in new_cases],
         moves=sorted(moves, key=_loses, reverse=True),
     )
+    transaction.set_rollback(found.key != confirmed)
+    return found
 
 
 def _ranked_cases(kernel: Kernel) -> dict[int, str]:

@@ -6,7 +6,6 @@ from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
-from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
@@ -15,7 +14,7 @@ from leaderboard import moderation
 from leaderboard.models import CaseState, Kernel
 from leaderboard.pages.common.scope import Scope, read_scope
 from leaderboard.pages.kernel_settings.forms import FORMS, SettingForm
-from leaderboard.pages.kernel_settings.preview import preview
+from leaderboard.pages.kernel_settings.preview import try_out
 from leaderboard.scheduler import wakeup
 from leaderboard.web import links, query
 from leaderboard.web.responses import refusing
@@ -40,7 +39,7 @@ def kernel_settings(request: HttpRequest) -> HttpResponse:
         form = forms[action] = type(forms[action])(kernel, user, request.POST)
         try:
             if form.is_valid():
-                return _apply(scope, form) if "confirm" in request.POST else _preview(scope, form)
+                return _preview_or_apply(scope, form)
         except InputError as error:
             form.add_error(None, str(error))
     context = {"scope": scope, "forms": forms.values(), **_cases(kernel)}
@@ -63,23 +62,23 @@ def _cases(kernel: Kernel) -> dict[str, Any]:
     return {"cases": by_state, "aliases": kernel.aliases.values_list("name", flat=True)}
 
 
-def _preview(scope: Scope, form: SettingForm) -> HttpResponse:
-    found = preview(scope.kernel, form.apply)
+def _preview_or_apply(scope: Scope, form: SettingForm) -> HttpResponse:
+    def change(locked: Kernel) -> str:
+        _check_owner(form.user, locked)
+        return form.apply(locked)
+
+    confirmed = scope.request.POST.get("confirm")
+    found = try_out(scope.kernel, change, confirmed)
+    if found.key == confirmed:
+        wakeup.after_upload()
+        messages.success(scope.request, f"Done: {found.summary}.")
+        remaining = Kernel.objects.public().filter(pk=scope.kernel.pk).first()
+        return redirect(links.board(remaining.name) if remaining else links.page("home"))
     context = {
         "scope": scope,
         "form": form,
         "preview": found,
+        "is_outdated": confirmed is not None,
         "moves": [(old or new, old, new) for old, new in found.moves[:_ROWS_SHOWN]],
     }
     return render(scope.request, "pages/kernel_settings_preview.html", context)
-
-
-def _apply(scope: Scope, form: SettingForm) -> HttpResponse:
-    with transaction.atomic():
-        kernel = Kernel.objects.lock(scope.kernel.name)
-        _check_owner(form.user, kernel)
-        summary = form.apply(kernel)
-        transaction.on_commit(wakeup.after_upload)
-    messages.success(scope.request, f"Done: {summary}.")
-    remaining = Kernel.objects.public().filter(pk=kernel.pk).first()
-    return redirect(links.board(remaining.name) if remaining else links.page("home"))

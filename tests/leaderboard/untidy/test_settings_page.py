@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from leaderboard import moderation
@@ -9,6 +11,10 @@ pytestmark = pytest.mark.django_db
 PAGE = "/kernel-settings/?kernel=saxpy"
 
 
+def confirmation(preview):
+    return {"confirm": re.search(r'name="confirm" value="(\w+)"', preview.text)[1]}
+
+
 @pytest.fixture
 def change(client_of):
     """Previews a change, checks that this changed nothing, and confirms it."""
@@ -18,7 +24,9 @@ def change(client_of):
         preview = client.post(PAGE, {"action": action, **fields})
         assert (list(Kernel.objects.values()), ranks()) == before
         if preview.status_code == 200:
-            done = client.post(PAGE, {"action": action, "confirm": "1", **fields}, follow=True)
+            done = client.post(
+                PAGE, {"action": action, **confirmation(preview), **fields}, follow=True
+            )
             assert "Done: " in done.content.decode()
             return answer(preview.content.decode())
         return f"{preview.status_code} {plain(preview.content.decode())}"
@@ -47,6 +55,19 @@ def test_adopting_shows_first_who_loses_a_rank(client_of, upload, change):
     assert change("adopt", run=new.pk).endswith("1 entry loses its rank.")
     assert list(ranks().values()) == [1, None]
     assert "has no submission 99999" in change("adopt", run=99999)
+
+
+def test_a_preview_that_is_outdated_is_shown_anew_and_not_applied(client_of, upload):
+    upload(**run("k", 1, a=1))
+    owner, form = client_of("local"), {"action": "adopt", "run": upload(**run("k", 2, b=1)).pk}
+    seen = owner.post(PAGE, form)
+    upload(by="bob", **run("late", a=2))
+    again = owner.post(PAGE, form | confirmation(seen))
+    assert "Nothing was changed" in again.text
+    assert (answer(again.text).endswith("1 entry loses its rank."), ranks()["late"]) == (True, 2)
+    upload(by="bob", **run("late", 2, a=2))
+    owner.post(PAGE, form | confirmation(again))
+    assert ranks() == {"k": 1, "late": None}
 
 
 def test_single_cases_are_retired_and_promoted(upload, change):
