@@ -46,9 +46,9 @@ def find_warnings(
         )
     if retired := [i.label or case.name for i, case, _ in ran if case.state == CaseState.RETIRED]:
         yield f"Replaced or removed, so stored but no longer ranked: {some_of(retired)}."
-    if held := [(case.name, row.reason) for _, case, row in ran if row.held]:
+    if held := [(i.label or case.name, row.reason) for i, case, row in ran if row.held]:
         yield f"Held off the board for {held[0][1]}: {some_of([name for name, _ in held])}."
-    unchecked = [case.name for item, case, _ in ran if item.status is Status.UNCHECKED]
+    unchecked = [i.label or case.name for i, case, _ in ran if i.status is Status.UNCHECKED]
     if unchecked and has_reference(kernel):
         yield f"Unchecked, which earns no rank on a kernel with a reference: {some_of(unchecked)}."
     offered = [(i, row) for i, _, row in ran if i.status in (Status.PASSED, Status.UNCHECKED)]
@@ -107,7 +107,9 @@ def _unit_warnings(
             f'The metric "{unitless}" has no unit, so it is stored but not read as a time. Name it '
             f'with one, as in "{unitless}_ms" or "{unitless}_us", or give it the hint "duration".'
         )
-    if bare := [item.name for item, row in offered if row.value is None and not item.unitless_time]:
+    if bare := [
+        i.label or i.name for i, row in offered if row.value is None and not i.unitless_time
+    ]:
         wanted = {
             "": "time or rate, such as latency_ms or gflops",
             RanksBy.TIME: "time, such as latency_ms",

@@ -51,7 +51,7 @@ class RankingCriteria:
     @cached_property
     def key(self) -> str:
         """Stands for all that decides the verdict on an entry that no other account reproduces."""
-        names = [(case.id, case.name) for case in (*self.cases, *self.left_out)]
+        names = [(case.id, case.name, case.label) for case in (*self.cases, *self.left_out)]
         outputs = [case.output_bytes for case in self.cases]
         peak = (self.peak_bytes_per_s, self.is_peak_set, self.l2_bytes, outputs)
         words = (self.cannot_tell, self.recheck_command, self.presets)
@@ -112,8 +112,8 @@ def _judge(
     latest, versions = versions[0], _without_failed_tries(versions)
     shown = shown_version(versions, criteria)
     cells = {case_id: as_cell(stored, criteria) for case_id, stored in shown.cells.items()}
-    chosen = [(case.name, cells.get(case.id)) for case in criteria.cases]
-    ran = [(name, cell) for name, cell in chosen if cell and cell.status is not _SKIPPED]
+    chosen = [(case, cells.get(case.id)) for case in criteria.cases]
+    ran = [(case, cell) for case, cell in chosen if cell and cell.status is not _SKIPPED]
     is_unchecked = any(cell.status is _UNCHECKED for _, cell in ran)
     trust = Trust.VERIFIED if shown.verified else Trust.SELF_REPORTED
     standing = Standing(
@@ -134,7 +134,7 @@ def _judge(
         trust=Trust.UNCHECKED if is_unchecked else trust,
         synchronizes=any(cell.synchronizes for _, cell in ran),
         flagged=any(cell.held for _, cell in ran),
-        good_cases=tuple(name for name, cell in ran if cell.counts),
+        good_cases=tuple(case.name for case, cell in ran if cell.counts),
     )
     if shown.mismatch:
         preset = min((criteria.presets.get(case_id, "") for case_id in cells), default="")
@@ -155,8 +155,8 @@ def _judge(
             values=tuple([cell.value or 0 for _, cell in ran]),
             run_count=median_low([cell.run_count for _, cell in ran]),
         )
-    bad = [*((name, cell) for name, cell in ran if not cell.counts), *wrong]
-    missing = [(name, cell) for name, cell in chosen if not cell or cell.status is _SKIPPED]
+    bad = [*((case, cell) for case, cell in ran if not cell.counts), *wrong]
+    missing = [(case, cell) for case, cell in chosen if not cell or cell.status is _SKIPPED]
     reason = explain(shown.refusal, bad, missing, len(chosen))
     if criteria.cannot_tell and not bad:
         reason = f"{CANNOT_TELL.capitalize()}: {criteria.cannot_tell}"
@@ -164,21 +164,21 @@ def _judge(
         standing,
         reason=reason or _why_no_cases(cells),
         last_good_score=next(filter(None, (_score(v, criteria) for v in versions)), None),
-        failed_cases=tuple(name for name, cell in bad if cell.status is Status.FAILED),
-        missing_cases=tuple(name for name, _ in missing),
+        failed_cases=tuple(case.name for case, cell in bad if cell.status is Status.FAILED),
+        missing_cases=tuple(case.name for case, _ in missing),
     )
 
 
 def _failures_left_out(
     versions: Sequence[Candidate], shown: Candidate, criteria: RankingCriteria
-) -> list[tuple[str, CaseStanding]]:
+) -> list[tuple[BoardCase, CaseStanding]]:
     """By the version shown or, for a case that it has not run, by the latest one that has."""
     failures = []
     for case in criteria.left_out:
         cells = (version.cells.get(case.id) for version in (shown, *versions))
         cell = next((cell for cell in cells if cell and cell.status is not _SKIPPED), None)
         if cell and cell.status is Status.FAILED:
-            failures.append((case.name, cell))
+            failures.append((case, cell))
     return failures
 
 

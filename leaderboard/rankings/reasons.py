@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from leaderboard.models import Mismatch
 from leaderboard.models.versions import CaseStanding
+from leaderboard.rankings.types import BoardCase
 from zoo.errors import some_of
 from zoo.program import program_name
 from zoo.results import Status
@@ -31,14 +32,14 @@ def explain_mismatch(mismatch: str, command: str, preset: str) -> str:
 
 def explain(
     refusal: str,
-    bad: Sequence[tuple[str, CaseStanding]],
-    missing: Sequence[tuple[str, CaseStanding | None]],
+    bad: Sequence[tuple[BoardCase, CaseStanding]],
+    missing: Sequence[tuple[BoardCase, CaseStanding | None]],
     case_count: int,
 ) -> str:
     parts = [f"Not accepted by its runner: {refusal}"] if refusal else []
     # A wrong answer matters more than a doubtful time.
     own = sorted(
-        ((name, cell) for name, cell in bad if cell.reason != refusal),
+        ((case.label or case.name, cell) for case, cell in bad if cell.reason != refusal),
         key=lambda pair: (pair[1].status is not Status.FAILED, not pair[1].held),
     )
     if own:
@@ -47,7 +48,7 @@ def explain(
         parts.append(f"{_verdict(first)} {some_of(alike)}: {first.reason}")
     if missing:
         skip = next((f" (skipped: {cell.reason})" for _, cell in missing if cell), "")
-        names = some_of([name for name, _ in missing])
+        names = some_of([case.label or case.name for case, _ in missing])
         parts.append(f"Lacks {len(missing):,} of {case_count:,} cases: {names}{skip}")
     return ". ".join(parts)
 

@@ -31,18 +31,22 @@ class Command(DatabaseCommand):
             )
         waiting = found.cases.filter(state=CaseState.WAITING)
         names = dict(waiting.values_list("pk", "name"))
+        titles = found.cases.titles()
         chosen: list[int] = []
         for glob in case or ():
-            if not (matches := [pk for pk, name in names.items() if fnmatchcase(name, glob)]):
+            matches = [
+                pk for pk in names if fnmatchcase(names[pk], glob) or fnmatchcase(titles[pk], glob)
+            ]
+            if not matches:
                 raise InputError(f'no waiting case of {kernel} matches "{excerpt(glob)}"')
             chosen += matches
         ranked = dict(found.cases.filter(state=CaseState.RANKED).values_list("pk", "name"))
         promoted = promote(found, chosen or None)
         for row in promoted:
-            self.stdout.write(f"Promoted {row.name}")
+            self.stdout.write(f"Promoted {titles[row.pk]}")
         for pk in found.cases.filter(state=CaseState.RETIRED).values_list("pk", flat=True):
             if pk in ranked and all(row.name != ranked[pk] for row in promoted):
-                self.stdout.write(f"Retired {ranked[pk]}")
+                self.stdout.write(f"Retired {titles[pk]}")
         if left := waiting.count():
             self.stdout.write(f"Still waiting: {left}. Name them with --case.")
         elif not promoted:

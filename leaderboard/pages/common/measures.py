@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from leaderboard.models import Device, Kernel, RanksBy
+from leaderboard.models import Device, Kernel, RanksBy, Submission
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.web import formats
 from zoo.units import short_duration, short_flop_rate
@@ -48,3 +48,12 @@ def peak_of(device: Device, measure: Measure) -> float | None:
 
 def measure_of(kernel: Kernel) -> Measure:
     return _BY_RANKING.get(kernel.ranks_by, TIME)
+
+
+def measure_of_run(run: Submission) -> Measure:
+    """A withdrawn run keeps its values as they were, whatever its kernel has ranked by since."""
+    if not (run.withdrawn_at and (result := run.results.filter(value__gt=0).first())):
+        return measure_of(run.kernel)
+    return next(
+        (m for m in (TIME, BANDWIDTH, FLOPS) if getattr(result, m.key) == result.value), ITEMS
+    )

@@ -8,7 +8,7 @@ from django.db.models import F, FilteredRelation, Q, QuerySet, Subquery
 
 from leaderboard.models import Submission
 from leaderboard.models.submissions import SubmissionQuerySet
-from leaderboard.pages.common.measures import measure_of
+from leaderboard.pages.common.measures import measure_of_run
 from leaderboard.series.run_changes import RunChange, changes_of
 from leaderboard.web import cells, formats, links
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
@@ -73,7 +73,7 @@ def alert_cell(alert_id: int | None, state: str | None) -> Cell:
 def score_cell(submission: Submission, change: RunChange) -> Cell:
     if not change.score:
         return Cell(None)
-    text = measure_of(submission.kernel).show(change.score)
+    text = measure_of_run(submission).show(change.score)
     if change.is_whole:
         return Cell(change.score, text, css="strong")
     hint = f"Over {formats.counted(change.case_count, 'case')}, and not all that are ranked"
@@ -109,7 +109,9 @@ def submissions_table(
             "pk", "previous", "alert_pk", "alert_state"
         )
     )
-    changes = changes_of(submissions, {pk: previous for pk, previous, *_ in found})
+    # A withdrawn run is no step in a history, and its values may be in another unit.
+    withdrawn = {run.pk for run in submissions if run.withdrawn_at}
+    changes = changes_of(submissions, {pk: old for pk, old, *_ in found if pk not in withdrawn})
     alerts = {pk: alert_cell(*alert) for pk, _, *alert in found}
 
     def kernel(submission: Submission) -> Cell:
