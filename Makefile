@@ -12,10 +12,11 @@ GPU_RESULTS := $(wildcard examples/results/*.jsonl)
 .PHONY: demo test quick lint setup gpu-check
 
 # The demo uploads to this installation, whatever server the shell names. Status 1 means that a
-# case failed, which the board shows; anything higher stops the demo.
+# case failed, which the board shows; anything higher stops the demo. --branch main fills the board
+# from any checkout.
 LOCAL := ZOO_SERVER= ZOO_TOKEN= ZOO_PUBLIC_URL=http://127.0.0.1:$(PORT) $(BIN)/python manage.py
 demo: $(READY)
-	@$(LOCAL) run_benchmarks --kernel nms || [ $$? -eq 1 ]
+	@$(LOCAL) run_benchmarks --kernel nms --branch main || [ $$? -eq 1 ]
 	@$(if $(GPU_RESULTS),$(LOCAL) import_results $(GPU_RESULTS))
 	@$(BIN)/python manage.py serve --host $(HOST) --port $(PORT)
 

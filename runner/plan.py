@@ -37,6 +37,7 @@ class Plan:
     # Whether the inputs of each entrant's first wrong answer are saved, for its author to debug.
     keep_failures: bool = False
     commit: str | None = None
+    # None is each file's own, as git or the CI system has it. "" is the default branch.
     branch: str | None = None
     # Whether the documents also get the device's ceilings, which takes about a second.
     ceilings: bool = False

@@ -46,7 +46,7 @@ class ImplementationRecord:
 
     process: ImplementationProcess
     implementation: Implementation
-    commit: Commit
+    commit: Commit = field(default_factory=Commit)
     results: dict[str, CaseResult] = field(default_factory=dict)
     # By case name: the values that tuning chose.
     tuned: dict[str, Tunables] = field(default_factory=dict)
@@ -66,6 +66,12 @@ class ImplementationRecord:
             first = next(r for r in self.results.values() if r.accept_reason == Reason.UNAVAILABLE)
             return (first.error or "").removeprefix(f"{Reason.UNAVAILABLE}: ")
         return None
+
+    def find_commit(self, plan: Plan) -> None:
+        """Once it is loaded. Code that could not be may have failed in any file of its project."""
+        process = self.process
+        uses_project = bool(process.unloadable) or IMPORTED_CODE in process.environment
+        self.commit = commit_of(process.entrant, plan, uses_project=uses_project)
 
     @cached_property
     def origin(self) -> dict[str, str]:
@@ -108,15 +114,18 @@ class ImplementationRecord:
         )
 
 
-def commit_of(entrant: Entrant, plan: Plan) -> Commit:
+def commit_of(entrant: Entrant, plan: Plan, *, uses_project: bool) -> Commit:
     # Submitted files could pose as a repository, whose settings make git run a program.
     if entrant.sandbox:
         return Commit()
     if entrant.checkout:
-        return replace(entrant.checkout.commit, branch=plan.branch)
+        # It goes where the code that it is compared with goes.
+        branch = commit_of(plan.entrants[0], plan, uses_project=uses_project).branch
+        return replace(entrant.checkout.commit, branch=branch)
     # --commit names the code under test, which a loose baseline is not.
     is_other_code = entrant is plan.baseline and not entrant.path.is_relative_to(BUNDLED)
-    return find_commit(entrant.path, None if is_other_code else plan.commit, plan.branch)
+    given_id = None if is_other_code else plan.commit
+    return find_commit(entrant.path, given_id, plan.branch, uses_project=uses_project)
 
 
 def origin_of(entrant: Entrant) -> dict[str, str]:

@@ -1,16 +1,15 @@
 """Narrowing plans to what their boards lack."""
 
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
-from runner.measuring.process import Entrant, ImplementationProcess, Tunables
+from runner.measuring.process import Entrant
 from runner.plan import Plan, Watcher
-from runner.provenance.git import find_commit
-from runner.reasons import Cancelled, CaseFailure, Reason
-from runner.records import ImplementationRecord, tuned_values, with_tuning
+from runner.reasons import Reason
+from runner.records import ImplementationRecord, commit_of, with_tuning
+from runner.tuned import loaded
 from runner.upload.client import Client, ServerError
 from runner.upload.delivery import Destination
 from zoo.errors import InputError, excerpt
@@ -26,7 +25,6 @@ class _Shown:
     newest: RunResult
     # The cases that it has been offered.
     done: frozenset[str]
-    tuned: Mapping[str, Tunables]
     # Those that it failed or skipped, which leaves nothing to tune.
     untimed: frozenset[str]
     # It was checked against another reference or tolerance, so none of its cases is done.
@@ -52,36 +50,34 @@ def what_board_lacks(
 ) -> Plan | None:
     """The cases that each implementation's present version has not been offered, if any.
 
-    A case that it failed or skipped is not lacking, since it would only do so again. Values that
-    were tuned for the present source are used again. A run that will be `verified` goes by
-    the verified runs alone.
+    A case that it failed or skipped is not lacking, since it would only do so again. A run that
+    will be `verified` goes by the verified runs alone.
     """
     # Only running it tells what a folder's own program measures, and with which software.
     if plan.kernel.program:
         return plan
-    trust = "verified" * verified
-    # A board of another timing method holds none of these times, but may hold tuned values.
-    board = _board(plan, client, plan.device.timing or "", trust) or _board(plan, client, "", trust)
-    if board is None:
-        return plan
-    _check_folder(plan, board)
+    read_board = cache(partial(_board, plan, client, "verified" * verified))
     entrants = []
     for entrant in plan.entrants:
-        shown = _read_shown(entrant.name, board, plan, client, verified)
+        # A draft's view shows the board's own entry for code that the edits leave alone.
+        board = read_board(commit_of(entrant, plan, uses_project=True).branch or "")
+        shown = _read_shown(entrant.name, board, plan, client, verified) if board else []
         narrowed = _narrow_entrant(entrant, shown, plan, watcher or Watcher())
         entrants += [narrowed] if narrowed.only else []
     cases = [c for c in plan.cases if any(c.name in (entrant.only or ()) for entrant in entrants)]
     return replace(plan, entrants=entrants, cases=cases) if entrants else None
 
 
-def _board(plan: Plan, client: Client, timing: str, trust: str) -> Any:
+def _board(plan: Plan, client: Client, trust: str, branch: str) -> Any:
     names = plan.kernel.name, plan.device.model.name
     try:
-        return client.board(*names, timing=timing, branch=plan.branch or "", trust=trust)
+        board = client.board(*names, timing=plan.device.timing or "", branch=branch, trust=trust)
     except ServerError as error:
         if error.status != 404:
             raise
         return None
+    _check_folder(plan, board)
+    return board
 
 
 def _check_folder(plan: Plan, board: Any) -> None:
@@ -99,13 +95,12 @@ def _read_shown(name: str, board: Any, plan: Plan, client: Client, verified: boo
     """One for each account that has an entry of this name, the latest first."""
     shown, problem_hash = [], plan.kernel.problem_hash(plan.cases)
     try:
-        is_own_board = board["timing"] == plan.device.timing
-        known = {*board["cases"], *board["waiting_cases"]} if is_own_board else set()
+        known = {*board["cases"], *board["waiting_cases"]}
         for entry in board["entries"]:
             if entry["implementation"] == name:
                 newest = client.submission(str(entry["submission"]))
                 done = known - (set(entry["missing_cases"]) - set(entry["skipped_cases"]))
-                done |= set(entry.get("optional_cases", ()) if is_own_board else ())
+                done |= set(entry.get("optional_cases", ()))
                 # Verified runs are pooled with no others, so this run could not fill their gaps.
                 is_apart = entry["trust"] == "verified" and not verified
                 if is_apart and not done.issuperset(case.name for case in plan.cases):
@@ -117,10 +112,7 @@ def _read_shown(name: str, board: Any, plan: Plan, client: Client, verified: boo
                 done = set() if is_outdated else done
                 untimed = {*entry["failed_cases"], *entry["skipped_cases"]}
                 untimed |= {case.id for case in newest.cases if not case.samples}
-                tuned = tuned_values(newest.implementation)
-                shown.append(
-                    _Shown(newest, frozenset(done), tuned, frozenset(untimed), is_outdated)
-                )
+                shown.append(_Shown(newest, frozenset(done), frozenset(untimed), is_outdated))
     except (LookupError, TypeError):
         raise ServerError(f"{client.url} did not answer with a board") from None
     return sorted(shown, key=lambda each: each.newest.ran_at, reverse=True)
@@ -131,21 +123,14 @@ def _narrow_entrant(
 ) -> Entrant:
     names = frozenset(case.name for case in plan.cases)
     source = read_implementation(entrant.name, entrant.path)
-    same_source = [
-        each
-        for each in shown
-        if with_tuning(source, each.tuned).source_hash == each.newest.implementation.source_hash
-    ]
+    source_hash = with_tuning(source, entrant.tuned).source_hash
+    same_source = [each for each in shown if each.newest.implementation.source_hash == source_hash]
     if not same_source:
-        if any(each.tuned for each in shown) and not plan.tune:
-            watcher.on_note(
-                f"{entrant.name} was tuned for an earlier source; --tune tunes this one."
-            )
         return replace(entrant, only=names)
-    process = _loaded(entrant, plan, watcher.cancel)
-    now = ImplementationRecord(
-        process, source, find_commit(entrant.path, plan.commit, plan.branch)
-    ).environment
+    process = loaded(entrant, plan, watcher.cancel)
+    record = ImplementationRecord(process, source)
+    record.find_commit(plan)
+    now = record.environment
     # What cannot run here cannot be brought up to date here.
     is_absent = process.unloadable and process.unloadable.reason is Reason.UNAVAILABLE
     current = [
@@ -160,36 +145,9 @@ def _narrow_entrant(
     if not current and latest.done:
         changes = excerpt(", ".join(software_changes(latest.newest.environment, now)), 300)
         watcher.on_note(f"{entrant.name} has new software: {changes}")
-    lacking = names.difference(*(each.done for each in current if each.tuned == latest.tuned))
-    untuned = names.difference(latest.tuned, latest.untimed)
-    if plan.tune and process.declared_tunables:
+    lacking = names.difference(*(each.done for each in current))
+    untuned = names.difference(entrant.tuned, latest.untimed)
+    if plan.tune and process.declared_tunables and (lacking or untuned):
         # New values make a new version, which needs every case.
-        return replace(entrant, only=names if lacking or untuned else lacking)
-    if not lacking or not latest.tuned:
-        return replace(entrant, only=lacking)
-    if not _are_declared(latest.tuned, process):
         return replace(entrant, only=names)
-    watcher.on_note(f"{entrant.name} uses the values that it was tuned to.")
-    if never := sorted(lacking & untuned):
-        watcher.on_note(
-            f"{entrant.name} was never tuned for {excerpt(', '.join(never), 200)}, so there it "
-            "uses its defaults; --stale --tune tunes it."
-        )
-    return replace(entrant, only=lacking, tuned=latest.tuned)
-
-
-def _loaded(entrant: Entrant, plan: Plan, cancel: threading.Event) -> ImplementationProcess:
-    """Only its own process can tell which libraries and code an implementation gets."""
-    process = ImplementationProcess(
-        entrant, plan.device, plan.timeout_s, cancel, kernel=plan.kernel
-    )
-    with closing(process), suppress(CaseFailure, Cancelled):
-        process.load()
-    return process
-
-
-def _are_declared(tuned: Mapping[str, Tunables], process: ImplementationProcess) -> bool:
-    """Any account may have uploaded them, and they often end up in source code."""
-    declared = process.declared_tunables
-    choices = (choice for values in tuned.values() for choice in values.items())
-    return all(value in declared.get(name, ()) for name, value in choices)
+    return replace(entrant, only=lacking)

@@ -27,7 +27,6 @@ from runner.reasons import Cancelled, CaseFailure, Reason
 from runner.records import (
     ImplementationRecord,
     as_interpreted,
-    commit_of,
     failure_result,
     measured_alone,
     result_of,
@@ -37,7 +36,7 @@ from runner.upload.outbox import save_failure
 from zoo.cases import CaseDefinition
 from zoo.compare.comparing import compare
 from zoo.compare.model import Comparison
-from zoo.errors import InputError
+from zoo.errors import InputError, some_of
 from zoo.problems.reference import Reference
 from zoo.results import CANNOT_TELL, RunResult, Status
 from zoo.sources import NATIVE_SUFFIXES, read_implementation
@@ -139,9 +138,8 @@ class _Suite:
             build_timeout_s=plan.build_timeout_s,
             before_load=measure_hand_over if plan.confirms_times else None,
         )
-        commit = commit_of(entrant, plan)
         source = read_implementation(entrant.name, entrant.path)
-        return ImplementationRecord(process, source, commit, tuned=dict(entrant.tuned))
+        return ImplementationRecord(process, source, tuned=dict(entrant.tuned))
 
     def _companies(self) -> Iterator[list[ImplementationRecord]]:
         """Those that take turns: all, or one at a time if the device admits a single process."""
@@ -158,7 +156,10 @@ class _Suite:
             # Each of its cases meets the failure again, and records it.
             with suppress(CaseFailure):
                 record.process.load()
+            record.find_commit(self._plan)
             self._show_printed(record)
+            if record.tuned and not self._to_tune([record]):
+                self._watcher.on_note(_tuned_note(record, self._plan.cases))
         for record in self._to_tune(records):
             count, limit = tuning.choice_count(record.process), tuning.MAX_CHOICES
             if count > limit:
@@ -302,6 +303,7 @@ class _Suite:
                 self._sweeps.append(sweep)
                 if sweep.best is not None:
                     record.tuned[workload.case.name] = sweep.best
+                    tuning.remember(self._plan, record.implementation, record.tuned)
 
     def _stage(
         self, stage: str, cases: Sequence[CaseDefinition], records: Sequence[ImplementationRecord]
@@ -362,6 +364,13 @@ def _inspect(
             figures = metrics_of(inspection.kernels(case, record.tuned.get(case.name, {})))
             result = record.results[case.name]
             record.results[case.name] = replace(result, metrics=(*result.metrics, *figures))
+
+
+def _tuned_note(record: ImplementationRecord, cases: Sequence[CaseDefinition]) -> str:
+    note = f"{record.name} uses the values that it was tuned to; --no-tune runs its defaults."
+    if never := [c.name for c in cases if _takes(record, c) and c.name not in record.tuned]:
+        note += f" {record.name} was never tuned for {some_of(never)}, and uses its defaults there."
+    return note
 
 
 def _wait_warning(entrant: Entrant) -> str:

@@ -1,15 +1,21 @@
 """Sweeping the values that an implementation declares for its tunables."""
 
+import hashlib
 import itertools
+import json
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from runner.measuring.process import ImplementationProcess, Tunables
 from runner.measuring.trial import Trial
 from runner.measuring.workload import Inputs, Workload
-from runner.plan import TuningSweep
+from runner.plan import Plan, TuningSweep
 from runner.reasons import SKIPS
+from zoo.paths import data_dir
+from zoo.results import Implementation
 from zoo.stats import central_time
 
 MAX_CHOICES = 1000
@@ -62,6 +68,25 @@ def sweep(
     )
     chosen = None if best is None else choices[best]
     return TuningSweep(name, case, chosen, len(choices), worst_s / best_s, failed)
+
+
+def remember(plan: Plan, source: Implementation, tuned: Mapping[str, Tunables]) -> None:
+    """For later runs on this machine, which may have no server to ask."""
+    with suppress(OSError):
+        (path := _file(plan, source)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(tuned), "utf-8")
+
+
+def remembered(plan: Plan, source: Implementation) -> dict[str, Tunables]:
+    with suppress(OSError, ValueError, AttributeError):
+        by_case = json.loads(_file(plan, source).read_bytes())
+        return {case: dict(values.items()) for case, values in by_case.items()}
+    return {}
+
+
+def _file(plan: Plan, source: Implementation) -> Path:
+    key = json.dumps([plan.kernel.name, plan.device.model.name, source.source_hash])
+    return data_dir() / "tuned" / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
 
 
 def _choices(process: ImplementationProcess) -> list[Tunables]:

@@ -15,7 +15,7 @@ SAMPLES_DIR = Path(os.environ.get("ZOO_SAMPLES_DIR", ROOT.parent / "shared"))
 
 _CI_PREFIXES = (
     *("GITHUB_", "CI_", "BUILDKITE_", "CIRCLE_", "BITBUCKET_", "TRAVIS_", "DRONE_"),
-    *("CHANGE_ID", "ghprb", "gitlab", "SYSTEM_PULLREQUEST_"),
+    *("CHANGE_ID", "ghprb", "gitlab", "SYSTEM_PULLREQUEST_", "BUILD_SOURCEBRANCH", "JENKINS_"),
 )
 
 # Set before Django reads its settings, so that no test touches the user's data or server.
@@ -25,6 +25,8 @@ for _name in list(os.environ):
         _name.startswith(_CI_PREFIXES)
     ):
         del os.environ[_name]
+# The bundled kernels go on the board, whatever branch and edits this checkout has.
+os.environ["GIT_CEILING_DIRECTORIES"] = str(ROOT)
 
 if find_spec("hypothesis"):
     from hypothesis import HealthCheck, settings

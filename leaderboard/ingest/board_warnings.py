@@ -18,6 +18,12 @@ def board_warnings(kernel: Kernel, submission: Submission) -> Iterator[str]:
 
 
 def _on_branch(kernel: Kernel, submission: Submission) -> str:
+    if submission.dirty:
+        return (
+            f'Its code is not committed, so it is kept as "{excerpt(submission.branch)}" and moves '
+            "no board. To put it on the board, commit it to the default branch or give "
+            "--branch main."
+        )
     warning = f'It is on the branch "{excerpt(submission.branch)}", so it moves no board.'
     same_run = submission.entry.submissions.standing().filter(
         branch_key="", ran_at=submission.ran_at, commit_id=submission.commit_id

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 
 from runner.plan import Plan
 from runner.provenance.checkout import check_out
+from runner.tuned import with_first_declared
 from zoo.errors import InputError, excerpt, some_of
 
 _PREFIX = "git:"
@@ -43,4 +45,8 @@ def added(plans: Sequence[Plan], baseline: str | None) -> Iterator[Sequence[Plan
             required=True,
             checkout=checkout,
         )
-        yield [replace(plan, baseline=earlier) for plan in plans]
+        # With the same tuned values, or the comparison would be of those and not of the code.
+        yield [
+            replace(p, baseline=with_first_declared(earlier, [p.entrants[0].tuned], p, Event()))
+            for p in plans
+        ]

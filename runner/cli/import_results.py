@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,15 +12,23 @@ from runner.cli import import_flags
 from runner.cli.command import FAULT, FINE
 from runner.console import say
 from runner.provenance.ci import is_pull_request
-from runner.provenance.git import chosen_branch, ci_branch, with_details
+from runner.provenance.git import (
+    chosen_branch,
+    ci_branch,
+    imported_commit,
+    recorded_branch,
+    root_of,
+    with_details,
+)
 from runner.upload import delivery
+from zoo.catalog import BUNDLED
 from zoo.errors import InputError, Problem
 from zoo.importers.hints import CHANGING_CASES
 from zoo.importers.options import Options
 from zoo.importers.reading import Reading, read, read_path
 from zoo.importers.recognising import known_formats
 from zoo.importers.summary import describe, describe_columns
-from zoo.results import RunResult
+from zoo.results import OWN_RUNNER_ID, Commit, RunResult
 from zoo.text import MAX_INPUT_BYTES
 
 _STDIN = Path("-")
@@ -38,7 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> int:
     """A failed case in a file is a result like any other, so it does not fail the import."""
     given = import_flags.parse(options)
-    given = replace(given, branch=given.branch and chosen_branch(given.branch))
+    given = replace(given, branch=chosen_branch(given.branch))
     destination = delivery.destination(options, keep=False)
     _refuse_overwriting(options.files, options.output)
     readings = _read_all(options.files, given)
@@ -52,10 +61,11 @@ def run(options: Namespace) -> int:
             say(f"  and {more:,} more")
         for warning in reading.warnings:
             say(f"  warning: {warning}")
-    submissions = _on_ci_branch([each for reading in readings for each in reading.submissions])
-    from_git = cache(lambda commit: with_details(commit, Path()))
+    outputs = frozenset(path.resolve() for path in options.files)
     submissions = [
-        s if s.commit.time else replace(s, commit=from_git(s.commit)) for s in submissions
+        submission
+        for path, reading in zip(options.files, readings, strict=True)
+        for submission in _with_commits(reading.submissions, path, outputs, given.branch)
     ]
     delivered = delivery.deliver(submissions, destination, keep=False)
     # Last, as a history prints hundreds of lines.
@@ -65,16 +75,31 @@ def run(options: Namespace) -> int:
     return FINE if delivered.ok else FAULT
 
 
-def _on_ci_branch(submissions: list[RunResult]) -> list[RunResult]:
-    """Results with no branch move the board, so those of a pull request get its branch."""
-    if not is_pull_request(os.environ):
-        return submissions
-    branch = ci_branch()
-    if any(submission.commit.branch is None for submission in submissions):
-        say(f"Results that name no branch are recorded on this pull request's: {branch}")
-    return [
-        replace(s, commit=replace(s.commit, branch=s.commit.branch or branch)) for s in submissions
-    ]
+def _with_commits(
+    runs: Sequence[RunResult], path: Path, outputs: frozenset[Path], branch: str | None
+) -> list[RunResult]:
+    """They were measured in the repository that holds their file, or else in the current one."""
+    roots = (root_of(folder) for folder in (path.parent, Path()))
+    # Other tools do not measure Kernel Zoo's own checkout.
+    root = next((each for each in roots if each and each != BUNDLED.parents[1]), None)
+
+    given = branch and recorded_branch(branch, root)
+    placed = cache(lambda commit: imported_commit(commit, root, outputs))
+    from_git = cache(lambda commit: with_details(commit, root or Path()))
+
+    def completed(run: RunResult) -> Commit:
+        commit = run.commit
+        if branch:
+            commit = replace(commit, branch=given)
+        elif run.runner_id != OWN_RUNNER_ID:
+            found = placed(commit)
+            commit = replace(commit, branch=found.branch, dirty=found.dirty, base=found.base)
+        # Our runner has chosen the branch, but none in a pull request would move the board.
+        elif commit.branch is None and is_pull_request(os.environ):
+            commit = replace(commit, branch=ci_branch())
+        return commit if commit.time else from_git(commit)
+
+    return [replace(run, commit=completed(run)) for run in runs]
 
 
 def _refuse_overwriting(files: list[Path], output: str | None) -> None:

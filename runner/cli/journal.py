@@ -15,7 +15,9 @@ from zoo.results import RunResult
 from zoo.sources import read_implementation
 
 # Those that change what a run measures, or where it goes.
-_OPTIONS = "kernel implementation device case preset tune commit branch server no_upload output"
+_OPTIONS = (
+    "kernel implementation device case preset tune no_tune commit branch server no_upload output"
+)
 
 
 class Journal:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
 
-from runner import stale
+from runner import stale, tuned
 from runner.cli import scoreboard, selection, tables
 from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED, first_given
 from runner.cli.journal import Journal, key_of
@@ -146,6 +146,8 @@ class _Batch:
                 for device in self._devices
                 if (entrants := self._entrants(kernel, device))
             ]
+            if not options.no_tune:
+                plans = tuned.reuse(plans, self._to, say, is_stale=options.stale)
             if not plans:
                 self._lines.append(ScoreLine(kernel.name, "", "not attempted"))
             elif (earlier := self._journal.results_of(key := key_of(plans))) is not None:

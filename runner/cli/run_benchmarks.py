@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from runner import gating, stale
+from runner import gating, stale, tuned
 from runner.cli import git_baseline, listing, many_kernels, profiling, selection, stopping, tables
 from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED, add_bisect, first_given
 from runner.cli.progress import device_label, stopping_on_signals, watching
@@ -68,7 +68,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--report", metavar="FILE", action="append", help="write the comparison: .md, .xml, .json")
     add("--stale", action="store_true", help="run only what the board lacks")
-    add("--tune", action="store_true", help="sweep TUNABLES, and measure the best for each case")
+    tune = parser.add_mutually_exclusive_group().add_argument
+    tune("--tune", action="store_true", help="sweep TUNABLES, and measure the best for each case")
+    tune("--no-tune", action="store_true", help="use the defaults, and not values tuned earlier")
     add("--list", action="store_true", help="list what would run, or the kernels; run nothing")
     add("--profile", action="store_true", help="make one warmed call of each case, for ncu or nsys")
     add_bisect(parser)
@@ -92,6 +94,8 @@ def run(options: Namespace) -> int:
     plans = _plans(options, kernel, cases)
     if options.preset and not any(case.ranked for case in cases):
         destination = replace(destination, preset=options.preset)
+    if not options.no_tune:
+        plans = tuned.reuse(plans, destination, say, is_stale=options.stale)
     if options.stale:
         plans = stale.narrow(plans, destination, say)
     if only_lists:

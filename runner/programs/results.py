@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from runner.devices.cuda import driver
 from runner.measuring.process import Entrant
 from runner.plan import Plan
+from runner.provenance.ci import DEFAULT_BRANCHES
 from runner.records import commit_of, origin_of
 from zoo.catalog import MANIFEST
 from zoo.errors import InputError, excerpt, some_of
@@ -26,7 +27,8 @@ class ProgramReader:
 
     def __init__(self, entrant: Entrant, plan: Plan, note: Callable[[str], None]) -> None:
         self._entrant, self._plan, self._note = entrant, plan, note
-        self._commit, self._origin = commit_of(entrant, plan), origin_of(entrant)
+        self._commit = commit_of(entrant, plan, uses_project=True)
+        self._origin = origin_of(entrant)
         # With no hash the commit is the version, and uncommitted code is not that version.
         self._source_hash = secrets.token_hex(32) if self._commit.dirty else None
 
@@ -91,10 +93,13 @@ class ProgramReader:
         return kinds
 
     def _commit_for(self, own: Commit) -> Commit:
-        """The program may know better what it measured, but not whether that is a pull request."""
+        """The program may know better what it measured, but not whether that is merged."""
         found = self._commit
         is_other = own.id and not self._plan.commit and not (found.id or "").startswith(own.id)
-        return replace(own if is_other else found, branch=found.branch or own.branch)
+        is_head = own.id and own.id == found.id
+        is_settled = is_head or self._plan.branch or found.branch not in (None, *DEFAULT_BRANCHES)
+        branch = found.branch if is_settled else own.branch or found.branch
+        return replace(own if is_other else found, branch=branch)
 
 
 def only_cases(runs: Sequence[RunResult], globs: Collection[str] | None) -> list[RunResult]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from runner.console import printable, say
-from runner.provenance.git import repository_of, run_git, with_details
+from runner.provenance.git import commit_id_of, repository_of, run_git, with_details
 from zoo.errors import InputError, excerpt
 from zoo.results import Commit
 
@@ -42,7 +42,7 @@ def check_out(path: Path, ref: str, scratch: Path) -> Checkout:
     if (repository := repository_of(path)) is None:
         raise InputError(f"{path} is in no git repository, or git ignores it")
     file = path.resolve().relative_to(repository).as_posix()
-    if (commit_id := _commit_id(repository, ref)) is None:
+    if not (commit_id := commit_id_of(repository, ref)):
         raise InputError(f'{repository} has no commit "{excerpt(ref)}". {_advice(repository, ref)}')
     # A kernel's folder may be the repository itself, and is known by its name.
     root = scratch / "files" / repository.name
@@ -60,18 +60,11 @@ def check_out(path: Path, ref: str, scratch: Path) -> Checkout:
     return Checkout(root, commit, file, tuple(filter(Path.is_dir, dict.fromkeys(folders))))
 
 
-def _commit_id(repository: Path, ref: str) -> str | None:
-    try:
-        return run_git(repository, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-    except InputError:
-        return None
-
-
 def _advice(repository: Path, missing_ref: str) -> str:
     if not missing_ref:
         return "Name one, as in git:main"
     # A clone has a branch of its own only for the one that it checked out.
-    if _commit_id(repository, remote := f"origin/{missing_ref}"):
+    if commit_id_of(repository, remote := f"origin/{missing_ref}"):
         return f"Did you mean git:{excerpt(remote)}?"
     if run_git(repository, "rev-parse", "--is-shallow-repository") == "true":
         return (

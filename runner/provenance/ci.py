@@ -1,21 +1,33 @@
 """The branch that a CI job works on, from the variables that its system sets.
 
-Runs on a kernel's trunk move its board, so unmerged code must never get the trunk's name. The
-server alone knows that name, and a fork may call its branches anything. So a pull request keeps
-its branch's name only if that branch is in the same repository and is not its default. Every
-other pull request is named after its number.
+Runs on a kernel's trunk move its board, so unmerged code must never get the trunk's name. A fork
+may call its branches anything. So a pull request keeps its branch's name only if that branch is in
+the same repository and is not its default. Every other pull request is named after its number. A
+merge queue is either a pull request or a branch with a name of its own.
 """
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 DEFAULT_BRANCHES = ("main", "master")
 
-_BRANCH_VARIABLES = ("CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH", "CIRCLE_BRANCH")
-_DEFAULT_BRANCH_VARIABLES = ("CI_DEFAULT_BRANCH", "BUILDKITE_PIPELINE_DEFAULT_BRANCH")
+_BRANCH_VARIABLES = (
+    *("CI_COMMIT_REF_NAME", "BUILDKITE_BRANCH", "CIRCLE_BRANCH", "BITBUCKET_BRANCH"),
+    *("TRAVIS_BRANCH", "DRONE_BRANCH"),
+    "CI_COMMIT_BRANCH",  # Woodpecker
+    "BUILD_SOURCEBRANCH",  # Azure Pipelines, as a whole ref
+)
+# Beside a tag, a branch's variable is empty, or holds the tag or some branch's name.
+_TAG_VARIABLES = (
+    *("CI_COMMIT_TAG", "BUILDKITE_TAG", "CIRCLE_TAG", "BITBUCKET_TAG", "TRAVIS_TAG", "DRONE_TAG"),
+)
+_DEFAULT_BRANCH_VARIABLES = (
+    *("CI_DEFAULT_BRANCH", "BUILDKITE_PIPELINE_DEFAULT_BRANCH", "DRONE_REPO_BRANCH"),
+    "CI_REPO_DEFAULT_BRANCH",  # Woodpecker
+)
 # The variable with a pull request's number, and the two with its source and target repositories.
 _PULL_REQUEST_VARIABLES: dict[str, tuple[str, ...]] = {
     "CI_MERGE_REQUEST_IID": ("CI_MERGE_REQUEST_SOURCE_PROJECT_ID", "CI_MERGE_REQUEST_PROJECT_ID"),
@@ -39,7 +51,15 @@ _UNKNOWN_PULL_REQUEST = "pull/unknown"
 
 
 def branch(environment: Mapping[str, str]) -> str | None:
+    """A tag's job has the tag's name."""
     return _on_github(environment) or _elsewhere(environment)
+
+
+def tag(environment: Mapping[str, str]) -> str | None:
+    for ref in (environment.get("GITHUB_REF", ""), _pushed(environment)):
+        if ref.startswith("refs/tags/"):
+            return ref.removeprefix("refs/tags/")
+    return _first(environment, _TAG_VARIABLES) or _jenkins(environment).get("TAG_NAME")
 
 
 def is_pull_request(environment: Mapping[str, str]) -> bool:
@@ -52,15 +72,36 @@ def is_pull_request(environment: Mapping[str, str]) -> bool:
     )
 
 
-def is_trunk(name: str, environment: Mapping[str, str]) -> bool:
-    default = _field(_read_event(environment), "repository.default_branch")
-    trunks = (*DEFAULT_BRANCHES, default, *map(environment.get, _DEFAULT_BRANCH_VARIABLES))
-    return name.removeprefix("refs/heads/") in trunks
+def default_branches(environment: Mapping[str, str]) -> list[str]:
+    """The usual names, after the one that the CI system gives for this repository."""
+    jenkins = _jenkins(environment)
+    named = (
+        _field(_read_event(environment), "repository.default_branch"),
+        _first(environment, _DEFAULT_BRANCH_VARIABLES),
+        jenkins.get("BRANCH_IS_PRIMARY") == "true" and jenkins.get("BRANCH_NAME"),
+    )
+    return [*(name for name in named if name and isinstance(name, str)), *DEFAULT_BRANCHES]
+
+
+def _first(environment: Mapping[str, str], variables: Iterable[str]) -> str:
+    return next(filter(None, map(environment.get, variables)), "")
+
+
+def _jenkins(environment: Mapping[str, str]) -> Mapping[str, str]:
+    """Its variables have names that anyone's shell may use."""
+    return environment if environment.get("JENKINS_URL") or environment.get("JENKINS_HOME") else {}
+
+
+def _pushed(environment: Mapping[str, str]) -> str:
+    jenkins = _jenkins(environment)
+    name = _first(environment, _BRANCH_VARIABLES) or jenkins.get("BRANCH_NAME")
+    # A job that is not multibranch has only the Git plugin's name for it.
+    return name or re.sub(r"^(refs/remotes/)?origin/", "", jenkins.get("GIT_BRANCH", ""))
 
 
 def _elsewhere(environment: Mapping[str, str]) -> str | None:
-    name = next(filter(None, map(environment.get, _BRANCH_VARIABLES)), None)
-    trunks = (*DEFAULT_BRANCHES, *map(environment.get, _DEFAULT_BRANCH_VARIABLES))
+    name = tag(environment) or _pushed(environment).removeprefix("refs/heads/") or None
+    trunks = default_branches(environment)
     for variable, repositories in _PULL_REQUEST_VARIABLES.items():
         if (number := environment.get(variable, "")) not in ("", "false"):
             places = {_repository(environment.get(each, "")) for each in repositories}
@@ -79,7 +120,7 @@ def _on_github(environment: Mapping[str, str]) -> str | None:
     kind, ref = environment.get("GITHUB_EVENT_NAME", ""), environment.get("GITHUB_REF_NAME", "")
     head, event = environment.get("GITHUB_HEAD_REF"), _read_event(environment)
     ours = _field(event, "repository.full_name")
-    trunks = (*DEFAULT_BRANCHES, _field(event, "repository.default_branch"))
+    trunks = default_branches(environment)
     if kind == "workflow_run":
         return _of_earlier_workflow(_field(event, "workflow_run"), ours, trunks)
     is_plain_issue = _field(event, "issue") and _field(event, "issue.pull_request") is None
@@ -94,7 +135,7 @@ def _on_github(environment: Mapping[str, str]) -> str | None:
     return ref if re.fullmatch(r"\d+/merge", ref) else _UNKNOWN_PULL_REQUEST
 
 
-def _of_earlier_workflow(run: Any, ours: str | None, trunks: tuple[str, ...]) -> str:
+def _of_earlier_workflow(run: Any, ours: str | None, trunks: list[str]) -> str:
     """A fork's run holds no pull request's number. No branch of ours has a colon in its name."""
     source, head = _field(run, "head_repository.full_name"), _field(run, "head_branch")
     if not (source and head):

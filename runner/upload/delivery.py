@@ -3,6 +3,7 @@
 import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from runner.console import say
+from runner.provenance.ci import DEFAULT_BRANCHES
 from runner.upload.client import Client, ServerError, UploadAnswer, server_url
 from runner.upload.outbox import Outbox, results_folder, save_results, why_unwritable
 from zoo import documents
@@ -82,7 +84,9 @@ class DeliveryReport:
 def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("where the results go")
     group.add_argument("--commit", metavar="ID", type=_one_line, help="the commit to record")
-    group.add_argument("--branch", metavar="B", type=_one_line, help="the branch to record")
+    group.add_argument(
+        "--branch", metavar="B", type=_one_line, help="the branch to record; main is the board"
+    )
     group.add_argument("--server", metavar="URL", help="upload here (default: ZOO_SERVER)")
     group.add_argument("--no-upload", action="store_true", help="send nothing to any server")
     group.add_argument(
@@ -195,7 +199,7 @@ def _pack(submission: RunResult, outbox: Outbox, adopt_cases: bool) -> _Parcel:
     label = f"{excerpt(submission.kernel_id)}/{excerpt(submission.implementation.name)}"
     label += f" on {excerpt(submission.device.name)}"
     document = documents.dumps(submission).encode()
-    branch = submission.commit.branch or ""
+    branch = "" if submission.commit.branch in DEFAULT_BRANCHES else submission.commit.branch or ""
     board = (submission.kernel_id, submission.device.name, submission.timing, branch)
     try:
         return _Parcel(label, document, outbox.add(label, document), board, adopt_cases)
@@ -299,13 +303,18 @@ def _tell_boards(
     preset: str,
 ) -> None:
     """A courtesy, so a server that does not answer is neither awaited nor a fault."""
-    boards = list(dict.fromkeys(parcel.board for parcel in parcels if parcel.board))
-    for kernel, device, timing, branch in boards[:_BOARDS_TOLD]:
+    uploaded = defaultdict(list)
+    for parcel, receipt in zip(parcels, receipts, strict=True):
+        if parcel.board:
+            uploaded[parcel.board].append(receipt.answer["id"])
+    for (kernel, device, timing, branch), ids in list(uploaded.items())[:_BOARDS_TOLD]:
         with suppress(ServerError, LookupError, TypeError):
             once = replace(client, backoff_s=())
             board = once.board(kernel, device, timing=timing, branch=branch, preset=preset)
-            say(f"Leaderboard: {str(board['url']).replace(client.url, public_url)}")
-            for line in _standings(board["entries"], [r.answer["id"] for r in receipts]):
+            is_apart = any(entry.get("on_branch") for entry in board["entries"])
+            title = f"The board with {excerpt(branch)}" if is_apart else "Leaderboard"
+            say(f"{title}: {str(board['url']).replace(client.url, public_url)}")
+            for line in _standings(board["entries"], ids):
                 say(f"  {line}")
 
 
@@ -315,7 +324,8 @@ def _standings(entries: list[dict[str, Any]], uploaded: list[int]) -> Iterator[s
         place = f"rank {entry['rank']} of {ranked}"
         if entry["rank"] is None:
             place = "no rank. " + entry["reason"].partition("\n")[0].partition(". ")[0]
-        yield f"{excerpt(entry['implementation'])}: {place}"
+        would = "would have " if entry.get("on_branch") else ""
+        yield f"{excerpt(entry['implementation'])}: {would}{place}"
 
 
 def _one_line(text: str) -> str | None:

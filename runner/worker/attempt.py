@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from runner import stale
+from runner import stale, tuned
 from runner.cli import tables
 from runner.cli.progress import device_label
 from runner.devices.base import DeviceInfo
@@ -78,6 +78,8 @@ def plan_for(job: Mapping[str, Any], device: DeviceInfo) -> Plan:
         cases=select(kernel.cases, preset=preset),
         entrants=named or [Entrant(name, path) for name, path in offered.items()],
         device=device,
+        # A job asks for a place on the board, however its worker was installed.
+        branch="",
         ceilings=True,
         resources=True,
     )
@@ -127,6 +129,7 @@ def _run(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:
         )
     else:
         plan = replace(plan_for(job, device), build_timeout_s=worker.build_timeout_s)
+        plan = tuned.with_tuned_values(plan, lambda: worker.client, watcher)
         if job["stale"]:
             lacking = stale.what_board_lacks(plan, worker.client, watcher, verified=worker.trusted)
             if not lacking:

@@ -102,7 +102,13 @@ def _plan(
         entrants.append(Entrant(baseline, path))
     cases = select(kernel.cases, preset=job["preset"] or None)
     return Plan(
-        kernel=kernel, cases=cases, entrants=entrants, device=device, ceilings=True, resources=True
+        kernel=kernel,
+        cases=cases,
+        entrants=entrants,
+        device=device,
+        branch="",
+        ceilings=True,
+        resources=True,
     )
 
 

@@ -9,6 +9,7 @@ import pytest
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant, ImplementationProcess
 from runner.reasons import CaseFailure
+from tests.repositories import commit_all
 from zoo.catalog import BUNDLED
 from zoo.software import software_of
 
@@ -122,3 +123,13 @@ def test_no_bundled_implementation_goes_stale_with_every_commit(kernel):
             continue  # It needs PyTorch, or more of CuPy than is emulated.
     assert len(found) >= 4
     assert set(found.values()) == {None}
+
+
+@pytest.mark.parametrize("edit", ["SCALE = 2", "SCALE = ("])
+def test_an_edit_of_imported_code_is_a_draft_even_if_it_does_not_load(toy, edit):
+    (toy.root / "ours.py").write_text("SCALE = 1")
+    mine = toy.write("mine", top=f"sys.path.append('{toy.root}'); import ours")
+    commit_all(toy.root)
+    (toy.root / "ours.py").write_text(edit)
+    runs = toy.measure(mine, toy.folder / "implementations/cpu/plain.py").submissions
+    assert [run.commit.branch.startswith("main (draft") for run in runs] == [True, False]

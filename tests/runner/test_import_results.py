@@ -6,6 +6,7 @@ import pytest
 
 from runner.cli import import_results
 from runner.cli.command import execute
+from tests.repositories import commit_all, git
 from tests.zoo.importers.reading import FILES, gbench
 
 
@@ -91,14 +92,39 @@ def test_an_import_in_a_pull_request_stays_off_the_trunk(run, monkeypatch, tmp_p
         return json.loads(out).get("commit", {}).get("branch")
 
     run(FILES / "tvm.csv", "--branch", "main", "--output", tmp_path / "trunk.jsonl")
-    for pushed in ("develop", "main"):
+    for pushed, recorded in (("topic", "topic"), ("main", None)):
         monkeypatch.setenv("CI_COMMIT_REF_NAME", pushed)
-        assert branch(FILES / "tvm.csv") is None
+        assert branch(FILES / "tvm.csv") == recorded
 
     monkeypatch.setenv("CI_MERGE_REQUEST_IID", "7")
     assert branch(FILES / "tvm.csv") == "pull/7"
     assert branch(FILES / "tvm.csv", "--branch", "mine") == "mine"
     assert branch(tmp_path / "trunk.jsonl") == "main"
+
+
+def test_an_import_is_on_the_branch_of_the_checkout_that_it_was_measured_in(
+    run, monkeypatch, tmp_path
+):
+    def branch(*arguments):
+        _, out, _ = run(*arguments, "--output", "-")
+        return json.loads(out).get("commit", {}).get("branch")
+
+    table, code = tmp_path / "times.csv", tmp_path / "bench.cu"
+    table.write_text("case,time_ms\na,1\n")
+    code.write_text("")
+    merged = commit_all(tmp_path)
+    table.write_text("case,time_ms\na,2\n")
+    assert branch(table) is None
+    code.write_text("// edited")
+    assert branch(table).startswith("main (draft")
+    assert branch(table, "--branch", "main") == "main"
+    git(tmp_path, "switch", "-c", "topic")
+    unmerged = commit_all(tmp_path)
+    assert branch(table) == branch(table, "--commit", unmerged) == "topic"
+    assert branch(table, "--commit", merged) is branch(table, "--commit", "elsewhere") is None
+    assert branch(FILES / "tvm.csv") is None
+    monkeypatch.chdir(tmp_path)
+    assert branch(FILES / "tvm.csv") == "topic"
 
 
 def test_a_table_s_reading_is_printed_and_the_flags_for_it_are_heeded(run):

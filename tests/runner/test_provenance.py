@@ -1,9 +1,10 @@
 import json
+import re
 
 import pytest
 
 from runner.provenance.git import chosen_branch, ci_branch, find_commit
-from tests.repositories import git
+from tests.repositories import commit_all, git
 from zoo.results import Commit
 
 
@@ -17,12 +18,99 @@ def mine(tmp_path):
     return tmp_path / "mine.py"
 
 
-def test_the_commit_is_that_of_the_files_own_repository_and_the_branch_is_not(mine):
-    git(mine.parent, "switch", "-c", "topic")
+def branch_of(path, given=None, **more):
+    return find_commit(path, None, given, **more).branch
+
+
+def test_the_commit_and_branch_are_those_of_the_files_own_repository(mine):
+    head = git(mine.parent, "rev-parse", "HEAD")
     (mine.parent / "results.jsonl").write_text("")
-    assert find_commit(mine, None, None) == Commit(
-        git(mine.parent, "rev-parse", "HEAD"), dirty=False
-    )
+    assert find_commit(mine, None, None) == Commit(head, "main", dirty=False)
+    git(mine.parent, "switch", "-c", "topic")
+    assert find_commit(mine, None, None) == Commit(head, "topic", dirty=False, base=head)
+    assert (branch_of(mine, "main"), branch_of(mine, "")) == ("main", None)
+
+
+def test_each_set_of_edits_is_a_draft_of_its_own(mine):
+    mine.write_text("tile = 1")
+    first = find_commit(mine, None, None)
+    assert re.fullmatch(r"main \(draft \w{6}\)", first.branch)
+    assert (first.dirty, first.base) == (True, first.id)
+    git(mine.parent, "add", ".")
+    assert (branch_of(mine), branch_of(mine, "main")) == (first.branch, "main")
+    mine.write_text("tile = 2")
+    assert branch_of(mine) not in (first.branch, "main")
+
+
+@pytest.mark.parametrize(
+    ("edited", "alone", "with_project"),
+    [
+        ("a/mine.cu", True, True),
+        ("a/own µ.cuh", True, True),
+        ("common.cuh", True, True),
+        ("a/rival.cu", False, True),
+        ("CMakeLists.txt", False, True),
+        ("README.md", False, False),
+    ],
+)
+def test_only_edits_that_the_code_may_depend_on_make_a_draft(tmp_path, edited, alone, with_project):
+    (tmp_path / "a").mkdir()
+    (tmp_path / edited).write_text("")
+    (mine := tmp_path / "a/mine.cu").write_text('#include "own µ.cuh"\n#include "../common.cuh"')
+    commit_all(tmp_path)
+    (tmp_path / edited).write_text("// edited")
+    for uses_project, is_draft in ((False, alone), (True, with_project)):
+        commit = find_commit(mine, None, None, uses_project=uses_project)
+        assert (commit.branch != "main", commit.dirty) == (is_draft, is_draft)
+
+
+def test_deleting_a_file_that_the_code_reads_makes_a_draft(mine):
+    mine.write_text("open('mine.cu')")
+    mine.with_suffix(".cu").write_text("")
+    commit_all(mine.parent)
+    mine.with_suffix(".cu").unlink()
+    assert "draft" in branch_of(mine)
+
+
+def test_an_untracked_file_is_on_the_board_except_in_another_branchs_job(mine, monkeypatch):
+    git(mine.parent, "switch", "-c", "topic")
+    mine.write_text("edited = True")
+    (loose := mine.with_name("loose.py")).write_text("")
+    assert branch_of(loose, uses_project=True) is None
+    monkeypatch.setenv("BITBUCKET_BRANCH", "topic")
+    assert branch_of(loose) == "topic"
+
+
+def test_a_detached_commit_or_a_tag_is_on_the_default_branch_if_that_contains_it(mine, monkeypatch):
+    commit_all(mine.parent)
+    git(mine.parent, "switch", "--detach", "HEAD~")
+    assert branch_of(mine) == "main"
+    with monkeypatch.context() as job:
+        job.setenv("CIRCLE_TAG", "v1")
+        assert branch_of(mine) == "main"
+    stray = commit_all(mine.parent, "Try")
+    assert branch_of(mine) == f"{stray[:7]} (detached)"
+    git(mine.parent, "branch", "topic")
+    assert branch_of(mine) == "topic"
+    monkeypatch.setenv("DRONE_TAG", "v2")
+    monkeypatch.setenv("DRONE_BRANCH", "main")
+    assert branch_of(mine) == "v2"
+
+
+def test_a_default_branch_of_another_name_is_recorded_as_none(mine, tmp_path_factory, monkeypatch):
+    git(mine.parent, "branch", "-m", "develop")
+    clone = tmp_path_factory.mktemp("clone")
+    git(clone, "clone", mine.parent, ".")
+    cloned = clone / mine.name
+    assert (branch_of(mine), branch_of(cloned)) == ("develop", None)
+    git(clone, "switch", "--detach")
+    assert branch_of(cloned) is None
+    cloned.write_text("edited = True")
+    assert branch_of(cloned).startswith("develop (draft")
+    assert branch_of(cloned, "develop") is None
+    monkeypatch.setenv("CI_COMMIT_REF_NAME", "develop")
+    monkeypatch.setenv("CI_DEFAULT_BRANCH", "develop")
+    assert branch_of(mine) is None
 
 
 def test_a_commit_has_its_time_subject_author_and_place_in_a_rebase(mine, monkeypatch):
@@ -66,6 +154,16 @@ def test_an_ignored_file_or_another_commit_takes_nothing_from_the_repository(min
         ({"GITHUB_HEAD_REF": "topic", "GITHUB_REF_NAME": "7/merge"}, "topic"),
         ({"GITHUB_HEAD_REF": "main", "GITHUB_REF_NAME": "7/merge"}, "7/merge"),
         ({"CI_COMMIT_REF_NAME": "topic"}, "topic"),
+        ({"BITBUCKET_BRANCH": "topic"}, "topic"),
+        ({"BITBUCKET_TAG": "v1"}, "v1"),
+        ({"DRONE_BRANCH": "topic"}, "topic"),
+        ({"CI_COMMIT_BRANCH": "main", "CI_COMMIT_TAG": "v1"}, "v1"),
+        ({"BUILD_SOURCEBRANCH": "refs/heads/users/me/main"}, "users/me/main"),
+        ({"BUILD_SOURCEBRANCH": "refs/tags/v1"}, "v1"),
+        ({"JENKINS_URL": "http://ci", "BRANCH_NAME": "topic", "GIT_BRANCH": "x"}, "topic"),
+        ({"JENKINS_URL": "http://ci", "GIT_BRANCH": "origin/master"}, "master"),
+        ({"JENKINS_URL": "http://ci", "GIT_BRANCH": "fix/main"}, "fix/main"),
+        ({"GIT_BRANCH": "topic", "TAG_NAME": "v1"}, None),
     ],
 )
 def test_the_branch_comes_from_the_cis_variables(variables, branch):
@@ -180,10 +278,10 @@ BUILDKITE = "BUILDKITE_PULL_REQUEST=7 BUILDKITE_REPO=git@github.com:lab/k.git BU
         ("SYSTEM_PULLREQUEST_PULLREQUESTID=7 BUILD_SOURCEBRANCH=refs/pull/7/merge", "pull/7"),
         ("BITBUCKET_PR_ID=7 BITBUCKET_BRANCH=main", "pull/7"),
         ("TRAVIS_PULL_REQUEST=7 TRAVIS_BRANCH=main", "pull/7"),
-        ("TRAVIS_PULL_REQUEST=false TRAVIS_BRANCH=topic", None),
+        ("TRAVIS_PULL_REQUEST=false TRAVIS_BRANCH=topic", "topic"),
         ("DRONE_PULL_REQUEST=7 DRONE_BRANCH=main", "pull/7"),
         ("CI_COMMIT_PULL_REQUEST=7 CI_COMMIT_BRANCH=main", "pull/7"),
-        ("CI_COMMIT_PULL_REQUEST= CI_COMMIT_BRANCH=topic", None),
+        ("CI_COMMIT_PULL_REQUEST= CI_COMMIT_BRANCH=topic", "topic"),
     ],
 )
 def test_a_pull_request_keeps_its_branchs_name_only_if_that_is_ours_and_no_trunk(variables, branch):

@@ -1,6 +1,7 @@
 import json
 
 from runner.reasons import Reason
+from tests.repositories import commit_all
 from tests.runner.toy import HONEST, case_entry
 
 # TILE 1 is the fastest but wrong, and 2 is unsupported. Of the rest, the best depends on the case.
@@ -46,6 +47,22 @@ def test_a_tuned_run_is_another_version_than_a_plain_one(toy):
     plain, tuned = (toy.measure(path, tune=tune).submissions[0] for tune in (False, True))
     assert plain.accept
     assert plain.implementation.source_hash != tuned.implementation.source_hash
+
+
+def test_a_later_run_uses_the_tuned_values_until_the_code_is_edited(toy, run_toy):
+    def reasons(*flags):
+        ran = run_toy("--implementation", toy.root / "mine.py", "--output", "-", *flags)
+        return [case["accept_reason"] for d in ran.documents.values() for case in d["cases"]]
+
+    toy.write("mine", **TUNABLE)
+    commit_all(toy.root)
+    reasons("--tune", "--case", "large")
+    reasons("--tune", "--case", "small")
+    assert reasons() == ["ok, with TILE=64", "ok, with TILE=100"]
+    assert reasons("--baseline", "git:HEAD", "--case", "large") == ["ok, with TILE=100"] * 2
+    assert reasons("--no-tune", "--case", "large") == ["ok"]
+    toy.write("mine", **TUNABLE | {"top": "TUNABLES = {'TILE': [64, 100]}"})
+    assert reasons("--case", "large") == ["ok"]
 
 
 def test_a_case_fails_when_no_choice_is_right(toy):

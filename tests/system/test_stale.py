@@ -1,7 +1,7 @@
-"""`--stale` against a real server."""
+"""`--stale`, branches and tuned values, against a real server."""
 
 import json
-import subprocess
+import shutil
 from dataclasses import asdict
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from runner.records import with_tuning
+from tests.repositories import commit_all, git
 from tests.runner.toy import HONEST, Toy
 from tests.servers import installation
 from zoo.sources import read_implementation
@@ -24,11 +25,11 @@ def lab(tmp_path):
         zoo.start()
         lab = SimpleNamespace(toy=toy, zoo=zoo)
 
-        def run(*arguments):
+        def run(*arguments, status=0):
             env = {"ZOO_SERVER": zoo.url, "ZOO_TOKEN": zoo.token, "PYTHONDONTWRITEBYTECODE": "1"}
             with toy.start("--output", "-", *arguments, **env) as process:
                 out, lab.said = process.communicate()
-            assert process.returncode == 0, lab.said
+            assert process.returncode == status, lab.said
             lab.documents = [json.loads(line) for line in out.splitlines()]
             return {
                 document["implementation"]["name"]: [c["test_case_id"] for c in document["cases"]]
@@ -42,12 +43,6 @@ def lab(tmp_path):
 def score_s(lab):
     entries = lab.zoo.get("leaderboard", kernel="toy")["entries"]
     return next(entry["score"] for entry in entries if entry["implementation"] == "plain")
-
-
-def commit(toy):
-    for words in (["init"], ["add", "."], ["commit", "--allow-empty", "-m", "work"]):
-        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
-        subprocess.run(["git", *identity, *words], cwd=toy.root, check=True, capture_output=True)
 
 
 def test_stale_runs_only_what_the_board_lacks(lab):
@@ -65,15 +60,47 @@ def test_a_commit_that_slows_an_imported_library_is_measured_and_shown(lab):
     toy.write(PLAIN, f"ours.work(); {HONEST}", top=f"sys.path.append('{toy.root}'); import ours")
     toy.write("kernels/toy/implementations/cpu/alone")
     library.write_text("def work(): pass")
-    commit(toy)
+    commit_all(toy.root)
     assert lab.run() == lab.run() == {"alone": BOTH, "plain": BOTH}
     assert lab.run("--stale") == {}
     library.write_text("import time\ndef work(): time.sleep(0.01)")
-    commit(toy)
+    commit_all(toy.root)
     assert lab.run("--stale") == {"plain": BOTH}
     assert "plain has new software: imported code" in lab.said
     assert score_s(lab) >= 0.01
     assert lab.run("--stale") == {}
+
+
+def test_a_draft_and_a_branch_leave_the_board_to_main(lab):
+    toy, slow = lab.toy, f"time.sleep(0.005); {HONEST}"
+    toy.write("kernels/toy/implementations/cpu/rival", f"time.sleep(0.001); {HONEST}")
+    (toy.root / ".gitignore").write_text("data\n")
+    commit_all(toy.root)
+    lab.run()
+    team_s = score_s(lab)
+
+    toy.write(PLAIN, slow)
+    assert lab.run("--stale") == {"plain": BOTH}
+    assert "plain: would have rank 2 of 2" in lab.said
+    assert "branch=main" in lab.said
+    assert lab.run("--stale") == {}
+    lab.run("--implementation", "plain", "--baseline", "git:HEAD", "--case", "small", status=1)
+    assert len(lab.zoo.get("leaderboard", kernel="toy")["entries"]) == 2
+
+    git(toy.root, "switch", "-c", "topic")
+    for _ in range(2):
+        commit_all(toy.root)
+        lab.run("--implementation", "plain")
+    assert "branch=topic" in lab.said
+    assert (score_s(lab), lab.zoo.get("alerts")["results"]) == (team_s, [])
+
+    git(toy.root, "switch", "main")
+    git(toy.root, "branch", "-D", "topic")
+    lab.run("--implementation", "plain")
+    assert "plain: rank 1 of 2" in lab.said
+    toy.write(PLAIN, slow)
+    lab.run("--implementation", "plain", "--branch", "main")
+    assert score_s(lab) >= 0.005
 
 
 def test_a_board_measured_under_another_driver_is_stale(lab):
@@ -115,6 +142,21 @@ def test_tuned_values_are_reused_until_the_source_changes(lab):
     assert "plain was tuned for an earlier source" in lab.said
 
 
+def test_values_tuned_on_a_draft_are_used_by_a_plain_run_on_another_machine(lab):
+    lab.toy.write(PLAIN, **TUNABLE)
+    (lab.toy.root / ".gitignore").write_text("data\n")
+    commit_all(lab.toy.root)
+    lab.toy.write(PLAIN, **TUNABLE, prepare="# edited")
+    lab.run("--tune")
+    commit_all(lab.toy.root)
+    shutil.rmtree(lab.toy.root / "data")
+    lab.run()
+    assert "plain uses the values that it was tuned to" in lab.said
+    assert score_s(lab) < 0.005
+    assert lab.run("--stale", "--no-tune") == {"plain": BOTH}
+    assert score_s(lab) >= 0.005
+
+
 def test_a_case_that_ran_with_the_defaults_is_still_tuned_on_request(lab):
     lab.toy.write(PLAIN, **TUNABLE)
     lab.run("--tune", "--case", "small")
@@ -142,6 +184,7 @@ def test_list_with_stale_shows_only_what_the_board_lacks(lab):
 def test_tuned_values_carry_over_from_the_board_of_an_earlier_timing_method(lab):
     lab.toy.write(PLAIN, **TUNABLE)
     lab.run("--tune", "--no-upload")
+    shutil.rmtree(lab.toy.root / "data")
     lab.zoo.upload({**lab.documents[0], "timing": "cpu-one-core"})
     assert lab.run("--stale") == {"plain": BOTH}
     assert tuned_to(lab) == ["ok, with PAUSE_S=0.0"] * 2

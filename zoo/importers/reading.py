@@ -87,7 +87,6 @@ def _read(
         json=Node(None),
         warn=warn,
         metric=options.metric,
-        branch=options.branch,
         kernel=options.kernel,
         side_files=side_files,
         columns=options.columns,

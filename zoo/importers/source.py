@@ -34,7 +34,6 @@ class Source:
     json: Node
     warn: Warn
     metric: str | None = None
-    branch: str | None = None
     kernel: str | None = None
     side_files: SideFiles | None = None
     columns: str | None = None

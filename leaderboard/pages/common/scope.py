@@ -162,6 +162,10 @@ def standing_labels(entries: Iterable[Standing]) -> dict[int, str]:
 
 
 def recent_branches(board: Board) -> list[str]:
+    """Each set of edits is a draft of its own, so only the latest is among them."""
     versions = Version.objects.filter(entry__board=board, branch_key__gt="", live=True)
-    names = versions.order_by("-dated_at").values_list("submission__branch", flat=True)[:100]
-    return list(dict.fromkeys(names))[:_BRANCHES_OFFERED]
+    names = versions.order_by("-dated_at").values_list("submission__branch", "submission__dirty")
+    newest: dict[str | None, str] = {}
+    for name, is_draft in names[:100]:
+        newest.setdefault(None if is_draft else name, name)
+    return list(dict.fromkeys(newest.values()))[:_BRANCHES_OFFERED]

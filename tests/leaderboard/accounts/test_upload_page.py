@@ -118,9 +118,8 @@ def test_a_form_without_a_sound_file_asks_for_one(visitor, fields):
 
 
 def test_a_run_that_is_sent_again_on_its_branch_is_told_of_its_ranked_copy(visitor):
-    first = visitor.get(send(visitor, file_text("pytest.json")).url)
+    send(visitor, file_text("pytest.json"), branch="main")
     second = visitor.get(send(visitor, file_text("pytest.json"), branch="tuning").url)
 
-    assert "withdraw that submission first" in first.text
-    ranked = Submission.objects.get(branch="")
+    ranked = Submission.objects.get(branch="main")
     assert f"as submission {ranked.pk}, which stays ranked until you withdraw it" in second.text

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.zoo.importers.reading import cases, file_text, metrics, reading, warnings
+from tests.zoo.importers.reading import cases, file_text, metrics, reading
 from zoo.results import Commit
 
 LABEL = "tests/test_a.py::test_sort[100]"
@@ -23,12 +23,14 @@ def test_the_file_gives_the_project_machine_commit_and_date():
 
     assert (submission.kernel_id, submission.device.name) == ("sorter", "Example CPU")
     assert submission.ran_at == datetime(2023, 3, 4, 5, 6, 7, 8, tzinfo=UTC)
-    assert submission.commit == Commit("0123abc", dirty=False)
+    assert submission.commit == Commit("0123abc", "tuning", dirty=False)
 
 
-def test_only_the_flag_keeps_a_run_off_the_board():
-    assert "measured on tuning; pass --branch" in warnings(file_text("pytest.json"))
-    assert warnings(file_text("pytest.json"), branch="tuning") == ""
+@pytest.mark.parametrize("name", ["main", "master", "(detached head)"])
+def test_the_default_branch_and_a_detached_head_name_no_branch(name):
+    text = file_text("pytest.json").replace('"tuning"', f'"{name}"')
+
+    assert reading(text).submissions[0].commit.branch is None
 
 
 def test_an_unversioned_run_has_no_commit():

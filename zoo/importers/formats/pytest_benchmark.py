@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from zoo.errors import InputError, excerpt
+from zoo.errors import InputError
 from zoo.importers.names import CaseName, case_id
 from zoo.importers.nodes import Node
 from zoo.importers.rows import Row, relative_spread, seconds
 from zoo.importers.runs import UNKNOWN, ToolRun
-from zoo.importers.source import OptionWarning, Source
+from zoo.importers.source import Source
 from zoo.metrics import Metric
 from zoo.results import Commit, DeviceModel
 from zoo.units import Hint
@@ -34,14 +34,8 @@ def read(source: Source) -> Iterator[ToolRun]:
     environment = {key: str(machine[key]) for key in _MACHINE if key in machine}
     if version := root["version"].text():
         environment["pytest-benchmark"] = version
-    # As with our own runner, only --branch keeps a run off the board.
-    if (branch := _known(commit["branch"])) not in (None, "main", "master") and not source.branch:
-        cause = f"measured on {excerpt(str(branch))}"
-        effect = (
-            "to keep it off the board. If this import has stored it, withdraw that submission "
-            "first, or it stays ranked"
-        )
-        source.warn(OptionWarning.about("branch", effect, cause))
+    branch = _known(commit["branch"])
+    branch = None if branch in ("main", "master") else branch
     commit_id = _known(commit["id"])
     yield ToolRun(
         tool="pytest-benchmark",
@@ -51,7 +45,9 @@ def read(source: Source) -> Iterator[ToolRun]:
         arch=str(machine.get("machine") or UNKNOWN),
         date=root["datetime"].text(),
         date_is_utc=True,
-        commit=Commit(commit_id, dirty=commit["dirty"].flag(), time=commit["time"].zoned_time())
+        commit=Commit(
+            commit_id, branch, dirty=commit["dirty"].flag(), time=commit["time"].zoned_time()
+        )
         if commit_id
         else Commit(),
         environment=environment,
