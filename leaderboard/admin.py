@@ -92,8 +92,6 @@ class KernelAdmin(_Moderated):
 
     def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         super().save_model(request, obj, form, change)
-        if "owner" in form.changed_data:
-            Kernel.objects.filter(pk=obj.pk).update(owner_is_chosen=obj.owner is not None)
         if "default_branch" in form.changed_data:
             moderation.set_default_branch(obj, obj.default_branch)
         Board.objects.mark_changed(obj)

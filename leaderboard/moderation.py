@@ -1,11 +1,11 @@
 """What owners and admins may change. None of it alters a result."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from django.contrib.auth.models import AnonymousUser, User
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.http import Http404
 from django.utils import timezone
 
@@ -19,6 +19,7 @@ from leaderboard.ingest.rebuild import (
     file_again,
     rebuild_entries,
     settle_kernel,
+    take_if_free,
 )
 from leaderboard.ingest.versions import rebuild_entry
 from leaderboard.models import Board, Case, CaseState, Device, Kernel, Submission
@@ -47,43 +48,82 @@ def find_changeable(submission_id: int, user: User, *, to_reinstate: bool = Fals
     return submission
 
 
-def withdraw(submission: Submission, by: User, reason: str = "") -> None:
-    """Make all as if the submission had never been uploaded. It is kept, and can be reinstated."""
-    _set_withdrawal(
-        submission, withdrawn_at=timezone.now(), withdrawn_by=by, withdrawn_reason=reason
+def runs_of_file(submission: Submission) -> QuerySet[Submission]:
+    """It, and what its account imported from the same file, if that stands or went as it did."""
+    if not submission.file_key:
+        return Submission.objects.filter(pk=submission.pk)
+    return Submission.objects.filter(
+        account=submission.account_id,
+        file_key=submission.file_key,
+        withdrawn_at__isnull=not submission.withdrawn_at,
+        withdrawn_by=submission.withdrawn_by,
     )
 
 
-def reinstate(submission: Submission) -> None:
-    _set_withdrawal(submission, withdrawn_at=None, withdrawn_by=None, withdrawn_reason="")
+def withdraw(
+    submission: Submission, by: User, reason: str = "", *, whole_file: bool = False
+) -> list[int]:
+    """Take it off every board and list. It is kept, and can be reinstated."""
+    return _set_withdrawal(
+        submission,
+        whole_file,
+        withdrawn_at=timezone.now(),
+        withdrawn_by=by,
+        withdrawn_reason=reason,
+    )
+
+
+def reinstate(submission: Submission, *, whole_file: bool = False) -> list[int]:
+    return _set_withdrawal(
+        submission, whole_file, withdrawn_at=None, withdrawn_by=None, withdrawn_reason=""
+    )
 
 
 @transaction.atomic
-def _set_withdrawal(submission: Submission, **columns: object) -> None:
-    kernel = Kernel.objects.lock(submission.kernel.name)
-    to_change = Submission.objects.filter(
-        pk=submission.pk, withdrawn_at__isnull=columns["withdrawn_at"] is not None
-    )
-    is_changed = to_change.update(**columns)
+def _set_withdrawal(submission: Submission, whole_file: bool, **columns: object) -> list[int]:
+    """Returns the ids of the runs that it has changed."""
+    stands, changed = columns["withdrawn_at"] is None, []
+    runs = runs_of_file(submission) if whole_file else Submission.objects.filter(pk=submission.pk)
+    runs = runs.filter(withdrawn_at__isnull=not stands).order_by("pk")
+    named = Kernel.objects.filter(pk__in=runs.values("kernel")).order_by("pk")
+    for kernel in [Kernel.objects.lock(name) for name in named.values_list("name", flat=True)]:
+        own = runs.filter(kernel=kernel)
+        if ids := list(own.values_list("pk", flat=True)):
+            if stands:
+                take_if_free(kernel, submission.account_id)
+                # The kernel may have come to rank by something else meanwhile.
+                derive_results(kernel, ids)
+            own.update(**columns)
+            _refresh(kernel, list(Submission.objects.filter(pk__in=ids).order_by("pk")))
+            changed += ids
     submission.refresh_from_db()
-    if is_changed:
-        if submission.withdrawn_at is None:
-            # The kernel may have come to rank by something else meanwhile.
-            derive_results(kernel, [submission.pk])
-        moved = order.place(submission)
-        is_listed = rebuild_entry(submission.entry, only_version_of=submission)
-        entries.mark_changed(submission.entry, listed=is_listed)
-        if not submission.branch_key:
-            discard_from(submission.entry.board_id, submission.pk)
-        rebuild_entries(moved)
+    transaction.on_commit(wakeup.after_upload)
+    return sorted(changed)
+
+
+def _refresh(kernel: Kernel, runs: Sequence[Submission]) -> None:
+    """All that follows from these, oldest first, having been withdrawn or reinstated."""
+    moved = set().union(*map(order.place, runs))
+    for run in {run.entry_id: run for run in reversed(runs)}.values():
+        is_listed = rebuild_entry(run.entry, only_version_of=None if runs[1:] else run)
+        entries.mark_changed(run.entry, listed=is_listed)
+        if runs[1:] or not run.branch_key:
+            discard_from(run.entry.board_id, run.pk)
+    rebuild_entries(moved)
+    if bearing := [run for run in runs if case_states.bears_on_cases(kernel, run)]:
+        is_owners = runs[0].account_id == kernel.owner_id
+        if is_owners and not runs[0].withdrawn_at and runs[0].pk < (kernel.settled_by_id or 0):
+            # The owner undoes the withdrawal of the run that had settled the kernel.
+            kernel.settled_by = None
         settle_kernel(kernel)
-        case_states.describe_again(submission)
-        entries.settle_device(submission.device_id)
-        if kernel.defined and not kernel.submissions.standing().exists():
-            # Nobody is left whom an edit of the case file could cost a rank.
-            promote(kernel)
-        submission.refresh_from_db()
-        transaction.on_commit(wakeup.after_upload)
+        case_states.describe_again(kernel, bearing)
+    for device_id, first in {run.device_id: run for run in reversed(runs)}.items():
+        earlier = Submission.objects.standing().filter(device=device_id, pk__lt=first.pk)
+        if runs[1:] or not earlier.filter(device_facts=first.device_facts).exists():
+            entries.settle_device(device_id)
+    if kernel.defined and not kernel.submissions.standing().exists():
+        # Nobody is left whom an edit of the case file could cost a rank.
+        promote(kernel)
 
 
 def may_promote(user: User | AnonymousUser, kernel: Kernel) -> bool:
@@ -167,6 +207,7 @@ def set_alias(device: Device, target: Device | None) -> None:
     Device.objects.filter(pk=device.pk).update(alias_of=model, chosen_alias_of=target)
     Device.objects.filter(pk__in=moving[1:]).update(alias_of=model or device)
     device.alias_of, device.chosen_alias_of = model, target
+    Kernel.objects.filter(default_device__in=moving).update(default_device=model or device)
     for kernel in kernels:
         if kernel.submissions.filter(device__in=moving).exists():
             file_again(kernel)

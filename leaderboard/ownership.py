@@ -39,7 +39,7 @@ def describe(kernel: Kernel, **columns: object) -> None:
 
 
 def hand_over(kernel: Kernel, owner: User) -> None:
-    Kernel.objects.filter(pk=kernel.pk).update(owner=owner, owner_is_chosen=True)
+    Kernel.objects.filter(pk=kernel.pk).update(owner=owner)
 
 
 def rename(kernel: Kernel, name: str) -> None:

@@ -28,7 +28,7 @@ def store(
     """`adopt_cases` is as for `ingest`."""
     stored = []
     with transaction.atomic():
-        _lock_kernels({each.kernel for each in found}, account)
+        _lock_kernels({each.kernel for each in found})
         for number, each in enumerate(found, start=1):
             try:
                 # Not through a variable, so that ingest can let go of it.
@@ -38,9 +38,9 @@ def store(
     return stored
 
 
-def _lock_kernels(names: set[str], account: User) -> None:
+def _lock_kernels(names: set[str]) -> None:
     """In the order that all who lock several kernels keep, so that none can deadlock."""
     keys = [key_of(name) for name in names]
     known = Kernel.objects.filter(Q(key__in=keys) | Q(aliases__key__in=keys)).order_by("pk")
     for name in dict.fromkeys([*known.values_list("name", flat=True), *sorted(names)]):
-        Kernel.objects.lock(name, owner_if_new=account)
+        Kernel.objects.lock(name)

@@ -2,7 +2,7 @@
 
 Three things give a case its state:
 
-1. Uploads. The cases of an external kernel's first measurement are ranked, and later ones wait.
+1. Uploads. The cases of the run that settled an external kernel are ranked, and others wait.
 2. A *choice*, by the owner or by an edit of the case file. The case keeps the latest one.
 3. An *adoption* of a run: its cases are ranked, and ranked ones that it lacks are retired.
 
@@ -11,7 +11,7 @@ again over the runs that stand, so that a mistaken upload or adoption leaves not
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 
 from django.db.models import Max, Min, Q
@@ -24,6 +24,7 @@ from leaderboard.models.versions import NEWEST_FIRST, read_cells
 from zoo.results import Status
 
 _RAN = ~Q(status=Status.SKIPPED.value)
+_RUNS_BEFORE = 20
 
 
 def choose_state(case_ids: Iterable[int], state: CaseState) -> None:
@@ -80,6 +81,21 @@ def left_behind(kernel: Kernel, promoted: Collection[int]) -> set[int]:
     return set()
 
 
+def bears_on_cases(kernel: Kernel, run: Submission) -> bool:
+    """False, as for most of a long history, if the runs just before it have the same cases."""
+    if run.adopted_at or not kernel.settled_by_id or run.pk <= kernel.settled_by_id:
+        return True
+    before = kernel.submissions.standing().filter(pk__range=(kernel.settled_by_id, run.pk - 1))
+    ids = list(before.order_by("-pk").values_list("pk", flat=True)[:_RUNS_BEFORE])
+    ran, skipped = _cases_of(run.pk)
+    for submission_id in ids:
+        also_ran, also_skipped = _cases_of(submission_id)
+        ran, skipped = ran - also_ran, skipped - also_ran - also_skipped
+        if not (ran or skipped):
+            return False
+    return True
+
+
 def settle_cases(kernel: Kernel, first_measured_id: int | None) -> None:
     """From the submissions that stand, of which that one is the first with a measurement."""
     standing = Submission.objects.standing().filter(kernel=kernel)
@@ -90,7 +106,7 @@ def settle_cases(kernel: Kernel, first_measured_id: int | None) -> None:
     )
     cases = list(kernel.cases.defer("axes", "notes", "former_names", "presets"))
     has_case_file = any(case.in_catalogue for case in cases)
-    founding = set() if has_case_file else _cases_of(first_measured_id)[0]
+    founding = set() if has_case_file else _cases_of(kernel.settled_by_id)[0]
     is_measured = bool(first_measured_id) or has_case_file
 
     def uploaded_state(case: Case) -> str:
@@ -111,13 +127,13 @@ def settle_cases(kernel: Kernel, first_measured_id: int | None) -> None:
     _store(kernel, before, dict.fromkeys(before, CaseState.WITHDRAWN) | states)
 
 
-def describe_again(submission: Submission) -> None:
+def describe_again(kernel: Kernel, runs: Sequence[Submission]) -> None:
     """A case's label and axes are those of the first run that names it and stands."""
-    own = submission.results.filter(case__in_catalogue=False).values("case")
-    standing = Submission.objects.standing().filter(kernel=submission.kernel_id)
+    own = Result.objects.filter(submission__in=runs, case__in_catalogue=False).values("case")
+    standing = kernel.submissions.standing()
     firsts = Result.objects.filter(submission__in=standing, case__in=own).values_list("case")
     by_document = defaultdict(set)
-    for case_id, first in firsts.annotate(first=Min("submission")).filter(first__gte=submission.pk):
+    for case_id, first in firsts.annotate(first=Min("submission")).filter(first__gte=runs[0].pk):
         by_document[first].add(case_id)
     for document in Document.objects.filter(pk__in=by_document).iterator(chunk_size=1):
         stored = Case.objects.only("label", "axes").in_bulk(by_document[document.pk])

@@ -11,7 +11,7 @@ from django.utils import timezone
 from leaderboard.ingest import problem_versions
 from leaderboard.ingest.case_states import choose_state
 from leaderboard.ingest.kernel_folders import Definition, has_reference, read_definition, read_stamp
-from leaderboard.ingest.rebuild import derive_again, derive_some, settle_kernel
+from leaderboard.ingest.rebuild import derive_again, derive_some, is_free, settle_kernel
 from leaderboard.models import (
     Board,
     Case,
@@ -105,11 +105,10 @@ def define(kernel: Kernel, definition: Definition) -> None:
         _undefine(kernel)
     if was_external and not kernel.cases.filter(in_catalogue=True).exists():
         # What its uploads have settled stays, now that they no longer decide.
-        kernel.owner_is_chosen |= has_results
         ranked = kernel.cases.filter(state=CaseState.RANKED, chosen_at=None)
         if not folder.program:
             choose_state(ranked.values_list("pk", flat=True), CaseState.RANKED)
-    if not (kernel.defined or kernel.owner_is_chosen):
+    if is_free(kernel):
         kernel.owner = None
     kernel.defined, kernel.stamp, kernel.folder = True, definition.stamp, str(folder.path)
     kernel.title, kernel.description = folder.title, folder.description

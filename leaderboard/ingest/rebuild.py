@@ -7,8 +7,10 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from leaderboard.ingest import entries, order
 from leaderboard.ingest.case_matching import KnownCase, known_cases
@@ -79,24 +81,48 @@ def rebuild_entries(entry_ids: Iterable[int]) -> None:
         _rebuild_with_history(Entry.objects.get(pk=entry_id))
 
 
+def is_free(kernel: Kernel) -> bool:
+    """Whether its name goes to the next who has a run. An owner frees it only by withdrawing."""
+    if kernel.defined or kernel.submissions.standing().exists():
+        return False
+    return not kernel.owner_id or kernel.submissions.filter(account=kernel.owner_id).exists()
+
+
+def take_if_free(kernel: Kernel, account_id: int) -> None:
+    """Before a run comes to stand. Nothing that an earlier owner chose can then unrank it."""
+    if kernel.owner_id != account_id and is_free(kernel):
+        kernel.owner_id, kernel.chosen_ranks_by, kernel.default_timing = account_id, "", ""
+        kernel.default_device = None
+        kernel.save()
+        kernel.boards.update(is_default=False)
+        kernel.submissions.update(adopted_at=None)
+        kernel.cases.filter(in_catalogue=False).update(chosen_state="", chosen_at=None)
+
+
 def settle_kernel(kernel: Kernel) -> None:
-    """Its owner, what it ranks by and its cases, from the submissions that stand."""
-    standing = Submission.objects.standing().filter(kernel=kernel).order_by("pk")
-    if not kernel.owner_is_chosen:
-        first = standing.values_list("account", flat=True).first()
-        kernel.owner_id = None if kernel.defined else first
-    first_id, kind = _first_measurement(standing.values_list("pk", flat=True))
+    """What it ranks by and its cases.
+
+    The run that has settled them goes on doing so while it stands. Then comes the owner's first
+    measurement, and only failing that another account's.
+    """
+    standing = kernel.submissions.standing().order_by("pk")
+    candidates = (
+        standing.filter(pk=kernel.settled_by_id or 0),
+        standing.filter(account=kernel.owner_id or 0),
+        standing,
+    )
+    kernel.settled_by_id, kind = _first_measurement(*candidates)
     if kernel.cases.filter(in_catalogue=True).exists():
         kind = RanksBy(kernel.ranks_by or RanksBy.TIME)
     before, kernel.ranks_by = kernel.ranks_by, (kernel.chosen_ranks_by or kind) if kind else ""
-    kernel.save(update_fields=["owner", "ranks_by"])
-    settle_cases(kernel, first_id)
+    kernel.save(update_fields=["settled_by", "ranks_by"])
+    settle_cases(kernel, _first_measurement(standing)[0])
     if kernel.ranks_by != before:
         derive_some(kernel, list(standing.values_list("pk", flat=True)))
 
 
-def _first_measurement(submission_ids: Iterable[int]) -> tuple[int | None, RanksBy | None]:
-    for submission_id in submission_ids:
+def _first_measurement(*runs: QuerySet[Submission]) -> tuple[int | None, RanksBy | None]:
+    for submission_id in chain.from_iterable(each.values_list("pk", flat=True) for each in runs):
         cases = Document.objects.read(submission_id).cases
         if kind := ranking_kind([measure(case) for case in cases]):
             return submission_id, kind

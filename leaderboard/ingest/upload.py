@@ -8,14 +8,14 @@ from django.db import transaction
 from django.utils import timezone
 from isal import isal_zlib
 
-from leaderboard.ingest import entries, order, problem_versions
+from leaderboard.ingest import default_board, entries, order, problem_versions
 from leaderboard.ingest.board_warnings import board_warnings
 from leaderboard.ingest.case_matching import known_cases, match_cases
 from leaderboard.ingest.case_states import adopt, can_adopt
 from leaderboard.ingest.kernel_folders import read_definition
 from leaderboard.ingest.kernel_sync import define, lock_for_folder
-from leaderboard.ingest.measurements import Measurement, measure
-from leaderboard.ingest.rebuild import rebuild_entries
+from leaderboard.ingest.measurements import Measurement, measure, ranking_kind
+from leaderboard.ingest.rebuild import rebuild_entries, take_if_free
 from leaderboard.ingest.result_rows import ResultRow, derive_rows, insert_results, tally
 from leaderboard.ingest.versions import add_submission, software_key, version_key
 from leaderboard.ingest.warnings import (
@@ -27,6 +27,7 @@ from leaderboard.ingest.warnings import (
 from leaderboard.models import Document, Kernel, Submission, Version, key_of
 from leaderboard.models.bulk import insert_large
 from leaderboard.models.overrides import NO_OVERRIDES, Overrides, apply_overrides, ignored_overrides
+from leaderboard.models.submissions import file_key
 from leaderboard.scheduler import wakeup
 from zoo import documents, results
 from zoo.catalog import kernel_path
@@ -49,6 +50,8 @@ class _Upload:
     head: results.RunResult
     measured: list[Measurement]
     digest: str
+    # The digest that it would have if it gave its kernel another name.
+    digest_as: Callable[[str], str]
     compressed: bytes
     overrides: Overrides
     warnings: list[str]
@@ -78,13 +81,11 @@ def ingest(
     if path and not definition:
         upload.warnings.append("The server cannot read this kernel's folder; its log says why.")
     with transaction.atomic():
-        kernel = lock_for_folder(name) if definition else Kernel.objects.lock(name, account)
+        kernel = lock_for_folder(name) if definition else Kernel.objects.lock(name)
         if definition:
             define(kernel, definition)
-        repeat = Submission.objects.filter(account=account, digest=upload.digest).first()
-        if not repeat and not (kernel.owner_id or kernel.defined or kernel.owner_is_chosen):
-            kernel.owner = account
-            kernel.save(update_fields=["owner"])
+        if not (repeat := _first_copy(upload, kernel, account)):
+            take_if_free(kernel, account.pk)
         if adopt_cases:
             adopt_cases(kernel)
         problem = problem_versions.columns_of(kernel, upload.head)
@@ -117,6 +118,7 @@ def _prepare(
         head=replace(head, turns_id=None) if is_alone else head,
         measured=measured,
         digest=documents.digest(head, digests),
+        digest_as=lambda kernel: documents.digest(replace(head, kernel_id=kernel), digests),
         # zlib's format, three times as fast.
         compressed=isal_zlib.compress(body, level=2),
         overrides=overrides,
@@ -126,23 +128,41 @@ def _prepare(
     )
 
 
+def _first_copy(upload: _Upload, kernel: Kernel, account: User) -> Submission | None:
+    """It may have come under another of the kernel's names."""
+    names = {kernel.name, *kernel.aliases.values_list("name", flat=True)} - {upload.head.kernel_id}
+    own = Submission.objects.filter(account=account)
+    renamed = (own.filter(kernel=kernel, digest=upload.digest_as(name)) for name in sorted(names))
+    copies = (own.filter(digest=upload.digest), *renamed)
+    return next((run for each in copies for run in each), None)
+
+
 def _repeat(upload: _Upload, stored: Submission, adopts: bool) -> Receipt:
-    warnings = Document.objects.values_list("warnings", flat=True).get(pk=stored.pk)
+    """Its warnings are found anew, as those of the first upload may no longer hold."""
     if stored.withdrawn_at:
-        warnings.append(
+        hidden = (
             "This document was uploaded before and withdrawn; it stays hidden. "
             "Reinstate it on its page to bring it back."
         )
-        return Receipt(stored.pk, False, tuple(warnings), not stored.branch_key)
-    if upload.head.commit.time and not stored.commit_time:
-        vars(stored).update(order.commit_columns(upload.head.commit))
+        return Receipt(stored.pk, False, (hidden,), not stored.branch_key)
+    kernel = stored.kernel
+    head = entries.with_visible_names(upload.head, kernel, stored.account)
+    warnings = [*upload.warnings, *name_warnings(upload.head, head)]
+    if head.commit.time and not stored.commit_time:
+        vars(stored).update(order.commit_columns(head.commit))
         stored.dated_at = order.date_of(stored, stored.received_at)
         stored.save()
         rebuild_entries({stored.entry_id, *order.place(stored)})
-        warnings = ["It now has its commit's time, and stands at that place in the history."]
-    if adopts:
-        # What was said of the cases at first no longer holds.
-        warnings = list(_adopt(stored))
+        warnings.append("It now has its commit's time, and stands at that place in the history.")
+    warnings += _adopt(stored) if adopts else ()
+    # The stored copy may list its cases in another order.
+    measured = [measure(case) for case in stored.document.read().cases]
+    known = {case.id: case for case in known_cases(kernel)}
+    cases = [known[case_id] for case_id in stored.document.case_ids]
+    peak = entries.peak_bytes_per_s(stored.device)
+    rows = derive_rows(kernel, head, peak, measured, cases, stored.mismatch)
+    warnings += find_warnings(kernel, stored, measured, cases, rows)
+    warnings += board_warnings(kernel, stored)
     return Receipt(stored.pk, False, tuple(warnings), not stored.branch_key)
 
 
@@ -208,6 +228,7 @@ def _store(
         turns_key=key_of(head.turns_id) if head.turns_id else "",
         cannot_tell=next((item.cannot_tell for item in measured if item.cannot_tell), ""),
         device_facts=entries.device_facts(head),
+        file_key=file_key(head),
         verified=upload.verified,
         timed_by_worker=any(item.timed_by_worker for item in measured),
         entry_file=upload.code.entry if upload.code else "",
@@ -216,12 +237,17 @@ def _store(
     submission.dated_at = submission.placed_at = order.date_of(submission, timezone.now())
     submission.is_copy = bool(submission.source_hash) and _is_copy(submission, rows)
     submission.save()
+    if not kernel.settled_by_id and ranking_kind(measured):
+        kernel.settled_by = submission
+        kernel.save(update_fields=["settled_by"])
     insert_results(submission.pk, rows)
     moved = order.place(submission)
     is_on_board = not submission.branch_key
     is_newest = add_submission(submission, rows)
     last_run_at = submission.dated_at if is_newest and is_on_board else None
     entries.mark_changed(entry, listed=entry.listed or is_on_board, last_run_at=last_run_at)
+    if last_run_at:
+        default_board.follow(kernel, entry)
     rebuild_entries(moved)
     warnings = [*upload.warnings, *name_warnings(upload.head, head)]
     if adopts:

@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+
 from django.apps import apps
 from django.conf import settings
 from django.db import models
@@ -5,7 +7,6 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.http import Http404
 from django.utils import timezone
 
-from leaderboard.models.default_board import default_first
 from leaderboard.models.fields import KEY_LENGTH, DerivedJson, JsonText, key_of
 from leaderboard.models.kernels import Kernel, has_standing_submission
 from zoo.errors import excerpt, some_of
@@ -76,24 +77,38 @@ class Device(models.Model):
         return self.peak_bytes_per_s if self.is_set_by_admin("peak_bytes_per_s") else None
 
 
+def defaults_first(boards: Iterable["Board"]) -> list["Board"]:
+    """Of `Board.objects.with_runs()`, with their kernels. See ingest.default_board.
+
+    The oldest board with entries stands in for a default that has none.
+    """
+    oldest_first = sorted(boards, key=lambda board: (not board.entry_count, board.pk))
+    oldest = {b.device_id: (not b.entry_count, b.pk) for b in reversed(oldest_first)}
+
+    def place(board: Board) -> tuple[int, ...]:
+        kernel, (is_empty, age) = board.kernel, oldest[board.device_id]
+        of_device = is_empty, board.device_id != kernel.default_device_id, age
+        is_chosen = board.timing == kernel.default_timing
+        return *of_device, not board.entry_count, not is_chosen, not board.is_default
+
+    return sorted(oldest_first, key=place)
+
+
 class BoardManager(models.Manager["Board"]):
+    def with_runs(self) -> QuerySet["Board"]:
+        """On any branch. Each has its `entry_count`."""
+        versions = apps.get_model("leaderboard", "Version").objects
+        boards = self.filter(Exists(versions.filter(entry__board=OuterRef("pk"))))
+        listed = Count("entries", filter=Q(entries__listed=True))
+        return boards.annotate(entry_count=listed)  # type: ignore[no-redef]
+
     def with_entry_counts(self, kernel: Kernel) -> list[tuple["Board", int]]:
         """A kernel's boards with their numbers of entries on the default branch.
 
         The default board comes first, and each device's default before its other boards.
         """
-        versions = apps.get_model("leaderboard", "Version").objects
-        has_runs = Exists(versions.filter(entry__board=OuterRef("pk")))
-        boards = list(
-            kernel.boards.filter(has_runs, device__alias_of=None)
-            .select_related("device")
-            .annotate(entry_count=Count("entries", filter=Q(entries__listed=True)))
-            .order_by("pk")
-        )
-        entries = Entry.objects.filter(board__in=boards, listed=True)
-        ordered = default_first(kernel, boards, entries) if boards[1:] else boards
-        counts = {board.pk: board.entry_count for board in boards}
-        return [(board, counts[board.pk]) for board in ordered]
+        boards = kernel.boards.with_runs().filter(device__alias_of=None).select_related("device")
+        return [(board, board.entry_count) for board in defaults_first(boards)]
 
     def find(self, kernel: Kernel, device: str | None = None, timing: str | None = None) -> "Board":
         """The default among the boards that fit. Http404 says what there is instead."""
@@ -130,6 +145,8 @@ class Board(models.Model):
     device = models.ForeignKey(Device, models.PROTECT, related_name="boards")
     key = models.CharField(max_length=KEY_LENGTH, editable=False)
     timing = models.TextField()
+    # Among the kernel's boards on this device.
+    is_default = models.BooleanField(default=False, editable=False)
     # The leader is kept for the home page, and is out of date while the revisions differ.
     revision = models.PositiveBigIntegerField(default=0)
     summary_revision = models.PositiveBigIntegerField(default=0)
@@ -143,6 +160,8 @@ class Board(models.Model):
     repeats = DerivedJson(default=list)
 
     objects = BoardManager()
+    # Of its entries on the default branch, where the manager has counted them.
+    entry_count: int
 
     class Meta:
         constraints = [

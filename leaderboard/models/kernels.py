@@ -2,7 +2,6 @@ from typing import Self
 
 from django.apps import apps
 from django.conf import settings
-from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.http import Http404
@@ -58,7 +57,7 @@ class KernelManager(models.Manager["Kernel"]):
             return kernel
         raise Http404(f'There is no kernel "{excerpt(name)}".')
 
-    def lock(self, name: str, owner_if_new: User | None = None) -> "Kernel":
+    def lock(self, name: str) -> "Kernel":
         """The kernel, made if it is new. Call this inside a transaction.
 
         Whoever changes a kernel's cases, results or standings holds its row until the commit, and
@@ -70,8 +69,7 @@ class KernelManager(models.Manager["Kernel"]):
         kernel = locking.filter(key=key_of(name)).first()
         if kernel := kernel or locking.filter(pk__in=self.named(name)).first():
             return kernel
-        defaults = {"name": name, "owner": owner_if_new}
-        return locking.get_or_create(key=key_of(name), defaults=defaults)[0]
+        return locking.get_or_create(key=key_of(name), defaults={"name": name})[0]
 
 
 class Kernel(models.Model):
@@ -92,7 +90,7 @@ class Kernel(models.Model):
     cannot_tell = models.TextField(blank=True, editable=False)
     # Empty until an external kernel has a measurement.
     ranks_by = models.CharField(max_length=8, choices=RanksBy, blank=True)
-    # The owner's choice. Without one, the first measurement that stands decides.
+    # The owner's choice. Without one, `settled_by` decides.
     chosen_ranks_by = models.CharField(max_length=8, choices=RanksBy, blank=True, editable=False)
     baselines = JsonText(
         default=dict, blank=True, help_text='By kind of device, as in {"cuda": "cublas"}.'
@@ -111,8 +109,13 @@ class Kernel(models.Model):
         related_name="kernels",
         help_text="May change the kernel's settings.",
     )
-    # Unless someone chose the owner, it is the first uploader whose submission stands.
-    owner_is_chosen = models.BooleanField(default=False, editable=False)
+    default_device = models.ForeignKey(
+        "Device", models.SET_NULL, null=True, editable=False, related_name="+", db_index=False
+    )
+    # The run that gave an external kernel its first cases, and what it ranks by.
+    settled_by = models.ForeignKey(
+        "Submission", models.SET_NULL, null=True, editable=False, related_name="+", db_index=False
+    )
 
     objects = KernelManager()
 

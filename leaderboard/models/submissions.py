@@ -35,6 +35,17 @@ def commit_key(commit_id: str) -> str:
     return commit_id and key_of(commit_id[:_SHORTEST_COMMIT_ID] if is_abbreviable else commit_id)
 
 
+def file_key(run: results.RunResult) -> str:
+    """The same for the runs of one imported file, and empty for a run that was not imported."""
+    if not (imported := run.imported):
+        return ""
+    if imported.format == "github-action-benchmark":
+        # That file grows, so each of its runs has a hash of its own.
+        return key_of(imported.format, run.kernel_id)
+    # The runs of a file with no date share that of their import, which tells two imports apart.
+    return key_of(imported.sha256, "" if imported.dated else run.ran_at.isoformat())
+
+
 class SubmissionQuerySet(models.QuerySet["Submission"]):
     def visible_to(self, user: User | AnonymousUser) -> Self:
         """A withdrawn one is hidden from all but its account and the moderators."""
@@ -131,6 +142,7 @@ class Submission(models.Model):
     turns_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
     # What the document says of its device, by the names of Device's fields.
     device_facts = JsonText(default=dict, editable=False)
+    file_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
     # Another account had uploaded this very run, so it reproduces nothing.
     is_copy = models.BooleanField(default=False)
     # A trusted worker measured it and, if it is submitted code, confirmed its times.
@@ -172,6 +184,7 @@ class Submission(models.Model):
             models.Index(fields=["entry", "branch_key", "placed_at"], name="submission_series"),
             models.Index(fields=["commit_key", "kernel"], name="submission_of_commit"),
             models.Index(fields=["kernel", "id"], name="submission_of_kernel"),
+            models.Index(fields=["file_key"], name="submission_of_file"),
             models.Index(
                 fields=["kernel"], condition=~Q(cannot_tell=""), name="submission_cannot_tell"
             ),
@@ -204,6 +217,8 @@ class Document(models.Model):
     compressed = models.BinaryField()
     # Of submitted code: its job's files, which are what ran, whatever the upload lists.
     submitted_files = JsonText(default=dict)
+    # A metric with a name like "ms", which the first release took for the time. It stays that.
+    time_metric = models.TextField(blank=True)
 
     objects = DocumentManager()
 
@@ -225,7 +240,7 @@ class Document(models.Model):
     def read(self, *, with_code: bool = True) -> results.RunResult:
         """With what the upload's query supplied, and every file that was submitted."""
         content = json.loads(self.text()) if with_code else self.without_code()
-        run = documents.from_document(apply_overrides(content, Overrides(**self.query)))
+        run = self._parse(apply_overrides(content, Overrides(**self.query)))
         if not with_code:
             return run
         # The submitted ones come first, and keep their own text.
@@ -236,7 +251,16 @@ class Document(models.Model):
         """Several times as quick as reading them all."""
         content = json.loads(self.text())
         content["cases"] = [content["cases"][self.case_ids.index(case_id)]]
-        return documents.from_document(content).cases[0]
+        return self._parse(content).cases[0]
+
+    def _parse(self, content: documents.Document) -> results.RunResult:
+        def timed(case: results.CaseResult) -> results.CaseResult:
+            names = {self.time_metric: f"time_{self.time_metric}"} if case.time_s is None else {}
+            metrics = (m._replace(name=names.get(m.name, m.name)) for m in case.metrics)
+            return replace(case, metrics=tuple(metrics))
+
+        run = documents.from_document(content)
+        return replace(run, cases=tuple(map(timed, run.cases))) if self.time_metric else run
 
 
 class Result(models.Model):

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
+from typing import cast
 
 from django.db.models import Exists, OuterRef
 from django.http import Http404
 
-from leaderboard.models import Board, CaseState, Device, Entry, Kernel, Version
-from leaderboard.models.default_board import default_of_each_kernel
+from leaderboard.models import Board, CaseState, Device, Entry, Kernel
+from leaderboard.models.boards import defaults_first
 from leaderboard.rankings.loading import Candidate, load_by_board, load_cases
 from leaderboard.rankings.ranking import rank_loaded
 from leaderboard.rankings.selection import Selection
@@ -71,11 +72,10 @@ def load_set_boards(
     devices = [public[pk] for pk, _ in counts.most_common() if pk in public]
     devices.sort(key=lambda each: each.name == UNKNOWN)
     device = _find_device(device_name, public) if device_name else next(iter(devices), None)
-    has_runs = Exists(Version.objects.filter(entry__board=OuterRef("pk")))
-    on_device = device.boards.filter(has_runs).order_by("pk") if device else ()
+    on_device = Board.objects.with_runs().filter(device=device).order_by("pk") if device else ()
     boards = [board for board in on_device if board.kernel_id in by_id]
     for board in boards:
-        board.kernel = by_id[board.kernel_id]
+        board.kernel, board.device = by_id[board.kernel_id], cast(Device, device)
     timings = list(dict.fromkeys(board.timing for board in boards))
     if timing:
         wanted = timing if timing in timings else visible(timing)
@@ -84,7 +84,8 @@ def load_set_boards(
             raise Http404(
                 f'None of these boards is timed by "{excerpt(timing)}". Timings: {known}.'
             )
-    boards = default_of_each_kernel(boards, Entry.objects.filter(listed=True))
+    defaults = {board.kernel_id: board for board in reversed(defaults_first(boards))}
+    boards = [board for board in boards if board is defaults[board.kernel_id]]
     candidates = load_by_board([board.pk for board in boards])
     return SetBoards(kernels, device, devices, timings, boards, load_cases(by_id), candidates)
 

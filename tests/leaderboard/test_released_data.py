@@ -39,10 +39,12 @@ def in_the_shape_of(old, new):
 
 
 def as_the_changelog_says(old):
-    """Submitted code that an earlier release verified is self-reported."""
+    """Submitted code that an earlier release verified is self-reported. Reasons give labels."""
     for each in old.get("entries", old.get("results", [])):
         if each.get("implementation") == "my":
             each |= {"trust": "self-reported"} if "trust" in each else {"verified": False}
+        if each.get("reason"):
+            each["reason"] = each["reason"].replace("Failed x:", "Failed x µ:")
     # A next page's address holds the port.
     return {key: value for key, value in old.items() if key != "next"}
 

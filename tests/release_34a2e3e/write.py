@@ -19,6 +19,7 @@ ROUTES = (
     *("leaderboard/?kernel=saxpy", "leaderboard/?kernel=saxpy&branch=idea", "kernels/saxpy/"),
     *("history/?kernel=saxpy&case=x", "leaderboard/?kernel=table", "devices/", "alerts/"),
     *("submissions/?limit=8", "submissions/69/", "submissions/69/document/", "alerts/1/"),
+    "leaderboard/?kernel=units",
 )
 WITHDRAW = (
     "from leaderboard import moderation, models; s = models.Submission.objects.get(pk=72); "
@@ -49,6 +50,9 @@ def fill(zoo):
     headers = {"Authorization": f"Bearer {zoo.token}"}
     table = b"N,A (ms),B (ms)\n1,1.5,2.5\n2,3,4\n"
     zoo.request("/api/v1/imports/?name=table.csv&ran_at=2026-01-01T00:00Z", table, headers)
+    for unit, value in (("ms", 2), ("us", 1000), ("s", 0.003)):
+        case = case_payload("x", metrics=[{"name": unit, "value": value}])
+        zoo.upload(run(unit, 1, unit, 1) | {"kernel_id": "units", "cases": [case]})
     zoo.manage("shell", "-c", WITHDRAW)
     time.sleep(5)
 

@@ -8,6 +8,7 @@ from leaderboard import moderation
 from leaderboard.accounts.forms import WithdrawForm
 from leaderboard.accounts.views.access import for_account
 from leaderboard.web import links
+from leaderboard.web.formats import counted
 
 
 @require_POST
@@ -16,11 +17,9 @@ def withdraw(request: HttpRequest, account: User, submission_id: int) -> HttpRes
     submission = moderation.find_changeable(submission_id, account)
     form = WithdrawForm(request.POST)
     if form.is_valid():
-        owner = submission.kernel.owner
-        moderation.withdraw(submission, account, form.cleaned_data["reason"])
-        if submission.kernel.owner not in (None, owner):
-            messages.warning(request, f"The kernel now belongs to {submission.kernel.owner}.")
-        messages.success(request, "The submission is withdrawn, and its board is up to date.")
+        reason, whole_file = form.cleaned_data["reason"], "whole_file" in request.POST
+        ids = moderation.withdraw(submission, account, reason, whole_file=whole_file)
+        messages.success(request, f"Withdrawn: {counted(len(ids), 'submission')}.")
     else:
         messages.error(request, f"Not withdrawn. The reason: {form.errors['reason'][0]}")
     return redirect(links.submission(submission_id))
@@ -29,6 +28,7 @@ def withdraw(request: HttpRequest, account: User, submission_id: int) -> HttpRes
 @require_POST
 @for_account
 def reinstate(request: HttpRequest, account: User, submission_id: int) -> HttpResponse:
-    moderation.reinstate(moderation.find_changeable(submission_id, account, to_reinstate=True))
-    messages.success(request, "The submission is back on its board.")
+    submission = moderation.find_changeable(submission_id, account, to_reinstate=True)
+    ids = moderation.reinstate(submission, whole_file="whole_file" in request.POST)
+    messages.success(request, f"Reinstated: {counted(len(ids), 'submission')}.")
     return redirect(links.submission(submission_id))

@@ -45,7 +45,8 @@ def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
         "warnings": document.warnings,
         "recheck": commands.run_rest(row.kernel.name, row.entry.board.device.kind),
         "previous": _previous(row),
-        "is_first": row.pk == _first_id(row) and not has_reference(row.kernel),
+        "is_first": row.pk == row.kernel.settled_by_id and not has_reference(row.kernel),
+        "file_run_count": moderation.runs_of_file(row).count,
         "may_adopt": not row.withdrawn_at and moderation.may_promote(request.user, row.kernel),
         "cases": cases_table(row, rows),
         "logs": [(case, text[:_LOG_LENGTH]) for text, case in reversed(logs.items())][:_LOGS_SHOWN],
@@ -65,10 +66,6 @@ def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
 
 def find_submission(request: HttpRequest, submission_id: int) -> Submission:
     return with_names().find(submission_id, request.user)
-
-
-def _first_id(row: Submission) -> int | None:
-    return row.kernel.submissions.standing().order_by("pk").values_list("pk", flat=True).first()
 
 
 def _previous(row: Submission) -> int | None:

@@ -14,6 +14,7 @@ from zoo.errors import InputError
 # The columns that migrations write anew or drop. The boards show whether their meaning survived.
 REWRITTEN = {
     "jobs.job": {"verified", "standing", "summary"},
+    "leaderboard.kernel": {"owner_is_chosen"},
     "leaderboard.submission": {"verified"},
     "leaderboard.version": {"verified", "recent"},
 }

@@ -94,7 +94,7 @@ def test_ranking_by_a_rate_and_by_time_again(upload, change, kernel_root, is_def
     if is_defined:
         write_kernel(kernel_root, x=1000)
     upload(**run("k", x=metrics(time_s=2, flops_per_s=1000)))
-    Kernel.objects.update(owner=Submission.objects.get().account, owner_is_chosen=True)
+    Kernel.objects.update(owner=Submission.objects.get().account)
     change("ranks-by", chosen_ranks_by="flops")
     assert (ranking().ranks_by, entry("k").score) == ("flops", 1000)
     change("ranks-by", chosen_ranks_by="")
@@ -105,11 +105,11 @@ def test_the_branch_timing_baseline_and_title(client, upload, change):
     upload(**run("k", 1, x=1), commit={"branch": "develop"}, timing="cold")
     upload(**run("k", 2, x=1), commit={"branch": "develop"}, timing="warm")
     assert "runs on it so far: 2" in change("branch", default_branch="develop")
-    assert (ranks(), ranking().board.timing) == ({"k": 1}, "warm")
-    change("timing", default_timing="cold")
+    assert (ranks(), ranking().board.timing) == ({"k": 1}, "cold")
+    change("timing", default_timing="warm")
     assert "There are: k." in change("baseline", cuda="typo")
     change("baseline", cuda="k")
-    assert (ranking().board.timing, entry("k").speedup) == ("cold", 1)
+    assert (ranking().board.timing, entry("k").speedup) == ("warm", 1)
     change("title", title="Scaled sum")
     assert "Scaled sum" in get(client, "/leaderboard/?kernel=saxpy")
 

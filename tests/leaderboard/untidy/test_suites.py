@@ -149,7 +149,7 @@ def test_a_kernel_whose_folder_is_deleted_goes_on_as_an_external_one(kernel_root
 
     before = state()
     shutil.rmtree(folder)
-    assert state() == (False, "local", {"unchecked": 1, "checked": 2})
+    assert state() == (False, None, {"unchecked": 1, "checked": 2})
     write_kernel(kernel_root, a=1000)
     assert state() == before == (True, None, {"checked": 1, "unchecked": None})
 
