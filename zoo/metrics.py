@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from zoo.units import Hint
@@ -36,15 +37,15 @@ class Quantity:
     counts_flops: bool = False
 
 
-def _words(text: str) -> frozenset[str]:
+def words_of(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
 _SECONDS = {
-    **dict.fromkeys(_words("s sec secs second seconds"), 1.0),
-    **dict.fromkeys(_words("ms msec msecs millis millisecond milliseconds"), 1e-3),
-    **dict.fromkeys(_words("us usec usecs micros microsecond microseconds"), 1e-6),
-    **dict.fromkeys(_words("ns nsec nsecs nanos nanosecond nanoseconds"), 1e-9),
+    **dict.fromkeys(words_of("s sec secs second seconds"), 1.0),
+    **dict.fromkeys(words_of("ms msec msecs millis millisecond milliseconds"), 1e-3),
+    **dict.fromkeys(words_of("us usec usecs micros microsecond microseconds"), 1e-6),
+    **dict.fromkeys(words_of("ns nsec nsecs nanos nanosecond nanoseconds"), 1e-9),
 }
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
 _BYTES = {
@@ -56,22 +57,41 @@ _FLOPS = {f"{p}flop{s}": size for p, size in _PREFIXES.items() for s in ("", "s"
 _OPERATIONS = {f"{p}ops": size for p, size in _PREFIXES.items()}
 _BYTES_PER_S = {f"{p}bps": size for p, size in _PREFIXES.items() if p}
 
-_TIME_WORDS = _words("time times timing timings latency duration elapsed runtime")
-_SPREAD = _words("std stdev stddev sd sigma deviation dev var variance iqr ir mad sem stderr ci")
-_NOT_CENTRAL = _SPREAD | _words(
-    "max maximum worst slowest tail q1 q3 percentile noise jitter spread err error cv range delta "
-    "diff compile compilation compiling compiled jit build ctime create creation setup init load "
-    "warmup tune tuning autotune timeout budget limit floor overhead timestamp "
-    "baseline base ref reference theoretical peak"
+# The one vocabulary for the names of metrics and for the headers of tables.
+TIME_WORDS = words_of("time times timing timings latency duration elapsed runtime walltime")
+DEVICE_WORDS = words_of("kernel gpu device cuda")
+HOST_WORDS = words_of("cpu host wall")
+TRANSFER_WORDS = words_of("copy transfer h2d d2h memcpy")
+SETUP_WORDS = words_of("compile compilation build setup init load warmup tune autotune overhead")
+BASELINE_WORDS = words_of("baseline base ref reference")
+UNMEASURED_WORDS = words_of("timestamp timeout limit theoretical peak")
+_STATISTICS = {
+    word: statistic
+    for statistic, words in {
+        "median": "median med p50",
+        "mean": "mean avg average",
+        "min": "min minimum best fastest",
+        "total": "total",
+        "max": "max maximum worst slowest",
+        "stddev": "std stdev stddev sd deviation",
+        "spread": "var variance iqr mad sem stderr ci ci95 cv q1 q3 jitter range lower upper",
+    }.items()
+    for word in words.split()
+}
+# The statistics that can stand for a case, best first. Most names give none.
+CENTRAL = ("median", "", "mean", "min", "total")
+
+_NOT_THE_CALL = words_of(
+    "sigma dev ir tail percentile noise spread err error delta diff compiling compiled jit ctime "
+    "create creation tuning budget floor"
+).union(SETUP_WORDS, BASELINE_WORDS, UNMEASURED_WORDS)
+_SECOND_CHOICE = words_of("walltime total warm batch first initial startup").union(
+    HOST_WORDS, TRANSFER_WORDS
 )
-_SECOND_CHOICE = _words(
-    "cpu host wall walltime total warm batch copy transfer h2d d2h memcpy first initial startup"
-)
-_DEVICE_WORDS = _words("kernel gpu device cuda")
-_SYMBOLS = _words("s ms us ns")
-_STATISTICS = {"median": 0, "p50": 0, "med": 0, "mean": 2, "avg": 2, "average": 2}
-_STATISTICS |= dict.fromkeys(_words("min minimum best fastest"), 3)
-_UNNAMED_STATISTIC = 1
+_SYMBOLS = words_of("s ms us ns")
+_AVERAGES = {
+    word: CENTRAL.index(kind) for word, kind in _STATISTICS.items() if kind in CENTRAL[:-1]
+}
 
 
 @dataclass(frozen=True)
@@ -96,6 +116,26 @@ def unit_named(text: str) -> Quantity:
     return _unit(_split(text[-200:]))
 
 
+def statistic_of(word: str) -> str:
+    """Such as "mean" for "avg" and "spread" for "p99". Empty for any other word."""
+    return _STATISTICS.get(word, "spread" if re.fullmatch(r"p\d\d+|\d\dth", word) else "")
+
+
+def may_be_time_or_rate(name: str) -> bool:
+    """As `frobs_s` and `tok_ms` may, which can mean "in seconds" as well as "a second"."""
+    words = _split(name[-200:])
+    if _unit(words).hint is not Hint.DURATION or not TIME_WORDS.isdisjoint(words):
+        return False
+    if re.search(r"(?i)[(\[] ?s(ec)? ?[)\]]", name):
+        return False
+    clocks = DEVICE_WORDS.union(HOST_WORDS, TRANSFER_WORDS, SETUP_WORDS, ["in"])
+    return any(
+        (unit in ("s", "sec") or before in _COUNTED or f"/{unit}" in name)
+        for before, unit in pairwise(word for word in words if not statistic_of(word))
+        if unit in _SECONDS and before not in clocks and not before.isdigit()
+    )
+
+
 def is_time(metric: Metric) -> bool:
     """Whether this could be the time of one call: not a compile time, a spread or a tail."""
     name = _read_name(metric.name)
@@ -106,7 +146,7 @@ def lacks_time_unit(metric: Metric) -> bool:
     """Whether the name says "time" but not in what unit. Such a value is stored, not guessed."""
     name = _read_name(metric.name)
     is_plain = metric.hint is None and name.unit.hint is None
-    return is_plain and name.preference is not None and bool(name.words & _TIME_WORDS)
+    return is_plain and name.preference is not None and bool(name.words & TIME_WORDS)
 
 
 def find_time_s(metrics: Iterable[Metric]) -> float | None:
@@ -125,9 +165,9 @@ def time_candidates(metrics: Iterable[Metric]) -> list[str]:
     A mean beside a median is the same thing, and `time_s` leaves no doubt.
     """
     times = sorted(filter(is_time, metrics), key=_preference)
-    subjects = {_read_name(each.name).words.difference(_STATISTICS, _SECONDS) for each in times}
+    subjects = {_read_name(each.name).words.difference(_AVERAGES, _SECONDS) for each in times}
     names = [metric.name for metric in times]
-    is_clear = TIME in names or len({words - _TIME_WORDS for words in subjects}) < 2
+    is_clear = TIME in names or len({words - TIME_WORDS for words in subjects}) < 2
     return [] if is_clear else names
 
 
@@ -161,7 +201,9 @@ def _preference(metric: Metric) -> tuple[tuple[bool, bool, int] | None, str]:
 
 def _split(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)
-    plain = re.sub("[µμ]", "u", spaced).lower().replace("%", " percent ")
+    plain = re.sub("[µμ]", "u", spaced.lower()).replace("%", " percent ")
+    # What is left of "µs" in a wrong encoding is no second.
+    plain = re.sub(r"([^\W\x00-\x7f]|[?\ufffd])(?=s(ec)?\b)", "x", plain)
     return re.findall(r"[a-z0-9]+", re.sub(r"/\s*(?=s(ec|econd)?\b)", " per ", plain))
 
 
@@ -169,17 +211,15 @@ def _split(name: str) -> list[str]:
 def _read_cached(name: str) -> _Name:
     ordered = _split(name)
     words = frozenset(ordered)
-    is_tail = any(re.fullmatch(r"p\d+|\d+th", word) for word in words - {"p50"})
-    statistic = min(
-        (_STATISTICS[w] for w in words & _STATISTICS.keys()), default=_UNNAMED_STATISTIC
-    )
+    is_tail = any(statistic_of(w) not in CENTRAL or re.fullmatch(r"p\d|\d+th", w) for w in words)
+    statistic = min((_AVERAGES[w] for w in words & _AVERAGES.keys()), default=CENTRAL.index(""))
     unit = _unit(ordered)
-    says_time = not words.isdisjoint([*_TIME_WORDS, *_DEVICE_WORDS, *_STATISTICS])
+    says_time = not words.isdisjoint([*TIME_WORDS, *DEVICE_WORDS, *_AVERAGES])
     if unit.hint is Hint.DURATION and not says_time and _names_a_size(name, ordered):
         unit = Quantity(1.0, None)
     is_vague = unit.hint is Hint.DURATION and not says_time
     preference = (bool(words & _SECOND_CHOICE), is_vague, statistic)
-    return _Name(words, unit, None if is_tail or words & _NOT_CENTRAL else preference)
+    return _Name(words, unit, None if is_tail or words & _NOT_THE_CALL else preference)
 
 
 def _names_a_size(name: str, words: list[str]) -> bool:
@@ -224,19 +264,27 @@ def _rate_unit(words: list[str]) -> Quantity | None:
     counted = per_second[0]
     if counted in _BYTES:
         return Quantity(_BYTES[counted] * _per(per_second), Hint.BYTE_RATE)
-    return Quantity(_OPERATIONS.get(counted, 1.0) * _per(per_second), Hint.ITEM_RATE)
+    return Quantity(_ITEMS.get(counted, 1.0) * _per(per_second), Hint.ITEM_RATE)
 
 
-_COUNTED = _words("items elem elems elements tokens samples images").union(
-    _BYTES.keys() - {"b"}, _FLOPS, _OPERATIONS
-)
+_ITEMS = {
+    f"{prefix}{item}": size
+    for item in words_of(
+        "items elem elems elements tok toks tokens samples img imgs images iters iterations steps "
+        "frames req reqs requests queries calls rows keys pixels batches"
+    )
+    for prefix, size in _PREFIXES.items()
+} | _OPERATIONS
+_COUNTED = {*_ITEMS, *_FLOPS, *_BYTES} - {"b"}
 
 
 def _counted_per_second(words: list[str]) -> tuple[str, float] | None:
     """What is counted and in how many seconds, for `bytes_per_ms`, `GB/s` and `gb_s` alike."""
     for index, word in enumerate(words[1:], start=1):
-        if word in _SECONDS and words[index - 1] == "per":
-            return words[max(index - 2, 0)], _SECONDS[word]
+        counted = words[max(index - 2, 0)]
+        # "time/s" is how physicists write a time in seconds.
+        if word in _SECONDS and words[index - 1] == "per" and counted not in TIME_WORDS:
+            return counted, _SECONDS[word]
         if word in ("s", "sec") and words[index - 1] in _COUNTED:
             return words[index - 1], 1.0
     return None

@@ -18,6 +18,8 @@ def named(**values):
         ("median_us", 2e-6),
         ("median(µsec)", 2e-6),
         ("Time (ns)", 2e-9),
+        ("TIME (µs)".upper(), 2e-6),
+        ("time/s", 2.0),
         ("GPU Time (sec)", 2.0),
         ("p50_ms", 2e-3),
         ("ms_per_iter", 2e-3),
@@ -41,6 +43,7 @@ def test_a_time_is_found_by_name_and_unit(name, time_s):
         "GB/s",
         "bandwidth_gb_s",
         "time",
+        *("tok_s", "img_s", "iters_s", "decode_tok_sec", "Time (?s)", "Time (\ufffds)"),
         *("S", "s", "ms", "NS", "S_kv", "seq_S"),
     ],
 )
@@ -88,6 +91,7 @@ def test_a_time_without_a_unit_is_noticed():
         ("gbps", 2e9, Hint.BYTE_RATE, False),
         ("Triton (GB/s)", 2e9, Hint.BYTE_RATE, False),
         ("GiB/s", 2 * 2**30, Hint.BYTE_RATE, False),
+        ("Mtok_s", 2e6, Hint.ITEM_RATE, False),
         ("items_per_second", 2, Hint.ITEM_RATE, False),
     ],
 )

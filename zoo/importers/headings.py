@@ -9,7 +9,22 @@ import unicodedata
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from zoo.metrics import Metric, Quantity, quantity_of, unit_named
+from zoo.metrics import (
+    BASELINE_WORDS,
+    CENTRAL,
+    DEVICE_WORDS,
+    HOST_WORDS,
+    SETUP_WORDS,
+    TIME_WORDS,
+    TRANSFER_WORDS,
+    Metric,
+    Quantity,
+    may_be_time_or_rate,
+    quantity_of,
+    statistic_of,
+    unit_named,
+    words_of,
+)
 from zoo.units import Hint
 
 _BRACKETED = re.compile(r"(.*\S)\s*\(((?:[^()]|\([^()]*\))+)\)")
@@ -23,11 +38,6 @@ _PREFIXES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 _LONGEST = 300
 
 
-def words_of(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-TIME_WORDS = words_of("time times timing latency duration elapsed runtime walltime")
 RATE_WORDS = words_of("bandwidth bw throughput perf performance speed")
 VALUE_WORDS = words_of("value result score measurement")
 IMPLEMENTATION_WORDS = words_of(
@@ -35,27 +45,22 @@ IMPLEMENTATION_WORDS = words_of(
     "solution approach framework strategy"
 )
 # Results of a run other than its speed.
-OUTCOME_WORDS = words_of(
+_OUTCOME_WORDS = words_of(
     "error errors err diff difference mismatch mismatches residual accuracy loss checksum speedup "
     "slowdown improvement gain vs percent percentage pct share efficiency occupancy utilization "
     "utilisation util intensity cycles ipc temp power watts energy clock mhz memory vram rss noise"
 )
+_AXIS_WORDS = words_of(
+    "name benchmark test case op operation function model dtype type precision shape layout mode "
+    "config configuration size batch block threads elements dataset input workload metric"
+)
+# What is timed beside the call, the call itself, and all such parts of one run.
+BESIDE_WORDS = SETUP_WORDS | TRANSFER_WORDS | BASELINE_WORDS | {"alloc"}
+CALL_WORDS = DEVICE_WORDS | {"compute"}
+PHASE_WORDS = words_of(
+    "real user sys fwd bwd forward backward prefill decode ttft tpot itl e2e"
+).union(BESIDE_WORDS, CALL_WORDS, HOST_WORDS)
 _FILLERS = words_of("per call iter iteration op run of in y effective achieved exec execution")
-_STATISTICS = {
-    word: statistic
-    for statistic, words in {
-        "median": "median med p50",
-        "mean": "mean avg average",
-        "min": "min minimum best fastest",
-        "total": "total",
-        "max": "max maximum worst slowest",
-        "stddev": "std stdev stddev sd deviation",
-        "spread": "var variance iqr mad sem stderr ci ci95 cv q1 q3 jitter range lower upper",
-    }.items()
-    for word in words.split()
-}
-# The statistics that can stand for a case, best first.
-CENTRAL = ("median", "", "mean", "min", "total")
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,8 @@ class Heading:
     bracketed: str | None
     statistic: str
     subject: frozenset[str]
+    # Whether it could name a time as well as a rate, as "frobs_s" could. It then has no unit.
+    is_ambiguous: bool
 
     def has(self, words: frozenset[str]) -> bool:
         return not words.isdisjoint(self.words)
@@ -75,7 +82,11 @@ class Heading:
     @property
     def names_a_measure(self) -> bool:
         """As "Elapsed", "gpu_time" and "Average" do, with a unit or without."""
-        if self.unit or (self.words and self.words[-1] in TIME_WORDS | RATE_WORDS):
+        if (
+            self.unit
+            or self.is_ambiguous
+            or (self.words and self.words[-1] in TIME_WORDS | RATE_WORDS)
+        ):
             return True
         return not self.subject and (bool(self.statistic) or self.has(VALUE_WORDS | TIME_WORDS))
 
@@ -83,10 +94,33 @@ class Heading:
     def is_dimension(self) -> bool:
         return _DIMENSION.fullmatch(self.name) is not None
 
+    @property
+    def is_axis(self) -> bool:
+        """Wherever the column stands."""
+        is_named = "config" in self.words or self.words == ("bytes",)
+        return is_named or self.is_dimension or not _AXIS_WORDS.isdisjoint(self.words[-1:])
+
+    @property
+    def is_size(self) -> bool:
+        """An axis that no rival is called, as one may be "A" or "v2"."""
+        return self.is_axis and (len(self.name) > 2 or self.name.upper() in ("M", "N", "K"))
+
+    @property
+    def is_outcome(self) -> bool:
+        """As "max_abs_error" and "speedup_vs_torch" are; "memory_efficient" is a name."""
+        is_ratio = self.has(words_of("speedup percent pct vs"))
+        return is_ratio or not _OUTCOME_WORDS.isdisjoint(self.words[-1:])
+
+    @property
+    def mentions_outcome(self) -> bool:
+        return self.has(_OUTCOME_WORDS) or self.subject in ({"abs"}, {"rel"})
+
 
 def speed_unit(text: str) -> Quantity | None:
     """The unit of time or rate in a text that is known to name a unit."""
     plain = re.sub(r"(?i)\b([num])second", r"\1sec", unicodedata.normalize("NFKC", text))
+    if may_be_time_or_rate(plain):
+        return None
     unit = unit_named(plain)
     if unit.hint is Hint.ITEM_RATE and (bits := _BITS.search(plain)):
         return Quantity(unit.value * _PREFIXES.get(bits[1].lower(), 1.0) / 8, Hint.BYTE_RATE)
@@ -113,19 +147,24 @@ def heading_of(title: str) -> Heading:
     rest = (
         frozenset(words).difference(statistics) - _FILLERS - TIME_WORDS - RATE_WORDS - VALUE_WORDS
     )
-    subject = rest - _unit_words(words) if unit and not bracketed else rest
-    return Heading(name, words, unit, bracketed, worst, subject)
+    is_ambiguous = not unit and _has_unit(spaced) and may_be_time_or_rate(spaced)
+    subject = rest - _unit_words(words) if (unit or is_ambiguous) and not bracketed else rest
+    return Heading(name, words, unit, bracketed, worst, subject, is_ambiguous)
 
 
 def _unit_in_name(name: str, words: tuple[str, ...]) -> Quantity | None:
     """`S` and `seq_S` are sizes, `gflop` counts operations, and `ms` alone is a time."""
-    if name in ("ms", "us", "μs", "ns", "MS", "US", "Ms", "Us"):
+    if name in ("ms", "us", "μs", "ns", "MS", "US", "\u039cS", "Ms", "Us"):
         return speed_unit(name)
     is_count = any(re.fullmatch("[kmgtp]?flop", word) for word in words) and words[-1] != "s"
     is_ratio = "per" in words and words[-1] in ("byte", "w", "watt", "cycle")
     if (is_count and "per" not in words) or is_ratio:
         return None
-    return speed_unit(name) if quantity_of(Metric(name, 1.0)).hint else None
+    return speed_unit(name) if _has_unit(name) else None
+
+
+def _has_unit(name: str) -> bool:
+    return quantity_of(Metric(name, 1.0)).hint is not None
 
 
 def _unit_words(words: tuple[str, ...]) -> set[str]:
@@ -140,8 +179,5 @@ def _unit_words(words: tuple[str, ...]) -> set[str]:
     }
 
 
-def _statistic(word: str, words: tuple[str, ...]) -> str | None:
-    if word.isdigit() and "value" in words:
-        word = f"p{word}"
-    is_percentile = re.fullmatch(r"p\d\d\d?|\d\dth", word)
-    return _STATISTICS.get(word, "spread" if is_percentile else None)
+def _statistic(word: str, words: tuple[str, ...]) -> str:
+    return statistic_of(f"p{word}" if word.isdigit() and "value" in words else word)

@@ -25,16 +25,22 @@ _WITHDRAW = ". If this import was stored, withdraw it first, or its cases stay t
 _MOST_RIVALS = 20
 
 
-def rival_hints(submission: RunResult, is_named_after_file: bool) -> Iterator[str]:
+def rival_hints(
+    submission: RunResult, is_named_after_file: bool, is_home_made: bool
+) -> Iterator[str]:
     """For the only implementation of a file."""
     cases = [parts_of(case) for case in submission.cases]
     for name in dict.fromkeys(name for parts in cases for name in parts):
-        words = heading_of(name).words
-        is_likely = name == BENCHMARK or (words and words[-1] in {*IMPLEMENTATION_WORDS, "kernel"})
-        if is_likely and (rivals := _rivals(cases, name)):
+        heading, values = heading_of(name), [parts[name] for parts in cases if name in parts]
+        is_likely = name == BENCHMARK or bool(
+            {*IMPLEMENTATION_WORDS, "kernel"} & {*heading.words[-1:]}
+        )
+        # People head the column of their rivals as they please: "Step", "Attempt", "Who".
+        is_likely |= is_home_made and not heading.is_axis and all(map(_is_name, values))
+        if is_likely and (rivals := _rivals(cases, name, is_home_made)):
             part = excerpt(name) if name.isidentifier() else f"'{excerpt(name)}'"
             yield (
-                f"{some_of(rivals)} have cases in common, but are in one entry; pass "
+                f"{some_of(rivals)} may be rivals, but are in one entry; pass "
                 f"--implementation-from {part} to rank them against each other, or pass "
                 f"--kernel-from {part} if they are different operations{_WITHDRAW}"
             )
@@ -60,11 +66,15 @@ def has_changing_cases(submissions: Sequence[RunResult]) -> bool:
     return False
 
 
-def _rivals(cases: list[dict[str, Scalar]], name: str) -> list[str]:
+def _is_name(value: Scalar) -> bool:
+    return isinstance(value, str) and value not in ("True", "False")
+
+
+def _rivals(cases: list[dict[str, Scalar]], name: str, is_home_made: bool) -> list[str]:
     """The values of this part, if the rest of some case's name occurs with at least two."""
     by_rest: dict[frozenset[tuple[str, Scalar]], list[str]] = {}
     for parts in cases:
-        if name in parts and (len(parts) > 1 or name != BENCHMARK):
+        if name in parts and (len(parts) > 1 or name != BENCHMARK or is_home_made):
             rest = frozenset(part for part in parts.items() if part[0] != name)
             by_rest.setdefault(rest, []).append(str(parts[name]))
     most = max(by_rest.values(), key=len, default=[])

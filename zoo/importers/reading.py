@@ -46,7 +46,7 @@ class Reading:
     format: str
     submissions: tuple[RunResult, ...]
     warnings: tuple[str, ...] = ()
-    # The role that each column was given, if the file is a table of no known tool.
+    # The role that each column was given, if the file is Triton's table or of no known tool.
     columns: tuple[ColumnReading, ...] = ()
     # Flags that might make more of the import. A comparison has no use for them.
     hints: tuple[str, ...] = ()
@@ -131,14 +131,16 @@ def _hints(first: _Found, submissions: Sequence[RunResult], options: Options) ->
     if first.submission.commit.id and has_changing_cases(submissions):
         yield CHANGING_CASES
     # A tool names its file after the benchmark, but people name theirs after the day or the run.
-    is_home_made = bool(first.columns) and not first.names_its_kernel
-    if is_home_made and not (first.is_named_after_file or options.kernel or options.kernel_from):
+    is_home_made = first.format == table.NAME
+    if is_home_made and not (
+        first.names_its_kernel or first.is_named_after_file or options.kernel or options.kernel_from
+    ):
         yield ONE_KERNEL
     if first.format == kernel_zoo.NAME or options.implementation_from:
         return
     is_named_after_file = first.is_named_after_file and not options.implementation
     if len({each.implementation.name for each in submissions}) == 1 and not options.kernel_from:
-        yield from rival_hints(submissions[-1], is_named_after_file)
+        yield from rival_hints(submissions[-1], is_named_after_file, is_home_made)
     if is_named_after_file:
         yield ONE_HISTORY
 

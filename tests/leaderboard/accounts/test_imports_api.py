@@ -36,7 +36,7 @@ def test_each_format_is_stored_once_whether_raw_or_multipart(api, path):
 
 def test_a_file_read_in_a_child_process_is_stored_or_refused_alike(api, monkeypatch):
     flags = {"name": "a.csv", "ran_at": "2026-01-05T10:00Z"}
-    texts = ["N,µ,B\n8,1.5,2.5\n", gbench({"real_time": "x"})]
+    texts = ["N,µ,B\n8.0,1.5,2.5\n", gbench({"real_time": "x"})]
     stored, refused = (post(api, text, **flags).json() for text in texts)
     monkeypatch.setattr("zoo.importers.converting.SMALL_BYTES", 0)
 
@@ -85,7 +85,7 @@ def test_the_answer_says_what_was_recognised_and_where_it_is(api):
 
 
 def test_series_rank_by_their_rate_once_the_unit_is_named(api):
-    table = "N,Slow,Fast\n8,1.5,4.5\n16,2.5,5.5\n"
+    table = "N,Slow,Fast\n8.0,1.5,4.5\n16.0,2.5,5.5\n"
 
     assert "pass --metric" in post(api, table, kernel="k").json()["warnings"][0]
     api.post(ROUTE, {"file": SimpleUploadedFile("k.csv", table.encode()), "metric": "TFLOPS"})

@@ -33,7 +33,7 @@ def test_a_file_is_stored_once_under_the_account_with_its_flags(visitor, member)
 
 
 def test_a_file_of_several_submissions_lists_them_with_its_warnings(visitor):
-    text = send(visitor, "N,<i>A</i>,B\n8,1.5,2.5\n").text
+    text = send(visitor, "N,<i>A</i>,B\n8.0,1.5,2.5\n").text
 
     assert "holds 2 submissions" in text
     assert "&lt;i&gt;A" in text

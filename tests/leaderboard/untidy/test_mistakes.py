@@ -22,13 +22,13 @@ LISTS = (
 def test_a_table_with_the_wrong_unit_can_be_imported_again(client_of):
     def send(name, unit):
         address = f"/api/v1/imports/?name=saxpy.csv&metric={unit}"
-        answer = client_of(name).post(address, "N,Triton,Torch\n1024,2,4\n", "text/csv")
+        answer = client_of(name).post(address, "N,Triton,Torch\n1024,2.5,4.25\n", "text/csv")
         return [each["id"] for each in answer.json()["submissions"]]
 
     for pk in send("alice", "GB/s"):
         assert client_of("alice").post(f"/api/v1/submissions/{pk}/withdraw/").status_code == 200
     send("bob", "ms")
-    assert (ranks(), entry("Triton").score) == ({"Triton": 1, "Torch": 2}, 0.002)
+    assert (ranks(), entry("Triton").score) == ({"Triton": 1, "Torch": 2}, 0.0025)
     assert Kernel.objects.find("saxpy").owner.username == "bob"
 
 

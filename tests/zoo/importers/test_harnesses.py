@@ -156,3 +156,13 @@ def test_a_history_whose_cases_change_is_told_how_to_rank_the_newest():
     a, b = ({"name": name, "value": 1, "unit": "us"} for name in "ab")
     assert "--adopt-cases" in history_of([a], [b]).hints[0]
     assert not any("--adopt-cases" in hint for hint in history_of([a], [a]).hints)
+
+
+@pytest.mark.parametrize("damage", [{"name": ""}, {"name": None}, {"value": "fast"}])
+def test_one_bad_value_does_not_refuse_a_history(damage):
+    good = {"name": "scan", "value": 10, "unit": "us"}
+
+    read = history_of([good], [good, good | {"name": "sort"} | damage], [good])
+
+    assert [[case.label for case in run.cases] for run in read.submissions] == [["scan"]] * 3
+    assert "left out: entries.Suite[1].benches[1]" in read.warnings[0]

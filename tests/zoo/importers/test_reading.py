@@ -211,7 +211,7 @@ def test_a_file_that_cannot_be_imported_says_why(content, message):
         (lambda: "N," + ",".join(f"s{n}" for n in range(500)) + "\n1,1\n", "500 columns"),
         (lambda: (json.dumps(payload()) + "\n") * 4, "3 runs"),
         (lambda: "N,A (ms)\n1,2\n" + "1," * 200_000, "characters in a line"),
-        (lambda: "N,A,B,C,D,E\n" + "1,2,3,4,5,6\n" * 20_001, "100,000 values"),
+        (lambda: "N,A,B,C,D,E\n" + "1.0,2.1,3.1,4.1,5.1,6.1\n" * 20_001, "100,000 values"),
         (lambda: "[" + "[]," * 1_500_000, "1,000,000"),
         (lambda: "[" * 100_000, "nested"),
     ],

@@ -99,9 +99,11 @@ def test_a_split_that_cannot_be_made_says_why(content, part, message):
 @pytest.mark.parametrize(
     ("content", "options", "hint"),
     [
-        (nvbench(*RIVALS), {}, "cub, thrust, mine have cases in common"),
+        (nvbench(*RIVALS), {}, "cub, thrust, mine may be rivals"),
         (nvbench("cub"), {"implementation": "cub"}, "--implementation-from benchmark so that"),
-        ("algo,N,A (ms)\nx,8,1\ny,8,2\n", {}, "--implementation-from algo"),
+        ("algo,N,ms\nx,8,1\ny,8,2\n", {"columns": "axis=algo"}, "--implementation-from algo"),
+        ("My Step,ms\nnaive,9\ntiled,2\n", {}, "--implementation-from 'My Step'"),
+        ("name,ms\nnaive,9\ntiled,2\n", {}, "--implementation-from benchmark"),
         (gbench(), {}, "to make its runs one history, pass --implementation"),
     ],
 )

@@ -57,6 +57,11 @@ def test_the_role_of_each_column_is_told():
         "N,Time (us)|8,2000",
         "N,Latency [µs]|8,2000",
         "N,us|8,2000",
+        "N,TIME (\u039cS)|8,2000",
+        "N,\u039cS|8,2000",
+        "N,mean_s|8,0.002",
+        "N,gpu_s|8,0.002",
+        "N,Zeit [s]|8,0.002",
         "N,time|8,2 ms",
         "N,time|,ms|8,2",
         "N,time,rate|,(ms),GB/s|8,2,5",
@@ -86,6 +91,7 @@ def test_the_same_measurement_however_it_is_written(text):
         ("N,tflops|8,2", {"flops_per_s": 2e12}),
         ("N,Bandwidth (GiB/s)|8,2", {"bytes_per_s": 2**31}),
         ("N,Gelem/s|8,2", {"items_per_s": 2e9}),
+        *((f"N,{name}|8,2", {"items_per_s": 2}) for name in ("tok_s", "img_s", "iters_s")),
         ("N,gbps,gflops|8,3,2", {"flops_per_s": 2e9, "bytes_per_s": 3e9}),
     ],
 )
@@ -160,6 +166,14 @@ def test_a_row_of_totals_is_no_case():
     [
         ("N,Elapsed|8,2", 'no unit is named for "Elapsed"', 1),
         ("N,Throughput|8,2", "no unit is named", 1),
+        ("impl,N,CPU (ms),GPU (ms)|a,8,9,4|b,8,9,1", "could be the time", 2),
+        ("kernel,N,CPU (ms),GPU (ms)|a,8,9,4|b,8,9,1", "could be the time", 2),
+        ("variant,time_ms,spills|a,2,0|b,1,4", "a setting or a measurement", 2),
+        ("N,naive_s,tiled_s|8,2,1", '"naive_s", "tiled_s" could hold times or rates', 2),
+        *(
+            (f"N,{h}|8,2", "times or rates", 1)
+            for h in ("rays_s", "rays_avg_sec", "tok_ms", "rays/us")
+        ),
         ("N,cpu_ms,gpu_ms|8,2,1", 'each of "cpu_ms", "gpu_ms" could be the time', 1),
         ("impl,N,fwd_ms,bwd_ms|a,8,2,1", "could be the time", 1),
         ("N,run1_ms,run2_ms|8,2,3", "could be the time", 1),
@@ -238,8 +252,11 @@ def test_a_flag_that_the_table_or_the_format_leaves_no_room_for_is_told():
         ("Name,Num Calls,Med (ns),Min (ns)|a,2,5,1", "table"),
         ("kernel,N,status,mean(ms)|a,8,SUCCESS,1", "table"),
         ("benchmark,N,time_ms,skipped|a,8,1,no", "table"),
+        ("backend,N,Zeit (us)|a,8,1", "table"),
+        ("N,A (ms),B (us)|8,1,2", "table"),
+        ("kernel,A (ms),B (ms)|relu,1,2", "triton-csv"),
         ("N,std::sort (ms),torch.compile (ms),Baseline (ms)|8,1,2,3", "triton-csv"),
-        ("backend,N,memory_efficient (ms),Torch max (ms)|a,8,1,2", "triton-csv"),
+        ("dtype,N,memory_efficient (ms),Torch max (ms)|a,8,1,2", "triton-csv"),
     ],
 )
 def test_each_reader_claims_only_its_own(text, format):
@@ -250,6 +267,7 @@ def test_each_reader_claims_only_its_own(text, format):
     ("content", "message"),
     [
         ({"speeds": [1], "name": "a"}, "it is JSON with the keys speeds, name"),
+        ("N,Time (?s)\n8,2\n", "no header names a unit"),
         ("name,age\nsomeone,3\n", "Its columns are name, age"),
         ("N,time_ms\n", "a header, but no rows"),
         ("8,1.5\n16,2.5\n", "a table needs a header row"),
@@ -265,13 +283,15 @@ def test_only_a_table_without_a_header_is_told_to_get_one(content, message):
 @pytest.mark.parametrize("header", ["M,N,Mine (ms)", "M,N,time_ms", "M,N,Mine"])
 class TestDamage:
     def test_a_file_that_may_be_cut_inside_its_last_number_says_so(self, header):
-        assert 'ends in "12" with no line break' in warnings(f"{header}\n4,8,1.25\n4,16,12")
-        assert "line break" not in warnings(f"{header}\n4,8,1.25\n4,16,12.50")
+        assert 'ends in "12" with no line break' in warnings(
+            f"{header}\n4,8,1.25\n4,16,12", metric="ms"
+        )
+        assert "line break" not in warnings(f"{header}\n4,8,1.25\n4,16,12.50", metric="ms")
 
     @pytest.mark.parametrize(("row", "column"), [(",16,2.5", "M"), ("4,,2.5", "N")])
     def test_an_empty_size_makes_no_case(self, header, row, column):
         with pytest.raises(InputError, match=f'line 3, column "{column}": is empty'):
-            reading(table(f"{header}|4,8,1.5|{row}|4,32,3.5"))
+            reading(table(f"{header}|4,8,1.5|{row}|4,32,3.5"), metric="ms")
 
     def test_a_time_that_was_rounded_to_zero_is_no_skip(self, header):
         text = table(f"{header}|4,8,0.0|4,16,0.1")
@@ -381,6 +401,35 @@ def test_a_rival_s_cells_may_give_the_unit_that_its_header_lacks():
         ("CPU Time", "N=8 delay=5 ms"): 7e-3,
         ("Tiled", "N=8 delay=5 ms"): 1e-3,
     }
+
+
+@pytest.mark.parametrize("text", ["variant,median_ms,hz|a,20,50.5", "variant,hz,ms|a,50,20"])
+def test_a_measured_frequency_names_no_case(text):
+    assert times(text) == {("a", "case"): 0.02}
+
+
+def test_a_frequency_that_was_set_names_the_case():
+    assert list(times("rate_hz,ms|8000,1|16000,2")) == [
+        ("run", "rate_hz=8000"),
+        ("run", "rate_hz=16000"),
+    ]
+
+
+@pytest.mark.parametrize("row", ["1024,128,30.5,12.25", "1024.0,128.0,30.5,12.2"])
+def test_a_setting_before_rivals_without_a_unit_is_an_axis(row):
+    found = times(f"size,threads,naive,per_block|{row}", metric="us")
+
+    assert list(found) == [(name, "size=1024 threads=128") for name in ("naive", "per_block")]
+    assert found["naive", "size=1024 threads=128"] == pytest.approx(30.5e-6)
+
+
+def test_whole_numbers_beside_rivals_without_a_unit_are_asked_about():
+    text = "N,experts,naive,tiled|8,4,30.5,12.1"
+    with pytest.raises(InputError, match="a setting or a measurement") as raised:
+        times(text, metric="us")
+
+    found = times(text, metric="us", columns=advised(raised.value))
+    assert list(found) == [("naive", "N=8 experts=4"), ("tiled", "N=8 experts=4")]
 
 
 def test_a_speedup_written_as_text_names_no_case():

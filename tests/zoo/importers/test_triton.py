@@ -39,7 +39,7 @@ def test_the_unit_comes_from_the_header_or_else_from_the_flag(title, metric, exp
 
 
 def test_values_without_a_unit_say_what_to_pass():
-    assert "pass --metric" in warnings("N,Mine\n8,2.5\n")
+    assert "pass --metric" in warnings("N,Mine\n8.0,2.5\n")
 
 
 def test_a_repeated_x_is_folded_by_its_median():
@@ -54,19 +54,37 @@ def test_a_value_that_is_no_measurement_never_ranks(cell):
 @pytest.mark.parametrize(
     ("text", "series"),
     [
-        ("M,N,K,cuBLAS,Triton\n8.0,8.0,8.0,17.0,4.0", ["cuBLAS", "Triton"]),
+        ("M,N,K,cuBLAS,Triton\n8.0,8.0,8.0,17.1,4.0", ["cuBLAS", "Triton"]),
         ("batch,seq_len,causal,Flash\n1,128,True,2.5", ["Flash"]),
-        ("N,experts,A,B\n1,8,1.5,2.5\n2,8,1.5,2.5\n3,8,1.5,2.5\n4,8,1.5,2.5", ["A", "B"]),
-        (",N,Mine\n0,8,2.5", ["Mine"]),
-        ("sparsity,N,A,B\n0.5,8,1.5,2.0\n0.75,8,1.5,3.0", ["A", "B"]),
+        ("N,experts,A,B" + "".join(f"\n{n}.0,8.0,1.5,2.5" for n in range(4)), ["A", "B"]),
+        ("sparsity,N,A,B\n0.50,8.00,1.50,2.00\n0.75,8.00,1.50,3.25", ["A", "B"]),
     ],
 )
 def test_the_x_columns_are_found_without_a_unit(text, series):
-    assert [s.implementation.name for s in reading(text + "\n").submissions] == series
+    found = reading(text + "\n")
+
+    assert (found.format, [s.implementation.name for s in found.submissions]) == (
+        "triton-csv",
+        series,
+    )
 
 
-def test_a_doubtful_split_is_told():
-    assert '"cuBLAS" was read as a series' in warnings("M,cuBLAS,Triton\n8.0,17.0,4.5\n")
+@pytest.mark.parametrize("text", [",N,A,B\n0,8,2.5,1.5\n", "name,A,B\nrelu,2.5,1.25\n"])
+def test_a_table_that_triton_did_not_write_needs_a_unit_and_names_its_cases_alike(text):
+    with pytest.raises(InputError, match="pass --metric"):
+        reading(text)
+
+    found = reading(text, metric="ms")
+    assert (found.format, [s.implementation.name for s in found.submissions]) == (
+        "table",
+        ["A", "B"],
+    )
+    assert found.submissions[0].cases[0].axes in ({"N": 8}, {"name": "relu"})
+
+
+def test_a_doubtful_split_is_asked_about():
+    with pytest.raises(InputError, match='"cuBLAS" could be a setting or a measurement'):
+        reading("M,cuBLAS,Triton\n8.0,17.0,4.5\n", metric="ms")
 
 
 @pytest.mark.parametrize(

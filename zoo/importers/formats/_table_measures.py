@@ -2,31 +2,25 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from zoo.errors import InputError, excerpt
-from zoo.importers.cells import unit_in
+from zoo.importers.cells import axis, unit_in
 from zoo.importers.columns import Role, flag_of, in_doubt, role_for
 from zoo.importers.formats._table_roles import Column, all_headers, flag_for, headers, with_role
-from zoo.importers.headings import CENTRAL, RATE_WORDS, TIME_WORDS, speed_unit, words_of
+from zoo.importers.headings import BESIDE_WORDS, CALL_WORDS, PHASE_WORDS, RATE_WORDS, speed_unit
+from zoo.importers.number_style import is_number
 from zoo.importers.source import OptionWarning, Source
-from zoo.metrics import Quantity
+from zoo.metrics import (
+    CENTRAL,
+    TIME_WORDS,
+    UNMEASURED_WORDS,
+    Quantity,
+    words_of,
+)
 from zoo.units import Hint
 
-_NO_MEASUREMENTS = words_of(
-    "start end begin stop timestamp peak theoretical predicted estimated expected timeout limit"
-)
-_BESIDES = words_of(
-    "compile compilation build setup init load warmup tune autotune alloc overhead h2d d2h copy "
-    "transfer memcpy baseline base ref reference"
-)
-_THE_CALL = words_of("kernel gpu device cuda compute")
-_PHASES = (
-    _BESIDES
-    | _THE_CALL
-    | words_of(
-        "cpu host wall real user sys fwd bwd forward backward prefill decode ttft tpot itl e2e"
-    )
-)
+_NO_MEASUREMENTS = UNMEASURED_WORDS | words_of("start end begin stop predicted estimated expected")
 # As in "Time (ms x 100)" and "Time (1e-6 s)".
 _FACTOR = re.compile(r"(?i)(?<![a-z\d])[x\u00d7*] ?10+\b|\b1e[-+]?\d|\b10 ?(\^|\*\*)")
 _REPETITION = re.compile(r"(?i)(run|trial|rep)[ _#]*\d")
@@ -52,6 +46,8 @@ def find_measures(columns: list[Column], source: Source) -> list[Measure]:
     # Under a rival's name, every cell may be like "1.5 ms". Before a measure, that is a setting.
     later = columns[named[0].index :] if named else columns
     candidates = [c for c in later if c in named or (not c.role and _has_only_units(c))]
+    if not candidates and speed_unit(source.metric or ""):
+        candidates = _bare_series(columns, source.metric or "")
     has_unit_column = bool(with_role(columns, Role.UNIT))
     for column in candidates:
         _give_unit(column, has_unit_column, source)
@@ -71,6 +67,33 @@ def find_measures(columns: list[Column], source: Source) -> list[Measure]:
     if source.metric and any(each.quantity != speed_unit(source.metric) for each in ranking):
         source.warn(OptionWarning.about("metric", "was not used: the table names its units"))
     return measures
+
+
+def _bare_series(columns: list[Column], unit: str) -> list[Column]:
+    """Where only --metric says what was measured: the numbers that no header calls a size."""
+    numeric = [c for c in columns if not c.role and c.is_numeric and not c.heading.is_outcome]
+    sizes = [column for column in numeric if column.heading.is_size and _is_whole(column)]
+    series = [column for column in numeric if column not in sizes]
+    # The first column names the case, unless the sizes were moved to the end.
+    if series and series[0].index == 0 and not (sizes and sizes[0].index > series[-1].index):
+        del series[0]
+    if whole := list(takewhile(_is_whole, series[:-1])):
+        role = role_of(speed_unit(unit) or Quantity(1.0, None))
+        raise in_doubt(
+            f"{headers(whole)} could be a setting or a measurement",
+            (flag_for(Role.AXIS, whole), "for a setting"),
+            (flag_for(role, series, unit), "if all were measured"),
+        )
+    for column in columns:
+        # Each row is a case, so "name" is an axis like any other, as it is in Triton's tables.
+        if series and not column.role and column.heading.words in (("name",), ("benchmark",)):
+            column.role, column.is_chosen = Role.AXIS, True
+    return series
+
+
+def _is_whole(column: Column) -> bool:
+    records = (r for r in column.table.records if is_number(r.cells[column.index]))
+    return all(isinstance(axis(record, column.index), int) for record in records)
 
 
 def _could_measure(column: Column) -> bool:
@@ -139,10 +162,17 @@ def _no_measure(columns: list[Column], unitless: list[Column]) -> InputError:
         f'"time_ms" and "GB/s" do. Its columns are {all_headers(columns)}',
         (flag_of([*given, role_for(Role.TIME, "HEADER", "ms")]), "for a column of times"),
         (flag_of([*given, role_for(Role.RATE, "HEADER", "GB/s")]), "for one of rates"),
+        ("--metric", "with the unit if each rival has a column"),
     )
 
 
 def _no_unit(columns: list[Column]) -> InputError:
+    if ambiguous := [column for column in columns if column.heading.is_ambiguous]:
+        return in_doubt(
+            f"{headers(ambiguous)} could hold times or rates",
+            (flag_for(Role.TIME, ambiguous, "s"), "with the right unit for times"),
+            (flag_for(Role.RATE, ambiguous, "items/s"), "for rates"),
+        )
     first = columns[0]
     is_rate = first.role is Role.RATE or (
         first.role is not Role.TIME and first.heading.has(RATE_WORDS)
@@ -182,8 +212,8 @@ def _preference(column: Column) -> tuple[int, bool, bool]:
 
 def _one_or_series(found: list[Column], columns: list[Column]) -> list[Column]:
     role, subjects = found[0].role or Role.TIME, [column.heading.subject for column in found]
-    main = [c for c in found if not c.heading.subject or not c.heading.subject <= _BESIDES]
-    if len(found) == 1 or (len(main) == 1 and main[0].heading.subject <= _THE_CALL):
+    main = [c for c in found if not c.heading.subject or not c.heading.subject <= BESIDE_WORDS]
+    if len(found) == 1 or (len(main) == 1 and main[0].heading.subject <= CALL_WORDS):
         [only] = main or found
         if only.heading.statistic == "total" and (counts := with_role(columns, Role.COUNT)):
             raise in_doubt(
@@ -191,13 +221,13 @@ def _one_or_series(found: list[Column], columns: list[Column]) -> list[Column]:
                 (flag_for(role, [only]), "if it is for one call"),
             )
         return [only]
-    are_rivals = all(subjects) and not all(subject <= _PHASES for subject in subjects)
+    are_rivals = all(subjects) and not all(subject <= PHASE_WORDS for subject in subjects)
     are_rivals &= not all(_REPETITION.match(column.header) for column in found)
     quantities = (column.quantity or _unit_in_cells(column) for column in found)
     units = {(unit.hint, unit.counts_flops) for unit in quantities if unit}
     if are_rivals and len(units) == 1 and not with_role(columns, Role.IMPLEMENTATION):
         return found
-    likeliest = min(found, key=lambda column: not column.heading.subject <= _THE_CALL)
+    likeliest = min(found, key=lambda column: not column.heading.subject <= CALL_WORDS)
     raise in_doubt(
         f"each of {headers(found)} could be the {role} that ranks",
         (flag_for(role, [likeliest]), "for one"),
@@ -231,5 +261,5 @@ def _with_company(column: Column, ranking: list[Column], candidates: list[Column
 def _is_only_rate(column: Column, candidates: list[Column]) -> bool:
     """Of its unit: "rocblas-Gflops" is the rate of the time "us", but "peak_gflops" is not."""
     alike = [other for other in candidates if other.quantity == column.quantity]
-    is_own = not column.heading.has(_NO_MEASUREMENTS | _BESIDES)
-    return is_own and (len(alike) == 1 or column.heading.subject <= _THE_CALL)
+    is_own = not column.heading.has(_NO_MEASUREMENTS | BESIDE_WORDS)
+    return is_own and (len(alike) == 1 or column.heading.subject <= CALL_WORDS)

@@ -9,16 +9,15 @@ from zoo.errors import InputError, excerpt, some_of
 from zoo.importers.columns import Role, flag_of, in_doubt, parse_roles, role_for
 from zoo.importers.headings import (
     IMPLEMENTATION_WORDS,
-    OUTCOME_WORDS,
     Heading,
     heading_of,
     speed_unit,
-    words_of,
 )
 from zoo.importers.number_style import is_number
 from zoo.importers.source import Source
 from zoo.importers.tables import NO_VALUE, REMARKS, DelimitedTable, keys_of
-from zoo.metrics import Quantity
+from zoo.metrics import Quantity, unit_named
+from zoo.units import Hint
 
 # By a header's words, joined with "_", and less a last "name" or "type".
 _ROLES = {
@@ -38,11 +37,7 @@ _ROLES = {
     }.items()
     for name in names.split()
 }
-# Axes wherever they stand. Another column after the measures is more often a result.
-_AXIS_WORDS = words_of(
-    "name benchmark test case op operation function model dtype type precision shape layout mode "
-    "config configuration size batch block threads elements dataset input workload metric"
-)
+_NAMING = (Role.KERNEL, Role.IMPLEMENTATION, Role.DEVICE, Role.COMMIT, Role.AXIS, Role.UNIT)
 _NO_MODEL = re.compile(r"(?i)(cuda|gpu)(:\d+)?")
 # Where these hold numbers, 0 may mean either a pass or a failure.
 _CODES = ("status", "result", "error", "check")
@@ -199,14 +194,16 @@ def settle_the_rest(columns: list[Column]) -> None:
     rest = [column for column in columns if column.role is None]
     are_axes_first = any(column.index < first_measure for column in rest)
     unsure = with_role(columns, Role.COUNT)
+    unplaced = []
     for column in rest:
-        heading = column.heading
-        is_named_axis = heading.is_dimension or heading.words[-1] in _AXIS_WORDS
-        is_named_axis |= "config" in heading.words or heading.words == ("bytes",)
-        is_outcome = heading.has(OUTCOME_WORDS) or heading.subject in ({"abs"}, {"rel"})
+        heading, is_late = column.heading, column.index > first_measure
+        is_outcome = heading.mentions_outcome
         is_result = is_outcome or any(map(_is_long_fraction, column.values))
-        is_result |= column.index > first_measure and all("%" in cell for cell in column.values)
-        is_early = column.index < first_measure or not are_axes_first
+        is_result |= is_late and all("%" in cell for cell in column.values)
+        # Calls a second, unless it is a setting such as "sample_rate_hz".
+        is_frequency = unit_named(column.header).hint is Hint.FREQUENCY
+        is_result |= is_frequency and (is_late or len(heading.words) == 1)
+        is_early = not (is_late and are_axes_first)
         if heading.words == ("id",) and len(rest) > 1:
             column.role = Role.IGNORE
             unsure.append(column)
@@ -214,13 +211,16 @@ def settle_the_rest(columns: list[Column]) -> None:
             column.role = Role.METRIC
             if is_early and not is_outcome:
                 unsure.append(column)
-        elif is_named_axis or (is_early and not (is_outcome and column.index > first_measure)):
+        elif heading.is_axis or (is_early and not (is_outcome and is_late)):
             column.role = Role.AXIS
+            if is_late and column.is_numeric and not heading.is_axis:
+                unplaced.append(column)
         else:
             column.role = Role.METRIC if column.is_numeric else Role.IGNORE
             if not column.is_numeric or all(map(str.isdecimal, column.values)):
                 unsure.append(column)
     _refuse_merging(columns, unsure)
+    _refuse_needless_axes(columns, unplaced)
 
 
 def _is_long_fraction(cell: str) -> bool:
@@ -231,10 +231,20 @@ def _is_long_fraction(cell: str) -> bool:
     return len(re.sub(r"\D", "", number).strip("0")) > 3
 
 
+def _refuse_needless_axes(columns: list[Column], unplaced: list[Column]) -> None:
+    """Numbers after the time, which the rows do not need to be told apart, may be measured."""
+    naming = with_role(columns, *_NAMING)
+    for column in unplaced:
+        if count_distinct([c for c in naming if c is not column]) == count_distinct(naming):
+            raise in_doubt(
+                f"{headers([column])} could be a setting or a measurement",
+                (flag_for(Role.AXIS, [column]), "if it names the case"),
+                (flag_for(Role.IGNORE, [column]), "if it was measured"),
+            )
+
+
 def _refuse_merging(columns: list[Column], unsure: list[Column]) -> None:
-    naming = with_role(
-        columns, Role.KERNEL, Role.IMPLEMENTATION, Role.DEVICE, Role.COMMIT, Role.AXIS, Role.UNIT
-    )
+    naming = with_role(columns, *_NAMING)
     count = count_distinct(naming)
     if telling := [column for column in unsure if count_distinct([*naming, column]) > count]:
         raise in_doubt(

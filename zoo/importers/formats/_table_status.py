@@ -7,10 +7,10 @@ from zoo.errors import excerpt
 from zoo.importers.cells import unmeasured
 from zoo.importers.columns import Role
 from zoo.importers.formats._table_roles import Column, flag_for, with_role
-from zoo.importers.headings import words_of
 from zoo.importers.names import CaseName
 from zoo.importers.rows import Row
 from zoo.importers.tables import NO_VALUE, TRUTHS, TableRow
+from zoo.metrics import words_of
 
 _ANSWERS = TRUTHS | {"1": True, "y": True, "yes": True, "0": False, "n": False, "no": False}
 _GOOD = re.compile(r"ok|pass(ed)?|succe(ss|ssful|eded)|correct|valid|verified|done|complete|[✓✔✅]")

@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import TypeVar
 
-from zoo.errors import bad_file, excerpt
+from zoo.errors import InputError, bad_file, excerpt
 from zoo.importers import cells, json_values
 from zoo.importers.formats import _gbench
 from zoo.importers.headings import speed_unit
@@ -18,6 +19,8 @@ from zoo.results import Commit
 
 NAME = "github-action-benchmark"
 TITLE = NAME
+
+_T = TypeVar("_T")
 
 _SCRIPT = re.compile(r"\s*window\.BENCHMARK_DATA\s*=")
 _MARK = re.compile(r'"(?:benches|unit)"\s*:')
@@ -106,22 +109,34 @@ def _commit(commit: Node) -> Commit:
 
 def _rows(benches: Node, tool: str, source: Source) -> list[Row]:
     if tool == "googlecpp":
-        return list(_gbench.rows(filter(None, map(_gbench_line, benches.elements()))))
-    rows = []
+        return list(_gbench.rows(_readable(benches, _gbench_line, source)))
+    return _readable(benches, lambda bench: _row(bench, tool, source), source)
+
+
+def _readable(benches: Node, read_one: Callable[[Node], _T | None], source: Source) -> list[_T]:
+    """The action stores whatever it parsed, and nobody mends a history of years for one value."""
+    found = []
     for bench in benches.elements():
-        # Go's further figures may follow a tab.
-        written = bench["unit"].text().partition("\t")[0].strip()
-        if (unit := speed_unit(written)) is None:
-            source.warn(f'values in "{excerpt(written)}" were left out, as that is no time or rate')
-            continue
-        name, value = _gbench.case_name(bench["name"].name()), bench["value"].number()
-        row = cells.measured(name, str(value), value, unit, 0.0, source.warn)
-        noise = _noise(str(bench["range"].value), tool, value)
-        # The action drops the unit of a range, which Catch2 may have written in a smaller one.
-        if noise and noise > 1:
-            source.warn("ranges larger than their values were left out, as their unit is unknown")
-        rows.append(replace(row, noise=noise if noise and noise <= 1 else None))
-    return rows
+        try:
+            found.append(read_one(bench))
+        except InputError as error:
+            source.warn(f"a value was left out: {error}")
+    return [each for each in found if each is not None]
+
+
+def _row(bench: Node, tool: str, source: Source) -> Row | None:
+    # Go's further figures may follow a tab.
+    written = bench["unit"].text().partition("\t")[0].strip()
+    if (unit := speed_unit(written)) is None:
+        source.warn(f'values in "{excerpt(written)}" were left out, as that is no time or rate')
+        return None
+    name, value = _gbench.case_name(bench["name"].name()), bench["value"].number()
+    row = cells.measured(name, str(value), value, unit, 0.0, source.warn)
+    noise = _noise(str(bench["range"].value), tool, value)
+    # The action drops the unit of a range, which Catch2 may have written in a smaller one.
+    if noise and noise > 1:
+        source.warn("ranges larger than their values were left out, as their unit is unknown")
+    return replace(row, noise=noise if noise and noise <= 1 else None)
 
 
 def _gbench_line(bench: Node) -> _gbench.GbenchLine | None:

@@ -24,7 +24,7 @@ from zoo.importers.formats._table_roles import (
     with_role,
 )
 from zoo.importers.formats._table_status import find_verdicts, with_status, without_value
-from zoo.importers.headings import CENTRAL, heading_of, speed_unit, words_of
+from zoo.importers.headings import heading_of, speed_unit
 from zoo.importers.limits import MAX_ROWS, past_limit
 from zoo.importers.names import CaseName, name_with_axes, part_name
 from zoo.importers.number_style import NumberStyle, is_number
@@ -32,7 +32,7 @@ from zoo.importers.rows import Row, rate, relative_spread, seconds
 from zoo.importers.runs import UNKNOWN, ToolRun
 from zoo.importers.source import OptionWarning, Source
 from zoo.importers.tables import DelimitedTable, TableRow
-from zoo.metrics import Metric, Quantity, is_time, lacks_time_unit
+from zoo.metrics import CENTRAL, Metric, Quantity, is_time, lacks_time_unit, words_of
 from zoo.results import Commit, DeviceModel
 
 NAME = "table"
