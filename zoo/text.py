@@ -40,9 +40,9 @@ def lines_of(text: str) -> Iterator[str]:
         start = end
 
 
-def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
-    encoding = json.detect_encoding(data)
+def decode(data: bytes, encoding: str | None = None) -> str:
+    """By default UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    encoding = encoding or json.detect_encoding(data)
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:

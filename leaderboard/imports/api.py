@@ -47,7 +47,9 @@ class ImportSerializer(serializers.Serializer[Any]):
     hints = serializers.ListField(
         child=text(), required=False, help_text="Flags that might make more of the import, if any."
     )
-    columns = ColumnSerializer(many=True, required=False, help_text="For the format table.")
+    columns = ColumnSerializer(
+        many=True, required=False, help_text="For the formats table and triton-csv."
+    )
     submissions = ImportedSubmissionSerializer(many=True)
 
 

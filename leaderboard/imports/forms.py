@@ -10,7 +10,6 @@ from django.forms.utils import pretty_name
 from django.utils.text import capfirst
 
 from zoo.errors import InputError
-from zoo.importers.converting import ImportSummary
 from zoo.importers.options import HELP, Options
 from zoo.importers.source import OptionWarning
 from zoo.text import MAX_INPUT_BYTES
@@ -40,7 +39,7 @@ class UploadForm(forms.Form):
 
     kept = forms.CharField(required=False)
     kept_name = forms.CharField(required=False)
-    # Stands for the reading of a table that the user has been shown.
+    # Stands for the file and the fields of the preview that the user has been shown.
     seen = forms.CharField(required=False)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -63,8 +62,9 @@ class UploadForm(forms.Form):
     def options(self) -> Options:
         return Options.parse(**{name: self.cleaned_data[name] for name in HELP})
 
-    def has_seen(self, contents: ImportSummary) -> bool:
-        return self.cleaned_data["seen"] == reading_id(contents) and "again" not in self.data
+    def preview_id(self, data: bytes, file_name: str) -> str:
+        given = ascii([file_name, *(self.cleaned_data[name] for name in HELP)])
+        return hashlib.sha256(given.encode() + data).hexdigest()
 
     def add_faults_of_file(self, error: InputError) -> None:
         for problem in error.problems[:_MOST_ERRORS]:
@@ -81,10 +81,6 @@ def kept_fields(file: UploadedFile) -> dict[str, str] | None:
         return None
     file.seek(0)
     return {"content": base64.b64encode(file.read()).decode(), "name": file.name or ""}
-
-
-def reading_id(contents: ImportSummary) -> str:
-    return hashlib.sha256(ascii((contents.columns, contents.found)).encode()).hexdigest()
 
 
 def as_sentence(message: str) -> str:

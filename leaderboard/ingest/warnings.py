@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from leaderboard.ingest.case_matching import KnownCase
 from leaderboard.ingest.kernel_folders import has_reference
+from leaderboard.ingest.kernel_names import free_name, name_clash
 from leaderboard.ingest.measurements import Measurement
 from leaderboard.ingest.order import is_ahead
 from leaderboard.ingest.result_rows import ResultRow
@@ -38,12 +39,7 @@ def find_warnings(
         )
     if submission.is_copy:
         yield "Another account has uploaded this very run, so it does not count as reproducing it."
-    if waiting := [i.label or case.name for i, case, _ in ran if case.state == CaseState.WAITING]:
-        yield (
-            f"New or edited, so stored but waiting until the owner or an admin promotes them: "
-            f"{some_of(waiting)}. Promote on the board does that, and so does --adopt-cases or, on "
-            f"the server, `{program_name()} promote_cases --kernel {excerpt(kernel.name)}`."
-        )
+    yield from _waiting_warnings(kernel, submission, [(item, case) for item, case, _ in ran])
     if retired := [i.label or case.name for i, case, _ in ran if case.state == CaseState.RETIRED]:
         yield f"Replaced or removed, so stored but no longer ranked: {some_of(retired)}."
     if held := [(i.label or case.name, row.reason) for i, case, row in ran if row.held]:
@@ -53,6 +49,36 @@ def find_warnings(
         yield f"Unchecked, which earns no rank on a kernel with a reference: {some_of(unchecked)}."
     offered = [(i, row) for i, _, row in ran if i.status in (Status.PASSED, Status.UNCHECKED)]
     yield from _unit_warnings(kernel, offered)
+
+
+def _waiting_warnings(
+    kernel: Kernel, submission: Submission, ran: Sequence[tuple[Measurement, KnownCase]]
+) -> Iterator[str]:
+    waiting = [(i.label or case.name, case) for i, case in ran if case.state == CaseState.WAITING]
+    if not waiting:
+        return
+    ids, account = {case.name for _, case in ran}, submission.account
+    is_checked = all(item.status is not Status.UNCHECKED for item, _ in ran)
+    can_promote_all = not has_reference(kernel) or any(case.in_catalogue for _, case in waiting)
+    # A run with a source hash is of the kernel's own folder, so its name is no accident.
+    if not submission.source_hash and (clash := name_clash(kernel.name, ids, is_checked, account)):
+        name = excerpt(free_name(kernel.name, ids, account), 200)
+        yield (
+            f"It has no rank, as {clash}. For a board of its own, withdraw it and import the file "
+            f"again with `--kernel {name}`, or over REST with kernel={name}."
+        )
+        if not can_promote_all:
+            return
+    command = f"{program_name()} promote_cases --kernel {excerpt(kernel.name)}"
+    if can_promote_all:
+        how = "Promote on the board does that, and so does --adopt-cases or, on the server, "
+        how += f"`{command}`"
+    else:
+        how = f"They are not in the kernel's case file, so on the server run `{command} --case ID`"
+    yield (
+        "New or edited, so stored but waiting until the owner or an admin promotes them: "
+        f"{some_of([name for name, _ in waiting])}. {how}."
+    )
 
 
 def mismatch_warnings(kernel: Kernel, head: RunResult, mismatch: str) -> Iterator[str]:

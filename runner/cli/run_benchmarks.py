@@ -38,6 +38,7 @@ from zoo.importers.reading import read_path
 from zoo.problem_kinds import ProgramProblem
 from zoo.results import RunResult
 from zoo.solution_files import is_solution
+from zoo.text import decode
 
 _LARGE_FOR_EMULATOR = 2**22
 _NOT_FOR_A_PROGRAM = ("tune", "profile", "min_samples", "min_time", "max_noise")
@@ -212,7 +213,7 @@ def _with_baseline(plan: Plan, options: Namespace) -> Plan:
 
 def _earlier_results(path: Path, only: Sequence[CaseDefinition] | None) -> list[RunResult]:
     """Cases that the user chose to leave out have not gone missing."""
-    reading = read_path(path)
+    reading = read_path(path, to_text=decode)
     for warning in reading.warnings:
         say(f"warning: {warning}")
     if only is None:

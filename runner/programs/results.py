@@ -16,6 +16,7 @@ from zoo.errors import InputError, excerpt, some_of
 from zoo.importers.reading import read
 from zoo.importers.runs import UNKNOWN
 from zoo.results import Commit, DeviceModel, RunResult
+from zoo.text import decode
 
 # Formats whose times are always a GPU's, and one that names the host's CPU whatever it timed.
 _GPU_FORMATS = ("cutlass-csv", "ncu-csv", "nsys-csv", "nvbench-csv", "nvbench-json")
@@ -33,7 +34,7 @@ class ProgramReader:
         self._source_hash = secrets.token_hex(32) if self._commit.dirty else None
 
     def read(self, printed: bytes) -> list[RunResult]:
-        reading = read(printed, self._entrant.name)
+        reading = read(printed, self._entrant.name, to_text=decode)
         for warning in reading.warnings:
             self._note(f"warning: {warning}")
         runs, kernel = reading.submissions, self._plan.kernel.name

@@ -105,6 +105,7 @@ def test_on_a_phone_each_series_of_a_table_leads_to_its_board(page):
 
     page.get_by_label("File", exact=True).set_input_files(FILES / "triton.csv")
     press(page, "Upload")
+    press(page, "Store")
 
     expect(page.get_by_text("holds 2 submissions")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 375

@@ -4,6 +4,7 @@ Parsed, a file may take hundreds of megabytes and many seconds. The child has a 
 the server's other requests do not wait for it.
 """
 
+import gc
 import os
 import pickle
 import resource
@@ -19,7 +20,10 @@ from zoo.errors import InputError, bad_file
 from zoo.importers.columns import ColumnReading
 from zoo.importers.options import Options
 from zoo.importers.reading import read
+from zoo.importers.recognising import TEXT_FORMATS
+from zoo.importers.saved import is_zip
 from zoo.importers.summary import describe
+from zoo.results import RunResult, Status
 
 SMALL_BYTES = 2**16
 MEMORY_LIMIT_BYTES = 900 * 2**20
@@ -37,7 +41,9 @@ class Found:
     implementation: str
     device: str
     timing: str
-    case_count: int
+    case_ids: frozenset[str]
+    is_checked: bool
+    is_imported: bool
     description: str
 
 
@@ -48,6 +54,7 @@ class ImportSummary:
     found: tuple[Found, ...]
     columns: tuple[ColumnReading, ...] = ()
     hints: tuple[str, ...] = ()
+    is_table: bool = False
 
 
 @contextmanager
@@ -55,7 +62,8 @@ def converting(
     data: bytes, file_name: str, options: Options
 ) -> Iterator[tuple[ImportSummary, Iterator[bytes]]]:
     """What the file holds, and a document for each submission. InputError as from `read`."""
-    if len(data) <= SMALL_BYTES:
+    # A small archive may unpack to any size.
+    if len(data) <= SMALL_BYTES and not is_zip(data):
         yield _convert(data, file_name, options)
         return
     command, pipe = [sys.executable, "-P", "-c", _CHILD], subprocess.PIPE
@@ -84,6 +92,8 @@ def answer_parent() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_CPU, (time_s, time_s))
+    # Reading makes millions of objects that stay, and the collector would go over them in vain.
+    gc.disable()
     try:
         contents, bodies = _convert(*pickle.load(sys.stdin.buffer))
         # All or none, so that a file past a limit is not stored in part.
@@ -99,16 +109,38 @@ def answer_parent() -> None:
 def _convert(
     data: bytes, file_name: str, options: Options
 ) -> tuple[ImportSummary, Iterator[bytes]]:
-    reading = read(data, file_name, options)
-    found = tuple(
-        Found(
-            s.kernel_id, s.implementation.name, s.device.name, s.timing, len(s.cases), describe(s)
-        )
-        for s in reading.submissions
+    # Storing a document checks its cases, and doing that here too took a third of the time.
+    reading = read(data, file_name, options, check_cases=False)
+    summary = ImportSummary(
+        reading.format,
+        reading.warnings,
+        tuple(map(_found, reading.submissions)),
+        reading.columns,
+        reading.hints,
+        is_table=any(reading.format == format.NAME for format in TEXT_FORMATS),
     )
-    bodies = (documents.dumps(submission).encode() for submission in reading.submissions)
-    summary = ImportSummary(reading.format, reading.warnings, found, reading.columns, reading.hints)
-    return summary, bodies
+    return summary, map(_body, reading.submissions)
+
+
+def _found(run: RunResult) -> Found:
+    return Found(
+        run.kernel_id,
+        run.implementation.name,
+        run.device.name,
+        run.timing,
+        case_ids=frozenset(case.id for case in run.cases),
+        is_checked=all(case.status is not Status.UNCHECKED for case in run.cases),
+        is_imported=run.imported is not None,
+        description=describe(run),
+    )
+
+
+def _body(run: RunResult) -> bytes:
+    try:
+        return documents.dumps(run).encode()
+    except ValueError:
+        documents.validate(run)  # names the number that JSON cannot hold
+        raise
 
 
 def _send(answer: object) -> None:

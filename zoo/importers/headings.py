@@ -118,6 +118,11 @@ class Heading:
 
 def speed_unit(text: str) -> Quantity | None:
     """The unit of time or rate in a text that is known to name a unit."""
+    return _speed_unit(text[-_LONGEST:])
+
+
+@lru_cache(maxsize=1024)
+def _speed_unit(text: str) -> Quantity | None:
     plain = re.sub(r"(?i)\b([num])second", r"\1sec", unicodedata.normalize("NFKC", text))
     if may_be_time_or_rate(plain):
         return None

@@ -6,6 +6,8 @@ from zoo.documents import MAX_CASES
 from zoo.errors import InputError, bad_file
 
 MAX_SUBMISSIONS = 5_000
+# Of a workbook, whose XML is several times as long as the same table in CSV.
+MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_ROWS = 100_000
 MAX_LOG_LINES = 250_000
 MAX_LINE_LENGTH = 100_000

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -33,12 +33,16 @@ from zoo.importers.recognising import (
     Format,
     recognise,
 )
+from zoo.importers.saved import text_of
 from zoo.importers.source import OptionWarning, SideFiles, Source
 from zoo.importers.splitting import keys_in, split
 from zoo.results import RunResult
-from zoo.text import MAX_INPUT_BYTES, decode
+from zoo.text import MAX_INPUT_BYTES
 
 MAX_WARNINGS = 20
+
+# The runner passes zoo.text.decode, which reads only Unicode but needs no other package.
+ToText = Callable[[bytes], str]
 
 
 @dataclass(frozen=True)
@@ -62,22 +66,34 @@ class _Found:
     names_its_kernel: bool = True
 
 
-def read(data: bytes, file_name: str = "", options: Options | None = None) -> Reading:
+def read(
+    data: bytes,
+    file_name: str = "",
+    options: Options | None = None,
+    *,
+    to_text: ToText = text_of,
+    check_cases: bool = True,
+) -> Reading:
     """Recognise a file by its content. The name only gives defaults, and nothing is opened."""
-    return _read([(None, data)], file_name, options or Options(), side_files=None)
+    return _read([(None, data)], file_name, options or Options(), None, to_text, check_cases)
 
 
-def read_path(path: Path, options: Options | None = None) -> Reading:
+def read_path(path: Path, options: Options | None = None, *, to_text: ToText = text_of) -> Reading:
     """Like `read`, with side files from the file's own folder. Errors name the file."""
     try:
-        name = str(path.absolute())
-        return _read(pieces(path), name, options or Options(), partial(read_beside, path))
+        name, beside = str(path.absolute()), partial(read_beside, path)
+        return _read(pieces(path), name, options or Options(), beside, to_text)
     except InputError as error:
         raise error.within(path) from None
 
 
 def _read(
-    parts: Iterable[Piece], file_name: str, options: Options, side_files: SideFiles | None
+    parts: Iterable[Piece],
+    file_name: str,
+    options: Options,
+    side_files: SideFiles | None,
+    to_text: ToText,
+    check_cases: bool = True,
 ) -> Reading:
     warnings: dict[str, None] = {}
     warn = partial(_note, warnings)
@@ -98,7 +114,7 @@ def _read(
     found: list[_Found] = []
     for line, data in parts:
         with _on_line(line):
-            found += islice(_read_piece(data, blank, options), MAX_SUBMISSIONS + 1)
+            found += islice(_read_piece(data, blank, options, to_text), MAX_SUBMISSIONS + 1)
         _check_count(found)
     if blank.parts:
         runs = split(
@@ -117,7 +133,7 @@ def _read(
     submissions = tuple(options.apply([f.submission for f in found], warn, nest_kernels=nest))
     for each, submission in zip(found, submissions, strict=True):
         if each.format != kernel_zoo.NAME or blank.parts:
-            documents.validate(submission)
+            documents.validate(submission if check_cases else replace(submission, cases=()))
     hints = tuple(_hints(found[0], submissions, options))
     return Reading(", ".join(formats), submissions, tuple(warnings), tuple(found[0].columns), hints)
 
@@ -158,11 +174,11 @@ def _on_line(line: int | None) -> Iterator[None]:
         raise (error.within(f"line {line}") if line else error) from None
 
 
-def _read_piece(data: bytes, blank: Source, options: Options) -> Iterator[_Found]:
+def _read_piece(data: bytes, blank: Source, options: Options, to_text: ToText) -> Iterator[_Found]:
     if len(data) > MAX_INPUT_BYTES:
         raise bad_file(f"is larger than the limit of {MAX_INPUT_BYTES // 2**20} MiB")
     unreadable.refuse_container(data)
-    whole = replace(blank, text=_in_lines(decode(data).lstrip("\ufeff")))
+    whole = replace(blank, text=_in_lines(to_text(data).lstrip("\ufeff")))
     if format := recognise(whole, WHOLE_JSON_FORMATS):
         yield from _convert(whole, format, options)
     elif kernel_zoo.MARK.search(whole.text):

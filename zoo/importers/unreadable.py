@@ -7,8 +7,7 @@ from zoo.importers.recognising import known_formats
 from zoo.importers.source import Source
 
 _CONTAINERS = {
-    b"PK\x03\x04": "a spreadsheet or a ZIP archive; save it as CSV or unpack it",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet; save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an old or encrypted workbook; save it as .xlsx or CSV",
     b"\x1f\x8b": "compressed with gzip; unpack it",
     b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it",
 }

@@ -1,4 +1,5 @@
 import json
+import re
 import struct
 
 import pytest
@@ -166,3 +167,19 @@ def test_a_table_is_read_and_split_as_the_parameters_say(api):
     ]
     assert board(api, "gelu") == [(1, "quick"), (2, "slow")]
     assert "one history" in post(api, gbench(), name="monday.json").json()["hints"][0]
+
+
+@pytest.mark.parametrize("stem", ["softmax", "results"])
+def test_a_file_named_as_an_unrelated_kernel_is_told_a_name_that_ranks(api, client_of, stem):
+    def send(client, query, axis):
+        table = f"impl,{axis},time_ms\nmine,8,1.5\n"
+        answer = client.post(f"/api/v1/imports/?{query}", table, "text/csv")
+        return " ".join(answer.json()["submissions"][0]["warnings"])
+
+    send(client_of("bob"), "name=results.csv", "M")
+    told = send(api, f"name={stem}.csv", "N")
+
+    name = re.search(r"`--kernel (\S+)`", told)[1]
+    assert ("Promote" in told) == (stem == "results")
+    assert send(api, f"name={stem}.csv&kernel={name}", "N") == ""
+    assert api.get(f"/api/v1/leaderboard/?kernel={name}").json()["entries"][0]["rank"] == 1

@@ -17,14 +17,24 @@ def send(client, text, name="run.txt", **flags):
     return client.post("/upload/", {"file": SimpleUploadedFile(name, text.encode()), **flags})
 
 
+def press(client, page, **fields):
+    """Send a page's form again, with its hidden fields and no file."""
+    hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page.text))
+    return client.post("/upload/", hidden | fields)
+
+
+def confirm(client, text, name="run.txt", **flags):
+    return press(client, send(client, text, name, **flags), **flags)
+
+
 def test_uploading_needs_a_login(client, db):
     assert send(client, file_text("tvm.csv")).url == "/login/?next=/upload/"
     assert not Submission.objects.exists()
 
 
 def test_a_file_is_stored_once_under_the_account_with_its_flags(visitor, member):
-    first = send(visitor, file_text("tvm.csv"), "add.csv", device="Example DSP", commit="abc")
-    again = send(visitor, file_text("tvm.csv"), "add.csv", device="Example DSP", commit="abc")
+    first = confirm(visitor, file_text("tvm.csv"), "add.csv", device="Example DSP", commit="abc")
+    again = confirm(visitor, file_text("tvm.csv"), "add.csv", device="Example DSP", commit="abc")
 
     stored = Submission.objects.get()
     assert first.url == again.url == f"/submissions/{stored.pk}/"
@@ -33,7 +43,7 @@ def test_a_file_is_stored_once_under_the_account_with_its_flags(visitor, member)
 
 
 def test_a_file_of_several_submissions_lists_them_with_its_warnings(visitor):
-    text = send(visitor, "N,<i>A</i>,B\n8.0,1.5,2.5\n").text
+    text = confirm(visitor, "N,<i>A</i>,B\n8.0,1.5,2.5\n").text
 
     assert "holds 2 submissions" in text
     assert "&lt;i&gt;A" in text
@@ -86,12 +96,6 @@ def test_an_account_may_upload_so_often_a_minute(visitor, settings, django_user_
     assert send(visitor, json.dumps(payload())).status_code == 302
 
 
-def press(client, page, **fields):
-    """Send a page's form again, with its hidden fields and no file."""
-    hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', page.text))
-    return client.post("/upload/", hidden | fields)
-
-
 def test_a_table_is_stored_only_as_it_was_shown(visitor):
     shown = send(visitor, "kernel,N,<b>x</b>,time_ms\na,8,1,1.5\nb,8,1,2.5\n", "gemm.csv")
     changed = press(visitor, shown, columns="ignore=N")
@@ -123,3 +127,52 @@ def test_a_run_that_is_sent_again_on_its_branch_is_told_of_its_ranked_copy(visit
 
     ranked = Submission.objects.get(branch="main")
     assert f"as submission {ranked.pk}, which stays ranked until you withdraw it" in second.text
+
+
+@pytest.mark.parametrize("name", ["triton.csv", "table.csv", "nsys.csv"])
+def test_every_table_is_previewed_and_reading_it_again_stores_nothing(visitor, name):
+    again = press(visitor, send(visitor, file_text(name)), again="1")
+
+    assert "Nothing is stored yet" in again.text
+    assert not Submission.objects.exists()
+    press(visitor, again)
+    assert Submission.objects.exists()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"commit": "abc"},
+        {"file": "N,time_ms\n8,9.5\n"},
+        {"file": json.dumps(payload())},
+        {"file": json.dumps(payload()), "again": "1"},
+    ],
+)
+def test_what_differs_from_the_preview_is_shown_and_not_stored(visitor, change):
+    shown = send(visitor, "N,time_ms\n8,1.5\n")
+    if "file" in change:
+        change = change | {"file": SimpleUploadedFile("run.txt", change["file"].encode())}
+
+    answer = press(visitor, shown, **change)
+
+    assert ("has changed since the last preview" in answer.text) == ("again" not in change)
+    assert not Submission.objects.exists()
+
+
+@pytest.mark.parametrize("stem", ["softmax", "results"])
+def test_a_file_named_as_an_unrelated_kernel_is_offered_a_name(visitor, member, client_of, stem):
+    address = "/api/v1/imports/?name=results.csv"
+    client_of("other").post(address, "impl,M,time_ms\nold,4,1.5\n", "text/csv")
+    table = "impl,N,time_ms\nmine,8,1.5\n"
+    name = f"{stem}-{member.username}"
+
+    shown = send(visitor, table, f"{stem}.csv")
+    renamed = press(visitor, shown, rename=name)
+    assert f'name="rename" value="{name}"' in shown.text
+    assert "no rank" not in renamed.text
+    assert not Submission.objects.filter(account=member).exists()
+
+    press(visitor, renamed, kernel=name)
+    [entry] = visitor.get(f"/api/v1/leaderboard/?kernel={name}").json()["entries"]
+    assert entry["rank"] == 1
+    assert f'value="{name}"' in send(visitor, table.replace("1.5", "1.4"), f"{stem}.csv").text

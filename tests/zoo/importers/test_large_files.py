@@ -44,7 +44,7 @@ def convert(text):
 
 
 def test_the_child_gives_what_the_server_itself_would(monkeypatch):
-    table = "N,A\n1,1.5\n2,2.5\n"
+    table = "N,A\n1.0,1.5\n2.0,2.5\n"
     expected = convert(table)
     monkeypatch.setattr(converting, "SMALL_BYTES", 0)
     assert convert(table) == expected

@@ -183,20 +183,21 @@ def _rows(
     table.style = NumberStyle.of(numbers, table.delimiter)
     step = cells.rounding_step(table, [measure.column.index for measure in measures])
     others = [column for column in by_role[Role.METRIC] if column not in measuring]
+    naming = [by_role[r] for r in (Role.KERNEL, Role.IMPLEMENTATION, Role.DEVICE, Role.COMMIT)]
+    axes, are_cases = by_role[Role.AXIS], bool(by_role[Role.IMPLEMENTATION])
+    # Rivals repeat each other's cases, and a name takes longer to make than the rest of its row.
+    names: dict[tuple[str, ...], CaseName] = {}
     for record in table.records:
-        entry = _Entry(
-            *(
-                "/".join(_entry_name(record, column) for column in by_role[role])
-                for role in (Role.KERNEL, Role.IMPLEMENTATION, Role.DEVICE, Role.COMMIT)
-            )
-        )
+        entry = _Entry(*("/".join(_entry_name(record, c) for c in part) for part in naming))
         for measure in measures:
             # Several measures are rivals, unless a column names those: then they are cases.
             series = measure.column.heading.name if len(measures) > 1 else ""
-            are_cases = bool(by_role[Role.IMPLEMENTATION])
-            name = _case_name(record, by_role[Role.AXIS], series if are_cases else "")
-            row = _measured(name, record, measure, by_role[Role.UNIT], step, source)
-            row = _with_others(row, record, others, by_role[Role.COUNT])
+            key = (series if are_cases else "", *(record.cells[column.index] for column in axes))
+            if key not in names:
+                names[key] = _case_name(record, axes, key[0])
+            row = _measured(names[key], record, measure, by_role[Role.UNIT], step, source)
+            if others or by_role[Role.COUNT]:
+                row = _with_others(row, record, others, by_role[Role.COUNT])
             row = with_status(row, record, by_role[Role.STATUS])
             yield entry if are_cases else entry._replace(implementation=series), row
 
