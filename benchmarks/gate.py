@@ -45,13 +45,43 @@ def live(folder: Path, quick: bool) -> list[bool]:
     ]
 
 
-def history(quick: bool, seed: int) -> list[bool]:
-    os.environ["DJANGO_SETTINGS_MODULE"] = "leaderboard.site.settings"
-    django.setup()
-    from benchmarks import gate_history
-    from leaderboard.site.database import prepare_database
+def apart(folder: Path, quick: bool) -> list[bool]:
+    scores = gate_live.measure_apart(folder, 2 if quick else 20)
+    rows = [
+        [score.name, code, *(str(sum(c.outcome is end for c in found)) for end in Outcome)]
+        for score in scores
+        for code, found in (("unchanged", score.unchanged), ("15% more work", score.slowed))
+    ]
+    titles = ["Rule", "Code", *(outcome.capitalize() for outcome in Outcome)]
+    print(markdown.table(titles, [False, False, True, True, True], rows))
+    is_calm = 10 * scores[0].count(Outcome.REGRESSION) <= len(scores[0].unchanged)
+    return [_target("with one run a side, at most 2 of 20 unchanged are a regression", is_calm)]
 
-    prepare_database()
+
+def speedups(folder: Path, quick: bool) -> list[bool]:
+    from benchmarks import gate_speedups
+
+    entries = gate_speedups.measure(folder, 5 if quick else 100)
+    groups = {kind: [e for e in entries if e.kind == kind] for kind in ("copy", "1.3x", "1.1x")}
+    quiet = [entry for entry in groups["1.1x"] if entry.noise <= gate_speedups.QUIET_NOISE]
+    groups["1.1x, in a quiet run"] = quiet
+    judges = list(entries[0].is_faster)
+    rows = [
+        [kind, *(f"{sum(e.is_faster[judge] for e in own)} of {len(own)}" for judge in judges)]
+        for kind, own in groups.items()
+    ]
+    print(markdown.table(["Counts as faster", *judges], [False, *[True] * len(judges)], rows))
+    copies, large, _, small = ([e.is_faster["Standings"] for e in own] for own in groups.values())
+    return [
+        _target("at most 5 of 100 copies count as faster", 20 * sum(copies) <= len(copies)),
+        _target("9 of 10 gains of 1.3x count", sum(large) >= 0.9 * len(large)),
+        _target("9 of 10 gains of 1.1x in a quiet run count", sum(small) >= 0.9 * len(small) > 0),
+    ]
+
+
+def history(quick: bool, seed: int) -> list[bool]:
+    from benchmarks import gate_history
+
     say("Uploading the seeded histories.")
     scores = gate_history.measure(*((1, 3) if quick else (5, 30)), seed)
     titles = ["Judge", "False alerts", "5% steps at the right commit", "Alerts at other commits"]
@@ -73,6 +103,14 @@ def history(quick: bool, seed: int) -> list[bool]:
     ]
 
 
+def _set_up_django() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "leaderboard.site.settings"
+    django.setup()
+    from leaderboard.site.database import prepare_database
+
+    prepare_database()
+
+
 def _target(name: str, is_met: bool) -> bool:
     print(f"{'met' if is_met else 'MISSED'}: {name}\n", flush=True)
     return is_met
@@ -81,7 +119,7 @@ def _target(name: str, is_met: bool) -> bool:
 def main() -> int:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a few runs, too few to prove much")
-    parser.add_argument("--only", choices=["live", "history"], help="one of the two parts")
+    parser.add_argument("--only", choices=["live", "apart", "speedups", "history"], help="one part")
     parser.add_argument("--seed", type=int, default=0, help="of the histories")
     options = parser.parse_args()
     started = time.monotonic()
@@ -91,9 +129,15 @@ def main() -> int:
         os.environ.update(ZOO_DATA_DIR=folder, CELERY_BROKER_URL="")
         os.environ.pop("DATABASE_URL", None)
         try:
-            if options.only != "history":
+            if options.only in (None, "live"):
                 results += live(Path(folder), options.quick)
-            if options.only != "live":
+            if options.only in (None, "apart"):
+                results += apart(Path(folder), options.quick)
+            if options.only not in ("live", "apart"):
+                _set_up_django()
+            if options.only in (None, "speedups"):
+                results += speedups(Path(folder), options.quick)
+            if options.only in (None, "history"):
                 results += history(options.quick, options.seed)
         except OSError as error:
             say(f"error: {error}")

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from statistics import median_low
 
 from leaderboard.models import Board, CaseState, RanksBy
 from leaderboard.rankings.arithmetic import ratio
@@ -130,15 +131,15 @@ def _beside(
     ratios = list(filter(None, (_speedup(pair.own, pair.baseline, by_time) for pair in pairs)))
     if not ratios:
         return own, replace(entry, speedup=pooled.ratio, speedup_margin=pooled.margin)
-    found = speedup_in_turns(ratios, max(own.noise, base.noise))
+    noise = max(own.noise, median_low(pair.baseline_noise for pair in pairs))
+    found = speedup_in_turns(ratios, noise)
     counts = found.ratio <= pooled.ratio or all(pair.is_believed for pair in pairs)
     if not counts:
         found = Speedup(pooled.ratio, max(pooled.margin, found.margin))
-    if found.is_tied:
-        own = base
-    elif pooled.is_tied or (pooled.ratio > 1) != (found.ratio > 1):
+    if pooled.is_tied or (pooled.ratio > 1) != (found.ratio > 1):
         value = ratio(base.value, found.ratio if by_time else 1 / found.ratio)
-        own = replace(base, value=value or own.value, noise=own.noise)
+        own = replace(own, value=value or own.value)
+    own = base if found.is_tied else replace(own, apart_from=base)
     return own, replace(entry, speedup=found.ratio, speedup_margin=found.margin, took_turns=counts)
 
 

@@ -9,16 +9,17 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from django.db.models import F, OuterRef, Q, Subquery, Window
-from django.db.models.functions import RowNumber
+from django.db.models import Avg, F, OuterRef, Q, Subquery, Window
+from django.db.models.functions import Coalesce, Least, RowNumber
 
-from leaderboard.models import Submission, Version
+from leaderboard.models import Result, Submission, Version
 from leaderboard.models.submissions import ORDER
 from leaderboard.rankings.arithmetic import geometric_mean
 from leaderboard.rankings.loading import Candidate
 from leaderboard.rankings.types import Standing
 from leaderboard.series import scores
 from leaderboard.series.points import fetch
+from zoo.stats.ties import UNKNOWN_NOISE, score_noise
 
 # As many as a version's times are the median of.
 _RUNS = 5
@@ -34,6 +35,7 @@ class _Run(NamedTuple):
     account_id: int
     verified: bool
     entry_file: str
+    noise: float | None
     packed: bytes
 
     def score(self, shares: Mapping[int, float]) -> float | None:
@@ -48,6 +50,7 @@ class Pair(NamedTuple):
 
     own: float
     baseline: float
+    baseline_noise: float
     # The baseline's is one of the runs that the board's own baseline is ranked on, and the entry
     # is that account's too. Any other could be invented, or slowed by the code beside it.
     is_believed: bool
@@ -70,7 +73,8 @@ class Turns:
             other = next((each for each in self.by_turns[key] if _ran_beside(run, each)), None)
             if other and (own := run.score(shares)) and (theirs := other.score(shares)):
                 is_own_run = other.account_id == run.account_id and not run.entry_file
-                yield Pair(own, theirs, is_own_run and other.version == baseline.submission_id)
+                is_believed = is_own_run and other.version == baseline.submission_id
+                yield Pair(own, theirs, score_noise([(1, other.noise)]), is_believed)
 
 
 def _ran_beside(run: _Run, other: _Run) -> bool:
@@ -100,9 +104,13 @@ def load_turns(candidates: Collection[Candidate]) -> Turns:
     shown, newest_first = shown.filter(version__isnull=False), [f"-{column}" for column in ORDER]
     age = Window(RowNumber(), partition_by=F("version"), order_by=newest_first)
     latest = shown.annotate(age=age).filter(age__lte=_RUNS).values("turns_key")
+    results = Result.objects.filter(submission=OuterRef("pk")).values("submission")
+    noise = Subquery(
+        results.annotate(mean=Avg(Least(Coalesce("noise", UNKNOWN_NOISE), 1.0))).values("mean")
+    )
     rows = shown.filter(turns_key__in=latest, run_values__isnull=False).values_list(
         *("version", "turns_key", "entry__board", "entry__implementation", "source_hash"),
-        *("account", "verified", "entry_file", "run_values__packed"),
+        *("account", "verified", "entry_file", noise, "run_values__packed"),
     )
     turns = Turns()
     for run in map(_Run._make, fetch(rows.order_by(*newest_first)) if candidates else ()):

@@ -66,11 +66,12 @@ def compare_matches(
     warnings: Iterable[str] = (),
 ) -> Comparison:
     """Compare cases that the caller has matched, such as those of two entries of a board."""
-    case_count = sum(bool(_timed(match.base) and _timed(match.new)) for match in matches)
-    cases = sorted(
-        (_compare_case(match, rule, case_count) for match in matches),
-        key=lambda case: (_ORDER[case.verdict], -(case.ratio or 0)),
-    )
+    timed = [replace(match, base=_timed(match.base), new=_timed(match.new)) for match in matches]
+    case_count = sum(bool(match.base and match.new) for match in timed)
+    cases = [_compare_case(*each, rule, case_count) for each in zip(matches, timed, strict=True)]
+    if rule is Rule.DEFAULT:
+        cases = default_rule.allow_for_the_machine(list(zip(timed, cases, strict=True)))
+    cases.sort(key=lambda case: (_ORDER[case.verdict], -(case.ratio or 0)))
     return Comparison(
         rule=rule,
         outcome=_outcome(cases, rule),
@@ -80,8 +81,7 @@ def compare_matches(
     )
 
 
-def _compare_case(match: Match, rule: Rule, case_count: int) -> CaseComparison:
-    timed = replace(match, base=_timed(match.base), new=_timed(match.new))
+def _compare_case(match: Match, timed: Match, rule: Rule, case_count: int) -> CaseComparison:
     base, new = _centre(timed.base or match.base), _centre(timed.new or match.new)
     case = CaseComparison(
         name=match.name,

@@ -1,6 +1,7 @@
 """The default rule: a slowdown must be larger than both the least effect and the noise."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -45,6 +46,32 @@ def judge(match: Match, case: CaseComparison, case_count: int) -> CaseComparison
         detectable=bounded_exp(max(least, estimate.below)) - 1,
         note=note,
     )
+
+
+def allow_for_the_machine(judged: Sequence[tuple[Match, CaseComparison]]) -> list[CaseComparison]:
+    """One run does not show how runs differ, but its cases together do. The runs are timed ones."""
+    by_series: dict[str, list[int]] = defaultdict(list)
+    for place, (match, case) in enumerate(judged):
+        is_unpaired = case.detectable and case.evidence is not Evidence.PAIRS
+        if is_unpaired and 1 in (len(match.base), len(match.new)):
+            by_series[case.series].append(place)
+    cases = [case for _, case in judged]
+    for places in by_series.values():
+        runs = [(judged[place][0].base[-1], judged[place][0].new[-1]) for place in places]
+        shifts = [math.log(cases[place].ratio or 1) for place in places]
+        reach = evidence.between_runs(runs, shifts, FALSE_ALARM_CHANCE / len(places))
+        for place in places:
+            cases[place] = _beyond(cases[place], math.expm1(min(reach, _BLIND - _ROUNDING)))
+    return cases
+
+
+def _beyond(case: CaseComparison, slowdown: float) -> CaseComparison:
+    if slowdown <= (case.detectable or 0):
+        return case
+    if case.verdict is Verdict.SLOWER and (case.ratio or 1) <= 1 + slowdown:
+        note = case.note or "the two runs differ this much by themselves"
+        case = replace(case, verdict=Verdict.INCONCLUSIVE, note=note)
+    return replace(case, detectable=slowdown)
 
 
 def bounded_exp(power: float) -> float:

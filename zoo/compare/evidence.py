@@ -7,6 +7,7 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -39,6 +40,13 @@ _MEDIAN_ERROR = math.sqrt(math.pi / 2)
 _FEWEST_IN_HISTORY = 5
 _TRIMMED_SHARE = 0.2
 _SHARE_ON_GRID = 0.75
+
+_FEWEST_FOR_SCATTER, _MOST_FOR_SCATTER = 5, 200
+# Of normal values, a quarter of all pairs lie closer than a deviation over this.
+_DEVIATIONS_IN_QUARTILE_GAP = 2.22
+# A disturbance that has met a whole case moves its time about this many times as far as it moves
+# the noise of a case that it has met in part.
+_SHIFT_PER_NOISE = 4
 
 
 @dataclass(frozen=True)
@@ -158,6 +166,41 @@ def from_samples(base: Run, new: Run, shift: float, chance: float) -> Estimate |
     for run, count in zip((base, new), counts, strict=True):
         margin = max(margin, _tick_error(run.tick_s, run.value or math.inf, count))
     return Estimate(Evidence.SAMPLES, min(counts), shift, margin, margin)
+
+
+def between_runs(cases: Sequence[tuple[Run, Run]], shifts: Sequence[float], chance: float) -> float:
+    """How large a slowdown the machine explains, by what all cases of two runs show of it."""
+    return max(_scatter(shifts, chance), *(_disturbance(*case) for case in cases))
+
+
+def _scatter(shifts: Sequence[float], chance: float) -> float:
+    """By the lower quartile of the gaps between any two cases, Rousseeuw and Croux's Qn.
+
+    Cases that the code has slowed alike lie close to each other, so they do not widen it, however
+    many they are. Nor do those that a machine with two speeds has moved alike, but that moves some
+    cases each way.
+    """
+    if len(shifts) < _FEWEST_FOR_SCATTER:
+        return 0.0
+    ordered = sorted(shifts)
+    some = ordered[:: math.ceil(len(shifts) / _MOST_FOR_SCATTER)]
+    gap = statistics.quantiles([high - low for low, high in combinations(some, 2)])[0]
+    each_way = min(-ordered[1], ordered[-2])
+    return max(
+        t_critical(chance, len(shifts) - 1) * _DEVIATIONS_IN_QUARTILE_GAP * gap, 2 * each_way
+    )
+
+
+def _disturbance(base: Run, new: Run) -> float:
+    """A steady machine gives a case much the same noise in each run, however large that is.
+
+    A neighbour that wakes for a moment slows a few cases only, which their scatter does not show.
+    """
+    base_noise, new_noise = _noise(base), _noise(new)
+    if base_noise is None or new_noise is None:
+        return 0.0
+    low, high = sorted((base_noise, new_noise))
+    return _SHIFT_PER_NOISE * max(high - 2 * low, 0)
 
 
 def _margin(error: float, degrees: int, chance: float) -> float:

@@ -59,6 +59,8 @@ class Score:
     run_count: int = 1
     # Equal for copies of one code; None where that is unknown.
     version: Hashable = None
+    # The baseline's score, if turns with it have told the two apart.
+    apart_from: "Score | None" = None
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ def tie_margin(one: Score, other: Score, spread: RunSpread) -> float:
 
 
 def is_tied(one: Score, other: Score, spread: RunSpread) -> bool:
+    if one.apart_from == other or other.apart_from == one:
+        return False
     return within_noise(one.value, tie_margin(one, other, spread), other.value, 0)
 
 

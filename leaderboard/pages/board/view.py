@@ -112,7 +112,7 @@ def verdict(scope: Scope, ranking: Ranking) -> dict[str, Any]:
         "more_leaders": sum(entry.rank == 1 for entry in ranked[_LEADERS_NAMED:]),
         "score": scope.measure.show(leader.score or 0),
         "second": second,
-        "lead": second and second.gap,
+        "lead": second and (leader.speedup if second.is_baseline else second.gap),
         "baseline": next(
             (e for e in ranked if e.is_baseline and e.rank != 1 and e != second), None
         ),

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from django.core.management import call_command
 
 from leaderboard.ingest.upload import ingest
 from leaderboard.models import Kernel
@@ -90,6 +91,14 @@ def test_without_turns_a_speedup_is_over_the_baselines_score(turns, upload, acco
     assert entry("old").speedup == 0.5
 
 
+@pytest.mark.django_db(transaction=True)
+def test_the_upgrade_finds_the_turns_of_stored_runs(turns):
+    turns(5, library=0.8, copy=0.8, alone=metrics(time_s=0.8, measured_alone=1))
+    call_command("migrate", "leaderboard", "0017", verbosity=0)
+    call_command("migrate", verbosity=0)
+    assert [entry(name).speedup for name in ("copy", "alone")] == [1, 1.25]
+
+
 def test_a_rate_is_faster_if_it_is_higher(upload):
     for name, day, rate in [("library", 1, 10), ("library", 2, 10), ("library", 3, 5), ("k", 3, 8)]:
         upload(**run(name, day, name, x=metrics(bytes_per_s=rate)), turns_id=f"t{day}")
@@ -121,3 +130,15 @@ def test_the_baseline_in_a_job_can_lower_a_speedup_but_not_raise_it(turns, basel
     for by in ("local", "bob"):
         verify(by, 7, time_s, by, SubmittedCode({"k.cu": ""}, "k.cu", by))
         assert entry(by).speedup == 1
+
+
+@pytest.mark.parametrize(("beside", "before", "names"), [(0.01, 0.1, {"mine"}), (0.1, 0.01, set())])
+def test_the_noise_that_counts_is_that_of_the_turns(turns, beside, before, names):
+    def one_second(noise):
+        stated = {"name": "noise", "value": noise, "hint": "percentage"}
+        return {"metrics": [{"name": "time_s", "value": 1}, stated]}
+
+    turns(5, library=one_second(beside), mine=1 / 1.08)
+    for day in (6, 7):
+        turns(day, library=one_second(before))
+    assert (faster(), ranks()["library"]) == (names, 1 + len(names))
