@@ -3,7 +3,9 @@
 import pytest
 
 from runner.devices.discovery import find_devices
+from runner.records import commit_of
 from runner.worker.attempt import plan_for
+from tests.repositories import commit_all, git
 from zoo.errors import InputError
 
 
@@ -19,6 +21,14 @@ def test_a_job_runs_all_implementations_and_cases_unless_it_names_some(toy):
 
     assert ([e.name for e in whole.entrants], len(whole.cases)) == (["other", "plain"], 2)
     assert ([e.name for e in part.entrants], len(part.cases)) == (["other"], 1)
+
+
+def test_a_job_goes_on_the_board_whatever_its_worker_has_checked_out(toy):
+    commit_all(toy.root)
+    git(toy.root, "switch", "-c", "release")
+    made = plan()
+
+    assert commit_of(made.entrants[0], made, uses_project=True).branch is None
 
 
 @pytest.mark.parametrize("name", ["loose.py", "loose", "{root}/loose.py", "../loose", "-h", 7])
