@@ -21,7 +21,7 @@ from leaderboard.ingest.rebuild import (
     settle_kernel,
     take_if_free,
 )
-from leaderboard.ingest.versions import rebuild_entry
+from leaderboard.ingest.versions import follow_withdrawal
 from leaderboard.models import Board, Case, CaseState, Device, Kernel, Submission
 from leaderboard.models.submissions import MODERATOR_PERMISSION
 from leaderboard.scheduler import wakeup
@@ -104,10 +104,12 @@ def _set_withdrawal(submission: Submission, whole_file: bool, **columns: object)
 def _refresh(kernel: Kernel, runs: Sequence[Submission]) -> None:
     """All that follows from these, oldest first, having been withdrawn or reinstated."""
     moved = set().union(*map(order.place, runs))
-    for run in {run.entry_id: run for run in reversed(runs)}.values():
-        is_listed = rebuild_entry(run.entry, only_version_of=None if runs[1:] else run)
-        entries.mark_changed(run.entry, listed=is_listed)
-        if runs[1:] or not run.branch_key:
+    if runs[1:]:
+        moved.update(run.entry_id for run in runs)
+    elif (run := runs[0]).entry_id not in moved:
+        follow_withdrawal(run)
+        entries.mark_rewritten(run.entry)
+        if not run.branch_key:
             discard_from(run.entry.board_id, run.pk)
     rebuild_entries(moved)
     if bearing := [run for run in runs if case_states.bears_on_cases(kernel, run)]:

@@ -103,3 +103,10 @@ def mark_changed(entry: Entry, *, listed: bool, last_run_at: datetime | None = N
     columns = {"listed": listed, **({"last_run_at": last_run_at} if last_run_at else {})}
     Entry.objects.filter(pk=entry.pk).update(revision=F("revision") + 1, **columns)
     Board.objects.filter(pk=entry.board_id).update(revision=F("revision") + 1)
+
+
+def mark_rewritten(entry: Entry) -> None:
+    """As `mark_changed`, after stored runs have changed, gone or come back."""
+    on_board = entry.submissions.standing().filter(branch_key="").in_order()
+    last_run_at = on_board.values_list("dated_at", flat=True).last()
+    mark_changed(entry, listed=bool(last_run_at), last_run_at=last_run_at)

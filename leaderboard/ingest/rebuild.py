@@ -187,5 +187,6 @@ def _refile(kernel: Kernel) -> None:
 
 
 def _rebuild_with_history(entry: Entry) -> None:
-    entries.mark_changed(entry, listed=rebuild_entry(entry))
+    rebuild_entry(entry)
+    entries.mark_rewritten(entry)
     discard_from(entry.board_id)

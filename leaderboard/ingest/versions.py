@@ -7,7 +7,7 @@ reads history. It does not depend on which cases are ranked.
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 from operator import attrgetter
 
 from django.db.models import QuerySet
@@ -83,19 +83,73 @@ def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> bool:
     return all(each.order <= submission.order for each in (version, *others))
 
 
-def rebuild_entry(entry: Entry, only_version_of: Submission | None = None) -> bool:
-    """From its results. Returns whether it has any on the default branch."""
+def follow_withdrawal(run: Submission) -> None:
+    """After it was withdrawn or reinstated. This reads only as far back as the version needs."""
+    if not run.withdrawn_at:
+        add_submission(*next(_with_results([run])))
+        return
+    own = _identity(run)
+    line = Version.objects.filter(entry=run.entry_id, branch_key=run.branch_key)
+    if not (old := line.filter(**own).first()):
+        # An upgrade has changed the run, and it has not been derived again yet.
+        rebuild_entry(run.entry)
+        return
+    runs = run.entry.submissions.standing().filter(branch_key=run.branch_key).only(*_FOLDED)
+    if run.source_hash or run.commit_id:
+        alike = {
+            "source_hash": run.source_hash,
+            **({} if run.source_hash else {"commit_id": run.commit_id}),
+        }
+        runs = runs.filter(**alike).in_order().reverse()
+    else:
+        runs = runs.none()
+    new, others = None, (each for each in runs.iterator(_BATCH) if _identity(each) == own)
+    while (not new or _lacks_runs(new, old, run)) and (batch := list(islice(others, _BATCH))):
+        new = new or _new_version(batch[0])
+        _fold(new, _with_results(batch))
+    old.delete()
+    if new:
+        new.live = False
+        new.save()
+    if not run.branch_key:
+        repeats.update(run.entry, repeats.of_version(new) if new else [], old.key, old.software_key)
+    if new and _line(new) != _line(old):
+        _mark_all_live(line)
+    elif old.live:
+        _mark_live_in_place_of(old, line)
+
+
+def _lacks_runs(new: Version, old: Version, withdrawn: Submission) -> bool:
+    """Whether runs older than those in `new` may bear on it, to judge by what `old` held."""
+    cells, recent = read_cells(new.cells), recent_runs.read_recent(old.recent)
+    for case, before in read_cells(old.cells).items():
+        kept = before.run_count
+        if kept < recent_runs.RUNS_KEPT:
+            kept -= any(good.submission_id == withdrawn.pk for good in recent[case].good)
+        cell = cells.get(case)
+        if not cell or cell.run_count < kept or cell.status == Status.SKIPPED != before.status:
+            return True
+    return False
+
+
+def _mark_live_in_place_of(old: Version, versions: QuerySet[Version]) -> None:
+    """Newest first, until they have all that it had. Older ones then stay as they are."""
+    frontier = _Frontier()
+    for version in versions.defer("recent").order_by(*NEWEST_FIRST).iterator(_BATCH):
+        if _line(version) == _line(old):
+            if frontier.admit(version) and not version.live:
+                versions.filter(pk=version.pk).update(live=True)
+            if frontier.covers(old):
+                return
+
+
+def rebuild_entry(entry: Entry) -> None:
+    """From its results."""
     versions = Version.objects.filter(entry=entry)
-    kept = Submission.objects.standing().filter(entry=entry).only(*_FOLDED)
-    newest = max((run for run in kept if not run.branch_key), key=attrgetter("order"), default=None)
-    if newest:
-        Entry.objects.filter(pk=entry.pk).update(last_run_at=newest.dated_at)
-    wanted = _identity(only_version_of) if only_version_of else {}
     groups: dict[tuple[str, ...], list[Submission]] = defaultdict(list)
-    for submission in kept:
-        if (own := _identity(submission)) == wanted or not wanted:
-            groups[tuple(own.values())].append(submission)
-    versions.filter(**wanted).delete()
+    for submission in Submission.objects.standing().filter(entry=entry).only(*_FOLDED):
+        groups[tuple(_identity(submission).values())].append(submission)
+    versions.delete()
     repeated = []
     for submissions in groups.values():
         version = _new_version(submissions[0])
@@ -103,10 +157,8 @@ def rebuild_entry(entry: Entry, only_version_of: Submission | None = None) -> bo
         version.save()
         if len(submissions) > 1 and not version.branch_key:
             repeated += repeats.of_version(version)
-    if not wanted.get("branch_key"):
-        repeats.update(entry, repeated, wanted.get("key", ""), wanted.get("software_key", ""))
+    repeats.update(entry, repeated)
     _mark_all_live(versions)
-    return newest is not None
 
 
 def _with_results(
@@ -173,13 +225,12 @@ class _Frontier:
         self._good: list[set[int]] = []
         self._any_ran: set[int] = set()
 
+    def covers(self, version: Version) -> bool:
+        pairs = zip(_cases_of(version), (self._ran, self._good), strict=True)
+        return all(any(own <= covered for covered in newer) for own, newer in pairs)
+
     def admit(self, version: Version) -> bool:
-        ran, good = set(), set()
-        for cell in map(CaseStanding._make, version.cells):
-            if cell.status != Status.SKIPPED:
-                ran.add(cell.case_id)
-            if cell.run_count:
-                good.add(cell.case_id)
+        ran, good = _cases_of(version)
         # The usual way to be needed, found without a look at each newer version.
         if not ran <= self._any_ran:
             self._any_ran |= ran
@@ -192,6 +243,13 @@ class _Frontier:
                 newer.append(own)
                 is_needed = True
         return is_needed
+
+
+def _cases_of(version: Version) -> tuple[set[int], set[int]]:
+    """Those that it ran, and those on which a run counts."""
+    cells = list(map(CaseStanding._make, version.cells))
+    ran = {cell.case_id for cell in cells if cell.status != Status.SKIPPED}
+    return ran, {cell.case_id for cell in cells if cell.run_count}
 
 
 def _mark_live(versions: Iterable[Version]) -> None:

@@ -1,12 +1,16 @@
+import random
+
 import pytest
 from django.contrib.auth.models import AnonymousUser
-from django.db import connection
+from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from leaderboard import moderation
-from leaderboard.models import Case, CaseState, Device, Kernel, Submission, Token
+from leaderboard.ingest import versions
+from leaderboard.ingest.rebuild import rebuild_entries, settle_kernel
+from leaderboard.models import Case, CaseState, Device, Entry, Kernel, Submission, Token, Version
 from leaderboard.models.tokens import account_named
-from tests.leaderboard.boards import entry, ranking, ranks, run
+from tests.leaderboard.boards import FAILED, SKIPPED, entry, ranking, ranks, run
 from zoo.errors import InputError
 
 
@@ -23,6 +27,35 @@ def test_withdrawing_brings_back_the_version_before(upload, account):
     assert Submission.objects.get(pk=newest.pk).withdrawn_reason == "a busy GPU"
     moderation.reinstate(newest)
     assert entry("k").score == 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_withdrawing_and_reinstating_leave_what_a_rebuild_gives(upload, account, monkeypatch, seed):
+    monkeypatch.setattr(versions, "_BATCH", 2)
+    rng = random.Random(seed)
+
+    def stored():
+        rows = Version.objects.values_list("key", "live", "submission", "cells")
+        cases = Case.objects.order_by("pk").values_list("state", "label")
+        own = sorted((*row, sorted(cells, key=str)) for *row, cells in rows)
+        return own, list(cases), Entry.objects.values_list("listed", "last_run_at").get()
+
+    runs = []
+    for day in rng.sample(range(1, 29), 24):
+        outcomes = [day] * 5 + [FAILED, SKIPPED]
+        cases = {name: rng.choice(outcomes) for name in rng.sample("abc", rng.choice([1, 3, 3]))}
+        runs.append(upload(**run("k", day, rng.choice(["v1", "v1", "v1", "v2", None]), **cases)))
+    for _ in range(20):
+        if (chosen := rng.choice(runs)).withdrawn_at:
+            moderation.reinstate(chosen)
+        else:
+            moderation.withdraw(chosen, account)
+        before = stored()
+        with transaction.atomic():
+            rebuild_entries([chosen.entry_id])
+            settle_kernel(Kernel.objects.get())
+            assert stored() == before
+            transaction.set_rollback(True)
 
 
 def test_only_owners_and_admins_withdraw_or_promote(upload, account, admin_user):
