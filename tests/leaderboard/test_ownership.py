@@ -10,7 +10,7 @@ from tests.leaderboard.boards import metrics, ranking, ranks, run
 from tests.leaderboard.pages.reading import get
 
 pytestmark = pytest.mark.django_db
-TABLE = "N,Triton,Torch,Ours\n1024,2,4,1\n"
+TABLE = "N,Triton,Torch,Ours\n1024,2.5,4.25,1.5\n"
 
 
 def withdraw(stored):

@@ -1,4 +1,4 @@
-"""A withdrawn run is as if it had never been uploaded."""
+"""A withdrawn run is as if it had never been uploaded, except that the kernel keeps its owner."""
 
 import json
 import random
@@ -36,7 +36,7 @@ def test_runs_that_came_after_the_mistake_rank_once_it_is_withdrawn(upload, acco
     mistake = upload(**run("rate", a=metrics(gflops=5)))
     upload(by="bob", **run("time", a=2, b=8))
     moderation.withdraw(mistake, account)
-    assert (entry("time").score, ranking().board.kernel.owner.username) == (pytest.approx(4), "bob")
+    assert (entry("time").score, ranking().board.kernel.owner) == (pytest.approx(4), account)
     moderation.reinstate(mistake)
     assert (ranks(), ranking().board.kernel.owner) == ({"rate": 1, "time": None}, account)
 
@@ -46,8 +46,6 @@ def test_the_way_out_of_a_wrong_unit_and_its_price_are_told(client_of, post):
     assert "had the wrong unit, withdraw it" in post(by="bob", **run("time", a=2))["warnings"][-1]
     own = client_of("local")
     assert "This is the kernel's first run" in get(own, f"/submissions/{first}/")
-    page = own.post(f"/submissions/{first}/withdraw/", follow=True).content.decode()
-    assert "The kernel now belongs to bob." in page
 
 
 def test_no_name_of_a_withdrawn_run_stays_public(client, upload, account):
@@ -139,8 +137,9 @@ def test_withdrawn_is_the_same_as_never_uploaded(client, upload, seed):
         own = {"by": rng.choice(["local", "bob"]), "device": device, "arch": f"sm_{day}"}
         return run(rng.choice("pq"), day, **cases) | own | {"timing": rng.choice("tu")}
 
-    documents = [document(day) for day in range(1, 8)]
-    mistakes = set(rng.sample(range(7), 3))
+    # The owner measures nothing, so the first measurement of any account settles the kernel.
+    documents = [run("p", a=SKIPPED) | {"by": "owner"}, *map(document, range(1, 8))]
+    mistakes = set(rng.sample(range(1, 8), 3))
     with transaction.atomic():
         for index, each in enumerate(documents):
             if index not in mistakes:
@@ -152,7 +151,7 @@ def test_withdrawn_is_the_same_as_never_uploaded(client, upload, seed):
     for index, each in enumerate(documents):
         stored = upload(**each)
         pending += [stored] * (index in mistakes)
-        while pending and (rng.random() < 0.4 or index == 6):
+        while pending and (rng.random() < 0.4 or index == 7):
             moderation.withdraw(pending.pop(), stored.account)
-    assert Submission.objects.standing().count() == 4
+    assert Submission.objects.standing().count() == 5
     assert everything_public(client) == expected
