@@ -89,15 +89,17 @@ def rank_loaded(
         places.sort(key=lambda place: place[0].value, reverse=not by_time)
     ranks = share_ranks([score for score, _ in places], ties.spread)
     holders = Counter(ranks)
+    corrected = [[value * s.correction for value in s.values] for _, s in places]
+    winning = list(map(pick, zip(*corrected, strict=True)))
     ranked = [
         replace(
             standing,
             rank=place,
             tied=holders[place] > 1,
             gap=_speedup(places[0][0].value, score.value, by_time),
-            cases_won=sum(map(operator.eq, standing.values, best.values())),
+            cases_won=sum(map(operator.eq, values, winning)),
         )
-        for (score, standing), place in zip(places, ranks, strict=True)
+        for (score, standing), place, values in zip(places, ranks, corrected, strict=True)
     ]
     return Ranking(
         board=board,
@@ -140,7 +142,8 @@ def _beside(
         value = ratio(base.value, found.ratio if by_time else 1 / found.ratio)
         own = replace(own, value=value or own.value)
     own = base if found.is_tied else replace(own, apart_from=base)
-    return own, replace(entry, speedup=found.ratio, speedup_margin=found.margin, took_turns=counts)
+    entry = replace(entry, took_turns=counts, correction=ratio(own.value, entry.score) or 1.0)
+    return own, replace(entry, speedup=found.ratio, speedup_margin=found.margin)
 
 
 def _speedup(score: float, over: float, by_time: bool) -> float | None:
@@ -201,9 +204,8 @@ def case_score(standing: Standing, case_id: int) -> Score:
     """As `tie_score`, for one case that counts."""
     cell = standing.cells[case_id]
     noise = score_noise([(1, cell.noise)])
-    return replace(
-        tie_score(standing), value=cell.value or 0, noise=noise, run_count=cell.run_count
-    )
+    value = (cell.value or 0) * standing.correction
+    return replace(tie_score(standing), value=value, noise=noise, run_count=cell.run_count)
 
 
 def _baseline(board: Board, judged: Sequence[Standing]) -> Standing | None:

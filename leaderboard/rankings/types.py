@@ -80,6 +80,8 @@ class Standing:
     speedup_margin: float = 0.0
     # Its speed-up comes from runs in which it took turns with the baseline.
     took_turns: bool = False
+    # What it is ranked on, over its score. Turns can show that its runs met another machine.
+    correction: float = 1.0
     # How many times slower than the leader, by what they are ranked on.
     gap: float | None = None
     cases_won: int = 0

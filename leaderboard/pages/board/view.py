@@ -126,13 +126,10 @@ def _losses(scope: Scope, ranking: Ranking) -> dict[str, Any]:
         return {}
     leader, lost = ranked[0], []
     for place, case in enumerate(ranking.cases):
-        own, best = leader.values[place], ranking.best[case.id]
-        if own != best:
-            winner = next(entry for entry in ranked if entry.values[place] == best)
-            if not is_tied(
-                case_score(leader, case.id), case_score(winner, case.id), ranking.spread
-            ):
-                lost.append((scope.measure.gap(own, best) or math.inf, case, winner))
+        winner = min(ranked, key=lambda e: scope.measure.cost(e.values[place] * e.correction))
+        own, best = case_score(leader, case.id), case_score(winner, case.id)
+        if own.value != best.value and not is_tied(own, best, ranking.spread):
+            lost.append((scope.measure.gap(own.value, best.value) or math.inf, case, winner))
     lost.sort(key=itemgetter(0), reverse=True)
     return {
         "leader": scope.entry_cell(leader),

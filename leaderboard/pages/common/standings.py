@@ -109,11 +109,9 @@ def _ties_caption(ranking: Ranking) -> str:
 
 
 def _turns_caption(ranking: Ranking) -> str:
-    """Explains a board whose scores alone would give another order, or other speed-ups."""
-    if len({entry.ran_at for entry in ranking.ranked}) < 2:
-        return ""
-    text = "An entry that took turns with the baseline gets its speed-up from those runs."
-    return text * any(entry.took_turns for entry in ranking.ranked)
+    """Explains a board whose scores alone would give other ranks."""
+    text = "Turns with the baseline decide who is faster than it, whatever times other runs gave."
+    return text * any(e.correction != 1 and e.took_turns for e in ranking.ranked)
 
 
 def _speedup(entry: Standing) -> Cell:

@@ -58,7 +58,10 @@ def test_a_gain_that_met_a_slow_machine_ranks_ahead_of_the_baseline(turns, clien
     turns(6, library=0.8, worse=0.96)
     assert (ranks(), faster()) == ({"mine": 1, "library": 2, "worse": 3}, {"mine"})
     assert [each.gap for each in ranking().ranked] == pytest.approx([1, 1.3, 1.56])
-    assert "1.30× as fast as library" in plain(get(client, "/leaderboard/", **BOARD))
+    page = plain(get(client, "/leaderboard/", **BOARD))
+    assert "1.30× as fast as library" in page
+    assert "Turns with the baseline decide" in page
+    assert (entry("mine").cases_won, "loses 1 case" in page) == (1, False)
 
 
 def test_entries_far_ahead_keep_the_order_of_their_scores(turns):
