@@ -1,4 +1,4 @@
-"""Finding alerts in the entries that uploads have marked as changed."""
+"""Finding alerts and speed-ups in the entries that uploads have marked as changed."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from django.db import transaction
 from django.db.models import F
 
-from leaderboard.alerts.detection import Detection
-from leaderboard.alerts.models import Alert, Progress
-from leaderboard.alerts.recording import record, retract
+from leaderboard.alerts.detection import detect
+from leaderboard.alerts.models import Progress
+from leaderboard.alerts.recording import record
 from leaderboard.alerts.states import settle_fixes
 from leaderboard.alerts.windows import RunRow, list_runs, read_windows
-from leaderboard.models import Entry, RanksBy, Submission
+from leaderboard.models import Entry, RanksBy
 
 
 def analyse_changes() -> None:
@@ -38,17 +38,15 @@ def analyse(entry_id: int) -> None:
     progress = Progress.objects.filter(entry=entry_id).first()
     seen_id = progress.newest_submission_id if progress else 0
     is_rewritten = progress is None or progress.digest != _digest(runs, seen_id)
-    windows = read_windows(runs, 0 if is_rewritten else seen_id)
-    detections = [Detection(window, is_rate=ranks_by != RanksBy.TIME) for window in windows]
-    found = [detection.find() for detection in detections]
+    judged, found = set(), []
+    for window in read_windows(runs, 0 if is_rewritten else seen_id):
+        judged |= {window.submission_ids[column] for column in window.judged}
+        found += detect(window, is_rate=ranks_by != RanksBy.TIME)
     with transaction.atomic():
         # If another process got here first, what it has not seen is still marked.
         if not entry.filter(analysed_revision=analysed_revision).update(analysed_revision=revision):
             return
-        for detection, changes in zip(detections, found, strict=True):
-            record(entry_id, detection, changes)
-        if is_rewritten:
-            _retract_unwatched(entry_id)
+        record(entry_id, {run.id: place for place, run in enumerate(runs)}, judged, found)
         settle_fixes(entry_id, is_rewritten=is_rewritten or not _only_follow(runs, seen_id))
         newest_id = max((run.id for run in runs), default=0)
         digest = _digest(runs, newest_id)
@@ -65,9 +63,3 @@ def _digest(runs: Sequence[RunRow], newest_id: int) -> str:
     seen = (run for run in runs if run.id <= newest_id)
     ids = [(run.id, run.problem_key) if run.problem_key else run.id for run in seen]
     return hashlib.sha256(repr(ids).encode()).hexdigest()
-
-
-def _retract_unwatched(entry_id: int) -> None:
-    alerts = Alert.objects.filter(submission__entry=entry_id, retracted=False)
-    for alert in alerts.exclude(submission__in=Submission.objects.watched().filter(entry=entry_id)):
-        retract(alert)

@@ -33,7 +33,7 @@ class Alert(models.Model):
     # The last run before it that had all of those cases in good order.
     previous = models.ForeignKey(Submission, models.CASCADE, related_name="+", db_index=False)
     raised_at = models.DateTimeField(default=timezone.now)
-    # Set once a failure or a second run has borne it out. Webhooks wait for that.
+    # Whether a failure or later runs bear it out. Webhooks wait for that.
     confirmed = models.BooleanField(default=False)
     # Later runs or a withdrawal have left it without a case.
     retracted = models.BooleanField(default=False)
@@ -78,6 +78,26 @@ class Finding(models.Model):
 
     def __str__(self) -> str:
         return f"case {self.case_id} of alert {self.alert_id}"
+
+
+class Speedup(models.Model):
+    """A step to faster in one case. Pages show it as they do a finding, but it raises no alert."""
+
+    submission = models.ForeignKey(
+        Submission, models.CASCADE, related_name="speedups", db_index=False
+    )
+    case = models.ForeignKey(Case, models.CASCADE, related_name="+")
+    # As a finding's, but the ratio is below 1.
+    before = models.FloatField()
+    after = models.FloatField()
+    ratio = models.FloatField()
+    confirmed = models.BooleanField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["submission", "case"], name="speedup_once")]
+
+    def __str__(self) -> str:
+        return f"case {self.case_id} of submission {self.submission_id}"
 
 
 class Progress(models.Model):

@@ -1,78 +1,99 @@
-"""Bringing the alerts of one window into line with what it shows. Needs a transaction."""
+"""Bringing an entry's alerts and speed-ups into line with what was found. Needs a transaction."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-
-from django.db.models import Q
+from collections.abc import Collection, Mapping, Sequence
 
 from leaderboard.alerts import states, webhooks
-from leaderboard.alerts.detection import Change, Detection
-from leaderboard.alerts.models import Alert, Finding, Kind, State
+from leaderboard.alerts.detection import FASTER, Detected
+from leaderboard.alerts.models import Alert, Finding, Kind, Speedup, State
 
-_VALUES = ("kind", "confirmed", "before", "after", "ratio")
+_VALUES = ("case_id", "confirmed", "before", "after", "ratio")
+# A step that lies within this many runs of one that is gone is that one, placed better.
+_NEAR = 10
 
 
-def record(entry_id: int, detection: Detection, found: Sequence[Change]) -> None:
-    window = detection.window
-    column_of = {pk: column for column, pk in enumerate(window.submission_ids)}
-    withdrawn = Q(previous__in=window.submission_ids[:-1], submission__withdrawn_at__isnull=False)
-    alerts = Alert.objects.filter(Q(submission__in=window.submission_ids) | withdrawn).in_bulk()
-    known = _known(detection, alerts, column_of)
-    wanted: dict[int, dict[int, Change]] = defaultdict(dict)
-    for change in detection.merge(found, known):
-        wanted[change.column][change.row] = change
-    at_column = {column_of.get(a.submission_id): a for a in alerts.values()}
+def record(
+    entry_id: int, places: Mapping[int, int], judged: Collection[int], found: Sequence[Detected]
+) -> None:
+    """`places` numbers the entry's watched runs, and `found` is all that the `judged` ones show."""
+    settled = places.keys() - judged
+    speedups = Speedup.objects.filter(submission__entry=entry_id)
+    stale = set(speedups.values_list("submission", flat=True).distinct()) - settled
+    Speedup.objects.filter(submission__in=stale).delete()
+    Speedup.objects.bulk_create(
+        Speedup(submission_id=each.submission_id, **_values(each))
+        for each in found
+        if each.kind == FASTER
+    )
+    own = Alert.objects.filter(submission__entry=entry_id)
+    alerts = {alert.submission_id: alert for alert in own if alert.submission_id not in settled}
+    _record_alerts(entry_id, places, alerts, [each for each in found if each.kind != FASTER])
+
+
+def _record_alerts(
+    entry_id: int, places: Mapping[int, int], alerts: dict[int, Alert], found: Sequence[Detected]
+) -> None:
+    known: dict[Alert, list[Finding]] = {alert: [] for alert in alerts.values()}
+    by_id = {alert.pk: alert for alert in known}
+    for finding in Finding.objects.filter(alert__in=by_id):
+        known[by_id[finding.alert_id]].append(finding)
+    reported_by = _match(found, known, places)
+    wanted: dict[int, list[Detected]] = defaultdict(list)
+    for each in sorted(found, key=lambda each: places[each.submission_id]):
+        wanted[each.submission_id].append(each)
     # One whose cases all belong to another run goes there, with its number and its state.
-    vacated = {
-        alert.pk: alert
-        for alert in alerts.values()
-        if (column := column_of.get(alert.submission_id)) is None
-        or (column >= window.first_open and column not in wanted)
-    }
-    for column, by_row in sorted(wanted.items()):
-        changes = list(by_row.values())
-        sources = [change.alert_id for change in changes if change.alert_id]
-        movable = next((pk for pk in sources if pk in vacated), None)
-        alert = at_column.get(column) or (vacated.pop(movable) if movable else None)
-        if alert is None:
-            is_split = len(sources) == len(changes)
-            alert = _split_from(alerts[sources[0]]) if is_split else Alert()
-        _fill(alert, entry_id, detection, changes, is_current=_is_current(alert, changes, known))
-    for alert in vacated.values():
-        retract(alert)
+    vacated = {alert for submission_id, alert in alerts.items() if submission_id not in wanted}
+    for submission_id, changes in wanted.items():
+        sources = [reported_by[each] for each in changes if each in reported_by]
+        alert = alerts.get(submission_id) or next(filter(vacated.__contains__, sources), None)
+        if alert:
+            vacated.discard(alert)
+        else:
+            alert = _split_from(sources[0]) if len(sources) == len(changes) else Alert()
+        changes.sort(key=lambda each: places[each.previous_id])
+        _fill(alert, entry_id, changes, known[alert] if alert.pk else [])
+    for alert in vacated:
+        _retract(alert)
 
 
-def retract(alert: Alert) -> None:
+def _match(
+    found: Sequence[Detected], known: Mapping[Alert, Sequence[Finding]], places: Mapping[int, int]
+) -> dict[Detected, Alert]:
+    """The alert that has reported each change already, here or nearby, so that none does again."""
+    series = defaultdict(list)
+    for alert, findings in known.items():
+        # A withdrawn run has no place, and its alert waits after its last good run.
+        good = places.get(alert.previous_id, 0)
+        bad = places.get(alert.submission_id, good + 1)
+        for finding in findings:
+            series[finding.case_id, finding.kind].append((alert, good, bad))
+    pairs = [
+        (abs(place - bad), each, alert)
+        for each, place in ((each, places[each.submission_id]) for each in found)
+        for alert, good, bad in series[each.case_id, each.kind]
+        if good - _NEAR < place <= bad + _NEAR
+    ]
+    matched, taken = {}, set()
+    for _, each, alert in sorted(pairs, key=lambda pair: pair[0]):
+        if each not in matched and (alert, each.case_id) not in taken:
+            matched[each] = alert
+            taken.add((alert, each.case_id))
+    return matched
+
+
+def _retract(alert: Alert) -> None:
     """An alert that was never sent or answered leaves no trace."""
     if alert.retracted:
         return
     alert.findings.all().delete()
-    if not Alert.objects.filter(pk=alert.pk, confirmed=False, decided_at=None).delete()[0]:
+    unseen = Alert.objects.filter(pk=alert.pk, confirmed=False, decided_at=None, deliveries=None)
+    if not unseen.delete()[0]:
         emptied = {"slower_count": 0, "failed_count": 0, "worst_ratio": None}
         Alert.objects.filter(pk=alert.pk).update(retracted=True, **emptied)
 
 
-def _known(
-    detection: Detection, alerts: dict[int, Alert], column_of: dict[int, int]
-) -> list[Change]:
-    row_of = {case_id: row for row, case_id in enumerate(detection.window.case_ids)}
-    # A withdrawn run has no column, and its findings wait at the one that follows it.
-    columns = {
-        pk: column_of[a.submission_id]
-        if a.submission_id in column_of
-        else column_of[a.previous_id] + 1
-        for pk, a in alerts.items()
-    }
-    rows = Finding.objects.filter(alert__in=alerts).values_list("alert_id", "case_id", *_VALUES)
-    return [
-        Change(row_of[case_id], columns[alert_id], kind, confirmed, before, after, ratio, alert_id)
-        for alert_id, case_id, kind, confirmed, before, after, ratio in rows
-        if case_id in row_of
-    ]
-
-
-def _is_current(alert: Alert, changes: Sequence[Change], known: Sequence[Change]) -> bool:
-    return set(changes) == {change for change in known if change.alert_id == alert.pk}
+def _values(change: Detected | Finding, *more: str) -> dict[str, object]:
+    return {name: getattr(change, name) for name in (*_VALUES, *more)}
 
 
 def _split_from(alert: Alert) -> Alert:
@@ -82,15 +103,16 @@ def _split_from(alert: Alert) -> Alert:
 
 
 def _fill(
-    alert: Alert, entry_id: int, detection: Detection, changes: list[Change], *, is_current: bool
+    alert: Alert, entry_id: int, changes: Sequence[Detected], known: Sequence[Finding]
 ) -> None:
-    window = detection.window
+    """The first of the changes has the earliest last good run."""
     ratios = [change.ratio for change in changes if change.ratio]
-    is_news = not alert.confirmed and any(change.confirmed for change in changes)
+    confirmed = any(change.confirmed for change in changes)
+    is_news = confirmed and not alert.confirmed
     columns = {
-        "submission_id": window.submission_ids[changes[0].column],
-        "previous_id": window.submission_ids[min(map(detection.previous_column, changes))],
-        "confirmed": alert.confirmed or is_news,
+        "submission_id": changes[0].submission_id,
+        "previous_id": changes[0].previous_id,
+        "confirmed": confirmed,
         "retracted": False,
         "slower_count": len(ratios),
         "failed_count": sum(change.kind == Kind.FAILED for change in changes),
@@ -101,20 +123,14 @@ def _fill(
         setattr(alert, name, columns[name])
     # Only these columns, as someone may be accepting the alert just now.
     alert.save(update_fields=changed if alert.pk else None)
-    if not is_current:
+    rows = {change.case_id: _values(change, "kind") for change in changes}
+    if rows != {finding.case_id: _values(finding, "kind") for finding in known}:
         alert.findings.all().delete()
-        Finding.objects.bulk_create(
-            Finding(
-                alert=alert,
-                case_id=window.case_ids[change.row],
-                **{name: getattr(change, name) for name in _VALUES},
-            )
-            for change in changes
-        )
+        Finding.objects.bulk_create(Finding(alert=alert, **row) for row in rows.values())
         # One that has been sent stays as it is, whatever has been muted since.
         is_sent = alert.confirmed and not is_news and alert.state != State.MUTED
         if not (alert.decided_at or is_sent):
-            cases = {(window.case_ids[change.row], change.kind) for change in changes}
+            cases = {(change.case_id, change.kind) for change in changes}
             states.follow_mutes(alert, entry_id, cases)
     if is_news:
         webhooks.announce(alert)

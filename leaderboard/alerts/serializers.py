@@ -66,7 +66,7 @@ class AlertSerializer(serializers.Serializer[Any]):
     )
     environment_changes = serializers.SerializerMethodField()
     raised_at = serializers.DateTimeField()
-    confirmed = serializers.BooleanField(help_text="False while only one run shows the slowdown.")
+    confirmed = serializers.BooleanField(help_text="False while too few runs show the slowdown.")
     retracted = serializers.BooleanField(help_text="Later runs have disproved it.")
     state = serializers.ChoiceField(State.values)
     reason = text()

@@ -16,7 +16,7 @@ _TONES: dict[str, Tone] = {
     State.MUTED: "plain",
     State.FIXED: "good",
 }
-_UNCONFIRMED = Mark("unconfirmed", "warn", "Only one run shows it so far")
+_UNCONFIRMED = Mark("unconfirmed", "warn", "Too few runs show it so far")
 
 
 def state_marks(alert: Alert) -> list[Mark]:

@@ -1,25 +1,29 @@
-"""The stretches of an entry's history that new runs can change, read as arrays."""
+"""An entry's history as overlapping windows of arrays.
 
+Where the windows lie depends on the runs alone, and not on which of them are new. So a history has
+the same findings however its uploads and analyses took turns.
+"""
+
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from leaderboard.models import Result, Submission
+from leaderboard.series.points import fetch
+from zoo.compare.differences import host_of
 from zoo.results import Status
 from zoo.stats.changepoints import Floats
 
-# Runs read before the first new one and after the last, and the most new ones in a window.
-_BEFORE = 40
-_AFTER = 20
-_MOST_NEW = 100
-# Quick partial runs may lie between the full ones, and then a window reaches further back.
-_FURTHEST_BACK = 400
-# A window's first runs have too little before them; earlier windows have judged them.
-_SETTLED = 15
+# A window judges one block of this many full runs, and also reads the block on each side.
+_BLOCK = 100
+# Quick partial runs may lie between the full ones. Each counts by its cases, and as at least this.
+_LEAST_SHARE = 0.25
 _ROWS_A_QUERY = 20_000
 
 _TIMED = (Status.PASSED.value, Status.UNCHECKED.value)
@@ -47,13 +51,13 @@ class Window:
 
     submission_ids: list[int]
     case_ids: list[int]
+    hosts: list[str]
     # NaN where there is no value to trust.
     values: Floats
     completed: NDArray[np.bool_]
     failed: NDArray[np.bool_]
-    # Alerts before this column are left as they are.
-    first_open: int
-    reaches_present: bool
+    # The other columns are for other windows to judge.
+    judged: range
 
 
 def list_runs(entry_id: int) -> list[RunRow]:
@@ -71,22 +75,29 @@ def read_windows(runs: Sequence[RunRow], newer_than_id: int) -> Iterator[Window]
 
 
 def _read_windows(runs: Sequence[RunRow], newer_than_id: int) -> Iterator[Window]:
-    new = [place for place, run in enumerate(runs) if run.id > newer_than_id]
-    while new:
-        inside = [place for place in new[:_MOST_NEW] if place < new[0] + _MOST_NEW]
-        start = _start(runs, inside[0], max(runs[place].case_count for place in inside))
-        stop = inside[-1] + 1 + _AFTER
-        yield _read(runs[start:stop], _SETTLED if start else 0, stop >= len(runs))
-        new = new[len(inside) :]
+    """Those that a new run can change. The last one judges two blocks, as its second is short."""
+    first_new = next((place for place, run in enumerate(runs) if run.id > newer_than_id), None)
+    if first_new is None:
+        return
+    edges = _block_edges(runs)
+    last = max(len(edges) - 3, 0)
+    for block in range(last + 1):
+        start, stop = edges[max(block - 1, 0)], edges[min(block + 2, len(edges) - 1)]
+        # A run that begins a block takes the last place from the window before.
+        if first_new <= stop:
+            end = stop if block == last else edges[block + 1]
+            yield _read(runs[start:stop], range(edges[block] - start, end - start))
 
 
-def _start(runs: Sequence[RunRow], first_new: int, case_count: int) -> int:
-    furthest = max(first_new - _FURTHEST_BACK, 0)
-    full = [p for p in range(furthest, first_new) if 2 * runs[p].case_count >= case_count]
-    return full[-_BEFORE] if len(full) >= _BEFORE else furthest
+def _block_edges(runs: Sequence[RunRow]) -> list[int]:
+    fullest = accumulate((run.case_count or 1 for run in runs), max)
+    shares = (max(r.case_count / most, _LEAST_SHARE) for r, most in zip(runs, fullest, strict=True))
+    *before, _ = accumulate(shares, initial=0.0)
+    starts = [bisect_left(before, full) for full in range(0, int(before[-1]) + 1, _BLOCK)]
+    return [*starts, len(runs)]
 
 
-def _read(runs: Sequence[RunRow], first_open: int, reaches_present: bool) -> Window:
+def _read(runs: Sequence[RunRow], judged: range) -> Window:
     ids = [run.id for run in runs]
     column_of = {submission_id: column for column, submission_id in enumerate(ids)}
     step = max(_ROWS_A_QUERY // max(1, *(run.case_count for run in runs)), 1)
@@ -100,12 +111,16 @@ def _read(runs: Sequence[RunRow], first_open: int, reaches_present: bool) -> Win
     values[:, [run.timed_by_worker or not run.is_trusted for run in runs]] = np.nan
     unbuilt = [not run.build_ok for run in runs]
     completed[:, unbuilt], failed[:, unbuilt] = False, True
-    return Window(ids, case_ids.tolist(), values, completed, failed, first_open, reaches_present)
+    origins = Submission.objects.filter(pk__in=ids).values_list("pk", "runner_id", "environment")
+    hosts = {pk: host_of(environment) or runner_id for pk, runner_id, environment in origins}
+    return Window(
+        ids, case_ids.tolist(), [hosts[pk] for pk in ids], values, completed, failed, judged
+    )
 
 
 def _results(submission_ids: list[int], column_of: dict[int, int]) -> NDArray[np.void]:
     rows = Result.objects.filter(submission__in=submission_ids).exclude(status=Status.SKIPPED.value)
-    columns = rows.values_list("submission_id", "case_id", "status", "value", "held")
+    columns = fetch(rows.values_list("submission_id", "case_id", "status", "value", "held"))
     failure = Status.FAILED.value
     return np.array(
         [

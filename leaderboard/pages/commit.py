@@ -1,6 +1,7 @@
 """What did one commit change, on every kernel and device?"""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +12,11 @@ from leaderboard.models import Case, Submission
 from leaderboard.pages.common import submission_list
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.series.base_runs import find_base
-from leaderboard.series.run_changes import RunChange, changes_of
+from leaderboard.series.changes import Change, changes_in, worst_first
+from leaderboard.series.scores import scores_of
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond
-from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from leaderboard.web.tables.model import Cell, Column, Table
 from zoo.errors import excerpt
 
 _COMMITS_LISTED = 500
@@ -28,32 +30,34 @@ class _CommitRow:
 
     run: Submission
     parent: Submission | None
-    change: RunChange
-    alert: Cell
+    # Those that began with any of the entry's runs of the commit, worst first.
+    changes: Sequence[Change]
 
     @property
     def verdict(self) -> str:
         if _is_broken(self.run):
             return "failing" if not self.parent or _is_broken(self.parent) else "newly failing"
+        if self.steps:
+            return self.steps[0].kind
         if self.parent and _is_broken(self.parent):
             return "mended"
-        if not self.change.ratio:
-            return "not compared"
-        if self.change.is_noise:
-            # One case in fifty can slow down much, and hardly move the mean.
-            quiet = "same code" if self.change.is_same_code else "within noise"
-            return "slower on some cases" if self.alert.value else quiet
-        return "slower" if self.change.ratio > 1 else "faster"
+        return "no change found" if self.parent and not self.run.branch_key else "not compared"
+
+    @property
+    def steps(self) -> list[Change]:
+        return [change for change in self.changes if change.ratio]
+
+    @property
+    def ratio(self) -> float | None:
+        return self.steps[0].ratio if self.steps else None
 
 
 # Worst first.
 _TONES = {
     "newly failing": "bad",
     "slower": "bad",
-    "slower on some cases": "bad",
     "failing": "warn",
-    "within noise": "plain",
-    "same code": "plain",
+    "no change found": "plain",
     "mended": "good",
     "faster": "good",
     "not compared": "plain",
@@ -102,24 +106,12 @@ def _rows(runs: Sequence[Any]) -> list[_CommitRow]:
     for run in (run for run in runs if run.branch_key):
         parent_ids[run.pk] = base.pk if (base := find_base(run)) else None
     parents = Submission.objects.defer("environment").in_bulk(filter(None, parent_ids.values()))
-    changes = changes_of(runs, parent_ids)
-    # An alert belongs to an entry's first run of a commit, which need not be the one shown.
-    of_commit = Submission.objects.standing().of_commit(runs[0].commit_id)
-    raised = submission_list.with_alerts(of_commit).filter(alert__retracted=False)
-    alerts = {
-        entry: alert for entry, *alert in raised.values_list("entry", "alert_pk", "alert_state")
-    }
-    rows = [
-        _CommitRow(
-            run,
-            parents.get(parent_ids[run.pk]),
-            changes[run.pk],
-            submission_list.alert_cell(*alerts.get(run.entry_id, (None, None))),
-        )
-        for run in runs
-    ]
+    changes = defaultdict(list)
+    for change in worst_first(changes_in(Submission.objects.of_commit(runs[0].commit_id))):
+        changes[change.entry_id].append(change)
+    rows = [_CommitRow(run, parents.get(parent_ids[run.pk]), changes[run.entry_id]) for run in runs]
     order = list(_TONES)
-    return sorted(rows, key=lambda r: (order.index(r.verdict), -(r.change.ratio or 1), r.run.pk))
+    return sorted(rows, key=lambda r: (order.index(r.verdict), -(r.ratio or 1), r.run.pk))
 
 
 def _is_broken(run: Submission) -> bool:
@@ -138,7 +130,8 @@ def _child(runs: Sequence[Submission]) -> Submission | None:
 
 def _changes_table(rows: Sequence[_CommitRow]) -> Table[_CommitRow]:
     colours = load_colours({row.run.kernel_id for row in rows})
-    titles = Case.objects.filter(pk__in={row.change.worst_case_id for row in rows} - {None})
+    scores = scores_of([row.run for row in rows])
+    titles = Case.objects.filter(pk__in={row.steps[0].case_id for row in rows if row.steps})
     names = {pk: rest for pk, *rest in titles.values_list("pk", "name", "label")}
 
     def kernel(row: _CommitRow) -> Cell:
@@ -151,14 +144,24 @@ def _changes_table(rows: Sequence[_CommitRow]) -> Table[_CommitRow]:
         return Cell(name, href=links.submission(row.run.pk), colour=colour, marks=marks)
 
     def change(row: _CommitRow) -> Cell:
-        if row.change.ratio and not _is_broken(row.run):
-            cell = submission_list.run_change_cell(row.run, row.change)
-            return cell._replace(marks=[Mark("same code")] * row.change.is_same_code)
-        href = links.compare(row.parent.pk, row.run.pk) if row.parent else None
-        return Cell(None, row.verdict, href, tone="bad" if _is_broken(row.run) else "plain")
+        if row.steps and not _is_broken(row.run):
+            return submission_list.change_cell(row.steps)
+        return Cell(None, row.verdict, tone="bad" if _is_broken(row.run) else "plain")
 
     def worst(row: _CommitRow) -> Cell | None:
-        return _worst_case(row, names)
+        if not row.steps:
+            return None
+        (name, label), board = names[row.steps[0].case_id], row.run.entry.board
+        href = links.case(row.run.kernel.name, name, board.device.name, board.timing, by="commit")
+        return Cell(name, label or None, f"{href}#history")
+
+    def score(row: _CommitRow) -> Cell:
+        return submission_list.score_cell(row.run, scores.get(row.run.pk))
+
+    def compare(row: _CommitRow) -> Cell | None:
+        if not row.parent:
+            return None
+        return Cell("Compare", href=links.compare(row.parent.pk, row.run.pk))
 
     def parent(row: _CommitRow) -> Cell | None:
         return submission_list.commit_cell(row.parent) if row.parent else None
@@ -166,37 +169,22 @@ def _changes_table(rows: Sequence[_CommitRow]) -> Table[_CommitRow]:
     columns: list[Column[_CommitRow]] = [
         Column("kernel", "Kernel", kernel, css="name short"),
         Column("implementation", "Implementation", implementation, css="name short"),
-        Column("ratio", "Change", change, formats.change, hint="Of the geometric mean"),
-        Column("alert", "", lambda row: row.alert, css="tight"),
+        Column("ratio", "Change", change, formats.change),
+        Column("alert", "", lambda row: submission_list.alert_cell(row.changes), css="tight"),
         Column("verdict", "Verdict", lambda row: row.verdict, only="export"),
-        Column(
-            "score", "Score", lambda r: submission_list.score_cell(r.run, r.change), formats.number
-        ),
+        Column("score", "Score", score, formats.number),
         Column("device", "Device", lambda row: row.run.entry.board.device.name, css="name short"),
-        Column("worst_case", "Worst case", worst, css="name short"),
-        Column(
-            "worst_ratio", "Worst", lambda r: r.change.worst_ratio, formats.change, only="export"
-        ),
-        Column("parent", "Against", parent, css="mono"),
+        Column("worst_case", "Case", worst, css="name short"),
+        Column("worst_ratio", "Worst", lambda row: row.ratio, formats.change, only="export"),
+        Column("parent", "Run before", parent, css="mono"),
+        Column("compare", "", compare, css="tight", only="page"),
         Column("account", "Account", lambda row: row.run.account.get_username(), only="export"),
         Column("submission", "Run", lambda row: row.run.pk, only="export"),
     ]
-    caption = "Worst first. Each entry is held against the nearest earlier commit that it has run."
-    return Table("changes", "Changes", cells.hide_empty(columns, rows), rows, caption=caption)
-
-
-def _worst_case(row: _CommitRow, names: Mapping[int, Sequence[str]]) -> Cell | None:
-    change, board = row.change, row.run.entry.board
-    # Of many cases one is always the worst, so it is named only where something is amiss.
-    is_amiss = row.verdict.startswith("slower") or (
-        row.verdict == "faster" and (change.worst_ratio or 0) > 1 + change.margin
-    )
-    if not (change.worst_case_id and change.worst_ratio and is_amiss):
-        return None
-    name, label = names[change.worst_case_id]
-    href = links.case(row.run.kernel.name, name, board.device.name, board.timing, by="commit")
-    marks = [Mark(formats.change(change.worst_ratio))]
-    return Cell(name, label or None, f"{href}#history", marks=marks)
+    # The verdicts are in this column, though no row may have a ratio.
+    shown = [*columns[:3], *cells.hide_empty(columns[3:], rows)]
+    caption = "Worst first. These are the lasting changes that began with this commit."
+    return Table("changes", "Changes", shown, rows, caption=caption, css="dense")
 
 
 def _commit_list(request: HttpRequest, wanted: str) -> HttpResponse:

@@ -1,22 +1,19 @@
 """Who leads each board. Kept on the board's row, as ranking them all would slow the home page."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
-from django.db.models import BooleanField, ExpressionWrapper, F, Q, QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models import F, QuerySet
 
 from leaderboard.models import Board
 from leaderboard.rankings.loading import load_candidates, load_cases
 from leaderboard.rankings.ranking import rank_loaded, rank_widest
 from leaderboard.rankings.types import Ranking
-from leaderboard.series import progress, scores
-from leaderboard.series.progress import ScoreChange
-
-_CHANGES_KEPT = 3
+from leaderboard.series import scores
 
 
 @dataclass(frozen=True)
@@ -26,18 +23,17 @@ class BoardSummary:
     ranked_count: int = 0
     # The implementations that share first place, best first, and the best one's figures.
     leaders: Sequence[str] = ()
+    leader_id: int | None = None
     account: str = ""
     score: float | None = None
     speedup: float | None = None
     # The preset that those are over, where no entry has run every case.
     preset: str = ""
-    # The leading score after each of the latest runs, and the latest changes, newest first.
+    # The leading score after each of the latest runs.
     trend: Sequence[float] = ()
-    changes: Sequence[ScoreChange] = ()
-    # By entry id, as text: the implementations that those changes name.
-    names: Mapping[str, str] = field(default_factory=dict)
-    # By entry id, as text, for those whose score is jumpy: the largest change that is noise.
-    noise: Mapping[str, float] = field(default_factory=dict)
+    # The run with which a leader that ties with nobody took the lead, and the one that it beat.
+    lead_taken_id: int | None = None
+    overtaken_id: int | None = None
     # The leader's newest version lacks cases, so an older one is shown.
     is_outdated: bool = False
 
@@ -45,7 +41,7 @@ class BoardSummary:
 def summarise_boards() -> list[BoardSummary]:
     """Every board that has entries, by kernel and device. Never out of date."""
     boards = list(_boards().order_by("pk"))
-    fresh = _summarise([board for board in boards if not board.is_current])
+    fresh = _summarise([board for board in boards if board.summary_revision != board.revision])
     summaries = [BoardSummary(board, **fresh.get(board.pk, board.summary)) for board in boards]
     return sorted(
         (summary for summary in summaries if summary.entry_count),
@@ -54,19 +50,15 @@ def summarise_boards() -> list[BoardSummary]:
 
 
 def refresh_summaries() -> None:
-    for board in _boards().filter(is_current=False):
+    for board in _boards().exclude(summary_revision=F("revision")):
         # The revision was read first, so an upload meanwhile leaves the board marked.
         Board.objects.filter(pk=board.pk).update(
             summary=_summarise([board])[board.pk], summary_revision=board.revision
         )
 
 
-def _boards() -> QuerySet[Any]:
-    """A summary that an earlier release wrote has no trend."""
-    is_current = Q(summary_revision=F("revision"), text__contains='"trend":')
-    boards = Board.objects.filter(device__alias_of=None).select_related("kernel", "device")
-    marked = boards.alias(text=Cast("summary", TextField()))
-    return marked.annotate(is_current=ExpressionWrapper(is_current, BooleanField()))
+def _boards() -> QuerySet[Board]:
+    return Board.objects.filter(device__alias_of=None).select_related("kernel", "device")
 
 
 def _summarise(boards: Sequence[Board]) -> dict[int, dict[str, Any]]:
@@ -84,37 +76,49 @@ def _summarise(boards: Sequence[Board]) -> dict[int, dict[str, Any]]:
                 "ranked_count": len(ranked),
                 "preset": preset,
                 "leaders": [entry.implementation for entry in ranked if entry.rank == 1],
+                "leader_id": ranked[0].entry_id,
                 "account": ranked[0].account,
                 "score": ranked[0].score,
                 "speedup": ranked[0].speedup,
                 "is_outdated": bool(ranked[0].newer_submission_id),
             }
-        summaries[board.pk] = summary | _course(ranking, runs[board.pk])
+        summaries[board.pk] = summary | _lead(ranking, runs[board.pk])
     return summaries
 
 
-def _course(ranking: Ranking, runs: Sequence[scores.PackedRun]) -> dict[str, Any]:
-    entries = {entry.entry_id: entry for entry in ranking.entries}
-    course = progress.follow(
-        scored_runs(ranking, runs),
-        {entry.entry_id: entry.score for entry in ranking.ranked if entry.score},
-        ranking.spread.chance,
-        higher_is_better=ranking.higher_is_better,
-    )
+def _lead(ranking: Ranking, runs: Sequence[scores.PackedRun]) -> dict[str, Any]:
+    """Who had the best score after each run. Whether a lead is beyond noise is for the ranking."""
+    scored, best = scored_runs(ranking, runs), max if ranking.higher_is_better else min
+    # Some entries' runs may all be older than these.
+    current = {entry.entry_id: entry.score for entry in ranking.ranked if entry.score}
+    for run, _ in filter(itemgetter(1), scored):
+        current.pop(run.entry_id, None)
+    leader, taken = best(current, key=current.__getitem__, default=0), None
+    latest: dict[int, scores.PackedRun] = {}
+    trend = {}
+    for run, score in scored:
+        pk, former = run.entry_id, leader
+        if score:
+            current[pk], latest[pk] = score, run
+        elif run.is_broken and pk in current:
+            del current[pk]
+        else:
+            continue
+        rivals = current if former == pk else current.keys() & {former, pk}
+        leader = best(sorted(rivals), key=current.__getitem__, default=0)
+        if leader != former:
+            # Of entries that were measured together, none took the lead from another.
+            beaten = latest.get(former) if leader == pk else None
+            taken = (run, beaten) if beaten and beaten.dated_at != run.dated_at else None
+        if leader and pk in (leader, former):
+            trend[run.placed_at, run.dated_at] = float(f"{current[leader]:.5g}")
+    found: dict[str, Any] = {"trend": list(trend.values())[-scores.TREND_POINTS :]}
+    if taken and [entry.entry_id for entry in ranking.ranked if entry.rank == 1] == [leader]:
+        found |= {"lead_taken_id": taken[0].submission_id, "overtaken_id": taken[1].submission_id}
+    return found
 
-    def still_holds(change: ScoreChange) -> bool:
-        rank = entries[change["entry_id"]].rank
-        return {"won": rank == 1, "fails": rank is None}.get(change["kind"], rank is not None)
 
-    changes = list(filter(still_holds, course.changes))[:_CHANGES_KEPT]
-    named = {pk for change in changes for pk in (change["entry_id"], change["previous_entry_id"])}
-    names = {str(pk): entries[pk].implementation for pk in named}
-    noise = {str(pk): largest for pk, largest in course.noise.items()}
-    trend = [float(f"{score:.5g}") for score in course.trend]
-    return {"trend": trend, "changes": changes, "names": names, "noise": noise}
-
-
-def scored_runs(ranking: Ranking, runs: Sequence[scores.PackedRun]) -> list[progress.Scored]:
+def scored_runs(ranking: Ranking, runs: Sequence[scores.PackedRun]) -> list[scores.Scored]:
     """The runs of a ranking's entries, over its cases. A version that is wrong has no score."""
     entries = {entry.entry_id for entry in ranking.entries}
     wrong = {(e.entry_id, e.source_hash) for e in ranking.unranked if e.failed_cases}

@@ -4,19 +4,22 @@ A score depends on which cases are ranked or chosen, so none is stored. Instead 
 values in one row, and a board's whole history is scored in a few array operations.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-from django.db.models import F, Sum, Window
+from django.db.models import Avg, Count, F, Q, Sum, Window
+from django.db.models.functions import Ln
 
-from leaderboard.models import Submission
+from leaderboard.models import Case, CaseState, Result, Submission
 from leaderboard.models.submissions import ORDER
 from leaderboard.series.points import RUN_COLUMNS, Point, as_point, fetch
 
+TREND_POINTS = 30
 _PACKED = np.dtype([("case", "<i8"), ("value", "<f8")])
 # A board's newest runs are read up to this many results. A run's own row costs as much as 50.
 _MOST_RESULTS, _RESULTS_LIKE_A_RUN = 500_000, 50
@@ -36,31 +39,28 @@ class PackedRun(NamedTuple):
     dated_at: datetime
     board_id: int
     branch_key: str
-    software_key: str
     verified: bool
     build_ok: bool
     failed_count: int
-    problem_key: str
     packed: bytes
 
     @property
     def is_broken(self) -> bool:
         return bool(self.failed_count) or not self.build_ok
 
-    @property
-    def code(self) -> tuple[str, str] | None:
-        return code_of(self.source_hash, self.commit_id, self.dirty, self.software_key)
-
     def point(self, score: float) -> Point:
         return as_point((*self[: len(RUN_COLUMNS)], "passed", True, False, score, None, ""))
 
 
-def code_of(
-    source_hash: str, commit_id: str, dirty: bool, software_key: str
-) -> tuple[str, str] | None:
-    """Equal for runs of one version, which can differ only by the machine. None if unknown."""
-    version = source_hash or ("" if dirty else commit_id)
-    return (version, software_key) if version else None
+class RunScore(NamedTuple):
+    # Over the ranked cases that it has or, if it has none of those, over all its own.
+    score: float
+    case_count: int
+    # Whether those are all the ranked cases.
+    is_whole: bool
+
+
+Scored = tuple[PackedRun, float]
 
 
 def pack(values: Iterable[tuple[int, float]]) -> bytes:
@@ -89,8 +89,8 @@ def read_runs(board_ids: Collection[int], branch_key: str = "") -> dict[int, lis
         runs = Submission.objects.filter(pk__in=newest.values("pk"))
     rows = runs.filter(run_values__isnull=False).values_list(
         *RUN_COLUMNS,
-        *("entry__board_id", "branch_key", "software_key", "verified", "build_ok", "failed_count"),
-        *("problem_key", "run_values__packed"),
+        *("entry__board_id", "branch_key", "verified", "build_ok", "failed_count"),
+        "run_values__packed",
     )
     # Sorting in the database would copy every run's values.
     for run in sorted(
@@ -100,7 +100,7 @@ def read_runs(board_ids: Collection[int], branch_key: str = "") -> dict[int, lis
     return by_board
 
 
-def score(runs: Sequence[PackedRun], shares: Mapping[int, float]) -> list[tuple[PackedRun, float]]:
+def score(runs: Sequence[PackedRun], shares: Mapping[int, float]) -> list[Scored]:
     """Each run with its geometric mean, which is 0 if it lacks one of the cases or fails any."""
     if not (runs and shares):
         return []
@@ -116,3 +116,37 @@ def score(runs: Sequence[PackedRun], shares: Mapping[int, float]) -> list[tuple[
     is_whole = np.bincount(owners, weights > 0, len(runs)) == len(shares)
     means = (np.exp(logs.clip(max=_LARGEST_EXPONENT)) * is_whole).tolist()
     return [(run, 0.0 if run.is_broken else mean) for run, mean in zip(runs, means, strict=True)]
+
+
+def records(scored: Sequence[Scored], *, higher_is_better: bool) -> Iterator[Scored]:
+    """The runs that beat all before them. Of entries that were measured together, the best."""
+    sign, best = -1 if higher_is_better else 1, None
+    for run, score in scored:
+        if score and (best is None or sign * score < sign * best[1]):
+            if best and best[0].dated_at != run.dated_at:
+                yield best
+            best = run, score
+    if best:
+        yield best
+
+
+def scores_of(runs: Sequence[Submission]) -> dict[int, RunScore]:
+    """By submission, for lists of runs. Two queries."""
+    cases = Case.objects.filter(kernel__in={r.kernel_id for r in runs}, state=CaseState.RANKED)
+    sizes = dict(cases.order_by().values_list("kernel").annotate(Count("pk")))
+    kernel_ids, is_ranked = {r.pk: r.kernel_id for r in runs}, Q(case__state=CaseState.RANKED)
+    results = Result.objects.filter(submission__in=kernel_ids, counts=True, value__gt=0)
+    rows = results.values_list("submission").annotate(
+        ranked_log=Avg(Ln("value"), filter=is_ranked),
+        ranked=Count("pk", filter=is_ranked),
+        log=Avg(Ln("value")),
+        count=Count("pk"),
+    )
+    return {
+        pk: RunScore(
+            math.exp(min(ranked_log if ranked else log, _LARGEST_EXPONENT)),
+            ranked or count,
+            is_whole=ranked == sizes.get(kernel_ids[pk], 0),
+        )
+        for pk, ranked_log, ranked, log, count in rows
+    }

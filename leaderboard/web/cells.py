@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from leaderboard.web import formats, links
+from leaderboard.web import links
 from leaderboard.web.tables.model import Cell, Column, Item, Mark, Tone
 from zoo.results import Status
 
@@ -41,14 +41,6 @@ def hash_cell(digest: str, href: str | None = None) -> Cell:
 def commit_link(commit_id: str, dirty: bool = False) -> Cell:
     """A run of uncommitted code is not on its commit's page."""
     return hash_cell(commit_id, None if dirty else links.commit(commit_id))
-
-
-def change_cell(ratio: float | None, *, is_noise: bool, href: str | None = None) -> Cell:
-    """From the new time over the old. Only a change that noise does not explain has a colour."""
-    if not ratio:
-        return Cell(None)
-    css = "quiet" if is_noise else "strong bad" if ratio > 1 else "strong good"
-    return Cell(ratio, formats.change(ratio), href, f"change {css}", "Within noise" * is_noise)
 
 
 def submission_cell(submission_id: int) -> Cell:

@@ -37,3 +37,20 @@ def test_from_the_list_to_the_chart_and_back_to_accept(page, client, live_server
     page.goto("/alerts/")
     page.get_by_label("State").select_option("open")
     expect(page.get_by_text("No alert matches.")).to_be_visible()
+
+
+def test_home_fits_a_laptop_and_names_the_device_on_a_phone(page):
+    device = "NVIDIA RTX PRO 6000 Blackwell Server Edition"
+    names = {"kernel_id": "level1_36_RMSNorm_and_scale", "device": {"name": device}}
+    Trunk().add({"a": 1}, implementation={"name": "tiled_shared_memory_v2"}, **names)
+    trunk = Trunk()
+    for time_ms in (1, 1.2):
+        trunk.repeat(4, {"a": time_ms}, implementation={"name": "tiled_shared_memory_v3"}, **names)
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto("/")
+    excess = "frames => frames.map(frame => frame.scrollWidth - frame.clientWidth)"
+    assert set(page.locator(".scroll").evaluate_all(excess)) == {0}
+    page.set_viewport_size({"width": 390, "height": 800})
+    for table in ("changes", "leaders", "submissions"):
+        box = page.locator(f"#{table}").get_by_text(device).first.bounding_box()
+        assert box["x"] + box["width"] < 390

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from zoo.stats.changepoints import find_steps, run_spread, still_holds
+from zoo.stats.changepoints import find_steps, run_spread
 
 
 def history(rows, runs, noise=0.01, seed=0):
@@ -49,10 +49,9 @@ def test_a_clear_step_one_run_from_the_others_keeps_its_place():
     assert places(costs)[:2] == [(0, 19), (1, 20)]
 
 
-def test_spikes_speed_ups_and_small_steps_are_passed_over():
+def test_spikes_and_small_steps_are_passed_over():
     costs = history(4, 30, noise=0.002)
     costs[0, 12] *= 5
-    costs[1, 15:] *= 0.5
     costs[2, 15:] *= 1.02
     costs[3, 12] *= 0.2
     assert places(costs) == []
@@ -61,8 +60,60 @@ def test_spikes_speed_ups_and_small_steps_are_passed_over():
 def test_a_slowdown_that_was_reverted_is_still_found():
     costs = history(1, 60)
     costs[0, 30:33] *= 1.1
-    [step] = find_steps(costs)
-    assert (step.column, step.after / step.before) == (30, pytest.approx(1.1, abs=0.02))
+    found = [(step.column, step.after / step.before, step.confirmed) for step in find_steps(costs)]
+    assert found == [
+        (30, pytest.approx(1.1, abs=0.02), True),
+        (33, pytest.approx(1 / 1.1, abs=0.02), True),
+    ]
+
+
+def stays(*lengths, level=1.3):
+    """One row that begins at 1, and changes between that and `level` after each length."""
+    is_high = np.repeat(np.arange(len(lengths)) % 2, lengths)
+    return history(1, sum(lengths)) * level**is_high
+
+
+def rises(costs, hosts=()):
+    return [(s.column, s.confirmed) for s in find_steps(costs, hosts) if s.after > s.before]
+
+
+@pytest.mark.parametrize(("fast", "slow"), [(10, 1), (3, 1.5), (5, 5), (15, 4), (10, 10)])
+def test_two_modes_make_no_slowdown_however_long_each_lasts(fast, slow):
+    for seed in range(10):
+        lengths = np.random.default_rng(seed).geometric([1 / fast, 1 / slow] * 12)
+        assert rises(stays(*lengths)) == []
+
+
+def test_a_case_that_stays_in_its_slow_mode_has_a_step():
+    visits = [6, 2, 9, 1, 4, 3] * 4
+    assert rises(stays(*visits, 7, 4)) == []
+    assert rises(stays(*visits, 7, 40)) == [(107, True)]
+
+
+def test_a_slowdown_that_comes_back_is_unconfirmed_until_it_has_outlasted_the_first():
+    assert rises(stays(20, 3, 20, 3)) == [(20, True), (43, False)]
+    assert rises(stays(20, 3, 20, 13)) == [(20, True), (43, True)]
+
+
+def test_losing_an_optimisation_is_a_step_at_once():
+    assert rises(stays(50, 10, 2, level=0.5)) == [(60, True)]
+
+
+def test_hosts_that_take_turns_confirm_nothing_at_any_time():
+    costs, hosts = stays(*[8] * 8), (["a"] * 8 + ["b"] * 8) * 4
+    for runs in range(1, 65):
+        assert not any(step.confirmed for step in find_steps(costs[:, :runs], hosts[:runs]))
+
+
+def test_a_new_host_for_every_run_or_for_good_hides_no_step():
+    assert rises(stays(10, 2), [str(run) for run in range(12)]) == [(10, True)]
+    assert rises(stays(10, 9), ["a"] * 10 + ["b"] * 9) == [(10, False)]
+    assert rises(stays(10, 41), ["a"] * 10 + ["b"] * 41) == [(10, True)]
+
+
+def test_a_drift_of_cuts_under_three_percent_adds_up_to_steps():
+    first, *_, last = find_steps(history(1, 150, noise=0.002) * np.geomspace(1, 1.56, 150))
+    assert last.after / first.before == pytest.approx(1.56, rel=0.04)
 
 
 def test_a_coarse_timer_that_flips_between_two_values_makes_no_step():
@@ -80,11 +131,6 @@ def test_the_newest_run_alone_must_be_far_slower_and_is_unconfirmed():
     costs = history(2, 15)
     costs[:, -1] = 1.07, 1.5
     assert [(step.row, step.confirmed) for step in find_steps(costs)] == [(1, False)]
-
-
-def test_a_step_holds_while_most_runs_after_it_are_higher():
-    assert still_holds(np.array([1, 1, 1, 1.03, 1.02, 1.0]), 3)
-    assert not still_holds(np.array([1, 1, 1, 2.0, 1.0]), 3)
 
 
 def test_steps_do_not_inflate_the_spread():

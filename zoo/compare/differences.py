@@ -43,9 +43,12 @@ def of_different_problems(base: Sequence[RunResult], new: Sequence[RunResult]) -
     return bool(before and after and before != after)
 
 
+def host_of(environment: Mapping[str, str]) -> str:
+    return next(filter(None, map(environment.get, _HOST_KEYS)), "")
+
+
 def _hosts(runs: Sequence[RunResult]) -> set[str]:
-    found = (next(filter(None, map(run.environment.get, _HOST_KEYS)), None) for run in runs)
-    return set(filter(None, found))
+    return {host_of(run.environment) for run in runs} - {""}
 
 
 def _devices(runs: Sequence[RunResult]) -> set[str]:

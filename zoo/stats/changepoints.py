@@ -1,13 +1,17 @@
 """Steps in series of costs: rows are cases, columns are runs in order, NaN is no value.
 
 Each row is cut into level stretches by optimal partitioning (least squares with a price for each
-cut). A cut is a step if it is large enough and passes a t-test that allows for the number of rows.
+cut). A cut is a step if it is large enough, passes a t-test that allows for the number of rows,
+and is not a move that the row also makes by itself.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,18 +42,22 @@ _MOST_MOVE = 3
 # The log odds that two cases which step a run apart really stepped together.
 _TOGETHER = 4.0
 _ROWS_AT_ONCE = 1000
+# A stay at a level is no mere visit if chance would make it as long this seldom,
+_LONG_VISIT_CHANCE = 0.0001
+# or if it is this many times as long as all the other visits together.
+_TIMES_ALL_VISITS = 4
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """A lasting rise in one row."""
+    """A lasting rise or fall in one row."""
 
     row: int
     # The first column at the new level.
     column: int
     before: float
     after: float
-    # False while only the row's newest value shows it.
+    # False while only the row's newest value shows it, or it may be a second visit to its level.
     confirmed: bool
 
 
@@ -59,30 +67,46 @@ class _Cut:
     # The columns in which the row has values, and the place among them where the cut lies.
     columns: Indices
     place: int
+    # The row's logarithms as measured, and those on each side of the cut without spikes.
+    logs: Floats
     before: Floats
     after: Floats
     spread: float
     degrees: int
 
+    @property
+    def is_rise(self) -> bool:
+        return bool(self.after.mean() > self.before.mean())
 
-def find_steps(costs: Floats) -> list[Step]:
-    """The slowdowns. Costs are above zero, and higher is worse."""
-    cuts = [cut for rows, columns in _alike(costs) for cut in _rises(costs, rows, columns)]
-    votes = Counter(int(cut.columns[cut.place]) for cut in cuts)
+
+class _Stay(NamedTuple):
+    """Runs in a row at one of two levels."""
+
+    start: int
+    stop: int
+    is_high: bool
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
+
+
+def find_steps(costs: Floats, hosts: Sequence[str] = ()) -> list[Step]:
+    """Costs are above zero, and higher is worse. `hosts` names each column's machine."""
+    machines = np.array(hosts or [""] * costs.shape[1])
+    cuts = [cut for rows, columns in _alike(costs) for cut in _cuts(costs, rows, columns)]
+    votes = Counter((int(cut.columns[cut.place]), cut.is_rise) for cut in cuts)
     chance = _FALSE_STEP_CHANCE / max(len(costs), 1)
-    return [step for cut in cuts if (step := _step(cut, _agreed_move(cut, votes), chance))]
-
-
-def still_holds(costs: Floats, column: int) -> bool:
-    """Whether one row is still higher from this column on. Weaker than the test that finds a
-    step, so that a step near the limit does not come and go with each run.
-    """
-    earlier, later = (part[np.isfinite(part)] for part in (costs[:column], costs[column:]))
-    if not (len(earlier) and np.isfinite(costs[column])):
-        return False
-    before, after = np.sort(earlier[-5:]), np.sort(later[:5])
-    rise = math.log(after[(len(after) - 1) // 2]) - math.log(before[len(before) // 2])
-    return rise >= LEAST_STEP / 2
+    steps = []
+    for _, alike in groupby(cuts, attrgetter("row", "is_rise")):
+        # Cuts that are too small by themselves add up, so that a slow drift makes steps too.
+        drift = 0.0
+        for cut in alike:
+            place, old, new, is_large = _tested(cut, _agreed_move(cut, votes), drift, chance)
+            drift = 0.0 if is_large else new - old
+            if is_large and place >= _FEWEST_BEFORE:
+                steps.append(_unless_visit(cut, place, old, new, machines[cut.columns]))
+    return [step for step in steps if step]
 
 
 def run_spread(logs: Floats) -> tuple[Floats, int]:
@@ -111,13 +135,13 @@ def _alike(costs: Floats) -> Iterator[tuple[list[int], Indices]]:
                 yield rows[start : start + _ROWS_AT_ONCE], columns
 
 
-def _rises(costs: Floats, rows: list[int], columns: Indices) -> Iterator[_Cut]:
-    logs = np.log(costs[rows][:, columns])
-    rough, _ = run_spread(logs)
+def _cuts(costs: Floats, rows: list[int], columns: Indices) -> Iterator[_Cut]:
+    measured = np.log(costs[rows][:, columns])
+    rough, _ = run_spread(measured)
     typical = float(np.median(rough))
     borrowed = min(_BORROWED_DEGREES, len(rows) - 1)
     rough = _moderated(rough, len(columns) // 2, typical, borrowed)
-    logs = _without_spikes(logs, rough)
+    logs = _without_spikes(measured, rough)
     starts = _partition((logs - logs[:, :1]) / rough[:, np.newaxis])
     for index in np.flatnonzero(starts[:, -1]):
         bounds = [len(columns)]
@@ -129,8 +153,8 @@ def _rises(costs: Floats, rows: list[int], columns: Indices) -> Iterator[_Cut]:
         spread = float(_moderated(own, degrees, typical, borrowed))
         for place, before, after in zip(bounds[1:], stretches, stretches[1:], strict=False):
             near = before[-_LEVEL_RUNS:], after[:_LEVEL_RUNS]
-            if near[1].mean() > near[0].mean():
-                yield _Cut(rows[index], columns, place, *near, spread, degrees + borrowed)
+            row = rows[index], columns, place, measured[index]
+            yield _Cut(*row, *near, spread, degrees + borrowed)
 
 
 def _moderated(own: Floats, degrees: int, typical: float, borrowed: int) -> Floats:
@@ -163,31 +187,92 @@ def _partition(values: Floats) -> Indices:
     return starts
 
 
-def _agreed_move(cut: _Cut, votes: Counter[int]) -> int:
-    """One commit often slows many cases, and noise puts a few of them a run early or late.
+def _agreed_move(cut: _Cut, votes: Counter[tuple[int, bool]]) -> int:
+    """One commit often changes many cases, and noise puts a few of them a run early or late.
     Such a cut moves to where the others are, if its own values allow that.
     """
     low, high = float(cut.before.mean()), float(cut.after.mean())
 
     def log_odds(move: int) -> float:
         crossing = cut.after[:move] if move >= 0 else cut.before[move:]
-        misfit = abs(float((crossing - (low + high) / 2).sum())) * (high - low) / cut.spread**2
-        others = votes[int(cut.columns[cut.place + move])] - (move == 0)
+        misfit = abs(float((crossing - (low + high) / 2).sum())) * abs(high - low) / cut.spread**2
+        others = votes[int(cut.columns[cut.place + move]), high > low] - (move == 0)
         return (_TOGETHER + 1.5 * math.log(others) if others else 0) - misfit
 
     earliest, latest = min(_MOST_MOVE, len(cut.before) - 1), min(_MOST_MOVE, len(cut.after) - 1)
     return max(range(-earliest, latest + 1), key=log_odds)
 
 
-def _step(cut: _Cut, move: int, chance: float) -> Step | None:
+def _tested(cut: _Cut, move: int, drift: float, chance: float) -> tuple[int, float, float, bool]:
+    """The cut's place, the levels before and after it, and whether they differ beyond noise."""
     place = cut.place + move
     before, after = np.split(np.concatenate([cut.before, cut.after]), [len(cut.before) + move])
-    low, high = float(before.mean()), float(after.mean())
-    confirmed = place < len(cut.columns) - 1
-    least = math.log1p(LEAST_STEP if confirmed else LEAST_UNCONFIRMED_STEP)
+    old, new = float(before.mean()) - drift, float(after.mean())
+    least = math.log1p(LEAST_STEP if place < len(cut.columns) - 1 else LEAST_UNCONFIRMED_STEP)
     margin = t_critical(chance, cut.degrees) * math.sqrt(1 / len(before) + 1 / len(after))
-    if place < _FEWEST_BEFORE or high - low < max(least, min(margin, _CLEAR_STEP) * cut.spread):
+    is_large = abs(new - old) >= max(least, min(margin, _CLEAR_STEP) * cut.spread)
+    return place, old, new, is_large
+
+
+def _unless_visit(
+    cut: _Cut, place: int, old: float, new: float, hosts: NDArray[np.str_]
+) -> Step | None:
+    """A case with two modes, or on two hosts, goes to another level and back with no cause in
+    the code. Each such move looks like a step, and only the rest of the row tells them apart.
+
+    So the stay at the new level must be too long to be one more of the row's visits there. One
+    other visit may have been a slowdown that was reverted and has now come back, so then a stay
+    that has not ended is an unconfirmed step. Coming back from a mere visit is no step either.
+    """
+    heights = (cut.logs - old) / (new - old)
+    # The cut's own spread is wider by any moves between modes that were too short to be cut.
+    [spread], _ = run_spread(heights[np.newaxis])
+    stays = _stays(heights, spread)
+    own = next((stay for stay in stays if stay.is_high and stay.stop > place), None)
+    if own is None:
         return None
-    # Rounding in the mean must not carry the largest double over the edge.
-    levels = [math.exp(min(level, 709.0)) for level in (low, high)]
-    return Step(cut.row, int(cut.columns[place]), levels[0], levels[1], confirmed)
+    at = stays.index(own)
+    # The first and the last stay may be of any length, and one at a third level says nothing.
+    visits = [
+        stay
+        for stay in stays[1:-1]
+        if stay not in stays[max(at - 1, 0) : at + 1]
+        and abs(np.median(heights[stay.start : stay.stop]) - stay.is_high) < 0.5
+    ]
+    to_new = [stay.length for stay in visits if stay.is_high]
+    to_old = [stay.length for stay in visits if not stay.is_high]
+    is_return = at > 1 and stays[at - 1].length < stays[at - 2].length
+    if is_return and not _outlasts(stays[at - 1].length, to_old):
+        return None
+    # A host that takes over from another may only be having its turn.
+    earlier = hosts[max(place - _LEVEL_RUNS, 0) : place]
+    if not to_new and len(set(earlier[-_FEWEST_BEFORE:])) == 1 and hosts[place] != earlier[-1]:
+        same_host = (hosts[place:] == earlier[-1]) & (heights[place:] > 0.5)
+        to_new = [] if same_host.any() else [len(earlier)]
+    lasts = _outlasts(own.length, to_new)
+    if not (lasts or (len(to_new) == 1 and own is stays[-1])):
+        return None
+    # Rounding in the mean must not carry a level past the largest or the smallest double.
+    before, after = (math.exp(min(max(level, -744.0), 709.0)) for level in (old, new))
+    confirmed = lasts and place < len(cut.columns) - 1
+    return Step(cut.row, int(cut.columns[place]), before, after, confirmed)
+
+
+def _stays(heights: Floats, spread: float) -> list[_Stay]:
+    """From a row scaled so that the two levels are 0 and 1. A stay ends only at a value that is
+    much nearer to the other level, and too far from its own for noise.
+    """
+    clear = np.flatnonzero(np.abs(heights - 0.5) > max(2 / 3, _SPIKE * spread) - 0.5)
+    is_high = heights[clear] > 0.5
+    first = np.flatnonzero(np.diff(is_high, prepend=~is_high[:1]))
+    bounds = [*clear[first].tolist(), len(heights)]
+    return list(map(_Stay, bounds, bounds[1:], is_high[first].tolist()))
+
+
+def _outlasts(length: int, visits: Sequence[int]) -> bool:
+    """If each run ends a visit with one chance, which is known only from these visits, then the
+    length of the next has a beta-geometric distribution.
+    """
+    total, count = sum(visits), len(visits)
+    chance = math.comb(total, count) / math.comb(total + length - 1, count)
+    return length > _TIMES_ALL_VISITS * total or chance < _LONG_VISIT_CHANCE

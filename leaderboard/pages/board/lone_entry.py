@@ -3,25 +3,26 @@
 from collections.abc import Sequence
 from functools import cache
 
-from leaderboard.models import Document
+from leaderboard.models import Document, Submission
 from leaderboard.pages.common import metrics
 from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME
 from leaderboard.pages.common.scope import Scope
+from leaderboard.pages.common.submission_list import change_cell
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.types import BoardCase, Ranking, Standing
-from leaderboard.series import progress, scores
+from leaderboard.series import changes, scores
 from leaderboard.web import cells, formats
 from leaderboard.web.tables.model import Cell, Column, Table
 from zoo.metrics import Quantity
-from zoo.stats.ties import MOST_NOISE
 
 
 def cases_table(
     scope: Scope, ranking: Ranking, runs: Sequence[scores.PackedRun]
 ) -> Table[BoardCase]:
-    [entry], measure, margin = ranking.entries, scope.measure, ranking.spread.chance
-    latest = [run for run in runs if run.entry_id == entry.entry_id][-progress.TREND_POINTS :]
+    [entry], measure = ranking.entries, scope.measure
+    latest = [run for run in runs if run.entry_id == entry.entry_id][-scores.TREND_POINTS :]
     values = [scores.unpack(run.packed) for run in latest]
+    steps = changes.by_case(changes.changes_in(Submission.objects.filter(entry=entry.entry_id)))
 
     @cache
     def past(case_id: int) -> list[float]:
@@ -48,11 +49,7 @@ def cases_table(
         )
 
     def change(case: BoardCase) -> Cell | None:
-        own, cell = past(case.id), entry.cells.get(case.id)
-        if len(own) < 2 or not (cell and cell.value and (gap := measure.gap(own[-1], own[-2]))):
-            return None
-        least = progress.least_change(own[:-1], max(margin, min(cell.noise or 0, MOST_NOISE)))
-        return cells.change_cell(gap, is_noise=max(gap, 1 / gap) <= least)
+        return change_cell([steps[case.id]]) if case.id in steps else None
 
     columns: list[Column[BoardCase]] = [
         Column("case", "Case", scope.case_cell, css="name"),
@@ -60,13 +57,10 @@ def cases_table(
         *([_rate_column(entry)] if measure is TIME else []),
         Column("noise", "Noise", noise, formats.percent, css="minor"),
         Column("trend", "Trend", trend, css="trends minor", only="page"),
-        Column(
-            "change", "Change", change, formats.change, hint="The latest run against the one before"
-        ),
+        Column("change", "Latest change", change, formats.change),
     ]
-    caption = "Change is from the run before to the latest." if values[1:] else ""
     shown = cells.hide_empty(columns, ranking.cases)
-    return Table("cases", "Cases", shown, ranking.cases, caption=caption)
+    return Table("cases", "Cases", shown, ranking.cases)
 
 
 def _rate_column(entry: Standing) -> Column[BoardCase]:

@@ -9,13 +9,11 @@ from leaderboard.pages.common.charts import Chart
 from leaderboard.pages.common.colours import PALETTE_SIZE
 from leaderboard.pages.common.history_chart import RECENT_POINTS, HistoryAxis
 from leaderboard.pages.common.scope import Scope, standing_labels
-from leaderboard.pages.common.submission_list import with_alerts
 from leaderboard.rankings.leaders import scored_runs
 from leaderboard.rankings.types import Ranking
-from leaderboard.series import progress
+from leaderboard.series import scores
 from leaderboard.series.points import Point
-from leaderboard.series.progress import Scored
-from leaderboard.series.scores import PackedRun
+from leaderboard.series.scores import PackedRun, Scored
 from leaderboard.web import cells, formats, query
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
 
@@ -27,7 +25,7 @@ def score_history(scope: Scope, ranking: Ranking, runs: Sequence[PackedRun]) -> 
     every = scored_runs(ranking, runs)
     scored = [pair for pair in every if pair[1]]
     trunk = [pair for pair in scored if not pair[0].branch_key]
-    records = list(progress.records(trunk, higher_is_better=ranking.higher_is_better))
+    records = list(scores.records(trunk, higher_is_better=ranking.higher_is_better))
     labels = standing_labels(ranking.entries)
     context: dict[str, Any] = {"scores": _table(scope, ranking, scored, records, labels)}
     drawn = scored if query.choice(scope.request, "runs", ["all"]) else scored[-RECENT_POINTS:]
@@ -96,10 +94,10 @@ def _chart(
 
 def _marks(scope: Scope, axis: HistoryAxis) -> list[dict[str, Any]]:
     runs = Submission.objects.filter(entry__board=scope.board, pk__gte=min(axis.places))
-    raised = with_alerts(runs).filter(alert__retracted=False)
+    raised = runs.filter(alert__retracted=False)
     return [
         {"time": axis.places[run], "submission": run, "text": f"#{pk}", "open": state == "open"}
-        for run, pk, state in raised.values_list("pk", "alert_pk", "alert_state")
+        for run, pk, state in raised.values_list("pk", "alert", "alert__state")
         if run in axis.places
     ]
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
-from django.db.models import F, FilteredRelation, Q, QuerySet, Subquery
+from django.db.models import QuerySet
 
 from leaderboard.models import Submission
 from leaderboard.models.submissions import SubmissionQuerySet
 from leaderboard.pages.common.measures import measure_of_run
-from leaderboard.series.run_changes import RunChange, changes_of
+from leaderboard.series.changes import Change, by_run
+from leaderboard.series.scores import RunScore, scores_of
 from leaderboard.web import cells, formats, links
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
 from zoo.results import Status
@@ -57,35 +57,42 @@ def commit_cell(submission: Submission) -> Cell:
     return cell._replace(marks=marks, hint=about[:200])
 
 
-def with_alerts(runs: SubmissionQuerySet) -> QuerySet[Any]:
-    """With what `alert_cell` reads. Alerts are a feature above the pages, so this goes by names."""
-    own = FilteredRelation("alert", condition=Q(alert__retracted=False))
-    return runs.alias(own=own).annotate(alert_pk=F("own__pk"), alert_state=F("own__state"))
-
-
-def alert_cell(alert_id: int | None, state: str | None) -> Cell:
-    if alert_id is None:
+def alert_cell(changes: Sequence[Change]) -> Cell:
+    """From changes with the worst first."""
+    if not (changes and (alert_id := changes[0].alert_id)):
         return Cell(None)
+    state = changes[0].alert_state
     text = "alert" if state == "open" else state
     return Cell(alert_id, text, links.alert(alert_id), tone="bad" if state == "open" else "plain")
 
 
-def score_cell(submission: Submission, change: RunChange) -> Cell:
-    if not change.score:
+def score_cell(submission: Submission, score: RunScore | None) -> Cell:
+    if not score:
         return Cell(None)
-    text = measure_of_run(submission).show(change.score)
-    if change.is_whole:
-        return Cell(change.score, text, css="strong")
-    hint = f"Over {formats.counted(change.case_count, 'case')}, and not all that are ranked"
-    return Cell(change.score, f"({text})", css="quiet", hint=hint)
+    text = measure_of_run(submission).show(score.score)
+    if score.is_whole:
+        return Cell(score.score, text, css="strong")
+    hint = f"Over {formats.counted(score.case_count, 'case')}, and not all that are ranked"
+    return Cell(score.score, f"({text})", css="quiet", hint=hint)
 
 
-def run_change_cell(submission: Submission, change: RunChange) -> Cell:
-    href = links.compare(change.previous_id, submission.pk) if change.previous_id else None
-    cell = cells.change_cell(change.ratio, is_noise=change.is_noise, href=href)
-    over = f"Against #{change.previous_id}, over {formats.counted(change.shared_count, 'case')}"
-    why = "The same source and libraries" if change.is_same_code else cell.hint
-    return cell._replace(hint=". ".join(filter(None, (why, over)))) if change.ratio else cell
+def change_cell(changes: Sequence[Change]) -> Cell:
+    """The first of these stands for all of its kind."""
+    if not changes:
+        return Cell(None)
+    worst = changes[0]
+    count = sum(change.kind == worst.kind for change in changes)
+    text = formats.change(worst.ratio) if worst.ratio else "fails"
+    notes = [f"{count:,} cases"] * (count > 1) + ["over several steps"] * worst.is_total
+    notes += ["unconfirmed"] * (not worst.confirmed)
+    return Cell(
+        worst.ratio,
+        f"up to {text}" if count > 1 and worst.ratio else text,
+        links.alert(worst.alert_id) if worst.alert_id else links.submission(worst.submission_id),
+        css=f"change strong {'good' if worst.kind == 'faster' else 'bad'}",
+        hint=f"In {formats.counted(count, 'case')}",
+        note=", ".join(notes),
+    )
 
 
 def tick_column() -> Column[Submission]:
@@ -101,23 +108,13 @@ def submissions_table(
     colours: Mapping[int, Mapping[str, int]],
     actions: Sequence[Column[Submission]] = (),
 ) -> Table[Submission]:
-    # A run that was refused has no values to hold the next against.
-    before = Submission.objects.before_outer().filter(accept=True, build_ok=True).in_order()
-    facts = with_alerts(Submission.objects.filter(pk__in=[run.pk for run in submissions]))
-    found = list(
-        facts.annotate(previous=Subquery(before.reverse().values("pk")[:1])).values_list(
-            "pk", "previous", "alert_pk", "alert_state"
-        )
-    )
-    # A withdrawn run is no step in a history, and its values may be in another unit.
-    withdrawn = {run.pk for run in submissions if run.withdrawn_at}
-    changes = changes_of(submissions, {pk: old for pk, old, *_ in found if pk not in withdrawn})
-    alerts = {pk: alert_cell(*alert) for pk, _, *alert in found}
+    scores = scores_of(submissions)
+    changes = by_run(Submission.objects.filter(pk__in=[run.pk for run in submissions]))
 
     def kernel(submission: Submission) -> Cell:
         board, name = submission.entry.board, submission.kernel.name
         href = links.board(name, board.device.name, board.timing)
-        return Cell(name, href=None if submission.withdrawn_at else href)
+        return Cell(name, href=None if submission.withdrawn_at else href, note=board.device.name)
 
     def implementation(submission: Submission) -> Cell:
         name, account = submission.entry.implementation, submission.account.get_username()
@@ -141,7 +138,7 @@ def submissions_table(
         Column("submission", "Run", lambda s: cells.submission_cell(s.pk), css="tight"),
         Column("kernel", "Kernel", kernel, css="name short"),
         Column("implementation", "Implementation", implementation, css="name short"),
-        Column("device", "Device", lambda s: s.entry.board.device.name, css="name short minor"),
+        Column("device", "Device", lambda s: s.entry.board.device.name, only="export"),
         Column("outcome", "Cases", outcome, only="page"),
         *map(count, Status),
         Column("commit", "Commit", commit_cell, css="mono"),
@@ -159,18 +156,18 @@ def submissions_table(
         Column(
             "score",
             "Score",
-            lambda s: score_cell(s, changes[s.pk]),
+            lambda s: score_cell(s, scores.get(s.pk)),
             formats.number,
             hint="The geometric mean over the ranked cases",
         ),
         Column(
             "change",
             "Change",
-            lambda s: run_change_cell(s, changes[s.pk]),
+            lambda s: change_cell(changes[s.pk]),
             formats.change,
-            hint="Since the entry's run before it on the default branch",
+            hint="The largest lasting change in a case that began with this run",
         ),
-        Column("alert", "", lambda s: alerts[s.pk], css="tight"),
+        Column("alert", "", lambda s: alert_cell(changes[s.pk]), css="tight"),
     ]
     # Scripts may read an export by position, so there the figures come last.
     at = len(actions) + 4

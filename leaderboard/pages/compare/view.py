@@ -112,8 +112,7 @@ def _compared(request: HttpRequest, base: _Side, new: _Side) -> dict[str, Any]:
     return {
         **_result(request, new, comparison),
         **_source(request, old_files, files),
-        # Rivals on a board are no change of one another. Nor are two kernels, or one code's runs.
-        "is_a_change": is_one_kernel and not (new.is_entry or is_same_code),
+        "is_a_change": _is_same_entry(base.row, new.row) and not (new.is_entry or is_same_code),
         "is_same_code": is_same_code,
         "metrics": tables.metrics_table(before, after, comparison.cases),
     }
@@ -175,6 +174,12 @@ def _open(side: _Side, with_code: bool) -> list[results.RunResult]:
         content = replace(content, cases=cases, kernel_id=side.row.kernel.name)
         opened.append(replace(content, problem_hash=side.row.problem_hash or None))
     return opened
+
+
+def _is_same_entry(base: Submission, new: Submission) -> bool:
+    """Only an entry can regress. Its pull requests may upload with another account's token."""
+    is_namesake = (base.entry.board_id, base.entry.key) == (new.entry.board_id, new.entry.key)
+    return is_namesake and (base.entry_id == new.entry_id or bool(new.branch_key))
 
 
 def _is_same_code(base: Submission, new: Submission) -> bool:

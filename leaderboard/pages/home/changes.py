@@ -1,51 +1,48 @@
-"""The boards' latest changes, as the home page shows them."""
+"""The entries' latest changes and the boards' new leaders, as the home page shows them."""
 
-from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from leaderboard.models import Submission
+from leaderboard.pages.common.submission_list import change_cell
 from leaderboard.rankings.leaders import BoardSummary
-from leaderboard.series.progress import ScoreChange
+from leaderboard.series.changes import Change, by_entry, changed_runs
 from leaderboard.web import cells, formats, links
-from leaderboard.web.tables.model import Cell, Column, Table, Tone
+from leaderboard.web.tables.model import Cell, Column, Table
 
 _LISTED = 8
-_TONES: dict[str, Tone] = {"slower": "bad", "fails": "bad", "faster": "good", "won": "info"}
+# Enough changed runs to find that many entries among them.
+_SEARCHED = 500
 
 
 class BoardChange(NamedTuple):
     summary: BoardSummary
-    change: ScoreChange
-
-    @property
-    def implementation(self) -> str:
-        return self.summary.names[str(self.change["entry_id"])]
-
-    @property
-    def placed_at(self) -> datetime:
-        return datetime.fromisoformat(self.change["placed_at"])
-
-    @property
-    def words(self) -> str:
-        kind, ratio = self.change["kind"], self.change["ratio"]
-        return {"won": "took the lead", "fails": "fails"}.get(kind) or formats.change(ratio or 1)
-
-    @property
-    def address(self) -> str:
-        new, old = self.change["submission_id"], self.change["previous_id"]
-        is_compared = old and self.change["kind"] != "fails"
-        return links.compare(old, new) if old and is_compared else links.submission(new)
+    run: Submission
+    # Worst first. With none, the run took the lead.
+    changes: Sequence[Change] = ()
 
     def cell(self) -> Cell:
-        kind = self.change["kind"]
-        hint = f"{self.implementation}, {self.placed_at.date()}"
-        return Cell(kind, self.words, self.address, tone=_TONES[kind], hint=hint)
+        if not self.changes:
+            href = links.compare(self.summary.overtaken_id or 0, self.run.pk)
+            return Cell("won", "took the lead", href, tone="info")
+        return change_cell(self.changes)._replace(value=self.changes[0].kind)
 
 
-def latest(summaries: Iterable[BoardSummary]) -> list[BoardChange]:
-    """Newest first."""
-    found = [BoardChange(summary, change) for summary in summaries for change in summary.changes]
-    return sorted(found, key=lambda each: each.change["placed_at"], reverse=True)[:_LISTED]
+def latest(
+    summaries: Sequence[BoardSummary], leaders: Sequence[BoardSummary]
+) -> tuple[list[BoardChange], dict[int, list[Change]]]:
+    """Those of these boards, newest first. And by entry, the changes of these leaders."""
+    boards = {summary.board.pk: summary for summary in summaries}
+    newest = changed_runs().filter(entry__board__in=boards).in_order().reverse()
+    recent = dict.fromkeys(newest.values_list("entry", flat=True)[:_SEARCHED])
+    entry_ids = [*recent][: 2 * _LISTED]
+    changes = by_entry({*entry_ids, *filter(None, (summary.leader_id for summary in leaders))})
+    events = [(changes[pk][0].submission_id, changes[pk]) for pk in entry_ids if pk in changes]
+    events += [(summary.lead_taken_id, []) for summary in summaries if summary.lead_taken_id]
+    found = Submission.objects.select_related("entry").defer("environment", "device_facts")
+    runs = found.in_bulk([pk for pk, _ in events])
+    rows = [BoardChange(boards[runs[pk].entry.board_id], runs[pk], own) for pk, own in events]
+    return sorted(rows, key=lambda row: row.run.order, reverse=True)[:_LISTED], changes
 
 
 def changes_table(
@@ -54,29 +51,36 @@ def changes_table(
     address_of: Callable[[BoardSummary], str],
 ) -> Table[BoardChange]:
     def kernel(row: BoardChange) -> Cell:
-        return Cell(row.summary.board.kernel.name, href=f"{address_of(row.summary)}#history")
+        board, href = row.summary.board, f"{address_of(row.summary)}#history"
+        return Cell(board.kernel.name, href=href, note=board.device.name)
 
     def implementation(row: BoardChange) -> Cell:
-        colour = colours[row.summary.board.kernel_id].get(row.implementation)
-        href = links.submission(row.change["submission_id"])
-        return Cell(row.implementation, href=href, colour=colour)
+        name = row.run.entry.implementation
+        colour = colours[row.run.kernel_id].get(name)
+        return Cell(name, href=links.submission(row.run.pk), colour=colour)
 
-    def former(row: BoardChange) -> Cell | None:
-        if row.change["kind"] != "won":
-            return None
-        name = row.summary.names[str(row.change["previous_entry_id"])]
-        return Cell(name, f"{formats.change(row.change['ratio'] or 1)} than {name}", css="quiet")
+    def ratio(row: BoardChange) -> float | None:
+        return row.changes[0].ratio if row.changes else None
+
+    def date(row: BoardChange) -> Cell:
+        return Cell(row.run.placed_at, str(row.run.placed_at.date()))
 
     columns: list[Column[BoardChange]] = [
         Column("kernel", "Kernel", kernel, css="short"),
+        Column("device", "Device", lambda row: row.summary.board.device.name, only="export"),
         Column("implementation", "Implementation", implementation, css="short"),
         Column("change", "Change", BoardChange.cell),
-        Column("ratio", "Ratio", lambda row: row.change["ratio"], formats.factor, only="export"),
-        Column("former_leader", "", former, css="short minor"),
-        Column("device", "Device", lambda row: row.summary.board.device.name, css="short"),
-        Column("commit", "Commit", lambda r: cells.commit_link(r.change["commit_id"]), css="mono"),
-        Column("date", "Date", lambda row: Cell(row.placed_at, str(row.placed_at.date()))),
+        Column("ratio", "Ratio", ratio, formats.factor, only="export"),
+        Column(
+            "commit",
+            "Commit",
+            lambda row: cells.commit_link(row.run.commit_id, row.run.dirty),
+            css="mono minor",
+        ),
+        Column("date", "Date", date, css="minor"),
     ]
-    caption = "Scores that moved by more than noise, and new leaders."
+    caption = "Lasting changes in an entry's cases, and new leaders."
     shown = cells.hide_empty(columns, changes)
-    return Table("changes", "Latest changes", shown, changes, caption=caption, sortable=False)
+    return Table(
+        "changes", "Latest changes", shown, changes, caption=caption, css="dense", sortable=False
+    )

@@ -15,7 +15,7 @@ from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.measures import measure_of
 from leaderboard.pages.common.scope import Option
 from leaderboard.pages.common.sets import sets_table, title_of_set
-from leaderboard.pages.common.submission_list import listed, submissions_table
+from leaderboard.pages.common.submission_list import change_cell, listed, submissions_table
 from leaderboard.pages.home import changes, search
 from leaderboard.rankings.kernel_sets import (
     NO_SET,
@@ -25,6 +25,7 @@ from leaderboard.rankings.kernel_sets import (
     set_of,
 )
 from leaderboard.rankings.leaders import BoardSummary, summarise_boards
+from leaderboard.series.changes import Change
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Item, Mark, Table
@@ -61,7 +62,7 @@ def home(request: HttpRequest) -> HttpResponse:
     ]
     found.sort(key=lambda summary: places[summary.board.kernel_id])
     idle = [k for k in shown if k.defined and k.pk not in measured and search.matches(words, k)]
-    changed = changes.latest(found if words else summaries)
+    changed, by_entry = changes.latest(found if words else summaries, found)
     recent = list(listed()[:_RECENT])
     coloured = [*found, *(change.summary for change in changed)]
     colours = load_colours({s.board.kernel_id for s in coloured} | {s.kernel_id for s in recent})
@@ -78,7 +79,7 @@ def home(request: HttpRequest) -> HttpResponse:
         "device_count": len({summary.board.device_id for summary in summaries}),
         "latest": recent[0] if recent else None,
         "command": commands.run_kernel("nms"),
-        "leaders": replace(_leaders_table(found, timings, colours), caption=caption),
+        "leaders": replace(_leaders_table(found, timings, colours, by_entry), caption=caption),
         "changes": changes.changes_table(changed, colours, address),
         "entries": search.entries_table(entries, colours, address),
         "sets": sets_table(sets if has_sets else {}, summaries),
@@ -121,17 +122,16 @@ def _leaders_table(
     summaries: Sequence[BoardSummary],
     timings: Mapping[tuple[int, int], int],
     colours: Mapping[int, Mapping[str, int]],
+    by_entry: Mapping[int, Sequence[Change]],
 ) -> Table[BoardSummary]:
     """`timings` counts the boards by kernel and device."""
     address = partial(_address, timings)
 
     def kernel(summary: BoardSummary) -> Cell:
-        shown = summary.board.kernel
-        return Cell(shown.name, href=address(summary), hint=shown.title, css="link")
-
-    def device(summary: BoardSummary) -> Cell:
-        marks = [Mark(timing[:40])] if (timing := _other_timing(timings, summary.board)) else []
-        return Cell(summary.board.device.name, href=address(summary), marks=marks, css="light")
+        board, shown = summary.board, summary.board.kernel
+        marks = [Mark(timing[:40])] if (timing := _other_timing(timings, board)) else []
+        cell = Cell(shown.name, href=address(summary), hint=shown.title, css="link")
+        return cell._replace(marks=marks, note=board.device.name)
 
     def trend(summary: BoardSummary) -> Cell | None:
         if len(values := summary.trend) < 2:
@@ -141,11 +141,9 @@ def _leaders_table(
         return Cell(hint, href=f"{address(summary)}#history", hint=hint, trend=values)
 
     def change(summary: BoardSummary) -> Cell | None:
-        if summary.changes:
-            return changes.BoardChange(summary, summary.changes[0]).cell()
-        return (
-            Cell("steady", css="quiet") if summary.trend[1:] and not summary.is_outdated else None
-        )
+        # An entry that leads has passed again since any failure.
+        steps = [each for each in by_entry.get(summary.leader_id or 0, ()) if each.ratio]
+        return change_cell(steps) if steps else None
 
     def leader(summary: BoardSummary) -> Cell:
         if not summary.leaders:
@@ -171,12 +169,12 @@ def _leaders_table(
 
     columns: list[Column[BoardSummary]] = [
         Column("kernel", "Kernel", kernel, css="short"),
-        Column("device", "Device", device, css="short"),
+        Column("device", "Device", lambda s: s.board.device.name, only="export"),
         Column("timing", "Timing", lambda s: s.board.timing, only="export"),
         Column("leader", "Leader", leader, css="short"),
         Column("score", "Geometric mean", score, formats.number),
-        Column("trend", "Trend", trend, css="trends", only="page"),
-        Column("change", "Latest change", change, only="page"),
+        Column("trend", "Trend", trend, css="trends minor", only="page"),
+        Column("change", "Its latest change", change, formats.change, only="page"),
         Column("unit", "Unit", lambda s: measure_of(s.board.kernel).key, only="export"),
         Column(
             "speedup", "Speed-up", lambda s: s.speedup, formats.factor, hint="Over the baseline"

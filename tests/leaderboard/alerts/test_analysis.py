@@ -3,10 +3,10 @@ import random
 import pytest
 
 from leaderboard import moderation
-from leaderboard.alerts import alerts, analysis, answering
+from leaderboard.alerts import alerts, analysis, answering, windows
 from leaderboard.alerts.analysis import analyse_changes
 from leaderboard.alerts.marks import alert_marks
-from leaderboard.alerts.models import Alert, Finding, State
+from leaderboard.alerts.models import Alert, Delivery, Finding, Speedup, State, Webhook
 from leaderboard.ingest.rebuild import derive_again
 from leaderboard.models import Case, Device, Entry, key_of
 from leaderboard.scheduler.periodic import run_chores
@@ -44,10 +44,12 @@ def test_a_step_in_several_cases_is_one_alert_however_many_runs_follow(trunk):
 
 
 def test_each_step_has_its_alert_and_a_speed_up_has_none(trunk):
+    Webhook.objects.create(url="http://127.0.0.1:9/")
     first = trunk.step()
     trunk.repeat(4, {"a": 1.2, "b": 1})
     second = trunk.repeat(2, {"a": 1.5, "b": 1})
     assert raised() == [(first, ["a"]), (second, ["a"])]
+    assert (Speedup.objects.get().submission, Delivery.objects.count()) == (trunk.runs[8], 2)
 
 
 def test_a_large_jump_is_shown_at_once_and_confirmed_by_the_next_run(trunk):
@@ -65,12 +67,23 @@ def test_one_disturbed_run_leaves_no_alert(trunk):
     assert not Alert.objects.exists()
 
 
-def test_a_burst_longer_than_a_window_loses_no_step(trunk):
-    trunk.repeat(5, {"a": 1}, analyse=False)
-    steps = [trunk.repeat(count, {"a": t}, analyse=False) for count, t in ((94, 2), (6, 3), (3, 4))]
+@pytest.mark.parametrize("pace", [1, 7, 100])
+def test_the_findings_are_the_same_at_any_pace_of_upload(trunk, monkeypatch, pace):
+    monkeypatch.setattr(windows, "_BLOCK", 12)
+    for number in range(50):
+        steps = 2 ** sum(number >= first for first in (5, 23, 36))
+        cases = {"a": steps, "modes": 1 + number // 3 % 2, "tuned": 1 if number < 24 else 0.5}
+        trunk.add(cases, analyse=number % pace == 0)
     analyse_changes()
-    assert raised() == [(step, ["a"]) for step in steps]
-    assert Alert.objects.count() == 3
+    assert raised() == [(trunk.runs[number], ["a"]) for number in (5, 23, 36)]
+    assert [each.submission for each in Speedup.objects.all()] == [trunk.runs[24]]
+
+
+def test_two_hosts_that_take_turns_send_nothing(trunk):
+    Webhook.objects.create(url="http://127.0.0.1:9/")
+    for host, time_ms in [("old", 1), ("new", 1.3)] * 2 + [("old", 1)]:
+        trunk.repeat(4, {"a": time_ms}, environment={"host": host})
+    assert (raised(), Delivery.objects.count()) == ([], 0)
 
 
 @pytest.mark.parametrize("seed", range(3))

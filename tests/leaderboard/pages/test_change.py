@@ -6,10 +6,10 @@ import re
 import pytest
 
 from leaderboard import moderation
+from leaderboard.alerts import answering
 from leaderboard.alerts.analysis import analyse_changes
+from leaderboard.alerts.models import Alert, State
 from leaderboard.ingest.rebuild import rebuild
-from leaderboard.models import Board
-from leaderboard.rankings.leaders import refresh_summaries
 from tests.leaderboard.boards import FAILED, metrics, ranking, run
 from tests.leaderboard.pages.reading import answer, chart, column, get, link, plain, rows
 
@@ -26,6 +26,25 @@ def add(upload):
         return upload(**document, kernel_id=kernel, device={"name": device}, commit=about)
 
     return store
+
+
+@pytest.fixture
+def history(add):
+    """history("a", 1, 1, 2) is three analysed runs, with these times for the case x."""
+
+    def store(name, *times, **more):
+        runs = [add(name, day, x=time_s, **more) for day, time_s in enumerate(times, start=1)]
+        analyse_changes()
+        return runs
+
+    return store
+
+
+def shown_changes(page, table):
+    """The colour and the text of each change in a table."""
+    part = re.search(rf'id="{table}".*?</table>', page, re.DOTALL)[0]
+    found = re.findall(r'change strong (\w+)"[^>]*>(.*?)</a>', part, re.DOTALL)
+    return [(tone, plain(text)) for tone, text in found]
 
 
 def said(page, element):
@@ -87,8 +106,9 @@ def test_no_record_goes_to_wrong_withdrawn_or_branch_code(client, add, account):
 
 
 def test_the_record_of_a_rate_is_the_highest(client, add):
-    for day, rate in enumerate((100, 300, 200), start=1):
+    for day, rate in enumerate((300, 300, 300, 300, 200), start=1):
         add("a", day, x=metrics(gbps=rate))
+    analyse_changes()
     assert "is 300 GB/s" in said(get(client, BOARD, kernel="saxpy"), "record")
     assert changes(client) == [("a", "slower", 1.5)]
     assert rows(client, "/submissions/", "submissions")[0]["change"] == pytest.approx(1.5)
@@ -101,7 +121,7 @@ def test_of_a_very_long_history_each_board_reads_its_newest_runs(client, add, mo
         add("a", day, x=day)
         add("a", day, "other", x=1)
     assert lines(get(client, BOARD, kernel="saxpy")) == {"a": [3, 4]}
-    assert changes(client) == [("a", "slower", 1.333333)]
+    assert column(rows(client, "/", "leaders"), "leader") == ["a", "old"]
 
 
 def test_history_can_go_by_commit(client, add):
@@ -117,18 +137,13 @@ def test_history_can_go_by_commit(client, add):
         assert drawn["subjects"]["99999999"] == "Step 9 (Ada)"
 
 
-def test_a_lone_entry_shows_each_cases_time_rate_trend_and_change(client, add):
-    add("a", 1, x=metrics(time_s=1, items_per_s=4e6), y=2)
-    add("a", 2, x=metrics(time_s=2, items_per_s=2e6), y=2.02)
-    assert rows(client, BOARD, "cases", kernel="saxpy") == [
-        {"case": "x", "time_s": 2, "rate": 2e6, "noise": None, "change": 2},
-        {"case": "y", "time_s": 2.02, "rate": None, "noise": None, "change": 1.01},
-    ]
+def test_a_lone_entry_shows_each_cases_time_rate_trend_and_latest_step(client, history):
+    history("a", *[metrics(time_s=t, items_per_s=2e6) for t in (6, 6, 6, 6, 2.012, 1.988)], y=2)
+    x, y = rows(client, BOARD, "cases", kernel="saxpy")
+    assert (x["time_s"], x["rate"], x["change"]) == pytest.approx((1.988, 2e6, 1 / 3), rel=1e-3)
+    assert y == {"case": "y", "time_s": 2, "rate": None, "noise": None, "change": None}
     page = get(client, BOARD, kernel="saxpy")
-    assert re.findall(r'change (quiet|strong bad)"[^>]*>([^<]*)', page) == [
-        ("strong bad", "2.00× slower"),
-        ("quiet", "1.0% slower"),
-    ]
+    assert shown_changes(page, "cases") == [("good", "3.00× faster")]
     assert ("2.00M/s" in page, page.count('class="trend c0"'), "1.00×" in page) == (True, 2, False)
 
 
@@ -140,59 +155,63 @@ def test_the_board_names_the_cases_that_its_leader_loses(client, add):
     )
 
 
-def test_home_leads_with_what_changed(client, add):
+def test_home_names_a_new_leader_and_a_failure_until_it_is_fixed(client, add):
     add("a", 1, x=4)
     add("b", 1, x=3)
     assert changes(client) == []
     add("c", 2, x=1)
-    add("a", 3, x=2)
-    add("b", 4, x=6)
-    assert changes(client) == [("b", "slower", 2), ("a", "faster", 0.5), ("c", "won", 0.333333)]
     page = get(client, "/")
-    assert answer(page).startswith("b got 2.00× slower on saxpy")
+    assert answer(page).startswith("c took the lead on saxpy")
     assert "The leading score, from 3.00 s to 1.00 s" in page
     add("c", 5, x=FAILED)
-    assert changes(client)[0] == ("c", "fails", None)
+    analyse_changes()
+    assert changes(client) == [("c", "fails", None)]
     add("c", 6, x=1)
-    assert "fails" not in [kind for _, kind, _ in changes(client)]
+    analyse_changes()
+    assert changes(client) == [("c", "won", None)]
 
 
-def test_noise_is_no_change_but_steady_tuning_is(client, add):
-    rng = random.Random(5)
-    for day in range(1, 16):
-        add("jumpy", day, "noisy", x=rng.lognormvariate(0, 0.06))
-        add("tuned", day, x=0.8**day)
-    assert changes(client) == [("tuned", "faster", 0.8)]
+def test_home_gives_the_total_of_a_drift(client, upload):
+    for day, time_s in enumerate([1] * 5 + [1.56 ** (n / 18) for n in range(18)] + [1.56] * 5, 1):
+        upload(**run("a", day, x=time_s))
+    analyse_changes()
+    assert changes(client) == [("a", "slower", pytest.approx(1.56, rel=0.02))]
+    assert [tone for tone, _ in shown_changes(get(client, "/"), "leaders")] == ["bad"]
 
 
-def test_a_spike_and_its_return_cancel_out(client, add):
-    for day, time_s in enumerate((4, 2, 2, 3, 2), start=1):
-        add("a", day, x=time_s)
+def test_a_small_gain_hides_no_slowdown_whose_alert_is_open(client, history, account):
+    history("a", *[1] * 4, *[2] * 4, *[1.86] * 4)
+    page = get(client, "/")
+    assert answer(page).startswith("a got 1.86× slower on saxpy")
+    assert shown_changes(page, "leaders") == [("bad", "1.86× slower")]
+    assert shown_changes(get(client, BOARD, kernel="saxpy"), "cases") == [("bad", "1.86× slower")]
+    answering.decide(Alert.objects.get(), account, State.ACCEPTED, "rounds correctly now")
+    assert shown_changes(get(client, "/"), "leaders") == [("good", "7.5% faster")]
+
+
+def test_a_slowdown_that_was_won_back_shows_as_that(client, history):
+    history("a", *[1] * 4, *[2] * 4, *[1] * 4)
     assert changes(client) == [("a", "faster", 0.5)]
 
 
-def test_a_commit_is_judged_by_its_entrys_own_noise_as_on_the_home_page(client, add):
-    for day in range(1, 10):
-        add("a", day, x=1 + day % 2 / 10)
-    refresh_summaries()
-    assert column(rows(client, "/commit/", "changes", id="9" * 40), "verdict") == ["within noise"]
+def test_beside_the_leader_stands_only_its_own_change(client, history):
+    history("leader", 1)
+    history("other", 2, 2, 2, 2, 4, 4)
+    assert changes(client) == [("other", "slower", 2)]
+    assert shown_changes(get(client, "/"), "leaders") == []
 
 
-def test_what_differs_between_runs_of_one_source_is_no_change(client, upload):
-    for day in (1, 2):
-        upload(**run("a", day, "same", x=day), commit={"id": f"{day}" * 40})
-    assert changes(client) == []
-    assert column(rows(client, "/commit/", "changes", id="2" * 40), "verdict") == ["same code"]
-    assert "change quiet" in get(client, "/submissions/")
+def test_noise_and_a_spike_are_no_change_but_steady_tuning_is(client, history):
+    rng = random.Random(5)
+    history("jumpy", *[rng.lognormvariate(0, 0.06) for _ in range(15)], kernel="noisy")
+    history("spiky", 2, 2, 2, 2, 3, 2, kernel="spiky")
+    history("tuned", *[0.8**day for day in range(15)])
+    assert [found[:2] for found in changes(client)] == [("tuned", "faster")]
 
 
-def test_a_summary_from_an_earlier_release_gets_its_trend(client, add):
-    add("a", 1, x=2)
-    add("a", 2, x=1)
-    refresh_summaries()
-    Board.objects.update(summary={"entry_count": 1})
-    refresh_summaries()
-    assert Board.objects.get().summary["trend"] == pytest.approx([2, 1])
+def test_one_run_alone_is_marked_unconfirmed(client, history):
+    history("a", 2, 2, 2, 2, 1)
+    assert "unconfirmed" in get(client, "/submissions/")
 
 
 def test_rows_of_runs_have_their_score_change_and_alert(client, add):
@@ -205,49 +224,47 @@ def test_rows_of_runs_have_their_score_change_and_alert(client, add):
         row["submission"]: (row["score"], row["change"], row["alert"])
         for row in rows(client, "/submissions/", "submissions")
     }
-    assert figures[slow.pk] == pytest.approx((4, 2, slow.alert.pk))
-    assert figures[part.pk] == (4, 1, None)
+    assert figures[slow.pk] == pytest.approx((4, 4, slow.alert.pk))
+    assert figures[part.pk] == (4, None, None)
     assert "(4.00 s)" in get(client, "/submissions/")
     problems = rows(client, "/submissions/", "submissions", show="problems")
     assert column(problems, "submission") == [slow.pk]
 
 
-def test_a_commit_is_held_against_its_parent_on_every_board_worst_first(client, add):
+def test_a_commit_shows_what_began_with_it_on_every_board_worst_first(client, add, history):
     after = {"fast": 0.5, "same": 1.01, "slow": 1.5, "slowest": 3, "broken": FAILED}
     for kernel, time_s in after.items():
-        add("a", 2, kernel, x=time_s, y=1)
-        add("a", 1, kernel, x=1, y=1)
-        add("a", 3, kernel, x=9, y=9)
-    add("a", 2, "slow", "other", x=1, y=1)
-    add("a", 2, "same", commit={"dirty": True}, x=99, y=99)
-    found = rows(client, "/commit/", "changes", id="2222222")
+        history("a", 1, 1, 1, 1, time_s, time_s, kernel=kernel, y=1)
+    add("a", 5, "slow", "other", x=1, y=1)
+    add("a", 5, "same", commit={"dirty": True}, x=99, y=99)
+    found = rows(client, "/commit/", "changes", id="5555555")
     assert [(row["kernel"], row["verdict"]) for row in found] == [
         ("broken", "newly failing"),
         ("slowest", "slower"),
         ("slow", "slower"),
-        ("same", "within noise"),
+        ("same", "no change found"),
         ("fast", "faster"),
         ("slow", "not compared"),
     ]
     worst = found[1]
     assert (worst["worst_case"], worst["worst_ratio"]) == ("x", pytest.approx(3))
-    assert worst["parent"] == "1" * 40
-    page = get(client, "/commit/", id="2222")
-    assert "Step 2 by Ada" in plain(page)
+    assert worst["parent"] == "4" * 40
+    page = get(client, "/commit/", id="5555")
+    assert "Step 5 by Ada" in plain(page)
     assert answer(page).startswith(
         "a of broken starts to fail on gpu. It was run on 5 kernels and 2"
     )
     assert (link(page, "←"), link(page, "→")) == (
-        f"/commit/?id={'1' * 40}",
-        f"/commit/?id={'3' * 40}",
+        f"/commit/?id={'4' * 40}",
+        f"/commit/?id={'6' * 40}",
     )
 
 
-def test_a_branchs_commit_is_held_against_its_base(client, add):
-    add("a", 1, x=1)
+def test_a_branchs_commit_links_to_the_comparison_with_its_base(client, add):
+    base = add("a", 1, x=1)
     add("a", 2, x=5)
-    add("a", 3, x=2, commit={"branch": "try", "base": "1" * 40})
-    assert column(rows(client, "/commit/", "changes", id="3" * 40), "ratio") == [pytest.approx(2)]
+    new = add("a", 3, x=2, commit={"branch": "try", "base": "1" * 40})
+    assert f"/compare/?base={base.pk}&amp;new={new.pk}" in get(client, "/commit/", id="3" * 40)
 
 
 def test_commits_are_listed_and_searched(client, add):

@@ -71,6 +71,22 @@ def test_sources_that_differ_are_never_called_the_same(client, upload, hashed):
     assert "same source" not in plain(get(client, COMPARE, **query))
 
 
+@pytest.mark.parametrize(
+    ("other", "regresses"),
+    [
+        ({"implementation": {"name": "rival"}}, False),
+        ({"device": {"name": "smaller"}}, False),
+        ({"by": "bob"}, False),
+        ({"by": "pulls", "commit": {"id": "abc", "branch": "try"}}, True),
+    ],
+)
+def test_only_the_same_entry_on_the_same_device_regresses(client, upload, other, regresses):
+    base, new = upload(**entry("a", {"x": 1.0})), upload(**entry("a", {"x": 3.0}) | other)
+    page = get(client, COMPARE, base=base.pk, new=new.pk)
+    assert "3.00× as long" in answer(page)
+    assert ("Compare regression" in plain(page)) == regresses
+
+
 def test_two_kernels_are_no_regression_of_each_other(client, upload):
     base = upload(**entry("a", {"x": 1.0}))
     alike, unlike = (upload(**entry("a", {case: 3.0}, kernel_id=f"k{case}")) for case in "xy")
