@@ -85,8 +85,8 @@ def _set_withdrawal(submission: Submission, whole_file: bool, **columns: object)
     stands, changed = columns["withdrawn_at"] is None, []
     runs = runs_of_file(submission) if whole_file else Submission.objects.filter(pk=submission.pk)
     runs = runs.filter(withdrawn_at__isnull=not stands).order_by("pk")
-    named = Kernel.objects.filter(pk__in=runs.values("kernel")).order_by("pk")
-    for kernel in [Kernel.objects.lock(name) for name in named.values_list("name", flat=True)]:
+    kernels = Kernel.objects.filter(pk__in=runs.values("kernel")).order_by("pk")
+    for kernel in kernels.select_for_update(no_key=True):
         own = runs.filter(kernel=kernel)
         if ids := list(own.values_list("pk", flat=True)):
             if stands:

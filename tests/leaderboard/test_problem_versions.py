@@ -15,6 +15,7 @@ from leaderboard.models import Kernel
 from leaderboard.models.tokens import account_named
 from leaderboard.rankings.leaders import summarise_boards
 from tests.leaderboard.boards import FAILED, entry, ranks, run, write_kernel
+from tests.leaderboard.untidy.test_settings_page import confirmation
 from zoo.catalog import load_kernel
 from zoo.results import CANNOT_TELL
 
@@ -177,11 +178,11 @@ def test_the_owner_accepts_an_earlier_hash_after_a_preview(folder, check, client
     assert change("accept", "bob", confirm=1).status_code == 403
     assert "No entry loses its rank" in change("accept").text
     assert ranks() == {"new": 1, "ours": None}
-    change("accept", confirm=1)
+    change("accept", **confirmation(change("accept")))
     assert ranks() == {"ours": 1, "new": 2}
     assert f"{earlier}: accepted (runs: 1," in accept_problem()
     assert "1 entry loses its rank" in change("undo").text
-    change("undo", confirm=1)
+    change("undo", **confirmation(change("undo")))
     assert ranks() == {"new": 1, "ours": None}
 
 
