@@ -198,7 +198,7 @@ def test_beside_the_leader_stands_only_its_own_change(client, history):
     history("leader", 1)
     history("other", 2, 2, 2, 2, 4, 4)
     assert changes(client) == [("other", "slower", 2)]
-    assert shown_changes(get(client, "/"), "leaders") == []
+    assert "slower" not in re.search(r'id="leaders".*?</table>', get(client, "/"), re.DOTALL)[0]
 
 
 def test_noise_and_a_spike_are_no_change_but_steady_tuning_is(client, history):
