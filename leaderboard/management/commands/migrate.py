@@ -1,8 +1,11 @@
+import re
 from contextlib import ExitStack
 from typing import Any
 
 from django.core.management.commands import migrate
-from django.db import connection, transaction
+from django.db import DatabaseError, connection, transaction
+from django.db.migrations import Migration
+from django.db.migrations.recorder import MigrationRecorder
 
 
 class Command(migrate.Command):
@@ -14,14 +17,24 @@ class Command(migrate.Command):
     """
 
     def handle(self, *args: Any, **options: Any) -> None:
-        with ExitStack() as self._step:
-            super().handle(*args, **options)
+        self._latest: Migration | None = None
+        try:
+            with ExitStack() as self._step:
+                super().handle(*args, **options)
+        except DatabaseError as error:
+            # Django's own command, in an earlier release, committed this one whole and was killed.
+            if not (self._latest and re.search("already exists|duplicate column", str(error))):
+                raise
+            MigrationRecorder(connection).record_applied(self._latest.app_label, self._latest.name)
+            with ExitStack() as self._step:
+                super().handle(*args, **options)
 
     def migration_progress_callback(
         self, action: str, migration: Any = None, fake: bool = False
     ) -> None:
         if action in ("apply_start", "unapply_start"):
             self._step.close()
+            self._latest = migration
             if migration.atomic:
                 # SQLite's schema editor needs them off, which cannot be done in a transaction.
                 self._step.enter_context(connection.constraint_checks_disabled())

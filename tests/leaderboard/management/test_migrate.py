@@ -1,5 +1,7 @@
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 from tests.leaderboard.management.test_archive import assert_holds_all_of, tables_in
 from tests.leaderboard.test_released_data import RELEASES, installation_of
@@ -48,3 +50,13 @@ def test_an_upgrade_that_is_killed_at_every_migration_finishes_on_the_next_start
     assert_holds_all_of(release / "archive.jsonl.gz", tmp_path / "now.gz")
     permissions = {row["codename"] for row in tables_in(tmp_path / "now.gz")["auth.permission"]}
     assert "change_problemversion" in permissions
+
+
+def test_a_migration_that_an_earlier_release_left_unrecorded_is_taken_as_done(tmp_path):
+    release = RELEASES["0bcd2db"]
+    with installation_of(release, tmp_path) as zoo:
+        with closing(sqlite3.connect(tmp_path / "data/zoo.sqlite3")) as database, database:
+            lost = database.execute("DELETE FROM django_migrations WHERE name LIKE '0003_fixed%'")
+            assert lost.rowcount == 1
+        zoo.manage("export_data", tmp_path / "now.gz")
+    assert_holds_all_of(release / "archive.jsonl.gz", tmp_path / "now.gz")
