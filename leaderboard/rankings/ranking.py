@@ -27,6 +27,7 @@ from zoo.stats.ties import (
     find_ties,
     score_noise,
     share_ranks,
+    speedup_by_scores,
     speedup_in_turns,
     tie_margin,
 )
@@ -132,7 +133,8 @@ def _beside(
     pooled = Speedup(by_scores, tie_margin(own, base, spread))
     ratios = list(filter(None, (_speedup(pair.own, pair.baseline, by_time) for pair in pairs)))
     if not ratios:
-        return own, replace(entry, speedup=pooled.ratio, speedup_margin=pooled.margin)
+        apart = speedup_by_scores(by_scores, own, base, spread)
+        return own, replace(entry, speedup=apart.ratio, speedup_margin=apart.margin)
     noise = max(own.noise, median_low(pair.baseline_noise for pair in pairs))
     found = speedup_in_turns(ratios, noise)
     counts = found.ratio <= pooled.ratio or all(pair.is_believed for pair in pairs)

@@ -122,7 +122,10 @@ def _job_branch() -> str:
 
 def _branch_of(commit_id: str, root: Path) -> str:
     """A CI system knows best, as it often checks out a bare commit."""
-    if (named := ci_branch()) and named != ci.tag(os.environ):
+    named = ci_branch()
+    if named in _default_branches(root) and _is_other_code(commit_id, root):
+        named = None
+    if named and named != ci.tag(os.environ):
         return named
     is_checked_out = not named and commit_id == _git(root, "rev-parse", "HEAD")
     if is_checked_out and (ref := _git(root, "symbolic-ref", "--quiet", "HEAD")):
@@ -133,6 +136,13 @@ def _branch_of(commit_id: str, root: Path) -> str:
     if len(holders) == 1:
         return holders[0].removeprefix("refs/heads/")
     return f"{commit_id[:7]} (detached)"
+
+
+def _is_other_code(commit_id: str, root: Path) -> bool:
+    """A trunk's job, such as a nightly one, may check out any branch. Its variables stay."""
+    if commit_id in os.environ.values() or _default_branch_with(commit_id, root):
+        return False
+    return "GITHUB_SHA" in os.environ or bool(_git(root, "symbolic-ref", "--quiet", "HEAD"))
 
 
 def _default_branches(root: Path | None) -> list[str]:

@@ -97,6 +97,15 @@ def test_a_detached_commit_or_a_tag_is_on_the_default_branch_if_that_contains_it
     assert branch_of(mine) == "v2"
 
 
+def test_a_trunks_job_that_checks_out_another_branch_is_on_that_one(mine, monkeypatch):
+    monkeypatch.setenv("GITHUB_REF_NAME", "main")
+    monkeypatch.setenv("GITHUB_SHA", commit_all(mine.parent))
+    git(mine.parent, "switch", "-c", "experiment")
+    assert branch_of(mine) == "main"
+    commit_all(mine.parent, "Try")
+    assert branch_of(mine) == "experiment"
+
+
 def test_a_default_branch_of_another_name_is_recorded_as_none(mine, tmp_path_factory, monkeypatch):
     git(mine.parent, "branch", "-m", "develop")
     clone = tmp_path_factory.mktemp("clone")

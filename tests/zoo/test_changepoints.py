@@ -143,3 +143,10 @@ def test_steps_do_not_inflate_the_spread():
 def test_any_doubles_give_sound_steps(costs):
     for step in find_steps(costs):
         assert np.isfinite([costs[step.row, step.column], step.before, step.after]).all()
+
+
+def test_a_slowdown_after_the_second_run_is_found_but_not_a_first_run_that_stands_alone():
+    costs = history(2, 12)
+    costs[0, 2:] *= 3
+    costs[1, 1:] *= 3
+    assert places(costs) == [(0, 2)]

@@ -28,6 +28,7 @@ from zoo.errors import excerpt
 from zoo.results import RunResult, Status
 
 _ORDER = {verdict: position for position, verdict in enumerate(Verdict)}
+_SKIPPED_ON_BOTH = "skipped on both sides"
 _FAILS_ON_BOTH = "fails on both sides"
 
 
@@ -148,7 +149,7 @@ def _by_status(match: Match) -> tuple[Verdict, str] | None:
             return Verdict.SAME, _FAILS_ON_BOTH
         if failed_before or _completed(base):
             return Verdict.MISSING, f"skipped: {_reason(new[0])}"
-        return Verdict.SAME, "skipped on both sides"
+        return Verdict.SAME, _SKIPPED_ON_BOTH
     if not _completed(base):
         return Verdict.NEW, "failed in the base" if failed_before else "skipped in the base"
     return None
@@ -202,6 +203,8 @@ def _warnings(cases: Sequence[CaseComparison], rule: Rule) -> Iterable[str]:
         yield "No case has a time or a rate on both sides, so speed was not compared."
     if failing := sum(case.note == _FAILS_ON_BOTH for case in cases):
         yield f"Cases that fail on both sides, which is no regression: {failing}."
+    if skipped := sum(case.note == _SKIPPED_ON_BOTH for case in cases):
+        yield f'Cases that count as "same" only because both sides skipped them: {skipped}.'
     missing = sum(case.verdict is Verdict.MISSING for case in cases)
     if missing and not blames(rule, Verdict.MISSING):
         yield f"Cases that are missing, which only warns under this rule: {missing}."

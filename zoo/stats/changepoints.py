@@ -28,6 +28,8 @@ LEAST_UNCONFIRMED_STEP = 0.10
 # The chance that noise makes a step in any row at one place.
 _FALSE_STEP_CHANCE = 0.0005
 _FEWEST_BEFORE = 3
+# A first run by itself may have been disturbed.
+_FEWEST_AT_FIRST_LEVEL = 2
 # A stretch's level near a step is taken from this many runs.
 _LEVEL_RUNS = 15
 # These three are in spreads between runs.
@@ -104,7 +106,7 @@ def find_steps(costs: Floats, hosts: Sequence[str] = ()) -> list[Step]:
         for cut in alike:
             place, old, new, is_large = _tested(cut, _agreed_move(cut, votes), drift, chance)
             drift = 0.0 if is_large else new - old
-            if is_large and place >= _FEWEST_BEFORE:
+            if is_large and place >= _FEWEST_AT_FIRST_LEVEL:
                 steps.append(_unless_visit(cut, place, old, new, machines[cut.columns]))
     return [step for step in steps if step]
 

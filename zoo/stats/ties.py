@@ -17,6 +17,7 @@ LEAST_NOISE, MOST_NOISE = 0.001, 0.10
 
 # The relative deviation between runs that is assumed at first. It weighs as much as two repeats.
 ASSUMED_SPREAD, _ASSUMED_REPEATS = 0.0125, 2
+_REPEATS_TO_KNOW = 5
 # Five runs of one code lie within this many deviations of each other 93 times in 100.
 _MARGIN_IN_DEVIATIONS = 3.7
 # A disturbed run counts as if it were this many typical deviations off.
@@ -98,6 +99,12 @@ def speedup_in_turns(ratios: Sequence[float], noise: float) -> Speedup:
     """
     luck = RunSpread().margin(len(ratios), len(ratios))
     return Speedup(statistics.median_low(ratios), math.hypot(noise, luck))
+
+
+def speedup_by_scores(ratio: float, one: Score, baseline: Score, spread: RunSpread) -> Speedup:
+    """Until a board has seen how its runs differ, the machine may be a busy one."""
+    is_unknown = one.run != baseline.run and spread.repeats < _REPEATS_TO_KNOW
+    return Speedup(ratio, MOST_NOISE if is_unknown else tie_margin(one, baseline, spread))
 
 
 def score_noise(shares_and_noises: Iterable[tuple[float, float | None]]) -> float:

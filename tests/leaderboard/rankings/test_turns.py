@@ -145,3 +145,12 @@ def test_the_noise_that_counts_is_that_of_the_turns(turns, beside, before, names
     for day in (6, 7):
         turns(day, library=one_second(before))
     assert (faster(), ranks()["library"]) == (names, 1 + len(names))
+
+
+def test_without_turns_a_small_gain_counts_once_the_board_knows_its_machine(turns, upload):
+    upload(**run("lucky", 5, "lucky", x=0.93))
+    upload(**run("quick", 6, "quick", x=0.88))
+    assert faster() == {"quick"}
+    upload(**run("library", 7, "library", x=1))
+    upload(**run("quick", 8, "quick", x=0.88))
+    assert faster() == {"quick", "lucky"}

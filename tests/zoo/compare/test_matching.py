@@ -138,3 +138,9 @@ def test_sides_that_were_checked_against_different_problems_are_told(other, is_t
     new = run({"a": 1}, **({"problem_hash": other} if other else {}))
     warnings = compare([run({"a": 1}, problem_hash="one")], [new]).warnings
     assert any("different references" in warning for warning in warnings) is is_told
+
+
+def test_cases_that_both_sides_skipped_are_counted_in_a_warning():
+    side = [run({"a": 1.0, "b": SKIPPED})]
+    [warning] = compare(side, side).warnings
+    assert warning.endswith("both sides skipped them: 1.")
