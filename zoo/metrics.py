@@ -42,11 +42,10 @@ def words_of(text: str) -> frozenset[str]:
 
 
 _SECONDS = {
-    **dict.fromkeys(words_of("s sec secs second seconds"), 1.0),
-    **dict.fromkeys(words_of("ms msec msecs millis millisecond milliseconds"), 1e-3),
-    **dict.fromkeys(words_of("us usec usecs micros microsecond microseconds"), 1e-6),
-    **dict.fromkeys(words_of("ns nsec nsecs nanos nanosecond nanoseconds"), 1e-9),
-}
+    f"{prefix}{second}": size
+    for prefix, size in {"": 1.0, "m": 1e-3, "u": 1e-6, "n": 1e-9}.items()
+    for second in words_of("s sec secs second seconds")
+} | {"millis": 1e-3, "micros": 1e-6, "nanos": 1e-9}
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "p": 1e15}
 _BYTES = {
     **{f"{p}{b}": size for p, size in _PREFIXES.items() for b in ("b", "byte", "bytes")},
@@ -56,6 +55,40 @@ _HERTZ = {f"{p}hz": size for p, size in _PREFIXES.items()}
 _FLOPS = {f"{p}flop{s}": size for p, size in _PREFIXES.items() for s in ("", "s")}
 _OPERATIONS = {f"{p}ops": size for p, size in _PREFIXES.items()}
 _BYTES_PER_S = {f"{p}bps": size for p, size in _PREFIXES.items() if p}
+_BITS = {f"{p}bit{s}": size / 8 for p, size in _PREFIXES.items() for s in ("", "s")}
+
+_SMALL = {"milli": "m", "micro": "u", "nano": "n", "µ": "u", "μ": "u"}
+_LARGE = {
+    word: symbol
+    for symbol, words in {
+        "k": "kilo thousand",
+        "m": "mega million",
+        "g": "giga billion",
+        "t": "tera trillion",
+        "p": "peta",
+    }.items()
+    for word in words.split()
+}
+_SECOND = r"s(?:ec(?:ond)?s?)?(?![a-z\d])"
+_SMALL_PREFIX = re.compile(rf"(?i)(?<![a-z])({'|'.join(_SMALL)})(?:[ _-]+|(?=sec))(?={_SECOND})")
+_LARGE_PREFIX = re.compile(
+    rf"(?i)(?<![a-z])(?:({'|'.join(_LARGE)})(?:s? of|s(?= ))?[ _-]*|\b([kmgt]) )([a-z]+)"
+)
+_RATE = rf"(?:flops?|ops|[a-z]+[ _]?(?:/|per)[ _]?{_SECOND})"
+_BEFORE_SECOND = re.compile(rf"(?i)[(\[][^()\[\]]*?\b(\w+)\.?[ -]{_SECOND}")
+# What may scale a unit, once the prefixes that are understood have become part of it.
+_FACTOR = re.compile(
+    rf"""(?ix)(?<![a-z\d])(?:
+        (?:hundred|thousand|[mb]illion|trillion)s?(?![a-z])
+        | (?<!\d\ )[x\u00d7*]\ ?10[0,]*k?(?![a-z\d]) | 1e[-+]?\d+\b | 10\ ?(?:\^|\*\*)
+        | per[ _]10[0,]*k?\b
+        | (?:femto|pico|centi|deci|kilo|[mun])[ _-]{_SECOND}
+        | (?:kilo|mega|giga|tera|peta|exa|[kmgt][ei]bi)[ _-]?{_RATE}
+        | [kmgt][ _-](?![kmgtp](?:flop|i?b|ops)){_RATE}
+        | (?<![^(\[])(?:in\ )?(?:(?:10[0,]*|0\.0*1)(?:\ ?[mun]?{_SECOND}|\ {_RATE}|s?[)\]]))
+        | (?<=[(\[])(?:in\ )?(?:[kmg]|milli|micro|nano|kilo|mega|giga|tera)[)\]]
+    )"""
+)
 
 # The one vocabulary for the names of metrics and for the headers of tables.
 TIME_WORDS = words_of("time times timing timings latency duration elapsed runtime walltime")
@@ -113,7 +146,27 @@ def quantity_of(metric: Metric) -> Quantity:
 
 def unit_named(text: str) -> Quantity:
     """For text that is known to name a unit, such as "ms" in a table's header."""
-    return _unit(_split(text[-200:]))
+    return _unit(text[-200:])
+
+
+def with_symbols(text: str) -> str:
+    """With "usec" for "micro sec", and "tFLOPS" for "TeraFLOPS"."""
+
+    def joined(match: re.Match[str]) -> str:
+        unit = (match[2] or _LARGE.get(match[1].casefold(), "")) + match[3]
+        return unit if unit.lower() in _SCALED else match[0]
+
+    text = _SMALL_PREFIX.sub(lambda match: _SMALL.get(match[1].casefold(), match[0]), text)
+    return _LARGE_PREFIX.sub(joined, text)
+
+
+def has_factor(name: str) -> bool:
+    """As "MFLOPS (x1000)" and "pico sec" have. Their unit is not read."""
+    text = _spaced(name[-200:])
+    # In brackets, any unknown word before "sec" may be a prefix.
+    known = TIME_WORDS.union(DEVICE_WORDS, HOST_WORDS, _STATISTICS, _COUNTED, ["in", "per"])
+    before = (word for word in _BEFORE_SECOND.findall(text.lower()) if not statistic_of(word))
+    return _FACTOR.search(text) is not None or not known.issuperset(before)
 
 
 def statistic_of(word: str) -> str:
@@ -124,7 +177,7 @@ def statistic_of(word: str) -> str:
 def may_be_time_or_rate(name: str) -> bool:
     """As `frobs_s` and `tok_ms` may, which can mean "in seconds" as well as "a second"."""
     words = _split(name[-200:])
-    if _unit(words).hint is not Hint.DURATION or not TIME_WORDS.isdisjoint(words):
+    if unit_named(name).hint is not Hint.DURATION or not TIME_WORDS.isdisjoint(words):
         return False
     if re.search(r"(?i)[(\[] ?s(ec)? ?[)\]]", name):
         return False
@@ -199,9 +252,12 @@ def _preference(metric: Metric) -> tuple[tuple[bool, bool, int] | None, str]:
     return _read_name(metric.name).preference, metric.name
 
 
+def _spaced(name: str) -> str:
+    return with_symbols(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name))
+
+
 def _split(name: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)
-    plain = re.sub("[µμ]", "u", spaced.lower()).replace("%", " percent ")
+    plain = re.sub("[µμ]", "u", _spaced(name).lower()).replace("%", " percent ")
     # What is left of "µs" in a wrong encoding is no second.
     plain = re.sub(r"([^\W\x00-\x7f]|[?\ufffd])(?=s(ec)?\b)", "x", plain)
     return re.findall(r"[a-z0-9]+", re.sub(r"/\s*(?=s(ec|econd)?\b)", " per ", plain))
@@ -213,7 +269,7 @@ def _read_cached(name: str) -> _Name:
     words = frozenset(ordered)
     is_tail = any(statistic_of(w) not in CENTRAL or re.fullmatch(r"p\d|\d+th", w) for w in words)
     statistic = min((_AVERAGES[w] for w in words & _AVERAGES.keys()), default=CENTRAL.index(""))
-    unit = _unit(ordered)
+    unit = _unit(name)
     says_time = not words.isdisjoint([*TIME_WORDS, *DEVICE_WORDS, *_AVERAGES])
     if unit.hint is Hint.DURATION and not says_time and _names_a_size(name, ordered):
         unit = Quantity(1.0, None)
@@ -235,7 +291,10 @@ def _read_name(name: str) -> _Name:
     return _read_cached(name[-200:])
 
 
-def _unit(words: list[str]) -> Quantity:
+def _unit(name: str) -> Quantity:
+    if has_factor(name):
+        return Quantity(1.0, None)
+    words = _split(name)
     if {"percent", "pct"} & set(words):
         return Quantity(0.01, Hint.PERCENTAGE)
     if rate := _rate_unit(words):
@@ -262,9 +321,9 @@ def _rate_unit(words: list[str]) -> Quantity | None:
         is_rate = bool(words) and words[-1] in ("fps", "qps", "gops", "tops")
         return Quantity(_OPERATIONS.get(words[-1], 1.0), Hint.ITEM_RATE) if is_rate else None
     counted = per_second[0]
-    if counted in _BYTES:
-        return Quantity(_BYTES[counted] * _per(per_second), Hint.BYTE_RATE)
-    return Quantity(_ITEMS.get(counted, 1.0) * _per(per_second), Hint.ITEM_RATE)
+    if size := _BYTES.get(counted) or _BITS.get(counted):
+        return Quantity(size * _per(per_second), Hint.BYTE_RATE)
+    return Quantity(_SCALED.get(counted, 1.0) * _per(per_second), Hint.ITEM_RATE)
 
 
 _ITEMS = {
@@ -276,6 +335,12 @@ _ITEMS = {
     for prefix, size in _PREFIXES.items()
 } | _OPERATIONS
 _COUNTED = {*_ITEMS, *_FLOPS, *_BYTES} - {"b"}
+_SCALED = {
+    f"{prefix}{item}{plural}": size
+    for item in words_of("op elem element item key pix pixel sample tok token cell point row")
+    for prefix, size in _PREFIXES.items()
+    for plural in ("", "s")
+} | {**_ITEMS, **_FLOPS, **_BYTES, **_BITS, **_HERTZ}
 
 
 def _counted_per_second(words: list[str]) -> tuple[str, float] | None:

@@ -22,6 +22,9 @@ def named(**values):
         ("time/s", 2.0),
         ("GPU Time (sec)", 2.0),
         ("p50_ms", 2e-3),
+        ("time_micro_s", 2e-6),
+        ("micros", 2e-6),
+        ("Time (milli seconds)", 2e-3),
         ("ms_per_iter", 2e-3),
         *((name, 2.0) for name in ("forward_s", "s_per_call", "seconds", "TIME_S", "Time (S)")),
     ],
@@ -128,3 +131,9 @@ def test_noise_ignores_a_stray_sample_and_is_unknown_for_few():
     steady = [0.99, 1.0, 1.01] * 10
     assert relative_noise([*steady, 50.0]) == pytest.approx(0.02 / 1.349)
     assert relative_noise(steady[:4]) is None
+
+
+@pytest.mark.parametrize("name", ["time_pico_s", "time_ms_x100", "Time (100 ns)"])
+def test_a_unit_with_a_factor_is_not_guessed(name):
+    assert find_time_s([Metric(name, 2)]) is None
+    assert lacks_time_unit(Metric(name, 2))

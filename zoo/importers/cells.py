@@ -15,7 +15,14 @@ from zoo.metrics import Quantity
 from zoo.results import Scalar
 from zoo.units import Hint
 
-_VALUE_WITH_UNIT = re.compile(r"([-+.,\d]+(?:[eE][-+]?\d+)?)\s?([^\W\d_][\w/]{0,20})")
+_NUMBER, _UNIT = r"[-+]?[.,\d]+(?:[eE][-+]?\d+)?", r"[^\W\d_][\w/]{0,20}"
+_PLUS_MINUS = r"\s?(?:±|\+/?-)\s?"
+_VALUE = re.compile(rf"({_NUMBER})(?:(?:\s?({_UNIT}))?{_PLUS_MINUS}{_NUMBER}\s?%?)?\s?({_UNIT})?")
+# Only after a number: in a header, "min" is more often a minimum.
+_LONG_TIMES = {
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), Quantity(60.0, Hint.DURATION)),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), Quantity(3600.0, Hint.DURATION)),
+}
 _FRACTION = re.compile(r"(?<=[.,])\d+$")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.(?!000)\d{3}")
 # No tool times a call more finely, so a zero with this many decimals was not rounded.
@@ -33,14 +40,23 @@ def axis(record: TableRow, column: int) -> Scalar:
 
 
 def number_in(cell: str) -> str:
-    """The cell without its unit of time or rate, if it is like "1.5 ms"."""
-    match = _VALUE_WITH_UNIT.fullmatch(cell)
-    return match[1] if match and speed_unit(match[2]) else cell
+    """The cell without its spread and its unit of time or rate, if it is like "1.5 ± 0.1 ms"."""
+    match = _VALUE.fullmatch(cell)
+    return match[1] if match and (match.lastindex == 1 or unit_in(cell)) else cell
 
 
 def unit_in(cell: str) -> Quantity | None:
-    match = _VALUE_WITH_UNIT.fullmatch(cell)
-    return speed_unit(match[2]) if match else None
+    match = _VALUE.fullmatch(cell)
+    unit = match and (match[2] or match[3])
+    return _LONG_TIMES.get(unit) or speed_unit(unit) if unit else None
+
+
+def has_spread(cell: str) -> bool:
+    return re.search(rf"\d{_PLUS_MINUS}\d", cell) is not None
+
+
+def is_long_time(cell: str) -> bool:
+    return unit_in(cell) in _LONG_TIMES.values()
 
 
 def without_unit(record: TableRow, column: int) -> TableRow:

@@ -111,6 +111,13 @@ def _record(table: DelimitedTable, line: int, written: list[str], cells: list[st
     if len(written) > width:
         written = table.layout.rejoin(written, table.delimiter)
         cells = _trimmed(written)
+    # A sheet's rows all have one length, so no cell of this one was split.
+    if len(cells) > width and len(written) == table.padded_width:
+        message = (
+            f'has "{excerpt(cells[-1])}" in column {len(cells)}, which has no header; give that '
+            "column a header or delete it, and keep one table in a file"
+        )
+        raise InputError(Problem(f"line {line}", message))
     if not table.records:
         table.padded_width = max(table.padded_width, len(written))
     # A row that is shifted may push nothing but empty cells past the end.

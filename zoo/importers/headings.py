@@ -6,7 +6,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 from zoo.metrics import (
@@ -19,10 +19,12 @@ from zoo.metrics import (
     TRANSFER_WORDS,
     Metric,
     Quantity,
+    has_factor,
     may_be_time_or_rate,
     quantity_of,
     statistic_of,
     unit_named,
+    with_symbols,
     words_of,
 )
 from zoo.units import Hint
@@ -32,9 +34,6 @@ _FULL_WIDTH = str.maketrans("\uff08\uff09", "()")
 _DIMENSION = re.compile(
     r"(?i)\w\d?|[a-z]_\w+|n(um)?_\w+|\w*(size|len|length|dim|batch|heads?|ctx|rows|cols|tokens)"
 )
-_MANY_ITEMS = re.compile(r"(?i)(?<![a-z])([kmgt]) ?(elem|item|key|pix|sample|tok|cell|point|row)")
-_BITS = re.compile(r"(?i)(?<![a-z])([kmgt]?)bits?(/|[ _]per[ _])")
-_PREFIXES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
 _LONGEST = 300
 
 
@@ -73,7 +72,7 @@ class Heading:
     bracketed: str | None
     statistic: str
     subject: frozenset[str]
-    # Whether it could name a time as well as a rate, as "frobs_s" could. It then has no unit.
+    # Whether its unit is in doubt, as in "frobs_s" and "MFLOPS (x1000)". It then has none.
     is_ambiguous: bool
 
     def has(self, words: frozenset[str]) -> bool:
@@ -108,12 +107,16 @@ class Heading:
     @property
     def is_outcome(self) -> bool:
         """As "max_abs_error" and "speedup_vs_torch" are; "memory_efficient" is a name."""
-        is_ratio = self.has(words_of("speedup percent pct vs"))
+        is_ratio = self.has(words_of("speedup percent pct vs")) or self._is_scaling
         return is_ratio or not _OUTCOME_WORDS.isdisjoint(self.words[-1:])
 
     @property
     def mentions_outcome(self) -> bool:
-        return self.has(_OUTCOME_WORDS) or self.subject in ({"abs"}, {"rel"})
+        return self.has(_OUTCOME_WORDS) or self.subject in ({"abs"}, {"rel"}) or self._is_scaling
+
+    @property
+    def _is_scaling(self) -> bool:
+        return "scaling" in self.words and self.has(words_of("weak strong"))
 
 
 def speed_unit(text: str) -> Quantity | None:
@@ -123,28 +126,26 @@ def speed_unit(text: str) -> Quantity | None:
 
 @lru_cache(maxsize=1024)
 def _speed_unit(text: str) -> Quantity | None:
-    plain = re.sub(r"(?i)\b([num])second", r"\1sec", unicodedata.normalize("NFKC", text))
+    plain = unicodedata.normalize("NFKC", text)
     if may_be_time_or_rate(plain):
         return None
     unit = unit_named(plain)
-    if unit.hint is Hint.ITEM_RATE and (bits := _BITS.search(plain)):
-        return Quantity(unit.value * _PREFIXES.get(bits[1].lower(), 1.0) / 8, Hint.BYTE_RATE)
-    if unit.hint is Hint.ITEM_RATE and unit.value == 1 and (many := _MANY_ITEMS.search(plain)):
-        return replace(unit, value=_PREFIXES[many[1].lower()])
     return unit if unit.hint in (Hint.DURATION, Hint.ITEM_RATE, Hint.BYTE_RATE) else None
 
 
 @lru_cache(maxsize=1024)
 def heading_of(title: str) -> Heading:
     match = _BRACKETED.fullmatch(title.translate(_FULL_WIDTH)) if len(title) < _LONGEST else None
-    name, bracketed = (
-        (title[: match.end(1)], match[2]) if match and speed_unit(match[2]) else (title, None)
-    )
+    is_unit = match and speed_unit(match[2]) and not has_factor(f"({match[2]})")
+    name, bracketed = (title[: match.end(1)], match[2]) if match and is_unit else (title, None)
     plain = unicodedata.normalize("NFKC", name[-_LONGEST:]).replace("%", " percent ")
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", plain)
+    spaced = with_symbols(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", plain))
     spaced = re.sub(r"(?i)(std?|standard)[ _.]+dev(iation)?", "stddev", spaced)
     words = tuple(re.findall(r"[^\W_]+", spaced.replace("/", " per ").casefold()))
     unit = speed_unit(bracketed) if bracketed else _unit_in_name(spaced, words)
+    # In "Time x1000 (ms)" the factor is the unit's, and in "resnet x10 (ms)" it is not.
+    if has_factor(spaced) and not (TIME_WORDS | RATE_WORDS).isdisjoint(words):
+        unit = None
     statistics = {word: kind for word in words if (kind := _statistic(word, words))}
     # In "mean_latency_p95" and "total_time_median", the one that fits a case least decides.
     named = [kind for kind in statistics.values() if kind != "total"] or [*statistics.values()]
@@ -153,6 +154,8 @@ def heading_of(title: str) -> Heading:
         frozenset(words).difference(statistics) - _FILLERS - TIME_WORDS - RATE_WORDS - VALUE_WORDS
     )
     is_ambiguous = not unit and _has_unit(spaced) and may_be_time_or_rate(spaced)
+    if not unit and has_factor(spaced):
+        is_ambiguous = bool(bracketed) or "/s" in spaced or any(map(speed_unit, words))
     subject = rest - _unit_words(words) if (unit or is_ambiguous) and not bracketed else rest
     return Heading(name, words, unit, bracketed, worst, subject, is_ambiguous)
 

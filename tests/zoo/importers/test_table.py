@@ -434,3 +434,84 @@ def test_whole_numbers_beside_rivals_without_a_unit_are_asked_about():
 
 def test_a_speedup_written_as_text_names_no_case():
     assert list(times("kernel,ms,Speedup|a,2,1.0x|b,1,2.0x")) == [("a", "case"), ("b", "case")]
+
+
+@pytest.mark.parametrize(
+    ("header", "unit"),
+    [
+        ("Time (micro sec)", "time in us"),
+        ("Time (milli seconds)", "time in ms"),
+        ("Time (nano-seconds)", "time in ns"),
+        ("Time (μ s)", "time in us"),
+        ("time_micro_s", "time in us"),
+        ("timeMicroSeconds", "time in us"),
+        ("micro_batch_time_s", "time in s"),
+        ("split_k_ms", "time in ms"),
+        ("stream_k_gflops", "rate in GFLOP/s"),
+        ("TeraFLOPS", "rate in TFLOP/s"),
+        ("GigaBytes/s", "rate in GB/s"),
+        ("Million ops/s", "rate in Mitems/s"),
+        ("Speed (millions of cells per second)", "rate in Mitems/s"),
+    ],
+)
+def test_a_prefix_may_be_spelled_out(header, unit):
+    assert roles(f"impl,N,{header}|a,8,2")[header] == unit
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "MFLOPS (x1000)",
+        "Time (pico sec)",
+        "Time (mikro sec)",
+        "Time (ms per 1000 calls)",
+        "Time (100 ns)",
+        "GigaRays/s",
+        "Time x1000 (ms)",
+        "ops/s (millions)",
+    ],
+)
+def test_a_unit_that_is_understood_only_in_part_is_asked_about(header):
+    text = f"impl,N,{header}|a,8,2"
+    with pytest.raises(InputError, match="has a factor"):
+        roles(text)
+    assert roles(text, columns=f"rate={header}:GFLOPS")[header] == "rate in GFLOP/s"
+
+
+@pytest.mark.parametrize(
+    ("header", "cell"),
+    [
+        ("Weak scaling - mixed precision", "1.00"),
+        ("Dice - mixed precision", "73.2"),
+        ("Speedup (TF32 to mixed precision)", "2.63 x"),
+        ("Training - mixed precision", "~3 hours"),
+        ("Training - mixed precision", "33 min"),
+    ],
+)
+def test_a_measurement_names_no_case_whatever_its_header_ends_in(header, cell):
+    assert times(f"impl,N,time_ms,{header}|a,8,2,{cell}") == {("a", "N=8"): 0.002}
+
+
+def test_the_metric_is_not_given_to_columns_of_another_kind():
+    text = "N,Throughput - a,Throughput - b,Dice|8,1.5,2.5,0.7"
+    with pytest.raises(InputError, match='"Dice" may not be in img/s'):
+        roles(text, metric="img/s")
+    assert roles(text.replace("Dice", "Weak scaling"), metric="img/s")["Weak scaling"] == "metric"
+
+
+def test_sizes_under_kernel_are_cases():
+    found = roles("Kernel,Time (ms),Processor|M=8 N=4,1,V100|M=16 N=4,2,V100")
+    assert (found["Kernel"], found["Processor"]) == ("axis", "device")
+
+
+@pytest.mark.parametrize(
+    ("header", "cell"),
+    [("time_s", "120+-2.5"), ("time", "120 ± 2 s"), ("time", "120 s ± 9 ms"), ("time", "2 min")],
+)
+def test_a_cell_may_hold_a_spread_or_minutes(header, cell):
+    assert times(f"impl,N,other,{header}|a,8,1.5+-0.1,{cell}") == {("a", "N=8"): 120}
+
+
+def test_a_cell_beside_a_sheets_table_is_named():
+    with pytest.raises(InputError, match='"note" in column 4, which has no header'):
+        roles("impl,time_ms,,|a,1,,|b,2,,note")

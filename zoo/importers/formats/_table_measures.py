@@ -5,24 +5,22 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from zoo.errors import InputError, excerpt
-from zoo.importers.cells import axis, unit_in
+from zoo.importers.cells import is_long_time, unit_in
 from zoo.importers.columns import Role, flag_of, in_doubt, role_for
 from zoo.importers.formats._table_roles import Column, all_headers, flag_for, headers, with_role
 from zoo.importers.headings import BESIDE_WORDS, CALL_WORDS, PHASE_WORDS, RATE_WORDS, speed_unit
-from zoo.importers.number_style import is_number
 from zoo.importers.source import OptionWarning, Source
 from zoo.metrics import (
     CENTRAL,
     TIME_WORDS,
     UNMEASURED_WORDS,
     Quantity,
+    has_factor,
     words_of,
 )
 from zoo.units import Hint
 
 _NO_MEASUREMENTS = UNMEASURED_WORDS | words_of("start end begin stop predicted estimated expected")
-# As in "Time (ms x 100)" and "Time (1e-6 s)".
-_FACTOR = re.compile(r"(?i)(?<![a-z\d])[x\u00d7*] ?10+\b|\b1e[-+]?\d|\b10 ?(\^|\*\*)")
 _REPETITION = re.compile(r"(?i)(run|trial|rep)[ _#]*\d")
 _BITS_OR_BYTES = re.compile(r"(?<![A-Za-z])[KMGT]b(/s|ps)\b")
 
@@ -46,6 +44,11 @@ def find_measures(columns: list[Column], source: Source) -> list[Measure]:
     # Under a rival's name, every cell may be like "1.5 ms". Before a measure, that is a setting.
     later = columns[named[0].index :] if named else columns
     candidates = [c for c in later if c in named or (not c.role and _has_only_units(c))]
+    # Beside another measure, minutes are how long the whole run took.
+    brief = [
+        c for c in candidates if c.role or not c.values or not all(map(is_long_time, c.values))
+    ]
+    candidates = brief or candidates
     if not candidates and speed_unit(source.metric or ""):
         candidates = _bare_series(columns, source.metric or "")
     has_unit_column = bool(with_role(columns, Role.UNIT))
@@ -72,13 +75,20 @@ def find_measures(columns: list[Column], source: Source) -> list[Measure]:
 def _bare_series(columns: list[Column], unit: str) -> list[Column]:
     """Where only --metric says what was measured: the numbers that no header calls a size."""
     numeric = [c for c in columns if not c.role and c.is_numeric and not c.heading.is_outcome]
-    sizes = [column for column in numeric if column.heading.is_size and _is_whole(column)]
+    sizes = [column for column in numeric if column.heading.is_size and column.is_whole]
     series = [column for column in numeric if column not in sizes]
     # The first column names the case, unless the sizes were moved to the end.
     if series and series[0].index == 0 and not (sizes and sizes[0].index > series[-1].index):
         del series[0]
-    if whole := list(takewhile(_is_whole, series[:-1])):
-        role = role_of(speed_unit(unit) or Quantity(1.0, None))
+    role = role_of(speed_unit(unit) or Quantity(1.0, None))
+    named = [column for column in series if column.heading.has(TIME_WORDS | RATE_WORDS)]
+    if named and (others := [c for c in series if c not in named and not c.is_whole]):
+        raise in_doubt(
+            f"{headers(others)} may not be in {excerpt(unit)}",
+            (flag_for(role, named, unit), "if only these are"),
+            (flag_for(role, series, unit), "if all are"),
+        )
+    if whole := list(takewhile(lambda column: column.is_whole, series[:-1])):
         raise in_doubt(
             f"{headers(whole)} could be a setting or a measurement",
             (flag_for(Role.AXIS, whole), "for a setting"),
@@ -89,11 +99,6 @@ def _bare_series(columns: list[Column], unit: str) -> list[Column]:
         if series and not column.role and column.heading.words in (("name",), ("benchmark",)):
             column.role, column.is_chosen = Role.AXIS, True
     return series
-
-
-def _is_whole(column: Column) -> bool:
-    records = (r for r in column.table.records if is_number(r.cells[column.index]))
-    return all(isinstance(axis(record, column.index), int) for record in records)
 
 
 def _could_measure(column: Column) -> bool:
@@ -112,7 +117,7 @@ def _unit_in_cells(column: Column) -> Quantity | None:
 
 
 def _has_only_units(column: Column) -> bool:
-    return bool(column.values) and all(" " in cell and unit_in(cell) for cell in column.values)
+    return any(" " in cell for cell in column.values) and all(map(unit_in, column.values))
 
 
 def _give_unit(column: Column, has_unit_column: bool, source: Source) -> None:
@@ -138,17 +143,13 @@ def _give_unit(column: Column, has_unit_column: bool, source: Source) -> None:
         unit, heading = speed_unit(source.metric or ""), column.heading
         said = column.role or (Role.RATE if heading.has(RATE_WORDS) else None)
         said = said or (Role.TIME if heading.has(TIME_WORDS) else None)
-        if unit and said in (None, role_of(unit)):
+        if unit and said in (None, role_of(unit)) and not has_factor(column.header):
             column.role, column.unit = role_of(unit), source.metric
         elif column.is_chosen:
             raise _no_unit([column])
 
 
 def _check_unit(column: Column, source: Source) -> None:
-    if _FACTOR.search(column.heading.bracketed or ""):
-        raise InputError(
-            f"the unit of {headers([column])} has a factor; write the values in a plain unit"
-        )
     if _BITS_OR_BYTES.search(column.header):
         source.warn(f"{headers([column])} was read as bytes a second; for bits, write Gbit/s")
 
@@ -167,6 +168,12 @@ def _no_measure(columns: list[Column], unitless: list[Column]) -> InputError:
 
 
 def _no_unit(columns: list[Column]) -> InputError:
+    if scaled := [column for column in columns if has_factor(column.header)]:
+        return in_doubt(
+            f"the unit of {headers(scaled)} has a factor or an unknown prefix",
+            (flag_for(Role.TIME, scaled, "us"), "with the plain unit that it equals for times"),
+            (flag_for(Role.RATE, scaled, "GFLOPS"), "for rates; else convert the values"),
+        )
     if ambiguous := [column for column in columns if column.heading.is_ambiguous]:
         return in_doubt(
             f"{headers(ambiguous)} could hold times or rates",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from zoo.errors import InputError, excerpt, some_of
+from zoo.importers.cells import axis, has_spread, unit_in
 from zoo.importers.columns import Role, flag_of, in_doubt, parse_roles, role_for
 from zoo.importers.headings import (
     IMPLEMENTATION_WORDS,
@@ -24,7 +25,7 @@ _ROLES = {
     name: role
     for role, names in {
         Role.KERNEL: "kernel",
-        Role.DEVICE: "device gpu hardware accelerator gpu_model device_model",
+        Role.DEVICE: "device gpu hardware accelerator processor gpu_model device_model",
         Role.COMMIT: "commit git_commit commit_id commit_hash sha git_sha git_hash",
         Role.UNIT: "unit units metric_unit time_unit value_unit",
         Role.STATUS: "status ok pass passed correct correctness is_correct valid verified check "
@@ -39,6 +40,8 @@ _ROLES = {
 }
 _NAMING = (Role.KERNEL, Role.IMPLEMENTATION, Role.DEVICE, Role.COMMIT, Role.AXIS, Role.UNIT)
 _NO_MODEL = re.compile(r"(?i)(cuda|gpu)(:\d+)?")
+_SIZES = re.compile(r"[A-Za-z] ?= ?\d+([,; ]+[A-Za-z] ?= ?\d+)+")
+_ESTIMATE_OR_RATIO = re.compile(r"~ ?\d.*|\d+[.,]\d+ ?[x\u00d7]")
 # Where these hold numbers, 0 may mean either a pass or a failure.
 _CODES = ("status", "result", "error", "check")
 
@@ -77,6 +80,18 @@ class Column:
     def is_numeric(self) -> bool:
         """Mostly, as a cell may say OOM."""
         return 2 * sum(map(is_number, self.values)) >= len(self.values) > 0
+
+    @cached_property
+    def is_whole(self) -> bool:
+        records = (r for r in self.table.records if is_number(r.cells[self.index]))
+        return all(isinstance(axis(record, self.index), int) for record in records)
+
+    @property
+    def looks_measured(self) -> bool:
+        """As 3.72, "2.6 x", "~3 hours" and "33 min" do."""
+        if self.is_numeric:
+            return not self.is_whole
+        return all(_ESTIMATE_OR_RATIO.fullmatch(cell) or unit_in(cell) for cell in self.values)
 
 
 def headers(columns: Iterable[Column]) -> str:
@@ -157,6 +172,8 @@ def _role_by_name(column: Column) -> Role | None:
     if words[-1] == "index" or (words[-1] in ("version", "driver") and len(words) > 1):
         return Role.IGNORE
     role = _ROLES.get("_".join(words))
+    if role is Role.KERNEL and all(map(_SIZES.fullmatch, column.values)):
+        return Role.AXIS
     if role is Role.STATUS and column.is_numeric:
         return role if set(column.values) <= {"0", "1"} and words[0] not in _CODES else None
     if role is Role.DEVICE and len(column.values) == 1 and _NO_MODEL.fullmatch(column.values[0]):
@@ -204,20 +221,30 @@ def settle_the_rest(columns: list[Column]) -> None:
         is_frequency = unit_named(column.header).hint is Hint.FREQUENCY
         is_result |= is_frequency and (is_late or len(heading.words) == 1)
         is_early = not (is_late and are_axes_first)
-        if heading.words == ("id",) and len(rest) > 1:
+        # "Dice - mixed precision" ends as an axis does, but its cells are no precisions.
+        is_axis = heading.is_axis and not (
+            is_late
+            and len(heading.words) > 1
+            and "size" not in heading.words
+            and not heading.is_dimension
+            and column.looks_measured
+        )
+        is_ratio = heading.is_outcome and not column.is_numeric and column.looks_measured
+        is_id = heading.words == ("id",) and len(rest) > 1
+        if is_id or is_ratio or any(map(has_spread, column.values)):
             column.role = Role.IGNORE
             unsure.append(column)
         elif column.is_numeric and is_result and not heading.is_dimension:
             column.role = Role.METRIC
             if is_early and not is_outcome:
                 unsure.append(column)
-        elif heading.is_axis or (is_early and not (is_outcome and is_late)):
+        elif is_axis or (is_early and not (is_outcome and is_late)):
             column.role = Role.AXIS
-            if is_late and column.is_numeric and not heading.is_axis:
+            if is_late and column.is_numeric and not is_axis:
                 unplaced.append(column)
         else:
             column.role = Role.METRIC if column.is_numeric else Role.IGNORE
-            if not column.is_numeric or all(map(str.isdecimal, column.values)):
+            if heading.is_axis or not column.is_numeric or all(map(str.isdecimal, column.values)):
                 unsure.append(column)
     _refuse_merging(columns, unsure)
     _refuse_needless_axes(columns, unplaced)
