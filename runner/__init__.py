@@ -1,1 +1,0 @@
-import zoo  # noqa: F401 (it keeps old module paths importable)

@@ -1,3 +1,0 @@
-from zoo import deprecation
-
-deprecation.install()

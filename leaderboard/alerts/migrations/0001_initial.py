@@ -6,7 +6,7 @@ import django.utils.timezone
 from django.conf import settings
 from django.db import migrations, models
 
-import leaderboard.history.models
+import leaderboard.alerts.models
 
 
 class Migration(migrations.Migration):
@@ -56,7 +56,7 @@ class Migration(migrations.Migration):
                 (
                     "secret",
                     models.CharField(
-                        default=leaderboard.history.models.new_secret,
+                        default=leaderboard.alerts.models.new_secret,
                         help_text="Give it to the receiver: it signs each post.",
                         max_length=200,
                     ),
