@@ -120,10 +120,10 @@ def _refresh(kernel: Kernel, runs: Sequence[Submission]) -> None:
         settle_kernel(kernel)
         case_states.describe_again(kernel, bearing)
     for device_id, first in {run.device_id: run for run in reversed(runs)}.items():
-        earlier = Submission.objects.standing().filter(device=device_id, pk__lt=first.pk)
+        earlier = Submission.objects.active().filter(device=device_id, pk__lt=first.pk)
         if runs[1:] or not earlier.filter(device_facts=first.device_facts).exists():
             entries.settle_device(device_id)
-    if kernel.defined and not kernel.submissions.standing().exists():
+    if kernel.defined and not kernel.submissions.active().exists():
         # Nobody is left whom an edit of the case file could cost a rank.
         promote(kernel)
 

@@ -13,7 +13,7 @@ from zoo.importers.options import Options
 
 
 def adopt(kernel: Kernel, submission_id: int) -> None:
-    run = kernel.submissions.standing().filter(pk=submission_id).first()
+    run = kernel.submissions.active().filter(pk=submission_id).first()
     if run is None:
         raise InputError(f"{excerpt(kernel.name)} has no submission {submission_id}.")
     if not case_states.can_adopt(run):
@@ -28,7 +28,7 @@ def rank_by(kernel: Kernel, kind: str) -> None:
         kernel.ranks_by = kind or "time"
     kernel.save(update_fields=["chosen_ranks_by", "ranks_by"])
     if kernel.ranks_by != before:
-        derive_some(kernel, list(kernel.submissions.standing().values_list("pk", flat=True)))
+        derive_some(kernel, list(kernel.submissions.active().values_list("pk", flat=True)))
     settle_kernel(kernel)
 
 
@@ -70,10 +70,10 @@ def rename(kernel: Kernel, name: str) -> None:
 def delete(kernel: Kernel, by: User) -> None:
     """Withdraw every run and forget every setting. Each uploader can reinstate their own runs."""
     _refuse_if_defined(kernel, "deleted")
-    standing = Submission.objects.standing().filter(kernel=kernel)
-    device_ids = sorted(set(standing.values_list("device", flat=True)))
+    active = Submission.objects.active().filter(kernel=kernel)
+    device_ids = sorted(set(active.values_list("device", flat=True)))
     reason = f"{by.get_username()} deleted the kernel"
-    standing.update(withdrawn_at=timezone.now(), withdrawn_by=F("account"), withdrawn_reason=reason)
+    active.update(withdrawn_at=timezone.now(), withdrawn_by=F("account"), withdrawn_reason=reason)
     kernel.aliases.all().delete()
     kernel.problem_versions.all().delete()
     kernel.cases.update(in_catalogue=False, definition={}, chosen_state="", chosen_at=None)

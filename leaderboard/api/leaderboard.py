@@ -8,10 +8,10 @@ from rest_framework.response import Response
 from leaderboard.ingest.kernel_sync import sync_for_reader
 from leaderboard.ingest.problem_versions import read_hashes
 from leaderboard.models import Board, Kernel
-from leaderboard.models.versions import CaseStanding
+from leaderboard.models.versions import CaseSummary
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import Selection
-from leaderboard.rankings.types import Ranking, Standing, Trust
+from leaderboard.rankings.types import RankedEntry, Ranking, Trust
 from leaderboard.web import links
 from leaderboard.web.api_fields import MISMATCH, errors, names, number, optional, text
 from leaderboard.web.api_views import ZooView
@@ -88,16 +88,16 @@ class EntrySerializer(serializers.Serializer[Any]):
     )
     ran_at = serializers.DateTimeField()
 
-    def get_missing_cases(self, entry: Standing) -> list[str]:
+    def get_missing_cases(self, entry: RankedEntry) -> list[str]:
         return list(self._lacking(entry))
 
-    def get_skipped_cases(self, entry: Standing) -> list[str]:
+    def get_skipped_cases(self, entry: RankedEntry) -> list[str]:
         return [name for name, cell in self._lacking(entry).items() if cell]
 
-    def get_optional_cases(self, entry: Standing) -> list[str]:
+    def get_optional_cases(self, entry: RankedEntry) -> list[str]:
         return [case.name for case in self.context["ranking"].optional if case.id in entry.cells]
 
-    def _lacking(self, entry: Standing) -> dict[str, CaseStanding | None]:
+    def _lacking(self, entry: RankedEntry) -> dict[str, CaseSummary | None]:
         ranking: Ranking = self.context["ranking"]
         cells = ((c.name, entry.cells.get(c.id)) for c in (*ranking.cases, *ranking.waiting))
         return {name: cell for name, cell in cells if not cell or cell.status is Status.SKIPPED}

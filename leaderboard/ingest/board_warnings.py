@@ -25,7 +25,7 @@ def _on_branch(kernel: Kernel, submission: Submission) -> str:
             "--branch main."
         )
     warning = f'It is on the branch "{excerpt(submission.branch)}", so it moves no board.'
-    same_run = submission.entry.submissions.standing().filter(
+    same_run = submission.entry.submissions.active().filter(
         branch_key="", ran_at=submission.ran_at, commit_id=submission.commit_id
     )
     if copy := same_run.first():
@@ -33,7 +33,7 @@ def _on_branch(kernel: Kernel, submission: Submission) -> str:
             f"{warning} The same run is on the default branch as submission {copy.pk}, which "
             "stays ranked until you withdraw it."
         )
-    if kernel.submissions.standing().filter(branch_key="").exists():
+    if kernel.submissions.active().filter(branch_key="").exists():
         return warning
     return (
         f"{warning} This kernel has no run on its default branch, so its board is empty. If this "
@@ -44,7 +44,7 @@ def _on_branch(kernel: Kernel, submission: Submission) -> str:
 def _untimed_commit(submission: Submission) -> Iterator[str]:
     """Only where the others have times, as a history without any is in the order of its runs."""
     if submission.commit_id and not (submission.commit_time or submission.dirty):
-        timed = submission.entry.submissions.standing().filter(commit_time__isnull=False)
+        timed = submission.entry.submissions.active().filter(commit_time__isnull=False)
         if submission.placed_at == submission.dated_at and timed.exists():
             yield (
                 "Unlike this entry's other runs it has no commit time, so it goes by when it ran. "
@@ -57,7 +57,7 @@ def _other_timing(kernel: Kernel, submission: Submission) -> Iterator[str]:
     if kernel.boards.filter(device=board.device_id).exclude(pk=board.pk).exists():
         boards = (each for each, _ in Board.objects.with_entry_counts(kernel))
         default, *others = (each for each in boards if each.device_id == board.device_id)
-        runs = Submission.objects.standing().filter(entry__board=board, branch_key="")
+        runs = Submission.objects.active().filter(entry__board=board, branch_key="")
         if default == board and others and not runs.exclude(pk=submission.pk).exists():
             yield (
                 f'It begins a board for the timing "{excerpt(board.timing)}", which is now this '

@@ -85,7 +85,7 @@ def bears_on_cases(kernel: Kernel, run: Submission) -> bool:
     """False, as for most of a long history, if the runs just before it have the same cases."""
     if run.adopted_at or not kernel.settled_by_id or run.pk <= kernel.settled_by_id:
         return True
-    before = kernel.submissions.standing().filter(pk__range=(kernel.settled_by_id, run.pk - 1))
+    before = kernel.submissions.active().filter(pk__range=(kernel.settled_by_id, run.pk - 1))
     ids = list(before.order_by("-pk").values_list("pk", flat=True)[:_RUNS_BEFORE])
     ran, skipped = _cases_of(run.pk)
     for submission_id in ids:
@@ -98,9 +98,9 @@ def bears_on_cases(kernel: Kernel, run: Submission) -> bool:
 
 def settle_cases(kernel: Kernel, first_measured_id: int | None) -> None:
     """From the submissions that stand, of which that one is the first with a measurement."""
-    standing = Submission.objects.standing().filter(kernel=kernel)
+    active = Submission.objects.active().filter(kernel=kernel)
     last_run = dict(
-        Result.objects.filter(submission__in=standing)
+        Result.objects.filter(submission__in=active)
         .values_list("case")
         .annotate(last=Max("submission", filter=_RAN, default=0))
     )
@@ -119,7 +119,7 @@ def settle_cases(kernel: Kernel, first_measured_id: int | None) -> None:
     states = {case.pk: uploaded_state(case) for case in shown}
     events: list[tuple[datetime, int, str]] = [
         *((case.chosen_at, case.pk, case.chosen_state) for case in shown if case.chosen_at),
-        *((at, pk, "") for at, pk in standing.values_list("adopted_at", "pk") if at),
+        *((at, pk, "") for at, pk in active.values_list("adopted_at", "pk") if at),
     ]
     for _, pk, chosen in sorted(events):
         states |= {pk: chosen} if chosen else _adoption(states, pk)
@@ -130,8 +130,8 @@ def settle_cases(kernel: Kernel, first_measured_id: int | None) -> None:
 def describe_again(kernel: Kernel, runs: Sequence[Submission]) -> None:
     """A case's label and axes are those of the first run that names it and stands."""
     own = Result.objects.filter(submission__in=runs, case__in_catalogue=False).values("case")
-    standing = kernel.submissions.standing()
-    firsts = Result.objects.filter(submission__in=standing, case__in=own).values_list("case")
+    active = kernel.submissions.active()
+    firsts = Result.objects.filter(submission__in=active, case__in=own).values_list("case")
     by_document = defaultdict(set)
     for case_id, first in firsts.annotate(first=Min("submission")).filter(first__gte=runs[0].pk):
         by_document[first].add(case_id)

@@ -65,7 +65,7 @@ def file_device(head: results.RunResult) -> Device:
 def settle_device(device_id: int) -> None:
     """Its facts, from the submissions that stand."""
     device = Device.objects.select_for_update(no_key=True).get(pk=device_id)
-    told = device.submissions.standing().values("device_facts").annotate(first=Min("pk"))
+    told = device.submissions.active().values("device_facts").annotate(first=Min("pk"))
     facts: dict[str, Any] = {}
     for each in told.order_by("-first"):
         facts |= each["device_facts"]
@@ -107,6 +107,6 @@ def mark_changed(entry: Entry, *, listed: bool, last_run_at: datetime | None = N
 
 def mark_rewritten(entry: Entry) -> None:
     """As `mark_changed`, after stored runs have changed, gone or come back."""
-    on_board = entry.submissions.standing().filter(branch_key="").in_order()
+    on_board = entry.submissions.active().filter(branch_key="").in_order()
     last_run_at = on_board.values_list("dated_at", flat=True).last()
     mark_changed(entry, listed=bool(last_run_at), last_run_at=last_run_at)

@@ -100,7 +100,7 @@ def define(kernel: Kernel, definition: Definition) -> None:
     folder, was_external = definition.folder, not has_reference(kernel)
     if kernel.stamp == definition.stamp and kernel.folder:
         return
-    has_results = kernel.submissions.standing().exists()
+    has_results = kernel.submissions.active().exists()
     if folder.program and not was_external:
         _undefine(kernel)
     if was_external and not kernel.cases.filter(in_catalogue=True).exists():
@@ -133,14 +133,14 @@ def define(kernel: Kernel, definition: Definition) -> None:
 def _undefine(kernel: Kernel) -> None:
     """It goes on as an external kernel, with its cases and ranks, until its folder is back."""
     kernel.defined, kernel.stamp, kernel.cannot_tell = False, "", ""
-    if not kernel.submissions.standing().exists():
+    if not kernel.submissions.active().exists():
         kernel.ranks_by = ""
         kernel.cases.update(in_catalogue=False, definition={}, chosen_state="", chosen_at=None)
     kernel.save()
     settle_kernel(kernel)
     problem_versions.judge_runs(kernel)
     Board.objects.mark_changed(kernel)
-    unchecked = kernel.submissions.standing().filter(unchecked_count__gt=0)
+    unchecked = kernel.submissions.active().filter(unchecked_count__gt=0)
     derive_some(kernel, list(unchecked.values_list("pk", flat=True)))
 
 

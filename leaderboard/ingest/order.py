@@ -54,7 +54,7 @@ def date_of(run: Submission, received_at: datetime) -> datetime:
     is_commit_ahead = is_ahead(run.commit_time, received_at) and not run.dirty
     if not (is_commit_ahead or is_ahead(run.ran_at, received_at)):
         return min(run.ran_at, received_at)
-    earlier = Submission.objects.standing().filter(entry=run.entry_id, received_at__lt=received_at)
+    earlier = Submission.objects.active().filter(entry=run.entry_id, received_at__lt=received_at)
     latest = earlier.aggregate(date=Max("dated_at"), place=Max("placed_at"))
     if is_commit_ahead and latest["place"]:
         return cast(datetime, latest["place"]) + timedelta(milliseconds=1)
@@ -75,7 +75,7 @@ def place(run: Submission) -> set[int]:
             Submission.objects.filter(pk=run.pk).update(placed_at=placed_at)
         return set()
     runs = (
-        of_commit.standing()
+        of_commit.active()
         .filter(kernel=run.kernel_id, branch_key=run.branch_key, dirty=False)
         .filter(entry__board=run.entry.board_id)
     )
@@ -108,7 +108,7 @@ def place(run: Submission) -> set[int]:
 
 def place_again(entry: Entry) -> None:
     """Every run of an entry, after runs have changed their board or branch."""
-    runs = entry.submissions.standing().defer("environment", "device_facts")
+    runs = entry.submissions.active().defer("environment", "device_facts")
     ahead = Q(ran_at__gt=F("received_at")) | Q(commit_time__gt=F("received_at"))
     for run in runs.filter(ahead).order_by("pk"):
         runs.filter(pk=run.pk).update(dated_at=date_of(run, run.received_at))

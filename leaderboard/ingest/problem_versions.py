@@ -124,7 +124,7 @@ def _binding_hashes(kernel: Kernel) -> Hashes:
 def describe(kernel: Kernel) -> dict[str, str]:
     """A line for each hash that runs have: the latest first, and the server's own before others."""
     hashes = read_hashes(kernel)
-    runs = kernel.submissions.standing().exclude(problem_hash="").values_list("problem_hash")
+    runs = kernel.submissions.active().exclude(problem_hash="").values_list("problem_hash")
     found = runs.annotate(count=Count("pk"), last=Max("received_at")).order_by("-last")
     lines = {}
     for each, count, last in sorted(found, key=lambda row: row[0] not in hashes.known)[

@@ -83,7 +83,7 @@ def rebuild_entries(entry_ids: Iterable[int]) -> None:
 
 def is_free(kernel: Kernel) -> bool:
     """Whether its name goes to the next who has a run. An owner frees it only by withdrawing."""
-    if kernel.defined or kernel.submissions.standing().exists():
+    if kernel.defined or kernel.submissions.active().exists():
         return False
     return not kernel.owner_id or kernel.submissions.filter(account=kernel.owner_id).exists()
 
@@ -105,20 +105,20 @@ def settle_kernel(kernel: Kernel) -> None:
     The run that has settled them goes on doing so while it stands. Then comes the owner's first
     measurement, and only failing that another account's.
     """
-    standing = kernel.submissions.standing().order_by("pk")
+    active = kernel.submissions.active().order_by("pk")
     candidates = (
-        standing.filter(pk=kernel.settled_by_id or 0),
-        standing.filter(account=kernel.owner_id or 0),
-        standing,
+        active.filter(pk=kernel.settled_by_id or 0),
+        active.filter(account=kernel.owner_id or 0),
+        active,
     )
     kernel.settled_by_id, kind = _first_measurement(*candidates)
     if kernel.cases.filter(in_catalogue=True).exists():
         kind = RanksBy(kernel.ranks_by or RanksBy.TIME)
     before, kernel.ranks_by = kernel.ranks_by, (kernel.chosen_ranks_by or kind) if kind else ""
     kernel.save(update_fields=["settled_by", "ranks_by"])
-    settle_cases(kernel, _first_measurement(standing)[0])
+    settle_cases(kernel, _first_measurement(active)[0])
     if kernel.ranks_by != before:
-        derive_some(kernel, list(standing.values_list("pk", flat=True)))
+        derive_some(kernel, list(active.values_list("pk", flat=True)))
 
 
 def _first_measurement(*runs: QuerySet[Submission]) -> tuple[int | None, RanksBy | None]:

@@ -1,10 +1,10 @@
-"""How a new run changes a version's standing on one case."""
+"""How a new run changes a version's summary on one case."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from leaderboard.ingest.result_rows import ResultRow
-from leaderboard.models.versions import CaseStanding
+from leaderboard.models.versions import CaseSummary
 from leaderboard.rankings.arithmetic import median
 from zoo.results import Status
 
@@ -28,7 +28,7 @@ class RecentRuns(NamedTuple):
     """An item of Version.recent."""
 
     case_id: int
-    # Of the latest run, which the case's standing describes.
+    # Of the latest run, which the case's summary describes.
     when: When
     # The last few, oldest first.
     good: list[GoodRun]
@@ -43,23 +43,23 @@ def read_recent(stored: Iterable[Any]) -> dict[int, RecentRuns]:
 
 
 def add_run(
-    standing: CaseStanding | None,
+    summary: CaseSummary | None,
     recent: RecentRuns | None,
     when: When,
     submission_id: int,
     row: ResultRow,
-) -> tuple[CaseStanding, RecentRuns]:
+) -> tuple[CaseSummary, RecentRuns]:
     good = recent.good if recent else []
     if row.counts:
         run = GoodRun(when, submission_id, row.value, row.noise, row.bytes_per_s)
         good = sorted([*good, run])[-RUNS_KEPT:]
-    latest: CaseStanding | ResultRow = row
-    if standing and recent:
+    latest: CaseSummary | ResultRow = row
+    if summary and recent:
         # A skip is not a run, so it never displaces one.
-        before = (standing.status != Status.SKIPPED, recent.when, standing.submission_id)
+        before = (summary.status != Status.SKIPPED, recent.when, summary.submission_id)
         if before > (row.status != Status.SKIPPED, when, submission_id):
-            latest, when, submission_id = standing, recent.when, standing.submission_id
-    standing = CaseStanding(
+            latest, when, submission_id = summary, recent.when, summary.submission_id
+    summary = CaseSummary(
         submission_id=submission_id,
         status=Status(latest.status),
         counts=latest.counts,
@@ -72,7 +72,7 @@ def add_run(
         bytes_per_s=_median([run.bytes_per_s for run in good]),
         run_count=len(good),
     )
-    return standing, RecentRuns(row.case_id, when, good)
+    return summary, RecentRuns(row.case_id, when, good)
 
 
 def _median(figures: list[float | None]) -> float | None:

@@ -167,7 +167,7 @@ def _repeat(upload: _Upload, stored: Submission, adopts: bool) -> Receipt:
 
 
 def _adopt(submission: Submission) -> Iterator[str]:
-    later = submission.kernel.submissions.standing().filter(adopted_at__isnull=False, dirty=False)
+    later = submission.kernel.submissions.active().filter(adopted_at__isnull=False, dirty=False)
     if submission.branch_key:
         yield "Its cases were not adopted, as a run on another branch changes no board."
     elif submission.commit_id and later.filter(placed_at__gt=submission.placed_at).exists():

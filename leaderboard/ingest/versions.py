@@ -18,7 +18,7 @@ from leaderboard.ingest.result_rows import ResultRow
 from leaderboard.models import Entry, Result, Submission, Version, key_of
 from leaderboard.models.versions import (
     NEWEST_FIRST,
-    CaseStanding,
+    CaseSummary,
     has_failed,
     read_cells,
     source_key,
@@ -94,7 +94,7 @@ def follow_withdrawal(run: Submission) -> None:
         # An upgrade has changed the run, and it has not been derived again yet.
         rebuild_entry(run.entry)
         return
-    runs = run.entry.submissions.standing().filter(branch_key=run.branch_key).only(*_FOLDED)
+    runs = run.entry.submissions.active().filter(branch_key=run.branch_key).only(*_FOLDED)
     if run.source_hash or run.commit_id:
         alike = {
             "source_hash": run.source_hash,
@@ -134,12 +134,12 @@ def _lacks_runs(new: Version, old: Version, withdrawn: Submission) -> bool:
 
 def _mark_live_in_place_of(old: Version, versions: QuerySet[Version]) -> None:
     """Newest first, until they have all that it had. Older ones then stay as they are."""
-    frontier = _Frontier()
+    coverage = _Coverage()
     for version in versions.defer("recent").order_by(*NEWEST_FIRST).iterator(_BATCH):
         if _line(version) == _line(old):
-            if frontier.admit(version) and not version.live:
+            if coverage.admit(version) and not version.live:
                 versions.filter(pk=version.pk).update(live=True)
-            if frontier.covers(old):
+            if coverage.covers(old):
                 return
 
 
@@ -147,7 +147,7 @@ def rebuild_entry(entry: Entry) -> None:
     """From its results."""
     versions = Version.objects.filter(entry=entry)
     groups: dict[tuple[str, ...], list[Submission]] = defaultdict(list)
-    for submission in Submission.objects.standing().filter(entry=entry).only(*_FOLDED):
+    for submission in Submission.objects.active().filter(entry=entry).only(*_FOLDED):
         groups[tuple(_identity(submission).values())].append(submission)
     versions.delete()
     repeated = []
@@ -174,10 +174,10 @@ def _with_results(
 
 
 def _mark_all_live(versions: QuerySet[Version]) -> None:
-    frontiers: dict[object, _Frontier] = defaultdict(_Frontier)
+    coverages: dict[object, _Coverage] = defaultdict(_Coverage)
     newest_first = versions.defer("recent").order_by(*NEWEST_FIRST)
     found = newest_first.iterator(_BATCH)
-    live = [v.pk for v in found if frontiers[_line(v)].admit(v)]
+    live = [v.pk for v in found if coverages[_line(v)].admit(v)]
     versions.filter(live=True).update(live=False)
     versions.filter(pk__in=live).update(live=True)
 
@@ -217,7 +217,7 @@ def _fold(version: Version, runs: Iterable[tuple[Submission, Sequence[ResultRow]
     version.stamp = uuid.uuid4().hex
 
 
-class _Frontier:
+class _Coverage:
     """Shown versions newest first, it admits those that some choice of cases could still need."""
 
     def __init__(self) -> None:
@@ -247,15 +247,15 @@ class _Frontier:
 
 def _cases_of(version: Version) -> tuple[set[int], set[int]]:
     """Those that it ran, and those on which a run counts."""
-    cells = list(map(CaseStanding._make, version.cells))
+    cells = list(map(CaseSummary._make, version.cells))
     ran = {cell.case_id for cell in cells if cell.status != Status.SKIPPED}
     return ran, {cell.case_id for cell in cells if cell.run_count}
 
 
 def _mark_live(versions: Iterable[Version]) -> None:
-    frontiers: dict[object, _Frontier] = defaultdict(_Frontier)
+    coverages: dict[object, _Coverage] = defaultdict(_Coverage)
     for version in sorted(versions, key=attrgetter("order"), reverse=True):
-        version.live = frontiers[_line(version)].admit(version)
+        version.live = coverages[_line(version)].admit(version)
 
 
 def _line(version: Version) -> object:

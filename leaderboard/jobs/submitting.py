@@ -197,7 +197,7 @@ def _still_answers(job: Job) -> bool:
         return False
     if not (run := job.own_run()):
         return job.is_open
-    later = run.entry.submissions.standing().filter(pk__gt=run.pk, branch_key="")
+    later = run.entry.submissions.active().filter(pk__gt=run.pk, branch_key="")
     if run.withdrawn_at or run.mismatch or later.exclude(source_hash=run.source_hash).exists():
         return False
     # Another try would fare no better while the worker's clock has the same fault.

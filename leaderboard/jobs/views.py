@@ -72,7 +72,7 @@ def job_detail(request: HttpRequest, job_id: int) -> HttpResponse:
     job = queueing.find_job(job_id, request.user)
     prepare_for_reader(request, [job])
     online = [worker for worker in workers.expected() if worker.is_online]
-    stored = Submission.objects.standing().filter(pk__in=job.submission_ids)
+    stored = Submission.objects.active().filter(pk__in=job.submission_ids)
     stored = stored.filter(received_at__lte=(job.finished_at or timezone.now()) + lease())
     is_own_code = bool(job.entry) and job.account_id == request.user.pk
     run = job.own_run() if job.entry else None

@@ -8,7 +8,7 @@ from django.http import Http404
 from django.utils import timezone
 
 from leaderboard.models.fields import KEY_LENGTH, DerivedJson, JsonText, key_of
-from leaderboard.models.kernels import Kernel, has_standing_submission
+from leaderboard.models.kernels import Kernel, has_active_submission
 from zoo.errors import excerpt, some_of
 from zoo.text import visible
 
@@ -16,8 +16,8 @@ from zoo.text import visible
 class DeviceManager(models.Manager["Device"]):
     def public(self) -> QuerySet["Device"]:
         """Those that a submission names which is not withdrawn, and those that rank for them."""
-        own = has_standing_submission(device=OuterRef("pk"))
-        return self.filter(own | has_standing_submission(device__alias_of=OuterRef("pk")))
+        own = has_active_submission(device=OuterRef("pk"))
+        return self.filter(own | has_active_submission(device__alias_of=OuterRef("pk")))
 
     def find(self, name: str) -> "Device | None":
         """The device of that name, or the one that it is an alias of."""

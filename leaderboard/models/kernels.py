@@ -35,15 +35,15 @@ class Mismatch(models.TextChoices):
     OTHER = "other"  # a copy that the server never had
 
 
-def has_standing_submission(**conditions: object) -> Exists:
+def has_active_submission(**conditions: object) -> Exists:
     submissions = apps.get_model("leaderboard", "Submission").objects
-    return Exists(submissions.standing().filter(**conditions))
+    return Exists(submissions.active().filter(**conditions))
 
 
 class KernelManager(models.Manager["Kernel"]):
     def public(self) -> QuerySet["Kernel"]:
         """Those with a folder, or with a submission that is not withdrawn."""
-        return self.filter(Q(defined=True) | has_standing_submission(kernel=OuterRef("pk")))
+        return self.filter(Q(defined=True) | has_active_submission(kernel=OuterRef("pk")))
 
     def named(self, name: str) -> QuerySet["Kernel"]:
         """The one that has this name, or had it before it was renamed."""

@@ -60,7 +60,7 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
             raise Http404(f"Submission {submission_id} was withdrawn.")
         raise Http404(f"There is no submission {submission_id}.")
 
-    def standing(self) -> Self:
+    def active(self) -> Self:
         return self.filter(withdrawn_at=None)
 
     def in_order(self) -> Self:
@@ -85,7 +85,7 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
         """For a subquery: the default branch's earlier runs of the outer entry and problem."""
         placed_at, dated_at = OuterRef("placed_at"), OuterRef("dated_at")
         same_place = Q(dated_at__lt=dated_at) | Q(dated_at=dated_at, pk__lt=OuterRef("pk"))
-        own = self.standing().filter(
+        own = self.active().filter(
             entry=OuterRef("entry"), branch_key="", problem_key=OuterRef("problem_key")
         )
         return own.filter(Q(placed_at__lt=placed_at) | same_place, placed_at__lte=placed_at)

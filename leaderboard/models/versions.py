@@ -15,7 +15,7 @@ NEWEST_FIRST = ("-placed_at", "-dated_at", "-submission_id")
 _STATUSES = {status.value: status for status in Status}
 
 
-class CaseStanding(NamedTuple):
+class CaseSummary(NamedTuple):
     """One version on one case. A tuple, as a board reads thousands of them."""
 
     # These six describe the case's latest run.
@@ -33,13 +33,13 @@ class CaseStanding(NamedTuple):
     run_count: int
 
 
-def read_cells(cells: Iterable[Any]) -> dict[int, CaseStanding]:
+def read_cells(cells: Iterable[Any]) -> dict[int, CaseSummary]:
     """Version.cells by case id."""
-    read = (CaseStanding(run, _STATUSES[status], *rest) for run, status, *rest in cells)
-    return {standing.case_id: standing for standing in read}
+    read = (CaseSummary(run, _STATUSES[status], *rest) for run, status, *rest in cells)
+    return {cell.case_id: cell for cell in read}
 
 
-def has_failed(cells: Mapping[int, CaseStanding]) -> bool:
+def has_failed(cells: Mapping[int, CaseSummary]) -> bool:
     return any(cell.status is Status.FAILED for cell in cells.values())
 
 
@@ -49,7 +49,7 @@ def source_key(source_hash: str) -> str:
 
 
 class Version(models.Model):
-    """The standing of one version of an entry on one branch. Derived: see ingest.versions."""
+    """The medians of one version of an entry on one branch. Derived: see ingest.versions."""
 
     entry = models.ForeignKey(Entry, models.CASCADE, related_name="versions", db_index=False)
     branch_key = models.CharField(max_length=KEY_LENGTH, blank=True)
@@ -77,7 +77,7 @@ class Version(models.Model):
     refusal = models.TextField(blank=True)
     # Submitted code that fails a case. It takes the place of no code that passed.
     is_failed_try = models.BooleanField(default=False)
-    # A CaseStanding for each case, and the RecentRuns that it was computed from.
+    # A CaseSummary for each case, and the RecentRuns that it was computed from.
     cells = DerivedJson(default=list)
     recent = DerivedJson(default=list)
 

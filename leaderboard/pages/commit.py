@@ -88,10 +88,10 @@ def commit(request: HttpRequest) -> HttpResponse:
 
 def _runs_of(commit_id: str) -> list[Submission]:
     """Each entry's fullest run of it, and of those the latest. Uncommitted code is none."""
-    of_commit = Submission.objects.standing().of_commit(commit_id).filter(dirty=False)
+    of_commit = Submission.objects.active().of_commit(commit_id).filter(dirty=False)
     ids = list(of_commit.values_list("entry", "pk").order_by("case_count", "dated_at", "pk"))
     if not ids and len(commit_id) >= _SHORTEST_PREFIX:
-        found = Submission.objects.standing().filter(commit_id__istartswith=commit_id, dirty=False)
+        found = Submission.objects.active().filter(commit_id__istartswith=commit_id, dirty=False)
         whole = list(found.values_list("commit_id", flat=True).distinct()[:2])
         return _runs_of(whole[0]) if len(whole) == 1 else []
     earlier = Submission.objects.before_outer().filter(dirty=False).exclude(commit_id="")
@@ -188,7 +188,7 @@ def _changes_table(rows: Sequence[_CommitRow]) -> Table[_CommitRow]:
 
 
 def _commit_list(request: HttpRequest, wanted: str) -> HttpResponse:
-    runs = Submission.objects.standing().filter(dirty=False).exclude(commit_id="")
+    runs = Submission.objects.active().filter(dirty=False).exclude(commit_id="")
     is_export = "export" in request.GET
     about = Q(commit_subject__icontains=wanted) | Q(commit_author__icontains=wanted)
     found = runs.filter(Q(commit_id__istartswith=wanted) | about) if wanted else runs

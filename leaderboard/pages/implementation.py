@@ -10,7 +10,7 @@ from django.db.models import OuterRef, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 
 from leaderboard.models import Document, Entry, Submission, Version, key_of
-from leaderboard.models.kernels import has_standing_submission
+from leaderboard.models.kernels import has_active_submission
 from leaderboard.models.versions import NEWEST_FIRST
 from leaderboard.pages.common import reproducing, source
 from leaderboard.pages.common.devices import Place, standings_of
@@ -19,7 +19,7 @@ from leaderboard.pages.common.standings import rank_cell, trust_cell
 from leaderboard.pages.common.submission_list import commit_cell, with_names
 from leaderboard.rankings.loading import load_cases, read_candidates
 from leaderboard.rankings.ranking import rank_loaded
-from leaderboard.rankings.types import Ranking, Standing
+from leaderboard.rankings.types import RankedEntry, Ranking
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.code_access import may_read_code, require_code_access
 from leaderboard.web.responses import page, respond
@@ -93,8 +93,8 @@ def _entries(scope: Scope, name: str) -> QuerySet[Entry]:
 def _find_account(scope: Scope, name: str) -> str:
     """The one in the address, else the first to have used the name."""
     wanted = query.text(scope.request, "account")
-    standing = _entries(scope, name).filter(has_standing_submission(entry=OuterRef("pk")))
-    accounts = standing.order_by("pk").values_list("account__username", flat=True)
+    active = _entries(scope, name).filter(has_active_submission(entry=OuterRef("pk")))
+    accounts = active.order_by("pk").values_list("account__username", flat=True)
     if found := next((account for account in accounts if wanted in (None, account)), None):
         return found
     whose = f' by "{excerpt(wanted)}"' if wanted else ""
@@ -126,12 +126,12 @@ def _load_versions(scope: Scope, entries: QuerySet[Entry]) -> list[_Version]:
     return versions[::-1]
 
 
-def _place(scope: Scope, ranking: Ranking, entry: Standing, preset: str) -> dict[str, Any]:
+def _place(scope: Scope, ranking: Ranking, entry: RankedEntry, preset: str) -> dict[str, Any]:
     board = {"kernel": scope.kernel.name, **scope.naming(ranking.board)}
     badge = links.page("badge", **board, implementation=entry.implementation, account=entry.account)
     absolute = partial(links.absolute_url, scope.request)
     return {
-        "standing": entry,
+        "ranked_entry": entry,
         "ranking": ranking,
         "score": entry.score and scope.measure.show(entry.score),
         "preset": preset,

@@ -15,7 +15,7 @@ from leaderboard.pages.common.scope import Scope, read_scope
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.bounds import Bound, bound_of, measured_ceilings
 from leaderboard.rankings.ranking import rank
-from leaderboard.rankings.types import BoardCase, Ranking, Standing
+from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking
 from leaderboard.web import cells, formats
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
@@ -33,7 +33,7 @@ _PAST_IT = Mark(
 class _CaseBound(NamedTuple):
     case: BoardCase
     bound: Bound | None
-    entry: Standing
+    entry: RankedEntry
     time_s: float
 
     @property

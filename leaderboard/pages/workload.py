@@ -15,7 +15,7 @@ from leaderboard.pages.common.shapes import Shape, as_number, describe, load_sha
 from leaderboard.pages.common.standings import ranks_table, unranked_table
 from leaderboard.rankings.arithmetic import geometric_mean
 from leaderboard.rankings.loading import load_cases
-from leaderboard.rankings.types import BoardCase, Ranking, Standing
+from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables.model import Cell, Column, Table
@@ -28,7 +28,7 @@ _NAMES_SUGGESTED, _VALUES_OFFERED = 12, 48
 class _Pick:
     case: BoardCase
     share: float
-    entry: Standing | None
+    entry: RankedEntry | None
     value: float | None
     # The value of the best single entry.
     single: float | None

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from leaderboard.models import Kernel
 from leaderboard.rankings.arithmetic import geometric_mean
-from leaderboard.rankings.types import Ranking, Standing, Trust
+from leaderboard.rankings.types import RankedEntry, Ranking, Trust
 from zoo.stats.ties import Speedup
 
 
@@ -16,7 +16,7 @@ from zoo.stats.ties import Speedup
 class Attempt:
     """An entry on one kernel's board."""
 
-    standing: Standing
+    entry: RankedEntry
     shares_baselines_rank: bool = False
 
     @property
@@ -31,8 +31,8 @@ class Attempt:
 
     @property
     def _speedup(self) -> Speedup | None:
-        ratio = self.standing.speedup
-        return Speedup(ratio, self.standing.speedup_margin) if ratio else None
+        ratio = self.entry.speedup
+        return Speedup(ratio, self.entry.speedup_margin) if ratio else None
 
 
 @dataclass(frozen=True)
@@ -51,21 +51,21 @@ class Tally:
 
     @cached_property
     def solved(self) -> int:
-        return sum(each.standing.rank is not None for each in self.attempts.values())
+        return sum(each.entry.rank is not None for each in self.attempts.values())
 
     @property
     def failed(self) -> int:
-        return sum(bool(each.standing.failed_cases) for each in self.attempts.values())
+        return sum(bool(each.entry.failed_cases) for each in self.attempts.values())
 
     @property
     def unchecked(self) -> int:
         """Of the solved, those that were timed but never compared with a reference."""
-        standings = (each.standing for each in self.attempts.values())
-        return sum(s.rank is not None and s.trust is Trust.UNCHECKED for s in standings)
+        entries = (each.entry for each in self.attempts.values())
+        return sum(s.rank is not None and s.trust is Trust.UNCHECKED for s in entries)
 
     @property
     def is_baseline(self) -> bool:
-        return any(each.standing.is_baseline for each in self.attempts.values())
+        return any(each.entry.is_baseline for each in self.attempts.values())
 
     @cached_property
     def sure_speedups(self) -> list[float]:
@@ -87,7 +87,7 @@ class Tally:
 
     @cached_property
     def speedup(self) -> float | None:
-        found = list(filter(None, (each.standing.speedup for each in self.attempts.values())))
+        found = list(filter(None, (each.entry.speedup for each in self.attempts.values())))
         return geometric_mean(found, [1 / len(found)] * len(found)) if found else None
 
 
@@ -118,5 +118,5 @@ def tally(kernels: Sequence[Kernel], rankings: Mapping[int, Ranking]) -> SetStan
     return SetStandings(kernels, rankings, entries)
 
 
-def _ranked_baseline(ranking: Ranking) -> Standing | None:
+def _ranked_baseline(ranking: Ranking) -> RankedEntry | None:
     return next((entry for entry in ranking.ranked if entry.is_baseline), None)

@@ -23,7 +23,7 @@ class Bound:
 
 def measured_ceilings(board: Board) -> Ceilings | None:
     """Medians over its newest runs, so that one run on a busy machine moves nothing."""
-    runs = Submission.objects.standing().filter(kernel=board.kernel_id, entry__board=board)
+    runs = Submission.objects.active().filter(kernel=board.kernel_id, entry__board=board)
     figures = defaultdict(set)
     for facts in runs.order_by("-pk").values_list("device_facts", flat=True)[:_RUNS_READ]:
         if found := Ceilings.from_properties(facts.get("properties", {})):

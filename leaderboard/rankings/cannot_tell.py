@@ -14,7 +14,7 @@ def why_they_cannot_tell(kernels: Sequence[Kernel]) -> dict[int, str]:
     Any account can upload a run, so that counts only while no entry of the kernel holds a rank.
     """
     stated = {kernel.pk: kernel.cannot_tell for kernel in kernels if kernel.cannot_tell}
-    runs = Submission.objects.standing().exclude(cannot_tell="").filter(mismatch="", branch_key="")
+    runs = Submission.objects.active().exclude(cannot_tell="").filter(mismatch="", branch_key="")
     others = {kernel.pk for kernel in kernels}.difference(stated)
     rows = sorted(runs.values_list("pk", "kernel", "cannot_tell"))
     if found := {kernel_id: why for _, kernel_id, why in rows if kernel_id in others}:

@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import median_low
 
 from leaderboard.models import Board, CaseState, RanksBy, key_of
-from leaderboard.models.versions import CaseStanding, has_failed
+from leaderboard.models.versions import CaseSummary, has_failed
 from leaderboard.rankings.arithmetic import (
     geometric_mean,
     l2_bytes_of,
@@ -17,7 +17,7 @@ from leaderboard.rankings.arithmetic import (
 from leaderboard.rankings.loading import Candidate
 from leaderboard.rankings.reasons import explain, explain_mismatch, recheck_command
 from leaderboard.rankings.selection import Selection, choose
-from leaderboard.rankings.types import BoardCase, Standing, Trust
+from leaderboard.rankings.types import BoardCase, RankedEntry, Trust
 from zoo.results import CANNOT_TELL, Status
 from zoo.stats.ties import RunSpread, learn_spread, score_noise, within_noise
 
@@ -91,7 +91,7 @@ def _without_failed_tries(versions: Sequence[Candidate]) -> Sequence[Candidate]:
 
 def judge(
     versions: Sequence[Candidate], others: Sequence[Candidate], criteria: RankingCriteria
-) -> Standing:
+) -> RankedEntry:
     """From an entry's versions, newest first, and other versions that might reproduce one.
 
     A verdict is kept with the newest version, and so lasts as long as that is not read again.
@@ -99,16 +99,16 @@ def judge(
     if others:
         return _judge(versions, others, criteria)
     verdicts, key = versions[0].verdicts, (criteria.key, *[each.stamp for each in versions[1:]])
-    if (standing := verdicts.get(key)) is None:
+    if (entry := verdicts.get(key)) is None:
         if len(verdicts) >= _VERDICTS_KEPT:
             verdicts.clear()
-        standing = verdicts[key] = _judge(versions, others, criteria)
-    return standing
+        entry = verdicts[key] = _judge(versions, others, criteria)
+    return entry
 
 
 def _judge(
     versions: Sequence[Candidate], others: Sequence[Candidate], criteria: RankingCriteria
-) -> Standing:
+) -> RankedEntry:
     latest, versions = versions[0], _without_failed_tries(versions)
     shown = shown_version(versions, criteria)
     cells = {case_id: as_cell(stored, criteria) for case_id, stored in shown.cells.items()}
@@ -116,7 +116,7 @@ def _judge(
     ran = [(case, cell) for case, cell in chosen if cell and cell.status is not _SKIPPED]
     is_unchecked = any(cell.status is _UNCHECKED for _, cell in ran)
     trust = Trust.VERIFIED if shown.verified else Trust.SELF_REPORTED
-    standing = Standing(
+    entry = RankedEntry(
         entry_id=shown.entry_id,
         implementation=shown.implementation,
         account=shown.account,
@@ -139,16 +139,16 @@ def _judge(
     if shown.mismatch:
         preset = min((criteria.presets.get(case_id, "") for case_id in cells), default="")
         reason = explain_mismatch(shown.mismatch, criteria.recheck_command, preset)
-        return replace(standing, reason=reason, mismatch=shown.mismatch)
+        return replace(entry, reason=reason, mismatch=shown.mismatch)
     score = None if criteria.cannot_tell else _score(shown, criteria)
     wrong = _failures_left_out(versions, shown, criteria)
-    if score is not None and len(standing.good_cases) == len(chosen) and not wrong:
+    if score is not None and len(entry.good_cases) == len(chosen) and not wrong:
         noise = _noise(shown, criteria)
-        witnesses = others if standing.trust is Trust.SELF_REPORTED else ()
-        if any(_reproduces(other, shown, score, noise, criteria) for other in witnesses):
-            standing = replace(standing, trust=Trust.REPRODUCED)
+        rivals = others if entry.trust is Trust.SELF_REPORTED else ()
+        if any(_reproduces(other, shown, score, noise, criteria) for other in rivals):
+            entry = replace(entry, trust=Trust.REPRODUCED)
         return replace(
-            standing,
+            entry,
             score=score,
             noise=noise,
             share_of_peak=_peak(shown, cells, criteria),
@@ -161,7 +161,7 @@ def _judge(
     if criteria.cannot_tell and not bad:
         reason = f"{CANNOT_TELL.capitalize()}: {criteria.cannot_tell}"
     return replace(
-        standing,
+        entry,
         reason=reason or _why_no_cases(cells),
         last_good_score=next(filter(None, (_score(v, criteria) for v in versions)), None),
         failed_cases=tuple(case.name for case, cell in bad if cell.status is Status.FAILED),
@@ -171,7 +171,7 @@ def _judge(
 
 def _failures_left_out(
     versions: Sequence[Candidate], shown: Candidate, criteria: RankingCriteria
-) -> list[tuple[BoardCase, CaseStanding]]:
+) -> list[tuple[BoardCase, CaseSummary]]:
     """By the version shown or, for a case that it has not run, by the latest one that has."""
     failures = []
     for case in criteria.left_out:
@@ -189,7 +189,7 @@ def _cases_run(version: Candidate, criteria: RankingCriteria) -> int:
     )
 
 
-def as_cell(stored: CaseStanding, criteria: RankingCriteria) -> CaseStanding:
+def as_cell(stored: CaseSummary, criteria: RankingCriteria) -> CaseSummary:
     """As a ranking shows it: no figures unless the latest run counts, and rates by the formulas."""
     if not stored.counts:
         return stored._replace(value=None, noise=None, bytes_per_s=None)
@@ -227,7 +227,7 @@ def _reproduces(
 
 
 def _peak(
-    shown: Candidate, cells: Mapping[int, CaseStanding], criteria: RankingCriteria
+    shown: Candidate, cells: Mapping[int, CaseSummary], criteria: RankingCriteria
 ) -> float | None:
     own = None if criteria.is_peak_set else shown.peak_bytes_per_s
     if not (peak := own or criteria.peak_bytes_per_s):
@@ -245,6 +245,6 @@ def _peak(
     return share_of_peak(mean, peak)
 
 
-def _why_no_cases(cells: Mapping[int, CaseStanding]) -> str:
+def _why_no_cases(cells: Mapping[int, CaseSummary]) -> str:
     reason = next((cell.reason for cell in cells.values() if cell.reason), "")
     return f"No case to rank on: {reason}" if reason else "No case to rank on"

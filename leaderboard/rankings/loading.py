@@ -14,8 +14,8 @@ from typing import Any
 from django.db.models import Exists, OuterRef, QuerySet
 
 from leaderboard.models import Case, CaseState, Version
-from leaderboard.models.versions import NEWEST_FIRST, CaseStanding, read_cells
-from leaderboard.rankings.types import BoardCase, Standing
+from leaderboard.models.versions import NEWEST_FIRST, CaseSummary, read_cells
+from leaderboard.rankings.types import BoardCase, RankedEntry
 
 _VERSIONS_OF_A_LARGE_BOARD = 150
 _BOARDS_OF_A_LARGE_SET = 20
@@ -40,7 +40,7 @@ class Candidate:
     submission_id: int
     ran_at: datetime
     refusal: str
-    cells: Mapping[int, CaseStanding]
+    cells: Mapping[int, CaseSummary]
     software_key: str = ""
     # As its own document states it.
     peak_bytes_per_s: float | None = None
@@ -52,7 +52,7 @@ class Candidate:
     is_failed_try: bool = False
     timed_by_worker: bool = False
     # The latest verdicts on the entry of which it was the newest version. See rankings.judging.
-    verdicts: dict[Hashable, Standing] = field(
+    verdicts: dict[Hashable, RankedEntry] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
 
@@ -129,7 +129,7 @@ def by_entry(candidates: Iterable[Candidate]) -> list[list[Candidate]]:
     return [[each for each in own if not each.mismatch] or own[:1] for own in grouped.values()]
 
 
-def load_witnesses(board_id: int | None, candidates: Collection[Candidate]) -> list[Candidate]:
+def load_outdated(board_id: int | None, candidates: Collection[Candidate]) -> list[Candidate]:
     """The versions with the same sources that their entries have since moved on from.
 
     With no board, those on all of the candidates' boards.

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from leaderboard.models import Board
-from leaderboard.models.versions import CaseStanding
+from leaderboard.models.versions import CaseSummary
 from leaderboard.rankings.judging import as_cell, criteria_of, shown_version
 from leaderboard.rankings.loading import by_entry, load_candidates, load_cases
 from leaderboard.rankings.selection import EVERY_CASE
@@ -17,7 +17,7 @@ class CaseColumn:
     # All that the board ranks on, in its order.
     cases: Sequence[BoardCase]
     # By entry id, of the versions that the board shows.
-    cells: Mapping[int, CaseStanding]
+    cells: Mapping[int, CaseSummary]
     # The entries that fail any of those cases.
     failing: frozenset[int]
 

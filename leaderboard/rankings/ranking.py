@@ -15,11 +15,11 @@ from leaderboard.rankings.loading import (
     by_entry,
     load_candidates,
     load_cases,
-    load_witnesses,
+    load_outdated,
 )
 from leaderboard.rankings.selection import EVERY_CASE, Selection
 from leaderboard.rankings.turns import Pair, Turns, load_turns
-from leaderboard.rankings.types import BoardCase, Ranking, Standing
+from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking
 from zoo.stats.ties import (
     RunSpread,
     Score,
@@ -40,14 +40,14 @@ def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = N
     """
     cases = load_cases([board.kernel_id])[board.kernel_id]
     candidates = load_candidates([board.pk], board.kernel.branch_key_of(branch))
-    return rank_loaded(board, cases, candidates, load_witnesses(board.pk, candidates), selection)
+    return rank_loaded(board, cases, candidates, load_outdated(board.pk, candidates), selection)
 
 
 def rank_loaded(
     board: Board,
     cases: Sequence[BoardCase],
     candidates: Sequence[Candidate],
-    witnesses: Sequence[Candidate] = (),
+    outdated: Sequence[Candidate] = (),
     selection: Selection = EVERY_CASE,
     turns: Turns | None = None,
 ) -> Ranking:
@@ -56,7 +56,7 @@ def rank_loaded(
     shares, by_time = criteria.shares, board.kernel.ranks_by == RanksBy.TIME
     if selection.verified_only:
         candidates = [candidate for candidate in candidates if candidate.verified]
-    rivals = _rivals([*candidates, *witnesses])
+    rivals = _rivals([*candidates, *outdated])
     judged = [
         judge(versions, rivals(shown_version(versions, criteria)), criteria)
         for versions in by_entry(candidates)
@@ -64,23 +64,23 @@ def rank_loaded(
     baseline = _baseline(board, judged)
     judged = [replace(s, is_baseline=True) if s is baseline else s for s in judged]
     scored = sorted(
-        (standing for standing in judged if standing.score),
+        (entry for entry in judged if entry.score),
         key=lambda s: ((s.score or 0) * (1 if by_time else -1), s.implementation, s.entry_id),
     )
     unranked = sorted(
-        (standing for standing in judged if not standing.score),
+        (entry for entry in judged if not entry.score),
         key=lambda s: (-len(s.good_cases), s.implementation, s.entry_id),
     )
     if selection.best_of_account:
-        firsts = {standing.account: standing for standing in reversed([*scored, *unranked])}
+        firsts = {entry.account: entry for entry in reversed([*scored, *unranked])}
         scored, unranked = (
             [s for s in part if firsts[s.account] is s] for part in (scored, unranked)
         )
     pick = min if by_time else max
-    on_each = zip(*(standing.values for standing in scored), strict=True)
+    on_each = zip(*(entry.values for entry in scored), strict=True)
     best = dict(zip(shares, map(pick, on_each), strict=False))
-    ties = find_ties([tie_score(standing) for standing in scored], board.run_offsets())
-    places = [(tie_score(standing), standing) for standing in scored]
+    ties = find_ties([tie_score(entry) for entry in scored], board.run_offsets())
+    places = [(tie_score(entry), entry) for entry in scored]
     if baseline and baseline.score:
         turns = turns or load_turns(candidates if scored[1:] else ())
         places = [
@@ -94,13 +94,13 @@ def rank_loaded(
     winning = list(map(pick, zip(*corrected, strict=True)))
     ranked = [
         replace(
-            standing,
+            entry,
             rank=place,
             tied=holders[place] > 1,
             gap=_speedup(places[0][0].value, score.value, by_time),
             cases_won=sum(map(operator.eq, values, winning)),
         )
-        for (score, standing), place, values in zip(places, ranks, corrected, strict=True)
+        for (score, entry), place, values in zip(places, ranks, corrected, strict=True)
     ]
     return Ranking(
         board=board,
@@ -118,8 +118,12 @@ def rank_loaded(
 
 
 def _beside(
-    baseline: Standing, entry: Standing, pairs: Sequence[Pair], spread: RunSpread, by_time: bool
-) -> tuple[Score, Standing]:
+    baseline: RankedEntry,
+    entry: RankedEntry,
+    pairs: Sequence[Pair],
+    spread: RunSpread,
+    by_time: bool,
+) -> tuple[Score, RankedEntry]:
     """What the entry is ranked on, and the entry with its speed-up.
 
     It is ranked on its score, unless its turns put it on another side of the baseline. Ranking
@@ -189,30 +193,30 @@ def _rivals(versions: Iterable[Candidate]) -> Callable[[Candidate], list[Candida
     return lambda version: of(version.source_hash, version.account) if version.source_hash else []
 
 
-def tie_score(standing: Standing) -> Score:
+def tie_score(entry: RankedEntry) -> Score:
     # A copied document says nothing of how runs differ.
-    is_measured = standing.source_hash and not standing.is_copy
+    is_measured = entry.source_hash and not entry.is_copy
     return Score(
-        value=standing.score or 0,
-        noise=standing.noise or 0,
+        value=entry.score or 0,
+        noise=entry.noise or 0,
         # The documents of one run, or of one imported file, share their date.
-        run=(standing.account, standing.ran_at),
-        run_count=standing.run_count,
-        version=(standing.source_hash, standing.software_key) if is_measured else None,
+        run=(entry.account, entry.ran_at),
+        run_count=entry.run_count,
+        version=(entry.source_hash, entry.software_key) if is_measured else None,
     )
 
 
-def case_score(standing: Standing, case_id: int) -> Score:
+def case_score(entry: RankedEntry, case_id: int) -> Score:
     """As `tie_score`, for one case that counts."""
-    cell = standing.cells[case_id]
+    cell = entry.cells[case_id]
     noise = score_noise([(1, cell.noise)])
-    value = (cell.value or 0) * standing.correction
-    return replace(tie_score(standing), value=value, noise=noise, run_count=cell.run_count)
+    value = (cell.value or 0) * entry.correction
+    return replace(tie_score(entry), value=value, noise=noise, run_count=cell.run_count)
 
 
-def _baseline(board: Board, judged: Sequence[Standing]) -> Standing | None:
+def _baseline(board: Board, judged: Sequence[RankedEntry]) -> RankedEntry | None:
     """The kernel's baseline for this kind of device; of several accounts', the oldest entry."""
     baselines, kind = board.kernel.baselines, board.device.kind
     names = [baselines.get(kind)] if kind else list(baselines.values())
-    named = [standing for standing in judged if standing.implementation in names]
+    named = [entry for entry in judged if entry.implementation in names]
     return min(named, key=lambda s: (s.score is None, s.entry_id), default=None)

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from leaderboard.models import Mismatch
-from leaderboard.models.versions import CaseStanding
+from leaderboard.models.versions import CaseSummary
 from leaderboard.rankings.types import BoardCase
 from zoo.errors import some_of
 from zoo.program import program_name
@@ -32,8 +32,8 @@ def explain_mismatch(mismatch: str, command: str, preset: str) -> str:
 
 def explain(
     refusal: str,
-    bad: Sequence[tuple[BoardCase, CaseStanding]],
-    missing: Sequence[tuple[BoardCase, CaseStanding | None]],
+    bad: Sequence[tuple[BoardCase, CaseSummary]],
+    missing: Sequence[tuple[BoardCase, CaseSummary | None]],
     case_count: int,
 ) -> str:
     parts = [f"Not accepted by its runner: {refusal}"] if refusal else []
@@ -53,7 +53,7 @@ def explain(
     return ". ".join(parts)
 
 
-def _verdict(cell: CaseStanding) -> str:
+def _verdict(cell: CaseSummary) -> str:
     if cell.status is Status.FAILED:
         return "Failed"
     if cell.held:

@@ -16,7 +16,7 @@ from leaderboard.models import Result, Submission, Version
 from leaderboard.models.submissions import ORDER
 from leaderboard.rankings.arithmetic import geometric_mean
 from leaderboard.rankings.loading import Candidate
-from leaderboard.rankings.types import Standing
+from leaderboard.rankings.types import RankedEntry
 from leaderboard.series import scores
 from leaderboard.series.points import fetch
 from zoo.stats.ties import UNKNOWN_NOISE, score_noise
@@ -65,7 +65,7 @@ class Turns:
     )
 
     def pairs(
-        self, entry: Standing, baseline: Standing, shares: Mapping[int, float]
+        self, entry: RankedEntry, baseline: RankedEntry, shares: Mapping[int, float]
     ) -> Iterator[Pair]:
         """From the entry's last runs, where both have a value on every chosen case."""
         for run in self.by_version[entry.submission_id][:_RUNS]:
@@ -95,7 +95,7 @@ def load_turns(candidates: Collection[Candidate]) -> Turns:
         timed_by_worker=OuterRef("timed_by_worker"),
         submission__software_key=OuterRef("software_key"),
     )
-    runs = Submission.objects.standing().filter(
+    runs = Submission.objects.active().filter(
         entry__board__in={candidate.board_id for candidate in candidates},
         branch_key__in={candidate.branch_key for candidate in candidates},
         turns_key__gt="",

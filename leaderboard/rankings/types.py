@@ -8,7 +8,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from leaderboard.models import Board, RanksBy
-from leaderboard.models.versions import CaseStanding
+from leaderboard.models.versions import CaseSummary
 from zoo.results import Scalar
 from zoo.stats.ties import RunSpread
 
@@ -42,7 +42,7 @@ class BoardCase:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standing:
+class RankedEntry:
     """An entry as the board shows it."""
 
     entry_id: int
@@ -61,7 +61,7 @@ class Standing:
     # Some of its times are the worker's upper bounds, and not its own.
     timed_by_worker: bool = False
     # By case id, waiting cases included.
-    cells: Mapping[int, CaseStanding]
+    cells: Mapping[int, CaseSummary]
     trust: Trust
     synchronizes: bool
     flagged: bool
@@ -115,7 +115,7 @@ class Ranking:
     # Those that rank only where a filter chooses them.
     optional: tuple[BoardCase, ...] = ()
     # The ranked, best first, and then the unranked.
-    entries: tuple[Standing, ...]
+    entries: tuple[RankedEntry, ...]
     # By case id: the best value among the ranked entries.
     best: Mapping[int, float]
     # Between runs, which ties allow for. On an unsteady board they cannot allow for all of it.
@@ -127,9 +127,9 @@ class Ranking:
         return self.ranks_by not in ("", RanksBy.TIME)
 
     @cached_property
-    def ranked(self) -> tuple[Standing, ...]:
+    def ranked(self) -> tuple[RankedEntry, ...]:
         return tuple(entry for entry in self.entries if entry.rank is not None)
 
     @cached_property
-    def unranked(self) -> tuple[Standing, ...]:
+    def unranked(self) -> tuple[RankedEntry, ...]:
         return tuple(entry for entry in self.entries if entry.rank is None)

@@ -77,7 +77,7 @@ def read_runs(board_ids: Collection[int], branch_key: str = "") -> dict[int, lis
     by_board: dict[int, list[PackedRun]] = defaultdict(list)
     if not board_ids:
         return by_board
-    runs = Submission.objects.standing().filter(
+    runs = Submission.objects.active().filter(
         entry__board__in=board_ids, branch_key__in={"", branch_key}, mismatch=""
     )
     size = F("case_count") + _RESULTS_LIKE_A_RUN

@@ -3,10 +3,10 @@
 from bisect import bisect_left
 from functools import partial
 
-from leaderboard.models.versions import CaseStanding
+from leaderboard.models.versions import CaseSummary
 from leaderboard.pages.common.measures import Measure
-from leaderboard.pages.common.scope import Scope, standing_labels
-from leaderboard.rankings.types import BoardCase, Ranking, Standing
+from leaderboard.pages.common.scope import Scope, ranked_labels
+from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking
 from leaderboard.web import formats
 from leaderboard.web.tables.model import Cell, Column, Table
 from zoo.results import Status
@@ -25,7 +25,7 @@ _Row = tuple[BoardCase, float | None]
 
 def heat_table(scope: Scope, ranking: Ranking) -> Table[_Row]:
     measure, entries = scope.measure, ranking.entries
-    labels = standing_labels(entries)
+    labels = ranked_labels(entries)
     shown = {entry.entry_id for entry in entries[:_ENTRIES_ON_A_PAGE]}
     more = f" The first {len(shown)} of {len(entries):,} entries; the exports have all."
     is_crowded = len(entries) > _ROOMY_ENTRIES
@@ -69,7 +69,7 @@ def _best(measure: Measure, ranking: Ranking, case: BoardCase) -> float | None:
     return min((c.value for c in found if c and c.value), key=measure.cost, default=None)
 
 
-def _gap(measure: Measure, entry: Standing, is_crowded: bool, row: _Row) -> Cell:
+def _gap(measure: Measure, entry: RankedEntry, is_crowded: bool, row: _Row) -> Cell:
     case, best = row
     cell = entry.cells.get(case.id)
     if cell is None:
@@ -84,7 +84,7 @@ def _gap(measure: Measure, entry: Standing, is_crowded: bool, row: _Row) -> Cell
     return Cell(gap, text, css=shade, hint=measure.show(cell.value))
 
 
-def _without_value(cell: CaseStanding, is_crowded: bool) -> Cell:
+def _without_value(cell: CaseSummary, is_crowded: bool) -> Cell:
     if cell.status is Status.SKIPPED:
         return Cell(None, "skip", css="quiet", hint=cell.reason)
     if cell.status is Status.FAILED:

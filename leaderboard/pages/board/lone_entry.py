@@ -9,7 +9,7 @@ from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME
 from leaderboard.pages.common.scope import Scope
 from leaderboard.pages.common.submission_list import change_cell
 from leaderboard.rankings.arithmetic import ratio
-from leaderboard.rankings.types import BoardCase, Ranking, Standing
+from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking
 from leaderboard.series import changes, scores
 from leaderboard.web import cells, formats
 from leaderboard.web.tables.model import Cell, Column, Table
@@ -63,7 +63,7 @@ def cases_table(
     return Table("cases", "Cases", shown, ranking.cases)
 
 
-def _rate_column(entry: Standing) -> Column[BoardCase]:
+def _rate_column(entry: RankedEntry) -> Column[BoardCase]:
     """By the case's formulas, or else as the latest run states it."""
 
     @cache

@@ -8,7 +8,7 @@ from leaderboard.models import Submission
 from leaderboard.pages.common.charts import Chart
 from leaderboard.pages.common.colours import PALETTE_SIZE
 from leaderboard.pages.common.history_chart import RECENT_POINTS, HistoryAxis
-from leaderboard.pages.common.scope import Scope, standing_labels
+from leaderboard.pages.common.scope import Scope, ranked_labels
 from leaderboard.rankings.leaders import scored_runs
 from leaderboard.rankings.types import Ranking
 from leaderboard.series import scores
@@ -26,7 +26,7 @@ def score_history(scope: Scope, ranking: Ranking, runs: Sequence[PackedRun]) -> 
     scored = [pair for pair in every if pair[1]]
     trunk = [pair for pair in scored if not pair[0].branch_key]
     records = list(scores.records(trunk, higher_is_better=ranking.higher_is_better))
-    labels = standing_labels(ranking.entries)
+    labels = ranked_labels(ranking.entries)
     context: dict[str, Any] = {"scores": _table(scope, ranking, scored, records, labels)}
     drawn = scored if query.choice(scope.request, "runs", ["all"]) else scored[-RECENT_POINTS:]
     if len({(run.placed_at, run.dated_at) for run, _ in drawn}) < 2:

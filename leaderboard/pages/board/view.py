@@ -20,7 +20,7 @@ from leaderboard.pages.board import heat_map, lone_entry
 from leaderboard.pages.board.score_history import score_history
 from leaderboard.pages.cases import case_list
 from leaderboard.pages.common import choosing, commands
-from leaderboard.pages.common.scope import Scope, read_scope, recent_branches, standing_labels
+from leaderboard.pages.common.scope import Scope, ranked_labels, read_scope, recent_branches
 from leaderboard.pages.common.standings import ranks_table, unranked_table
 from leaderboard.pages.common.wide_table import wide_table
 from leaderboard.rankings.ranking import case_score, rank, rank_widest
@@ -101,7 +101,7 @@ def verdict(scope: Scope, ranking: Ranking) -> dict[str, Any]:
     """What the sentence at the top says."""
     if not (ranked := ranking.ranked):
         return {}
-    leader, labels = ranked[0], standing_labels(ranked)
+    leader, labels = ranked[0], ranked_labels(ranked)
     second = next((entry for entry in ranked if entry.rank != 1), None)
     return {
         "leaders": [

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from leaderboard.models import Case, Device, Result
-from leaderboard.models.versions import CaseStanding
+from leaderboard.models.versions import CaseSummary
 from leaderboard.pages.case.case_history import EntryName
 from leaderboard.pages.common import charts
 from leaderboard.pages.common.charts import Bar, Box, Chart, ChartRow
@@ -75,7 +75,7 @@ def load_outcomes(
         spread = quantiles.unpack(result.quantiles)
         suspect = result.counts and entry_id in column.failing
         run = dates.get(result.submission_id, result.submission_id)
-        count = source.run_count if isinstance(source, CaseStanding) else 1
+        count = source.run_count if isinstance(source, CaseSummary) else 1
         shown = (value, noise, traffic, flops, spread, suspect, run, count)
         time_s = value if scope.measure is TIME else result.time_s
         to_memory = memory_rate(traffic, time_s, case.output_bytes, l2_bytes)

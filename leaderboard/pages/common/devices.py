@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from leaderboard.models import Entry
 from leaderboard.pages.common.scope import Scope
-from leaderboard.rankings.loading import load_candidates, load_cases, load_witnesses
+from leaderboard.rankings.loading import load_candidates, load_cases, load_outdated
 from leaderboard.rankings.ranking import fallback_presets, rank_loaded
 from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.turns import load_turns
-from leaderboard.rankings.types import Ranking, Standing
+from leaderboard.rankings.types import RankedEntry, Ranking
 
 
 class Place(NamedTuple):
     ranking: Ranking
-    entry: Standing
+    entry: RankedEntry
     # What the ranking is over, where that is not every case.
     preset: str = ""
 
@@ -29,10 +29,10 @@ def standings_of(scope: Scope, implementation: str, account: str) -> list[Place]
     own = dict(entries.values_list("board_id", "pk"))
     cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
     candidates = load_candidates(own, scope.kernel.branch_key_of(scope.branch))
-    witnesses, places = load_witnesses(None, candidates), []
+    outdated, places = load_outdated(None, candidates), []
     turns = load_turns(candidates)
     for board in sorted(scope.boards, key=scope.title_of):
-        shown, older = ([c for c in of if c.board_id == board.pk] for of in (candidates, witnesses))
+        shown, older = ([c for c in of if c.board_id == board.pk] for of in (candidates, outdated))
         if any(candidate.entry_id == own[board.pk] for candidate in shown):
             rank_on = partial(rank_loaded, board, cases, shown, older, turns=turns)
             places.append(_widest_place(rank_on, own[board.pk]))

@@ -65,7 +65,7 @@ class HistoryAxis:
 
     def _subjects(self) -> dict[str, str]:
         first = min(point.submission_id for point in self._points)
-        runs = Submission.objects.standing().filter(entry__board=self._scope.board, pk__gte=first)
+        runs = Submission.objects.active().filter(entry__board=self._scope.board, pk__gte=first)
         described = runs.exclude(commit_subject="")
         rows = fetch(described.values_list("commit_id", "commit_subject", "commit_author"))
         return {

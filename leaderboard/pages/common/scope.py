@@ -14,7 +14,7 @@ from leaderboard.models import Board, Kernel, Version
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.measures import Measure, measure_of
 from leaderboard.rankings.cannot_tell import why_they_cannot_tell
-from leaderboard.rankings.types import BoardCase, Standing
+from leaderboard.rankings.types import BoardCase, RankedEntry
 from leaderboard.web import links, query
 from leaderboard.web.tables.model import Cell, Mark
 from zoo.text import visible
@@ -83,7 +83,7 @@ class Scope:
     def entry_link(self, implementation: str, account: str) -> str:
         return self.link("implementation", name=implementation, account=account, branch=None)
 
-    def entry_cell(self, entry: Standing, marks: Sequence[Mark] = ()) -> Cell:
+    def entry_cell(self, entry: RankedEntry, marks: Sequence[Mark] = ()) -> Cell:
         name = entry.implementation
         href = self.entry_link(name, entry.account)
         return Cell(name, href=href, colour=self.colour(name), marks=marks)
@@ -157,7 +157,7 @@ def entry_labels(entries: Iterable[tuple[int, str, str]]) -> dict[int, str]:
     }
 
 
-def standing_labels(entries: Iterable[Standing]) -> dict[int, str]:
+def ranked_labels(entries: Iterable[RankedEntry]) -> dict[int, str]:
     return entry_labels((e.entry_id, e.implementation, e.account) for e in entries)
 
 

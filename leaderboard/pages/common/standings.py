@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from leaderboard.pages.common.scope import Scope
-from leaderboard.rankings.types import Ranking, Standing, Trust
+from leaderboard.rankings.types import RankedEntry, Ranking, Trust
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.tables.model import Cell, Column, Mark, Table, Tone
 from zoo.stats.ties import MOST_NOISE, UNKNOWN_NOISE
@@ -18,21 +18,21 @@ _TRUST: dict[Trust, tuple[Tone, str]] = {
 }
 
 
-def ranks_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
+def ranks_table(scope: Scope, ranking: Ranking) -> Table[RankedEntry]:
     ranked, measure = ranking.ranked, scope.measure
     leader = ranked[0] if ranked else None
 
-    def gap(entry: Standing) -> Cell:
+    def gap(entry: RankedEntry) -> Cell:
         if leader is None or entry is leader:
             return Cell(entry.gap, css="quiet")
         href = links.compare_entries(leader.entry_id, entry.entry_id, scope.branch)
         return Cell(entry.gap, href=href, hint="Compare with the leader, case by case")
 
-    def speed(entry: Standing) -> Cell:
+    def speed(entry: RankedEntry) -> Cell:
         share = 1 / entry.gap if entry.gap else 0
         return Cell(share, colour=scope.colour(entry.implementation), bar=(0, share))
 
-    columns: list[Column[Standing]] = [
+    columns: list[Column[RankedEntry]] = [
         Column("rank", "Rank", rank_cell, formats.count, css="tight"),
         Column("implementation", "Implementation", lambda e: _name(scope, e), css="name"),
         Column("speed", "", speed, css="bars minor", only="page"),
@@ -71,14 +71,14 @@ def ranks_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
     )
 
 
-def unranked_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
-    def rerank(entry: Standing) -> Cell | None:
+def unranked_table(scope: Scope, ranking: Ranking) -> Table[RankedEntry]:
+    def rerank(entry: RankedEntry) -> Cell | None:
         if not (entry.missing_cases and entry.good_cases):
             return None
         text = f"Rank on its {formats.counted(len(entry.good_cases), 'case')}"
         return Cell(text, href=query.changed(scope.request, {"cases_of": str(entry.entry_id)}))
 
-    columns: list[Column[Standing]] = [
+    columns: list[Column[RankedEntry]] = [
         Column("implementation", "Implementation", lambda e: _name(scope, e), css="name"),
         Column("reason", "Reason", lambda e: e.reason, css="prose reason"),
         Column("rerank", "", rerank, only="page"),
@@ -89,7 +89,7 @@ def unranked_table(scope: Scope, ranking: Ranking) -> Table[Standing]:
     return Table("unranked", "Unranked", cells.hide_empty(columns, unranked), unranked)
 
 
-def rank_cell(entry: Standing) -> Cell:
+def rank_cell(entry: RankedEntry) -> Cell:
     text = f"={entry.rank}" if entry.tied else None
     hint = "Shared: within noise of each other" if entry.tied else ""
     return Cell(entry.rank, text, css="strong" if entry.rank == 1 else "quiet", hint=hint)
@@ -114,14 +114,14 @@ def _turns_caption(ranking: Ranking) -> str:
     return text * any(e.correction != 1 and e.took_turns for e in ranking.ranked)
 
 
-def _speedup(entry: Standing) -> Cell:
+def _speedup(entry: RankedEntry) -> Cell:
     if not entry.speedup_margin:
         return Cell(entry.speedup)
     source = "In turns with the baseline" if entry.took_turns else "Over the baseline's score"
     return Cell(entry.speedup, hint=f"{source}; a tie reaches {entry.speedup_margin:.1%}")
 
 
-def _name(scope: Scope, entry: Standing) -> Cell:
+def _name(scope: Scope, entry: RankedEntry) -> Cell:
     newer = f"Submission {entry.newer_submission_id} is newer, but has not run every case"
     bounded = (
         "On some cases the worker could not confirm its own time, so it may be faster than this"
@@ -139,14 +139,14 @@ def _name(scope: Scope, entry: Standing) -> Cell:
     return scope.entry_cell(entry, [mark for applies, mark in marks if applies])
 
 
-def _noise(entry: Standing) -> Cell:
+def _noise(entry: RankedEntry) -> Cell:
     if all(cell.noise is None for cell in entry.cells.values()):
         return Cell(None, hint=f"Unknown; {UNKNOWN_NOISE:.0%} is assumed for ties")
     is_capped = entry.noise == MOST_NOISE
     return Cell(entry.noise, f"≥ {MOST_NOISE:.0%}" if is_capped else None, css="quiet")
 
 
-def trust_cell(entry: Standing) -> Cell:
+def trust_cell(entry: RankedEntry) -> Cell:
     tone, hint = _TRUST[entry.trust]
     return Cell(entry.trust.value, tone=tone, hint=hint)
 
@@ -159,8 +159,8 @@ def account_column(entries: Iterable[Any]) -> Column[Any]:
     )
 
 
-def _provenance(ranking: Ranking) -> list[Column[Standing]]:
-    def ran(entry: Standing) -> Cell:
+def _provenance(ranking: Ranking) -> list[Column[RankedEntry]]:
+    def ran(entry: RankedEntry) -> Cell:
         day = entry.ran_at.date().isoformat()
         return Cell(entry.ran_at, day, links.submission(entry.submission_id))
 

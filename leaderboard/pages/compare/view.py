@@ -152,15 +152,15 @@ def _read_side(request: HttpRequest, name: str, rankings: dict[int, Ranking]) ->
         raise Http404(f"There is no entry {entry_id}.")
     if entry.board_id not in rankings:
         rankings[entry.board_id] = rank(entry.board, branch=query.text(request, "branch"))
-    standing = next((e for e in rankings[entry.board_id].entries if e.entry_id == entry_id), None)
-    if standing is None:
+    ranked = next((e for e in rankings[entry.board_id].entries if e.entry_id == entry_id), None)
+    if ranked is None:
         raise InputError(Problem(name, f"entry {entry_id} has no results on this branch"))
-    sizes = Counter(cell.submission_id for cell in standing.cells.values())
+    sizes = Counter(cell.submission_id for cell in ranked.cells.values())
     parts: dict[int, set[int] | None] = {
-        pk: {case_id for case_id, cell in standing.cells.items() if cell.submission_id == pk}
+        pk: {case_id for case_id, cell in ranked.cells.items() if cell.submission_id == pk}
         for pk, _ in sizes.most_common(_DOCUMENTS_A_SIDE)
     }
-    row = find_submission(request, standing.submission_id)
+    row = find_submission(request, ranked.submission_id)
     return _Side(row, True, parts or {row.pk: None})
 
 

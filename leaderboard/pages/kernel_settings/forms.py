@@ -49,7 +49,7 @@ class AdoptForm(SettingForm):
     run = forms.IntegerField(label="Submission", min_value=1, max_value=2**62)
 
     def present(self) -> dict[str, Any]:
-        trunk = self.kernel.submissions.standing().filter(branch_key="")
+        trunk = self.kernel.submissions.active().filter(branch_key="")
         return {"run": trunk.order_by("pk").values_list("pk", flat=True).last()}
 
     def apply(self, kernel: Kernel) -> str:
@@ -170,7 +170,7 @@ class BranchForm(SettingForm):
         moderation.set_default_branch(kernel, name)
         if not name:
             return "Count only main and master as the default branch"
-        runs = kernel.submissions.standing().filter(branch__in=[name, f"refs/heads/{name}"])
+        runs = kernel.submissions.active().filter(branch__in=[name, f"refs/heads/{name}"])
         return f'Make "{excerpt(name)}" the default branch (runs on it so far: {runs.count():,})'
 
 
@@ -258,7 +258,7 @@ class DeleteForm(SettingForm):
     is_the_folders = True
 
     def apply(self, kernel: Kernel) -> str:
-        runs = kernel.submissions.standing()
+        runs = kernel.submissions.active()
         accounts: Iterable[str] = runs.values_list("account__username", flat=True).distinct()
         what = f"all its runs ({runs.count():,}, by {some_of(sorted(accounts))})"
         ownership.delete(kernel, self.user)

@@ -7,7 +7,7 @@ from functools import cache, partial
 from operator import itemgetter
 from typing import Any
 
-from leaderboard.models.versions import CaseStanding
+from leaderboard.models.versions import CaseSummary
 from leaderboard.pages.common import charts
 from leaderboard.pages.common.charts import Chart, ChartLine
 from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME, Measure
@@ -28,7 +28,7 @@ _SIZES_PER_S = Measure("size_per_s", "Throughput", lambda rate: f"{formats.items
 class Series:
     name: str
     colour: int
-    cells: Mapping[int, CaseStanding]
+    cells: Mapping[int, CaseSummary]
     # The arguments of an address that name its board.
     board: Mapping[str, str | None]
 

@@ -10,7 +10,7 @@ from leaderboard.pages.cases import case_list
 from leaderboard.pages.common.colours import PALETTE_SIZE
 from leaderboard.pages.common.devices import standings_of
 from leaderboard.pages.common.measures import peak_of
-from leaderboard.pages.common.scope import read_scope, standing_labels
+from leaderboard.pages.common.scope import ranked_labels, read_scope
 from leaderboard.pages.common.shapes import load_shapes
 from leaderboard.pages.scaling.size_plots import Plot, Series
 from leaderboard.pages.scaling.sweeps import Sweep, find_sweeps
@@ -60,7 +60,7 @@ def _describe(sweep: Sweep, cases: Mapping[int, BoardCase]) -> str:
 
 
 def _by_size(plot: Plot, ranking: Ranking) -> dict[str, Any]:
-    labels, scope = standing_labels(ranking.entries), plot.scope
+    labels, scope = ranked_labels(ranking.entries), plot.scope
     series = [
         Series(labels[entry.entry_id], scope.colour(entry.implementation), entry.cells, {})
         for entry in ranking.entries
@@ -88,7 +88,7 @@ def _by_size(plot: Plot, ranking: Ranking) -> dict[str, Any]:
 
 
 def _across_devices(plot: Plot, ranking: Ranking) -> dict[str, Any]:
-    scope, labels = plot.scope, standing_labels(ranking.entries)
+    scope, labels = plot.scope, ranked_labels(ranking.entries)
     label = query.choice(scope.request, "implementation", list(labels.values()))
     entry = next((e for e in ranking.entries if label in (None, labels[e.entry_id])), None)
     if entry is None:
@@ -99,10 +99,10 @@ def _across_devices(plot: Plot, ranking: Ranking) -> dict[str, Any]:
         Series(
             scope.title_of(other.board),
             (-1 - index) % PALETTE_SIZE,
-            standing.cells,
+            ranked.cells,
             {"timing": None, **scope.naming(other.board)},
         )
-        for index, (other, standing, _) in enumerate(found)
+        for index, (other, ranked, _) in enumerate(found)
     ]
     title = f"{excerpt(labels[entry.entry_id], 60)} across devices"
     measures = plot.measures(series) if plot.sweep and len(series) > 1 else []

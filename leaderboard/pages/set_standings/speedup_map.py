@@ -75,18 +75,18 @@ def _cell(entry: Tally, is_crowded: bool, row: _KernelRow) -> Cell:
     kernel, href = row
     if (attempt := entry.attempts.get(kernel.pk)) is None:
         return Cell(None)
-    standing = attempt.standing
-    if standing.rank is None:
-        text, css = ("fail", "bad") if standing.failed_cases else ("n/a", "quiet")
-        return Cell(None, text, href, css, standing.reason)
-    if not standing.speedup:
+    entry = attempt.entry
+    if entry.rank is None:
+        text, css = ("fail", "bad") if entry.failed_cases else ("n/a", "quiet")
+        return Cell(None, text, href, css, entry.reason)
+    if not entry.speedup:
         return Cell(None, "ok", href, "level", "Right, but there is no baseline")
-    terse = _terse(standing.speedup) if is_crowded else None
-    return Cell(standing.speedup, terse, href, _shade(attempt))
+    terse = _terse(entry.speedup) if is_crowded else None
+    return Cell(entry.speedup, terse, href, _shade(attempt))
 
 
 def _shade(attempt: Attempt) -> str:
-    sure, speedup = attempt.sure_speedup or 0, attempt.standing.speedup or 0
+    sure, speedup = attempt.sure_speedup or 0, attempt.entry.speedup or 0
     if attempt.is_tied:
         return "level"
     if sure > 1:

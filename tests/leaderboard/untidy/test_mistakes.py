@@ -153,5 +153,5 @@ def test_withdrawn_is_the_same_as_never_uploaded(client, upload, seed):
         pending += [stored] * (index in mistakes)
         while pending and (rng.random() < 0.4 or index == 7):
             moderation.withdraw(pending.pop(), stored.account)
-    assert Submission.objects.standing().count() == 5
+    assert Submission.objects.active().count() == 5
     assert everything_public(client) == expected

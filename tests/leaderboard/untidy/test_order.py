@@ -186,7 +186,7 @@ def test_any_history_is_the_same_packed_and_after_a_rebuild(upload, monkeypatch,
             else:
                 moderation.withdraw(chosen, chosen.account)
         stretches.pack_history()
-        expected = list(Submission.objects.standing().in_order().values_list("pk", flat=True))
+        expected = list(Submission.objects.active().in_order().values_list("pk", flat=True))
         for limit in (2, 100):
             points = read_series(Board.objects.get(), Case.objects.get(), limit=limit)
             assert [point.submission_id for point in points] == expected[-limit:]
