@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.cuda.conformance import Conformance
+from tests.runner.devices.emulated.conformance import Conformance
 
 pytestmark = pytest.mark.gpu
 

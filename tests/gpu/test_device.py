@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.gpu import HERE, copy_case
 from runner.devices.cuda import backend
-from tests.cuda.device_contract import DeviceContract, nothing
+from tests.runner.devices.device_contract import DeviceContract, nothing
 from zoo.problems.loading import load_module
 
 pytestmark = pytest.mark.gpu

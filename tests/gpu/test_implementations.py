@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from tests.cuda.emulation import run_on
+from tests.runner.devices.emulated.emulation import run_on
 from tests.zoo.kernels import workloads
 from zoo.catalog import BUNDLED
 from zoo.problems.loading import load_module

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.cuda.emulation import run_on
+from tests.runner.devices.emulated.emulation import run_on
 from tests.zoo.kernels.nms.problems import DESIGNS, NMS, hard_problems, random_problem
 from zoo.problems.loading import load_module
 

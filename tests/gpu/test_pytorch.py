@@ -6,8 +6,8 @@ import pytest
 
 from runner.cli import import_kernels, run_benchmarks
 from runner.reasons import Reason
-from tests.pytorch.conftest import command, write
-from tests.pytorch.problems import model
+from tests.runner.conftest import command, write
+from tests.runner.pytorch.problems import model
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not find_spec("torch"), reason="install torch")]
 

@@ -10,6 +10,8 @@ from django.test import Client
 
 from tests.payloads import payload
 
+PASSWORD = "a long pass phrase"
+
 
 @pytest.fixture(autouse=True)
 def _quick_settings(settings):
@@ -86,3 +88,16 @@ def post(client_of):
         return {"status": answer.status_code, **answer.json()}
 
     return send
+
+
+@pytest.fixture
+def member(django_user_model):
+    """An account with the password PASSWORD."""
+    return django_user_model.objects.create_user("member", password=PASSWORD)
+
+
+@pytest.fixture
+def visitor(client, member):
+    """A client that is logged in as `member`."""
+    client.force_login(member)
+    return client

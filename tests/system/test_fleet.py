@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.cuda.pretend_gpu import child_environment
-from tests.runner.programs import printing, write_program
+from tests.runner.devices.pretend_gpu import child_environment
+from tests.runner.programs.folders import printing, write_program
 from tests.servers import MANAGE
 from tests.system.fleet import CELERY, PASSWORD, is_alive, running_fleet, wait_for
 from zoo.fleet import queue_of

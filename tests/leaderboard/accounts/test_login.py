@@ -6,7 +6,7 @@ from django.test import Client
 
 from leaderboard.accounts import login_limit
 from leaderboard.accounts.models import LoginCount
-from tests.leaderboard.accounts.conftest import PASSWORD
+from tests.leaderboard.conftest import PASSWORD
 
 pytestmark = pytest.mark.usefixtures("member")
 

@@ -15,7 +15,7 @@ from runner.cli import run_benchmarks
 from tests.conftest import ROOT
 from tests.leaderboard.alerts.runs import FAILS, document
 from tests.repositories import commit_all, git
-from tests.runner.programs import write_program
+from tests.runner.programs.folders import write_program
 from tests.runner.toy import HONEST, Toy
 
 

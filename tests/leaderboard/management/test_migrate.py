@@ -4,7 +4,7 @@ import sys
 from contextlib import closing
 
 from tests.leaderboard.management.test_archive import assert_holds_all_of, tables_in
-from tests.leaderboard.test_released_data import RELEASES, installation_of
+from tests.leaderboard.migrations.test_released_data import RELEASES, installation_of
 
 # Each start may record one migration, and is killed just before it records another or, after the
 # last, adds the permissions. Starts are forked, to import Django only once.

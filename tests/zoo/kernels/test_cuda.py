@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from runner.devices.emulated.fake_cupy.package import installed
-from tests.cuda.emulation import run_emulated
+from tests.runner.devices.emulated.emulation import run_emulated
 from tests.zoo.kernels.workloads import (
     DTYPES,
     KERNELS_AND_DTYPES,

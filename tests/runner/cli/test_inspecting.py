@@ -1,0 +1,160 @@
+"""`inspect_implementation`, the same figures in a GPU's documents, and `--profile`."""
+
+import json
+
+import pytest
+
+from runner.cli import inspect_implementation
+from runner.native.toolkit import find_program
+from tests.runner.devices.pretend_gpu import child_environment
+from tests.runner.native.test_cuda_files import HEAD
+from tests.runner.toy import HONEST
+
+KERNELS = """
+template <int N> __global__ void scale(const float* x, float factor, float* y) {
+    __shared__ float tile[N];
+    extern __shared__ float more[];
+    more[threadIdx.x] = tile[threadIdx.x] = x[threadIdx.x];
+    __syncthreads();
+    y[threadIdx.x] = fminf(tile[threadIdx.x ^ 0], more[threadIdx.x]) * factor;
+    if (factor == 7) y[0] = tile[N - 1];
+}
+"""
+CROWDED = """__global__ void __launch_bounds__(1024, 2) crowded(volatile float* x) {
+    float held[48];
+    for (int i = 0; i < 48; ++i) held[i] = x[i];
+    for (int i = 0; i < 48; ++i) x[i] = held[47 - i];
+}
+"""
+needs_nvcc = pytest.mark.skipif(not find_program("nvdisasm"), reason="install the extra nvcc")
+
+
+@pytest.fixture
+def launcher(toy):
+    names = ["scale<128>", "scale<256>"]
+    return toy.write(
+        "launcher",
+        "kernel((1,), (size,), (x, factor, y), shared_mem=40000)",
+        top=f"import cupy\nMODULE = cupy.RawModule(code={KERNELS!r}, name_expressions={names})",
+        prepare=f"kernel = MODULE.get_function({names}[size > 64])",
+    )
+
+
+def inspect(run_toy, path, *more):
+    return run_toy(
+        "--implementation", path, "--arch", "sm_80", *more, module=inspect_implementation
+    )
+
+
+def figures(ran):
+    assert ran.status == 0, ran.err
+    return {kernel.pop("name"): kernel for kernel in json.loads(ran.out)["kernels"]}
+
+
+def check_both_shapes(found):
+    small, large = found["scale<128>"], found["scale<256>"]
+    assert (small["shared_bytes"], small["threads"], small["cases"]) == (512, 64, ["small"])
+    assert (large["shared_bytes"], large["threads"], large["cases"]) == (1024, 100, ["large"])
+    # 164 KiB hold four blocks of two warps, or three of four warps.
+    assert (small["occupancy"], large["occupancy"]) == (8 / 64, 12 / 64)
+    assert 0 < small["registers"] <= 32
+    assert small["spill_bytes"] == 0
+
+
+def test_a_launchers_kernels_are_found_with_their_shapes(run_toy, launcher):
+    check_both_shapes(figures(inspect(run_toy, launcher, "--json")))
+    table = inspect(run_toy, launcher, "--case", "small").out
+    assert table.splitlines()[-1].split()[2:] == [
+        "0",
+        "B",
+        "512",
+        "B",
+        "40,000",
+        "B",
+        "64",
+        "12%",
+        "small",
+    ]
+
+
+@needs_nvcc
+def test_a_cu_file_gives_every_kernel_and_its_code(toy, run_toy):
+    (path := toy.root / "mine.cu").write_text(
+        f"""{KERNELS}{CROWDED}{HEAD} {{
+            if (n > 64) scale<256><<<1, n, 40000>>>(x, factor, y);
+            else scale<128><<<1, n, 40000>>>(x, factor, y);
+        }}"""
+    )
+    found = figures(inspect(run_toy, path, "--json", "--into", toy.root / "new" / "code"))
+    check_both_shapes(found)
+    assert found["crowded"]["stack_bytes"] >= found["crowded"]["spill_bytes"] > 0
+    assert "occupancy" not in found["crowded"]
+    assert ".target sm_80" in (toy.root / "new/code/mine.sm_80.ptx").read_text()
+    assert "BAR.SYNC" in (toy.root / "new/code/mine.sm_80.sass").read_text()
+
+
+def test_what_cannot_be_inspected_says_why(toy, run_toy, launcher, monkeypatch):
+    monkeypatch.setenv("NVCC", "no-such-nvcc")
+    (toy.root / "mine.cu").write_text(f"{HEAD} {{}}")
+    broken = toy.root / "broken.py"
+    broken.write_text(launcher.read_text().replace("fminf", "fminimal"))
+    for arguments, status, words in [
+        ([toy.root / "mine.cu"], 2, "nvcc was not found; install"),
+        ([toy.write("plain")], 2, "has no CUDA source"),
+        ([launcher, "--arch", "h100"], 2, "such as sm_80"),
+        ([broken], 1, 'kernel.cu:7: error: identifier "fminimal"'),
+    ]:
+        ran = inspect(run_toy, *arguments)
+        assert (ran.status, words in ran.err) == (status, True), ran.err
+
+
+@pytest.fixture
+def pretend(monkeypatch):
+    for name, value in child_environment().items():
+        monkeypatch.setenv(name, value)
+
+
+def test_a_gpus_document_holds_the_same_figures(run_toy, launcher, pretend):
+    arguments = ("--case", "small", "--implementation", launcher)
+    ran = run_toy("--device", "cuda", *arguments, "--output", "-")
+    [case] = ran.documents["launcher"]["cases"]
+    recorded = {metric["name"]: metric["value"] for metric in case["metrics"]}
+    inspected = figures(inspect(run_toy, launcher, "--json", *arguments))["scale<128>"]
+    names = ("registers", "spill_bytes", "shared_bytes", "dynamic_shared_bytes", "occupancy")
+    assert [recorded[name] for name in names] == [inspected[name] for name in names]
+
+
+def test_profile_makes_two_calls_of_each_case_and_stores_nothing(toy, run_toy):
+    log = toy.root / "calls"
+    top = f"import atexit\nnote = lambda text: print(text, file=open({str(log)!r}, 'a'))"
+    path = toy.write("mine", f"note(size); {HONEST}", top=f"{top}\natexit.register(note, 'exits')")
+    ran = run_toy("--profile", "--implementation", path)
+    assert (ran.status, ran.out) == (0, "")
+    assert log.read_text().split() == ["64", "64", "100", "100", "exits"]
+    assert not (toy.root / "data").exists()
+
+
+def test_profile_launches_none_of_the_timers_kernels(toy, run_toy, launcher, pretend):
+    log = toy.root / "log"
+    launcher.write_text(
+        launcher.read_text()
+        + f"""
+import atexit, gc
+from runner.devices.cuda.timer import Timer
+sys.stdout = open({str(log)!r}, "w", buffering=1)
+@atexit.register
+def count():
+    gc.unfreeze()
+    print("timers:", sum(type(each) is Timer for each in gc.get_objects()))
+"""
+    )
+    ran = run_toy("--profile", "--device", "cuda", "--case", "small", "--implementation", launcher)
+    assert ran.status == 0, ran.err
+    expected = ["profiler starts", "launcher/small", "profiler stops", "timers: 0"]
+    assert log.read_text().splitlines() == expected
+
+
+def test_profile_refuses_a_wrong_answer_and_flags_that_need_times(toy, run_toy):
+    wrong = run_toy("--profile", "--implementation", toy.write("mine", "y[...] = 0"))
+    assert (wrong.status, "mine failed small: wrong output" in wrong.err) == (1, True)
+    assert "has no --tune" in run_toy("--profile", "--tune").err
