@@ -22,7 +22,7 @@ from runner.measuring.turns import take_turns
 from runner.measuring.worker_clock import measure_hand_over
 from runner.measuring.workload import Inputs, Workload
 from runner.plan import Plan, RunOutcome, RunProgress, TuningSweep, Watcher
-from runner.programs.running import run_program_plan
+from runner.programs import run_program_plan
 from runner.reasons import Cancelled, CaseFailure, Reason
 from runner.records import (
     ImplementationRecord,
@@ -83,7 +83,7 @@ class _Suite:
     def run(self) -> RunOutcome:
         cancelled, comparison = False, None
         try:
-            for records in self._companies():
+            for records in self._groups():
                 self._load(records)
                 self._measure_all(records)
             self._soundness.try_other_cases()
@@ -141,8 +141,8 @@ class _Suite:
         source = read_implementation(entrant.name, entrant.path)
         return ImplementationRecord(process, source, tuned=dict(entrant.tuned))
 
-    def _companies(self) -> Iterator[list[ImplementationRecord]]:
-        """Those that take turns: all, or one at a time if the device admits a single process."""
+    def _groups(self) -> Iterator[list[ImplementationRecord]]:
+        """Each group takes turns: all, or one at a time if the device admits a single process."""
         is_exclusive = self._plan.device.exclusive
         for records in [[record] for record in self._all] if is_exclusive else [self._all]:
             yield records
@@ -189,7 +189,7 @@ class _Suite:
                 return comparison
             suspects = [case for case in self._plan.cases if case.name in rules]
             # In new processes: one can be unlucky for life, in where its code and memory lie.
-            for records in self._companies():
+            for records in self._groups():
                 for case in self._stage("Measuring again", suspects, records):
                     rule = gating.at_least(rules[case.name], self._plan.rule)
                     self._measure(case, records, rule, tune=False)
@@ -222,12 +222,12 @@ class _Suite:
     def _measure(
         self,
         case: CaseDefinition,
-        company: Sequence[ImplementationRecord],
+        group: Sequence[ImplementationRecord],
         rule: StoppingCriterion,
         *,
         tune: bool,
     ) -> None:
-        records = _taking(company, case)
+        records = _taking(group, case)
         rule = replace(rule, budget_s=min(rule.budget_s, self._plan.timeout_s / 4))
         try:
             failures = [record.process.unloadable for record in records]
@@ -387,12 +387,12 @@ def _wait_warning(entrant: Entrant) -> str:
 
 
 def _taking(
-    company: Sequence[ImplementationRecord], case: CaseDefinition
+    group: Sequence[ImplementationRecord], case: CaseDefinition
 ) -> list[ImplementationRecord]:
     """Once submitted code is out of the run, nobody waits for its baseline's times."""
-    submitted = [record for record in company if record.process.entrant.sandbox]
+    submitted = [record for record in group if record.process.entrant.sandbox]
     lost = [r for r in submitted if r.process.unloadable or r.process.is_stopped]
-    return [r for r in lost or company if _takes(r, case) and not r.process.is_stopped]
+    return [r for r in lost or group if _takes(r, case) and not r.process.is_stopped]
 
 
 def _takes(record: ImplementationRecord, case: CaseDefinition) -> bool:

@@ -1,13 +1,13 @@
 """Finding each case on both sides, by what it is."""
 
+import statistics
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from zoo.compare.batch_times import batch_time_warnings
 from zoo.compare.model import Match, Run, Unit
 from zoo.compare.series import SeriesPair, pair_series
-from zoo.errors import excerpt
+from zoo.errors import excerpt, some_of
 from zoo.metrics import NOISE, SAMPLE_COUNT, TICK
 from zoo.results import CaseResult, RunResult, Status
 from zoo.units import Hint
@@ -16,6 +16,9 @@ from zoo.units import Hint
 _FORMATS_OF_RUNS = frozenset({"benchdnn"})
 # The metric of a case that did not take turns, though the rest of its run did.
 MEASURED_ALONE = "measured_alone"
+_BATCH_TIME = "warm_time_s"
+# nvbench gives no noise for its batch time, so only a large change is told.
+_LEAST_BATCH_RATIO = 1.25
 
 
 @dataclass(frozen=True)
@@ -150,4 +153,25 @@ def _warnings(pair: SeriesPair) -> Iterator[str]:
             yield "The sides ran on different devices, so a difference need not be the code's."
         if before.timing != after.timing:
             yield "The sides were timed by different methods, so their times may not be comparable."
-        yield from batch_time_warnings(pair.base, pair.new)
+        yield from _batch_time_warnings(pair.base, pair.new)
+
+
+def _batch_time_warnings(base: Sequence[RunResult], new: Sequence[RunResult]) -> Iterator[str]:
+    """nvbench's batch time decides no verdict, but may change while the cold time does not."""
+    before, after = _batch_times(base), _batch_times(new)
+    ratios = {name: after[name] / time_s for name, time_s in before.items() if name in after}
+    slower = sorted(
+        (name for name in ratios if ratios[name] >= _LEAST_BATCH_RATIO), key=ratios.__getitem__
+    )
+    if slower:
+        cases = some_of([f"{name} ({ratios[name]:.2f}x)" for name in reversed(slower)])
+        yield f"The batch time, which decides no verdict, is longer in {cases}."
+
+
+def _batch_times(runs: Sequence[RunResult]) -> dict[str, float]:
+    times: dict[str, list[float]] = {}
+    for case in (case for run in runs if run.runner_id == "nvbench" for case in run.cases):
+        for metric in case.metrics:
+            if metric.name == _BATCH_TIME and metric.value > 0:
+                times.setdefault(case.label or case.id, []).append(metric.value)
+    return {name: statistics.median(values) for name, values in times.items()}

@@ -14,7 +14,7 @@ from runner.cli import audit_cases
 from runner.devices.cuda import driver
 from runner.devices.discovery import find_devices
 from runner.plan import Plan, Watcher, choose_entrants
-from runner.programs.results import ProgramReader
+from runner.programs import ProgramReader
 from runner.suite import run_plan
 from tests.conftest import ROOT
 from tests.payloads import case_payload, payload
@@ -212,7 +212,7 @@ def test_a_plan_gives_it_one_gpu_and_can_be_cancelled(toy, monkeypatch):
 
 
 def test_the_gate_alternates_whole_runs_of_two_commits(toy, run_toy, monkeypatch):
-    monkeypatch.setattr("runner.programs.running._RUNS", 2)
+    monkeypatch.setattr("runner.programs._RUNS", 2)
     log, report = toy.root / "log", toy.root / "report.json"
     script = f"read t < time; printf $t >> {log}; sed s/0.001/$t/ document"
     write_program(toy.folder, "", f"command = ['sh', '-c', '{script}']")

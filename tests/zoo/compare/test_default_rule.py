@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runner.gating import fewest_pairs, pairs_wanted, suspects
 from tests.conftest import ROOT
 from tests.zoo.compare.sides import noisy, run, verdicts
 from zoo.compare import wording
@@ -13,7 +14,6 @@ from zoo.compare.comparing import compare, compare_matches
 from zoo.compare.model import Evidence, Match, Rule, Run
 from zoo.compare.reports import markdown
 from zoo.compare.reports.publishing import to_json
-from zoo.compare.suspects import fewest_pairs, pairs_wanted, suspects
 
 SIDES = {
     Evidence.PAIRS: lambda level, seed: [run({"a": noisy(level, 0.1, 30, seed)}, turns_id="t")],
@@ -156,7 +156,7 @@ def test_any_doubles_give_a_report(base, new, history, rule):
 
 def test_comparing_needs_nothing_that_a_gpu_host_lacks():
     code = (
-        "import sys, runner.cli.compare_results, zoo.compare.suspects;"
+        "import sys, runner.cli.compare_results, runner.gating;"
         "sys.exit(bool({'scipy', 'django'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == 0
