@@ -28,10 +28,8 @@ from zoo.catalog import MANIFEST, load_kernel
 from zoo.compare.comparing import compare
 from zoo.compare.model import Comparison, Verdict
 from zoo.errors import InputError, excerpt, some_of
-from zoo.importers.reading import read
-from zoo.importers.runs import UNKNOWN
 from zoo.problem_kinds import ProgramProblem
-from zoo.results import Commit, DeviceModel, RunResult, Status
+from zoo.results import UNKNOWN, Commit, DeviceModel, RunResult, Status
 from zoo.text import MAX_INPUT_BYTES, decode
 
 # Of each side of a comparison. As many again follow if those leave a doubt.
@@ -253,6 +251,8 @@ class ProgramReader:
         self._source_hash = secrets.token_hex(32) if self._commit.dirty else None
 
     def read(self, printed: bytes) -> list[RunResult]:
+        from zoo.importers.reading import read  # late, as most kernels have no program
+
         reading = read(printed, self._entrant.name, to_text=decode)
         for warning in reading.warnings:
             self._note(f"warning: {warning}")

@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from zoo import problem_kinds
-from zoo.cases import CaseDefinition
+from zoo.cases import CaseDefinition, Tolerance
 from zoo.cases.case_file import load_cases
 from zoo.cases.dtypes import FLOAT_NAMES
-from zoo.cases.tolerances import Tolerance
 from zoo.errors import InputError, Problem, excerpt, some_of
 from zoo.problem_kinds import TIMED_KINDS, NumpyProblem, ProgramProblem, TorchProblem
 from zoo.results import DeviceKind

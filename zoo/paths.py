@@ -1,6 +1,7 @@
-"""Where the project's own files and the user's data live."""
+"""Where the project's own files and the user's data live, and what its command is called."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import Literal
@@ -21,3 +22,15 @@ def data_dir() -> Path:
     if sys.platform == "darwin":
         return Path.home() / "Library" / "Application Support" / "kernel-zoo"
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "kernel-zoo"
+
+
+def program_name() -> str:
+    """A checkout has no `kernel-zoo` on PATH. This names no folder, so pages may show it."""
+    return "./manage.py" if Path(sys.argv[0]).name == "manage.py" else "kernel-zoo"
+
+
+def program_here() -> str:
+    """The same, for the terminal that started this process, wherever that stands."""
+    script = Path(sys.argv[0])
+    is_elsewhere = script.name == "manage.py" and script.parent != Path()
+    return shlex.quote(str(script)) if is_elsewhere else program_name()

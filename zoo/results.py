@@ -16,6 +16,8 @@ Correctness = Literal["passed", "failed", "skipped"]
 DeviceKind = Literal["cpu", "cuda", "emulated"]
 
 UNSPECIFIED_TIMING = "unspecified"
+# For a device or an architecture that an imported file does not name.
+UNKNOWN = "unknown"
 # The name of a device, of the kind "emulated".
 INTERPRETER = "Triton's interpreter"
 OWN_RUNNER_ID = "kernel-zoo"

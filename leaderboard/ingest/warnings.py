@@ -11,7 +11,7 @@ from leaderboard.ingest.result_rows import ResultRow
 from leaderboard.models import CaseState, Kernel, Mismatch, RanksBy, Submission
 from leaderboard.rankings.reasons import recheck_command
 from zoo.errors import excerpt, some_of
-from zoo.program import program_name
+from zoo.paths import program_name
 from zoo.results import RunResult, Status
 
 

@@ -25,7 +25,7 @@ from leaderboard.models import Board, Kernel, key_of
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError, Problem, excerpt, some_of
 from zoo.fleet import EMULATED
-from zoo.program import program_name
+from zoo.paths import program_name
 from zoo.submitted_code import SubmittedCode
 
 

@@ -22,7 +22,7 @@ from leaderboard.web import links, query
 from leaderboard.web.code_access import may_read_code
 from leaderboard.web.responses import page, refusing, respond
 from zoo.errors import InputError
-from zoo.program import program_name
+from zoo.paths import program_name
 
 _ON_A_PAGE = 30
 _IN_THE_QUEUE = 100

@@ -7,7 +7,7 @@ from leaderboard.models import Mismatch
 from leaderboard.models.versions import CaseSummary
 from leaderboard.rankings.types import BoardCase
 from zoo.errors import some_of
-from zoo.program import program_name
+from zoo.paths import program_name
 from zoo.results import Status
 
 

@@ -18,7 +18,7 @@ from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.turns import load_turns
 from leaderboard.rankings.types import BoardCase, Ranking
 from zoo.errors import InputError, Problem, excerpt, some_of
-from zoo.importers.runs import UNKNOWN
+from zoo.results import UNKNOWN
 from zoo.text import visible
 
 

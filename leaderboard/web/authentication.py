@@ -12,7 +12,7 @@ from rest_framework.permissions import SAFE_METHODS, BasePermission
 from rest_framework.request import Request
 
 from leaderboard.models import Token
-from zoo.program import program_name
+from zoo.paths import program_name
 
 
 def bearer_secret(request: HttpRequest) -> str | None:

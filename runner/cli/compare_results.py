@@ -14,8 +14,7 @@ from zoo.compare.model import Rule
 from zoo.compare.reports.publishing import check_report_name, publish
 from zoo.errors import InputError, excerpt
 from zoo.importers.options import Options
-from zoo.importers.reading import read_path
-from zoo.importers.summary import describe_columns
+from zoo.importers.reading import describe_columns, read_path
 from zoo.results import RunResult
 
 

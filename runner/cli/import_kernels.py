@@ -21,7 +21,7 @@ from runner.problem_sets.folders import write_folder
 from runner.reasons import Cancelled
 from zoo.catalog import BUNDLED
 from zoo.errors import InputError
-from zoo.program import program_here
+from zoo.paths import program_here
 from zoo.results import CANNOT_TELL
 
 _IMPORTED, _KEPT, _REFUSED = "imported", "there already", "not imported"

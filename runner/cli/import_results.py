@@ -25,9 +25,8 @@ from zoo.catalog import BUNDLED
 from zoo.errors import InputError, Problem
 from zoo.importers.hints import CHANGING_CASES
 from zoo.importers.options import Options
-from zoo.importers.reading import Reading, read, read_path
+from zoo.importers.reading import Reading, describe, describe_columns, read, read_path
 from zoo.importers.recognising import known_formats
-from zoo.importers.summary import describe, describe_columns
 from zoo.results import OWN_RUNNER_ID, Commit, RunResult
 from zoo.text import MAX_INPUT_BYTES
 

@@ -27,7 +27,7 @@ from runner.upload import delivery
 from zoo.cases import CaseDefinition, select
 from zoo.catalog import KernelFolder, kernel_paths, load_kernel
 from zoo.errors import InputError, some_of
-from zoo.program import program_here
+from zoo.paths import program_here
 from zoo.results import RunResult
 
 MakePlan = Callable[[KernelFolder, list[CaseDefinition], DeviceInfo, Sequence[Entrant]], Plan]

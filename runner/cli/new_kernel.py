@@ -13,7 +13,7 @@ from runner.measuring.torch_reference import NO_PYTORCH
 from runner.problem_sets.folders import add_baselines
 from zoo.catalog import MAX_NAME_LENGTH, kernel_paths, suits_a_new_kernel
 from zoo.errors import InputError, excerpt
-from zoo.program import program_here
+from zoo.paths import program_here
 
 _TEMPLATE = Path(__file__).resolve().parents[1] / "kernel_template"
 _TORCH_TEMPLATE = _TEMPLATE.with_name("torch_template")

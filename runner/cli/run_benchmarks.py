@@ -34,7 +34,6 @@ from zoo.cases import CaseDefinition
 from zoo.catalog import MANIFEST, KernelFolder
 from zoo.compare.reports.publishing import check_report_name, publish
 from zoo.errors import InputError, excerpt
-from zoo.importers.reading import read_path
 from zoo.problem_kinds import ProgramProblem
 from zoo.results import RunResult
 from zoo.solution_files import is_solution
@@ -213,6 +212,8 @@ def _with_baseline(plan: Plan, options: Namespace) -> Plan:
 
 def _earlier_results(path: Path, only: Sequence[CaseDefinition] | None) -> list[RunResult]:
     """Cases that the user chose to leave out have not gone missing."""
+    from zoo.importers.reading import read_path  # late, as most runs read no file
+
     reading = read_path(path, to_text=decode)
     for warning in reading.warnings:
         say(f"warning: {warning}")

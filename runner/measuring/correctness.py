@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from runner.reasons import CaseFailure, Reason
-from zoo.cases import Array
+from zoo.cases import Array, Tolerance
 from zoo.cases.dtypes import is_float
-from zoo.cases.tolerances import Tolerance
 from zoo.problems.reference import Tie
 
 # Elements at a time, so that the float64 temporaries stay in the cache.

@@ -10,10 +10,9 @@ import numpy as np
 
 from runner.devices.layout import layouts
 from runner.measuring.correctness import Expected, root_mean_square
-from zoo.cases import Array, CaseDefinition
+from zoo.cases import Array, CaseDefinition, Tolerance
 from zoo.cases.arguments import Argument, arguments_of
 from zoo.cases.dtypes import SMALL_FLOATS, is_float, is_missing
-from zoo.cases.tolerances import Tolerance
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
 from zoo.problems.reference import Arrays, Reference

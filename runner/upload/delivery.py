@@ -16,7 +16,7 @@ from runner.upload.client import Client, ServerError, UploadAnswer, server_url
 from runner.upload.outbox import Outbox, results_folder, save_results, why_unwritable
 from zoo import documents
 from zoo.errors import InputError, excerpt
-from zoo.program import program_here
+from zoo.paths import program_here
 from zoo.results import INTERPRETER, RunResult
 from zoo.validation import schema
 

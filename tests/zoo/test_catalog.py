@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from zoo.cases import Tolerance
 from zoo.cases.case_file import parse_cases
-from zoo.cases.tolerances import Tolerance
 from zoo.catalog import find_kernel, kernel_paths
 from zoo.errors import InputError
 from zoo.problems.loading import load_module

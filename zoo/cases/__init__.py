@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from zoo.cases.dtypes import name_of
 from zoo.cases.tensor_files import content_hash, open_tensor
-from zoo.cases.tolerances import Tolerance
 from zoo.errors import InputError
 from zoo.results import Scalar
 
@@ -69,6 +68,22 @@ class Signature:
     def in_place(self) -> list[str]:
         """The tensors that are both an input and an output, in one buffer."""
         return [name for name, t in self.inputs.items() if t.shape and self.outputs.get(name) == t]
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An element passes within `absolute + relative * |expected| + scaled * scale`.
+
+    The scale is the root mean square of the expected output, unless the reference gives its own.
+    """
+
+    relative: float = 0.0
+    scaled: float = 0.0
+    absolute: float = 0.0
+    # The share of an output's elements that may lie further off, and how far at most, if not zero.
+    # NaN, infinity and an element that was never written are no such outliers.
+    outliers: float = 0.0
+    outlier_limit: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from zoo.cases import CaseDefinition, Signature, Tensor, expressions
+from zoo.cases import CaseDefinition, Signature, Tensor, Tolerance, expressions
 from zoo.cases.case_data import data_faults
 from zoo.cases.dtypes import dtype_named
-from zoo.cases.tolerances import Tolerance
 from zoo.errors import InputError, Problem, excerpt, refuse
 from zoo.text import read_file
 from zoo.validation import schema, strict_json

@@ -12,9 +12,8 @@ from itertools import combinations
 import numpy as np
 
 from zoo.compare.model import Evidence, Run
-from zoo.stats import NEAR_TICKS, central_time, relative_noise
+from zoo.stats import NEAR_TICKS, central_time, relative_noise, sign_rank, t_critical
 from zoo.stats.changepoints import run_spread
-from zoo.stats.distributions import sign_rank, t_critical
 
 # Smaller differences are never blamed. The weaker the evidence, the more of the machine's mood
 # it cannot see.

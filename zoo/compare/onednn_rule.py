@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from zoo.compare.model import CaseComparison, Evidence, Match, Run, Verdict
-from zoo.stats.distributions import t_tail
+from zoo.stats import t_tail
 
 SIGNIFICANCE = 0.05
 THRESHOLD = 0.1

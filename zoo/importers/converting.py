@@ -17,12 +17,10 @@ from typing import IO, Any
 
 from zoo import documents
 from zoo.errors import InputError, bad_file
-from zoo.importers.columns import ColumnReading
-from zoo.importers.options import Options
-from zoo.importers.reading import read
+from zoo.importers.files import is_zip
+from zoo.importers.options import ColumnReading, Options
+from zoo.importers.reading import describe, read
 from zoo.importers.recognising import TEXT_FORMATS
-from zoo.importers.saved import is_zip
-from zoo.importers.summary import describe
 from zoo.results import RunResult, Status
 
 SMALL_BYTES = 2**16

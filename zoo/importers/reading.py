@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,10 +12,9 @@ from itertools import islice
 from pathlib import Path
 
 from zoo import documents
-from zoo.errors import InputError, bad_file
-from zoo.importers import json_values, unreadable
-from zoo.importers.columns import ColumnReading
-from zoo.importers.disk import Piece, pieces, read_beside
+from zoo.errors import InputError, bad_file, excerpt
+from zoo.importers import json_values
+from zoo.importers.files import Piece, pieces, read_beside, text_of
 from zoo.importers.formats import kernel_zoo, table, triton
 from zoo.importers.hints import (
     CHANGING_CASES,
@@ -23,20 +23,21 @@ from zoo.importers.hints import (
     has_changing_cases,
     rival_hints,
 )
+from zoo.importers.json_values import Node
 from zoo.importers.limits import MAX_JSON_VALUES, MAX_SUBMISSIONS, past_limit
-from zoo.importers.nodes import Node
-from zoo.importers.options import Options
+from zoo.importers.options import ColumnReading, Options
 from zoo.importers.recognising import (
     JSON_FORMATS,
     TEXT_FORMATS,
     WHOLE_JSON_FORMATS,
     Format,
+    explain,
+    lookalike,
     recognise,
 )
-from zoo.importers.saved import text_of
 from zoo.importers.source import OptionWarning, SideFiles, Source
 from zoo.importers.splitting import keys_in, split
-from zoo.results import RunResult
+from zoo.results import RunResult, Status
 from zoo.text import MAX_INPUT_BYTES
 
 MAX_WARNINGS = 20
@@ -177,7 +178,6 @@ def _on_line(line: int | None) -> Iterator[None]:
 def _read_piece(data: bytes, blank: Source, options: Options, to_text: ToText) -> Iterator[_Found]:
     if len(data) > MAX_INPUT_BYTES:
         raise bad_file(f"is larger than the limit of {MAX_INPUT_BYTES // 2**20} MiB")
-    unreadable.refuse_container(data)
     whole = replace(blank, text=_in_lines(to_text(data).lstrip("\ufeff")))
     if format := recognise(whole, WHOLE_JSON_FORMATS):
         yield from _convert(whole, format, options)
@@ -223,8 +223,8 @@ def _in_lines(text: str) -> str:
 
 def _convert(source: Source, format: Format | None, options: Options) -> Iterator[_Found]:
     if format is None:
-        raise unreadable.explain(source)
-    if format.NAME == table.NAME and (error := unreadable.lookalike(source)):
+        raise explain(source)
+    if format.NAME == table.NAME and (error := lookalike(source)):
         raise error
     runs = list(islice(format.read(source), MAX_SUBMISSIONS + 1))
     has_siblings = len({run.kernel for run in runs}) > 1
@@ -247,3 +247,27 @@ def _convert(source: Source, format: Format | None, options: Options) -> Iterato
 
 def _sha256(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+def describe_columns(columns: Iterable[ColumnReading]) -> list[str]:
+    """A line for each role, such as "columns M, N, K: axis"."""
+    by_role: dict[str, list[str]] = {}
+    for column in columns:
+        by_role.setdefault(column.role, []).append(excerpt(column.header) or "without a name")
+    return [
+        f"{'column' if len(names) == 1 else 'columns'} {', '.join(names)}: {role}"
+        for role, names in by_role.items()
+    ]
+
+
+def describe(submission: RunResult) -> str:
+    """Such as "kernel scan, implementation cub, device NVIDIA H100: 36 cases, 2 skipped"."""
+    statuses = Counter(case.status for case in submission.cases)
+    total = len(submission.cases)
+    counts = [f"{total:,} {'case' if total == 1 else 'cases'}"]
+    counts += [f"{statuses[s]:,} {s}" for s in (Status.SKIPPED, Status.FAILED) if statuses[s]]
+    return (
+        f"kernel {excerpt(submission.kernel_id)}, "
+        f"implementation {excerpt(submission.implementation.name)}, "
+        f"device {excerpt(submission.device.name)}: {', '.join(counts)}"
+    )

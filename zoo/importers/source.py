@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from zoo.importers.nodes import Node
+from zoo.importers.json_values import Node
 
 Warn = Callable[[str], None]
 # From a name found in the file to that side file's content, or None if it is not there.

@@ -1,17 +1,29 @@
-"""A table that was read from delimited text, with errors that give the line and column."""
+"""Delimited text, as a tool wrote it or a spreadsheet saved it. Errors give line and column."""
 
+import csv
 import math
+import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from zoo.errors import InputError, Problem, excerpt
-from zoo.importers.limits import MAX_CELLS, MAX_COLUMNS
+from zoo.importers.limits import (
+    MAX_CELLS,
+    MAX_COLUMNS,
+    MAX_LINE_LENGTH,
+    MAX_ROWS,
+    check_text,
+    past_limit,
+)
 from zoo.importers.names import axis_value
-from zoo.importers.number_style import NumberStyle
+from zoo.importers.number_style import NumberStyle, is_number
+from zoo.importers.source import Source, Warn
 from zoo.results import Scalar
+from zoo.text import lines_of
 
 # Columns of free text, which never say which case a row is.
 REMARKS = ("comments", "comment", "notes", "note", "remarks", "remark")
@@ -23,6 +35,11 @@ TRUTHS = {
     **dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero", "waar"), True),
     **dict.fromkeys(("false", "falsch", "faux", "falso", "onwaar"), False),
 }
+
+DELIMITERS = ",\t;"
+
+_HEADER_WITHIN = 100  # lines
+_BEFORE_DECIMALS = re.compile(r"[^.,]*[.,]?")
 
 
 @dataclass(frozen=True)
@@ -104,3 +121,146 @@ class TableRow(NamedTuple):
 
 def keys_of(cells: list[str]) -> list[str]:
     return [unicodedata.normalize("NFKC", cell).casefold() for cell in cells]
+
+
+def find_delimiter(text: str, layout: TableLayout) -> str | None:
+    """The delimiter under which an early line is this layout's header, if there is one."""
+    for line in islice(_possible_headers(text, layout), _HEADER_WITHIN):
+        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
+            if delimiter in line and layout.is_header(keys_of(split_line(line, delimiter))):
+                return delimiter
+    return None
+
+
+def _possible_headers(text: str, layout: TableLayout) -> Iterable[str]:
+    if not layout.mark:
+        return text.lstrip("\n")[:200_000].split("\n", _HEADER_WITHIN)
+    return (line[:-1] for line in lines_of(f"{text}\n") if layout.mark in line.lower())
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    """One line's cells, without padding and without empty ones at the end."""
+    try:
+        return _trimmed(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
+    except csv.Error:
+        return []
+
+
+def read_tables(source: Source, layout: TableLayout) -> list[DelimitedTable]:
+    """A table for each header: files that were appended to each other have several."""
+    check_text(source.text, MAX_ROWS, MAX_LINE_LENGTH * layout.most_columns // MAX_COLUMNS)
+    delimiter = find_delimiter(source.text, layout) or ","
+    tables: list[DelimitedTable] = []
+    preamble, lines = _split_at_header(source.text, delimiter, layout)
+    cell_count = value_count = 0
+    for line, written in _rows(lines, delimiter, first_line=len(preamble) + 1):
+        cells = _trimmed(written)
+        if layout.is_header(keys := keys_of(cells)):
+            if not tables or keys != tables[-1].keys:
+                _check_header(line, cells, layout)
+                tables.append(DelimitedTable(layout, delimiter, cells, preamble))
+            tables[-1].padded_width = len(written)
+        elif not tables or (len(cells) < layout.fewest_cells and not is_number(cells[0])):
+            source.warn(f'line {line} is not a result: "{excerpt(delimiter.join(cells), 40)}"')
+        else:
+            tables[-1].records.append(_record(tables[-1], line, written, cells))
+            if (cell_count := cell_count + len(tables[-1].header)) > MAX_CELLS:
+                raise past_limit(MAX_CELLS, "cells")
+            if (value_count := value_count + len(tables[-1].header) - 1) > layout.most_values:
+                raise past_limit(layout.most_values, "values")
+    if tables:
+        _check_last_line(source, tables[-1])
+    return tables
+
+
+def _split_at_header(
+    text: str, delimiter: str, layout: TableLayout
+) -> tuple[list[str], Iterable[str]]:
+    """Free text may hold a stray quote, so it is kept from the CSV parser."""
+    preamble = []
+    blank_lines = len(text) - len(text.lstrip("\n"))
+    for line in islice(lines_of(text), None if layout.mark else blank_lines + _HEADER_WITHIN):
+        cells = split_line(line, delimiter)
+        if layout.is_header(keys_of(cells)):
+            break
+        preamble.append(delimiter.join(cells))
+    return preamble, islice(lines_of(text), len(preamble), None)
+
+
+def _rows(lines: Iterable[str], delimiter: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=delimiter)
+    line = first_line
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield line, cells
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        raise InputError(Problem(f"line {line}", f"{error}; is a quote left open?")) from None
+
+
+def _check_header(line: int, cells: list[str], layout: TableLayout) -> None:
+    if len(cells) > layout.most_columns:
+        raise InputError(Problem(f"line {line}", f"has more than {layout.most_columns:,} columns"))
+
+
+def _record(table: DelimitedTable, line: int, written: list[str], cells: list[str]) -> TableRow:
+    width = len(table.header)
+    if len(written) > width:
+        written = table.layout.rejoin(written, table.delimiter)
+        cells = _trimmed(written)
+    # A sheet's rows all have one length, so no cell of this one was split.
+    if len(cells) > width and len(written) == table.padded_width:
+        message = (
+            f'has "{excerpt(cells[-1])}" in column {len(cells)}, which has no header; give that '
+            "column a header or delete it, and keep one table in a file"
+        )
+        raise InputError(Problem(f"line {line}", message))
+    if not table.records:
+        table.padded_width = max(table.padded_width, len(written))
+    # A row that is shifted may push nothing but empty cells past the end.
+    if len(cells) > width or len(written) > table.padded_width:
+        message = (
+            f"has {len(written)} cells, but the header has {width}; a name or a number that holds "
+            f"{table.delimiter!r} needs quotes around it"
+        )
+        raise InputError(Problem(f"line {line}", message))
+    if len(written) < width and table.delimiter in written[-1].partition("\n")[2]:
+        raise InputError(Problem(f"line {line}", "opens a quote that is never closed"))
+    return TableRow(table, line, cells + [""] * (width - len(cells)))
+
+
+def _check_last_line(source: Source, table: DelimitedTable) -> None:
+    last = source.text[source.text.rfind("\n") + 1 :]
+    is_record = table.records and table.records[-1].line == source.text.count("\n") + 1
+    if is_record and last.count('"') % 2 and last.rpartition('"')[0].endswith(table.delimiter):
+        raise table.records[-1].error(None, "ends inside quotes; the file seems cut off")
+    if is_record and last.count(table.delimiter) + 1 < min(
+        len(table.header), table.layout.whole_at
+    ):
+        message = "has fewer cells than the header and no line break; the file seems cut off"
+        if table.delimiter != "\t":  # editors trim tabs at the end of a file
+            raise table.records[-1].error(None, message)
+        source.warn(f"the last line {message}")
+    elif is_record and not last.endswith(('"', table.delimiter)):
+        column = len(split_line(last, table.delimiter)) - 1
+        if column < len(table.header):
+            warn_if_cut([record.cells[column] for record in table.records], source.warn)
+
+
+def warn_if_cut(column: Sequence[str], warn: Warn) -> None:
+    """For a column whose last cell ends the file. It is whole if all have as many decimals."""
+    decimals = {len(_BEFORE_DECIMALS.sub("", cell, count=1)) for cell in column if is_number(cell)}
+    is_fixed = len(column) > 1 and len(decimals) == 1 and 0 not in decimals
+    if re.fullmatch(r"[-+]?[\d.,]+", column[-1]) and not is_fixed:
+        warn(
+            f'the file ends in "{excerpt(column[-1])}" with no line break; if it was cut off, that '
+            "number is wrong"
+        )
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    trimmed = [cell.strip().lstrip("\ufeff") for cell in cells]
+    while trimmed and not trimmed[-1]:
+        trimmed.pop()
+    return trimmed

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zoo.stats.distributions import t_critical
+from zoo.stats import t_critical
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Collection, Iterable
 
 from zoo.catalog import suits_a_new_kernel
-from zoo.program import program_name
+from zoo.paths import program_name
 
 
 def run_kernel(kernel: str, case: str = "", preset: str = "") -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from leaderboard.web import cells, formats
 from leaderboard.web.tables.model import Cell, Column, Mark, Table
-from zoo.cases.tolerances import Tolerance
+from zoo.cases import Tolerance
 from zoo.catalog import KernelFolder
 from zoo.errors import some_of
 

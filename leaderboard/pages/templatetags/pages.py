@@ -12,7 +12,7 @@ from leaderboard.web import formats, links
 from leaderboard.web.names import shorten
 from leaderboard.web.tables import markup, view
 from leaderboard.web.tables.model import Table, format_time
-from zoo.program import program_name
+from zoo.paths import program_name
 from zoo.units import Hint, short_duration, short_flop_rate, short_value
 
 register = template.Library()

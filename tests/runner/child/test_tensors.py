@@ -13,9 +13,8 @@ from runner.measuring import room
 from runner.measuring.correctness import Expected
 from runner.reasons import Reason
 from tests.runner.toy import Toy, case_entry
-from zoo.cases import Tensor
+from zoo.cases import Tensor, Tolerance
 from zoo.cases.dtypes import SMALL_FLOATS, dtype_named, range_of
-from zoo.cases.tolerances import Tolerance
 from zoo.compare.matching import MEASURED_ALONE
 from zoo.results import Status
 

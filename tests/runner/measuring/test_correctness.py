@@ -4,7 +4,7 @@ import pytest
 from runner.devices.layout import POISONS
 from runner.measuring.correctness import Expected
 from runner.reasons import Reason
-from zoo.cases.tolerances import Tolerance
+from zoo.cases import Tolerance
 
 NAN, INF = np.nan, np.inf
 

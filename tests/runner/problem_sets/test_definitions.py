@@ -11,10 +11,9 @@ from runner.problem_sets.definitions import DefinitionFile
 from runner.problem_sets.describer import Describer
 from runner.problem_sets.folders import write_folder
 from tests.runner.conftest import write
-from zoo.cases import Tensor
+from zoo.cases import Tensor, Tolerance
 from zoo.cases.case_data import data_faults, make_array
 from zoo.cases.dtypes import dtype_named
-from zoo.cases.tolerances import Tolerance
 from zoo.catalog import load_kernel
 from zoo.errors import InputError
 

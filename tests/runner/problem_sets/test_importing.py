@@ -16,7 +16,7 @@ from tests.runner.pytorch.problems import (
     workload,
     write_definition,
 )
-from zoo.cases.tolerances import Tolerance
+from zoo.cases import Tolerance
 from zoo.catalog import find_kernel
 from zoo.problems.starters import starters
 

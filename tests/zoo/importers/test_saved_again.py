@@ -187,7 +187,7 @@ def test_a_workbook_that_cannot_be_read_says_why(sheets, message):
 
 
 def test_a_workbook_is_limited_by_its_unpacked_size(monkeypatch):
-    monkeypatch.setattr("zoo.importers.saved.MAX_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr("zoo.importers.files.MAX_UNPACKED_BYTES", 2**20)
 
     with pytest.raises(InputError, match="1 MiB when unpacked"):
         reading(workbook([], padding=2**20))

@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from zoo.stats.distributions import sign_rank, t_critical, t_tail
+from zoo.stats import sign_rank, t_critical, t_tail
 
 
 @pytest.mark.parametrize("degrees", [1, 2, 3, 4, 9, 98])

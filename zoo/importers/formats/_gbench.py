@@ -8,7 +8,7 @@ from itertools import count
 
 from zoo.errors import InputError, excerpt
 from zoo.importers.names import CaseName, axis_value, case_id
-from zoo.importers.rows import Row, relative_spread, seconds
+from zoo.importers.runs import Row, relative_spread, seconds
 from zoo.metrics import Metric
 from zoo.results import Scalar
 from zoo.units import Hint

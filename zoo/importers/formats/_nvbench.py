@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from zoo.importers.names import CaseName
-from zoo.importers.rows import Row
+from zoo.importers.runs import Row
 from zoo.metrics import Metric
 from zoo.units import Hint
 

@@ -1,22 +1,21 @@
 """The standard output of oneDNN's benchdnn, in any template and amid other lines."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 from zoo.errors import InputError, bad_file, excerpt
-from zoo.importers.delimited import DELIMITERS, split_line, warn_if_cut
-from zoo.importers.formats._benchdnn_problems import problem_name, without_impl
-from zoo.importers.formats._benchdnn_templates import Template, from_header, from_shape
 from zoo.importers.limits import MAX_LOG_LINES, check_text
-from zoo.importers.names import CaseName
+from zoo.importers.names import CaseName, axis_value, case_id
 from zoo.importers.number_style import NumberStyle, is_number
-from zoo.importers.rows import Row, seconds
-from zoo.importers.runs import ToolRun
+from zoo.importers.runs import Row, ToolRun, seconds
 from zoo.importers.source import Source
+from zoo.importers.tables import DELIMITERS, split_line, warn_if_cut
 from zoo.metrics import Metric
+from zoo.results import Scalar
 from zoo.text import lines_of
 from zoo.units import Hint
 
@@ -45,6 +44,72 @@ _RATES = {"flops": ("flops_per_s", Hint.ITEM_RATE), "bw": ("bytes_per_s", Hint.B
 _ZERO = "benchdnn printed a time of 0, as it does for a problem that it skips"
 
 _Namer = Callable[[str, str], CaseName]
+
+# They say how long to measure and what to print, not what to compute.
+_RUN_SETTINGS = frozenset(
+    {"mode", "mode-modifier", "max-ms-per-prb", "fix-times-per-prb", "repeats-per-prb"}
+    | {"perf-template", "verbose", "summary", "fast-ref", "fast-ref-gpu", "canonical"}
+)
+
+_MEASURED = re.compile(
+    r"([-0+]?)([kmg]?)(time|flops|ctime|cpdtime|cptime|ops|freq|clocks|bw|(?:i|o|io)bytes)"
+)
+_PLAIN_MODIFIERS = {"min_": "-", "avg_": "0", "max_": "+"}
+_LETTERS_OF_2018 = {"t": "time", "p": "flops", "O": "ops", "F": "freq", "c": "clocks"}
+_LETTERS_OF_2018 |= {"n": "name", "d": "prb", "D": "desc"}
+_SCALES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
+_NOT_IDENTITY = ("perf", "engine", "impl", "name", "idx")
+_RATE_FIELDS = ("-time", "-gflops", "0time", "0gflops")
+
+
+@dataclass(frozen=True)
+class Measured:
+    position: int
+    quantity: str
+    modifier: str  # "-" minimum, "0" average, "+" maximum
+    scale: float
+
+
+@dataclass(frozen=True)
+class Template:
+    """Fields in lower case, without their percent signs. `prefix` starts every line."""
+
+    fields: tuple[str, ...]
+    delimiter: str = ","
+    prefix: str = ""
+
+    @cached_property
+    def measured(self) -> list[Measured]:
+        return [
+            Measured(i, m[3], m[1] or ("+" if m[3] == "ctime" else "-"), _SCALES[m[2]])
+            for i, field in enumerate(self.fields)
+            if (m := _MEASURED.fullmatch(field))
+        ]
+
+    @cached_property
+    def identity(self) -> list[int]:
+        """The fields that say which problem ran."""
+        if "prb" in self.fields:
+            return [self.fields.index("prb")]
+        return [
+            index
+            for index, field in enumerate(self.fields)
+            if field not in (*_NOT_IDENTITY, self.prefix) and not _MEASURED.fullmatch(field)
+        ]
+
+    def align(self, cells: list[str]) -> list[str] | None:
+        """A cell for each field, or None if there are too few. The problem may hold commas."""
+        surplus = len(cells) - len(self.fields)
+        if surplus < 0 or not self.identity:
+            return None
+        start = self.identity[-1]
+        spread = cells[start : start + surplus + 1]
+        if surplus and "prb" in self.fields and is_number(spread[-1]):
+            raise InputError(
+                f"has {len(cells)} fields, but the template has {len(self.fields)}; was it saved "
+                "with decimal commas, or written with another template?"
+            )
+        return [*cells[:start], ",".join(spread), *cells[start + surplus + 1 :]]
 
 
 def recognises(source: Source) -> bool:
@@ -180,3 +245,84 @@ def _row(template: Template, fields: list[str], name_of: _Namer) -> Row:
         if ("ctime", modifier) in values:
             metrics.append(seconds(metric, values["ctime", modifier] / 1e3))
     return Row(name, time_s=time_s, metrics=metrics)
+
+
+def problem_name(text: str, engine: str = "") -> CaseName:
+    """Versions differ in the order of options, and in _ or - within their names."""
+    if not text.startswith("--"):
+        identity = f"gpu {text}" if engine.lower() == "gpu" else text
+        return CaseName(case_id(identity), text)
+    options, shape = [], []
+    for token in text.split():
+        name, _, value = token.removeprefix("--").partition("=")
+        if not token.startswith("--"):
+            shape.append(token)
+        elif (name := name.replace("_", "-")) not in _RUN_SETTINGS and token != "--engine=cpu":
+            options.append((name, value))
+    # The driver, which has no value, comes first. A repeated option keeps its order.
+    options.sort(key=lambda option: (bool(option[1]), option[0]))
+    readable = ".".join([*(value or name for name, value in options), *shape])
+    axes: dict[str, Scalar] = {
+        name if value else "driver": axis_value(value or name) for name, value in options
+    }
+    if shape:
+        axes["shape"] = axis_value(" ".join(shape))
+    return CaseName(case_id(json.dumps([options, shape]), readable), text, axes)
+
+
+def without_impl(text: str) -> str:
+    """Newer versions add the implementation that was chosen to a status line's command."""
+    return " ".join(token for token in text.split() if not token.startswith("--impl="))
+
+
+# For a log with no header, where every line is matched to one of a few templates.
+_built_in = cache(Template)
+
+
+def from_header(cells: list[str], delimiter: str) -> Template:
+    """From "perf,%prb%,%-time%" or from the plain "perf,prb,min_time"."""
+    is_literal = cells[0].lower() == "perf" or ("%" in "".join(cells) and "%" not in cells[0])
+    template = Template(tuple(map(_field, cells)), delimiter, cells[0].lower() * is_literal)
+    if not any(field.quantity in ("time", "flops") for field in template.measured):
+        raise InputError("the template has no field of its own for a time, such as %-time%")
+    if not template.identity:
+        raise InputError("the template has no field of its own for the problem, such as %prb%")
+    return template
+
+
+def from_shape(cells: list[str], delimiter: str) -> Template:
+    """The built-in or CI template that a line follows, for logs that have lost their header."""
+    if cells[0].lower() != "perf":
+        numbers = _trailing_numbers(cells)
+        if numbers > 2:
+            raise InputError('has no "Output template:" line above it to say which is the time')
+        return _built_in(("prb", "-time", "unknown")[: max(numbers, 1) + 1], delimiter)
+    problem = next((index for index, cell in enumerate(cells) if cell.startswith("--")), None)
+    numbers = _trailing_numbers(cells)
+    if numbers == 2 and problem == 2:
+        return _built_in(("perf", "engine", "prb", "-time", "0time"), delimiter, "perf")
+    if numbers < 5 or len(cells) < 8:
+        raise InputError('follows no built-in template, and has no "Output template:" line')
+    if cells[1].lower() not in ("cpu", "gpu"):
+        head = ["name", "prb"]
+    elif problem == 3 or (problem is None and len(cells) == 10):
+        head = ["engine", "name", "prb"]
+    else:
+        head = ["engine", "impl", "name", "desc" if problem is None else "prb"]
+    # The field after the operation count is a frequency or a creation time, by version.
+    return _built_in(
+        ("perf", *head, *("gops", "freq")[: numbers - 4], *_RATE_FIELDS), delimiter, "perf"
+    )
+
+
+def _trailing_numbers(cells: list[str]) -> int:
+    """Up to the six that end the built-in templates."""
+    last = cells[:-7:-1]
+    return next((count for count, cell in enumerate(last) if not is_number(cell)), len(last))
+
+
+def _field(text: str) -> str:
+    if old := re.fullmatch(r"%([-0+]?[KMG]?)([A-Za-z])", text):
+        return old[1].lower() + _LETTERS_OF_2018.get(old[2], old[2])
+    field = text.strip("%").lower()
+    return _PLAIN_MODIFIERS[field[:4]] + field[4:] if field[:4] in _PLAIN_MODIFIERS else field

@@ -5,12 +5,17 @@ from collections.abc import Iterator
 
 from zoo.errors import excerpt
 from zoo.importers import cells
-from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.names import CaseName, name_with_axes
-from zoo.importers.rows import Row
-from zoo.importers.runs import ToolRun
+from zoo.importers.runs import Row, ToolRun
 from zoo.importers.source import Source
-from zoo.importers.tables import REMARKS, DelimitedTable, TableLayout, TableRow
+from zoo.importers.tables import (
+    REMARKS,
+    DelimitedTable,
+    TableLayout,
+    TableRow,
+    find_delimiter,
+    read_tables,
+)
 from zoo.metrics import Metric
 from zoo.units import Hint
 

@@ -4,13 +4,19 @@ import re
 from collections.abc import Iterator
 
 from zoo.errors import excerpt
-from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.formats import _gbench
 from zoo.importers.names import program_name
 from zoo.importers.number_style import is_number
 from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
-from zoo.importers.tables import TRUTHS, DelimitedTable, TableLayout, TableRow
+from zoo.importers.tables import (
+    TRUTHS,
+    DelimitedTable,
+    TableLayout,
+    TableRow,
+    find_delimiter,
+    read_tables,
+)
 
 NAME = "gbench-csv"
 TITLE = "Google Benchmark"

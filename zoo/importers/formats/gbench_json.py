@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from zoo.errors import excerpt
 from zoo.importers.formats import _gbench
+from zoo.importers.json_values import Node
 from zoo.importers.limits import MAX_ROWS, past_limit
 from zoo.importers.names import program_name
-from zoo.importers.nodes import Node
-from zoo.importers.runs import UNKNOWN, ToolRun
+from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
-from zoo.results import Commit, DeviceModel
+from zoo.results import UNKNOWN, Commit, DeviceModel
 
 NAME = "gbench-json"
 TITLE = "Google Benchmark"

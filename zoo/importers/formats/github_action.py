@@ -11,9 +11,8 @@ from zoo.errors import InputError, bad_file, excerpt
 from zoo.importers import cells, json_values
 from zoo.importers.formats import _gbench
 from zoo.importers.headings import speed_unit
-from zoo.importers.nodes import Node
-from zoo.importers.rows import Row
-from zoo.importers.runs import ToolRun
+from zoo.importers.json_values import Node
+from zoo.importers.runs import Row, ToolRun
 from zoo.importers.source import Source
 from zoo.results import Commit
 

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from zoo.errors import excerpt
+from zoo.importers.json_values import Node
 from zoo.importers.names import CaseName, axis_value, case_id
-from zoo.importers.nodes import Node
-from zoo.importers.rows import Row, relative_spread, seconds
-from zoo.importers.runs import UNKNOWN, ToolRun
+from zoo.importers.runs import Row, ToolRun, relative_spread, seconds
 from zoo.importers.source import OptionWarning, Source
-from zoo.results import DeviceModel
+from zoo.results import UNKNOWN, DeviceModel
 
 NAME = "kernelbench-json"
 TITLE = "KernelBench"

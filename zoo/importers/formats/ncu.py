@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from zoo.errors import InputError, excerpt
-from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.headings import speed_unit
 from zoo.importers.names import launch_size, name_with_axes
 from zoo.importers.number_style import is_number
-from zoo.importers.rows import Row
-from zoo.importers.runs import UNKNOWN, ToolRun
+from zoo.importers.runs import Row, ToolRun
 from zoo.importers.source import Source
-from zoo.importers.tables import DelimitedTable, TableLayout, TableRow
+from zoo.importers.tables import DelimitedTable, TableLayout, TableRow, find_delimiter, read_tables
 from zoo.metrics import Metric
-from zoo.results import DeviceModel, Scalar
+from zoo.results import UNKNOWN, DeviceModel, Scalar
 from zoo.units import Hint
 
 NAME = "ncu-csv"

@@ -9,14 +9,12 @@ from dataclasses import replace
 
 from zoo.errors import InputError, excerpt
 from zoo.importers import cells
-from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.headings import heading_of
 from zoo.importers.names import launch_size, name_with_axes
 from zoo.importers.number_style import NumberStyle
-from zoo.importers.rows import Row, relative_spread, seconds
-from zoo.importers.runs import ToolRun
+from zoo.importers.runs import Row, ToolRun, relative_spread, seconds
 from zoo.importers.source import Source
-from zoo.importers.tables import DelimitedTable, TableLayout, TableRow
+from zoo.importers.tables import DelimitedTable, TableLayout, TableRow, find_delimiter, read_tables
 from zoo.results import Scalar
 from zoo.units import Hint
 

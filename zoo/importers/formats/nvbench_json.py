@@ -9,14 +9,13 @@ import numpy as np
 from zoo.documents import MAX_CASES, MAX_SAMPLES
 from zoo.errors import excerpt
 from zoo.importers.formats import _nvbench
+from zoo.importers.json_values import Node
 from zoo.importers.limits import past_limit
 from zoo.importers.names import axis_value, name_with_axes, plain_number, program_name
-from zoo.importers.nodes import Node
-from zoo.importers.rows import Row
-from zoo.importers.runs import UNKNOWN, ToolRun
+from zoo.importers.runs import Row, ToolRun
 from zoo.importers.source import Source
 from zoo.metrics import Metric
-from zoo.results import DeviceModel, Scalar
+from zoo.results import UNKNOWN, DeviceModel, Scalar
 from zoo.units import Hint
 
 NAME = "nvbench-json"

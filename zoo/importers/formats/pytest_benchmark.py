@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from zoo.errors import InputError
+from zoo.importers.json_values import Node
 from zoo.importers.names import CaseName, case_id
-from zoo.importers.nodes import Node
-from zoo.importers.rows import Row, relative_spread, seconds
-from zoo.importers.runs import UNKNOWN, ToolRun
+from zoo.importers.runs import Row, ToolRun, relative_spread, seconds
 from zoo.importers.source import Source
 from zoo.metrics import Metric
-from zoo.results import Commit, DeviceModel
+from zoo.results import UNKNOWN, Commit, DeviceModel
 from zoo.units import Hint
 
 NAME = "pytest-benchmark-json"

@@ -10,30 +10,39 @@ from typing import NamedTuple
 
 from zoo.errors import InputError, bad_file, excerpt, some_of
 from zoo.importers import cells
-from zoo.importers.columns import ColumnReading, Role, in_doubt
-from zoo.importers.delimited import read_tables
-from zoo.importers.formats._table_header import find_layout
-from zoo.importers.formats._table_measures import Measure, find_measures, role_of
-from zoo.importers.formats._table_roles import (
-    Column,
-    count_distinct,
-    flag_for,
-    headers,
-    named_columns,
-    settle_the_rest,
-    with_role,
-)
-from zoo.importers.formats._table_status import find_verdicts, with_status, without_value
+from zoo.importers.cells import number_in, unmeasured
 from zoo.importers.headings import heading_of, speed_unit
 from zoo.importers.limits import MAX_ROWS, past_limit
 from zoo.importers.names import CaseName, name_with_axes, part_name
 from zoo.importers.number_style import NumberStyle, is_number
-from zoo.importers.rows import Row, rate, relative_spread, seconds
-from zoo.importers.runs import UNKNOWN, ToolRun
+from zoo.importers.options import ColumnReading, Role, in_doubt
+from zoo.importers.roles import (
+    Column,
+    Measure,
+    count_distinct,
+    find_measures,
+    flag_for,
+    headers,
+    named_columns,
+    role_of,
+    settle_the_rest,
+    with_role,
+)
+from zoo.importers.runs import Row, ToolRun, rate, relative_spread, seconds
 from zoo.importers.source import OptionWarning, Source
-from zoo.importers.tables import DelimitedTable, TableRow
+from zoo.importers.tables import (
+    DELIMITERS,
+    NO_VALUE,
+    TRUTHS,
+    DelimitedTable,
+    TableLayout,
+    TableRow,
+    keys_of,
+    read_tables,
+    split_line,
+)
 from zoo.metrics import CENTRAL, Metric, Quantity, is_time, lacks_time_unit, words_of
-from zoo.results import Commit, DeviceModel
+from zoo.results import UNKNOWN, Commit, DeviceModel
 
 NAME = "table"
 TITLE = "any other table with a header row"
@@ -42,6 +51,19 @@ _SUMMARY_ROW = re.compile(r"(?i)(grand )?totals?:?|average|avg|(geo ?)?mean")
 _COUNTED = ("items", "FLOP", "B", "iB")
 _TUNING_WORDS = words_of("tile block grid warps stages threads")
 _BENCHMARK_KEYS = ("name", "benchmark")
+
+_WITHIN = 100  # lines
+_TIME = re.compile(r"[\d.,]+ ?[numµμ]?s")
+
+_ANSWERS = TRUTHS | {"1": True, "y": True, "yes": True, "0": False, "n": False, "no": False}
+_GOOD = re.compile(r"ok|pass(ed)?|succe(ss|ssful|eded)|correct|valid|verified|done|complete|[✓✔✅]")
+_FAILED = re.compile(r"(fail|err|incorrect|wrong|mismatch|invalid|crash|time[d _]*out|[✗✘❌]).*")
+_SKIPPED = re.compile(r"(skip|unsupported|not[ _](supported|run)|oom\b|out.of.memory).*")
+_PASS_OR_FAIL = re.compile(r"pass(ed)?|fail(ed)?")
+_QUESTIONS = words_of(
+    "correct correctness match matches matched allclose passed verified valid ok success"
+)
+_NO_QUESTIONS = words_of("no not non count num error errors err diff")
 
 
 class _Entry(NamedTuple):
@@ -344,3 +366,92 @@ def _unit_in_words(column: Column) -> str:
     rates = (f"{prefix}{counted}/s" for counted in _COUNTED for prefix in ("", *"KMGTP"))
     names = (name for name in ("s", "ms", "us", "ns", *rates) if speed_unit(name) == unit)
     return next(names, "the header's unit")
+
+
+def find_layout(text: str) -> TableLayout | None:
+    """The header is a row of names, as wide as the rows below, and best with a measure in it."""
+    lines = text.lstrip("\n")[:200_000].split("\n", 2 * _WITHIN)[: 2 * _WITHIN]
+    found: list[tuple[tuple[bool, bool, bool, int], list[str]]] = []
+    for delimiter in DELIMITERS:
+        rows = [row for line in lines if len(row := split_line(line, delimiter)) > 1]
+        widths = Counter(len(row) for row in rows if any(map(is_number, row)))
+        usual = widths.most_common(1)[0][0] if widths else 0
+        for row, below in zip(rows[:_WITHIN], [*rows[1:], []], strict=False):
+            # A row of units leaves some columns blank, and the names stand above it.
+            if row is not rows[0] and not all(row) and all(speed_unit(c) for c in row if c):
+                continue
+            has_measure = any(heading_of(cell).names_a_measure for cell in row)
+            is_over_values = any(is_number(number_in(cell)) for cell in below)
+            if _are_names(row) and (has_measure or (is_over_values and len(row) >= usual)):
+                found.append(((has_measure, len(row) >= usual, is_over_values, len(row)), row))
+                if has_measure and len(row) >= usual and is_over_values:
+                    break
+    return _layout(max(found, key=lambda each: each[0])[1]) if found else None
+
+
+def _are_names(cells: list[str]) -> bool:
+    return not any(
+        is_number(cell) or (cell.lower() in NO_VALUE and cell) or _TIME.fullmatch(cell)
+        for cell in cells
+    )
+
+
+def _layout(header: list[str]) -> TableLayout:
+    """A later header may differ, as rocblas-bench's does for each function, but not in measures."""
+    keys = keys_of(header)
+    measures = {k for k, cell in zip(keys, header, strict=True) if heading_of(cell).names_a_measure}
+
+    def is_header(row: list[str]) -> bool:
+        return row == keys or (
+            len(row) > 1 and bool(measures) and measures <= set(row) and _are_names(row)
+        )
+
+    return TableLayout(
+        is_header=is_header,
+        is_measured=lambda key: key in measures or not measures,
+    )
+
+
+def find_verdicts(columns: list[Column]) -> None:
+    """A status under a header of the author's own, which would let a wrong result rank."""
+    first_measure = min(column.index for column in with_role(columns, Role.TIME, Role.RATE))
+    for column in columns:
+        if column.role is not None:
+            continue
+        words, heading = {value.lower() for value in column.values}, column.heading
+        is_verdict = any(map(_PASS_OR_FAIL.fullmatch, words)) and all(
+            _GOOD.fullmatch(word) or _FAILED.fullmatch(word) or _SKIPPED.fullmatch(word)
+            for word in words
+        )
+        # Before the time, true and false are more often a setting.
+        is_answer = words <= _ANSWERS.keys() and column.index > first_measure
+        asks = heading.has(_QUESTIONS) and not heading.has(_NO_QUESTIONS)
+        if is_verdict or (is_answer and asks):
+            column.role = Role.STATUS
+
+
+def without_value(name: CaseName, cell: str) -> Row | None:
+    """The row for a measure's cell that holds a word such as NA or OOM."""
+    word = cell.lower()
+    if word in NO_VALUE or _SKIPPED.fullmatch(word):
+        return unmeasured(name, cell)
+    return Row(name, failed=excerpt(cell)) if _FAILED.fullmatch(word) else None
+
+
+def with_status(row: Row, record: TableRow, columns: list[Column]) -> Row:
+    for column in columns:
+        cell, about = record.cells[column.index], "_".join(column.heading.words)
+        word, reason = cell.lower(), excerpt(f"{column.header}: {cell}", 200)
+        is_inverse, answer = about in ("failed", "error", "skipped"), _ANSWERS.get(word)
+        if word in NO_VALUE or _GOOD.fullmatch(word) or answer is (not is_inverse):
+            continue
+        if about == "skipped" or _SKIPPED.fullmatch(word) or (about == "usable" and row.skipped):
+            row = Row(row.name, skipped=reason)
+        elif is_inverse or answer is False or _FAILED.fullmatch(word):
+            return replace(row, failed=reason)
+        else:
+            advice = f"pass {flag_for(Role.IGNORE, [column])} if it is no status"
+            raise record.error(
+                column.index, f'"{excerpt(cell)}" is no pass, fail or skip; {advice}'
+            )
+    return row

@@ -8,13 +8,12 @@ from dataclasses import dataclass, field, replace
 
 from zoo.errors import InputError, bad_file, excerpt
 from zoo.importers import json_values
+from zoo.importers.json_values import Node
 from zoo.importers.names import CaseName, case_id, name_with_axes, plain_number
-from zoo.importers.nodes import Node
-from zoo.importers.rows import Row, seconds
-from zoo.importers.runs import UNKNOWN, ToolRun
+from zoo.importers.runs import Row, ToolRun, seconds
 from zoo.importers.source import Source
 from zoo.metrics import Metric
-from zoo.results import DeviceModel
+from zoo.results import UNKNOWN, DeviceModel
 
 NAME = "trace-jsonl"
 TITLE = "FlashInfer-Bench and SOL-ExecBench traces"

@@ -11,8 +11,6 @@ from itertools import chain, takewhile
 
 from zoo.errors import InputError, excerpt
 from zoo.importers import cells
-from zoo.importers.columns import ColumnReading, Role
-from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.headings import (
     IMPLEMENTATION_WORDS,
     PHASE_WORDS,
@@ -23,10 +21,17 @@ from zoo.importers.headings import (
 from zoo.importers.limits import MAX_ROWS, refuse_many_cases
 from zoo.importers.names import CaseName, name_with_axes, plain_number
 from zoo.importers.number_style import is_number
-from zoo.importers.rows import Row
-from zoo.importers.runs import ToolRun
+from zoo.importers.options import ColumnReading, Role
+from zoo.importers.runs import Row, ToolRun
 from zoo.importers.source import OptionWarning, Source
-from zoo.importers.tables import NO_VALUE, DelimitedTable, TableLayout, TableRow
+from zoo.importers.tables import (
+    NO_VALUE,
+    DelimitedTable,
+    TableLayout,
+    TableRow,
+    find_delimiter,
+    read_tables,
+)
 from zoo.metrics import Metric
 from zoo.results import Scalar
 

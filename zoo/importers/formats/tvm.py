@@ -6,14 +6,19 @@ from dataclasses import replace
 from itertools import chain
 
 from zoo.errors import InputError, excerpt
-from zoo.importers.delimited import find_delimiter, read_tables
 from zoo.importers.headings import IMPLEMENTATION_WORDS
 from zoo.importers.names import CaseName, name_with_axes
 from zoo.importers.number_style import is_number
-from zoo.importers.rows import Row, relative_spread, seconds
-from zoo.importers.runs import ToolRun
+from zoo.importers.runs import Row, ToolRun, relative_spread, seconds
 from zoo.importers.source import Source
-from zoo.importers.tables import REMARKS, DelimitedTable, TableLayout, TableRow
+from zoo.importers.tables import (
+    REMARKS,
+    DelimitedTable,
+    TableLayout,
+    TableRow,
+    find_delimiter,
+    read_tables,
+)
 from zoo.metrics import Metric, unit_named
 from zoo.units import Hint
 

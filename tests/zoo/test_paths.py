@@ -1,6 +1,6 @@
 import pytest
 
-from zoo.program import program_here, program_name
+from zoo.paths import program_here, program_name
 
 
 @pytest.mark.parametrize(

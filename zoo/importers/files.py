@@ -1,21 +1,33 @@
-"""The text of a file as people save it: in a Unicode encoding, in Windows-1252, or as a workbook.
+"""From a file as people save it to its text: Unicode, Windows-1252 or a workbook.
 
-The libraries are imported late, as `python -m runner` loads the importers and has neither.
+chardet and python_calamine are imported late, as `python -m runner` reads without them.
 """
 
 import csv
 import io
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path, PurePosixPath
 from zipfile import BadZipFile, ZipFile
 
-from zoo.errors import bad_file, excerpt, some_of
+from zoo.errors import InputError, bad_file, excerpt, some_of
 from zoo.importers.limits import MAX_CELLS, MAX_UNPACKED_BYTES, past_limit
 from zoo.importers.names import plain_number
-from zoo.text import MAX_INPUT_BYTES, decode
+from zoo.text import MAX_INPUT_BYTES, decode, read_file
 
+_CONTAINERS = {
+    b"\xd0\xcf\x11\xe0": "an old or encrypted workbook; save it as .xlsx or CSV",
+    b"\x1f\x8b": "compressed with gzip; unpack it",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it",
+}
 _ENCODINGS = (
     *("utf-8", "utf-8-sig", "cp1252"),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 )
+
+# A whole file, or one line of it with its number.
+Piece = tuple[int | None, bytes]
 
 
 def is_zip(data: bytes) -> bool:
@@ -24,6 +36,9 @@ def is_zip(data: bytes) -> bool:
 
 def text_of(data: bytes) -> str:
     """A workbook's is its sheet as CSV."""
+    for signature, what in _CONTAINERS.items():
+        if data.startswith(signature):
+            raise bad_file(f"is {what}")
     if is_zip(data):
         return _sheet_as_csv(data)
     import chardet
@@ -59,3 +74,37 @@ def _sheet_as_csv(data: bytes) -> str:
             if text.tell() > MAX_INPUT_BYTES:
                 raise past_limit(MAX_INPUT_BYTES // 2**20, "MiB of text")
     return text.getvalue()
+
+
+def pieces(path: Path) -> Iterator[Piece]:
+    """The file. JSON Lines come by line when they are long, as the limit is on one document."""
+    if not _is_long_json_lines(path):
+        yield None, read_file(path)
+        return
+    with path.open("rb") as file:
+        lines = iter(partial(file.readline, MAX_INPUT_BYTES + 1), b"")
+        yield from ((number, line) for number, line in enumerate(lines, start=1) if line.strip())
+
+
+def _is_long_json_lines(path: Path) -> bool:
+    with suppress(OSError):
+        if path.stat().st_size > MAX_INPUT_BYTES:
+            with path.open("rb") as file:
+                first = file.readline(MAX_INPUT_BYTES)
+            return b'"kernel_id"' in first and first.endswith((b"}\n", b"}\r\n"))
+    return False
+
+
+def read_beside(result_file: Path, written_name: str) -> bytes | None:
+    """A side file, also after the results were moved or renamed, but never outside their folder."""
+    folder = result_file.parent.resolve()
+    written = PurePosixPath(written_name.replace("\\", "/"))
+    own_folder = f"{result_file.name}-bin"
+    for parts in ((own_folder, written.name), written.parts, written.parts[-2:]):
+        try:
+            path = folder.joinpath(*parts).resolve()
+            if path.is_relative_to(folder) and path.suffix == ".bin" and path.is_file():
+                return read_file(path)
+        except (InputError, OSError, RuntimeError, ValueError):
+            continue
+    return None
