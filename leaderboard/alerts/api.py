@@ -8,10 +8,17 @@ from rest_framework.response import Response
 from leaderboard.alerts import alerts, answering
 from leaderboard.alerts.models import ANSWERS, State
 from leaderboard.alerts.serializers import AlertSerializer, describe
-from leaderboard.web.api_fields import errors, optional, text
-from leaderboard.web.api_views import ZooView
+from leaderboard.web.api import (
+    PageQuery,
+    ZooView,
+    errors,
+    optional,
+    page_of,
+    read_query,
+    respond_with_page,
+    text,
+)
 from leaderboard.web.links import absolute_url
-from leaderboard.web.pagination import PageQuery, page_of, read_query, respond_with_page
 from zoo.validation import strict_json
 
 

@@ -2,7 +2,7 @@
 
 from leaderboard.alerts.alerts import address, slowdown
 from leaderboard.alerts.models import Finding
-from leaderboard.pages.case.case_history import AlertMark
+from leaderboard.pages.case import AlertMark
 
 
 def alert_marks(board_id: int, case_id: int) -> list[AlertMark]:

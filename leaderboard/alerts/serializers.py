@@ -10,7 +10,7 @@ from rest_framework import serializers
 from leaderboard.alerts import alerts, bisecting
 from leaderboard.alerts.models import Alert, Finding, Kind, State
 from leaderboard.web import links
-from leaderboard.web.api_fields import number, text
+from leaderboard.web.api import number, text
 
 CASES_IN_A_LIST = 100
 

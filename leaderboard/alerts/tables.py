@@ -7,7 +7,7 @@ from leaderboard.alerts.drift import drifts
 from leaderboard.alerts.models import Alert, Finding, State
 from leaderboard.pages.common.measures import measure_of
 from leaderboard.web import cells, formats, links
-from leaderboard.web.tables.model import Cell, Column, Mark, Table, Tone
+from leaderboard.web.tables import Cell, Column, Mark, Table, Tone
 from zoo.compare.model import Difference
 
 _TONES: dict[str, Tone] = {

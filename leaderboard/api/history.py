@@ -14,10 +14,8 @@ from leaderboard.models import Board, Case, Kernel, RanksBy
 from leaderboard.series.points import Point
 from leaderboard.series.reading import MAX_POINTS, read_series
 from leaderboard.web import links
-from leaderboard.web.api_fields import BulkSerializer, errors, number, optional, text
-from leaderboard.web.api_views import ZooView
+from leaderboard.web.api import BulkSerializer, ZooView, errors, number, optional, read_query, text
 from leaderboard.web.links import absolute_url
-from leaderboard.web.pagination import read_query
 
 
 class HistoryQuery(BoardQuery):

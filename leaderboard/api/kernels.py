@@ -11,10 +11,17 @@ from rest_framework.response import Response
 from leaderboard.ingest.kernel_sync import sync_for_reader
 from leaderboard.models import Case, CaseState, Device, Kernel
 from leaderboard.web import links
-from leaderboard.web.api_fields import errors, names, number, text
-from leaderboard.web.api_views import ZooView
+from leaderboard.web.api import (
+    PageQuery,
+    ZooView,
+    errors,
+    names,
+    number,
+    page_of,
+    respond_with_page,
+    text,
+)
 from leaderboard.web.links import absolute_url
-from leaderboard.web.pagination import PageQuery, page_of, respond_with_page
 
 
 class CaseSerializer(serializers.Serializer[Any]):

@@ -13,10 +13,8 @@ from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.types import RankedEntry, Ranking, Trust
 from leaderboard.web import links
-from leaderboard.web.api_fields import MISMATCH, errors, names, number, optional, text
-from leaderboard.web.api_views import ZooView
+from leaderboard.web.api import MISMATCH, ZooView, errors, names, number, optional, read_query, text
 from leaderboard.web.links import absolute_url
-from leaderboard.web.pagination import read_query
 from zoo.results import Status
 
 

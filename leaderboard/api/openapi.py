@@ -9,7 +9,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from leaderboard.web.api_views import ZooView
+from leaderboard.web.api import ZooView
 from leaderboard.web.links import absolute_url
 from zoo.validation import schema
 

@@ -11,9 +11,16 @@ from leaderboard.rankings.cannot_tell import set_aside
 from leaderboard.rankings.kernel_sets import NO_SET, choose_kernels, public_kernels
 from leaderboard.rankings.set_boards import load_set_boards
 from leaderboard.web import links
-from leaderboard.web.api_fields import BulkSerializer, errors, names, number, optional, text
-from leaderboard.web.api_views import ZooView
-from leaderboard.web.pagination import read_query
+from leaderboard.web.api import (
+    BulkSerializer,
+    ZooView,
+    errors,
+    names,
+    number,
+    optional,
+    read_query,
+    text,
+)
 
 _FAST = "The share of all the kernels on which it is right, and over {}x the baseline beyond noise."
 

@@ -1,3 +1,5 @@
+"""Uploading, reading and withdrawing submissions."""
+
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -18,21 +20,26 @@ from leaderboard.models.submissions import SubmissionQuerySet
 from leaderboard.series import quantiles
 from leaderboard.series.base_runs import find_base
 from leaderboard.web import links
-from leaderboard.web.api_fields import (
+from leaderboard.web.access import may_read_code
+from leaderboard.web.api import (
     MISMATCH,
     BulkSerializer,
+    PageQuery,
+    UploadView,
+    ZooView,
     errors,
     names,
     number,
     optional,
+    page_of,
+    read_query,
+    respond_with_page,
     text,
 )
-from leaderboard.web.api_views import UploadView, ZooView
-from leaderboard.web.code_access import may_read_code
 from leaderboard.web.links import absolute_url
-from leaderboard.web.pagination import PageQuery, page_of, read_query, respond_with_page
-from zoo.errors import excerpt
+from zoo.errors import InputError, excerpt
 from zoo.importers.options import Options
+from zoo.validation import strict_json
 
 # leaderboard.api.openapi adds the JSON Schema itself under this name.
 DOCUMENT = {"$ref": "#/components/schemas/Document"}
@@ -259,3 +266,65 @@ def _submissions() -> SubmissionQuerySet:
 
 def _describe(request: Request, submissions: list[Submission]) -> Any:
     return SubmissionSerializer(submissions, many=True, context={"request": request}).data
+
+
+class WithdrawalSerializer(serializers.Serializer[Any]):
+    reason = text(default="", max_length=moderation.MAX_REASON_LENGTH)
+
+
+class FileQuery(serializers.Serializer[Any]):
+    whole_file = serializers.BooleanField(
+        default=False, help_text="Also the other runs that were imported from its file."
+    )
+
+
+class ChangedSerializer(SubmissionSerializer):
+    changed_ids = serializers.SerializerMethodField(help_text="The runs that this call changed.")
+
+    class Meta(SubmissionSerializer.Meta):
+        fields = read_only_fields = [*SubmissionSerializer.Meta.fields, "changed_ids"]
+
+    def get_changed_ids(self, submission: Submission) -> list[int]:
+        return list(self.context["ids"])
+
+
+class Withdraw(ZooView):
+    @extend_schema(
+        operation_id="withdraw_submission",
+        parameters=[FileQuery],
+        request=WithdrawalSerializer,
+        responses={200: ChangedSerializer, **errors(403, 404, 413)},
+    )
+    def post(self, request: Request, submission_id: int) -> Response:
+        """Take it off every board and list. For its uploader or an admin."""
+        submission = moderation.find_changeable(submission_id, self.account)
+        body = self.body()
+        # What clients send for a form with no fields.
+        is_empty = not body.strip() or (body.startswith(b"--") and b"name=" not in body)
+        if not isinstance(given := {} if is_empty else strict_json.loads(body), dict):
+            raise InputError('the body must be empty, or a JSON object such as {"reason": "..."}')
+        form = WithdrawalSerializer(data=given)
+        form.is_valid(raise_exception=True)
+        reason, query = form.validated_data["reason"], read_query(request, FileQuery)
+        ids = moderation.withdraw(submission, self.account, reason, whole_file=query["whole_file"])
+        return Response(
+            ChangedSerializer(submission, context={"request": request, "ids": ids}).data
+        )
+
+
+class Reinstate(ZooView):
+    @extend_schema(
+        operation_id="reinstate_submission",
+        parameters=[FileQuery],
+        request=None,
+        responses={200: ChangedSerializer, **errors(403, 404)},
+    )
+    def post(self, request: Request, submission_id: int) -> Response:
+        """Undo a withdrawal. Only an admin can undo an admin's."""
+        submission = moderation.find_changeable(submission_id, self.account, to_reinstate=True)
+        ids = moderation.reinstate(
+            submission, whole_file=read_query(request, FileQuery)["whole_file"]
+        )
+        return Response(
+            ChangedSerializer(submission, context={"request": request, "ids": ids}).data
+        )

@@ -2,19 +2,14 @@ from django.urls import include, path
 from drf_spectacular.renderers import OpenApiJsonRenderer2
 from drf_spectacular.views import SpectacularAPIView
 
-from leaderboard.api import (
-    history,
-    kernels,
-    leaderboard,
-    openapi,
-    standings,
-    submissions,
-    withdrawal,
-)
-from leaderboard.web.authentication import TokenToWrite
+from leaderboard.api import history, kernels, leaderboard, openapi, standings, submissions
+from leaderboard.web.access import TokenToWrite
+from leaderboard.web.api import AlwaysJson
 
 schema = SpectacularAPIView.as_view(
-    renderer_classes=[OpenApiJsonRenderer2], permission_classes=[TokenToWrite]
+    renderer_classes=[OpenApiJsonRenderer2],
+    permission_classes=[TokenToWrite],
+    content_negotiation_class=AlwaysJson,
 )
 
 urlpatterns = [
@@ -30,8 +25,8 @@ urlpatterns = [
         submissions.SubmissionDocument.as_view(),
         name="api-document",
     ),
-    path("submissions/<int:submission_id>/withdraw/", withdrawal.Withdraw.as_view()),
-    path("submissions/<int:submission_id>/reinstate/", withdrawal.Reinstate.as_view()),
+    path("submissions/<int:submission_id>/withdraw/", submissions.Withdraw.as_view()),
+    path("submissions/<int:submission_id>/reinstate/", submissions.Reinstate.as_view()),
     path("leaderboard/", leaderboard.Leaderboard.as_view(), name="api-leaderboard"),
     path("standings/", standings.Standings.as_view(), name="api-standings"),
     path("history/", history.History.as_view(), name="api-history"),

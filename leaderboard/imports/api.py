@@ -15,8 +15,7 @@ from rest_framework.response import Response
 
 from leaderboard.api.submissions import AdoptionQuery, ReceiptSerializer, adoption_check
 from leaderboard.imports.storing import store
-from leaderboard.web.api_fields import errors, names, text
-from leaderboard.web.api_views import UploadView
+from leaderboard.web.api import UploadView, errors, names, text
 from zoo.errors import InputError, Problem, excerpt, refuse
 from zoo.importers.converting import converting
 from zoo.importers.options import HELP, Options

@@ -15,7 +15,7 @@ from leaderboard.imports.storing import Stored, store
 from leaderboard.ingest.kernel_names import free_name, name_clash
 from leaderboard.models.tokens import TooManyUploads
 from leaderboard.web import links
-from leaderboard.web.api_views import LARGE_BYTES, one_large_body
+from leaderboard.web.api import LARGE_BYTES, one_large_body
 from leaderboard.web.links import absolute_url
 from zoo.errors import InputError
 from zoo.importers.converting import ImportSummary, converting

@@ -25,7 +25,7 @@ from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.types import Ranking
 from leaderboard.web import formats, links
-from leaderboard.web.code_access import may_read_code
+from leaderboard.web.access import may_read_code
 from zoo import documents
 from zoo.errors import InputError, Problem, excerpt, first_line, some_of
 from zoo.fleet import EMULATED

@@ -25,7 +25,7 @@ from leaderboard.jobs.submitting import (
 )
 from leaderboard.pages.common import commands
 from leaderboard.web import query
-from leaderboard.web.code_access import may_read_code
+from leaderboard.web.access import may_read_code
 from leaderboard.web.links import absolute_url
 from leaderboard.web.responses import refusing
 from zoo.catalog import KernelFolder

@@ -12,7 +12,7 @@ from leaderboard.jobs.results import JobCase, is_wrong_code
 from leaderboard.models.tokens import TokenRole
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.web import cells, formats
-from leaderboard.web.tables.model import Cell, Column, Mark, Table, Tone, format_time
+from leaderboard.web.tables import Cell, Column, Mark, Table, Tone, format_time
 from zoo.units import short_duration
 
 _TONES: dict[str, Tone] = {

@@ -19,7 +19,7 @@ from leaderboard.jobs.submitting import clock_faults
 from leaderboard.models import Submission
 from leaderboard.pages.common import source
 from leaderboard.web import links, query
-from leaderboard.web.code_access import may_read_code
+from leaderboard.web.access import may_read_code
 from leaderboard.web.responses import page, refusing, respond
 from zoo.errors import InputError
 from zoo.paths import program_name

@@ -9,7 +9,7 @@ from leaderboard.pages.common.scope import Scope, read_scope
 from leaderboard.pages.common.shapes import describe, shape_of
 from leaderboard.web import cells, formats
 from leaderboard.web.responses import page, respond
-from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from leaderboard.web.tables import Cell, Column, Mark, Table
 from zoo.units import Hint, short_value
 
 _ORDER = (

@@ -16,7 +16,7 @@ from leaderboard.series.changes import Change, changes_in, worst_first
 from leaderboard.series.scores import scores_of
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond
-from leaderboard.web.tables.model import Cell, Column, Table
+from leaderboard.web.tables import Cell, Column, Table
 from zoo.errors import excerpt
 
 _COMMITS_LISTED = 500

@@ -1,10 +1,10 @@
 """How does this implementation stand, what is its code, and what changed between its versions?"""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import OuterRef, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
@@ -12,18 +12,19 @@ from django.http import Http404, HttpRequest, HttpResponse
 from leaderboard.models import Document, Entry, Submission, Version, key_of
 from leaderboard.models.kernels import has_active_submission
 from leaderboard.models.versions import NEWEST_FIRST
-from leaderboard.pages.common import reproducing, source
-from leaderboard.pages.common.devices import Place, standings_of
+from leaderboard.pages.common import commands, source
+from leaderboard.pages.common.ranks import rank_cell, trust_cell
 from leaderboard.pages.common.scope import Scope, read_scope
-from leaderboard.pages.common.standings import rank_cell, trust_cell
 from leaderboard.pages.common.submission_list import commit_cell, with_names
-from leaderboard.rankings.loading import load_cases, read_candidates
-from leaderboard.rankings.ranking import rank_loaded
+from leaderboard.rankings.loading import load_candidates, load_cases, load_outdated, read_candidates
+from leaderboard.rankings.ranking import fallback_presets, rank_loaded
+from leaderboard.rankings.selection import Selection
+from leaderboard.rankings.turns import load_turns
 from leaderboard.rankings.types import RankedEntry, Ranking
 from leaderboard.web import cells, formats, links, query
-from leaderboard.web.code_access import may_read_code, require_code_access
+from leaderboard.web.access import may_read_code, require_code_access
 from leaderboard.web.responses import page, respond
-from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from leaderboard.web.tables import Cell, Column, Mark, Table
 from zoo.errors import excerpt
 from zoo.software import IMPORTED_CODE, software_changes
 
@@ -38,6 +39,13 @@ class _Version:
     score: float | None
     # The version before it on the same board's default branch.
     before: Submission | None
+
+
+class Place(NamedTuple):
+    ranking: Ranking
+    entry: RankedEntry
+    # What the ranking is over, where that is not every case.
+    preset: str = ""
 
 
 @page
@@ -82,7 +90,7 @@ def _code(request: HttpRequest, shown: Submission, old: Submission | None) -> di
         "has_source": bool(files),
         "imported_code": shown.environment.get(IMPORTED_CODE),
         "listings": source.differences(_files(old), files) if old else source.listings(files),
-        "command": reproducing.reproduce(request, shown, files),
+        "command": commands.reproduce(request, shown, files),
     }
 
 
@@ -234,3 +242,36 @@ def _standings_table(scope: Scope, places: Sequence[Place]) -> Table[Place]:
         Column("reason", "Unranked because", lambda p: p.entry.reason, css="prose reason"),
     ]
     return Table("standings", "On each device", cells.hide_empty(columns, places), places)
+
+
+# A kernel's rankings on all its devices at once.
+
+
+def standings_of(scope: Scope, implementation: str, account: str) -> list[Place]:
+    """One for each board that the entry is on. A few queries, however many that is."""
+    entries = Entry.objects.filter(
+        board__kernel=scope.kernel, implementation=implementation, account__username=account
+    )
+    own = dict(entries.values_list("board_id", "pk"))
+    cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
+    candidates = load_candidates(own, scope.kernel.branch_key_of(scope.branch))
+    outdated, places = load_outdated(None, candidates), []
+    turns = load_turns(candidates)
+    for board in sorted(scope.boards, key=scope.title_of):
+        shown, older = ([c for c in of if c.board_id == board.pk] for of in (candidates, outdated))
+        if any(candidate.entry_id == own[board.pk] for candidate in shown):
+            rank_on = partial(rank_loaded, board, cases, shown, older, turns=turns)
+            places.append(_widest_place(rank_on, own[board.pk]))
+    return places
+
+
+def _widest_place(rank_on: Callable[[Selection], Ranking], entry_id: int) -> Place:
+    """If it has not run every case: on the widest preset that gives it a rank."""
+
+    def place(preset: str) -> Place:
+        ranking = rank_on(Selection(preset or None))
+        return Place(ranking, next(e for e in ranking.entries if e.entry_id == entry_id), preset)
+
+    whole = place("")
+    presets = fallback_presets(replace(whole.ranking, entries=(whole.entry,)))
+    return next((found for found in map(place, presets) if found.entry.rank), whole)

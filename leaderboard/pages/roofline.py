@@ -18,7 +18,7 @@ from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking
 from leaderboard.web import cells, formats
 from leaderboard.web.responses import page, respond
-from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from leaderboard.web.tables import Cell, Column, Mark, Table
 from zoo.ceilings import Ceilings
 from zoo.errors import excerpt, some_of
 

@@ -1,15 +1,23 @@
 from django.urls import path
 
-from leaderboard.pages import badge, cases, commit, implementation, roofline, submissions, workload
-from leaderboard.pages.board import view as board
-from leaderboard.pages.case import view as case
-from leaderboard.pages.compare import view as compare
-from leaderboard.pages.home import view as home
-from leaderboard.pages.kernel_settings import view as kernel_settings
-from leaderboard.pages.problem import view as problem
-from leaderboard.pages.scaling import view as scaling
-from leaderboard.pages.set_standings import view as standings
-from leaderboard.pages.submission import view as submission
+from leaderboard.pages import (
+    badge,
+    board,
+    case,
+    cases,
+    commit,
+    compare,
+    home,
+    implementation,
+    kernel_settings,
+    problem,
+    roofline,
+    scaling,
+    standings,
+    submission,
+    submissions,
+    workload,
+)
 
 urlpatterns = [
     path("", home.home, name="home"),

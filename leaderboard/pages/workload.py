@@ -9,16 +9,24 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from leaderboard.pages.cases import case_list
-from leaderboard.pages.common import choosing, shape_filter
+from leaderboard.pages.common import choosing
+from leaderboard.pages.common.ranks import ranks_table, unranked_table
 from leaderboard.pages.common.scope import Option, Scope, read_scope
-from leaderboard.pages.common.shapes import Shape, as_number, describe, load_shapes
-from leaderboard.pages.common.standings import ranks_table, unranked_table
+from leaderboard.pages.common.shapes import (
+    Shape,
+    Values,
+    as_number,
+    by_name,
+    describe,
+    load_shapes,
+    values_of,
+)
 from leaderboard.rankings.arithmetic import geometric_mean
 from leaderboard.rankings.loading import load_cases
 from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond
-from leaderboard.web.tables.model import Cell, Column, Table
+from leaderboard.web.tables import Cell, Column, Table
 from zoo.errors import InputError
 
 _NAMES_SUGGESTED, _VALUES_OFFERED = 12, 48
@@ -61,7 +69,7 @@ def workload(request: HttpRequest) -> HttpResponse:
 
 def _form(scope: Scope, shapes: Mapping[int, Shape]) -> dict[str, Any]:
     cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
-    values = shape_filter.values_of(shapes.values())
+    values = values_of(shapes.values())
     return {
         "given": {name: ", ".join(texts) for name, texts in scope.filters.items()},
         "presets": sorted({name for case in cases for name in case.presets}),
@@ -73,13 +81,11 @@ def _form(scope: Scope, shapes: Mapping[int, Shape]) -> dict[str, Any]:
     }
 
 
-def _value_switches(
-    request: HttpRequest, values: shape_filter.Values
-) -> list[tuple[str, list[Option]]]:
+def _value_switches(request: HttpRequest, values: Values) -> list[tuple[str, list[Option]]]:
     """For each name that tells cases apart, a link to each value. It keeps other conditions."""
     given: dict[str, list[str]] = {}
     with suppress(InputError):  # The ranking reports it.
-        given = shape_filter.by_name(query.texts(request, "shape"), values)
+        given = by_name(query.texts(request, "shape"), values)
 
     def switch(name: str) -> list[Option]:
         offered = {f"{name}={v}": str(v) for v in values.get(name, ())[:_VALUES_OFFERED]}

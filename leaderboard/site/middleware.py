@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpRespons
 from django.middleware.common import CommonMiddleware
 
 from leaderboard.site.errors import bad_request, is_api
-from leaderboard.web.authentication import has_account
+from leaderboard.web.access import has_account
 from leaderboard.web.error_pages import too_large
 from zoo.errors import InputError, Problem, excerpt
 from zoo.text import MAX_INPUT_BYTES

@@ -126,9 +126,8 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_INPUT_BYTES
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000
 
 REST_FRAMEWORK: dict[str, Any] = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["leaderboard.web.authentication.BearerAuthentication"],
-    "DEFAULT_PERMISSION_CLASSES": ["leaderboard.web.authentication.TokenToWrite"],
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "leaderboard.web.negotiation.AlwaysJson",
+    "DEFAULT_AUTHENTICATION_CLASSES": ["leaderboard.web.access.BearerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["leaderboard.web.access.TokenToWrite"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_METADATA_CLASS": None,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from leaderboard.web import links
-from leaderboard.web.tables.model import Cell, Column, Item, Mark, Tone
+from leaderboard.web.tables import Cell, Column, Item, Mark, Tone
 from zoo.results import Status
 
 SYNCHRONIZES = Mark(

@@ -1,4 +1,8 @@
-"""Numbers for table columns and sentences, over zoo.units."""
+"""Numbers and long names, as table columns and sentences show them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from os.path import commonprefix
 
 from zoo.units import Hint, short_value
 
@@ -51,3 +55,22 @@ def change(ratio: float) -> str:
 
 def counted(amount: int, singular: str, plural: str = "") -> str:
     return f"{amount:,} {singular if amount == 1 else plural or singular + 's'}"
+
+
+def shorten(name: str, width: int) -> str:
+    """Names tend to differ at their ends, so the middle goes."""
+    half = width // 2
+    return name if len(name) <= width else f"{name[:half]}…{name[half + 1 - width :]}"
+
+
+def shorten_apart(names: Iterable[str], width: int) -> dict[str, str]:
+    """By name. Those that would look alike also keep the place where they first differ."""
+    short = {name: shorten(name, width) for name in names}
+    alike = defaultdict(list)
+    for name, text in short.items():
+        alike[text].append(name)
+    for group in (group for group in alike.values() if group[1:]):
+        start = len(commonprefix(group)) - width // 6  # noqa: RUF071 - they are no paths
+        rests = shorten_apart([name[start:] for name in group], width)
+        short |= {name: f"{name[: width // 4]}…{rests[name[start:]]}" for name in group}
+    return short

@@ -9,8 +9,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from leaderboard.web import error_pages
-from leaderboard.web.tables.model import Table
-from leaderboard.web.tables.view import export
+from leaderboard.web.tables import Table, export
 from zoo.errors import InputError
 
 View = Callable[..., HttpResponse]

@@ -11,8 +11,8 @@ from leaderboard.jobs.models import Job
 from leaderboard.jobs.queueing import QueueUnavailable
 from leaderboard.jobs.results import prepare_for_reader
 from leaderboard.models import Token
+from leaderboard.web.api import ZooView
 from leaderboard.web.api_errors import ErrorsSerializer
-from leaderboard.web.api_views import ZooView
 from leaderboard.web.links import absolute_url
 from zoo.errors import InputError, Problem, excerpt, refuse
 from zoo.validation import strict_json

@@ -8,8 +8,7 @@ from leaderboard.jobs import queueing
 from leaderboard.jobs.api import serializers
 from leaderboard.jobs.api.base import QueueView, conflict
 from leaderboard.jobs.submitting import CodeOrder, submit
-from leaderboard.web.api_fields import errors
-from leaderboard.web.pagination import read_query, respond_with_page
+from leaderboard.web.api import errors, read_query, respond_with_page
 from zoo import submitted_code
 from zoo.errors import Problem, refuse
 

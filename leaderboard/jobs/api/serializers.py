@@ -6,8 +6,7 @@ from rest_framework import serializers
 
 from leaderboard.jobs.models import Job, JobState
 from leaderboard.jobs.queueing import MAX_DEVICE_LENGTH, address
-from leaderboard.web.api_fields import names, number, optional, text
-from leaderboard.web.pagination import MAX_ID, PageQuery
+from leaderboard.web.api import MAX_ID, PageQuery, names, number, optional, text
 from zoo import fleet
 
 _MAX_COUNT = 10**9

@@ -11,8 +11,7 @@ from leaderboard.jobs.api import serializers
 from leaderboard.jobs.api.base import QueueView, conflict
 from leaderboard.jobs.models import Job, Worker
 from leaderboard.jobs.queueing import QueueUnavailable, find_job, why_unavailable
-from leaderboard.web.api_fields import errors
-from leaderboard.web.pagination import PageQuery, page_of, read_query, respond_with_page
+from leaderboard.web.api import PageQuery, errors, page_of, read_query, respond_with_page
 from zoo.errors import InputError, Problem
 from zoo.fleet import Ending
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from django.http import HttpRequest
 
 from leaderboard.models import Board
-from leaderboard.pages.common import shape_filter, shapes
+from leaderboard.pages.common import shapes
 from leaderboard.pages.common.scope import Scope
 from leaderboard.rankings.loading import load_cases
 from leaderboard.rankings.ranking import rank
@@ -37,7 +37,7 @@ def rank_chosen(scope: Scope, board: Board) -> Ranking:
         weights=_weights(titles, _parts(rules, titles, lambda rule: _split_rule(rule)[0])),
     )
     if conditions := [text for text in query.texts(request, "shape") if text.strip(", ")]:
-        names = shape_filter.matching(shapes.load_shapes(scope.kernel).values(), conditions)
+        names = shapes.matching(shapes.load_shapes(scope.kernel).values(), conditions)
         selection = replace(selection, names=names)
     ranking = rank(board, with_chosen_entries(request, selection), scope.branch)
     if (entry_id := query.integer(request, "cases_of")) is not None:

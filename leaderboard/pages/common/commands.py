@@ -1,11 +1,30 @@
 """Commands that pages offer to be pasted into a shell."""
 
+import glob
 import os
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import PurePosixPath
 
-from zoo.catalog import suits_a_new_kernel
+from django.http import HttpRequest
+
+from leaderboard.ingest.versions import version_key
+from leaderboard.models import Submission, Version
+from leaderboard.models.versions import read_cells
+from leaderboard.web import links
+from leaderboard.web.access import is_code_private
+from zoo.catalog import KernelFolder, find_kernel, suits_a_new_kernel
+from zoo.errors import InputError
 from zoo.paths import program_name
+from zoo.results import Implementation
+from zoo.software import SOURCE_FILE
+from zoo.sources import NATIVE_SUFFIXES, read_implementation
+from zoo.submitted_code import MAX_FILES
+
+# The runner adds this file to the source of a run that it tuned.
+_TUNED = "tunables.json"
 
 
 def run_kernel(kernel: str, case: str = "", preset: str = "") -> str:
@@ -52,3 +71,82 @@ def flags(**options: str) -> list[str]:
         elif value:
             words += [f"--{option}", value]
     return words
+
+
+# The commands that measure a stored version again.
+
+
+def reproduce(request: HttpRequest, submission: Submission, files: Mapping[str, str]) -> str | None:
+    """None where this installation cannot run it, or a name could not be pasted safely.
+
+    The kernel's folder may have an implementation of the same name. That is named only if it is
+    this very code; any other is fetched from the server.
+    """
+    kernel, name = submission.kernel.name, submission.entry.implementation
+    if not (submission.kernel.defined and name.isprintable()):
+        return None
+    kind, chosen = submission.entry.board.device.kind, []
+    # Of submitted code, these are just what was sent: a solution is fetched as its .json.
+    code = submission.document.submitted_files
+    if not code:
+        code = {file: text for file, text in files.items() if file != _TUNED}
+        chosen += ["--tune"] * (_TUNED in files)
+
+    def run(implementation: str, *more: str) -> str:
+        command = run_implementation(kernel, implementation, kind, "")
+        return f"{command} {shlex.join([*chosen, *more])}".rstrip()
+
+    with suppress(InputError):
+        folder = find_kernel(kernel)
+        chosen += _case_flags(folder, submission)
+        path = folder.implementations("cpu" if kind == "cpu" else "cuda").get(name)
+        if path and (folder.program or _is_same(read_implementation(name, path), submission, code)):
+            return run(name)
+    main = submission.entry_file or _main_file(submission, code)
+    if not (main and len(code) <= MAX_FILES and all(map(_stays_inside, code))):
+        return None
+    into, account = f"run-{submission.pk}", submission.account.get_username()
+    page = partial(links.implementation, kernel, name, account, version=submission.pk)
+    origin = links.absolute_url(request, "")
+    token = ' -H "Authorization: Bearer $ZOO_TOKEN"' * is_code_private(request)
+    curl = f"curl -fsS --create-dirs{token}"
+    steps = [
+        f"{curl} {shlex.join(['-o', f'{into}/{file}', origin + page(file=file)])}" for file in code
+    ]
+    # An upload would go by the file's name, which may be that of the reader's own entry.
+    return " &&\n".join([*steps, run(f"{into}/{main}", "--no-upload")])
+
+
+def _case_flags(folder: KernelFolder, submission: Submission) -> list[str]:
+    """Those that choose no case but the ones that its version was given."""
+    versions = Version.objects.filter(entry=submission.entry_id, key=version_key(submission))
+    ids = {pk for cells in versions.values_list("cells", flat=True) for pk in read_cells(cells)}
+    named = {name for pk, name in submission.kernel.cases.values_list("pk", "name") if pk in ids}
+    given = [case for case in folder.cases if case.name in named]
+    ranked = {case.name for case in folder.cases if case.ranked}
+    if not given or (ranked and ranked <= named):
+        return []
+    for preset in given[0].presets:
+        if [case for case in folder.cases if preset in case.presets] == given:
+            return flags(preset=preset)
+    return [word for case in given for word in flags(case=glob.escape(case.name))]
+
+
+def _is_same(here: Implementation, submission: Submission, code: Mapping[str, str]) -> bool:
+    return here.source_hash == submission.source_hash or (bool(code) and here.source == code)
+
+
+def _stays_inside(file: str) -> bool:
+    """Uploaders choose the names, and none may lead out of the folder that it is fetched into."""
+    return file.isprintable() and not {"", ".", ".."} & set(file.split("/"))
+
+
+def _main_file(submission: Submission, code: Mapping[str, str]) -> str | None:
+    runnable = [file for file in code if file.endswith((".py", *NATIVE_SUFFIXES))]
+    name, stated = submission.entry.implementation, submission.environment.get(SOURCE_FILE, "")
+    if stated.endswith(".json"):
+        return None  # A solution's files are not the solution.
+    likely = [file for file in runnable if file == PurePosixPath(stated).name]
+    likely += [file for file in runnable if PurePosixPath(file).stem == name]
+    # The runner lists the main file first, and a Python file may launch a .cu of its own name.
+    return next(iter(likely or runnable), None)

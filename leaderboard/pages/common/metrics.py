@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from leaderboard.web.tables.model import Cell
+from leaderboard.web.tables import Cell
 from zoo.metrics import TIMED_BY_WORKER, WORKER_TIME, Metric, Quantity, quantity_of
 from zoo.results import CaseResult
 from zoo.units import Hint, short_flop_rate, short_value

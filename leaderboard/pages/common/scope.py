@@ -16,7 +16,7 @@ from leaderboard.pages.common.measures import Measure, measure_of
 from leaderboard.rankings.cannot_tell import why_they_cannot_tell
 from leaderboard.rankings.types import BoardCase, RankedEntry
 from leaderboard.web import links, query
-from leaderboard.web.tables.model import Cell, Mark
+from leaderboard.web.tables import Cell, Mark
 from zoo.text import visible
 
 FILTERS = ("preset", "dtype", "case", "shape", "weight", "cases_of")

@@ -11,7 +11,7 @@ from leaderboard.pages.common.measures import measure_of_run
 from leaderboard.series.changes import Change, by_run
 from leaderboard.series.scores import RunScore, scores_of
 from leaderboard.web import cells, formats, links
-from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from leaderboard.web.tables import Cell, Column, Mark, Table
 from zoo.results import Status
 
 

@@ -11,8 +11,8 @@ from leaderboard.models import Document, Kernel
 from leaderboard.pages.common.measures import TIME, measure_of
 from leaderboard.pages.common.shapes import shape_of
 from leaderboard.web import formats
-from leaderboard.web.code_access import may_read_code
-from leaderboard.web.tables.model import Cell, Column, Table
+from leaderboard.web.access import may_read_code
+from leaderboard.web.tables import Cell, Column, Table
 from zoo.metrics import quantity_of
 from zoo.results import CaseResult, Scalar, Status
 from zoo.units import Hint, short_duration

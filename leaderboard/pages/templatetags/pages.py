@@ -8,16 +8,15 @@ from django import template
 from django.utils.html import format_html
 
 from leaderboard.pages.common import charts
-from leaderboard.web import formats, links
-from leaderboard.web.names import shorten
-from leaderboard.web.tables import markup, view
-from leaderboard.web.tables.model import Table, format_time
+from leaderboard.web import formats, links, tables
+from leaderboard.web.formats import shorten
+from leaderboard.web.tables import Table, format_time
 from zoo.paths import program_name
 from zoo.units import Hint, short_duration, short_flop_rate, short_value
 
 register = template.Library()
 register.simple_tag(links.page, name="link")
-register.filter("pill", markup.pill)
+register.filter("pill", tables.pill)
 register.filter("web_address", links.web_address)
 register.filter("chart_script", charts.script)
 register.filter("counted", formats.counted)
@@ -32,12 +31,12 @@ def shortened(name: object, width: int) -> str:
 @register.inclusion_tag("parts/table.html", takes_context=True)
 def table(context: template.Context, shown: Table[Any], folded: bool = False) -> dict[str, Any]:
     """`folded` is for the numbers behind a chart."""
-    return view.display(context["request"], shown) | {"folded": folded}
+    return tables.display(context["request"], shown) | {"folded": folded}
 
 
 @register.inclusion_tag("parts/exports.html", takes_context=True)
 def exports(context: template.Context, offered: Table[Any]) -> dict[str, Any]:
-    return {"table": offered, "exports": view.export_links(context["request"], offered)}
+    return {"table": offered, "exports": tables.export_links(context["request"], offered)}
 
 
 @register.filter

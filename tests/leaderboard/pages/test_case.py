@@ -58,7 +58,7 @@ def test_an_alert_is_marked_at_its_submission(client, upload):
 
 
 def test_a_long_history_starts_with_its_latest_runs_and_links_to_all(client, upload, monkeypatch):
-    monkeypatch.setattr("leaderboard.pages.case.view.RECENT_POINTS", 2)
+    monkeypatch.setattr("leaderboard.pages.case.RECENT_POINTS", 2)
     for day in (1, 2, 3):
         upload(**entry("a", {"x": day}, ran_at=f"2026-01-0{day}T00:00:00Z"))
     recent = get(client, CASE, kernel="saxpy", case="x")

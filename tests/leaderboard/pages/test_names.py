@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from leaderboard.web.names import shorten_apart
+from leaderboard.web.formats import shorten_apart
 from tests.leaderboard.boards import metrics
 from tests.leaderboard.pages.reading import chart, column, entry, get, link, plain, rows
 from tests.payloads import case_payload

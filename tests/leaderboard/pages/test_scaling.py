@@ -3,7 +3,7 @@ import pytest
 from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.models import Kernel
 from leaderboard.pages.common.shapes import Shape, load_shapes
-from leaderboard.pages.scaling.sweeps import find_sweeps
+from leaderboard.pages.scaling import find_sweeps
 from tests.leaderboard.pages.reading import answer, chart, entry, get, rows
 
 

@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 import pytest
 from django.http import Http404
 
-from leaderboard.web import formats
-from leaderboard.web.tables import exports, view
-from leaderboard.web.tables.model import Cell, Column, Mark, Table
+from leaderboard.web import formats, tables
+from leaderboard.web.tables import Cell, Column, Mark, Table
 from zoo.errors import InputError
 from zoo.units import format_duration
 
@@ -25,24 +24,24 @@ def table(*rows, columns=COLUMNS, **options):
 
 
 def read_csv(shown):
-    return list(csv.reader(io.StringIO(exports.to_csv(shown), newline="")))
+    return list(csv.reader(io.StringIO(tables.to_csv(shown), newline="")))
 
 
 def names_on_page(rf, shown, **query):
-    return re.findall(r'"clip">(\w+)<', view.display(rf.get("/", query), shown)["body"])
+    return re.findall(r'"clip">(\w+)<', tables.display(rf.get("/", query), shown)["body"])
 
 
 def test_files_hold_base_units_and_people_see_human_ones(rf):
     shown = table(("a", 2.85873e-4, 0.005))
     assert read_csv(shown) == [["name", "time_s", "noise"], ["a", "0.000285873", "0.005"]]
-    rows = json.loads(exports.to_json(shown))["rows"]
+    rows = json.loads(tables.to_json(shown))["rows"]
     assert rows == [{"name": "a", "time_s": 2.85873e-4, "noise": 0.005}]
-    assert exports.to_markdown(shown).splitlines() == [
+    assert tables.to_markdown(shown).splitlines() == [
         "| Name | Time | Noise |",
         "| --- | ---: | ---: |",
         "| a | 285.873 µs | 0.50% |",
     ]
-    assert "285.873 µs" in view.display(rf.get("/"), shown)["body"]
+    assert "285.873 µs" in tables.display(rf.get("/"), shown)["body"]
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", "  =1", "\n=1"])
@@ -58,7 +57,7 @@ def test_csv_spells_out_escape_codes_and_keeps_all_other_text():
 
 def test_markdown_text_stays_in_its_cell_and_makes_no_markup():
     text = "a|b\n<img> [x](http://h) *b* `c` _d_ max_keep \\"
-    assert exports.to_markdown(table((text, None, None))).splitlines()[2] == (
+    assert tables.to_markdown(table((text, None, None))).splitlines()[2] == (
         r"| a\|b &lt;img&gt; \[x\](http\://h) \*b\* \`c\` \_d\_ max_keep \\ |  |  |"
     )
 
@@ -67,7 +66,7 @@ def test_every_text_of_a_cell_is_escaped_in_html(rf):
     text = '"><b>'
     cell = Cell(text, href=text, hint=text, note=text, marks=[Mark(text, "bad", text)])
     columns = [Column(text, text, lambda _: cell, hint=text)]
-    shown = view.display(rf.get("/"), table(1, columns=columns))
+    shown = tables.display(rf.get("/"), table(1, columns=columns))
     assert "<b>" not in shown["header"] + shown["body"]
     assert shown["body"].count("&quot;&gt;&lt;b&gt;") == 6
 
@@ -75,7 +74,7 @@ def test_every_text_of_a_cell_is_escaped_in_html(rf):
 def test_json_has_distinct_keys_iso_times_and_no_infinity():
     moment = datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
     columns = [Column("x", "", lambda _: moment), Column("x", "", lambda _: float("inf"))]
-    rows = json.loads(exports.to_json(table(1, columns=columns)))["rows"]
+    rows = json.loads(tables.to_json(table(1, columns=columns)))["rows"]
     assert rows == [{"x": "2026-01-02T03:04:05Z", "x_": None}]
 
 
@@ -90,12 +89,12 @@ def test_rows_sort_by_value_with_gaps_last(rf):
 def test_a_page_shows_some_rows_and_an_export_all(rf):
     shown = table(*((f"r{n}", None, None) for n in range(5)), page_size=2)
     assert names_on_page(rf, shown, t_page="2") == ["r2", "r3"]
-    response = view.export(rf.get("/", {"export": "json", "t_page": "2"}), [shown])
+    response = tables.export(rf.get("/", {"export": "json", "t_page": "2"}), [shown])
     assert len(json.loads(response.content)["rows"]) == 5
 
 
 def test_an_unknown_table_or_format_is_named(rf):
     with pytest.raises(Http404, match="Its tables: t"):
-        view.export(rf.get("/", {"export": "csv", "table": "other"}), [table()])
+        tables.export(rf.get("/", {"export": "csv", "table": "other"}), [table()])
     with pytest.raises(InputError, match="csv, md, json"):
-        view.export(rf.get("/", {"export": "xls"}), [table()])
+        tables.export(rf.get("/", {"export": "xls"}), [table()])

@@ -1,18 +1,33 @@
-"""One form for each thing that a kernel's owner can change."""
+"""The owner's settings. Every change shows first who would lose a rank."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods
 
 from leaderboard import moderation, ownership
 from leaderboard.ingest import problem_versions
 from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import Board, CaseState, Entry, Kernel, RanksBy, key_of
+from leaderboard.pages.common.scope import Scope, read_scope
+from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import MAX_PATTERN_LENGTH, MAX_PATTERNS
+from leaderboard.scheduler import wakeup
+from leaderboard.web import links, query
+from leaderboard.web.responses import refusing
 from zoo.errors import InputError, excerpt, some_of
+
+_ROWS_SHOWN = 100
 
 _NAMES_OFFERED = 10
 
@@ -83,33 +98,6 @@ class CasesForm(SettingForm):
             return "Promote all the cases that wait"
         moderation.promote_chosen(kernel, _matching(kernel, globs, present_only=True))
         return f"Promote {some_of(globs)}"
-
-
-def _matching(kernel: Kernel, globs: list[str], *, present_only: bool = False) -> list[int]:
-    """With `present_only`, a case's retired edits are left out where it has another."""
-    if len(globs) > MAX_PATTERNS or any(len(glob) > MAX_PATTERN_LENGTH for glob in globs):
-        raise InputError(f"Give up to {MAX_PATTERNS} names of {MAX_PATTERN_LENGTH} characters.")
-    cases = list(kernel.cases.public().values_list("pk", "name", "state"))
-    if present_only:
-        present = {name for _, name, state in cases if state != CaseState.RETIRED}
-        cases = [c for c in cases if c[2] != CaseState.RETIRED or c[1] not in present]
-    titles = kernel.cases.titles()
-
-    def named(text: str) -> list[int]:
-        """A tool's own names hold brackets and stars, so an exact match comes first."""
-        exact = [pk for pk, name, _ in cases if text in (name, titles[pk])]
-        return exact or [
-            pk for pk, name, _ in cases if fnmatchcase(name, text) or fnmatchcase(titles[pk], text)
-        ]
-
-    ids = []
-    for line in globs:
-        for text in [line] if named(line) else line.replace(",", " ").split() or [line]:
-            if not (found := named(text)):
-                example = f' One is called "{excerpt(titles[cases[0][0]], 200)}".' if cases else ""
-                raise InputError(f'No case matches "{excerpt(line)}".{example}')
-            ids += found
-    return ids
 
 
 class ProblemForm(SettingForm):
@@ -269,3 +257,177 @@ FORMS: list[type[SettingForm]] = [
     *(AdoptForm, CasesForm, ProblemForm, RanksByForm, BranchForm, TimingForm),
     *(BaselineForm, TitleForm, RenameForm, OwnerForm, DeleteForm),
 ]
+
+
+class Place(NamedTuple):
+    implementation: str
+    account: str
+    board: str
+    rank: int | None
+    submission_id: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Preview:
+    summary: str
+    # The names of the cases that would begin to count, and of those that would stop.
+    added: list[str]
+    retired: list[str]
+    # Each entry that would change its rank or its version, before and after. Those that lose
+    # their rank come first.
+    moves: list[tuple[Place | None, Place | None]]
+
+    @property
+    def loser_count(self) -> int:
+        return sum(map(_loses, self.moves))
+
+    @property
+    def key(self) -> str:
+        """Stands for what the owner agrees to. A new run that moves no rank leaves it as it is."""
+        moves = [(old and old[:4], new and new[:4]) for old, new in self.moves]
+        return key_of(repr((self.summary, self.added, self.retired, moves)))
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@login_required
+@refusing
+def kernel_settings(request: HttpRequest) -> HttpResponse:
+    scope, user = read_scope(request), cast(User, request.user)
+    kernel = scope.kernel
+    _check_owner(user, kernel)
+    offered = [form for form in FORMS if form.suits(kernel)]
+    run = query.integer(request, "run")
+    by_action = {f.action: f(kernel, user, initial={"run": run} if run else {}) for f in offered}
+    if request.method == "POST":
+        if (action := request.POST.get("action")) not in by_action:
+            raise InputError("This kernel has no such setting.")
+        form = by_action[action] = type(by_action[action])(kernel, user, request.POST)
+        try:
+            if form.is_valid():
+                return _preview_or_apply(scope, form)
+        except InputError as error:
+            form.add_error(None, str(error))
+    context = {"scope": scope, "forms": by_action.values(), **_cases(kernel)}
+    status = 400 if request.method == "POST" else 200
+    return render(request, "pages/kernel_settings.html", context, status=status)
+
+
+def _check_owner(user: User, kernel: Kernel) -> None:
+    if not moderation.may_promote(user, kernel):
+        who = f"its owner, {kernel.owner}, or an admin" if kernel.owner else "an admin"
+        raise PermissionDenied(f"Only {who} can change this kernel's settings.")
+
+
+def _cases(kernel: Kernel) -> dict[str, Any]:
+    by_state = [
+        (state.label, found[:_ROWS_SHOWN], max(len(found) - _ROWS_SHOWN, 0))
+        for state in (CaseState.WAITING, CaseState.RANKED, CaseState.OPTIONAL, CaseState.RETIRED)
+        if (found := list(kernel.cases.filter(state=state).titles().values()))
+    ]
+    return {"cases": by_state, "aliases": kernel.aliases.values_list("name", flat=True)}
+
+
+def _preview_or_apply(scope: Scope, form: SettingForm) -> HttpResponse:
+    def change(locked: Kernel) -> str:
+        _check_owner(form.user, locked)
+        return form.apply(locked)
+
+    confirmed = scope.request.POST.get("confirm")
+    found = _try_out(scope.kernel, change, confirmed)
+    if found.key == confirmed:
+        wakeup.after_upload()
+        messages.success(scope.request, f"Done: {found.summary}.")
+        remaining = Kernel.objects.public().filter(pk=scope.kernel.pk).first()
+        return redirect(links.board(remaining.name) if remaining else links.page("home"))
+    context = {
+        "scope": scope,
+        "form": form,
+        "preview": found,
+        "is_outdated": confirmed is not None,
+        "moves": [(old or new, old, new) for old, new in found.moves[:_ROWS_SHOWN]],
+    }
+    return render(scope.request, "pages/kernel_settings_preview.html", context)
+
+
+# One form for each thing that a kernel's owner can change.
+
+
+def _matching(kernel: Kernel, globs: list[str], *, present_only: bool = False) -> list[int]:
+    """With `present_only`, a case's retired edits are left out where it has another."""
+    if len(globs) > MAX_PATTERNS or any(len(glob) > MAX_PATTERN_LENGTH for glob in globs):
+        raise InputError(f"Give up to {MAX_PATTERNS} names of {MAX_PATTERN_LENGTH} characters.")
+    cases = list(kernel.cases.public().values_list("pk", "name", "state"))
+    if present_only:
+        present = {name for _, name, state in cases if state != CaseState.RETIRED}
+        cases = [c for c in cases if c[2] != CaseState.RETIRED or c[1] not in present]
+    titles = kernel.cases.titles()
+
+    def named(text: str) -> list[int]:
+        """A tool's own names hold brackets and stars, so an exact match comes first."""
+        exact = [pk for pk, name, _ in cases if text in (name, titles[pk])]
+        return exact or [
+            pk for pk, name, _ in cases if fnmatchcase(name, text) or fnmatchcase(titles[pk], text)
+        ]
+
+    ids = []
+    for line in globs:
+        for text in [line] if named(line) else line.replace(",", " ").split() or [line]:
+            if not (found := named(text)):
+                example = f' One is called "{excerpt(titles[cases[0][0]], 200)}".' if cases else ""
+                raise InputError(f'No case matches "{excerpt(line)}".{example}')
+            ids += found
+    return ids
+
+
+# What a change would do to the boards, found by making it and rolling it back.
+
+
+@transaction.atomic
+def _try_out(kernel: Kernel, change: Callable[[Kernel], str], confirmed: str | None) -> Preview:
+    """The change is rolled back, unless `confirmed` is the key of just what it has done."""
+    kernel = Kernel.objects.lock(kernel.name)
+    cases, places = _ranked_cases(kernel), _places(kernel)
+    summary = change(kernel)
+    changed = Kernel.objects.get(pk=kernel.pk)
+    new_cases, new_places = _ranked_cases(changed), _places(changed)
+    pairs = [(places.get(pk), new_places.get(pk)) for pk in places | new_places]
+    moves = [(old, new) for old, new in pairs if _standing(old) != _standing(new)]
+    found = Preview(
+        summary,
+        added=[name for pk, name in new_cases.items() if pk not in cases],
+        retired=[name for pk, name in cases.items() if pk not in new_cases],
+        moves=sorted(moves, key=_loses, reverse=True),
+    )
+    transaction.set_rollback(found.key != confirmed)
+    return found
+
+
+def _ranked_cases(kernel: Kernel) -> dict[int, str]:
+    return kernel.cases.filter(state=CaseState.RANKED).titles()
+
+
+def _places(kernel: Kernel) -> dict[int, Place]:
+    boards = [board for board, _ in Board.objects.with_entry_counts(kernel)]
+    has_timings = len({board.timing for board in boards}) > 1
+    return {
+        entry.entry_id: Place(
+            entry.implementation,
+            entry.account,
+            f"{board.device.name}, {board.timing}" if has_timings else board.device.name,
+            entry.rank,
+            entry.submission_id,
+            entry.reason,
+        )
+        for board in boards
+        for entry in rank(board).entries
+    }
+
+
+def _standing(place: Place | None) -> tuple[int | None, int] | None:
+    return place and (place.rank, place.submission_id)
+
+
+def _loses(move: tuple[Place | None, Place | None]) -> bool:
+    old, new = move
+    return bool(old and old.rank and not (new and new.rank))

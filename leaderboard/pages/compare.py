@@ -1,34 +1,38 @@
 """Is the new side slower than the base, on which cases, and what else differed?"""
 
+import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import BooleanField, ExpressionWrapper, Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from leaderboard.models import Document, Entry, Submission
-from leaderboard.pages.common import source
+from leaderboard.pages.common import metrics, source
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.submission_list import listed, submissions_table
-from leaderboard.pages.compare import tables
-from leaderboard.pages.submission.view import find_submission
+from leaderboard.pages.submission import find_submission
+from leaderboard.rankings.arithmetic import ratio as quotient
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.types import Ranking
 from leaderboard.series.base_runs import history_before
-from leaderboard.web import links, query
-from leaderboard.web.code_access import may_read_code
+from leaderboard.web import cells, formats, links, query
+from leaderboard.web.access import may_read_code
 from leaderboard.web.responses import page, respond
-from leaderboard.web.tables.model import Cell, Column, Table
+from leaderboard.web.tables import Cell, Column, Table, Tone
 from zoo import results
 from zoo.compare import wording
 from zoo.compare.comparing import compare as compare_sides
-from zoo.compare.model import Comparison, Difference, Rule, Verdict
+from zoo.compare.model import CaseComparison, Comparison, Difference, Evidence, Rule, Verdict
 from zoo.errors import InputError, Problem
+from zoo.metrics import Metric, Quantity, quantity_of
+from zoo.results import CaseResult, RunResult
+from zoo.units import Hint
 
 _OFFERED = 30
 _SEARCHED = (
@@ -38,6 +42,18 @@ _SEARCHED = (
 # An entry's cases may have been run in many parts, each a document to open.
 _DOCUMENTS_A_SIDE = 8
 
+_TONES: dict[str, Tone] = {
+    Verdict.FAILED: "bad",
+    Verdict.SLOWER: "bad",
+    Verdict.MISSING: "bad",
+    Verdict.INCONCLUSIVE: "warn",
+    Verdict.FASTER: "good",
+    Verdict.NEW: "info",
+}
+
+# These differ a little between any two runs, so a difference in them says least.
+_MEASURED = (Hint.DURATION, Hint.ITEM_RATE, Hint.BYTE_RATE, Hint.SAMPLE_SIZE)
+
 
 @dataclass(frozen=True)
 class _Side:
@@ -46,6 +62,17 @@ class _Side:
     is_entry: bool
     # By submission: the ids of the cases to take from it, or None for all.
     parts: dict[int, set[int] | None]
+
+
+class _MetricPair(NamedTuple):
+    case: CaseResult
+    example: Metric
+    base: Metric | None
+    new: Metric | None
+
+    @property
+    def values(self) -> list[float | None]:
+        return [quantity_of(each).value if each else None for each in (self.base, self.new)]
 
 
 @page
@@ -114,7 +141,7 @@ def _compared(request: HttpRequest, base: _Side, new: _Side) -> dict[str, Any]:
         **_source(request, old_files, files),
         "is_a_change": _is_same_entry(base.row, new.row) and not (new.is_entry or is_same_code),
         "is_same_code": is_same_code,
-        "metrics": tables.metrics_table(before, after, comparison.cases),
+        "metrics": _metrics_table(before, after, comparison.cases),
     }
 
 
@@ -205,11 +232,11 @@ def _result(request: HttpRequest, new: _Side, comparison: Comparison) -> dict[st
     ratio, swapped = comparison.ratio, {"base": request.GET["new"], "new": request.GET["base"]}
     return {
         "comparison": comparison,
-        "counts": [(v, n, tables.TONES.get(v, "plain")) for v, n in comparison.counts.items()],
+        "counts": [(v, n, _TONES.get(v, "plain")) for v, n in comparison.counts.items()],
         "times": ratio and max(ratio, 1 / ratio),
         "method": wording.method(comparison),
         "swap": query.changed(request, swapped),
-        "cases": tables.cases_table(new.row, comparison.cases),
+        "cases": _cases_table(new.row, comparison.cases),
         "differences": Table(
             "differences",
             "What else differed",
@@ -230,3 +257,105 @@ def _source(
     if query.choice(request, "show", ["source"]):
         return {"listings": source.differences(base, new)}
     return {"diff": f"{query.changed(request, {'show': 'source'})}#source"}
+
+
+# Two sides' cases, and their other metrics, as tables.
+
+
+def _cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[CaseComparison]:
+    board = new.entry.board
+    reach = max([math.log(1.25), *(abs(math.log(case.ratio)) for case in cases if case.ratio)])
+
+    def name(case: CaseComparison) -> Cell:
+        # A case that only the base has may belong to another kernel.
+        if case.verdict is Verdict.MISSING:
+            return Cell(case.id, case.title)
+        href = links.case(new.kernel.name, case.id, board.device.name, board.timing)
+        return Cell(case.id, case.title, href)
+
+    def verdict(case: CaseComparison) -> Cell:
+        return Cell(case.verdict.value, tone=_TONES.get(case.verdict, "plain"))
+
+    def ratio(case: CaseComparison) -> Cell:
+        return Cell(case.ratio, css=f"strong {_TONES.get(case.verdict, 'quiet')}")
+
+    def change(case: CaseComparison) -> Cell | None:
+        if not case.ratio:
+            return None
+        end = 0.5 + math.log(case.ratio) / reach / 2
+        return Cell(case.ratio, bar=(0.5, end), css=_TONES.get(case.verdict, "quiet"))
+
+    def amount(case: CaseComparison, value: float | None) -> Cell:
+        quantity = (
+            None if value is None else Quantity(value, case.unit.hint, case.unit.counts_flops)
+        )
+        return Cell(value, metrics.show(quantity) if quantity else None)
+
+    columns: list[Column[CaseComparison]] = [
+        Column("case", "Case", name, css="name"),
+        Column("verdict", "Verdict", verdict),
+        Column("ratio", "Ratio", ratio, _ratio_text, hint="New time over base time"),
+        Column("change", "", change, css="bars centred minor", only="page"),
+        Column("base", "Base", lambda case: amount(case, case.base), formats.number),
+        Column("new", "New", lambda case: amount(case, case.new), formats.number),
+        Column("quantity", "Quantity", lambda case: case.unit.hint.value, only="export"),
+        Column(
+            "detectable",
+            "Could see",
+            lambda case: case.detectable,
+            wording.percent,
+            hint="The smallest slowdown that would have been called slower",
+        ),
+        Column("evidence", "Evidence", lambda case: Cell(wording.evidence_text(case), css="quiet")),
+        Column("note", "Note", lambda case: case.note, css="prose reason"),
+    ]
+    shown = cells.hide_empty(columns, cases)
+    caption = "Worst first."
+    if any(case.evidence is Evidence.PAIRS for case in cases):
+        caption += (
+            " Where the sides took turns, the ratio is the median over pairs of samples, so it can"
+            " differ from New over Base by the noise."
+        )
+    return Table("cases", "Cases", shown, cases, caption=caption, empty="Neither side has a case.")
+
+
+def _ratio_text(ratio: float) -> str:
+    return wording.ratio_text(ratio) if ratio < 2 else formats.factor(ratio)
+
+
+def _metrics_table(
+    base: Sequence[RunResult], new: Sequence[RunResult], cases: Sequence[CaseComparison]
+) -> Table[_MetricPair]:
+    """In the order of the cases, with what differs first."""
+    pairs = list(_pairs(base, new, cases))
+    titles = metrics.titles({pair.example.name: pair.example for pair in pairs}.values())
+    pairs.sort(key=lambda p: (len(set(p.values)) == 1, quantity_of(p.example).hint in _MEASURED))
+
+    def ratio(pair: _MetricPair) -> Cell:
+        before, after = pair.values
+        return Cell(1.0, "same", css="quiet") if before == after else Cell(quotient(after, before))
+
+    columns: list[Column[_MetricPair]] = [
+        Column("case", "Case", lambda pair: Cell(pair.case.id, pair.case.label), css="name"),
+        Column(
+            "metric",
+            "Metric",
+            lambda pair: Cell(metrics.export_key(pair.example), titles[pair.example.name]),
+            css="short",
+        ),
+        Column("base", "Base", lambda pair: metrics.cell(pair.base), formats.number),
+        Column("new", "New", lambda pair: metrics.cell(pair.new), formats.number),
+        Column("ratio", "Ratio", ratio, formats.factor, hint="New over base"),
+    ]
+    caption = "All else that the runs report, with what differs first."
+    return Table("metrics", "Other metrics", columns, pairs, caption=caption, page_size=20)
+
+
+def _pairs(
+    base: Sequence[RunResult], new: Sequence[RunResult], cases: Sequence[CaseComparison]
+) -> Iterator[_MetricPair]:
+    before, after = ({c.id: c for run in side for c in run.cases} for side in (base, new))
+    for name in dict.fromkeys(case.id for case in cases if case.id in before and case.id in after):
+        old, own = metrics.of_cause(before[name]), metrics.of_cause(after[name])
+        for key, example in (old | own).items():
+            yield _MetricPair(after[name], example, old.get(key), own.get(key))

@@ -7,7 +7,7 @@ from typing import Any
 from leaderboard.pages.common.scope import Scope
 from leaderboard.rankings.types import RankedEntry, Ranking, Trust
 from leaderboard.web import cells, formats, links, query
-from leaderboard.web.tables.model import Cell, Column, Mark, Table, Tone
+from leaderboard.web.tables import Cell, Column, Mark, Table, Tone
 from zoo.stats.ties import MOST_NOISE, UNKNOWN_NOISE
 
 _TRUST: dict[Trust, tuple[Tone, str]] = {

@@ -1,38 +1,55 @@
 """Which kernels are there, and who leads on each device?"""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
 
-from leaderboard.models import Board, Case, CaseState, Kernel
+from leaderboard.models import Board, Case, CaseState, Entry, Kernel, Submission
 from leaderboard.pages.common import commands
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.measures import measure_of
 from leaderboard.pages.common.scope import Option
-from leaderboard.pages.common.sets import sets_table, title_of_set
 from leaderboard.pages.common.submission_list import change_cell, listed, submissions_table
-from leaderboard.pages.home import changes, search
-from leaderboard.rankings.kernel_sets import (
-    NO_SET,
-    by_set,
-    choose_kernels,
-    public_kernels,
-    set_of,
-)
+from leaderboard.pages.standings import title_of_set
+from leaderboard.rankings.kernel_sets import NO_SET, by_set, choose_kernels, public_kernels, set_of
 from leaderboard.rankings.leaders import BoardSummary, summarise_boards
-from leaderboard.series.changes import Change
+from leaderboard.series.changes import Change, by_entry, changed_runs
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond
-from leaderboard.web.tables.model import Cell, Column, Item, Mark, Table
+from leaderboard.web.tables import Cell, Column, Item, Mark, Table
+from zoo.errors import some_of
 from zoo.text import natural_key
 
 _RECENT = 10
 _LISTED_OF_A_SET = 12
+
+_CHANGES_LISTED = 8
+# Enough changed runs to find that many entries among them.
+_CHANGES_SEARCHED = 500
+
+
+class BoardChange(NamedTuple):
+    summary: BoardSummary
+    run: Submission
+    # Worst first. With none, the run took the lead.
+    changes: Sequence[Change] = ()
+
+    def cell(self) -> Cell:
+        if not self.changes:
+            href = links.compare(self.summary.overtaken_id or 0, self.run.pk)
+            return Cell("won", "took the lead", href, tone="info")
+        return change_cell(self.changes)._replace(value=self.changes[0].kind)
+
+
+class FoundEntry(NamedTuple):
+    summary: BoardSummary
+    implementation: str
+    account: str
 
 
 @page
@@ -52,17 +69,17 @@ def home(request: HttpRequest) -> HttpResponse:
     places = {kernel.pk: place for place, kernel in enumerate(shown)}
     measured = {summary.board.kernel_id for summary in summaries}
     timings = Counter((summary.board.kernel_id, summary.board.device_id) for summary in summaries)
-    entries = search.find_entries(words, summaries)
+    entries = _find_entries(words, summaries)
     with_entries = {entry.summary.board.pk for entry in entries}
     found = [
         summary
         for summary in summaries
         if (board := summary.board).kernel_id in places
-        and (board.pk in with_entries or search.matches(words, board.kernel, board.device.name))
+        and (board.pk in with_entries or _matches(words, board.kernel, board.device.name))
     ]
     found.sort(key=lambda summary: places[summary.board.kernel_id])
-    idle = [k for k in shown if k.defined and k.pk not in measured and search.matches(words, k)]
-    changed, by_entry = changes.latest(found if words else summaries, found)
+    idle = [k for k in shown if k.defined and k.pk not in measured and _matches(words, k)]
+    changed, by_entry = _latest_changes(found if words else summaries, found)
     recent = list(listed()[:_RECENT])
     coloured = [*found, *(change.summary for change in changed)]
     colours = load_colours({s.board.kernel_id for s in coloured} | {s.kernel_id for s in recent})
@@ -80,9 +97,9 @@ def home(request: HttpRequest) -> HttpResponse:
         "latest": recent[0] if recent else None,
         "command": commands.run_kernel("nms"),
         "leaders": replace(_leaders_table(found, timings, colours, by_entry), caption=caption),
-        "changes": changes.changes_table(changed, colours, address),
-        "entries": search.entries_table(entries, colours, address),
-        "sets": sets_table(sets if has_sets else {}, summaries),
+        "changes": _changes_table(changed, colours, address),
+        "entries": _entries_table(entries, colours, address),
+        "sets": _sets_table(sets if has_sets else {}, summaries),
         "idle": replace(_idle_table(idle), caption=caption),
         "recent": submissions_table("Recent submissions", recent, colours),
     }
@@ -210,3 +227,151 @@ def _idle_table(kernels: Sequence[Kernel]) -> Table[Kernel]:
         Column("problem", "", _problem, css="tight", only="page"),
     ]
     return Table("idle", "Not measured yet", columns, kernels)
+
+
+# The entries' latest changes and the boards' new leaders, as the home page shows them.
+
+
+def _latest_changes(
+    summaries: Sequence[BoardSummary], leaders: Sequence[BoardSummary]
+) -> tuple[list[BoardChange], dict[int, list[Change]]]:
+    """Those of these boards, newest first. And by entry, the changes of these leaders."""
+    boards = {summary.board.pk: summary for summary in summaries}
+    newest = changed_runs().filter(entry__board__in=boards).in_order().reverse()
+    recent = dict.fromkeys(newest.values_list("entry", flat=True)[:_CHANGES_SEARCHED])
+    entry_ids = [*recent][: 2 * _CHANGES_LISTED]
+    changes = by_entry({*entry_ids, *filter(None, (summary.leader_id for summary in leaders))})
+    events = [(changes[pk][0].submission_id, changes[pk]) for pk in entry_ids if pk in changes]
+    events += [(summary.lead_taken_id, []) for summary in summaries if summary.lead_taken_id]
+    found = Submission.objects.select_related("entry").defer("environment", "device_facts")
+    runs = found.in_bulk([pk for pk, _ in events])
+    rows = [BoardChange(boards[runs[pk].entry.board_id], runs[pk], own) for pk, own in events]
+    return sorted(rows, key=lambda row: row.run.order, reverse=True)[:_CHANGES_LISTED], changes
+
+
+def _changes_table(
+    changes: list[BoardChange],
+    colours: Mapping[int, Mapping[str, int]],
+    address_of: Callable[[BoardSummary], str],
+) -> Table[BoardChange]:
+    def kernel(row: BoardChange) -> Cell:
+        board, href = row.summary.board, f"{address_of(row.summary)}#history"
+        return Cell(board.kernel.name, href=href, note=board.device.name)
+
+    def implementation(row: BoardChange) -> Cell:
+        name = row.run.entry.implementation
+        colour = colours[row.run.kernel_id].get(name)
+        return Cell(name, href=links.submission(row.run.pk), colour=colour)
+
+    def ratio(row: BoardChange) -> float | None:
+        return row.changes[0].ratio if row.changes else None
+
+    def date(row: BoardChange) -> Cell:
+        return Cell(row.run.placed_at, str(row.run.placed_at.date()))
+
+    columns: list[Column[BoardChange]] = [
+        Column("kernel", "Kernel", kernel, css="short"),
+        Column("device", "Device", lambda row: row.summary.board.device.name, only="export"),
+        Column("implementation", "Implementation", implementation, css="short"),
+        Column("change", "Change", BoardChange.cell),
+        Column("ratio", "Ratio", ratio, formats.factor, only="export"),
+        Column(
+            "commit",
+            "Commit",
+            lambda row: cells.commit_link(row.run.commit_id, row.run.dirty),
+            css="mono minor",
+        ),
+        Column("date", "Date", date, css="minor"),
+    ]
+    caption = "Lasting changes in an entry's cases, and new leaders."
+    shown = cells.hide_empty(columns, changes)
+    return Table(
+        "changes", "Latest changes", shown, changes, caption=caption, css="dense", sortable=False
+    )
+
+
+# Finding kernels, boards and entries by typed words.
+
+
+def _matches(words: Sequence[str], kernel: Kernel, *more: str) -> bool:
+    parts = [kernel.name, kernel.title, kernel.description, kernel.set_name, *more]
+    text = " ".join(parts).casefold()
+    return all(word in text for word in words)
+
+
+def _find_entries(words: Sequence[str], summaries: Sequence[BoardSummary]) -> list[FoundEntry]:
+    """Those that match every word, and at least one by their own name or account."""
+    if not words:
+        return []
+    boards = {summary.board.pk: summary for summary in summaries}
+    entries = Entry.objects.filter(listed=True).order_by("board", "pk")
+    return [
+        FoundEntry(boards[pk], name, account)
+        for pk, name, account in entries.values_list("board", "implementation", "account__username")
+        if pk in boards
+        and any(word in f"{name} {account}".casefold() for word in words)
+        and _matches(words, boards[pk].board.kernel, boards[pk].board.device.name, name, account)
+    ]
+
+
+def _entries_table(
+    found: Sequence[FoundEntry],
+    colours: Mapping[int, Mapping[str, int]],
+    address_of: Callable[[BoardSummary], str],
+) -> Table[FoundEntry]:
+    def name(row: FoundEntry) -> Cell:
+        board = row.summary.board
+        where = {"device": board.device.name, "timing": board.timing}
+        href = links.implementation(board.kernel.name, row.implementation, row.account, **where)
+        colour = colours[board.kernel_id].get(row.implementation)
+        return Cell(row.implementation, href=href, colour=colour)
+
+    def kernel(row: FoundEntry) -> Cell:
+        return Cell(row.summary.board.kernel.name, href=address_of(row.summary), css="link")
+
+    columns: list[Column[FoundEntry]] = [
+        Column("implementation", "Implementation", name, css="name"),
+        Column("account", "Account", lambda row: row.account, css="short"),
+        Column("kernel", "Kernel", kernel, css="short"),
+        Column("device", "Device", lambda row: row.summary.board.device.name, css="short"),
+    ]
+    return Table("entries", "Implementations", columns, found, page_size=25)
+
+
+# Problem sets as pages name and list them.
+
+
+def _sets_table(
+    sets: Mapping[str, Sequence[Kernel]], summaries: Sequence[BoardSummary]
+) -> Table[str]:
+    measured: dict[str, set[int]] = defaultdict(set)
+    devices: dict[str, Counter[str]] = defaultdict(Counter)
+    for summary in summaries:
+        board = summary.board
+        measured[set_of(board.kernel)].add(board.kernel_id)
+        devices[set_of(board.kernel)][board.device.name] += 1
+
+    def title(name: str) -> Cell:
+        return Cell(name, title_of_set(name), links.page("home", set=name), css="link")
+
+    def bar(name: str) -> Cell | None:
+        share = len(measured[name]) / len(sets[name])
+        return Cell(share, bar=(0, share), css="quiet") if share else None
+
+    def standings(name: str) -> Cell:
+        return Cell("Standings", href=links.page("standings", set=name))
+
+    columns: list[Column[str]] = [
+        Column("set", "Set", title, css="name"),
+        Column("kernels", "Kernels", lambda name: len(sets[name]), formats.count),
+        Column("measured", "Measured", lambda name: len(measured[name]), formats.count),
+        Column("bar", "", bar, css="bars minor", only="page"),
+        Column(
+            "devices",
+            "Devices",
+            lambda name: some_of([device for device, _ in devices[name].most_common()]),
+            css="prose minor",
+        ),
+        Column("standings", "", standings, css="tight", only="page"),
+    ]
+    return Table("sets", "Problem sets", cells.hide_empty(columns, list(sets)), list(sets))
