@@ -30,10 +30,10 @@ _START = (
     "import sys; sys.path.insert(0, sys.argv[1]); import runner, zoo; del sys.path[0]; "
     "descriptors = int(sys.argv[2]), int(sys.argv[3]); "
 )
-_KEEP = "from runner.child.keeper import become, fork_child; fork_child(*descriptors); "
+_KEEP = "from runner.child.reaper import become, fork_child; fork_child(*descriptors); "
 _SERVE = "from runner.child.main import main; main(*descriptors)"
 _BOOTSTRAP = _START + _KEEP + _SERVE
-# The keeper stays outside a sandbox, where the code cannot stop it.
+# The reaper stays outside a sandbox, where the code cannot stop it.
 _OUTSIDE = _START + _KEEP + "become(sys.argv[4:], *descriptors)"
 _INSIDE = _START + "from runner.sandbox.inside import enter; enter(descriptors[1]); " + _SERVE
 _ROOT = Path(__file__).resolve().parent.parent
@@ -56,7 +56,7 @@ class Child:
         self._printed = b""
         self._awaited = ""
         self._transfer_bytes = 0
-        # The keeper, the sandbox and the child, as they are at its first answer.
+        # The reaper, the sandbox and the child, as they are at its first answer.
         self._own_processes: list[int] | None = None
         with ExitStack() as stack:
             self._channel, far_end = socket.socketpair()
@@ -73,7 +73,7 @@ class Child:
                 else:
                     variables = {**_without_secrets(os.environ), **environment}
                     command = _python(_BOOTSTRAP, *descriptors)
-                # This is the child's keeper, which ends as the child does.
+                # This is the child's reaper, which ends as the child does.
                 self._process = stack.enter_context(
                     subprocess.Popen(
                         command,
@@ -145,7 +145,7 @@ class Child:
 
     @property
     def processes(self) -> list[int]:
-        """All but the keeper."""
+        """All but the reaper."""
         return [process.pid for process in descendants(self._process.pid)][1:]
 
     def receive(self, limit_s: float, *, is_mark: bool = False) -> dict[str, Any]:

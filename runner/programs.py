@@ -16,13 +16,13 @@ from pathlib import Path
 
 from runner.console import printable
 from runner.devices.base import DeviceInfo
-from runner.devices.cuda import driver
 from runner.isolation import Child
 from runner.measuring.process import Entrant
 from runner.plan import Plan, RunOutcome, RunProgress, Watcher
 from runner.provenance.ci import DEFAULT_BRANCHES
 from runner.reasons import Cancelled, CaseFailure
 from runner.records import commit_of, origin_of
+from runner.toolchain import driver
 from runner.upload.outbox import save_printed
 from zoo.catalog import MANIFEST, load_kernel
 from zoo.compare.comparing import compare

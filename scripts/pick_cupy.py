@@ -1,6 +1,6 @@
 """Prints the name of the lock file whose CuPy wheel fits this machine's NVIDIA driver and GPUs.
 
-It runs before anything is installed, so it cannot share runner/devices/cuda/driver.py.
+It runs before anything is installed, so it cannot share runner/toolchain/driver.py.
 """
 
 import ctypes

@@ -27,8 +27,6 @@ MAX_LINE_LENGTH = 1000
 
 # The device of a job that checks CUDA code without a GPU. Any worker that takes code can run it.
 EMULATED = "emulated"
-# Set for a worker, which then stops if the process of that id is no longer its parent.
-PARENT_VARIABLE = "ZOO_WORKER_PARENT"
 
 _SCHEMES = ("redis://", "rediss://", "redis+socket://")
 

@@ -1,8 +1,6 @@
 """The worker that `serve --worker` keeps beside itself."""
 
-import os
 import socket
-import sys
 import time
 
 from django.db import connections
@@ -12,13 +10,12 @@ from leaderboard.jobs.attempts import hand_back
 from leaderboard.jobs.models import Worker
 from leaderboard.models import Token
 from leaderboard.models.tokens import LOCAL_ACCOUNT, TokenRole, account_named
-from leaderboard.scheduler.process import KeptProcess
-from zoo.fleet import PARENT_VARIABLE
+from zoo.supervisor import SupervisedProcess
 
 _START_LIMIT_S = 60.0
 
 
-class OwnWorker(KeptProcess):
+class OwnWorker(SupervisedProcess):
     """It is trusted, as it could reach the database anyway. Its token lasts as long as it does."""
 
     def __init__(self, url: str, *, accept_code: bool) -> None:
@@ -31,14 +28,13 @@ class OwnWorker(KeptProcess):
             account=account, name__startswith=f"{host}/", seen_at__gte=timezone.now()
         )
         self._give_up = time.monotonic() + _START_LIMIT_S
-        variables = {"ZOO_SERVER": url, "ZOO_TOKEN": secret, PARENT_VARIABLE: str(os.getpid())}
-        command = [sys.executable, "-P", "-m", "runner.worker", *["--accept-code"] * accept_code]
-        super().__init__(command, variables)
+        variables = {"ZOO_SERVER": url, "ZOO_TOKEN": secret}
+        super().__init__("runner.worker", ["--accept-code"] * accept_code, variables)
 
     def is_starting(self) -> bool:
         try:
             return (
-                not self.has_ended and time.monotonic() < self._give_up and not self._rows.exists()
+                self.status is None and time.monotonic() < self._give_up and not self._rows.exists()
             )
         finally:
             # This process forks the server's.

@@ -19,15 +19,14 @@ from runner.devices.emulated.errors import KernelError, LaunchError, NotEmulated
 from runner.devices.emulated.fake_cupy.kernels import Program
 from runner.devices.emulated.fake_cupy.package import installed
 from runner.devices.emulated.settings import NotedLaunch, Settings
-from runner.native import nvrtc
-from runner.native.emulator import EmulatorCompiler
-from runner.native.nvcc import NvccCompiler
+from runner.native.compilers import EmulatorCompiler, NvccCompiler
 from runner.native.parameters import with_real_names
-from runner.native.resources import KernelResources, capability, read_resources
 from runner.native.solution import Solution
-from runner.native.toolkit import DeviceCode
 from runner.native.unit import Unit
 from runner.reasons import CaseFailure, Reason
+from runner.toolchain import nvrtc
+from runner.toolchain.resources import KernelResources, capability, read_resources
+from runner.toolchain.toolkit import DeviceCode
 from zoo.cases import Signature
 from zoo.cases.arguments import Argument
 from zoo.problems.loading import load_module

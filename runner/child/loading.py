@@ -1,20 +1,26 @@
 """From an implementation's file, of whichever kind, to something that has `prepare`."""
 
+import fcntl
+import os
 import re
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from runner.child.requests import read_problem
-from runner.native.compiler import Compiler
 from runner.native.solution import Solution
+from runner.native.unit import Compiler
 from runner.reasons import CaseFailure, Reason
+from runner.toolchain.cache import cache_dir
+from zoo.errors import InputError
 from zoo.problem_kinds import TorchProblem
 from zoo.problems.loading import load_module
 from zoo.results import DeviceKind
 from zoo.solution_files import SOLUTION_SUFFIX, SolutionFile, read_solution
-from zoo.sources import NATIVE_SUFFIXES
+from zoo.sources import NATIVE_SUFFIXES, read_implementation
 
 
 class Loaded(NamedTuple):
@@ -81,12 +87,50 @@ def _is_for_pytorch(module: object, has_problem: bool) -> bool:
 
 
 def _compiler(kind: DeviceKind) -> Compiler:
-    from runner.native.cpp import CppCompiler
-    from runner.native.emulator import EmulatorCompiler
-    from runner.native.nvcc import NvccCompiler
+    from runner.native.compilers import CppCompiler, EmulatorCompiler, NvccCompiler
 
     if kind == "cuda":
         import cupy
 
         return NvccCompiler(f"sm_{cupy.cuda.Device().compute_capability}")
     return CppCompiler() if kind == "cpu" else EmulatorCompiler()
+
+
+class FileBaton:
+    """In place of PyTorch's. Each holder builds in turn, and ninja skips what is built already."""
+
+    def __init__(self, lock_file_path: str, *_: object, **__: object) -> None:
+        self._path = Path(lock_file_path).with_suffix(".flock")
+
+    def try_acquire(self) -> bool:
+        self._file = self._path.open("a")
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        return True
+
+    def wait(self) -> None:
+        """`try_acquire` has waited already."""
+
+    def release(self) -> None:
+        self._file.close()
+
+
+def set_up_extensions(path: Path) -> None:
+    """Where and how PyTorch builds an implementation's extensions, as with `load_inline`.
+
+    PyTorch names the folder after the extension alone, and many solutions call theirs the same.
+    Its lock is a plain file, which a killed build leaves behind for the next to wait on for ever.
+    So each implementation gets a folder of its own, and a lock that ends with its process. This
+    imports no PyTorch, which most implementations never do.
+    """
+    if path.suffix in NATIVE_SUFFIXES:
+        return
+    root = Path(os.environ.get("TORCH_EXTENSIONS_DIR") or cache_dir() / "extensions")
+    # Loading the file says better what is wrong with it.
+    with suppress(InputError, OSError):
+        source_hash = read_implementation("", path).source_hash or ""
+        folder = f"{source_hash[:24]}-{sys.implementation.cache_tag}"
+        os.environ["TORCH_EXTENSIONS_DIR"] = str(root / folder)
+    module = sys.modules["torch.utils.file_baton"] = ModuleType("torch.utils.file_baton")
+    vars(module)["FileBaton"] = FileBaton
+    # pip puts ninja beside the interpreter, which is not on the path of an inactive environment.
+    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from runner.child.requests import Answer
-from runner.sandbox.gpus import numbered_nodes
+from runner.sandbox.box import numbered_nodes
 
 
 class ProbeSession:

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from runner.child import extensions, loading
+from runner.child import loading
 from runner.child.batch import run_calls
 from runner.child.bench import Bench
 from runner.child.requests import Answer, declared_tunables, read_case, read_scalars
@@ -54,7 +54,7 @@ class Session:
         return clock
 
     def load(self, path: str, problem: Mapping[str, Any] | None = None) -> Answer:
-        extensions.set_up(Path(path))
+        loading.set_up_extensions(Path(path))
         self._loaded_before = set(sys.modules)
         self._module, self._path = loading.load(Path(path), self._kind, self._index, problem)
         self._declared = declared_tunables(self._module)

@@ -13,9 +13,9 @@ from runner.cli.tables import columns
 from runner.console import printable, say
 from runner.devices.discovery import find_devices
 from runner.measuring.caller import Caller
-from runner.measuring.generic_mutants import generic_verdicts
 from runner.measuring.process import Entrant, ImplementationProcess
 from runner.measuring.room import lack_of_room
+from runner.measuring.telling import generic_verdicts
 from runner.measuring.torch_reference import open_reference
 from runner.measuring.workload import Workload
 from runner.plan import RunProgress, Watcher

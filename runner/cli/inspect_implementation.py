@@ -17,10 +17,10 @@ from runner.console import printable, say
 from runner.devices.discovery import find_devices
 from runner.measuring.inspection import Inspection, has_cuda_source
 from runner.measuring.torch_reference import open_reference
-from runner.native.resources import KernelResources
-from runner.native.toolkit import INSTALL_ADVICE, find_program
 from runner.plan import DEFAULT_TIMEOUT_S, find_entrant
 from runner.reasons import Cancelled, CaseFailure, Reason
+from runner.toolchain.resources import KernelResources
+from runner.toolchain.toolkit import INSTALL_ADVICE, find_program
 from zoo.cases import CaseDefinition
 from zoo.errors import InputError, excerpt
 from zoo.sources import CPP_SUFFIXES

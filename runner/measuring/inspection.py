@@ -9,9 +9,9 @@ from runner.isolation import Child
 from runner.measuring.caller import describe_case
 from runner.measuring.process import Tunables
 from runner.measuring.workload import arguments_for, scalar_digits
-from runner.native.resources import KernelResources
 from runner.reasons import CaseFailure, Reason
 from runner.sandbox.box import Sandbox
+from runner.toolchain.resources import KernelResources
 from zoo.cases import CaseDefinition
 from zoo.catalog import KernelFolder
 from zoo.metrics import Metric

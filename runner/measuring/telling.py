@@ -28,6 +28,8 @@ from zoo.catalog import KernelFolder
 from zoo.errors import InputError
 from zoo.problems.reference import Arrays, Reference
 
+_TAIL_SHARE = 1 / 32
+
 
 class Widening(NamedTuple):
     scale: float
@@ -56,6 +58,7 @@ _TOO_MANY_NANS = 1 / 3
 _OTHER_CASES_TRIED = 8
 
 PREVIOUS, ZEROS, INPUT = "one fixed answer", "zeros", "the input"
+_MUTANT_NAMES = {ZEROS: "zeros", PREVIOUS: "a_fixed_answer", INPUT: "the_input"}
 _STALE, _HALF_THE_ROWS, _HALF_THE_COLUMNS = "stale", "half the rows", "half the columns"
 _INPUTS_TRIED_STALE = 4
 
@@ -299,3 +302,22 @@ def _widen(names: set[str], how: Widening, workload: Workload) -> Arrays:
             np.clip(values, *range_of(given.dtype), out=values, where=is_finite)
             widened[name] = values.astype(given.dtype, copy=False)
     return widened
+
+
+def generic_verdicts(workload: Workload) -> Iterator[tuple[str, bool]]:
+    """For a problem with no mutants: each that suits the case, and whether a run catches it."""
+    checks, outputs = fresh_checks(workload), set(workload.output_layout.tensors)
+    for kind, name in _MUTANT_NAMES.items():
+        if {lazy.output for lazy in lazy_answers(workload) if lazy.kind == kind} == outputs:
+            yield name, {lazy.output for lazy in checks.passing if lazy.kind == kind} != outputs
+    yield "dropped_tail", any(map(_needs_its_tail, [workload.own, *checks.draws]))
+
+
+def _needs_its_tail(contents: Inputs) -> bool:
+    assert contents.expected is not None
+    for name, right in contents.answer.items():
+        answer = right.copy()
+        answer.reshape(-1)[int(right.size * (1 - _TAIL_SHARE)) :] = 0
+        if not contents.expected.accepts(name, answer):
+            return True
+    return False

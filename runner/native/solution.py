@@ -12,11 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from runner.native.compiler import Compiler
 from runner.native.parameters import check_fit, read_parameters
-from runner.native.toolkit import driver_major
-from runner.native.unit import Unit
+from runner.native.unit import Compiler, Unit
 from runner.reasons import CaseFailure, Reason
+from runner.toolchain.driver import driver_major
 from zoo.cases import Signature
 from zoo.cases.arguments import Argument
 from zoo.results import Scalar

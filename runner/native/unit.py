@@ -1,15 +1,18 @@
-"""What is compiled for a user's file: the adapter, the macros, the file and two exports."""
+"""What is compiled for a user's file (the adapter, the macros, the file, two exports), and how."""
 
+import ctypes
 import os
 import re
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 from runner.native.parameters import with_real_names
-from runner.native.toolkit import with_colons
 from runner.reasons import CaseFailure, Reason
 from runner.sandbox.inside import SOURCE_FOLDER
+from runner.toolchain.toolkit import with_colons
 from zoo.results import Scalar
 
 _HERE = Path(__file__).resolve().parent
@@ -79,3 +82,27 @@ class Unit:
         return CaseFailure(
             Reason.BUILD, "\n".join([first, *(x for x in lines if x != first)]).strip()
         )
+
+
+class Compiler(Protocol):
+    """What differs between the three ways to build a unit."""
+
+    # What a template is given for each dtype.
+    element_types: dict[str, str]
+
+    def load(self, unit: Unit) -> ctypes.CDLL:
+        """Built once for each state of its code. Raises CaseFailure."""
+
+    def versions(self) -> dict[str, str]:
+        """For a document's environment."""
+
+    def included_files(self, path: Path) -> list[Path]:
+        """Those that are no system headers, wherever they lie."""
+
+    def address(self, array: Any) -> int: ...
+
+    def stream(self) -> int:
+        """The runner's, as a cudaStream_t."""
+
+    def running(self) -> AbstractContextManager[None] | None:
+        """What a call must be made within, if anything."""

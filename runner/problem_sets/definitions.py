@@ -13,7 +13,6 @@ from typing import Any
 
 from runner.problem_sets.describer import Describer
 from runner.problem_sets.folders import Folder, kernel_name
-from runner.problem_sets.random_inputs import plain_data, shaped_data
 from zoo.cases import expressions
 from zoo.cases.dtypes import CUDA_TYPES, FLOAT_NAMES, dtype_named
 from zoo.errors import InputError, excerpt
@@ -27,6 +26,17 @@ _DEFAULT_TOLERANCE = 1e-2
 # The share of elements that must match: SOL-ExecBench's default, and FlashInfer-Bench's for a
 # mixture of experts. Otherwise that wants them all.
 _SOL_SHARE, _MOE_SHARE = 0.99, 0.95
+
+_UNIFORM_BY_NAME = (
+    (r"(.*_)?(r?std|var|variance)\d*", 0.1, 2.0),
+    (r"(rope_)?(cos|sin)(_cached)?", -1.0, 1.0),
+    (r"A", -1.0, -0.001),
+    (r"A_log|g", -5.0, -1.0),
+    (r"A_cumsum", -1.0, 0.0),
+)
+_PROBABILITIES = r"(attn|attention|routing)_weights"
+# The source's norms have weights of 1, which a solution could ignore. Ours are standard normal.
+_WEIGHT = r"(?!.*norm\d*_weight$)(.*_)?(weights?|projs?|weight_matrix)\d*"
 
 
 @dataclass(frozen=True)
@@ -202,10 +212,10 @@ class _WorkloadReader:
             case "custom" if generator := self._definition.get("custom_inputs_entrypoint"):
                 return {"kind": "generated", "generator": generator, "seed": 1, "params": known}
             case "random" if self._is_flashinfer:
-                return plain_data(tensor["dtype"], seed)
+                return _plain_data(tensor["dtype"], seed)
             case "random":
                 description = str(self._inputs[name].get("description") or "")
-                return shaped_data(name, description, tensor["dtype"], tensor["shape"], seed)
+                return _shaped_data(name, description, tensor["dtype"], tensor["shape"], seed)
         raise InputError(
             f'{name} has the type "{excerpt(str(how["type"]))}", with nothing to make it'
         )
@@ -275,3 +285,44 @@ def _explaining(subject: str) -> Iterator[None]:
         raise InputError(f"{subject} has no {error}") from None
     except (TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{subject} is malformed: {error}") from None
+
+
+def _plain_data(dtype: str, seed: int) -> dict[str, Any]:
+    """A "random" input's `data` in a case file."""
+    if dtype in FLOAT_NAMES:
+        return {"kind": "normal", "seed": seed}
+    low, high = {"bool": (0, 1), "int8": (-128, 127), "uint8": (0, 255)}.get(dtype, (-1024, 1023))
+    return {"kind": "integers", "seed": seed, "low": 0 if dtype[0] == "u" else low, "high": high}
+
+
+def _shaped_data(
+    name: str, description: str, dtype: str, shape: Sequence[int], seed: int
+) -> dict[str, Any]:
+    """The same, by SOL-ExecBench's rules, which shape some inputs by name and description.
+
+    Its references and solutions count on that: on a mask that is causal, a variance that is not
+    negative, or weights that keep a product's size.
+    """
+    if dtype not in FLOAT_NAMES or dtype.startswith("float8"):
+        return _plain_data(dtype, seed)
+
+    def says(*words: str) -> bool:
+        return all(word in description.lower() for word in words)
+
+    is_square = len(shape) > 1 and shape[-1] == shape[-2]
+    if is_square and (
+        name in ("attention_mask", "causal_mask") or says("attention mask", "causal")
+    ):
+        return {"kind": "causal"}
+    if name.endswith("_mask"):
+        return {"kind": "integers", "seed": seed, "low": 0, "high": 1}
+    for pattern, least, most in _UNIFORM_BY_NAME:
+        if re.fullmatch(pattern, name):
+            return {"kind": "uniform", "seed": seed, "low": least, "high": most}
+    width = max(shape[-1], 1) if shape else 1
+    if re.fullmatch(_PROBABILITIES, name) or says("softmax", "output"):
+        # So a row adds up to about 1.
+        return {"kind": "uniform", "seed": seed, "low": 0.0, "high": 2 / width}
+    if len(shape) > 1 and re.fullmatch(_WEIGHT, name):
+        return {"kind": "normal", "seed": seed, "std": round(1 / math.sqrt(width), 6)}
+    return _plain_data(dtype, seed)

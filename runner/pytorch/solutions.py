@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import sys
-import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,10 +11,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from runner.devices.emulated.build import cache_dir
 from runner.pytorch import problem as problems
 from runner.pytorch.weights import Build, ModelWeights
 from runner.reasons import CaseFailure, Reason
+from runner.toolchain.cache import cached_folder
 from zoo.cases import Signature
 from zoo.errors import some_of
 from zoo.problem_kinds import TorchProblem
@@ -36,13 +35,13 @@ def unpack(solution: SolutionFile) -> Path:
     if not solution.is_python:
         why = f"it is written in {solution.language}, and only PyTorch and Triton solutions can run"
         raise CaseFailure(Reason.UNAVAILABLE, why)
-    if not (folder := cache_dir() / f"solution-{solution.digest[:32]}").exists():
-        with tempfile.TemporaryDirectory(dir=cache_dir(), prefix="build-") as staging:
-            for name, text in solution.sources.items():
-                (file := Path(staging, "sources", name)).parent.mkdir(parents=True, exist_ok=True)
-                file.write_text(text, "utf-8")
-            with suppress(OSError):  # Another process was quicker.
-                Path(staging, "sources").rename(folder)
+
+    def fill(folder: Path) -> None:
+        for name, text in solution.sources.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, "utf-8")
+
+    folder = cached_folder(f"solution-{solution.digest[:32]}", fill)
     # Its files import each other by their plain names.
     sys.path.append(str(folder))
     importlib.invalidate_caches()

@@ -1,6 +1,6 @@
 """One job's sandbox: what its children see of the host, and what they are given.
 
-    runner -> keeper -> bubblewrap -> child -> compilers, and whatever the code starts
+    runner -> reaper -> bubblewrap -> child -> compilers, and whatever the code starts
 
 Each child gets a scratch folder of its own, in memory, which holds the submitted files, its home
 and its caches, and which is gone with its last process.
@@ -8,19 +8,20 @@ and its caches, and which is gone with its last process.
 
 import json
 import os
+import re
 import secrets
 import shlex
+import shutil
 import site
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from runner.sandbox import bubblewrap
-from runner.sandbox.gpus import Gpu
 from runner.sandbox.inside import SOURCE_FOLDER
-from runner.sandbox.limits import Limits, Watchdog
+from runner.sandbox.limits import SCRATCH_FOLDERS, Limits, Watchdog
 from zoo.errors import InputError
 from zoo.paths import data_dir
 
@@ -51,6 +52,42 @@ _PASSED_PREFIXES = (
 _OWN_VARIABLES = {"HOME": "/tmp", "USER": "sandbox", "LANG": "C.UTF-8"}
 # Ids that neither Debian nor systemd gives out. Limits on processes count by user.
 _UNUSED_USERS = range(60_600, 61_100)
+
+_MISSING = "bubblewrap is not installed; on Debian or Ubuntu, run apt install bubblewrap"
+
+_NAMESPACES = ("ipc", "pid", "net", "uts", "cgroup-try")
+
+DEVICES = Path("/dev")
+DRIVER = Path("/proc/driver/nvidia")
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """The one GPU of the host that a sandbox gets, as its device 0."""
+
+    # CUDA's number for it outside, which need not be that of its node.
+    index: int
+    bus_id: str
+
+    def nodes(self) -> list[Path]:
+        """Its own, and those that all share. WSL2 has only /dev/dxg, for all its GPUs."""
+        shared = [node for node in DEVICES.glob("nvidia*") if node not in numbered_nodes()]
+        return [*self._own_node(), *sorted(shared), DEVICES / "dxg"]
+
+    def visible_devices(self, *, has_others: bool) -> str:
+        """For CUDA_VISIBLE_DEVICES. CUDA counts only the GPUs whose nodes it can open."""
+        listed = [each.strip() for each in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
+        name = listed[self.index] if any(listed) else str(self.index)
+        return name if has_others or not numbered_nodes() or not name.isdecimal() else "0"
+
+    def _own_node(self) -> list[Path]:
+        if len(nodes := numbered_nodes()) <= 1:
+            return nodes
+        file = DRIVER / "gpus" / self.bus_id.lower()[-len("0000:00:00.0") :] / "information"
+        with suppress(OSError):
+            if minor := re.search(r"^Device Minor:\s*(\d+)", file.read_text(), re.MULTILINE):
+                return [DEVICES / f"nvidia{minor[1]}"]
+        raise InputError(f"the sandbox cannot tell this GPU from the host's others without {file}")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -91,7 +128,7 @@ class Sandbox:
             paths = os.pathsep.join(map(str, dict.fromkeys(readable)))
             outer = ["env", f"ZOO_SANDBOX_PATHS={paths}", *wrapper]
         else:
-            outer = bubblewrap.command(
+            outer = bubblewrap_command(
                 readable, hidden_folders(), self.gpu.nodes() if self.gpu else ()
             )
         # A container would not pass them on.
@@ -110,10 +147,10 @@ class Sandbox:
         return json.dumps(orders).encode()
 
     def watch(
-        self, keeper: int, kill: Callable[[], None], unmapped_bytes: Callable[[], int]
+        self, reaper: int, kill: Callable[[], None], unmapped_bytes: Callable[[], int]
     ) -> Watchdog:
         watchdog = Watchdog(
-            keeper, self.limits, self.started_at, kill, unmapped_bytes, sees_scratch=not _wrapper()
+            reaper, self.limits, self.started_at, kill, unmapped_bytes, sees_scratch=not _wrapper()
         )
         self._watchdogs.append(watchdog)
         return watchdog
@@ -151,3 +188,46 @@ def _tasks_of_this_user() -> int:
             continue
         own += (tasks.st_nlink - 2) * (tasks.st_uid == os.geteuid())
     return own
+
+
+def bubblewrap_command(
+    readable: Sequence[Path], hidden: Sequence[Path], nodes: Sequence[Path]
+) -> list[str]:
+    """To put before a program. It sees `readable`, less what lies in `hidden` below one of them."""
+    if not (program := shutil.which("bwrap")):
+        raise InputError(_MISSING)
+    words = [program, "--die-with-parent", "--new-session", "--hostname", "sandbox"]
+    words += [f"--unshare-{name}" for name in _NAMESPACES]
+    if os.geteuid() == 0:
+        # So that the child can become another user.
+        words += ["--cap-drop", "ALL", "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+    else:
+        words += ["--unshare-user"]
+    words += ["--proc", "/proc", "--dev", "/dev"]
+    # WSL2's driver is mounted below /usr, and a bind takes such mounts along.
+    for node in nodes:
+        words += ["--dev-bind-try", str(node), str(node)]
+    for folder in SCRATCH_FOLDERS:
+        words += ["--perms", "1777", "--tmpfs", folder]
+    covers = [str(place) for place in _aliases(hidden, readable)]
+    # Outer places first, so that a virtual environment shows through a hidden home.
+    for place in sorted({*map(str, readable), *covers}, key=lambda name: name.count("/")):
+        # bubblewrap would keep the folders on the way there from any other user.
+        words += ["--dir", str(Path(place).parent)]
+        words += ["--tmpfs", place] if place in covers else ["--ro-bind", place, place]
+    for place in (*covers, "/dev", "/"):
+        words += ["--remount-ro", place]
+    return [*words, "--chdir", "/tmp", "--"]
+
+
+def _aliases(hidden: Sequence[Path], readable: Sequence[Path]) -> Iterator[Path]:
+    """Each name under which a hidden folder would show."""
+    # Path.is_dir would raise for a home that systemd keeps from the worker.
+    for secret in (path.resolve() for path in filter(os.path.isdir, hidden)):
+        for shown in readable:
+            if secret.is_relative_to(shown.resolve()):
+                yield shown / secret.relative_to(shown.resolve())
+
+
+def numbered_nodes() -> list[Path]:
+    return sorted(DEVICES.glob("nvidia[0-9]*"))

@@ -158,7 +158,7 @@ def _resident_bytes(process: _Process) -> int:
 
 
 def _scratch_bytes(processes: list[_Process]) -> int:
-    """The keeper and bubblewrap's first process see the host's folders under the same names."""
+    """The reaper and bubblewrap's first process see the host's folders under the same names."""
     used = {Path(name).stat().st_dev: 0 for name in SCRATCH_FOLDERS if Path(name).exists()}
     for folder in (f"{p.folder}/root{name}" for p in processes for name in SCRATCH_FOLDERS):
         with suppress(OSError):

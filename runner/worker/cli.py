@@ -2,14 +2,13 @@
 
 import os
 import socket
-import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from runner.cli.command import FINE
-from runner.cli.progress import device_label
+from runner.cli.command import FAULT, FINE
+from runner.cli.progress import device_label, stopping_on_signals
 from runner.cli.selection import add_build_timeout
 from runner.console import say
 from runner.devices.base import DeviceInfo
@@ -20,10 +19,10 @@ from runner.upload.outbox import why_unwritable
 from runner.worker.attempt import attempt
 from runner.worker.device_worker import DeviceWorker
 from runner.worker.presence import present
-from runner.worker.supervisor import supervise
 from zoo import fleet
 from zoo.errors import InputError
 from zoo.paths import data_dir
+from zoo.supervisor import SupervisedProcess
 
 _ASK_EVERY_S = 0.4
 
@@ -54,10 +53,9 @@ def run(options: Namespace) -> int:
     devices = _devices(options.device or ["auto"])
     limits = Limits.from_environment() if getattr(options, "accept_code", False) else None
     if len(devices) > 1:
-        command = [sys.executable, "-P", "-m", "runner.worker", "--server", client.url]
-        command += [f"--name={host}", *["--accept-code"] * bool(limits)]
-        command += [f"--build-timeout={options.build_timeout}"]
-        return supervise({label: [*command, "--device", label] for label in devices})
+        flags = ["--server", client.url, f"--name={host}", *["--accept-code"] * bool(limits)]
+        flags += [f"--build-timeout={options.build_timeout}", "--device"]
+        return supervise({n: SupervisedProcess("runner.worker", [*flags, n]) for n in devices})
     [(label, device)] = devices.items()
     worker = DeviceWorker(client, f"{host}/{label}", device, options.build_timeout)
     if limits:
@@ -72,6 +70,31 @@ def run(options: Namespace) -> int:
         else:
             _keep_asking(worker)
     return FINE
+
+
+def supervise(workers: dict[str, SupervisedProcess]) -> int:
+    """A process for each device, so that none can take another down.
+
+    This goes on until a signal comes, or none is left. One that a signal kills is started again.
+    """
+    with stopping_on_signals() as stop:
+        try:
+            while workers and not stop.is_set():
+                for label, worker in list(workers.items()):
+                    if (status := worker.status) is not None and status >= 0:
+                        say(f"The worker for {label} has stopped, with status {status}.")
+                        del workers[label]
+                    elif worker.keep_alive() and status:
+                        death = f"the worker for {label} died of signal {-status}"
+                        say(f"warning: {death}; starting another")
+                # Not stop.wait, whose lock the signal's handler needs.
+                time.sleep(_ASK_EVERY_S)
+        finally:
+            for worker in workers.values():
+                worker.terminate()
+            for worker in workers.values():
+                worker.wait()
+    return FINE if stop.is_set() else FAULT
 
 
 def _keep_asking(worker: DeviceWorker) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from runner.cli.progress import stopping_on_signals
 from runner.upload.client import ServerError
 from runner.worker.device_worker import DeviceWorker
-from runner.worker.supervisor import is_orphan
+from zoo.supervisor import is_orphan
 
 _TICK_S = 0.25
 # Looking for new kernel folders takes no more than this share of a core.

@@ -14,8 +14,7 @@ from runner.devices.base import DeviceInfo
 from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S, Entrant
 from runner.measuring.sampling import CHECK_ONLY
 from runner.plan import Plan, RunOutcome, Watcher, find_entrant
-from runner.sandbox.box import Sandbox
-from runner.sandbox.gpus import Gpu
+from runner.sandbox.box import Gpu, Sandbox
 from runner.sandbox.limits import Limits
 from runner.suite import run_plan
 from zoo.cases import CaseDefinition, select

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from runner.measuring.process import Entrant
-from runner.native.toolkit import find_toolkit
 from runner.plan import Plan
 from runner.reasons import Reason
 from runner.suite import run_plan
+from runner.toolchain.toolkit import find_toolkit
 from tests.conftest import ROOT
 from tests.gpu.test_runner import metrics
 from zoo.cases import select

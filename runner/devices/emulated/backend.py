@@ -10,8 +10,9 @@ import numpy as np
 
 from runner.devices.base import Action, ComputeDevice, DeviceInfo, Fault, Memory, Sample
 from runner.devices.cuda.buffers import Buffers
-from runner.devices.emulated import build, errors, faults, regions, settings
+from runner.devices.emulated import errors, faults, regions, settings
 from runner.devices.emulated.fake_cupy import device, package, streams
+from runner.toolchain.cxx import compiler_version, find_compiler
 from zoo import results
 from zoo.cases import Tensor
 from zoo.errors import InputError, excerpt
@@ -69,7 +70,7 @@ class EmulatedDevice(Buffers):
         return 0.0
 
     def environment(self) -> dict[str, str]:
-        return {"compiler": build.compiler_version()}
+        return {"compiler": compiler_version()}
 
     def suspicions(self) -> Sequence[Exception]:
         return faults.suspicions()
@@ -79,7 +80,7 @@ class EmulatedDevice(Buffers):
 
 
 def discover() -> list[DeviceInfo]:
-    if build.find_compiler() is None:
+    if find_compiler() is None:
         raise InputError("the emulated device needs a C++ compiler; install g++ or set CXX")
     chosen = _settings()
     return [

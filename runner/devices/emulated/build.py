@@ -1,16 +1,7 @@
 """Compiles CUDA source, and the scheduler that runs it, with the host's C++ compiler."""
 
-import atexit
-import hashlib
 import os
-import platform
-import shlex
-import shutil
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -19,6 +10,8 @@ from runner.devices.emulated.compiler_log import explain_log
 from runner.devices.emulated.errors import CompileException, NotEmulatedError
 from runner.devices.emulated.rewrite import Rewritten, rewrite
 from runner.devices.emulated.tokens import INCLUDE
+from runner.toolchain.cache import build_folder
+from runner.toolchain.cxx import cached_path, run_compiler
 
 OLDEST_ARCH = 75
 END_OF_PRELUDE = "namespace emu_prelude_ends_here {}"
@@ -54,27 +47,6 @@ class Built:
     kernels: tuple[str, ...]
 
 
-def cache_dir() -> Path:
-    default = Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or default) / "kernel-zoo" / "emulated"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return _private_cache()
-    return folder if os.access(folder, os.W_OK) else _private_cache()
-
-
-def find_compiler() -> list[str] | None:
-    chosen = shlex.split(os.environ.get("CXX", ""))
-    candidates = [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]
-    return next((command for command in candidates if shutil.which(command[0])), None)
-
-
-@cache
-def compiler_version() -> str:
-    return _output_of(["--version"], _HERE).partition("\n")[0]
-
-
 @cache
 def kernel_flags() -> tuple[str, ...]:
     """An older compiler still runs kernels, with no check of each access."""
@@ -91,7 +63,7 @@ def build_scheduler(*flags: str) -> Path:
     flags = (*flags, "-std=c++17", "-O2", "-U_FORTIFY_SOURCE", *_COMMON_FLAGS, *_NO_RUNTIME)
     library = cached_path(*flags, *(source.read_text() for source in sources))
     if not library.exists():
-        with workshop() as folder:
+        with build_folder() as folder:
             link([*flags, str(_HERE / "native" / "grid.cpp"), "-ldl"], folder, library)
     return library
 
@@ -100,7 +72,7 @@ def build_module(
     source: str, options: Sequence[str], name_expressions: Sequence[str], arch: int
 ) -> Built:
     standard = next((f"-std={o[-5:]}" for o in options if o.endswith("c++20")), "-std=c++17")
-    with workshop() as folder:
+    with build_folder() as folder:
         (folder / "kernel.cu").write_text(source + _entries(name_expressions), encoding="utf-8")
         given = list(_preprocessor_options(options))
         # The source's macros follow the prelude, whose own names they might replace.
@@ -176,40 +148,7 @@ def link(arguments: list[str], folder: Path, library: Path) -> None:
     (folder / "library.so").replace(library)
 
 
-def run_compiler(arguments: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
-    compiler = find_compiler()
-    if compiler is None:
-        raise CompileException("no C++ compiler was found; install g++ or clang++, or set CXX")
-    return subprocess.run(
-        [*compiler, *arguments],
-        cwd=folder,
-        env=os.environ | {"LC_ALL": "C"},
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
-
-
 def _output_of(arguments: list[str], folder: Path) -> str:
     if (done := run_compiler(arguments, folder)).returncode == 0:
         return done.stdout
     raise explain_log(done.stderr)
-
-
-def cached_path(*parts: str) -> Path:
-    key = "\0".join([compiler_version(), platform.machine(), *parts])
-    return cache_dir() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.so"
-
-
-@contextmanager
-def workshop() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(dir=cache_dir(), prefix="build-") as folder:
-        yield Path(folder)
-
-
-@cache
-def _private_cache() -> Path:
-    """For a user with no home folder to write to, as in many containers."""
-    folder = tempfile.mkdtemp(prefix="kernel-zoo-emulated-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)

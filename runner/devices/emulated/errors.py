@@ -1,5 +1,7 @@
 """What can go wrong on the emulated device."""
 
+from typing import TYPE_CHECKING, NoReturn
+
 
 class NotEmulatedError(Exception):
     """The code may be right, but it needs something that only a real GPU has."""
@@ -34,3 +36,13 @@ class LaunchError(KernelError):
 
 class RaceError(KernelError):
     pass
+
+
+class Partial:
+    """The base of fakes that have only some of the real class's attributes."""
+
+    # Hidden from the type checker, which would otherwise accept any misspelt attribute.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise MissingNameError(f"CuPy's {type(self).__name__.removeprefix('Fake')}.{name}")

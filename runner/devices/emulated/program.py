@@ -11,12 +11,8 @@ from runner.devices.emulated.errors import CompileException, NotEmulatedError
 from runner.devices.emulated.pruning import Pruner
 from runner.devices.emulated.rewrite import rewrite
 from runner.devices.emulated.tokens import INCLUDE
-
-# nvcc's default comes first, since C++20 has names of its own, such as lerp.
-STANDARDS = ("17", "20")
-# Only what the entry points reach is linked, so a `main` may call functions of other files.
-SECTION_FLAGS = ("-fvisibility=hidden", "-ffunction-sections", "-fdata-sections")
-LINK_FLAGS = ("-Wl,--gc-sections", "-Wl,--no-undefined")
+from runner.toolchain.cache import build_folder
+from runner.toolchain.cxx import LINK_FLAGS, SECTION_FLAGS, STANDARDS, cached_path, run_compiler
 
 _INCLUDE_LINE = re.compile(r'^#include(?:_next)? [<"](.*?)[>"].*', re.MULTILINE)
 VENDOR_HEADER = re.compile(
@@ -47,30 +43,30 @@ def build_program(head: str, unit: str, folder: Path, arch: int) -> BuiltProgram
     """`head` is plain C++ that comes before `unit`, which includes a file from `folder`."""
     failures = []
     for standard in STANDARDS:
-        with build.workshop() as workshop:
+        with build_folder() as scratch:
             text = f"#include <zoo_prelude.h>\n{head}\n{build.END_OF_PRELUDE}\n{unit}"
-            (workshop / "unit.cu").write_text(text, encoding="utf-8", errors="surrogateescape")
+            (scratch / "unit.cu").write_text(text, encoding="utf-8", errors="surrogateescape")
             try:
-                return _build([f"-std=gnu++{standard}", f"-I{folder}"], arch, workshop)
+                return _build([f"-std=gnu++{standard}", f"-I{folder}"], arch, scratch)
             except (CompileException, NotEmulatedError) as failure:
                 failures.append(failure)
     raise failures[0]
 
 
-def _build(flags: list[str], arch: int, workshop: Path) -> BuiltProgram:
-    prelude, code = _choose_branch(flags, arch, workshop)
+def _build(flags: list[str], arch: int, scratch: Path) -> BuiltProgram:
+    prelude, code = _choose_branch(flags, arch, scratch)
     scheduler = build.build_scheduler()
     flags = [flags[0], *build.kernel_flags(), *SECTION_FLAGS]
     flags += [f"-fno-builtin-{name}" for name in _WRAPPED]
-    library = build.cached_path(*flags, str(scheduler), _own_code(), prelude, code)
+    library = cached_path(*flags, str(scheduler), _own_code(), prelude, code)
     mark = library.with_suffix(".doubtful")
     if not library.exists():
         pruner = Pruner(code)
-        _compile(flags, prelude, pruner, workshop)
-        if pruner.lacking and not (workshop / "vendor").exists():
+        _compile(flags, prelude, pruner, scratch)
+        if pruner.lacking and not (scratch / "vendor").exists():
             mark.touch()
         linking = [*LINK_FLAGS, *(f"-Wl,--wrap={name}" for name in _WRAPPED)]
-        build.link(["unit.o", str(scheduler), "-pthread", *linking], workshop, library)
+        build.link(["unit.o", str(scheduler), "-pthread", *linking], scratch, library)
     return BuiltProgram(library, mark.exists())
 
 
@@ -80,11 +76,11 @@ def _own_code() -> str:
     return "".join(Path(__file__).with_name(f"{name}.py").read_text("utf-8") for name in names)
 
 
-def _compile(flags: Sequence[str], prelude: str, pruner: Pruner, workshop: Path) -> None:
+def _compile(flags: Sequence[str], prelude: str, pruner: Pruner, scratch: Path) -> None:
     for _ in range(_MAX_ROUNDS):
         text = prelude + rewrite(pruner.text, has_host_code=True).text
-        (workshop / "unit.ii").write_text(text, encoding="utf-8", errors="surrogateescape")
-        done = build.run_compiler([*flags, "-c", "unit.ii"], workshop)
+        (scratch / "unit.ii").write_text(text, encoding="utf-8", errors="surrogateescape")
+        done = run_compiler([*flags, "-c", "unit.ii"], scratch)
         if not done.returncode:
             return
         if not pruner.prune(done.stderr):
@@ -98,13 +94,13 @@ def _compile(flags: Sequence[str], prelude: str, pruner: Pruner, workshop: Path)
     raise CompileException(done.stderr.strip())
 
 
-def _choose_branch(flags: list[str], arch: int, workshop: Path) -> tuple[str, str]:
+def _choose_branch(flags: list[str], arch: int, scratch: Path) -> tuple[str, str]:
     """If the file has PTX, the branch for older GPUs or the host that has other code for it."""
-    prelude, code = _preprocess([*flags, f"-D__CUDA_ARCH__={arch}0"], workshop)
+    prelude, code = _preprocess([*flags, f"-D__CUDA_ARCH__={arch}0"], scratch)
     if rewrite(code).has_ptx:
         for macro in (f"-D__CUDA_ARCH__={build.OLDEST_ARCH}0", "-U__CUDA_ARCH__"):
             try:
-                other = _preprocess([*flags, macro], workshop)
+                other = _preprocess([*flags, macro], scratch)
             except CompileException:
                 break
             if _lines(other[1]) - _lines(code) and not rewrite(other[1]).has_ptx:
@@ -116,12 +112,12 @@ def _lines(code: str) -> set[str]:
     return {line.strip() for line in code.splitlines() if not line.startswith("#")}
 
 
-def _preprocess(flags: list[str], workshop: Path) -> tuple[str, str]:
+def _preprocess(flags: list[str], scratch: Path) -> tuple[str, str]:
     """A vendor's header is replaced by an all but empty one, even if this machine has it."""
-    vendor = workshop / "vendor"
+    vendor = scratch / "vendor"
     ours = ["-DEMU_HOSTED", "-U_FORTIFY_SOURCE", f"-I{INCLUDE}", f"-I{vendor}"]
     while True:
-        done = build.run_compiler(["-E", "-dI", "-w", *ours, *flags, "-xc++", "unit.cu"], workshop)
+        done = run_compiler(["-E", "-dI", "-w", *ours, *flags, "-xc++", "unit.cu"], scratch)
         wanted = {
             name
             for name in _INCLUDE_LINE.findall(done.stdout)
@@ -135,7 +131,7 @@ def _preprocess(flags: list[str], workshop: Path) -> tuple[str, str]:
             (vendor / name).write_text(_stand_in(name))
     if done.returncode:
         raise CompileException(done.stderr.strip())
-    text = _INCLUDE_LINE.sub("", done.stdout).replace(str(workshop), ".")
+    text = _INCLUDE_LINE.sub("", done.stdout).replace(str(scratch), ".")
     prelude, _, code = text.partition(build.END_OF_PRELUDE)
     return prelude, code
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from runner.cli import inspect_implementation
-from runner.native.toolkit import find_program
+from runner.toolchain.toolkit import find_program
 from tests.runner.devices.pretend_gpu import child_environment
 from tests.runner.native.test_cuda_files import HEAD
 from tests.runner.toy import HONEST

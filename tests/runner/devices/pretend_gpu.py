@@ -10,9 +10,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from runner.devices.cuda import blocking_kernel, driver, l2_flush, throttle
+from runner.devices.cuda import timer
 from runner.devices.emulated.fake_cupy.device import FakeDevice
 from runner.devices.emulated.fake_cupy.package import installed
+from runner.toolchain import driver
 
 ROOT = Path(__file__).resolve().parents[3]
 BUS = "0000:17:00.0"
@@ -62,11 +63,10 @@ def pretend_gpu(fake_driver=None):
         stack.enter_context(patch.dict(os.environ))
         for owner, name, value in [
             (driver, "load_driver", lambda: fake_driver),
-            (l2_flush, "load_driver", lambda: fake_driver),
-            (blocking_kernel, "LIMIT_S", 0.02),
-            (throttle, "WAKE_S", 0.001),
+            (timer, "HOLD_LIMIT_S", 0.02),
+            (timer, "WAKE_S", 0.001),
             # The CPU is shared, so its clock seems to stop now and then.
-            (throttle, "THROTTLED_BELOW", 0.0),
+            (timer, "THROTTLED_BELOW", 0.0),
             (FakeDevice, "attributes", attributes),
             (FakeDevice, "pci_bus_id", BUS),
             (cupy, "__version__", "14.0.0"),

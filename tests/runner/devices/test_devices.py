@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from runner.devices.base import Fault
-from runner.devices.cuda import backend, throttle
-from runner.devices.cuda.l2_flush import L2Flush
+from runner.devices.cuda import backend, timer
 from runner.devices.cuda.monitor import Monitor
+from runner.devices.cuda.timer import L2Flush
 from runner.devices.emulated.backend import EmulatedDevice
 from runner.devices.emulated.fake_cupy import kernels, streams
 from tests.runner.devices.device_contract import DeviceContract, nothing
@@ -99,9 +99,9 @@ class TestCudaDevice(DeviceContract):
             card.spun_s += window_s
             watch._hertz[slot] = 0.2e9 if card.busy_s > 0 or card.is_hot else 1e9
 
-        monkeypatch.setattr(throttle, "THROTTLED_BELOW", 0.75)
-        monkeypatch.setattr(throttle, "WAKE_S", 0.1)
-        monkeypatch.setattr(throttle.ClockWatch, "enqueue", enqueue)
+        monkeypatch.setattr(timer, "THROTTLED_BELOW", 0.75)
+        monkeypatch.setattr(timer, "WAKE_S", 0.1)
+        monkeypatch.setattr(timer.ClockWatch, "enqueue", enqueue)
         monkeypatch.setattr(Monitor, "slowed", lambda _: card.is_hot)
         card.device = backend.open_device(0)
         card.sample = lambda: card.device.time_call(nothing, nothing, nothing, hold=True)
@@ -189,10 +189,10 @@ class TestCudaDevice(DeviceContract):
     )
     def test_throttling(self, cupy, monkeypatch, waking_hz, slowed, sampled_hz, throttled):
         hertz = [waking_hz]
-        monkeypatch.setattr(throttle, "THROTTLED_BELOW", 0.75)
+        monkeypatch.setattr(timer, "THROTTLED_BELOW", 0.75)
         monkeypatch.setattr(Monitor, "slowed", lambda _: slowed)
         monkeypatch.setattr(
-            throttle.ClockWatch, "enqueue", lambda watch, *_: watch._hertz.fill(hertz[0])
+            timer.ClockWatch, "enqueue", lambda watch, *_: watch._hertz.fill(hertz[0])
         )
         device = backend.open_device(0)
         hertz[0] = sampled_hz

@@ -5,13 +5,13 @@ import subprocess
 
 import pytest
 
-from runner.devices.cuda import driver
-from runner.native.nvcc import NvccCompiler
-from runner.native.resources import MULTIPROCESSORS, occupancy, read_resources
+from runner.native.compilers import NvccCompiler
 from runner.native.solution import Solution
-from runner.native.toolkit import find_toolkit
 from runner.native.unit import Unit
 from runner.reasons import CaseFailure, Reason
+from runner.toolchain import driver
+from runner.toolchain.resources import MULTIPROCESSORS, occupancy, read_resources
+from runner.toolchain.toolkit import find_toolkit
 from tests.repository import files, short
 from tests.runner.devices.pretend_gpu import Driver, child_environment
 from tests.runner.native.test_cuda_files import HEAD, KERNEL, LAUNCH

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from runner.cli import audit_cases
-from runner.devices.cuda import driver
 from runner.devices.discovery import find_devices
 from runner.plan import Plan, Watcher, choose_entrants
 from runner.programs import ProgramReader
 from runner.suite import run_plan
+from runner.toolchain import driver
 from tests.conftest import ROOT
 from tests.payloads import case_payload, payload
 from tests.repositories import commit_all

@@ -16,7 +16,7 @@ from runner.devices.discovery import find_devices
 from runner.isolation import Child
 from runner.plan import Watcher
 from runner.reasons import Reason
-from runner.sandbox import gpus
+from runner.sandbox import box
 from runner.sandbox.box import Sandbox
 from runner.sandbox.limits import Limits
 from runner.worker.self_test import clock_fault, sandbox_fault
@@ -75,9 +75,9 @@ def only_case(outcome):
 
 
 def processes_of_sandboxes():
-    """A keeper ends last, once all that descends from it is gone."""
+    """A reaper ends last, once all that descends from it is gone."""
     children = Path(f"/proc/{os.getpid()}/task").glob("*/children")
-    return [pid for file in children for pid in file.read_text().split() if _is_keeper(pid)]
+    return [pid for file in children for pid in file.read_text().split() if _is_reaper(pid)]
 
 
 def command_lines():
@@ -88,7 +88,7 @@ def command_lines():
     return lines
 
 
-def _is_keeper(pid):
+def _is_reaper(pid):
     return b"become" in Path(f"/proc/{pid}/cmdline").read_bytes()
 
 
@@ -382,9 +382,9 @@ def test_a_job_gets_its_own_gpu_and_no_other(tmp_path, monkeypatch):
     (about := tmp_path / "gpus/0000:3b:00.0").mkdir(parents=True)
     (about / "information").write_text("Model: \t\t Any\nDevice Minor: \t 2\n")
     for name in ("DEVICES", "DRIVER"):
-        monkeypatch.setattr(gpus, name, tmp_path)
+        monkeypatch.setattr(box, name, tmp_path)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,1")
-    sandbox = Sandbox(limits=LIMITS, gpu=gpus.Gpu(1, "0000:3B:00.0"))
+    sandbox = Sandbox(limits=LIMITS, gpu=box.Gpu(1, "0000:3B:00.0"))
 
     words = sandbox.command(["true"], sandbox.variables({}))
 
@@ -393,7 +393,7 @@ def test_a_job_gets_its_own_gpu_and_no_other(tmp_path, monkeypatch):
     assert "CUDA_VISIBLE_DEVICES=0" in words
     assert sandbox.gpu.visible_devices(has_others=True) == "1"
     with pytest.raises(InputError, match="cannot tell this GPU from the host's others"):
-        gpus.Gpu(0, "0000:AF:00.0").nodes()
+        box.Gpu(0, "0000:AF:00.0").nodes()
 
 
 def test_a_file_that_the_code_does_not_name_is_part_of_its_version(submit, python):

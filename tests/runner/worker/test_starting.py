@@ -1,4 +1,3 @@
-import sys
 import threading
 from argparse import ArgumentParser
 
@@ -7,8 +6,9 @@ import pytest
 from runner.cli.command import execute
 from runner.devices.discovery import find_devices
 from runner.upload.client import Client
-from runner.worker import cli, supervisor
+from runner.worker import cli
 from runner.worker.device_worker import DeviceWorker
+from zoo import supervisor
 from zoo.fleet import hide_secrets
 
 KILLED_ONCE = """
@@ -43,10 +43,14 @@ def test_a_device_that_cannot_serve_is_refused(monkeypatch, capsys, device, mess
 
 
 def test_a_killed_worker_is_started_again_and_one_that_gave_up_is_not(tmp_path, monkeypatch):
-    monkeypatch.setattr(supervisor, "_LOOK_EVERY_S", 0.02)
+    monkeypatch.setattr(cli, "_ASK_EVERY_S", 0.02)
+    monkeypatch.setattr(supervisor, "_RESTART_PAUSE_S", 0)
+    (tmp_path / "killed_once.py").write_text(KILLED_ONCE)
     starts = tmp_path / "starts"
+    variables = {"PYTHONPATH": str(tmp_path)}
+    worker = supervisor.SupervisedProcess("killed_once", [str(starts)], variables)
 
-    assert supervisor.supervise({"cuda:0": [sys.executable, "-c", KILLED_ONCE, str(starts)]}) == 2
+    assert cli.supervise({"cuda:0": worker}) == 2
     assert starts.read_text() == "start start "
 
 

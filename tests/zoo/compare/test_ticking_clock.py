@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from runner.devices.cuda.tick import PROBE_DURATIONS_S, find_tick_s
+from runner.devices.cuda.timer import PROBE_DURATIONS_S, find_tick_s
 from runner.measuring.sampling import StoppingCriterion, median_uncertainty
 from tests.zoo.compare.sides import run
 from zoo.compare.comparing import compare

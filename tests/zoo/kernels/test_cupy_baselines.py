@@ -10,7 +10,7 @@ import numpy as np
 
 from runner.devices.emulated.fake_cupy import streams
 from runner.devices.emulated.fake_cupy.package import installed
-from tests.runner.native.nvrtc import wheel_file
+from tests.runner.toolchain.nvrtc import wheel_file
 from tests.zoo.kernels.workloads import kernel, sized, smoke
 from zoo.problems.loading import load_module
 

@@ -9,10 +9,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
-from runner.devices.emulated.errors import NotEmulatedError
+from runner.devices.emulated.errors import NotEmulatedError, Partial
 from runner.devices.emulated.fake_cupy.device import FakeDevice
 from runner.devices.emulated.fake_cupy.memory import MemoryPointer, alloc
-from runner.devices.emulated.fake_cupy.partial import Partial
 from runner.devices.emulated.fake_cupy.streams import Stream, enqueue, get_current_stream
 from zoo.cases import Array
 

@@ -4,9 +4,8 @@ import math
 from typing import Any, Self
 
 from runner.devices.emulated import settings
-from runner.devices.emulated.errors import KernelError, NotEmulatedError
+from runner.devices.emulated.errors import KernelError, NotEmulatedError, Partial
 from runner.devices.emulated.fake_cupy import memory, streams
-from runner.devices.emulated.fake_cupy.partial import Partial
 from runner.devices.emulated.launch import Geometry
 
 NAME = "CUDA emulator"

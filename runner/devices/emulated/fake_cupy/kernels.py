@@ -8,11 +8,10 @@ from functools import cache
 from typing import Any
 
 from runner.devices.emulated import settings
-from runner.devices.emulated.errors import KernelError, NotEmulatedError
+from runner.devices.emulated.errors import KernelError, NotEmulatedError, Partial
 from runner.devices.emulated.fake_cupy import device
 from runner.devices.emulated.fake_cupy.arguments import pack
 from runner.devices.emulated.fake_cupy.memory import MemoryPointer, UnownedMemory, alloc
-from runner.devices.emulated.fake_cupy.partial import Partial
 from runner.devices.emulated.fake_cupy.streams import Stream, enqueue
 from runner.devices.emulated.launch import Function, Geometry, Module
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from runner.devices.emulated import regions, settings
+from runner.devices.emulated.errors import Partial
 from runner.devices.emulated.fake_cupy import streams
-from runner.devices.emulated.fake_cupy.partial import Partial
 
 # NaN as a float or a half, and far out of range as an index.
 _GARBAGE = 0x7FF57E5A

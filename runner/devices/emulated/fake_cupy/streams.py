@@ -12,7 +12,7 @@ from itertools import count
 from typing import ClassVar, Self
 
 from runner.devices.emulated import settings
-from runner.devices.emulated.fake_cupy.partial import Partial
+from runner.devices.emulated.errors import Partial
 
 # A GPU's queue is bounded too.
 _MAX_PENDING = 1024

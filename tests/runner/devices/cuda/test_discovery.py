@@ -9,11 +9,12 @@ from unittest.mock import patch
 import pynvml
 import pytest
 
-from runner.devices.cuda import backend, driver, monitor
+from runner.devices.cuda import backend, monitor
 from runner.devices.cuda.monitor import Monitor
+from runner.toolchain import driver
 from scripts import pick_cupy
 from tests.runner.devices.pretend_gpu import BUS, Driver, pretend_gpu
-from tests.runner.native.nvrtc import wheel_file
+from tests.runner.toolchain.nvrtc import wheel_file
 from zoo.errors import InputError
 
 

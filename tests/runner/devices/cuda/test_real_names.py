@@ -11,7 +11,7 @@ import pytest
 
 from runner.devices.emulated.fake_cupy import device, package
 from tests.repository import files, short
-from tests.runner.native.nvrtc import wheel_file
+from tests.runner.toolchain.nvrtc import wheel_file
 
 # Set on instances, which cannot be made without a GPU.
 INSTANCE_ATTRIBUTES = {"ptr"}
@@ -153,7 +153,8 @@ def test_the_standins_device_has_only_real_attributes_and_properties():
 
 
 def names_in_the_cuda_device(pattern):
-    sources = [path.read_text() for path in files("devices/cuda/*.py")]
+    paths = [*files("devices/cuda/*.py"), *files("toolchain/driver.py")]
+    sources = [path.read_text() for path in paths]
     names = {name for source in sources for name in re.findall(pattern, source)}
     assert names
     return names

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from runner.native.cpp import CppCompiler
+from runner.native.compilers import CppCompiler
 from runner.native.solution import Solution
 from zoo.cases import Signature, Tensor
 from zoo.cases.arguments import arguments_of

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.runner.devices.emulated.emulation import run_emulated
-from tests.runner.native.nvrtc import compile_with_nvrtc, programs_of
+from tests.runner.toolchain.nvrtc import compile_with_nvrtc, programs_of
 from tests.zoo.kernels.nms.problems import DESIGNS, NMS, hard_problems, problem, random_problem
 from tests.zoo.kernels.workloads import workload
 from zoo.cases import select

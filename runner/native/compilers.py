@@ -1,4 +1,4 @@
-"""Building a .cu file for a GPU. Building needs no GPU."""
+"""Building a `solution` for this CPU, for a GPU or for the emulator. Building needs no GPU."""
 
 import ctypes
 import hashlib
@@ -6,18 +6,32 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-from runner.devices.emulated import build
-from runner.devices.emulated.program import LINK_FLAGS, SECTION_FLAGS, STANDARDS, VENDOR_HEADER
-from runner.native.toolkit import INSTALL_ADVICE, DeviceCode, Toolkit, find_toolkit
+from runner.devices.emulated import host, settings
+from runner.devices.emulated.errors import CompileException, NotEmulatedError
+from runner.devices.emulated.fake_cupy.streams import get_current_stream
+from runner.devices.emulated.program import VENDOR_HEADER, build_program
 from runner.native.unit import Unit
 from runner.reasons import CaseFailure, Reason
-from zoo.cases.dtypes import CUDA_TYPES
+from runner.toolchain.cache import build_folder, cached_folder
+from runner.toolchain.cxx import (
+    LINK_FLAGS,
+    SECTION_FLAGS,
+    STANDARDS,
+    cached_path,
+    compiler_version,
+    run_compiler,
+)
+from runner.toolchain.toolkit import INSTALL_ADVICE, DeviceCode, Toolkit, find_toolkit
+from zoo.cases.dtypes import C_TYPES, CUDA_TYPES
+from zoo.sources import native_code
 
-_FLAGS = (
+_CPP_FLAGS = ("-std=gnu++20", "-O3", "-march=native", "-fPIC", "-pthread", "-w", *SECTION_FLAGS)
+
+_NVCC_FLAGS = (
     *("-O3", "-w", "-lineinfo", "--expt-relaxed-constexpr", "--extended-lambda", "-Xptxas=-v"),
     f"-Xcompiler=-fPIC,{','.join(SECTION_FLAGS)}",
 )
@@ -31,6 +45,47 @@ _LIBRARIES = ("cublasLt", "cublas", "curand", "cufft", "cusparse", "cusolver", "
 _FIRST_WITH_SUFFIX = 90
 
 
+class CppCompiler:
+    element_types = C_TYPES
+
+    def load(self, unit: Unit) -> ctypes.CDLL:
+        uses_openmp = re.search(r"#\s*pragma\s+omp\b|\bomp_\w+\(", native_code(unit.path))
+        flags = [*_CPP_FLAGS, f"-I{unit.path.parent}", *["-fopenmp"] * bool(uses_openmp)]
+        with build_folder() as folder:
+            unit.write(folder / "unit.cpp")
+            # With the macros, which also say what this CPU can do.
+            text = _compile([*flags, "-E", "-dD", "unit.cpp"], unit, folder)
+            library = cached_path(*flags, text)
+            if not library.exists():
+                _compile([*flags, "unit.cpp", "-shared", *LINK_FLAGS, "-ounit.so"], unit, folder)
+                (folder / "unit.so").replace(library)
+        return ctypes.CDLL(str(library))
+
+    def versions(self) -> dict[str, str]:
+        return {"compiler": compiler_version()}
+
+    def included_files(self, path: Path) -> list[Path]:
+        arguments = [*_CPP_FLAGS, f"-I{path.parent}", "-E", "-xc++", str(path)]
+        text = _compile(arguments, Unit(path, "", {}), path.parent)
+        names = re.findall(r'^# \d+ "([^"<]+)"(?: [12])?$', text, re.MULTILINE)
+        return sorted({(path.parent / name).resolve() for name in names})
+
+    def address(self, array: Any) -> int:
+        return int(array.ctypes.data)
+
+    def stream(self) -> int:
+        return 0
+
+    def running(self) -> None:
+        return None
+
+
+def _compile(arguments: Sequence[str], unit: Unit, folder: Path) -> str:
+    if (done := run_compiler(arguments, folder)).returncode:
+        raise unit.failure(done.stderr)
+    return done.stdout
+
+
 class NvccCompiler:
     element_types = CUDA_TYPES
 
@@ -41,7 +96,7 @@ class NvccCompiler:
         self._toolkit: Toolkit = toolkit
         number = arch.removeprefix("sm_")
         number += "a" * (number.isdecimal() and int(number) >= _FIRST_WITH_SUFFIX)
-        self._flags = [*_FLAGS, f"-gencode=arch=compute_{number},code=sm_{number}"]
+        self._flags = [*_NVCC_FLAGS, f"-gencode=arch=compute_{number},code=sm_{number}"]
 
     def device_code(self, unit: Unit) -> DeviceCode:
         folder = self._compiled(unit)
@@ -55,7 +110,7 @@ class NvccCompiler:
             wanted = [n for n in _LIBRARIES if any(h.startswith(n) for h in headers)]
             linker = [*(f"--wrap={name}" for name in _WAITS), "--as-needed"]
             linker += [flag.removeprefix("-Wl,") for flag in LINK_FLAGS]
-            with build.workshop() as folder:
+            with build_folder() as folder:
                 shutil.copy(compiled / "unit.o", folder)
                 arguments = ["-shared", "unit.o", "-o", "unit.so", f"-Xlinker={','.join(linker)}"]
                 arguments += [*self._toolkit.link_flags(wanted), self._flags[-1]]
@@ -65,21 +120,20 @@ class NvccCompiler:
 
     def _compiled(self, unit: Unit) -> Path:
         """The folder in the cache that holds the object file, and what nvcc made on the way."""
-        with build.workshop() as folder:
+        with build_folder() as folder:
             unit.write(folder / "unit.cu")
             included = self._dependencies(unit, folder)
             hasher = hashlib.sha256(repr((self.versions(), self._flags, included[1:])).encode())
             for file in included:
                 hasher.update(hashlib.sha256(file.read_bytes()).digest())
-            if not (compiled := build.cache_dir() / f"nvcc-{hasher.hexdigest()[:32]}").exists():
-                (made := folder / "made").mkdir()
+
+            def fill(made: Path) -> None:
                 (made / "log").write_text(self._compile(unit, folder), "utf-8")
                 (made / "included").write_text("\n".join(ascii(str(f))[1:-1] for f in included))
                 for suffix in ("o", "ptx", "cubin"):
                     next(folder.glob(f"unit*.{suffix}")).rename(made / f"unit.{suffix}")
-                with suppress(OSError):  # Another process was quicker.
-                    made.rename(compiled)
-        return compiled
+
+            return cached_folder(f"nvcc-{hasher.hexdigest()[:32]}", fill)
 
     def _compile(self, unit: Unit, folder: Path) -> str:
         failures = []
@@ -119,7 +173,7 @@ class NvccCompiler:
         return {"nvcc": f"{self._toolkit.version} {flags}".strip()}
 
     def included_files(self, path: Path) -> list[Path]:
-        with build.workshop() as folder:
+        with build_folder() as folder:
             (folder / "unit.cu").write_bytes(os.fsencode(f'#include "{path}"\n'))
             files = [file.resolve() for file in self._dependencies(Unit(path, "", {}), folder)[1:]]
         systems = (self._toolkit.root, Path("/usr/include"), Path("/usr/lib"))
@@ -141,3 +195,56 @@ def _driver_flags() -> list[str]:
     """The very library that CuPy has loaded, which in a container lies where ld does not look."""
     found = re.search(r"/\S+/libcuda\.so[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
     return [f"-Xlinker={found[0]}"] if found else []
+
+
+class EmulatorCompiler:
+    """Where nvcc is at hand, it decides whether a failure is the file's or the emulator's."""
+
+    element_types = CUDA_TYPES
+
+    def load(self, unit: Unit) -> ctypes.CDLL:
+        arch = settings.current().arch
+        try:
+            built = build_program(unit.head, unit.body, unit.path.parent, arch)
+        except NotEmulatedError as error:
+            raise CaseFailure(Reason.UNAVAILABLE, str(error)) from None
+        except CompileException as error:
+            failure = unit.failure(str(error))
+            # nvcc is not asked to link.
+            if "undefined reference" not in failure.detail and _nvcc_refusal(unit) is None:
+                first_error = failure.detail.partition("\n")[0]
+                why = f"nvcc builds it, but the emulator cannot: {first_error}"
+                raise CaseFailure(Reason.UNAVAILABLE, why) from None
+            raise failure from None
+        if (
+            built.is_doubtful
+            and (refusal := _nvcc_refusal(unit))
+            and refusal.reason is Reason.BUILD
+        ):
+            raise refusal
+        return host.load(built.path)
+
+    def versions(self) -> dict[str, str]:
+        return {"compiler": compiler_version()}
+
+    def included_files(self, path: Path) -> list[Path]:
+        """None are needed, as emulated results are never stored."""
+        return []
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    def stream(self) -> int:
+        return get_current_stream().ptr
+
+    def running(self) -> AbstractContextManager[None]:
+        return host.running()
+
+
+def _nvcc_refusal(unit: Unit) -> CaseFailure | None:
+    try:
+        # Recent enough for nearly all that a file may use.
+        NvccCompiler("sm_90").device_code(unit)
+    except CaseFailure as failure:
+        return failure
+    return None

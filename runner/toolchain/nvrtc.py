@@ -1,15 +1,14 @@
 """Compiling the source of a RawKernel as CuPy would, with no GPU."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.machinery import PathFinder
 from typing import Any
 
-from runner.devices.emulated.fake_cupy.kernels import Program
-from runner.native.toolkit import DeviceCode, with_colons
 from runner.reasons import CaseFailure, Reason
+from runner.toolchain.toolkit import DeviceCode, with_colons
 
 # What CuPy adds to a RawKernel's options.
 _CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
@@ -17,14 +16,15 @@ _CUPY_FOLDERS = ("cupy/_cccl/cub", "cupy/_cccl/thrust", "cupy/_cccl/libcudacxx",
 _MISSING = "it needs NVRTC, which comes with CuPy: pip install 'cupy-cuda13x[ctk]'"
 
 
-def compile_program(program: Program, arch: str) -> DeviceCode:
+def compile_program(program: Any, arch: str) -> DeviceCode:
+    """`program` has a RawModule's `source`, `options` and `name_expressions`."""
     nvrtc, handle = _library(), ctypes.c_void_p()
     source = program.source.encode()
     nvrtc.nvrtcCreateProgram(ctypes.byref(handle), source, b"kernel.cu", 0, None, None)
     try:
         for expression in program.name_expressions:
             nvrtc.nvrtcAddNameExpression(handle, expression.encode())
-        options = [option.encode() for option in _options(program, arch)]
+        options = [option.encode() for option in _options(program.options, arch)]
         array = (ctypes.c_char_p * len(options))(*options)
         status = nvrtc.nvrtcCompileProgram(handle, len(options), array)
         log = _read(handle, "ProgramLog").rstrip(b"\0").decode(errors="replace")
@@ -36,10 +36,10 @@ def compile_program(program: Program, arch: str) -> DeviceCode:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(handle))
 
 
-def _options(program: Program, arch: str) -> Iterator[str]:
+def _options(given: Sequence[str], arch: str) -> Iterator[str]:
     from cuda.pathfinder import find_nvidia_header_directory
 
-    yield from (*program.options, *_CUPY_OPTIONS, f"-arch={arch}", "--ptxas-options=-v")
+    yield from (*given, *_CUPY_OPTIONS, f"-arch={arch}", "--ptxas-options=-v")
     # The real package, though the fake may stand in its place.
     if package := PathFinder.find_spec("cupy"):
         for root in package.submodule_search_locations or ():

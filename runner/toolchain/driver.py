@@ -50,3 +50,11 @@ def compute_capabilities() -> dict[int, int]:
         ):
             found[index] = 10 * major.value + minor.value
     return found
+
+
+def driver_major() -> int:
+    """Of the newest CUDA that the driver runs, or 0 without one. This does not start it."""
+    version = ctypes.c_int()
+    if library := load_driver():
+        library.cuDriverGetVersion(ctypes.byref(version))
+    return version.value // 1000

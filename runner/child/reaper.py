@@ -1,13 +1,13 @@
 """The process between the runner and a child, which sees that nothing outlives the child.
 
-    runner -> keeper -> child -> whatever the implementation starts
+    runner -> reaper -> child -> whatever the implementation starts
 
 Killing the child's process group is not enough, since a process can leave its group, as every
-daemon does. So on Linux the keeper is a subreaper: a descendant whose parent dies becomes the
-keeper's child, wherever it has moved. Other systems have only the process group.
+daemon does. So on Linux the reaper is a subreaper: a descendant whose parent dies becomes the
+reaper's child, wherever it has moved. Other systems have only the process group.
 
-The keeper's stdin is a pipe from the runner. A byte on it asks for the end, and so does its
-closing, which happens even if the runner is killed. The keeper exits last and in the same way
+The reaper's stdin is a pipe from the runner. A byte on it asks for the end, and so does its
+closing, which happens even if the runner is killed. The reaper exits last and in the same way
 as the child, so the runner can treat the two as one process.
 
 This module is imported before the fork, so it must not import NumPy, which starts threads.
@@ -34,7 +34,7 @@ def fork_child(*descriptors: int) -> None:
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     if (child := os.fork()) == 0:
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        # A signal that an implementation sends to its own group must miss the keeper.
+        # A signal that an implementation sends to its own group must miss the reaper.
         os.setpgid(0, 0)
         nothing = os.open(os.devnull, os.O_RDONLY)
         os.dup2(nothing, _STDIN)
@@ -47,7 +47,7 @@ def fork_child(*descriptors: int) -> None:
     status = _wait_for(child)
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(child, signal.SIGKILL)
-    # Each round's deaths hand the next generation to the keeper.
+    # Each round's deaths hand the next generation to the reaper.
     while sys.platform == "linux" and _kill_children():
         pass
     _exit_with(os.waitstatus_to_exitcode(status))

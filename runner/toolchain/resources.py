@@ -5,7 +5,7 @@ import subprocess
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from runner.native.toolkit import DeviceCode
+from runner.toolchain.toolkit import DeviceCode
 
 
 class Multiprocessor(NamedTuple):

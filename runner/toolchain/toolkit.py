@@ -1,6 +1,5 @@
 """Finds nvcc and the programs and libraries that come with it."""
 
-import ctypes
 import os
 import re
 import shutil
@@ -11,7 +10,7 @@ from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
-from runner.devices.cuda import driver
+from runner.toolchain.driver import driver_major
 
 INSTALL_ADVICE = "install the CUDA toolkit, or run pip install '.[nvcc]' in Kernel Zoo's folder"
 
@@ -86,14 +85,6 @@ def find_toolkit() -> Toolkit | None:
     if len(toolkits) > 1 and (major := driver_major()):
         return next((toolkit for toolkit in toolkits if toolkit.suits(major)), toolkits[0])
     return next(iter(toolkits), None)
-
-
-def driver_major() -> int:
-    """Of the newest CUDA that the driver runs, or 0 without one. This does not start it."""
-    version = ctypes.c_int()
-    if library := driver.load_driver():
-        library.cuDriverGetVersion(ctypes.byref(version))
-    return version.value // 1000
 
 
 def find_program(name: str) -> str | None:

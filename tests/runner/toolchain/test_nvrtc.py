@@ -8,7 +8,7 @@ from runner.devices.emulated.fake_cupy.kernels import Program
 from runner.reasons import CaseFailure
 from tests.repository import files, short
 from tests.runner.devices.emulated import conformance
-from tests.runner.native.nvrtc import ARCHS, compile_with_nvrtc, programs_of, spills_of
+from tests.runner.toolchain.nvrtc import ARCHS, compile_with_nvrtc, programs_of, spills_of
 from zoo.catalog import load_kernel
 from zoo.sources import entry_point
 
