@@ -24,7 +24,6 @@ from leaderboard.ingest.rebuild import (
 from leaderboard.ingest.versions import follow_withdrawal
 from leaderboard.models import Board, Case, CaseState, Device, Kernel, Submission
 from leaderboard.models.submissions import MODERATOR_PERMISSION
-from leaderboard.scheduler import wakeup
 from leaderboard.series.stretches import discard_from
 from zoo.errors import InputError
 
@@ -97,7 +96,6 @@ def _set_withdrawal(submission: Submission, whole_file: bool, **columns: object)
             _refresh(kernel, list(Submission.objects.filter(pk__in=ids).order_by("pk")))
             changed += ids
     submission.refresh_from_db()
-    transaction.on_commit(wakeup.after_upload)
     return sorted(changed)
 
 

@@ -15,10 +15,6 @@ from zoo.errors import InputError
 RUN_JOB = "zoo.run_job"
 # Without time-outs, a broker that has gone silent blocks its clients for good.
 TRANSPORT_OPTIONS = {"socket_connect_timeout": 3, "socket_timeout": 5, "socket_keepalive": True}
-NO_BROKER = (
-    "The job queue needs a broker. Set CELERY_BROKER_URL to a Redis or Valkey address, such as "
-    "redis://127.0.0.1:6379/0, for the server and for each worker."
-)
 
 # Of a kernel, an implementation or a preset in a job. It can be neither a path nor a flag.
 NAME = re.compile(r"^[A-Za-z0-9_][A-Za-z0-9._-]{0,199}\Z")
@@ -47,8 +43,6 @@ def queue_of(device_model: str, *, code: bool = False) -> str:
 
 
 def check_broker(url: str) -> None:
-    if not url:
-        raise InputError(NO_BROKER)
     if not url.startswith(_SCHEMES):
         raise InputError(
             "CELERY_BROKER_URL must start with redis://, rediss:// or redis+socket://, "

@@ -1,5 +1,5 @@
 from django.contrib import admin
 
-from leaderboard.accounts.forms import AdminLoginForm
+from leaderboard.accounts.login import AdminLoginForm
 
 admin.site.login_form = AdminLoginForm

@@ -5,7 +5,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from leaderboard.alerts import alerts, answering
+from leaderboard.alerts import alerts, states
 from leaderboard.alerts.models import ANSWERS, State
 from leaderboard.alerts.serializers import AlertSerializer, describe
 from leaderboard.web.api import (
@@ -64,7 +64,7 @@ class AlertDetail(ZooView):
         decision = DecisionSerializer(data=strict_json.loads(self.body()))
         decision.is_valid(raise_exception=True)
         given = decision.validated_data
-        answering.decide(alert, self.account, State(given["state"]), given["reason"])
+        states.decide(alert, self.account, State(given["state"]), given["reason"])
         return _respond(request, id)
 
 

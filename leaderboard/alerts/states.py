@@ -1,13 +1,40 @@
-"""The states that alerts take by themselves: muted by another, and fixed by a later run."""
+"""An alert's state: answered by someone, muted by another alert, or fixed by a later run."""
 
+from django.contrib.auth.models import AnonymousUser, User
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
 
 from leaderboard.alerts import webhooks
 from leaderboard.alerts.models import Alert, Finding, State
 from leaderboard.models import Result, Submission
+from zoo.errors import InputError, Problem
 from zoo.results import Status
 
 _NOT_PASSED = (Status.FAILED.value, Status.SKIPPED.value)
+
+
+def may_decide(user: User | AnonymousUser, alert: Alert) -> bool:
+    owners = (alert.submission.account_id, alert.submission.kernel.owner_id)
+    return user.is_authenticated and (user.pk in owners or user.has_perm("history.change_alert"))
+
+
+@transaction.atomic
+def decide(alert: Alert, by: User, state: State, reason: str) -> None:
+    if not may_decide(by, alert):
+        raise PermissionDenied(
+            "Only the run's uploader, the kernel's owner and admins may answer this alert."
+        )
+    reason = reason.strip()
+    if not reason and state != State.OPEN:
+        raise InputError(Problem("reason", "say why, for whoever reads this alert later"))
+    columns = {"state": state, "reason": reason, "decided_by": by, "decided_at": timezone.now()}
+    Alert.objects.filter(pk=alert.pk).update(**columns, fixed_in=None)
+    if state == State.MUTED:
+        begin_muting(alert)
+    else:
+        end_muting(alert.submission.entry_id)
 
 
 def follow_mutes(alert: Alert, entry_id: int, cases: set[tuple[int, str]]) -> None:

@@ -11,15 +11,21 @@ from http.client import HTTPException
 from django.conf import settings
 from django.utils import timezone
 
-from leaderboard.alerts import alerts, chat, messages, serializers
-from leaderboard.alerts.models import Alert, Delivery, State, Webhook
-from zoo.errors import excerpt
+from leaderboard.alerts import alerts, bisecting, chat, serializers
+from leaderboard.alerts.alerts import drifts
+from leaderboard.alerts.chat import Escape, Message
+from leaderboard.alerts.models import Alert, Delivery, Finding, State, Webhook
+from leaderboard.models import Submission
+from leaderboard.pages.common.measures import measure_of
+from leaderboard.web import links
+from zoo.errors import excerpt, some_of
 
 TIMEOUT_S = 5.0
 RETRY_AFTER_S = (10, 60, 300, 1800, 2 * 3600, 6 * 3600, 24 * 3600)
 # Other background work waits meanwhile, so what is left goes in the next pass.
 _PASS_S = 2.0
 _MOST_IN_A_PASS = 100
+_CASES_SHOWN = 3
 
 
 def announce(alert: Alert) -> None:
@@ -97,9 +103,50 @@ def _send(webhook: Webhook, alert: Alert | None) -> str:
     """With no alert, a test."""
     origin = settings.ZOO_PUBLIC_URL
     if webhook.service:
-        write = partial(messages.about, alert, origin) if alert else partial(messages.test, origin)
+        write = partial(_about, alert, origin) if alert else partial(_test, origin)
         return chat.send(webhook.url, write)
     if alert is None:
         return post(webhook, {"event": "test"})
     [described] = serializers.describe([alert], origin)
     return post(webhook, {"event": "alert", "alert": described})
+
+
+def _about(alert: Alert, origin: str, escape: Escape) -> Message:
+    """For chat or mail. No line begins with an uploader's text, which could make it a heading."""
+
+    def name(text: str, width: int = 60) -> str:
+        return escape(excerpt(" ".join(text.split()), width))
+
+    def commit(run: Submission) -> str:
+        parts = [run.commit_id[:12], run.commit_subject, run.commit_author]
+        return ", ".join(name(part) for part in parts if part) or f"run {run.pk}"
+
+    def case(finding: Finding) -> str:
+        title = name(finding.case.label or finding.case.name)
+        if not (finding.ratio and finding.before and finding.after):
+            return f"• {title} fails: {name(alerts.reason_for(finding, alert), 100)}"
+        show = measure_of(run.kernel).show
+        change = f"from {show(finding.before)} to {show(finding.after)}"
+        return f"• {title} is {alerts.slowdown(finding.ratio)}, {change}"
+
+    run, worst = alert.submission, list(alerts.findings().filter(alert=alert)[:_CASES_SHOWN])
+    entry = f"{name(run.entry.implementation)} by {name(run.account.username)}"
+    lines = [f"In {entry}, on {name(run.entry.board.device.name)}:", *map(case, worst)]
+    if more := alert.slower_count + alert.failed_count - len(worst):
+        lines.append(f"• and {more:,} more")
+    if drift := drifts([alert]).get(alert.pk):
+        lines.append(f"A drift: with this one, {alerts.total(drift)}")
+    lines += [f"First bad: {commit(run)}", f"Last good: {commit(alert.previous)}"]
+    if changes := [change.what for change in alerts.environment_changes(alert)]:
+        lines.append(f"Also changed: {name(some_of(changes), 100)}")
+    # The other kind of line needs the explanation on the alert's page.
+    if bisecting.can_run_again(run) and (line := bisecting.command(alert, next(iter(worst), None))):
+        lines.append(f"To find the commit: {escape(line)}")
+    title = f"Alert {alert.pk}, {name(run.kernel.name)}: {alerts.summary(alert)}"
+    return Message(title, origin + alerts.address(alert.pk), lines)
+
+
+def _test(origin: str, escape: Escape) -> Message:
+    return Message(
+        "A test from Kernel Zoo", origin + links.page("alerts"), ["Alerts will come here."]
+    )

@@ -1,4 +1,4 @@
-from django.urls import include, path
+from django.urls import path
 from drf_spectacular.renderers import OpenApiJsonRenderer2
 from drf_spectacular.views import SpectacularAPIView
 
@@ -35,8 +35,4 @@ urlpatterns = [
     path("devices/", kernels.DeviceList.as_view(), name="api-devices"),
     path("schema/", schema, name="api-schema"),
     path("docs/", openapi.docs, name="api-docs"),
-    # Here and not in the site's URLs, so that a URLconf that includes this one gets the whole API.
-    path("", include("leaderboard.imports.api_urls")),
-    path("", include("leaderboard.alerts.api_urls")),
-    path("", include("leaderboard.jobs.api_urls")),
 ]

@@ -9,7 +9,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from leaderboard.accounts.models import BrowserUploads
-from leaderboard.accounts.views.access import for_account
+from leaderboard.accounts.views import for_account
 from leaderboard.imports.forms import UploadForm, as_sentence, kept_fields
 from leaderboard.imports.storing import Stored, store
 from leaderboard.ingest.kernel_names import free_name, name_clash

@@ -28,7 +28,6 @@ from leaderboard.models import Document, Kernel, Submission, Version, key_of
 from leaderboard.models.bulk import insert_large
 from leaderboard.models.overrides import NO_OVERRIDES, Overrides, apply_overrides, ignored_overrides
 from leaderboard.models.submissions import file_key
-from leaderboard.scheduler import wakeup
 from zoo import documents, results
 from zoo.catalog import kernel_path
 from zoo.compare.matching import MEASURED_ALONE
@@ -265,5 +264,4 @@ def _store(
         submitted_files=upload.code.source if upload.code else {},
     )
     insert_large(document)
-    transaction.on_commit(wakeup.after_upload)
     return Receipt(submission.pk, True, tuple(warnings), not submission.branch_key)

@@ -1,24 +1,19 @@
 """A worker's hold on a job. Each step is one conditional UPDATE, and is safe to repeat."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import F, QuerySet, Value
-from django.db.models.functions import Concat
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from leaderboard.jobs import results, turns
-from leaderboard.jobs.log import extended, noted, own_line
-from leaderboard.jobs.models import OPEN, Job, JobState, Worker, lease
+from leaderboard.jobs import queueing, results
+from leaderboard.jobs.models import OPEN, Job, JobState, Worker, extended, lease, noted, own_line
 from leaderboard.models import Token
-from zoo.fleet import EMULATED, Ending
-
-_UPLOADED_ANYWAY = " Its worker had uploaded the results by then."
+from zoo.fleet import Ending
 
 
 class NotHeld(Exception):
@@ -36,27 +31,17 @@ class Report:
 
 
 def claim_next(worker: Worker, claim: str) -> Job | None:
+    """A claim that is repeated, as after a lost answer, gets the same job."""
     running = Job.objects.filter(state=JobState.RUNNING, worker=worker, claim=claim)
-    for job in [*running, *turns.next_for(worker)]:
-        with suppress(NotHeld):  # Another worker was quicker.
-            claim_job(job, worker, claim)
-            return job
-    return None
+    in_line = [*filter(worker.may_run, running), *queueing.next_for(worker)]
+    return next((job for job in in_line if _claim(job, worker, claim)), None)
 
 
-def claim_job(job: Job, worker: Worker, claim: str) -> None:
-    if job.device not in (worker.device, EMULATED):
-        raise NotHeld("The job is for another device model.")
-    if job.entry and not worker.may_run(job):
-        raise NotHeld("Submitted code needs a trusted worker that accepts code and has the kernel.")
-    if not worker.may_run(job):
-        raise NotHeld(
-            "This token may work only its own account's jobs. One that create_token makes on the "
-            "server may work anyone's."
-        )
+def _claim(job: Job, worker: Worker, claim: str) -> bool:
+    """False if another worker was quicker."""
     now = timezone.now()
-    waiting = Job.objects.filter(pk=job.pk, state=JobState.QUEUED)
-    waiting.update(
+    row = Job.objects.filter(pk=job.pk)
+    row.filter(state=JobState.QUEUED).update(
         state=JobState.RUNNING,
         attempts=F("attempts") + 1,
         worker=worker,
@@ -68,9 +53,7 @@ def claim_job(job: Job, worker: Worker, claim: str) -> None:
         lines_received=0,
         log=noted(f"Started by {worker.name}."),
     )
-    job.refresh_from_db(fields=["state", "worker", "claim"])
-    if (job.state, job.worker_id, job.claim) != (JobState.RUNNING, worker.pk, claim):
-        raise NotHeld(f"The job's state is {job.state}.")
+    return row.filter(state=JobState.RUNNING, worker=worker, claim=claim).exists()
 
 
 def extend_lease(job: Job, by: User, report: Report) -> None:
@@ -85,35 +68,18 @@ def hand_in(job: Job, by: User, claim: str, document: bytes) -> None:
     results.hand_in(job, claim, document)
 
 
-def finish(
-    job: Job,
-    by: Token,
-    report: Report,
-    ending: Ending,
-    summary: str,
-    submissions: Sequence[int],
-    doubt: str,
-) -> None:
+def finish(job: Job, by: Token, report: Report, ending: Ending, summary: str, doubt: str) -> None:
     """End the attempt, and store what it has handed in."""
-    own = _own(job, by.account, report)
-    if own.exists():
-        results.check_uploads(job, by, submissions)
-    if submissions and own.filter(state=JobState.CANCELLED, submission_ids=[]).update(
-        submission_ids=list(submissions), summary=Concat("summary", Value(_UPLOADED_ANYWAY))
-    ):
-        raise _not_held(job)
     with transaction.atomic():
-        was_open = own.filter(state__in=OPEN).select_for_update().exists()
+        was_open = _own(job, by.account, report).filter(state__in=OPEN).select_for_update().exists()
         job.refresh_from_db(fields=["state"])
-        end_attempt(job, by.account, report, ending, summary, submissions)
+        end_attempt(job, by.account, report, ending, summary)
         if was_open and ending is not Ending.INTERRUPTED:
             job.refresh_from_db()
             results.store(job, by, doubt)
 
 
-def end_attempt(
-    job: Job, by: User, report: Report, ending: Ending, summary: str, submissions: Sequence[int]
-) -> None:
+def end_attempt(job: Job, by: User, report: Report, ending: Ending, summary: str) -> None:
     changes: dict[str, Any]
     if ending is Ending.INTERRUPTED:
         changes = {"state": JobState.QUEUED, "attempts": F("attempts") - 1, "sent_at": None}
@@ -121,8 +87,7 @@ def end_attempt(
     elif job.state == ending and _own(job, by, report).exists():
         return
     else:
-        changes = {"state": ending.value, "summary": summary, "submission_ids": list(submissions)}
-        changes["finished_at"] = timezone.now()
+        changes = {"state": ending.value, "summary": summary, "finished_at": timezone.now()}
     _apply(job, by, report, changes, own_line(f"{ending.capitalize()}. {summary}"))
 
 
@@ -132,7 +97,7 @@ def hand_back(own: QuerySet[Worker]) -> None:
     for worker in own:
         for job in worker.jobs.filter(state=JobState.RUNNING):
             report, why = Report(claim=job.claim), "The server was stopped."
-            end_attempt(job, worker.account, report, Ending.INTERRUPTED, why, [])
+            end_attempt(job, worker.account, report, Ending.INTERRUPTED, why)
 
 
 def expire_leases() -> None:

@@ -1,10 +1,14 @@
+"""Workers, jobs and their logs."""
+
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Self
 
 from django.conf import settings
 from django.contrib.auth.models import AnonymousUser, User
 from django.db import models
-from django.db.models import Q
+from django.db.models import Func, Q, TextField, Value
+from django.db.models.functions import Concat, Right
 from django.utils import timezone
 
 from leaderboard.models import Submission
@@ -171,3 +175,18 @@ class PendingResult(models.Model):
 
     def __str__(self) -> str:
         return f"a result of job {self.job_id}"
+
+
+def extended(lines: Sequence[str]) -> Func:
+    """A job's log and these lines, for the UPDATE that changes the job, so that none is lost."""
+    added = Value("".join(f"{line}\n" for line in lines)[-MAX_LOG_LENGTH:])
+    return Right(Concat("log", added, output_field=TextField()), MAX_LOG_LENGTH)
+
+
+def own_line(text: str) -> str:
+    """A line of the server's, set off from those of the worker."""
+    return f"-- {timezone.now():%Y-%m-%d %H:%M:%S} UTC: {text}"
+
+
+def noted(text: str) -> Func:
+    return extended([own_line(text)])

@@ -1,23 +1,25 @@
-"""Putting jobs in the queue, finding them, and taking them out."""
+"""The queue: putting jobs in, their order, finding them, and taking them out."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 from django.conf import settings
 from django.contrib.auth.models import AnonymousUser, User
 from django.core.exceptions import PermissionDenied
+from django.db.models import Max
 from django.http import Http404
 from django.utils import timezone
 
 from leaderboard.jobs import dispatch, workers
-from leaderboard.jobs.log import noted
-from leaderboard.jobs.models import OPEN, Job, JobQuerySet, JobState, Worker
+from leaderboard.jobs.models import OPEN, Job, JobQuerySet, JobState, Worker, noted
 from leaderboard.models import key_of
 from leaderboard.web import links
 from zoo import fleet
 from zoo.catalog import KernelFolder, kernel_path, load_kernel
 from zoo.errors import InputError, Problem, excerpt, some_of
+from zoo.fleet import EMULATED
 
 MAX_OPEN_JOBS = 1000
 MAX_DEVICE_LENGTH = 200
@@ -227,3 +229,42 @@ def _add(order: Order, model: str, account: User) -> tuple[Job, bool]:
             "sent_at": timezone.now(),
         },
     )
+
+
+def next_for(worker: Worker) -> list[Job]:
+    """The waiting jobs that it may run, the first in line first."""
+    devices = (worker.device, EMULATED)
+    return _in_turns([job for job in _waiting(devices) if worker.may_run(job)], devices)
+
+
+def places(jobs: Iterable[Job]) -> dict[int, int]:
+    """By id, for those that wait: 1 for the next on its device model."""
+    by_device = defaultdict(list)
+    for job in _waiting({job.device for job in jobs if job.state == JobState.QUEUED}):
+        by_device[job.device].append(job)
+    return {
+        job.pk: place
+        for device, waiting in by_device.items()
+        for place, job in enumerate(_in_turns(waiting, [device]), start=1)
+    }
+
+
+def _waiting(devices: Collection[str]) -> list[Job]:
+    waiting = Job.objects.filter(state=JobState.QUEUED, device__in=devices)
+    return list(waiting.only("account", "device", "kernel", "entry").order_by("pk"))
+
+
+def _in_turns(waiting: list[Job], devices: Collection[str]) -> list[Job]:
+    """Accounts take turns, the one served longest ago first. Each one's jobs go oldest first."""
+    accounts = {job.account_id for job in waiting}
+    if len(accounts) < 2:
+        return waiting
+    served = Job.objects.filter(account__in=accounts, device__in=devices, started_at__isnull=False)
+    latest = served.values_list("account").annotate(Max("started_at"))
+    served_at = {account: moment.timestamp() for account, moment in latest}
+    rounds: Counter[int] = Counter()
+    keys = {}
+    for job in waiting:
+        rounds[job.account_id] += 1
+        keys[job.pk] = (rounds[job.account_id], served_at.get(job.account_id, 0), job.pk)
+    return sorted(waiting, key=lambda job: keys[job.pk])

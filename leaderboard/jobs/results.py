@@ -8,18 +8,15 @@ import hashlib
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from django.db import transaction
 from django.http import HttpRequest
-from django.utils import timezone
 
 from leaderboard.ingest.upload import Receipt, ingest
-from leaderboard.jobs.log import extended
-from leaderboard.jobs.models import OPEN, Job, JobState, PendingResult
-from leaderboard.models import Kernel, Submission, Token
+from leaderboard.jobs.models import Job, JobState, extended
+from leaderboard.models import Submission, Token
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import Selection
@@ -27,7 +24,7 @@ from leaderboard.rankings.types import Ranking
 from leaderboard.web import formats, links
 from leaderboard.web.access import may_read_code
 from zoo import documents
-from zoo.errors import InputError, Problem, excerpt, first_line, some_of
+from zoo.errors import InputError, excerpt, first_line, some_of
 from zoo.fleet import EMULATED
 from zoo.metrics import TIMED_BY_WORKER, WORKER_TIME
 from zoo.results import CaseResult, RunResult, Status
@@ -36,7 +33,6 @@ from zoo.units import short_duration
 # An item of Job.cases.
 JobCase = dict[str, Any]
 
-_CHECKS_KEPT_FOR = timedelta(days=30)
 _ENDS_THE_JOB = ("exceeds a limit of the sandbox", "timed out")
 _FAILED = "Failed"
 
@@ -44,27 +40,6 @@ _FAILED = "Failed"
 def hand_in(job: Job, claim: str, body: bytes) -> None:
     digest = hashlib.sha256(body).hexdigest()
     job.pending.get_or_create(claim=claim, digest=digest, defaults={"body": body})
-
-
-def check_uploads(job: Job, by: Token, submission_ids: Sequence[int]) -> None:
-    """For a worker that uploads by itself and names the submissions, which must be this job's."""
-    if not submission_ids:
-        return
-    if job.entry:
-        raise InputError(Problem("submission_ids", "hand the results of submitted code in"))
-    named = Submission.objects.filter(pk__in=submission_ids)
-    own = named.filter(
-        account=by.account,
-        kernel__in=Kernel.objects.named(job.kernel),
-        received_at__gte=job.started_at or timezone.now(),
-    )
-    foreign = set(named.exclude(pk__in=own).values_list("pk", flat=True))
-    others = Job.objects.filter(finished_at__gte=job.created_at).exclude(pk=job.pk)
-    for taken in others.values_list("submission_ids", flat=True):
-        foreign |= {*taken} & {*submission_ids}
-    if foreign:
-        message = f"submission {min(foreign)} was not uploaded by this attempt at this job"
-        raise InputError(Problem("submission_ids", message))
 
 
 def store(job: Job, by: Token, doubt: str) -> None:
@@ -123,12 +98,6 @@ def _why_rank_is_lost(run: Submission) -> str:
     return "a time of its run is too short to be true" if run.held_count else ""
 
 
-def forget_leftovers() -> None:
-    PendingResult.objects.exclude(job__state__in=OPEN).delete()
-    old = Job.objects.filter(is_check=True, finished_at__lt=timezone.now() - _CHECKS_KEPT_FOR)
-    old.only("pk").delete()
-
-
 def _store(job: Job, bodies: Sequence[bytes], by: Token, doubt: str) -> dict[str, Any]:
     runs = [(_read(job, body), body) for body in bodies]
     own = next((run for run, _ in runs if job.entry and run.implementation.name == job.name), None)
@@ -152,7 +121,7 @@ def _store(job: Job, bodies: Sequence[bytes], by: Token, doubt: str) -> dict[str
     in_order = [receipts[id(run)] for run, _ in runs]
     changes |= {
         "verified": verified and bool(own or not job.entry),
-        "submission_ids": [*job.submission_ids, *(each.submission_id for each in in_order)],
+        "submission_ids": [each.submission_id for each in in_order],
         "log": extended([f"warning: {text}" for each in in_order for text in each.warnings]),
     }
     if own:

@@ -15,7 +15,6 @@ from zoo.text import natural_key
 
 # A worker that is only being restarted must not miss the night's jobs.
 _EXPECTED_BACK_WITHIN = timedelta(days=1)
-_FORGOTTEN_AFTER = timedelta(days=30)
 
 
 def announce(
@@ -75,8 +74,3 @@ def models_called(device: str, workers: Sequence[Worker]) -> list[str]:
     wanted = {name.casefold() for name in names}
     # They share a board, so one of them is enough.
     return [model for model in models if model.casefold() in wanted][:1]
-
-
-def forget_old_workers() -> None:
-    for worker in Worker.objects.filter(seen_at__lt=timezone.now() - _FORGOTTEN_AFTER):
-        worker.delete()

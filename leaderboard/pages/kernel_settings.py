@@ -22,7 +22,6 @@ from leaderboard.models import Board, CaseState, Entry, Kernel, RanksBy, key_of
 from leaderboard.pages.common.scope import Scope, read_scope
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import MAX_PATTERN_LENGTH, MAX_PATTERNS
-from leaderboard.scheduler import wakeup
 from leaderboard.web import links, query
 from leaderboard.web.responses import refusing
 from zoo.errors import InputError, excerpt, some_of
@@ -336,7 +335,6 @@ def _preview_or_apply(scope: Scope, form: SettingForm) -> HttpResponse:
     confirmed = scope.request.POST.get("confirm")
     found = _try_out(scope.kernel, change, confirmed)
     if found.key == confirmed:
-        wakeup.after_upload()
         messages.success(scope.request, f"Done: {found.summary}.")
         remaining = Kernel.objects.public().filter(pk=scope.kernel.pk).first()
         return redirect(links.board(remaining.name) if remaining else links.page("home"))

@@ -1,7 +1,7 @@
-"""The one list of work that is done outside requests. `serve` and Celery beat both run it.
+"""Work that is done outside requests. `serve` and Celery beat both run it.
 
 A chore finds its own pending work in the database. So a lost message loses nothing, and any number
-of processes may run the list at once.
+of processes may run the chores at once.
 """
 
 import logging
@@ -15,7 +15,7 @@ from functools import cache
 
 from django.conf import settings
 from django.db import close_old_connections
-from django.utils.module_loading import autodiscover_modules, import_string
+from django.utils.module_loading import autodiscover_modules
 
 from zoo.errors import InputError
 
@@ -29,66 +29,54 @@ _log = logging.getLogger(__name__)
 
 @dataclass(eq=False)
 class Chore:
-    # A dotted path, since the work belongs to the layers above this one.
-    work: str | Work
-    every_s: float
-    # Whether an upload also asks a Celery worker for it.
-    after_upload: bool = False
+    work: Work
+    every_s: float | None
+    share_of_core: float | None
     # In this process, by the monotonic clock.
     due_at: float = 0.0
-    # For one that must look at everything to find that nothing has changed: it rests long enough
-    # to take no more than this share of a core.
-    share_of_core: float | None = None
-
-    def rest_s(self, used_s: float) -> float:
-        earned_s = min(used_s / self.share_of_core, _LONGEST_REST_S) if self.share_of_core else 0
-        return max(self.every_s, earned_s)
-
-    def run(self) -> None:
-        (import_string(self.work) if isinstance(self.work, str) else self.work)()
 
 
-CHORES = [
-    Chore("leaderboard.ingest.kernel_sync.sync_catalogue", every_s=2, share_of_core=0.008),
-    Chore("leaderboard.rankings.leaders.refresh_summaries", every_s=1),
-    Chore("leaderboard.series.stretches.pack_history", every_s=1),
-    Chore("leaderboard.alerts.analysis.analyse_changes", every_s=1, after_upload=True),
-    Chore("leaderboard.alerts.webhooks.send_due", every_s=1, after_upload=True),
-    Chore("leaderboard.jobs.attempts.expire_leases", every_s=1),
-    Chore("leaderboard.jobs.dispatch.send_owed", every_s=1),
-    Chore("leaderboard.jobs.workers.forget_old_workers", every_s=3600),
-    Chore("leaderboard.jobs.results.forget_leftovers", every_s=3600),
-]
-# This one is due when the clock passes ZOO_NIGHTLY_AT.
-NIGHTLY = Chore("leaderboard.jobs.nightly.queue_nightly", every_s=24 * 3600)
+# For `every_s`: whenever the clock passes ZOO_NIGHTLY_AT.
+NIGHTLY = None
+_chores: list[Chore] = []
 
 
-def chore(*, every_s: float, after_upload: bool = False) -> Callable[[Work], Work]:
-    """For an app that a team has added: put a function of its chores.py on the list."""
+def chore(*, every_s: float | None, share_of_core: float | None = None) -> Callable[[Work], Work]:
+    """Declare a chore, in the chores.py of any installed app.
+
+    `share_of_core` is for one that must look at everything to find that nothing has changed. It
+    rests long enough to take no more than that.
+    """
 
     def register(work: Work) -> Work:
-        CHORES.append(Chore(work, every_s, after_upload))
+        _chores.append(Chore(work, every_s, share_of_core))
         return work
 
     return register
 
 
-def run_chores(*, after_upload_only: bool = False) -> None:
-    """Each chore once, here and now."""
-    _import_added_chores()
-    for each in CHORES:
-        if each.after_upload or not after_upload_only:
-            each.run()
+def run_chores() -> None:
+    """Each but the nightly ones, once, here and now."""
+    for each in _declared():
+        if each.every_s is not NIGHTLY:
+            each.work()
 
 
 def run_due_chores() -> None:
     """One that fails is logged, and does not stop the others."""
-    _import_added_chores()
-    for each in CHORES:
-        if time.monotonic() >= each.due_at:
+    for each in _declared():
+        if each.every_s is not None and time.monotonic() >= each.due_at:
             started = time.thread_time()
             least_s = 0 if _attempt(each) else _PAUSE_AFTER_FAILURE_S
-            each.due_at = time.monotonic() + max(each.rest_s(time.thread_time() - started), least_s)
+            used_s = time.thread_time() - started
+            rest_s = min(used_s / each.share_of_core, _LONGEST_REST_S) if each.share_of_core else 0
+            each.due_at = time.monotonic() + max(each.every_s, rest_s, least_s)
+
+
+def run_nightly_chores() -> None:
+    for each in _declared():
+        if each.every_s is NIGHTLY:
+            _attempt(each)
 
 
 def keep_running_chores(should_stop: Callable[[], bool]) -> None:
@@ -96,7 +84,7 @@ def keep_running_chores(should_stop: Callable[[], bool]) -> None:
     while not should_stop():
         run_due_chores()
         if night and datetime.now(UTC) >= night:
-            _attempt(NIGHTLY)
+            run_nightly_chores()
             night = next_night()
         time.sleep(_TICK_S)
 
@@ -118,19 +106,20 @@ def next_night() -> datetime | None:
         return None
     now = datetime.now(UTC)
     today = datetime.combine(now, at, UTC)
-    return today if today > now else today + timedelta(seconds=NIGHTLY.every_s)
+    return today if today > now else today + timedelta(days=1)
 
 
 @cache
-def _import_added_chores() -> None:
+def _declared() -> list[Chore]:
     autodiscover_modules("chores")
+    return _chores
 
 
 def _attempt(each: Chore) -> bool:
     try:
         close_old_connections()
-        each.run()
+        each.work()
     except Exception:
-        _log.exception("The chore %s failed and will be tried again.", each.work)
+        _log.exception("The chore %s failed and will be tried again.", each.work.__name__)
         return False
     return True

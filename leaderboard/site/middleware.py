@@ -6,7 +6,7 @@ from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponsePermanentRedirect
 from django.middleware.common import CommonMiddleware
 
-from leaderboard.site.errors import bad_request, is_api
+from leaderboard.site.views import bad_request, is_api
 from leaderboard.web.access import has_account
 from leaderboard.web.error_pages import too_large
 from zoo.errors import InputError, Problem, excerpt

@@ -59,7 +59,7 @@ def attempt(worker: DeviceWorker, job_id: int | None = None) -> bool:
             return False
         with Lease(worker, job["id"], claim) as lease:
             result = _try(worker, lease, job)
-    lease.finish(result.ending, result.summary, [], result.doubt)
+    lease.finish(result.ending, result.summary, result.doubt)
     return True
 
 

@@ -51,7 +51,7 @@ def run(options: Namespace) -> int:
         raise InputError(f"the data folder cannot be used: {fault}; name another in ZOO_DATA_DIR")
     host = options.name or socket.gethostname()
     devices = _devices(options.device or ["auto"])
-    limits = Limits.from_environment() if getattr(options, "accept_code", False) else None
+    limits = Limits.from_environment() if options.accept_code else None
     if len(devices) > 1:
         flags = ["--server", client.url, f"--name={host}", *["--accept-code"] * bool(limits)]
         flags += [f"--build-timeout={options.build_timeout}", "--device"]

@@ -9,7 +9,6 @@ from celery.worker import state
 
 from runner.worker.attempt import attempt
 from runner.worker.device_worker import DeviceWorker
-from runner.worker.presence import present
 from zoo import fleet
 
 
@@ -45,12 +44,6 @@ def _make_app(worker: DeviceWorker, broker_url: str) -> Celery:
                 worker.say("warning: refusing a message that holds more than a job's id")
 
     return app
-
-
-def consume(worker: DeviceWorker, broker_url: str) -> None:
-    """Until a signal comes, or the server refuses the token. A running job is handed back."""
-    with present(worker):
-        take_messages(worker, broker_url)
 
 
 def take_messages(worker: DeviceWorker, broker_url: str) -> None:

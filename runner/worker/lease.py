@@ -77,18 +77,14 @@ class Lease:
                 self.wait_for_server()
         return False
 
-    def finish(
-        self, ending: fleet.Ending, summary: str, submission_ids: list[int], doubt: str = ""
-    ) -> None:
+    def finish(self, ending: fleet.Ending, summary: str, doubt: str) -> None:
         """After leaving. Waits for a server that is down, unless the worker is stopping."""
         summary, doubt = (
             printable(fleet.hide_secrets(text))[: fleet.MAX_LINE_LENGTH]
             for text in (summary, doubt)
         )
-        fields = {"ending": ending, "summary": summary, "submission_ids": submission_ids}
-        fields["doubt"] = doubt
         while not self.is_lost:
-            if self._report("finish", **fields):
+            if self._report("finish", ending=ending, summary=summary, doubt=doubt):
                 self._worker.say(f"Job {self._job_id}: {ending}. {summary}")
                 return
             if self._worker.stopping.wait(self._pause_s):

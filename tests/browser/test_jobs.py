@@ -48,7 +48,7 @@ def test_a_job_is_queued_from_the_board_followed_and_cancelled(page, client, liv
     assert (job.preset, job.implementations) == ("smoke", ["bitmask"])
     expect(page.locator("#workers")).to_contain_text("idle")
 
-    attempts.claim_job(job, worker, "c")
+    assert attempts.claim_next(worker, "c") == job
     attempts.extend_lease(job, worker.account, attempts.Report(claim="c", cases_total=61))
     expect(page.locator("#queue")).to_contain_text("0 of 61 cases", timeout=20_000)
 
@@ -58,14 +58,14 @@ def test_a_job_is_queued_from_the_board_followed_and_cancelled(page, client, liv
 
 def test_a_jobs_log_follows_it_to_its_end_and_fits_a_phone(page, worker):
     [(job, _)] = enqueue(Order("nms"), worker.account).jobs
-    attempts.claim_job(job, worker, "c")
+    assert attempts.claim_next(worker, "c") == job
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto("/jobs/")
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     page.locator("#queue").get_by_role("link", name=f"#{job.pk} nms").click()
 
     report = attempts.Report(claim="c", lines=["<b>wide</b> " * 40])
-    attempts.end_attempt(job, worker.account, report, Ending.FAILED, "It broke.", [])
+    attempts.end_attempt(job, worker.account, report, Ending.FAILED, "It broke.")
 
     expect(page.locator(".answer")).to_have_text("It broke.", timeout=20_000)
     expect(page.get_by_role("region", name="Log")).to_contain_text("<b>wide</b>")
@@ -75,7 +75,7 @@ def test_a_jobs_log_follows_it_to_its_end_and_fits_a_phone(page, worker):
 
 def test_a_jobs_page_goes_on_while_its_log_has_the_focus_and_a_selection(page, worker):
     [(job, _)] = enqueue(Order("nms"), worker.account).jobs
-    attempts.claim_job(job, worker, "c")
+    assert attempts.claim_next(worker, "c") == job
     page.goto(f"/jobs/{job.pk}/")
     log = page.get_by_role("region", name="Log")
     log.focus()
@@ -84,7 +84,7 @@ def test_a_jobs_page_goes_on_while_its_log_has_the_focus_and_a_selection(page, w
     )
 
     report = attempts.Report(claim="c", lines=["the last line"])
-    attempts.end_attempt(job, worker.account, report, Ending.DONE, "All well.", [])
+    attempts.end_attempt(job, worker.account, report, Ending.DONE, "All well.")
 
     expect(page.locator("h1")).to_contain_text("done", timeout=20_000)
     expect(log).to_contain_text("the last line")
@@ -104,9 +104,10 @@ def test_the_smoke_board_queues_its_preset_and_the_job_leads_back_to_it(
     page.get_by_role("button", name="Queue", exact=True).click()
 
     job = Job.objects.get(preset="smoke", device="H100")
-    attempts.claim_job(job, worker, "c")
+    assert attempts.claim_next(worker, "c") == job
     ids = list(Submission.objects.values_list("pk", flat=True))
-    attempts.end_attempt(job, worker.account, attempts.Report(claim="c"), Ending.DONE, "", ids)
+    attempts.end_attempt(job, worker.account, attempts.Report(claim="c"), Ending.DONE, "")
+    Job.objects.update(submission_ids=ids)
     page.goto(f"/jobs/{job.pk}/")
     page.get_by_role("link", name="Leaderboard").click()
 

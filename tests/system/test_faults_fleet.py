@@ -119,6 +119,8 @@ def test_the_servers_celery_worker_raises_the_alert_after_an_upload(fleet, tmp_p
     server = fleet.spawn(wsgi, fleet.zoo.env | {"HOME": str(tmp_path)}).until_it_says("Listening")
     try:
         upload_a_failure(fleet.zoo, "by-celery")
+        schedule = f"--schedule={tmp_path}/schedule"
+        fleet.spawn([*CELERY, "beat", schedule], fleet.zoo.env)
         wait_for(lambda: fleet.broker.client.llen("zoo.server"))
         assert fleet.zoo.get("alerts", kernel="by-celery")["results"] == []
 

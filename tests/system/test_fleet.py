@@ -110,10 +110,10 @@ def test_of_many_claims_at_once_one_wins(fleet):
     worker_id, job_id = fleet.post("workers", **facts)["id"], fleet.queue(device="Racer")
 
     def claim(number):
-        return fleet.try_post(f"jobs/{job_id}/claim", worker=worker_id, claim=str(number))[0]
+        return fleet.try_post("jobs/claim", worker=worker_id, claim=str(number))[0]
 
     with ThreadPoolExecutor(8) as pool:
-        assert sorted(pool.map(claim, range(8))) == [200] + [409] * 7
+        assert sorted(pool.map(claim, range(8))) == [200] + [204] * 7
     assert fleet.post(f"jobs/{job_id}/cancel")["attempts"] == 1
 
 
@@ -153,7 +153,6 @@ def test_a_broken_reference_fails_the_job_and_not_the_worker(fleet, worker):
 
 def test_the_servers_tasks_go_to_its_own_celery_worker_alone(fleet, worker):
     fleet.ended(fleet.queue())
-    wait_for(lambda: fleet.broker.client.llen("zoo.server"))
     newest = fleet.zoo.get("jobs")["results"][0]["id"]
     # What beat does when the hour comes.
     beat = (
@@ -169,8 +168,8 @@ def test_the_servers_tasks_go_to_its_own_celery_worker_alone(fleet, worker):
     celery.stop()
 
     assert (job["kernel"], job["stale"], job["state"]) == ("toy", True, "done")
-    assert "run_upload_chores" in celery.output
-    assert "run_upload_chores" not in worker.output
+    assert "zoo.queue_nightly" in celery.output
+    assert "zoo.queue_nightly" not in worker.output
     assert PASSWORD not in celery.output
 
 

@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from tests.payloads import payload
 from tests.system.fleet import CELERY, running_fleet, wait_for
 
 WSGI = [sys.executable, "-m", "gunicorn", "leaderboard.site.wsgi", "--bind"]
@@ -24,7 +23,7 @@ def test_beat_and_a_worker_expire_leases_without_serve(fleet):
         "workers", name="gone", device="cpu", kind="cpu", kernels={"toy": ["plain"]}
     )
     job_id = fleet.queue()
-    fleet.post(f"jobs/{job_id}/claim", worker=worker["id"], claim="once")
+    fleet.post("jobs/claim", worker=worker["id"], claim="once")
     assert fleet.job(job_id)["state"] == "running"
 
     fleet.spawn([*CELERY, "worker", "--pool=solo"], zoo.env)
@@ -35,16 +34,8 @@ def test_beat_and_a_worker_expire_leases_without_serve(fleet):
 
 def test_messages_do_not_pile_up_when_no_worker_takes_them(fleet):
     beat = fleet.spawn([*CELERY, "beat", "--loglevel=info"], fleet.zoo.env)
-    uploads = []
 
-    def upload_until_beat_has_sent_thrice():
-        uploads.append(fleet.zoo.upload(payload(runner_id=f"r{len(uploads)}"))[0])
-        return beat.output.count("Sending due task") >= 3
+    wait_for(lambda: beat.output.count("Sending due task") >= 3)
 
-    wait_for(upload_until_beat_has_sent_thrice)
-
-    assert len(uploads) > 5
-    assert set(uploads) == {201}
-    # Beat and the server may both have found the queue empty.
-    assert fleet.broker.client.llen("zoo.server") in (1, 2)
+    assert fleet.broker.client.llen("zoo.server") == 1
     assert "Error" not in beat.output

@@ -21,7 +21,7 @@ class Command(DatabaseCommand):
             help="for a worker that may be given submitted code, and whose results can be verified",
         )
 
-    def handle(self, *args: Any, name: str, account: str, trusted: bool = False, **_: Any) -> None:
+    def handle(self, *args: Any, name: str, account: str, trusted: bool, **_: Any) -> None:
         with transaction.atomic():
             owner = account_named(account)
             if not owner.is_active:

@@ -4,7 +4,7 @@ import pytest
 from django.db.models import F
 from django.test import Client
 
-from leaderboard.accounts import login_limit
+from leaderboard.accounts import login
 from leaderboard.accounts.models import LoginCount
 from tests.leaderboard.conftest import PASSWORD
 
@@ -15,7 +15,7 @@ def log_in(password=PASSWORD, name="member", path="/login/", **environ):
     return Client().post(path, {"username": name, "password": password}, **environ)
 
 
-def fail(times=login_limit.FOR_NAME_AT_ADDRESS, **options):
+def fail(times=login.FOR_NAME_AT_ADDRESS, **options):
     return [log_in("wrong", **options).status_code for _ in range(times)]
 
 
@@ -79,15 +79,15 @@ def test_a_stranger_s_failures_do_not_lock_the_owner_out():
 
 
 def test_right_passwords_never_add_up_to_a_lock(monkeypatch):
-    monkeypatch.setattr(login_limit, "FOR_NAME", 2)
-    monkeypatch.setattr(login_limit, "FOR_ADDRESS", 2)
+    monkeypatch.setattr(login, "FOR_NAME", 2)
+    monkeypatch.setattr(login, "FOR_ADDRESS", 2)
 
     assert {log_in().status_code for _ in range(11)} == {302}
 
 
 def test_one_name_is_limited_across_addresses_and_one_address_across_names(monkeypatch):
-    monkeypatch.setattr(login_limit, "FOR_NAME", 2)
-    monkeypatch.setattr(login_limit, "FOR_ADDRESS", 2)
+    monkeypatch.setattr(login, "FOR_NAME", 2)
+    monkeypatch.setattr(login, "FOR_ADDRESS", 2)
 
     by_address = [log_in("wrong", REMOTE_ADDR=f"192.0.2.{n}").status_code for n in range(3)]
     by_name = [log_in("wrong", f"name{n}").status_code for n in range(3)]
@@ -138,7 +138,7 @@ def test_a_changed_password_logs_other_browsers_out(visitor, member):
 
 
 def test_the_old_password_cannot_be_guessed_without_limit(visitor):
-    for _ in range(login_limit.FOR_NAME_AT_ADDRESS):
+    for _ in range(login.FOR_NAME_AT_ADDRESS):
         change_password(visitor, "wrong", "another phrase")
 
     assert "Too many" in change_password(visitor, PASSWORD, "another phrase").text

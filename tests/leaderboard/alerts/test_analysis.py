@@ -3,7 +3,7 @@ import random
 import pytest
 
 from leaderboard import moderation
-from leaderboard.alerts import alerts, analysis, answering, windows
+from leaderboard.alerts import alerts, analysis, detection, states
 from leaderboard.alerts.analysis import analyse_changes
 from leaderboard.alerts.marks import alert_marks
 from leaderboard.alerts.models import Alert, Delivery, Finding, Speedup, State, Webhook
@@ -26,7 +26,7 @@ def raised():
 def test_an_upload_raises_nothing_until_the_background_work_runs(trunk):
     bad = trunk.step(analyse=False)
     assert raised() == []
-    run_chores(after_upload_only=True)
+    run_chores()
     assert raised() == [(bad, ["a"])]
 
 
@@ -69,7 +69,7 @@ def test_one_disturbed_run_leaves_no_alert(trunk):
 
 @pytest.mark.parametrize("pace", [1, 7, 100])
 def test_the_findings_are_the_same_at_any_pace_of_upload(trunk, monkeypatch, pace):
-    monkeypatch.setattr(windows, "_BLOCK", 12)
+    monkeypatch.setattr(detection, "_BLOCK", 12)
     for number in range(50):
         steps = 2 ** sum(number >= first for first in (5, 23, 36))
         cases = {"a": steps, "modes": 1 + number // 3 % 2, "tuned": 1 if number < 24 else 0.5}
@@ -97,7 +97,7 @@ def test_the_order_of_arrival_does_not_matter(trunk, seed):
 def test_bisecting_moves_the_alert_and_keeps_its_answer(trunk, account):
     for number in (0, 1, 2, 3, 4, 20, 21):
         trunk.add(GOOD if number < 20 else SLOW, number=number)
-    answering.decide(Alert.objects.get(), account, State.ACCEPTED, "known")
+    states.decide(Alert.objects.get(), account, State.ACCEPTED, "known")
     culprit, innocent = trunk.add(SLOW, number=12), trunk.add(GOOD, number=11)
     alert = Alert.objects.get()
     assert (alert.previous, alert.submission, alert.state) == (innocent, culprit, State.ACCEPTED)
@@ -227,9 +227,9 @@ def test_muting_silences_later_alerts_on_those_cases_until_it_is_reopened(trunk,
         return trunk.add(GOOD | dict.fromkeys(names, FAILS)).alert
 
     first = flake("a")
-    answering.decide(first, account, State.MUTED, "flaky")
+    states.decide(first, account, State.MUTED, "flaky")
     assert (flake("a").state, flake("a", "b").state) == (State.MUTED, State.OPEN)
-    answering.decide(first, account, State.OPEN, "")
+    states.decide(first, account, State.OPEN, "")
     assert flake("a").state == State.OPEN
 
 

@@ -1,9 +1,9 @@
 """What becomes of an alert after it is raised."""
 
 from leaderboard import moderation
-from leaderboard.alerts import answering
 from leaderboard.alerts.analysis import analyse_changes
 from leaderboard.alerts.models import Alert, State
+from leaderboard.alerts.states import decide
 from tests.leaderboard.alerts.runs import FAILS, SKIPPED
 from tests.leaderboard.pages.reading import answer, get, plain
 
@@ -32,7 +32,7 @@ def test_a_failure_that_comes_back_is_a_new_alert_and_an_answer_stands(trunk, ac
     for cases in (GOOD, {"a": FAILS}, GOOD, {"a": FAILS}):
         trunk.add(cases)
     first, second = Alert.objects.order_by("pk")
-    answering.decide(second, account, State.ACCEPTED, "known")
+    decide(second, account, State.ACCEPTED, "known")
     trunk.add(GOOD)
     assert states() == ["fixed", "accepted"]
     chosen = api.post(f"/api/v1/alerts/{first.pk}/", {"state": "fixed"}, "application/json")
@@ -41,11 +41,11 @@ def test_a_failure_that_comes_back_is_a_new_alert_and_an_answer_stands(trunk, ac
 
 def test_reopening_a_muted_alert_frees_those_that_it_silenced(trunk, account):
     first = trunk.step().alert
-    answering.decide(first, account, State.MUTED, "noisy")
+    decide(first, account, State.MUTED, "noisy")
     trunk.repeat(4, {"a": 1.2, "b": 2})
     trunk.repeat(3, {"a": 1.5, "b": 2})
     assert states() == ["muted", "muted"]
-    answering.decide(first, account, State.OPEN, "")
+    decide(first, account, State.OPEN, "")
     assert states() == ["open", "open"]
 
 
@@ -53,7 +53,7 @@ def test_muting_silences_the_later_alerts_that_are_there_already(trunk, account)
     for level in (1, 1.2, 1.5, 2):
         trunk.repeat(6, {"a": level}, analyse=False)
     analyse_changes()
-    answering.decide(Alert.objects.order_by("submission")[1], account, State.MUTED, "noisy")
+    decide(Alert.objects.order_by("submission")[1], account, State.MUTED, "noisy")
     assert [alert.state for alert in Alert.objects.order_by("submission")] == [
         "open",
         "muted",

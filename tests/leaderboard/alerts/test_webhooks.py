@@ -8,7 +8,7 @@ import pytest
 from django.utils import timezone
 
 from leaderboard import moderation, ownership
-from leaderboard.alerts import answering, webhooks
+from leaderboard.alerts import states, webhooks
 from leaderboard.alerts.models import Alert, Delivery, State, Webhook
 from tests.leaderboard.alerts.runs import FAILS
 
@@ -72,7 +72,7 @@ def test_an_unconfirmed_alert_is_not_posted(receiver, trunk):
 
 def test_an_alert_on_muted_cases_is_not_posted(receiver, trunk, account):
     trunk.add({"a": 1})
-    answering.decide(trunk.add({"a": FAILS}).alert, account, State.MUTED, "flaky")
+    states.decide(trunk.add({"a": FAILS}).alert, account, State.MUTED, "flaky")
     trunk.add({"a": 1})
     assert not trunk.add({"a": FAILS}).alert.deliveries.exists()
 

@@ -27,10 +27,16 @@ class Caller:
         [job] = self.post("jobs", **{"kernel": "nms", "device": "H100", **order}).json()["jobs"]
         return job["id"]
 
+    def claim(self, claim, worker=None):
+        """The id of the job that the worker is given, if any."""
+        answer = self.post("jobs/claim", worker=worker or self.announce(), claim=claim)
+        assert answer.status_code in (200, 204), answer.text
+        return answer.json()["id"] if answer.status_code == 200 else None
+
     def start(self, claim="first", **order):
         """A job that a worker has claimed."""
         worker, job_id = self.announce(), self.queue(**order)
-        assert self.post(f"jobs/{job_id}/claim", worker=worker, claim=claim).status_code == 200
+        assert self.claim(claim, worker) == job_id
         return job_id
 
 

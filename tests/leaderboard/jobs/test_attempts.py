@@ -4,10 +4,6 @@ from leaderboard.jobs.models import MAX_LOG_LENGTH
 from zoo.fleet import queue_of
 
 
-def claim(caller, job_id, text, worker=None):
-    return caller.post(f"jobs/{job_id}/claim", worker=worker or caller.announce(), claim=text)
-
-
 def beat(caller, job_id, text="first", **report):
     return caller.post(f"jobs/{job_id}/heartbeat", claim=text, **report).status_code
 
@@ -19,16 +15,16 @@ def finish(caller, job_id, text="first", ending="done", **report):
 def test_one_claim_wins_and_may_be_repeated(caller):
     job_id = caller.start()
 
-    assert claim(caller, job_id, "first").status_code == 200
-    assert claim(caller, job_id, "second").status_code == 409
+    assert caller.claim("first") == job_id
+    assert caller.claim("second") is None
     assert caller.job(job_id)["attempts"] == 1
 
 
 def test_a_claim_needs_ones_own_worker_of_the_right_model(caller, stranger):
     job_id = caller.queue()
 
-    assert claim(caller, job_id, "x", caller.announce("b", "A100")).status_code == 409
-    assert claim(stranger, job_id, "x", caller.announce()).status_code == 400
+    assert caller.claim("x", caller.announce("b", "A100")) is None
+    assert stranger.post("jobs/claim", worker=caller.announce(), claim="x").status_code == 400
     assert caller.job(job_id)["state"] == "queued"
 
 
@@ -64,21 +60,21 @@ def test_the_log_keeps_its_end(caller):
 
 def test_finishing_is_safe_to_repeat_and_final(caller):
     job_id = caller.start()
-    assert finish(caller, job_id, summary="All well.", submission_ids=[7]) == 204
+    assert finish(caller, job_id, summary="All well.") == 204
     job = caller.job(job_id)
 
     assert finish(caller, job_id, summary="Again.") == 204
     assert (finish(caller, job_id, ending="failed"), beat(caller, job_id)) == (409, 409)
-    assert claim(caller, job_id, "first").status_code == 409
+    assert caller.claim("first") is None
     assert caller.post(f"jobs/{job_id}/cancel").json()["state"] == "done"
     assert caller.job(job_id) == job
-    assert (job["state"], job["summary"], job["submission_ids"]) == ("done", "All well.", [7])
+    assert (job["state"], job["summary"]) == ("done", "All well.")
 
 
 def test_a_worker_whose_lease_was_lost_cannot_touch_the_new_attempt(caller, stranger, wait):
     job_id = caller.start()
     wait(61)
-    assert claim(caller, job_id, "second").status_code == 200
+    assert caller.claim("second") == job_id
     job = caller.job(job_id)
 
     assert beat(caller, job_id, "first", lines=["late"]) == 409
@@ -99,7 +95,7 @@ def test_a_lapsed_lease_that_nobody_took_is_taken_up_again(caller, wait):
 def test_a_job_fails_once_its_attempts_are_spent(caller, wait, sent):
     job_id = caller.queue()
     for attempt in range(3):
-        assert claim(caller, job_id, f"attempt{attempt}").status_code == 200
+        assert caller.claim(f"attempt{attempt}") == job_id
         wait(61)
 
     job = caller.job(job_id)
@@ -137,15 +133,15 @@ def test_a_cancelled_job_stops_its_worker_and_is_never_claimed(caller, wait):
     wait(61)
 
     assert (beat(caller, running), finish(caller, running)) == (409, 409)
-    assert claim(caller, waiting, "late").status_code == 409
+    assert caller.claim("late") is None
     assert {caller.job(job_id)["state"] for job_id in (running, waiting)} == {"cancelled"}
 
 
 def test_only_its_owner_its_workers_owner_and_admins_cancel_a_job(caller, stranger):
+    theirs = stranger.queue(stale=True)
     assert stranger.post(f"jobs/{caller.queue()}/cancel").status_code == 403
 
-    theirs = stranger.queue(stale=True)
-    claim(caller, theirs, "first")
+    assert caller.claim("first") == theirs
     assert caller.post(f"jobs/{theirs}/cancel").status_code == 200
 
 

@@ -23,10 +23,11 @@ def test_workers_show_their_state_and_when_they_were_last_seen(caller, client, w
 
 def test_what_a_worker_says_stays_text(caller, client):
     worker, job_id = caller.announce(MARKUP, MARKUP), caller.queue(device=MARKUP)
-    caller.post(f"jobs/{job_id}/claim", worker=worker, claim="c")
+    caller.claim("c", worker)
     pages = [client.get("/jobs/").text]
-    ending = {"ending": "failed", "summary": MARKUP, "lines": [MARKUP], "submission_ids": [999]}
+    ending = {"ending": "failed", "summary": MARKUP, "lines": [MARKUP]}
     caller.post(f"jobs/{job_id}/finish", claim="c", **ending)
+    Job.objects.update(submission_ids=[999])
     pages += [client.get(path).text for path in ("/jobs/", f"/jobs/{job_id}/")]
 
     assert all("&lt;script&gt;" in page and MARKUP not in page for page in pages)

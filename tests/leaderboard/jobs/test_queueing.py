@@ -5,10 +5,11 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from leaderboard.jobs import queueing
+from leaderboard.jobs.chores import forget_leftovers
 from leaderboard.jobs.models import Job, Worker
-from leaderboard.jobs.workers import forget_old_workers
 from leaderboard.models import Device, key_of
 from leaderboard.scheduler import tasks
+from leaderboard.site.celery import nightly_schedule
 from zoo.fleet import queue_of
 
 
@@ -78,7 +79,7 @@ def test_a_worker_is_expected_back_for_a_day_and_forgotten_after_a_month(caller,
     assert "run_worker" in caller.post("jobs", kernel="nms").json()["errors"][0]["message"]
 
     wait(30 * 86_400)
-    forget_old_workers()
+    forget_leftovers()
     assert (Worker.objects.count(), caller.job(job_id)["worker"]) == (0, None)
 
 
@@ -188,15 +189,15 @@ def test_the_command_passes_on_its_flags(caller):
 
 
 def test_beat_has_a_schedule_only_when_kernels_are_named(settings):
-    assert tasks.nightly_schedule() == {}
+    assert nightly_schedule() == {}
 
     settings.ZOO_NIGHTLY_KERNELS, settings.ZOO_NIGHTLY_AT = ["nms"], "3:15"
-    schedule = tasks.nightly_schedule()["nightly"]["schedule"]
+    schedule = nightly_schedule()["nightly"]["schedule"]
     assert (schedule.hour, schedule.minute) == ({3}, {15})
 
     settings.ZOO_NIGHTLY_AT = "midnight"
     with pytest.raises(SystemExit, match="ZOO_NIGHTLY_AT"):
-        tasks.nightly_schedule()
+        nightly_schedule()
 
 
 def test_the_night_is_queued_once_when_serve_and_beat_both_call(caller, sent, settings):

@@ -365,8 +365,9 @@ def test_only_a_trusted_token_is_given_code(fleet, ada, caller_as, role):
 
     assert lesser.post("workers", **offer, accepts_code=True).status_code == 403
     # The trusted worker is its own account's.
-    assert lesser.post(f"jobs/{job_id}/claim", worker=fleet.id, claim="c").status_code == 409
-    assert lesser.post("jobs/claim", worker=fleet.id, claim="c").status_code == 204
+    assert lesser.claim("c", fleet.id) is None
+    assert fleet.claim("c")["id"] == job_id
+    assert lesser.claim("c", fleet.id) is None
 
 
 @pytest.mark.parametrize(
@@ -383,9 +384,10 @@ def test_a_named_job_is_verified_only_on_a_trusted_worker(fleet, ada, caller_as,
 def test_a_token_from_the_page_works_its_own_accounts_jobs_alone(caller, ada):
     logged_in("ada").post(reverse("tokens"), {"name": "page"})
     assert Token.objects.get(name="page").role == TokenRole.OWN
-    theirs, worker = caller.queue(), ada.announce()
+    caller.queue()
+    worker = ada.announce()
 
-    assert ada.post(f"jobs/{theirs}/claim", worker=worker, claim="c").status_code == 409
+    assert ada.claim("c", worker) is None
     assert caller.post("jobs", kernel="nms").status_code == 400
     own = ada.queue(stale=True)
     assert ada.post("jobs/claim", worker=worker, claim="c").json()["id"] == own
@@ -398,32 +400,6 @@ def test_no_account_takes_another_workers_name_or_keeps_one_from_the_fleet(calle
 
     assert stranger.post("workers", **facts).status_code == 403
     assert ada.post("workers", **facts | {"name": "gpu-2"}).status_code == 200
-
-
-def test_a_job_cannot_be_finished_with_others_submissions(caller, upload):
-    def finish(job_id, *ids):
-        ending = {"claim": "first", "ending": "done", "submission_ids": ids}
-        return caller.post(f"jobs/{job_id}/finish", **ending).status_code
-
-    earlier = upload(kernel_id="nms", **run("a")).pk
-    first, second = caller.start(), caller.start(stale=True)
-    own, theirs = (upload(by, kernel_id="nms", **run("b")).pk for by in ("local", "bob"))
-    other_kernel = upload(**run("c")).pk
-
-    assert [finish(first, pk) for pk in (earlier, theirs, other_kernel)] == [400] * 3
-    assert (finish(first, own), finish(first, own), finish(second, own)) == (204, 204, 400)
-
-
-def test_a_worker_that_uploads_by_itself_after_a_cancel_is_told_of(caller, upload):
-    job_id = caller.start()
-    caller.post(f"jobs/{job_id}/cancel")
-    ids = [upload(kernel_id="nms", **run("a")).pk]
-
-    caller.post(f"jobs/{job_id}/finish", claim="first", ending="done", submission_ids=ids)
-
-    job = caller.job(job_id)
-    assert (job["state"], job["submission_ids"]) == ("cancelled", ids)
-    assert job["summary"].endswith("had uploaded the results by then.")
 
 
 def test_a_kernel_that_a_worker_has_not_yet_told_of_is_queued_with_a_warning(caller):
@@ -592,12 +568,6 @@ def test_a_faulty_clock_is_told_beforehand_and_costs_only_the_mark(fleet, ada, c
     fleet.announce()
     assert "self-reported" not in client.get("/submit/?kernel=saxpy").text
     assert submit(ada) != job_id
-
-
-def test_a_worker_that_says_nothing_of_its_clock_confirms_no_times(fleet, client):
-    fleet.caller.announce(accepts_code=True)
-
-    assert "of an earlier release" in client.get("/submit/?kernel=saxpy").text
 
 
 def test_the_latest_code_that_passed_holds_the_entry(fleet, ada, client):

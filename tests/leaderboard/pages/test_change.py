@@ -6,7 +6,7 @@ import re
 import pytest
 
 from leaderboard import moderation
-from leaderboard.alerts import answering
+from leaderboard.alerts import states
 from leaderboard.alerts.analysis import analyse_changes
 from leaderboard.alerts.models import Alert, State
 from leaderboard.ingest.rebuild import rebuild
@@ -185,7 +185,7 @@ def test_a_small_gain_hides_no_slowdown_whose_alert_is_open(client, history, acc
     assert answer(page).startswith("a got 1.86× slower on saxpy")
     assert shown_changes(page, "leaders") == [("bad", "1.86× slower")]
     assert shown_changes(get(client, BOARD, kernel="saxpy"), "cases") == [("bad", "1.86× slower")]
-    answering.decide(Alert.objects.get(), account, State.ACCEPTED, "rounds correctly now")
+    states.decide(Alert.objects.get(), account, State.ACCEPTED, "rounds correctly now")
     assert shown_changes(get(client, "/"), "leaders") == [("good", "7.5% faster")]
 
 

@@ -6,7 +6,7 @@ from django.db import transaction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leaderboard.alerts.windows import list_runs, read_windows
+from leaderboard.alerts.detection import list_runs, read_windows
 from leaderboard.ingest.rebuild import derive_again
 from leaderboard.models import Kernel, Version
 from leaderboard.rankings import loading

@@ -1,12 +1,29 @@
-"""Errors that arise outside a view: JSON under /api/, pages elsewhere."""
+"""The health probe, and errors that arise outside a view: JSON under /api/, pages elsewhere."""
 
+from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import DisallowedHost
-from django.http import HttpRequest, HttpResponse
+from django.db import Error
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
 
+from leaderboard.models import Kernel
 from leaderboard.web import error_pages as pages
 from leaderboard.web.api_errors import error_response, handle_exception
 
 _OTHER_HOST = "This server does not answer to that host name. Add it to ZOO_ALLOWED_HOSTS."
+
+
+@login_not_required
+@never_cache
+@require_safe
+def health(request: HttpRequest) -> JsonResponse:
+    """For probes. The broker plays no part, as uploads and pages work without it."""
+    try:
+        Kernel.objects.exists()
+    except Error:
+        return JsonResponse({"status": "the database is unavailable"}, status=503)
+    return JsonResponse({"status": "ok"})
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

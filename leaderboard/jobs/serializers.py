@@ -18,10 +18,6 @@ def _count(help_text: str | None = None) -> serializers.IntegerField:
     )
 
 
-def _id(help_text: str | None = None) -> serializers.IntegerField:
-    return serializers.IntegerField(min_value=1, max_value=MAX_ID, help_text=help_text)
-
-
 def _one_line(given: str) -> None:
     if not given.isprintable():
         raise serializers.ValidationError("must be one line of printable text")
@@ -177,7 +173,7 @@ class AnnouncementSerializer(serializers.Serializer[Any]):
     clock_fault = text(
         "Why it cannot confirm the times of submitted code; empty if it can.",
         max_length=fleet.MAX_LINE_LENGTH,
-        default="the worker is of an earlier release, which confirms no times",
+        default="",
     )
 
 
@@ -189,7 +185,9 @@ class WelcomeSerializer(serializers.Serializer[Any]):
 
 
 class ClaimSerializer(serializers.Serializer[Any]):
-    worker = _id("As `POST workers/` answered.")
+    worker = serializers.IntegerField(
+        min_value=1, max_value=MAX_ID, help_text="As `POST workers/` answered."
+    )
     claim = serializers.CharField(max_length=64, help_text="Random, and new for each attempt.")
 
 
@@ -212,7 +210,6 @@ class ReportSerializer(serializers.Serializer[Any]):
 class EndingSerializer(ReportSerializer):
     ending = serializers.ChoiceField([ending.value for ending in fleet.Ending])
     summary = text(max_length=fleet.MAX_LINE_LENGTH, default="")
-    submission_ids = serializers.ListField(child=_id(), max_length=1000, default=list)
     doubt = text(
         "Why the times are not to be verified.", max_length=fleet.MAX_LINE_LENGTH, default=""
     )

@@ -1,16 +1,23 @@
-"""The limit on wrong passwords."""
+"""Logging in and changing a password, with the limit on wrong ones."""
 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
+from django.contrib import messages
+from django.contrib.admin.forms import AdminAuthenticationForm
+from django.contrib.auth import forms as auth_forms
+from django.contrib.auth.forms import AuthenticationForm
 from django.contrib.auth.models import User
+from django.contrib.auth.views import LoginView, PasswordChangeView
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import F
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse_lazy
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -72,3 +79,59 @@ def _address(request: HttpRequest) -> str:
 
 def _key(*parts: str | None) -> str:
     return salted_hmac(__name__, ascii(parts), algorithm="sha256").hexdigest()
+
+
+class LoginForm(auth_forms.AuthenticationForm):
+    error_messages = {
+        **auth_forms.AuthenticationForm.error_messages,
+        "invalid_login": "The name or the password is wrong. Both are case-sensitive.",
+    }
+
+    def clean(self) -> dict[str, Any]:
+        if self.errors:
+            return self.cleaned_data
+        with limited_attempt(self.request, self.cleaned_data["username"]):
+            return super().clean()
+
+
+class AdminLoginForm(LoginForm, AdminAuthenticationForm):
+    error_messages = AdminAuthenticationForm.error_messages
+
+
+class PasswordForm(auth_forms.PasswordChangeForm):
+    def __init__(self, request: HttpRequest, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.request = request
+        self.fields["new_password1"].help_text = "At least 8 characters, and not a common one."
+        self.fields["new_password2"].label = "New password again"
+        self.fields["new_password2"].help_text = ""
+
+    def clean_old_password(self) -> str:
+        with limited_attempt(self.request, self.user.get_username()):
+            return super().clean_old_password()
+
+
+class Login(LoginView):
+    form_class = LoginForm
+    template_name = "accounts/login.html"
+
+    def form_invalid(self, form: AuthenticationForm) -> HttpResponse:
+        response = super().form_invalid(form)
+        for error in form.non_field_errors().as_data():
+            if error.code == LIMITED and error.params:
+                response.status_code = 429
+                response["Retry-After"] = error.params["wait_s"]
+        return response
+
+
+class ChangePassword(PasswordChangeView):
+    form_class = PasswordForm
+    template_name = "accounts/password.html"
+    success_url = reverse_lazy("tokens")
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        return {**super().get_form_kwargs(), "request": self.request}
+
+    def form_valid(self, form: PasswordForm) -> HttpResponse:
+        messages.success(self.request, "The password is changed. Other browsers are logged out.")
+        return super().form_valid(form)
