@@ -2,7 +2,7 @@
 
     python -m benchmarks.submitting [--candidates 200] [--only liars|honest|busy|checks|crowd]
 
-Exit status 1 means that a target was missed. docs/submitting.md has the method.
+Exit status 1 means that a target was missed. docs/performance.md has the method.
 """
 
 import argparse

@@ -24,7 +24,7 @@ lock_cuda() {
 }
 
 lock requirements/dev.txt pyproject.toml --extra onnx --extra postgres --group dev
-# docs/kernels.md names these releases of PyTorch. 2.10 is PyPI's last for CUDA 12.
+# docs/native.md names these releases of PyTorch. 2.10 is PyPI's last for CUDA 12.
 lock_cuda 12 2.10
 lock_cuda 13 2.14
 # Without a driver the tests still compile every kernel and look up the CuPy names we call.
