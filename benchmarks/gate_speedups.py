@@ -13,10 +13,10 @@ from leaderboard.models import Board, Kernel
 from leaderboard.models.tokens import account_named
 from leaderboard.rankings.across_kernels import tally
 from leaderboard.rankings.ranking import rank
-from runner.cli import scoreboard
 from runner.console import say
 from runner.devices.discovery import find_devices
-from runner.plan import Plan
+from runner.plan import Plan, RunOutcome
+from runner.report.model import reports_of
 from zoo import documents
 from zoo.catalog import KernelFolder
 from zoo.results import RunResult
@@ -48,11 +48,11 @@ def measure(folder: Path, copy_count: int) -> list[Entry]:
             "pooled", [[replace(run, turns_id=None) for run in pair] for pair in runs], "local"
         ),
     }
-    entries = []
+    [device], entries = find_devices("cpu"), []
     for kind, pair in zip(kinds, runs, strict=True):
-        _, line = scoreboard.score(kernel, pair)
+        _, line = reports_of(kernel, RunOutcome(device=device, submissions=pair))
         on_boards = {judge: line.implementation in names for judge, names in faster.items()}
-        entries.append(Entry(kind, line.noise, {"Runner": line.is_over(1), **on_boards}))
+        entries.append(Entry(kind, line.noise, {"Runner": line.sure_speedup > 1, **on_boards}))
     return entries
 
 

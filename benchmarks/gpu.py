@@ -20,16 +20,17 @@ if not __package__:  # run as a file, in a checkout that is not installed
 from benchmarks import gpu_targets as targets
 from benchmarks import steadiness
 from benchmarks.gpu_targets import Target, Verdict
-from runner.cli import tables
 from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
-from runner.cli.progress import watching
-from runner.console import say
+from runner.cli.progress import showing_progress, stopping_on_signals
+from runner.console import columns, say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant
 from runner.measuring.sampling import StoppingCriterion
 from runner.plan import Plan, Watcher, choose_entrants
 from runner.reasons import Cancelled
+from runner.report import terminal
+from runner.report.model import reports_of
 from runner.suite import run_plan
 from runner.upload.delivery import check_writable
 from zoo import documents
@@ -174,7 +175,7 @@ class Benchmark:
             raise Cancelled
         self.faults += outcome.faults
         if show and outcome.submissions:
-            table = tables.render(outcome, kernel.baselines.get("cuda"))
+            table = terminal.one_kernel(reports_of(kernel, outcome), None)
             print(f"\n== {kernel.title} ==\n{table}", flush=True)
         return {submission.implementation.name: submission for submission in outcome.submissions}
 
@@ -206,7 +207,7 @@ def report(device: DeviceInfo, judged: Sequence[Target]) -> str:
     software = ", ".join(f"{name} {value}" for name, value in device.environment.items())
     busy = [f"The GPU was busy, so do not publish these: {device.busy}"] if device.busy else []
     title = f"== Targets on {device.model.name} =="
-    return "\n".join([title, *tables.columns(rows, "<<<"), software, *busy])
+    return "\n".join([title, *columns(rows, "<<<"), software, *busy])
 
 
 def exit_status(judged: Sequence[Target]) -> int:
@@ -254,7 +255,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             options.write.mkdir(parents=True, exist_ok=True)
         if options.report:
             check_writable(options.report)
-        with watching() as watcher:
+        with stopping_on_signals() as cancel, showing_progress(cancel) as watcher:
             benchmark = Benchmark(device, watcher, options.write, options.report)
             for part in dict.fromkeys(options.only or (p for p in PARTS if p not in options.skip)):
                 benchmark.measure(part)

@@ -12,9 +12,8 @@ if not __package__:  # run as a file, in a checkout that is not installed
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 from benchmarks.gpu_targets import Verdict, nms_speed, passed
-from runner.cli import tables
 from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
-from runner.console import say
+from runner.console import columns, say
 from runner.devices.discovery import find_devices
 from runner.plan import Plan, Watcher, choose_entrants
 from runner.suite import run_plan
@@ -49,12 +48,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name in (name for name in ours if name in theirs):
         fast, slow = ours[name].time_s or 0.0, theirs[name].time_s or 0.0
         rows.append((name, format_duration(fast), format_duration(slow), f"{slow / fast:.1f}x"))
-    print(*tables.columns(rows, "<>>>"), sep="\n")
+    print(*columns(rows, "<>>>"), sep="\n")
     entries = [runs[OURS]] if OURS in runs else []
     goals = (BASELINE, SPEED_UP, SUPPRESSING_SPEED_UP)
     targets = nms_speed(entries, runs.get(BASELINE), cases, *goals)
     lines = [("Verdict", "Target", "Measured"), *((t.verdict, t.goal, t.found) for t in targets)]
-    print(f"== Targets on {device.model.name} ==", *tables.columns(lines, "<<<"), sep="\n")
+    print(f"== Targets on {device.model.name} ==", *columns(lines, "<<<"), sep="\n")
     return FINE if all(target.verdict is Verdict.MET for target in targets) else FAILED
 
 

@@ -21,9 +21,8 @@ if not __package__:  # run as a file, in a checkout that is not installed
     sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 from benchmarks.gpu_targets import Target, Verdict, judged
-from runner.cli import tables
 from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
-from runner.console import say
+from runner.console import columns, say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant, ImplementationProcess
@@ -239,7 +238,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (Cancelled, KeyboardInterrupt):
         return INTERRUPTED
     rows = [("Verdict", "Target", "Measured"), *((t.verdict, t.goal, t.found) for t in targets)]
-    print(f"== Targets on {device.model.name} ==", *tables.columns(rows, "<<<"), sep="\n")
+    print(f"== Targets on {device.model.name} ==", *columns(rows, "<<<"), sep="\n")
     return FINE if all(target.verdict is Verdict.MET for target in targets) else FAILED
 
 

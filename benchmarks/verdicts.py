@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from runner.cli.selection import kernels
-from runner.cli.tables import columns
+from runner.console import columns
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant
 from runner.measuring.sampling import CHECK_ONLY

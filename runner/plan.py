@@ -126,12 +126,6 @@ def choose_entrants(
     return entrants
 
 
-def files_meant(kernel: KernelFolder, wanted: Sequence[str]) -> list[str]:
-    """For choosing a device: a name that only a CUDA implementation has stands for its file."""
-    for_cpu, for_cuda = kernel.implementations("cpu"), kernel.implementations("cuda")
-    return [text if text in for_cpu else str(for_cuda.get(text, text)) for text in wanted]
-
-
 def find_entrant(kernel: KernelFolder, kind: DeviceKind, text: str) -> Entrant:
     bundled, path = kernel.implementations(kind), Path(text)
     if text in bundled:

@@ -1,6 +1,6 @@
 """Narrowing plans to what their boards lack."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -31,17 +31,18 @@ class _Shown:
     is_outdated: bool = False
 
 
-def narrow(plans: Sequence[Plan], to: Destination, note: Callable[[str], None]) -> list[Plan]:
+def narrow(plans: Sequence[Plan], to: Destination, watcher: Watcher) -> list[Plan]:
     """Leave out each plan whose board is up to date, and all but one device of each model."""
     if not to.has_server:
         raise InputError("--stale asks a server what it lacks; give --server or set ZOO_SERVER")
     narrowed = []
     with to.connect() as (client, _):
         for plan in {plan.device.model.name: plan for plan in reversed(plans)}.values():
-            if lacking := what_board_lacks(plan, client, Watcher(on_note=note)):
+            if lacking := what_board_lacks(plan, client, watcher):
                 narrowed.append(lacking)
             else:
-                note(f"The board of {plan.kernel.name} on {plan.device.model.name} is up to date.")
+                board = f"{plan.kernel.name} on {plan.device.model.name}"
+                watcher.on_note(f"The board of {board} is up to date.")
     return narrowed
 
 

@@ -25,7 +25,7 @@ _RUNS_LISTED, _VERSIONS_READ = 100, 8
 
 
 def reuse(
-    plans: Sequence[Plan], to: Destination, note: Callable[[str], None], *, is_stale: bool
+    plans: Sequence[Plan], to: Destination, watcher: Watcher, *, is_stale: bool
 ) -> list[Plan]:
     """The server is asked only if an implementation has tunables and the run needs it anyway."""
     with ExitStack() as stack:
@@ -36,7 +36,7 @@ def reuse(
                 return None
             return replace(stack.enter_context(to.connect())[0], backoff_s=())
 
-        return [with_tuned_values(plan, connect, Watcher(on_note=note)) for plan in plans]
+        return [with_tuned_values(plan, connect, watcher) for plan in plans]
 
 
 def with_tuned_values(plan: Plan, connect: Callable[[], Client | None], watcher: Watcher) -> Plan:

@@ -52,11 +52,11 @@ def format_flop_rate(flops_per_s: float) -> str:
 def short_value(value: float, hint: Hint | None) -> str:
     """286 µs, 58.7G, 492, 64.0 MiB or 0.50%: three digits, and four where there is no hint."""
     if hint is None:
-        return _digits(value, 4, keeps_whole=True, keeps_zeros=False)
+        return significant(value, 4, keeps_whole=True, keeps_zeros=False)
     if hint is Hint.SAMPLE_SIZE:
         return f"{value:,.0f}"
     if hint is Hint.PERCENTAGE:
-        return f"{value:.2%}" if abs(value) < 0.1 else f"{_digits(100 * value, 3)}%"
+        return f"{value:.2%}" if abs(value) < 0.1 else f"{significant(100 * value, 3)}%"
     return _short(value, _SCALES[hint], is_count=hint in (Hint.ITEM_RATE, Hint.BYTES))
 
 
@@ -70,10 +70,10 @@ def short_flop_rate(flops_per_s: float) -> str:
 
 def _short(value: float, scales: list[tuple[float, str]], *, is_count: bool = False) -> str:
     size, unit = _step(abs(value) * (1 + 5e-4), scales)
-    return _digits(value / size, 3, keeps_whole=is_count and size == 1) + unit
+    return significant(value / size, 3, keeps_whole=is_count and size == 1) + unit
 
 
-def _digits(
+def significant(
     number: float, digits: int, *, keeps_whole: bool = False, keeps_zeros: bool = True
 ) -> str:
     if not number or (keeps_whole and abs(number) < 1e15 and number == int(number)):

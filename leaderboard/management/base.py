@@ -6,12 +6,19 @@ from django.db import DatabaseError
 from leaderboard.site.database import prepare_database
 from zoo.errors import InputError
 
+# They still work, but are no part of our commands' help.
+DJANGO_FLAGS = {
+    *("--version", "--verbosity", "--settings", "--pythonpath"),
+    *("--traceback", "--no-color", "--force-color"),
+}
+
 
 class DatabaseCommand(BaseCommand):
     """Prepares the database first. Bad input and faults end in a message and exit status 2."""
 
     # The checks import every page and route, which is slow and seldom of use here.
     requires_system_checks = []
+    suppressed_base_arguments = DJANGO_FLAGS
 
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:

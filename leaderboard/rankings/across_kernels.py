@@ -1,6 +1,5 @@
 """Standings: how each implementation and account does across many kernels' boards."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from functools import cached_property
 from leaderboard.models import Kernel
 from leaderboard.rankings.arithmetic import geometric_mean
 from leaderboard.rankings.types import RankedEntry, Ranking, Trust
-from zoo.stats.ties import Speedup
+from zoo.stats.ties import Speedup, fast_p
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,10 +71,7 @@ class Tally:
         return sorted(filter(None, (each.sure_speedup for each in self.attempts.values())))
 
     def fast(self, factor: float) -> float:
-        """KernelBench's fast_p: the share that is right, and over that many times the baseline."""
-        return (
-            len(self.sure_speedups) - bisect_right(self.sure_speedups, factor)
-        ) / self.kernel_count
+        return fast_p(self.sure_speedups, factor, self.kernel_count)
 
     @property
     def fast_1(self) -> float:

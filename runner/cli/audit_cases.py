@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 from runner.cli import selection
 from runner.cli.command import FAILED, FAULT, FINE
-from runner.cli.progress import counter, stopping_on_signals, watching
-from runner.cli.tables import columns
-from runner.console import printable, say
+from runner.cli.progress import counter, showing_progress, stopping_on_signals
+from runner.console import columns, printable, say
 from runner.devices.discovery import find_devices
 from runner.measuring.caller import Caller
 from runner.measuring.process import Entrant, ImplementationProcess
@@ -20,7 +19,7 @@ from runner.measuring.torch_reference import open_reference
 from runner.measuring.workload import Workload
 from runner.plan import RunProgress, Watcher
 from runner.reasons import SKIPS, Cancelled, CaseFailure, Reason
-from zoo.cases import CaseDefinition, select
+from zoo.cases import CaseDefinition
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
 
@@ -49,7 +48,7 @@ def run(options: Namespace) -> int:
     if selection.is_glob(options.kernel):
         return _audit_many(options)
     kernel, cases = selection.choose(options)
-    with watching() as watcher:
+    with stopping_on_signals() as cancel, showing_progress(cancel) as watcher:
         try:
             found = audit(kernel, cases, options.timeout, watcher)
         except Cancelled:
@@ -74,7 +73,7 @@ def _audit_many(options: Namespace) -> int:
         for number, kernel in enumerate(kernels, start=1):
             say(f"[{counter(number, len(kernels))}] {kernel.name}")
             try:
-                cases = select(kernel.cases, options.case or (), options.preset)
+                cases = selection.cases(kernel, options)
                 found = audit(kernel, cases, options.timeout, Watcher(on_note=say, cancel=cancel))
                 if broken := [name for name, errors in found.errors.items() if errors]:
                     raise InputError(f"the mutant {broken[0]} must run and give a wrong answer")
@@ -86,7 +85,7 @@ def _audit_many(options: Namespace) -> int:
             else:
                 rows += [(kernel.name, ", ".join(found.survivors))] * bool(found.survivors)
     total = f"{len(kernels) - len(rows) + 1} of {len(kernels)} kernels catch every mutant."
-    print(printable("\n".join([*(columns(rows, "<<") if rows[1:] else []), total])), flush=True)
+    print(printable("\n".join([*columns(rows, "<<"), total])), flush=True)
     return status or (FAILED if rows[1:] else FINE)
 
 

@@ -1,7 +1,8 @@
 """Running a command: a module with `add_arguments(parser)` and `run(options) -> exit status`."""
 
-from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Protocol
 
 from runner.console import say
@@ -24,7 +25,7 @@ class CommandModule(Protocol):
 
 def first_given(options: Namespace, names: Iterable[str]) -> str | None:
     """The first of these options that is set, as its flag is typed."""
-    return next((f"--{n.replace('_', '-')}" for n in names if getattr(options, n, None)), None)
+    return next((f"--{n.replace('_', '-')}" for n in names if getattr(options, n)), None)
 
 
 def add_bisect(parser: ArgumentParser) -> None:
@@ -33,6 +34,24 @@ def add_bisect(parser: ArgumentParser) -> None:
         action="store_true",
         help="for git bisect run: exit with 125 in place of 2 and 3, which skips the commit",
     )
+
+
+def add_verbose(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--verbose", action="store_true", help="print every case, not the worst ten"
+    )
+
+
+def number(is_valid: Callable[[float], bool], what: str, unit: str = "") -> Callable[[str], float]:
+    """A flag's type. Its value may end in the unit."""
+
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if is_valid(value := float(text.removesuffix(unit))):
+                return value
+        raise ArgumentTypeError(f"must be {what}")
+
+    return parse
 
 
 def execute(command: CommandModule, options: Namespace) -> int:

@@ -1,17 +1,17 @@
 """compare_results: whether NEW is slower than BASE."""
 
-import os
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from runner.cli import import_flags
 from runner.cli.command import add_bisect
 from runner.console import say
-from runner.upload.client import ServerError, server_url
-from runner.upload.delivery import Destination, check_writable
+from runner.report.files import add_report, check_report_file, publish
+from runner.upload import delivery
+from runner.upload.client import ServerError
 from zoo.compare.comparing import compare
 from zoo.compare.model import Rule
-from zoo.compare.reports.publishing import check_report_name, publish
 from zoo.errors import InputError, excerpt
 from zoo.importers.options import Options
 from zoo.importers.reading import describe_columns, read_path
@@ -28,28 +28,20 @@ def add_arguments(parser: ArgumentParser) -> None:
         default=Rule.DEFAULT.value,
         help="onednn judges as oneDNN's benchdnn_comparison.py does",
     )
-    parser.add_argument(
-        "--report",
-        metavar="FILE",
-        type=Path,
-        action="append",
-        help="also write .md, .xml (JUnit) or .json; may be repeated",
-    )
+    add_report(parser)
     import_flags.add_arguments(parser, ("metric", "columns", "implementation_from", "kernel_from"))
-    parser.add_argument("--server", metavar="URL", help="where the ids are (default: ZOO_SERVER)")
+    delivery.add_server(parser, "where the ids are (default: ZOO_SERVER)")
     add_bisect(parser)
 
 
 def run(options: Namespace) -> int:
-    reports = options.report or []
-    for report in reports:
-        check_report_name(report)
-        check_writable(report)
+    for report in options.report:
+        check_report_file(report)
         if any(report.resolve() == Path(side).resolve() for side in (options.base, options.new)):
             raise InputError(f"--report {report} would overwrite the results that it reports on")
     base, new = _load([options.base, options.new], options)
     comparison = compare(base, new, Rule(options.rule))
-    publish(comparison, *reports)
+    publish(comparison, options.report, sys.stdout)
     return comparison.exit_status
 
 
@@ -80,12 +72,7 @@ def _read(path: Path, given: Options) -> list[RunResult]:
 
 
 def _fetch(sides: list[str], options: Namespace) -> dict[str, list[RunResult]]:
-    server = options.server or os.environ.get("ZOO_SERVER")
-    source = Destination(
-        server=server_url(server) if server else None,
-        token=os.environ.get("ZOO_TOKEN", "").strip() or None,
-        local_server=getattr(options, "local_server", None),
-    )
+    source = delivery.named_server(options)
     fetched: dict[str, list[RunResult]] = {side: [] for side in sides}
     with source.connect() as (client, _):
         for side, submissions in fetched.items():

@@ -12,8 +12,7 @@ from pathlib import Path
 from runner.cli import selection
 from runner.cli.command import FAILED, FAULT, FINE
 from runner.cli.progress import stopping_on_signals
-from runner.cli.tables import columns
-from runner.console import printable, say
+from runner.console import columns, printable, say
 from runner.devices.discovery import find_devices
 from runner.measuring.inspection import Inspection, has_cuda_source
 from runner.measuring.torch_reference import open_reference

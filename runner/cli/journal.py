@@ -27,17 +27,21 @@ class Journal:
         command = [str(Path.cwd()), *(getattr(options, name) for name in _OPTIONS.split())]
         self._path = results_folder().with_name("unfinished") / f"{_digest(command)}.jsonl"
         self._finished: dict[str, list[dict[str, object]]] = {}
+        self._key = ""
         # The last line may be cut short.
         with suppress(OSError, ValueError):
             for line in self._path.read_text("utf-8").splitlines():
                 self._finished.update(json.loads(line))
 
-    def results_of(self, key: str) -> list[RunResult] | None:
-        found = self._finished.get(key)
+    def begin(self, plans: Sequence[Plan]) -> list[RunResult] | None:
+        """The kernel's earlier results, unless a solution, a case or the reference is edited."""
+        self._key = _digest(list(map(_identity, plans)))
+        found = self._finished.get(self._key)
         return None if found is None else list(map(documents.from_document, found))
 
-    def add(self, key: str, results: Sequence[RunResult]) -> None:
-        line = json.dumps({key: list(map(documents.to_document, results))})
+    def finish(self, results: Sequence[RunResult]) -> None:
+        """With the kernel that was begun last."""
+        line = json.dumps({self._key: list(map(documents.to_document, results))})
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("a", encoding="utf-8") as file:
@@ -50,16 +54,12 @@ class Journal:
             self._path.unlink()
 
 
-def key_of(plans: Sequence[Plan]) -> str:
-    """It changes when a solution, a case or the reference is edited."""
-    return _digest(
-        [
-            [plan.kernel.name, plan.kernel.problem_hash(plan.cases), plan.device.model.name]
-            + [case.fingerprint for case in plan.cases]
-            + [[e.name, read_implementation(e.name, e.path).source_hash] for e in plan.entrants]
-            for plan in plans
-        ]
-    )
+def _identity(plan: Plan) -> list[object]:
+    return [
+        *(plan.kernel.name, plan.kernel.problem_hash(plan.cases), plan.device.model.name),
+        *(case.fingerprint for case in plan.cases),
+        *([e.name, read_implementation(e.name, e.path).source_hash] for e in plan.entrants),
+    ]
 
 
 def _digest(content: object) -> str:

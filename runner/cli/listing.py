@@ -5,38 +5,44 @@ from collections.abc import Iterator, Sequence
 
 from runner.cli import selection
 from runner.cli.command import FINE
+from runner.cli.planning import Planner
 from runner.cli.progress import device_label
-from runner.cli.tables import columns
-from runner.console import printable, say
+from runner.console import columns, printable, say
 from runner.devices.base import DeviceInfo
-from runner.devices.discovery import find_devices
-from runner.plan import Plan, choose_entrants, files_meant
+from runner.plan import Plan, choose_entrants
 from zoo.cases import CaseDefinition, Tensor
 from zoo.catalog import KernelFolder, kernel_paths
 
 
-def run(options: Namespace) -> int:
-    if options.kernel is None:
-        rows = [("kernel", "folder"), *((name, str(at)) for name, at in kernel_paths().items())]
-        lines = columns(rows, "<<")
-    else:
-        kernel, cases = selection.choose(options)
-        devices = find_devices(
-            options.device, say, files_meant(kernel, options.implementation or ())
-        )
-        lines = [*_implementations(kernel, devices, options.implementation or ()), *_cases(cases)]
-        if not (options.case or options.preset or options.cases):
-            lines += _unranked(kernel)
-    print(printable("\n".join(lines)))
-    return FINE
+def show_kernels() -> int:
+    rows = [("kernel", "folder"), *((name, str(at)) for name, at in kernel_paths().items())]
+    return _show(columns(rows, "<<"))
+
+
+def show_choice(planner: Planner, options: Namespace) -> int:
+    if planner.is_many:
+        rows = [("kernel", "implementation", "file")]
+        for kernel in planner.kernels:
+            own = [(kernel.name, e.name, str(e.path)) for e in planner.entrants(kernel)]
+            rows += own or [(kernel.name, "", "")]
+        return _show(columns(rows, "<<<"))
+    [kernel] = planner.kernels
+    cases = selection.cases(kernel, options)
+    lines = [*_implementations(kernel, planner.devices, planner.named), *_cases(cases)]
+    is_narrowed = options.case or options.preset or options.cases
+    return _show(lines if is_narrowed else lines + _unranked(kernel))
 
 
 def show_plans(plans: Sequence[Plan]) -> int:
     """Of `--stale`, which may leave each device other implementations and cases."""
     for plan in plans:
         files = [str(entrant.path) for entrant in plan.entrants]
-        lines = [*_implementations(plan.kernel, [plan.device], files), *_cases(plan.cases)]
-        print(printable("\n".join(lines)))
+        _show([*_implementations(plan.kernel, [plan.device], files), *_cases(plan.cases)])
+    return FINE
+
+
+def _show(lines: Sequence[str]) -> int:
+    print(printable("\n".join(lines)))
     return FINE
 
 
@@ -54,7 +60,7 @@ def _implementations(
             role = "baseline" if entrant.name == kernel.baselines.get(kind) else ""
             rows.append((entrant.name, role, str(entrant.path)))
     yield ""
-    yield from columns(rows, "<<<") if rows[1:] else ["It has no implementation for this device."]
+    yield from columns(rows, "<<<") or ["It has no implementation for this device."]
     yield ""
 
 

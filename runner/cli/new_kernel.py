@@ -32,10 +32,9 @@ def run(options: Namespace) -> int:
         parent = Path(options.into).expanduser().resolve()
     except RuntimeError as error:
         raise InputError(f"--into {excerpt(options.into)}: {error}") from None
-    in_torch = getattr(options, "torch", False)
-    folder = create(options.name, parent, in_torch=in_torch)
-    print(printable(_next_steps(folder, in_torch)))
-    if in_torch and find_spec("torch") is None:
+    folder = create(options.name, parent, in_torch=options.torch)
+    print(printable(_next_steps(folder, options.torch)))
+    if options.torch and find_spec("torch") is None:
         say(f"warning: {NO_PYTORCH}")
     return FINE
 

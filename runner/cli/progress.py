@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
 
 from runner.console import printable, say
@@ -18,15 +18,11 @@ def device_label(device: DeviceInfo) -> str:
     return f"cuda:{device.index}" if device.kind == "cuda" else device.kind
 
 
-@contextmanager
-def watching() -> Iterator[Watcher]:
+def showing_progress(cancel: threading.Event) -> AbstractContextManager[Watcher]:
     """A bar on a terminal that has rich; else a line for each case, which suits a CI's log."""
-    with stopping_on_signals() as cancel:
-        if sys.stderr.isatty() and find_spec("rich"):
-            with _bars(cancel) as watcher:
-                yield watcher
-        else:
-            yield Watcher(on_progress=_print_line, on_note=say, cancel=cancel)
+    if sys.stderr.isatty() and find_spec("rich"):
+        return _bars(cancel)
+    return nullcontext(Watcher(on_progress=_print_line, on_note=say, cancel=cancel))
 
 
 def counter(number: int, total: int) -> str:

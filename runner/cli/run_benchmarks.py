@@ -1,46 +1,32 @@
 """Check a kernel's implementations against its reference, time them, and upload the results."""
 
 import sys
+import threading
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from typing import TextIO
+from urllib.parse import urlencode
 
 from runner import gating, stale, tuned
-from runner.cli import git_baseline, listing, many_kernels, profiling, selection, stopping, tables
-from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED, add_bisect, first_given
-from runner.cli.progress import device_label, stopping_on_signals, watching
-from runner.console import say
-from runner.devices.base import DeviceInfo
-from runner.devices.discovery import find_devices
+from runner.cli import listing, profiling, selection, stopping
+from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED, add_bisect, add_verbose
+from runner.cli.journal import Journal
+from runner.cli.planning import Planner, with_git_baseline
+from runner.cli.progress import counter, device_label, showing_progress, stopping_on_signals
+from runner.console import say, show
 from runner.measuring.process import Entrant
-from runner.plan import (
-    DEFAULT_TIMEOUT_S,
-    SUFFIXES,
-    Plan,
-    RunOutcome,
-    choose_entrants,
-    files_meant,
-    find_entrant,
-    renamed,
-)
-from runner.provenance.git import chosen_branch
+from runner.plan import Plan, RunOutcome, Watcher
+from runner.report import terminal
+from runner.report.files import add_report, check_report_file, publish
+from runner.report.model import Report, reports_of
 from runner.suite import run_plans
 from runner.upload import delivery
-from zoo.cases import CaseDefinition
-from zoo.catalog import MANIFEST, KernelFolder
-from zoo.compare.reports.publishing import check_report_name, publish
+from zoo.catalog import KernelFolder
 from zoo.errors import InputError, excerpt
-from zoo.problem_kinds import ProgramProblem
 from zoo.results import RunResult
-from zoo.solution_files import is_solution
-from zoo.text import decode
 
 _LARGE_FOR_EMULATOR = 2**22
-_NOT_FOR_A_PROGRAM = ("tune", "profile", "min_samples", "min_time", "max_noise")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -66,12 +52,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="NAME|FILE|git:REF",
         help="compare with an implementation, its own file at that commit, or a file of results",
     )
-    add("--report", metavar="FILE", action="append", help="write the comparison: .md, .xml, .json")
+    add_report(parser)
     add("--stale", action="store_true", help="run only what the board lacks")
     tune = parser.add_mutually_exclusive_group().add_argument
     tune("--tune", action="store_true", help="sweep TUNABLES, and measure the best for each case")
     tune("--no-tune", action="store_true", help="use the defaults, and not values tuned earlier")
     add("--list", action="store_true", help="list what would run, or the kernels; run nothing")
+    add_verbose(parser)
     add("--profile", action="store_true", help="make one warmed call of each case, for ncu or nsys")
     add_bisect(parser)
     stopping.add_arguments(parser)
@@ -79,151 +66,204 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
-    if many_kernels.is_wanted(options):
-        return many_kernels.run(options, partial(_plan, options))
-    only_lists = getattr(options, "list", False)
-    if only_lists and not options.stale:
-        return listing.run(options)
-    if getattr(options, "profile", False):
+    if options.kernel is None:
+        if not options.list:
+            raise InputError("--kernel is required; --list shows the kernels")
+        return listing.show_kernels()
+    planner = Planner(options)
+    if options.list and (planner.is_many or not options.stale):
+        return listing.show_choice(planner, options)
+    if options.profile:
         profiling.check_flags(options)
-        return profiling.run(_plans(options, *selection.choose(options)))
-    destination, reports = delivery.destination(options), _reports(options)
-    if options.stale and destination.adopt_cases:
-        raise InputError("--stale leaves cases out, and --adopt-cases would retire them; give one")
-    kernel, cases = selection.choose(options)
-    plans = _plans(options, kernel, cases)
-    if options.preset and not any(case.ranked for case in cases):
-        destination = replace(destination, preset=options.preset)
-    if not options.no_tune:
-        plans = tuned.reuse(plans, destination, say, is_stale=options.stale)
-    if options.stale:
-        plans = stale.narrow(plans, destination, say)
-    if only_lists:
-        return listing.show_plans(plans)
-    outcomes = _measure(plans, options.baseline)
-    stream = sys.stderr if options.output == "-" else sys.stdout
-    submissions = [submission for outcome in outcomes for submission in outcome.submissions]
-    if destination.adopt_cases and any(outcome.cancelled or outcome.faults for outcome in outcomes):
-        say("warning: the run is not whole, so its cases are not adopted")
-        destination = replace(destination, adopt_cases=False)
-    # The results are saved despite one signal, or a reader of the tables that has gone.
-    with stopping_on_signals():
-        try:
-            _show(outcomes, kernel, reports, stream)
-            for shortfall in stopping.shortfalls(options, submissions):
-                say(f"warning: {shortfall}")
-        finally:
-            delivered = delivery.deliver(submissions, destination)
-    if any(outcome.cancelled for outcome in outcomes):
-        say("Interrupted." + " The cases that were finished are kept." * bool(submissions))
-        return INTERRUPTED
-    return _exit_status(outcomes) if delivered.ok else FAULT
+        return profiling.run(planner.plans(planner.kernels[0]))
+    _check_flags(options)
+    batch = _Batch(options, planner)
+    if options.list:
+        return listing.show_plans(batch.narrowed(batch.plans(planner.kernels[0])))
+    return batch.run()
 
 
-def _measure(plans: Sequence[Plan], baseline: str | None) -> list[RunOutcome]:
-    with git_baseline.added(plans, baseline) as whole_plans:
-        for plan in whole_plans:
-            _announce(plan)
-        # A reference's prints are no results.
-        with watching() as watcher, redirect_stdout(sys.stderr):
-            return run_plans(whole_plans, watcher)
-
-
-def _reports(options: Namespace) -> list[Path]:
-    reports = [Path(name) for name in options.report or ()]
-    if reports and options.baseline is None:
+def _check_flags(options: Namespace) -> None:
+    if options.report and options.baseline is None:
         raise InputError("--report writes a comparison, so it needs --baseline")
     if options.stale and options.baseline is not None:
         raise InputError("--baseline compares every case, so it cannot be used with --stale")
-    for report in reports:
-        check_report_name(report)
-        delivery.check_writable(report)
-    return reports
+    if options.stale and options.adopt_cases:
+        raise InputError("--stale leaves cases out, and --adopt-cases would retire them; give one")
+    for path in options.report:
+        check_report_file(path)
 
 
-def _plans(options: Namespace, kernel: KernelFolder, cases: list[CaseDefinition]) -> list[Plan]:
-    wanted = options.implementation or ()
-    devices = find_devices(options.device, say, files_meant(kernel, wanted))
-    return [
-        _plan(options, kernel, cases, device, choose_entrants(kernel, device.kind, wanted))
-        for device in devices
-    ]
+class _Batch:
+    """One kernel after another.
+
+    A glob or a folder may take hours. So each of its kernels is uploaded and journalled as it ends,
+    and one that cannot run does not stop the rest.
+    """
+
+    def __init__(self, options: Namespace, planner: Planner) -> None:
+        self._options, self._planner, self._is_many = options, planner, planner.is_many
+        self._to = replace(delivery.destination(options), preset=options.preset or "")
+        has_board = self._to.upload and self._to.has_server and bool(planner.devices[0].timing)
+        self._uploads_each = self._is_many and has_board
+        self._journal = Journal(options) if self._is_many else None
+        self._cancel = threading.Event()
+        self._outcomes: list[RunOutcome] = []
+        self._reports: list[Report] = []
+        self._has_fault = False
+
+    def run(self) -> int:
+        kernels = self._planner.kernels
+        # A reference's prints are no results.
+        with stopping_on_signals() as self._cancel, redirect_stdout(sys.stderr):
+            for number, kernel in enumerate(kernels, start=1):
+                if self._cancel.is_set():
+                    break
+                if self._is_many:
+                    say(f"[{counter(number, len(kernels))}] {kernel.name}")
+                try:
+                    self._take(kernel)
+                except InputError as error:
+                    if not (self._is_many or self._cancel.is_set()):
+                        raise
+                    self._note(f"error: {error}")
+                    self._reports.append(Report(kernel=kernel.name, summary="error"))
+                    self._has_fault = True
+        results = _results(self._outcomes)
+        # The results are saved despite one signal, or a reader of the tables that has gone.
+        with stopping_on_signals():
+            try:
+                self._show(results)
+            finally:
+                self._deliver(results)
+        if self._cancel.is_set():
+            kept = " The cases that were finished are kept." * bool(results)
+            say(
+                "Interrupted." + (" The same command goes on from here." if self._journal else kept)
+            )
+            return INTERRUPTED
+        if self._journal:
+            self._journal.delete()
+        return FAULT if self._has_fault else _exit_status(self._outcomes)
+
+    def plans(self, kernel: KernelFolder) -> list[Plan]:
+        plans, watcher = self._planner.plans(kernel), self._watcher
+        if self._options.no_tune:
+            return plans
+        return tuned.reuse(plans, self._to, watcher, is_stale=self._options.stale)
+
+    def narrowed(self, plans: list[Plan]) -> list[Plan]:
+        return stale.narrow(plans, self._to, self._watcher) if self._options.stale else plans
+
+    @property
+    def _watcher(self) -> Watcher:
+        return Watcher(on_note=self._note, cancel=self._cancel)
+
+    def _note(self, text: str) -> None:
+        say("  " * self._is_many + text)
+
+    def _take(self, kernel: KernelFolder) -> None:
+        if not (plans := self.plans(kernel)):
+            self._reports.append(Report(kernel=kernel.name, summary="not attempted"))
+        elif self._journal and (earlier := self._journal.begin(plans)) is not None:
+            self._note("done before this run was stopped")
+            self._count(kernel, [RunOutcome(device=plans[0].device, submissions=earlier)])
+        elif not (plans := self.narrowed(plans)):
+            self._reports.append(Report(kernel=kernel.name, summary="up to date"))
+        elif not self._cancel.is_set():
+            outcomes = self._measure(plans)
+            self._count(kernel, outcomes)
+            if self._journal:
+                self._finish(kernel, outcomes, self._journal)
+
+    def _measure(self, plans: Sequence[Plan]) -> list[RunOutcome]:
+        if not self._is_many:
+            with with_git_baseline(plans, self._options.baseline) as plans:
+                for plan in plans:
+                    _announce(plan)
+                with showing_progress(self._cancel) as watcher:
+                    return run_plans(plans, watcher)
+        outcomes = run_plans(plans, self._watcher)
+        baseline = plans[0].kernel.baselines.get(plans[0].device.kind)
+        names = {run.implementation.name for run in _results(outcomes)}
+        if self._planner.solutions and names == {baseline}:
+            # A time of the baseline alone would shift the speed-ups of those it took turns with.
+            return [replace(outcome, submissions=()) for outcome in outcomes]
+        return outcomes
+
+    def _count(self, kernel: KernelFolder, outcomes: Sequence[RunOutcome]) -> None:
+        self._outcomes += outcomes
+        for outcome in outcomes:
+            if outcome.cancelled:
+                self._cancel.set()
+                continue
+            self._reports += reports_of(kernel, outcome)
+            if outcome.faults and not outcome.unavailable:
+                self._reports.append(Report(kernel=kernel.name, summary="error"))
+
+    def _finish(self, kernel: KernelFolder, outcomes: list[RunOutcome], journal: Journal) -> None:
+        """With one of many kernels."""
+        results = _results(outcomes)
+        for outcome in outcomes:
+            if self._options.verbose and outcome.submissions:
+                say(f"\n{terminal.one_kernel(reports_of(kernel, outcome), None)}\n")
+                continue
+            for report in reports_of(kernel, outcome):
+                for line in terminal.failures(report, most_lines=3):
+                    self._note(line)
+        if results and self._uploads_each:
+            # The standings have the ranks, except those of a branch or a draft.
+            preset = self._to.preset if any(map(delivery.branch_of, results)) else None
+            to = replace(self._to, output=None, preset=preset, tells_how_to_serve=False)
+            self._has_fault |= not delivery.deliver(results, to, keep=False).ok
+        if not any(outcome.faults or outcome.cancelled for outcome in outcomes):
+            journal.finish(results)
+
+    def _show(self, results: Sequence[RunResult]) -> None:
+        options, kernels = self._options, self._planner.kernels
+        stream = sys.stderr if options.output == "-" else sys.stdout
+        most_cases = None if options.verbose else terminal.MOST_CASES
+        compared = [(device_label(o.device), o.comparison) for o in self._outcomes if o.comparison]
+        if self._is_many:
+            title = f"{options.kernel} on {self._planner.devices[0].model.name}"
+            show(f"\n{terminal.many_kernels(title, self._reports, len(kernels))}", stream)
+        for outcome in self._outcomes:
+            if outcome.submissions and not self._is_many:
+                # A comparison has the table of cases.
+                shown = 0 if compared and most_cases else most_cases
+                show(f"\n{terminal.one_kernel(reports_of(kernels[0], outcome), shown)}\n", stream)
+        if compared:
+            publish(gating.combined(compared), options.report, stream, most_cases)
+        for shortfall in stopping.shortfalls(options, results):
+            say(f"warning: {shortfall}")
+
+    def _deliver(self, results: Sequence[RunResult]) -> None:
+        to = replace(self._to, upload=False) if self._uploads_each else self._to
+        if to.adopt_cases and (self._cancel.is_set() or any(o.faults for o in self._outcomes)):
+            say("warning: the run is not whole, so its cases are not adopted")
+            to = replace(to, adopt_cases=False)
+        self._has_fault |= not delivery.deliver(results, to, keep=not self._uploads_each).ok
+        if self._uploads_each:
+            self._tell_standings(results)
+
+    def _tell_standings(self, results: Sequence[RunResult]) -> None:
+        chosen = {"device": self._planner.devices[0].model.name, "kernel": self._options.kernel}
+        query = urlencode(chosen | ({"preset": self._to.preset} if self._to.preset else {}))
+        delivery.tell_how_to_serve(self._to)
+        with suppress(OSError, InputError), self._to.connect() as (_, public_url):
+            say(f"Standings: {public_url}/standings/?{query}")
+            on_branches = {delivery.branch_of(run): run for run in reversed(results)}
+            for branch, run in on_branches.items():
+                if branch:
+                    view = urlencode({**chosen, "kernel": run.kernel_id, "branch": branch})
+                    say(
+                        f"The runs on {excerpt(branch)} are not in them. Each kernel's board has a "
+                        f"view with them, such as {public_url}/leaderboard/?{view}"
+                    )
 
 
-def _plan(
-    options: Namespace,
-    kernel: KernelFolder,
-    cases: list[CaseDefinition],
-    device: DeviceInfo,
-    entrants: Sequence[Entrant],
-) -> Plan:
-    if device.timing is None and (options.stale or options.baseline is not None):
-        raise InputError("the emulated device takes no times, so it has no board and no baseline")
-    is_kept = bool(options.output or not options.no_upload)
-    plan = Plan(
-        kernel=kernel,
-        cases=cases,
-        entrants=entrants,
-        device=device,
-        timeout_s=options.timeout or DEFAULT_TIMEOUT_S,
-        build_timeout_s=options.build_timeout,
-        rule=stopping.rule_of(options),
-        tune=options.tune,
-        keep_failures=True,
-        commit=options.commit,
-        branch=chosen_branch(options.branch),
-        ceilings=is_kept,
-        resources=is_kept,
-    )
-    if kernel.program:
-        plan = _for_program(plan, kernel.program, options)
-    if options.baseline is None or git_baseline.is_wanted(options.baseline):
-        return plan
-    return _with_baseline(plan, options)
-
-
-def _for_program(plan: Plan, program: ProgramProblem, options: Namespace) -> Plan:
-    if flag := first_given(options, _NOT_FOR_A_PROGRAM):
-        raise InputError(f"{plan.kernel.name} runs its own program, so it has no {flag}")
-    only = frozenset(options.case) if options.case else None
-    program = replace(program, timeout_s=options.timeout or program.timeout_s)
-    kernel = replace(plan.kernel, problem=program)
-    return replace(plan, kernel=kernel, entrants=[replace(e, only=only) for e in plan.entrants])
-
-
-def _with_baseline(plan: Plan, options: Namespace) -> Plan:
-    path = Path(options.baseline)
-    is_bundled = options.baseline in plan.kernel.implementations(plan.device.kind)
-    is_code = is_bundled or path.suffix in SUFFIXES or path.name == MANIFEST
-    if path.exists() and not (is_code or is_solution(path)):
-        is_narrowed = bool(options.case or options.preset) and not plan.kernel.program
-        return replace(plan, baseline=_earlier_results(path, plan.cases if is_narrowed else None))
-    try:
-        baseline = find_entrant(plan.kernel, plan.device.kind, options.baseline)
-    except InputError as error:
-        advice = f"If it is a commit or a branch, write --baseline git:{excerpt(options.baseline)}"
-        raise (error if is_code else InputError(*error.problems, advice)) from None
-    entrants = [e for e in plan.entrants if e.required or e.path != baseline.path]
-    if not entrants:
-        raise InputError(f"there is nothing to compare with {baseline.name}; give --implementation")
-    baseline = renamed(baseline, {entrant.name for entrant in entrants}, "baseline")
-    return replace(plan, entrants=entrants, baseline=baseline)
-
-
-def _earlier_results(path: Path, only: Sequence[CaseDefinition] | None) -> list[RunResult]:
-    """Cases that the user chose to leave out have not gone missing."""
-    from zoo.importers.reading import read_path  # late, as most runs read no file
-
-    reading = read_path(path, to_text=decode)
-    for warning in reading.warnings:
-        say(f"warning: {warning}")
-    if only is None:
-        return list(reading.submissions)
-    wanted = {key for case in only for key in (case.name, case.fingerprint)}
-    return [
-        replace(s, cases=tuple(c for c in s.cases if c.id in wanted or c.fingerprint in wanted))
-        for s in reading.submissions
-    ]
+def _results(outcomes: Sequence[RunOutcome]) -> list[RunResult]:
+    return [run for outcome in outcomes for run in outcome.submissions]
 
 
 def _announce(plan: Plan) -> None:
@@ -253,19 +293,6 @@ def _announce(plan: Plan) -> None:
     if plan.device.busy:
         label = device_label(plan.device)
         say(f"warning: {label} is busy ({plan.device.busy}), so its results are marked")
-
-
-def _show(
-    outcomes: Sequence[RunOutcome], kernel: KernelFolder, reports: list[Path], stream: TextIO
-) -> None:
-    for outcome in outcomes:
-        if outcome.submissions:
-            baseline = outcome.baseline_name or kernel.baselines.get(outcome.device.kind)
-            text, encoding = tables.render(outcome, baseline), stream.encoding or "utf-8"
-            print(f"\n{text}\n".encode(encoding, "replace").decode(encoding), file=stream)
-    if compared := [(device_label(o.device), o.comparison) for o in outcomes if o.comparison]:
-        publish(gating.combined(compared), *reports, stream=stream)
-    stream.flush()
 
 
 def _exit_status(outcomes: Sequence[RunOutcome]) -> int:

@@ -2,10 +2,11 @@
 
 import math
 import os
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from runner.cli.command import number
 from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S
 from runner.plan import DEFAULT_TIMEOUT_S
 from zoo.cases import CaseDefinition, select
@@ -13,6 +14,8 @@ from zoo.cases.case_file import load_cases
 from zoo.catalog import KernelFolder, find_kernel, kernel_paths, load_kernel
 from zoo.errors import InputError, some_of
 from zoo.text import natural_key
+
+_seconds = number(lambda s: 0 < s < math.inf, "a number of seconds above zero")
 
 
 def add_arguments(
@@ -57,13 +60,15 @@ def add_build_timeout(parser: ArgumentParser) -> None:
 
 
 def choose(options: Namespace) -> tuple[KernelFolder, list[CaseDefinition]]:
-    if options.kernel is None:
-        raise InputError("--kernel is required; --list shows the kernels")
     kernel = find_kernel(options.kernel)
+    return kernel, cases(kernel, options)
+
+
+def cases(kernel: KernelFolder, options: Namespace) -> list[CaseDefinition]:
     if kernel.program and (options.cases or options.preset):
         raise InputError(f"{kernel.name} runs its own program, so only --case can choose its cases")
-    cases = kernel.cases if options.cases is None else load_cases(Path(options.cases))
-    return kernel, select(cases, options.case or (), options.preset)
+    every = kernel.cases if options.cases is None else load_cases(Path(options.cases))
+    return select(every, options.case or (), options.preset)
 
 
 def is_glob(text: str) -> bool:
@@ -81,13 +86,3 @@ def kernels(glob: str) -> list[KernelFolder]:
             "folder that holds them to ZOO_KERNEL_PATH"
         )
     return [load_kernel(paths[name]) for name in names]
-
-
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds < math.inf:
-        raise ArgumentTypeError("must be a number of seconds above zero")
-    return seconds

@@ -1,14 +1,21 @@
 """The flags that say when sampling stops. They have the names that nvbench gives them."""
 
 import math
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+from runner.cli.command import number
 from runner.measuring.sampling import MOST_SAMPLES, StoppingCriterion, median_uncertainty
 from zoo.metrics import TICK
 from zoo.results import CaseResult, RunResult
+
+_count = number(
+    lambda n: 1 <= n <= MOST_SAMPLES and n.is_integer(), f"a whole number from 1 to {MOST_SAMPLES}"
+)
+_seconds = number(lambda s: 0 <= s < math.inf, "a number of seconds, such as 0.5")
+_percent = number(lambda p: 0 < p <= 100, "a percentage above 0 and up to 100, such as 0.5", "%")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,10 +42,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def rule_of(options: Namespace) -> StoppingCriterion:
-    samples, time_s, percent = _asked(options)
+    samples, time_s, percent = options.min_samples, options.min_time, options.max_noise
     rule = StoppingCriterion(least_s=time_s or 0.0)
     if samples is not None:
-        rule = replace(rule, fewest=samples, most=max(rule.most, samples))
+        rule = replace(rule, fewest=int(samples), most=max(rule.most, int(samples)))
     if percent is not None:
         rule = replace(rule, precision=percent / 100, most=MOST_SAMPLES, budget_s=math.inf)
     return rule
@@ -46,10 +53,10 @@ def rule_of(options: Namespace) -> StoppingCriterion:
 
 def shortfalls(options: Namespace, submissions: Sequence[RunResult]) -> Iterator[str]:
     """A sentence for each flag that the deadline, or the most samples, kept from being met."""
-    samples, time_s, percent = _asked(options)
+    samples, time_s, percent = options.min_samples, options.min_time, options.max_noise
     unmet: dict[str, Callable[[CaseResult], bool]] = {}
     if samples:
-        unmet[f"--min-samples {samples}"] = lambda case: len(case.samples) < samples
+        unmet[f"--min-samples {samples:.0f}"] = lambda case: len(case.samples) < samples
     if time_s:
         unmet[f"--min-time {time_s:g}"] = lambda case: sum(case.samples) < time_s
     if percent:
@@ -71,36 +78,6 @@ def shortfalls(options: Namespace, submissions: Sequence[RunResult]) -> Iterator
             )
 
 
-def _asked(options: Namespace) -> tuple[int | None, float | None, float | None]:
-    given = vars(options)
-    return given.get("min_samples"), given.get("min_time"), given.get("max_noise")
-
-
 def _uncertainty(case: CaseResult) -> float:
     tick_s = next((metric.value for metric in case.metrics if metric.name == TICK), 0.0)
     return median_uncertainty(case.samples, tick_s)
-
-
-def _count(text: str) -> int:
-    if not (1 <= (count := _number(text)) <= MOST_SAMPLES and count.is_integer()):
-        raise ArgumentTypeError(f"must be a whole number from 1 to {MOST_SAMPLES}")
-    return int(count)
-
-
-def _seconds(text: str) -> float:
-    if not 0 <= (seconds := _number(text)) < math.inf:
-        raise ArgumentTypeError("must be a number of seconds, such as 0.5")
-    return seconds
-
-
-def _percent(text: str) -> float:
-    if not 0 < (percent := _number(text.removesuffix("%"))) <= 100:
-        raise ArgumentTypeError("must be a percentage above 0 and up to 100, such as 0.5")
-    return percent
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan

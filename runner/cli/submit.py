@@ -2,25 +2,26 @@
 
 import json
 import os
-import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from runner.cli import tables
-from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
+from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED, add_verbose
 from runner.cli.progress import counter
-from runner.console import printable, say
-from runner.upload.client import Client, ServerError, server_url
-from runner.upload.delivery import Destination
+from runner.console import say, show
+from runner.report import terminal
+from runner.report.model import CaseReport, Report
+from runner.upload import delivery
+from runner.upload.client import Client, ServerError
 from zoo import submitted_code
 from zoo.errors import InputError, some_of
+from zoo.results import Status
 from zoo.sources import included_files
 from zoo.submitted_code import SubmittedCode
 from zoo.text import decode, read_file
-from zoo.units import format_duration
 
 Job = Mapping[str, Any]
 
@@ -42,14 +43,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--check", action="store_true", help="only check the smoke cases; no time and no board")
     add("--wait", action="store_true", help="follow the job, and exit as run_benchmarks would")
     add("--json", action="store_true", help="print the job as the REST API gives it")
-    add("--server", metavar="URL", help="default: ZOO_SERVER, or else this installation")
+    add_verbose(parser)
+    delivery.add_server(parser, "default: ZOO_SERVER, or else this installation")
 
 
 def run(options: Namespace) -> int:
     code = read_code([Path(name) for name in options.files], options.name)
     order = {name: getattr(options, name) for name in ("kernel", "device", "preset", "check")}
     order |= vars(code)
-    with _destination(options).connect() as (client, _):
+    with delivery.named_server(options).connect() as (client, _):
         try:
             status, answer = client.request("jobs/", json.dumps(order).encode())
         except ServerError as error:
@@ -71,8 +73,7 @@ def run(options: Namespace) -> int:
     if options.json:
         print(json.dumps(job, indent=2))
     elif job["finished_at"]:
-        text, encoding = printable(render(job)), sys.stdout.encoding or "utf-8"
-        print(f"\n{text}".encode(encoding, "replace").decode(encoding))
+        show("\n" + _render(job, None if options.verbose else terminal.MOST_CASES))
     return _exit_status(job) if options.wait else FINE
 
 
@@ -97,21 +98,12 @@ def read_code(paths: Sequence[Path], name: str) -> SubmittedCode:
     return submitted_code.accept(source, next(iter(source)), name)
 
 
-def render(job: Job) -> str:
-    """The answer comes last, where the eye lands."""
+def _render(job: Job, most_cases: int | None) -> str:
+    report = _report(job)
     links = [f"Leaderboard: {job['board_url']}"] if job["board_url"] else []
-    prefix = {"failed": "The job failed: "}.get(job["state"], "")
-    parts = [_table(job), list(_failures(job)), list(_printed(job))]
-    parts.append([prefix + job["summary"], *links, f"Job: {job['url']}"])
-    return "\n\n".join("\n".join(part) for part in parts if part)
-
-
-def _destination(options: Namespace) -> Destination:
-    server = options.server or os.environ.get("ZOO_SERVER")
-    return Destination(
-        server=server_url(server) if server else None,
-        token=os.environ.get("ZOO_TOKEN", "").strip() or None,
-        local_server=getattr(options, "local_server", None),
+    details = terminal.details([report], most_cases, "The job's page and --verbose show all.")
+    return terminal.paragraphs(
+        *details, _printed(job), [report.summary, *links, f"Job: {job['url']}"]
     )
 
 
@@ -141,29 +133,17 @@ def _progress(job: Job) -> str:
     return f"[{job['worker']}{count}] Running"
 
 
-def _table(job: Job) -> list[str]:
-    def shown(time_s: float | None) -> str:
-        return format_duration(time_s) if time_s else ""
-
-    def factor(over: float | None, under: float | None) -> str:
-        return f"{over / under:.2f}x" if over and under else ""
-
-    rows: list[Sequence[str]] = [("case", "status", "median", "speed-up", "vs leader")]
-    for case in job["cases"]:
-        time_s, status = case["time_s"], case["status"].replace("failed", "FAILED")
-        against = factor(case["baseline_time_s"], time_s), factor(time_s, case["leader_time_s"])
-        status += ", worker's time" * case.get("timed_by_worker", False)
-        rows += tables.named_row(case["case"], (status, shown(time_s), *against))
-    return tables.columns(rows, "<<>>>") if job["cases"] else []
-
-
-def _failures(job: Job) -> Iterator[str]:
-    errors = [
-        tables.CaseError(case["case"], case["status"] == "failed", case["reason"], case["error"])
+def _report(job: Job) -> Report:
+    known = {field.name for field in fields(CaseReport)}
+    cases = [
+        CaseReport(
+            **{name: case[name] for name in known & case.keys()}
+            | {"status": Status(case["status"])}
+        )
         for case in job["cases"]
-        if case["error"]
     ]
-    return tables.errors_of(job["name"], errors)
+    summary = "The job failed: " * (job["state"] == "failed") + job["summary"]
+    return Report(kernel=job["kernel"], implementation=job["name"], summary=summary, cases=cases)
 
 
 def _printed(job: Job) -> Iterator[str]:

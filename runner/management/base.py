@@ -12,26 +12,28 @@ from django.utils.module_loading import import_string
 from runner.cli.command import CommandModule, execute
 from runner.upload.delivery import LocalServerAddress
 
+# They still work, but are no part of our commands' help.
+DJANGO_FLAGS = {
+    *("--version", "--verbosity", "--settings", "--pythonpath"),
+    *("--traceback", "--no-color", "--force-color"),
+}
 
-class ShellCommand(BaseCommand):
-    """A subclass sets `module` and `help`. The module's options also hold `local_server`."""
 
-    module: CommandModule
-    # The checks import every page and route, which these commands never use.
-    requires_system_checks = []
+def command_of(module: CommandModule) -> type[BaseCommand]:
+    class Command(BaseCommand):
+        help = module.__doc__ or ""
+        # The checks import every page and route, which these commands never use.
+        requires_system_checks = []
+        suppressed_base_arguments = DJANGO_FLAGS
 
-    # Django's own flags still work, but are no part of these commands' help.
-    suppressed_base_arguments = {
-        *("--version", "--verbosity", "--settings", "--pythonpath"),
-        *("--traceback", "--no-color", "--force-color"),
-    }
+        def add_arguments(self, parser: ArgumentParser) -> None:
+            module.add_arguments(parser)
 
-    def add_arguments(self, parser: ArgumentParser) -> None:
-        self.module.add_arguments(parser)
+        def handle(self, *args: Any, **options: Any) -> None:
+            if status := execute(module, Namespace(**options | {"local_server": _local_server})):
+                sys.exit(status)
 
-    def handle(self, *args: Any, **options: Any) -> None:
-        if status := execute(self.module, Namespace(**options, local_server=_local_server)):
-            sys.exit(status)
+    return Command
 
 
 def _local_server() -> AbstractContextManager[LocalServerAddress]:

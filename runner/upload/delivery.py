@@ -2,11 +2,12 @@
 
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -48,6 +49,7 @@ class Destination:
     adopt_cases: bool = False
     # The ranks to tell after an upload are those on this preset's cases. None tells no ranks.
     preset: str | None = ""
+    tells_how_to_serve: bool = True
 
     @property
     def has_server(self) -> bool:
@@ -87,7 +89,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument(
         "--branch", metavar="B", type=_one_line, help="the branch to record; main is the board"
     )
-    group.add_argument("--server", metavar="URL", help="upload here (default: ZOO_SERVER)")
+    add_server(group, "upload here (default: ZOO_SERVER)")
     group.add_argument("--no-upload", action="store_true", help="send nothing to any server")
     group.add_argument(
         "--adopt-cases", action="store_true", help="make this run's cases the ranked ones"
@@ -98,29 +100,36 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
+def add_server(parser: _ActionsContainer, meaning: str) -> None:
+    parser.add_argument("--server", metavar="URL", help=meaning)
+    # A management command has one.
+    parser.set_defaults(local_server=None)
+
+
+def named_server(options: Namespace) -> Destination:
+    server = options.server or os.environ.get("ZOO_SERVER")
+    token = os.environ.get("ZOO_TOKEN", "").strip() or None
+    url = Client(server_url(server), token).url if server else None
+    return Destination(server=url, token=token, local_server=options.local_server)
+
+
 def destination(options: Namespace, *, keep: bool = True) -> Destination:
     """Call this before the work, so that a mistyped flag or a bad data folder is told at once.
 
     `keep` is what `deliver` will be given.
     """
-    server = options.server or os.environ.get("ZOO_SERVER")
-    token = os.environ.get("ZOO_TOKEN", "").strip() or None
-    if server:
-        server = Client(server_url(server), token).url
-        if token is None and not options.no_upload:
-            say(f"warning: ZOO_TOKEN is not set, and {server} needs it to take an upload")
-    if options.output not in (None, "-"):
-        check_writable(Path(options.output))
-    to = Destination(
-        server=server or None,
-        token=token,
-        local_server=getattr(options, "local_server", None),
+    to = replace(
+        named_server(options),
         upload=not options.no_upload,
         output=options.output,
         strict=options.strict,
-        adopt_cases=getattr(options, "adopt_cases", False),
+        adopt_cases=options.adopt_cases,
     )
-    is_emulated = getattr(options, "device", None) == "emulated"
+    if to.server and to.upload and to.token is None:
+        say(f"warning: ZOO_TOKEN is not set, and {to.server} needs it to take an upload")
+    if to.output is not None and to.output != "-":
+        check_writable(Path(to.output))
+    is_emulated = options.device == "emulated"
     if to.adopt_cases and (is_emulated or not (to.upload and to.has_server)):
         raise InputError("--adopt-cases changes a board, so the results must go to a server")
     # The emulated device's results go to --output alone.
@@ -169,11 +178,11 @@ def deliver(
     measured = [s for s in submissions if s.device.kind != "emulated"]
     uploading = to.upload and to.has_server and (bool(measured) or not submissions)
     outbox = Outbox(to.server)
-    parcels = [_pack(each, outbox, to.adopt_cases) for each in measured] if uploading else []
+    uploads = [_pack(each, outbox, to.adopt_cases) for each in measured] if uploading else []
     if to.output is not None:
         _write_output(to.output, _lines(submissions, to.strict), delivery)
     if uploading:
-        _upload(parcels, outbox, to, delivery)
+        _send_all(uploads, outbox, to, delivery)
     elif keep and measured and (to.output is None or not delivery.ok):
         path = save_results(measured[0].kernel_id, _lines(measured).encode())
         say(f"Saved, not uploaded. To upload: {program_here()} import_results {path}")
@@ -185,7 +194,7 @@ def deliver(
 
 
 @dataclass(frozen=True)
-class _Parcel:
+class _Upload:
     label: str
     document: bytes
     # None if it could not be saved.
@@ -195,17 +204,21 @@ class _Parcel:
     adopt_cases: bool = False
 
 
-def _pack(submission: RunResult, outbox: Outbox, adopt_cases: bool) -> _Parcel:
+def _pack(submission: RunResult, outbox: Outbox, adopt_cases: bool) -> _Upload:
     label = f"{excerpt(submission.kernel_id)}/{excerpt(submission.implementation.name)}"
     label += f" on {excerpt(submission.device.name)}"
     document = documents.dumps(submission).encode()
-    branch = "" if submission.commit.branch in DEFAULT_BRANCHES else submission.commit.branch or ""
-    board = (submission.kernel_id, submission.device.name, submission.timing, branch)
+    board = (submission.kernel_id, submission.device.name, submission.timing, branch_of(submission))
     try:
-        return _Parcel(label, document, outbox.add(label, document), board, adopt_cases)
+        return _Upload(label, document, outbox.add(label, document), board, adopt_cases)
     except OSError as error:
         say(f"warning: {label} could not be saved before its upload: {error}")
-        return _Parcel(label, document, None, board, adopt_cases)
+        return _Upload(label, document, None, board, adopt_cases)
+
+
+def branch_of(submission: RunResult) -> str:
+    """Its branch or draft. Empty for a run that goes on the board itself."""
+    return "" if submission.commit.branch in DEFAULT_BRANCHES else submission.commit.branch or ""
 
 
 def _lines(submissions: Sequence[RunResult], strict: bool = False) -> str:
@@ -226,68 +239,73 @@ def _write_output(output: str, lines: str, delivery: DeliveryReport) -> None:
         delivery.fail(f"{output} cannot be written: {error.strerror}")
 
 
-def _upload(
-    parcels: list[_Parcel], outbox: Outbox, to: Destination, delivery: DeliveryReport
+def _send_all(
+    uploads: list[_Upload], outbox: Outbox, to: Destination, delivery: DeliveryReport
 ) -> None:
-    own = {parcel.path for parcel in parcels}
+    own = {upload.path for upload in uploads}
     earlier = [path for path in outbox.waiting() if path not in own]
-    if not (parcels or earlier):
+    if not (uploads or earlier):
         return
     try:
         with to.connect() as (client, public_url):
             # The order of upload is kept, unless an old document is one that the server chokes on.
-            for parcel in _read(earlier):
-                _send_earlier(parcel, outbox, client, public_url)
-            for parcel in parcels:
-                if receipt := _send(parcel, outbox, client, public_url, delivery.fail):
+            for upload in _read(earlier):
+                _send_earlier(upload, outbox, client, public_url)
+            for upload in uploads:
+                if receipt := _send(upload, outbox, client, public_url, delivery.fail):
                     delivery.receipts.append(receipt)
+            if delivery.receipts and to.tells_how_to_serve:
+                tell_how_to_serve(to)
             if delivery.ok and to.preset is not None:
-                _tell_boards(parcels, delivery.receipts, client, public_url, to.preset)
+                _tell_boards(uploads, delivery.receipts, client, public_url, to.preset)
     except (OSError, InputError) as error:
         waiting = f"{len(outbox.waiting())} saved in {outbox.folder}"
         again = " Give --adopt-cases to that run too." * to.adopt_cases
         delivery.fail(f"{error}\nNot uploaded: {waiting}, for the next run to send there.{again}")
-    if delivery.receipts and to.server is None and to.preset is not None:
-        say(f"To see the pages, run: {program_here()} serve")
     for folder in outbox.waiting_elsewhere():
         say(f"Results for another server wait in {folder}, until a run names that server.")
 
 
-def _read(paths: list[Path]) -> Iterator[_Parcel]:
+def tell_how_to_serve(to: Destination) -> None:
+    if to.server is None:
+        say(f"To see the pages, run: {program_here()} serve")
+
+
+def _read(paths: list[Path]) -> Iterator[_Upload]:
     for path in paths:
         try:
-            yield _Parcel(f"{path.name} (from an earlier run)", path.read_bytes(), path)
+            yield _Upload(f"{path.name} (from an earlier run)", path.read_bytes(), path)
         except FileNotFoundError:
             continue  # Another run has sent it.
 
 
-def _send_earlier(parcel: _Parcel, outbox: Outbox, client: Client, public_url: str) -> None:
+def _send_earlier(upload: _Upload, outbox: Outbox, client: Client, public_url: str) -> None:
     try:
-        _send(parcel, outbox, client, public_url, lambda message: say(f"warning: {message}"))
+        _send(upload, outbox, client, public_url, lambda message: say(f"warning: {message}"))
     except ServerError as error:
         if error.status != 500:
             raise
-        say(f"warning: {parcel.label} waits on: {error}")
+        say(f"warning: {upload.label} waits on: {error}")
 
 
 def _send(
-    parcel: _Parcel, outbox: Outbox, client: Client, public_url: str, fail: Callable[[str], None]
+    upload: _Upload, outbox: Outbox, client: Client, public_url: str, fail: Callable[[str], None]
 ) -> UploadAnswer | None:
     try:
-        receipt = client.upload(parcel.document, adopt_cases=parcel.adopt_cases)
+        receipt = client.upload(upload.document, adopt_cases=upload.adopt_cases)
     except ServerError as error:
-        if parcel.adopt_cases and error.status == 403:
-            fail(f"{parcel.label} is uploaded without --adopt-cases. {error}")
-            return _send(replace(parcel, adopt_cases=False), outbox, client, public_url, fail)
+        if upload.adopt_cases and error.status == 403:
+            fail(f"{upload.label} is uploaded without --adopt-cases. {error}")
+            return _send(replace(upload, adopt_cases=False), outbox, client, public_url, fail)
         if not error.refused:
             raise
-        kept = f"\nIt is kept as {outbox.set_aside(parcel.path, str(error))}" if parcel.path else ""
-        fail(f"{parcel.label} was refused. {error}{kept}")
+        kept = f"\nIt is kept as {outbox.set_aside(upload.path, str(error))}" if upload.path else ""
+        fail(f"{upload.label} was refused. {error}{kept}")
         return None
-    if parcel.path:
-        parcel.path.unlink(missing_ok=True)
+    if upload.path:
+        upload.path.unlink(missing_ok=True)
     verb = "Uploaded" if receipt.created else "Already stored"
-    lines = [f"{verb} {parcel.label}: {receipt.url}"]
+    lines = [f"{verb} {upload.label}: {receipt.url}"]
     if comparison := receipt.answer.get("comparison_url"):
         lines.append(f"  compared with its base: {comparison}")
     lines += (f"  warning: {warning}" for warning in receipt.warnings)
@@ -296,7 +314,7 @@ def _send(
 
 
 def _tell_boards(
-    parcels: list[_Parcel],
+    uploads: list[_Upload],
     receipts: list[UploadAnswer],
     client: Client,
     public_url: str,
@@ -304,26 +322,31 @@ def _tell_boards(
 ) -> None:
     """A courtesy, so a server that does not answer is neither awaited nor a fault."""
     uploaded = defaultdict(list)
-    for parcel, receipt in zip(parcels, receipts, strict=True):
-        if parcel.board:
-            uploaded[parcel.board].append(receipt.answer["id"])
+    for upload, receipt in zip(uploads, receipts, strict=True):
+        if upload.board:
+            uploaded[upload.board].append(receipt.answer["id"])
     for (kernel, device, timing, branch), ids in list(uploaded.items())[:_BOARDS_TOLD]:
         with suppress(ServerError, LookupError, TypeError):
             once = replace(client, backoff_s=())
-            board = once.board(kernel, device, timing=timing, branch=branch, preset=preset)
+            read = partial(once.board, kernel, device, timing=timing, branch=branch)
+            board, over = None, ""
+            # A server that lacks the kernel's folder knows none of its presets.
+            with suppress(ServerError):
+                board, over = (read(preset=preset), f" on {preset}") if preset else (None, "")
+            board = board or read()
             is_apart = any(entry.get("on_branch") for entry in board["entries"])
             title = f"The board with {excerpt(branch)}" if is_apart else "Leaderboard"
             say(f"{title}: {str(board['url']).replace(client.url, public_url)}")
-            for line in _standings(board["entries"], ids):
+            for line in _ranks(board["entries"], ids, over):
                 say(f"  {line}")
 
 
-def _standings(entries: list[dict[str, Any]], uploaded: list[int]) -> Iterator[str]:
+def _ranks(entries: list[dict[str, Any]], uploaded: list[int], over: str) -> Iterator[str]:
     ranked = sum(entry["rank"] is not None for entry in entries)
     for entry in (entry for entry in entries if entry["submission"] in uploaded):
-        place = f"rank {entry['rank']} of {ranked}"
+        place = f"rank {entry['rank']} of {ranked}{over}"
         if entry["rank"] is None:
-            place = "no rank. " + entry["reason"].partition("\n")[0].partition(". ")[0]
+            place = f"no rank{over}. " + entry["reason"].partition("\n")[0].partition(". ")[0]
         would = "would have " if entry.get("on_branch") else ""
         yield f"{excerpt(entry['implementation'])}: {would}{place}"
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from runner import stale, tuned
-from runner.cli import tables
 from runner.cli.progress import device_label
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant
 from runner.plan import Plan, RunOutcome, Watcher
+from runner.report import terminal
+from runner.report.model import reports_of
 from runner.suite import run_plan
 from runner.upload.client import ServerError
 from runner.upload.delivery import Destination, deliver
@@ -142,7 +143,8 @@ def _run(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:
     if outcome.cancelled:
         return _INTERRUPTED
     if outcome.submissions and not job["check"]:
-        lease.log(f"\n{tables.render(outcome, kernel.baselines.get(device.kind))}\n")
+        reports, rest = reports_of(kernel, outcome), "Each submission's page has all."
+        lease.log(f"\n{terminal.one_kernel(reports, terminal.MOST_CASES, rest)}\n")
     for submission in outcome.submissions:
         documents.validate(submission)
         if not lease.hand_in(documents.dumps(submission).encode()):

@@ -2,9 +2,10 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Callable
 
 from zoo.compare.evidence import LEAST_EFFECT
-from zoo.compare.model import CaseComparison, Comparison, Evidence, Rule
+from zoo.compare.model import CaseComparison, Comparison, Evidence, Rule, Unit
 
 COLUMNS = ("Verdict", "Case", "Base", "New", "Ratio", "Could see", "Evidence", "Note")
 NUMERIC = (False, False, True, True, True, True, False, False)
@@ -42,13 +43,13 @@ def method(comparison: Comparison) -> list[str]:
     return sentences
 
 
-def cells(case: CaseComparison) -> tuple[str, ...]:
+def cells(case: CaseComparison, show: Callable[[Unit, float], str] = Unit.show) -> tuple[str, ...]:
     """One for each of COLUMNS."""
     return (
         case.verdict.value,
         case.title,
-        "" if case.base is None else case.unit.show(case.base),
-        "" if case.new is None else case.unit.show(case.new),
+        "" if case.base is None else show(case.unit, case.base),
+        "" if case.new is None else show(case.unit, case.new),
         ratio_text(case.ratio),
         "" if case.detectable is None else percent(case.detectable),
         evidence_text(case),

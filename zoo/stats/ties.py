@@ -7,6 +7,7 @@ lay in memory. No sample shows that spread. It is learnt from code that was run 
 
 import math
 import statistics
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -105,6 +106,14 @@ def speedup_by_scores(ratio: float, one: Score, baseline: Score, spread: RunSpre
     """Until a board has seen how its runs differ, the machine may be a busy one."""
     is_unknown = one.run != baseline.run and spread.repeats < _REPEATS_TO_KNOW
     return Speedup(ratio, MOST_NOISE if is_unknown else tie_margin(one, baseline, spread))
+
+
+def fast_p(sure_speedups: Sequence[float], p: float, kernel_count: int) -> float:
+    """KernelBench's: the share of the kernels that is right, and over p times the baseline.
+
+    There is a speed-up for each kernel that is solved, and they are sorted.
+    """
+    return (len(sure_speedups) - bisect_right(sure_speedups, p)) / kernel_count
 
 
 def score_noise(shares_and_noises: Iterable[tuple[float, float | None]]) -> float:

@@ -1,11 +1,15 @@
 import re
+from argparse import SUPPRESS
 from contextlib import ExitStack
 from typing import Any
 
+from django.core.management.base import CommandParser
 from django.core.management.commands import migrate
 from django.db import DatabaseError, connection, transaction
 from django.db.migrations import Migration
 from django.db.migrations.recorder import MigrationRecorder
+
+from leaderboard.management.base import DJANGO_FLAGS
 
 
 class Command(migrate.Command):
@@ -15,6 +19,12 @@ class Command(migrate.Command):
     the same tables at every later start. Here a transaction lasts from the start of one migration
     to the start of the next. The last one also holds the permissions that Django adds at the end.
     """
+
+    suppressed_base_arguments = DJANGO_FLAGS
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        super().add_arguments(parser)
+        parser._option_string_actions["--skip-checks"].help = SUPPRESS
 
     def handle(self, *args: Any, **options: Any) -> None:
         self._latest: Migration | None = None

@@ -1,7 +1,4 @@
 from runner.cli import audit_cases
-from runner.management.base import ShellCommand
+from runner.management.base import command_of
 
-
-class Command(ShellCommand):
-    help = audit_cases.__doc__ or ""
-    module = audit_cases
+Command = command_of(audit_cases)

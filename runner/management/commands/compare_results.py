@@ -1,7 +1,4 @@
 from runner.cli import compare_results
-from runner.management.base import ShellCommand
+from runner.management.base import command_of
 
-
-class Command(ShellCommand):
-    help = "Say whether NEW is slower than BASE. Exits with 1 on a regression, 3 if in doubt."
-    module = compare_results
+Command = command_of(compare_results)

@@ -1,7 +1,4 @@
 from runner.cli import import_kernels
-from runner.management.base import ShellCommand
+from runner.management.base import command_of
 
-
-class Command(ShellCommand):
-    help = import_kernels.__doc__ or ""
-    module = import_kernels
+Command = command_of(import_kernels)

@@ -1,7 +1,4 @@
 from runner.cli import import_results
-from runner.management.base import ShellCommand
+from runner.management.base import command_of
 
-
-class Command(ShellCommand):
-    help = "Upload a table, or another tool's results."
-    module = import_results
+Command = command_of(import_results)

@@ -1,7 +1,4 @@
 from runner.cli import inspect_implementation
-from runner.management.base import ShellCommand
+from runner.management.base import command_of
 
-
-class Command(ShellCommand):
-    help = inspect_implementation.__doc__ or ""
-    module = inspect_implementation
+Command = command_of(inspect_implementation)

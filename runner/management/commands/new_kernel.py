@@ -1,7 +1,4 @@
 from runner.cli import new_kernel
-from runner.management.base import ShellCommand
+from runner.management.base import command_of
 
-
-class Command(ShellCommand):
-    help = new_kernel.__doc__ or ""
-    module = new_kernel
+Command = command_of(new_kernel)

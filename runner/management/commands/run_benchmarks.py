@@ -1,7 +1,4 @@
 from runner.cli import run_benchmarks
-from runner.management.base import ShellCommand
+from runner.management.base import command_of
 
-
-class Command(ShellCommand):
-    help = run_benchmarks.__doc__ or ""
-    module = run_benchmarks
+Command = command_of(run_benchmarks)

@@ -1,7 +1,4 @@
-from runner.management.base import ShellCommand
+from runner.management.base import command_of
 from runner.worker import cli
 
-
-class Command(ShellCommand):
-    help = cli.__doc__ or ""
-    module = cli
+Command = command_of(cli)

@@ -1,7 +1,4 @@
 from runner.cli import submit
-from runner.management.base import ShellCommand
+from runner.management.base import command_of
 
-
-class Command(ShellCommand):
-    help = submit.__doc__ or ""
-    module = submit
+Command = command_of(submit)

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from runner.cli.tables import WIDTH
+from runner.report.terminal import WIDTH
 from tests.runner.devices.pretend_gpu import child_environment
 from tests.runner.toy import HONEST, case_entry
 from zoo.validation import schema

@@ -7,13 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.gating import fewest_pairs, pairs_wanted, suspects
+from runner.report.files import to_json, to_markdown
 from tests.conftest import ROOT
 from tests.zoo.compare.sides import noisy, run, verdicts
 from zoo.compare import wording
 from zoo.compare.comparing import compare, compare_matches
 from zoo.compare.model import Evidence, Match, Rule, Run
-from zoo.compare.reports import markdown
-from zoo.compare.reports.publishing import to_json
 
 SIDES = {
     Evidence.PAIRS: lambda level, seed: [run({"a": noisy(level, 0.1, 30, seed)}, turns_id="t")],
@@ -151,7 +150,7 @@ _RUNS = st.lists(
 def test_any_doubles_give_a_report(base, new, history, rule):
     comparison = compare_matches([Match("a", base, new, history=history)], rule)
     assert comparison.outcome in to_json(comparison)
-    assert wording.headline(comparison) in markdown.render(comparison)
+    assert wording.headline(comparison) in to_markdown(comparison)
 
 
 def test_comparing_needs_nothing_that_a_gpu_host_lacks():

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_ind
 
+from runner.report.files import to_github_outputs
 from zoo.compare.comparing import compare
 from zoo.compare.model import Rule
 from zoo.compare.onednn_rule import p_value
-from zoo.compare.reports.github import outputs
 from zoo.importers.reading import read
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -67,13 +67,13 @@ def test_the_minimum_alone_can_fail_a_problem():
 
 def test_a_missing_problem_only_warns():
     comparison = judge({"8x8:8x8": [1], "9x9:9x9": [1]}, {"8x8:8x8": [1]})
-    assert (comparison.exit_status, outputs(comparison)) == (0, "pass=True\n")
+    assert (comparison.exit_status, to_github_outputs(comparison)) == (0, "pass=True\n")
     assert any("missing" in warning for warning in comparison.warnings)
 
 
 def test_a_failure_names_the_problems_and_both_medians():
     comparison = judge({"8x8:8x8": [1.5, 1.4, 1.6]}, {"8x8:8x8": [3.25, 3.2, 3.3]})
-    assert outputs(comparison).splitlines() == [
+    assert to_github_outputs(comparison).splitlines() == [
         "pass=False",
         "message=%0A----The following regression tests failed:----%0A"
         "--mode=P --matmul 8x8:8x8: 1.5 -> 3.25 ms%0A",
