@@ -123,12 +123,6 @@ def address(alert_id: int) -> str:
     return links.alert(alert_id)
 
 
-def slowdown(ratio: float) -> str:
-    if ratio >= 2:
-        return f"{formats.factor(ratio)} slower"
-    return f"{ratio - 1:.1%} slower"
-
-
 def summary(alert: Alert) -> str:
     """2 cases started failing; 3 cases are up to 12.0% slower"""
     parts = []
@@ -136,12 +130,12 @@ def summary(alert: Alert) -> str:
         parts.append(f"{formats.counted(alert.failed_count, 'case')} started failing")
     if alert.worst_ratio:
         subject = formats.counted(alert.slower_count, "case is", "cases are up to")
-        parts.append(f"{subject} {slowdown(alert.worst_ratio)}")
+        parts.append(f"{subject} {formats.slowdown(alert.worst_ratio)}")
     return "; ".join(parts) or "retracted"
 
 
 def total(drift: Drift) -> str:
-    return f"{len(drift.alert_ids)} alerts add up to {slowdown(drift.ratio)}"
+    return f"{len(drift.alert_ids)} alerts add up to {formats.slowdown(drift.ratio)}"
 
 
 def environment_changes(alert: Alert) -> Sequence[Difference]:

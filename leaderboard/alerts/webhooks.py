@@ -17,7 +17,7 @@ from leaderboard.alerts.chat import Escape, Message
 from leaderboard.alerts.models import Alert, Delivery, Finding, State, Webhook
 from leaderboard.models import Submission
 from leaderboard.pages.common.measures import measure_of
-from leaderboard.web import links
+from leaderboard.web import formats, links
 from zoo.errors import excerpt, some_of
 
 TIMEOUT_S = 5.0
@@ -127,7 +127,7 @@ def _about(alert: Alert, origin: str, escape: Escape) -> Message:
             return f"• {title} fails: {name(alerts.reason_for(finding, alert), 100)}"
         show = measure_of(run.kernel).show
         change = f"from {show(finding.before)} to {show(finding.after)}"
-        return f"• {title} is {alerts.slowdown(finding.ratio)}, {change}"
+        return f"• {title} is {formats.slowdown(finding.ratio)}, {change}"
 
     run, worst = alert.submission, list(alerts.findings().filter(alert=alert)[:_CASES_SHOWN])
     entry = f"{name(run.entry.implementation)} by {name(run.account.username)}"

@@ -110,12 +110,8 @@ class DeviceList(ZooView):
     def get(self, request: Request) -> Response:
         """The device models that results have come from."""
         devices = Device.objects.public().select_related("alias_of")
-        return respond_with_page(
-            request,
-            devices,
-            lambda page: DeviceSerializer(page, many=True).data,
-            newest_first=False,
-        )
+        describe = DeviceSerializer(many=True).to_representation
+        return respond_with_page(request, devices, describe, newest_first=False)
 
 
 def _describe(request: Request, kernels: list[Kernel]) -> Any:

@@ -1,6 +1,6 @@
 """Uploading, reading and withdrawing submissions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -89,8 +89,9 @@ class ReceiptSerializer(serializers.Serializer[Any]):
     def to_representation(self, instance: Receipt) -> dict[str, Any]:
         shown: dict[str, Any] = super().to_representation(instance)
         if not instance.on_default_branch and (
-            path := comparison_url(_submissions().get(pk=instance.submission_id))
+            base := find_base(_submissions().get(pk=instance.submission_id))
         ):
+            path = links.compare(base.pk, instance.submission_id)
             shown["comparison_url"] = absolute_url(self.context["request"], path)
         return shown
 
@@ -189,7 +190,8 @@ class SubmissionList(UploadView):
             rows = rows.filter(entry__key=key_of(query["implementation"]))
         if "device" in query:
             rows = rows.filter(entry__board__device=Device.objects.find(query["device"]) or 0)
-        return respond_with_page(request, rows, lambda page: _describe(request, page))
+        describe = SubmissionSerializer(many=True, context={"request": request}).to_representation
+        return respond_with_page(request, rows, describe)
 
     @extend_schema(
         operation_id="upload_submission",
@@ -206,7 +208,8 @@ class SubmissionList(UploadView):
         supplied = read_query(request, UploadQuery) if request.query_params else {}
         adoption = adoption_check(request) if supplied.pop("adopt_cases", False) else None
         receipt = ingest(self.body(), self.account, Overrides(**supplied), adoption)
-        return Response(receipt_answer(request, receipt), status=201 if receipt.created else 200)
+        answer = ReceiptSerializer(receipt, context={"request": request}).data
+        return Response(answer, status=201 if receipt.created else 200)
 
 
 class SubmissionDetail(ZooView):
@@ -251,21 +254,8 @@ def adoption_check(request: Request) -> Callable[[Kernel], None]:
     return check
 
 
-def receipt_answer(request: Request, receipt: Receipt) -> dict[str, Any]:
-    return ReceiptSerializer(receipt, context={"request": request}).data
-
-
-def comparison_url(submission: Submission) -> str | None:
-    base = find_base(submission)
-    return links.compare(base.pk, submission.pk) if base else None
-
-
 def _submissions() -> SubmissionQuerySet:
     return Submission.objects.select_related("kernel", "account", "entry__board__device")
-
-
-def _describe(request: Request, submissions: list[Submission]) -> Any:
-    return SubmissionSerializer(submissions, many=True, context={"request": request}).data
 
 
 class WithdrawalSerializer(serializers.Serializer[Any]):
@@ -307,9 +297,7 @@ class Withdraw(ZooView):
         form.is_valid(raise_exception=True)
         reason, query = form.validated_data["reason"], read_query(request, FileQuery)
         ids = moderation.withdraw(submission, self.account, reason, whole_file=query["whole_file"])
-        return Response(
-            ChangedSerializer(submission, context={"request": request, "ids": ids}).data
-        )
+        return _changed(request, submission, ids)
 
 
 class Reinstate(ZooView):
@@ -322,9 +310,10 @@ class Reinstate(ZooView):
     def post(self, request: Request, submission_id: int) -> Response:
         """Undo a withdrawal. Only an admin can undo an admin's."""
         submission = moderation.find_changeable(submission_id, self.account, to_reinstate=True)
-        ids = moderation.reinstate(
-            submission, whole_file=read_query(request, FileQuery)["whole_file"]
-        )
-        return Response(
-            ChangedSerializer(submission, context={"request": request, "ids": ids}).data
-        )
+        query = read_query(request, FileQuery)
+        ids = moderation.reinstate(submission, whole_file=query["whole_file"])
+        return _changed(request, submission, ids)
+
+
+def _changed(request: Request, submission: Submission, ids: Sequence[int]) -> Response:
+    return Response(ChangedSerializer(submission, context={"request": request, "ids": ids}).data)

@@ -19,7 +19,7 @@ from leaderboard.jobs.results import prepare_for_reader
 from leaderboard.jobs.submitting import CodeOrder, submit
 from leaderboard.models import Token
 from leaderboard.web.api import PageQuery, ZooView, errors, page_of, read_query, respond_with_page
-from leaderboard.web.api_errors import ErrorsSerializer
+from leaderboard.web.errors import ErrorsSerializer
 from leaderboard.web.links import absolute_url
 from zoo import submitted_code
 from zoo.errors import InputError, Problem, excerpt, refuse

@@ -21,7 +21,7 @@ from leaderboard.models import CaseState, Document, Submission, Version
 from leaderboard.models.versions import CaseSummary, read_cells
 from leaderboard.pages.cases import case_list
 from leaderboard.pages.common import choosing, commands, metrics
-from leaderboard.pages.common.charts import RECENT_POINTS, Chart, HistoryAxis
+from leaderboard.pages.common.charts import RECENT_POINTS, AlertMark, Chart, HistoryAxis
 from leaderboard.pages.common.colours import PALETTE_SIZE
 from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME, Measure
 from leaderboard.pages.common.ranks import ranks_table, unranked_table
@@ -198,8 +198,8 @@ def _optional_command(scope: Scope, ranking: Ranking) -> str | None:
         return None
     case = optional[0]
     if case.presets:
-        return commands.run_kernel(scope.kernel.name, preset=case.presets[0])
-    return commands.run_kernel(scope.kernel.name, case.name)
+        return commands.run(scope.kernel.name, preset=case.presets[0])
+    return commands.run(scope.kernel.name, case=case.name)
 
 
 def _left_behind(scope: Scope, ranking: Ranking) -> str:
@@ -436,25 +436,14 @@ def _score_chart(
     # Those that were set before the first run that is drawn lie at its place.
     first = min(axis.places.values())
     steps = {axis.places.get(run.submission_id, first): score for run, score in records}
-    data = {
-        **axis.chart_data(series),
-        "record": sorted(steps.items()),
-        "marks": _alert_marks(scope, axis),
-    }
+    runs = Submission.objects.filter(entry__board=scope.board, pk__gte=min(axis.places))
+    raised = runs.filter(alert__retracted=False).values_list("pk", "alert", "alert__state")
+    marks = [AlertMark(run, f"#{pk}", pk, state) for run, pk, state in raised]
+    data = {**axis.chart_data(series, marks), "record": sorted(steps.items())}
     caption = (
         f"{scope.measure.direction.capitalize()}; the dashed line is the record. {axis.caption}"
     )
     return Chart("history", "Score over time", caption, data)
-
-
-def _alert_marks(scope: Scope, axis: HistoryAxis) -> list[dict[str, Any]]:
-    runs = Submission.objects.filter(entry__board=scope.board, pk__gte=min(axis.places))
-    raised = runs.filter(alert__retracted=False)
-    return [
-        {"time": axis.places[run], "submission": run, "text": f"#{pk}", "open": state == "open"}
-        for run, pk, state in raised.values_list("pk", "alert", "alert__state")
-        if run in axis.places
-    ]
 
 
 def _scores_table(

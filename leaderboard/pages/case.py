@@ -8,16 +8,15 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
-from django.utils.module_loading import import_string
 
-from leaderboard.models import Board, Case, Device, Document, Result
+from leaderboard.models import Board, Case, Device, Document, Result, Submission
 from leaderboard.models.versions import CaseSummary
 from leaderboard.pages.cases import state_marks
 from leaderboard.pages.common import charts, commands, metrics, shapes
 from leaderboard.pages.common.charts import (
     RECENT_POINTS,
+    AlertMark,
     Bar,
     Box,
     Chart,
@@ -61,14 +60,6 @@ class EntryName(NamedTuple):
 
 
 @dataclass(frozen=True)
-class AlertMark:
-    submission_id: int
-    text: str
-    url: str
-    state: str
-
-
-@dataclass(frozen=True)
 class EntryResult:
     """The figures that the board uses, which are None unless `latest` counts."""
 
@@ -82,11 +73,11 @@ class EntryResult:
     # Right here, but wrong on another case, so it is not named the fastest.
     fails_elsewhere: bool
     # Equal for those whose latest runs were one and the same.
-    run: Hashable = None
+    run: Hashable
     # How many runs the figures are the medians of.
-    run_count: int = 1
+    run_count: int
     # Of its bandwidth, what cannot have stayed in the L2 cache.
-    memory_bytes_per_s: float | None = None
+    memory_bytes_per_s: float | None
 
     @property
     def contends(self) -> bool:
@@ -106,7 +97,7 @@ def case(request: HttpRequest) -> HttpResponse:
         "case": shown,
         "marks": state_marks(shown),
         "shapes": shapes.describe(shapes.shape_of(shown)) if definition else "",
-        "command": commands.run_kernel(scope.kernel.name, shown.name),
+        "command": commands.run(scope.kernel.name, case=shown.name),
         **(_results(scope, scope.board, shown) if scope.board else {}),
         "tensors": _tensors_table(definition),
         "facts": [(name, _plain(value)) for name, value in (facts | provenance).items()],
@@ -127,7 +118,7 @@ def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
     labels = entry_labels(entries)
     names = {pk: EntryName(labels[pk], name, account) for pk, name, account in entries}
     outcomes = _load_outcomes(scope, shown, column, points, names)
-    marks = _read_marks(board.pk, shown.pk)
+    marks = alert_marks(board.pk, shown.pk)
     best, second, *_ = [*(outcome for outcome in outcomes if outcome.contends), None, None]
     spread = learn_spread(board.run_offsets())
     order = [each.name for each in column.cases]
@@ -229,13 +220,13 @@ def _load_outcomes(
     )
 
 
-def _are_close(one: EntryResult, other: EntryResult, spread: RunSpread | None = None) -> bool:
+def _are_close(one: EntryResult, other: EntryResult, spread: RunSpread) -> bool:
     """Whether noise could explain the difference between two that count."""
     first, second = (
         Score(value=each.value or 1, noise=score_noise([(1, each.noise)]), run=each.run)
         for each in (one, other)
     )
-    return is_tied(first, second, spread or RunSpread())
+    return is_tied(first, second, spread)
 
 
 def _result_charts(scope: Scope, device: Device, outcomes: Sequence[EntryResult]) -> list[Chart]:
@@ -378,9 +369,13 @@ def _spread(scope: Scope, outcomes: Sequence[EntryResult]) -> Chart:
 # A case's runs over time, as a chart and as a table.
 
 
-def _read_marks(board_id: int, case_id: int) -> Sequence[AlertMark]:
-    marks: Sequence[AlertMark] = import_string(settings.ZOO_CHART_MARKS)(board_id, case_id)
-    return marks
+def alert_marks(board_id: int, case_id: int) -> list[AlertMark]:
+    runs = Submission.objects.active().filter(entry__board=board_id, alert__findings__case=case_id)
+    rows = runs.values_list("pk", "alert__findings__ratio", "alert", "alert__state")
+    return [
+        AlertMark(run, formats.slowdown(ratio) if ratio else "started failing", pk, state)
+        for run, ratio, pk, state in rows
+    ]
 
 
 def _history_chart(
@@ -407,23 +402,10 @@ def _history_chart(
         for entry_id, name in names.items()
         if entry_id in drawn
     ]
-    data = {
-        **axis.chart_data(lines),
-        "marks": [
-            {
-                "time": axis.places[mark.submission_id],
-                "submission": mark.submission_id,
-                "text": mark.text,
-                "open": mark.state == "open",
-            }
-            for mark in marks
-            if mark.submission_id in axis.places
-        ],
-    }
     caption = axis.caption
     if len(drawn) < len(plotted):
         caption += f" The {len(drawn)} latest entries are drawn; the table has all."
-    return Chart("history", "History", caption, data)
+    return Chart("history", "History", caption, axis.chart_data(lines, marks))
 
 
 def _history_table(

@@ -33,7 +33,7 @@ def case_list(scope: Scope) -> HttpResponse:
         "scope": scope,
         "ranked_count": sum(case.state == CaseState.RANKED for case in table.items),
         "waiting_count": sum(case.state == CaseState.WAITING for case in table.items),
-        "command": commands.run_kernel(scope.kernel.name),
+        "command": commands.run(scope.kernel.name),
         "has_reference": has_reference(scope.kernel),
         "cases": table,
     }

@@ -15,8 +15,7 @@ from django.shortcuts import redirect
 from leaderboard.models import Document, Entry, Submission
 from leaderboard.pages.common import metrics, source
 from leaderboard.pages.common.colours import load_colours
-from leaderboard.pages.common.submission_list import listed, submissions_table
-from leaderboard.pages.submission import find_submission
+from leaderboard.pages.common.submission_list import listed, submissions_table, with_names
 from leaderboard.rankings.arithmetic import ratio as quotient
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.types import Ranking
@@ -121,7 +120,7 @@ def _ticked(request: HttpRequest) -> HttpResponse:
     ids = {query.whole_number("run", text) for text in query.texts(request, "run")}
     if len(ids) > 2:
         raise InputError(f"{len(ids)} runs are ticked. Go back, and leave two.")
-    runs = sorted((find_submission(request, pk) for pk in ids), key=attrgetter("order"))
+    runs = sorted((with_names().find(pk, request.user) for pk in ids), key=attrgetter("order"))
     base, new = [None, None, *(run.pk for run in runs)][-2:]
     return redirect(links.page("compare", base=base, new=new))
 
@@ -169,7 +168,7 @@ def _read_side(request: HttpRequest, name: str, rankings: dict[int, Ranking]) ->
         return None
     text = text.strip().removeprefix("#")
     if not text.startswith("e"):
-        row = find_submission(request, query.whole_number(name, text))
+        row = with_names().find(query.whole_number(name, text), request.user)
         return _Side(row, False, {row.pk: None})
     entry_id = query.whole_number(name, text[1:])
     entry = (
@@ -187,7 +186,7 @@ def _read_side(request: HttpRequest, name: str, rankings: dict[int, Ranking]) ->
         pk: {case_id for case_id, cell in ranked.cells.items() if cell.submission_id == pk}
         for pk, _ in sizes.most_common(_DOCUMENTS_A_SIDE)
     }
-    row = find_submission(request, ranked.submission_id)
+    row = with_names().find(ranked.submission_id, request.user)
     return _Side(row, True, parts or {row.pk: None})
 
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
@@ -95,7 +95,7 @@ def home(request: HttpRequest) -> HttpResponse:
         "kernel_count": len(measured),
         "device_count": len({summary.board.device_id for summary in summaries}),
         "latest": recent[0] if recent else None,
-        "command": commands.run_kernel("nms"),
+        "command": commands.run("nms"),
         "leaders": replace(_leaders_table(found, timings, colours, by_entry), caption=caption),
         "changes": _changes_table(changed, colours, address),
         "entries": _entries_table(entries, colours, address),
@@ -117,9 +117,8 @@ def _set_switch(request: HttpRequest, sets: Sequence[str]) -> list[tuple[str, li
 
 
 def _set_column(kernel_of: Callable[[Item], Kernel], rows: Sequence[Item]) -> Column[Item]:
-    is_mixed = len({kernel_of(row).set_name for row in rows}) > 1
-    only: Literal["export"] | None = None if is_mixed else "export"
-    return Column("set", "Set", lambda row: kernel_of(row).set_name, css="short minor", only=only)
+    column: Column[Item] = Column("set", "Set", lambda r: kernel_of(r).set_name, css="short minor")
+    return cells.hide_uniform(column, rows)
 
 
 def _problem(kernel: Kernel) -> Cell | None:
@@ -214,7 +213,7 @@ def _idle_table(kernels: Sequence[Kernel]) -> Table[Kernel]:
         return Cell(kernel.name, href=links.board(kernel.name), css="link")
 
     def command(kernel: Kernel) -> str:
-        return commands.run_kernel(kernel.name)
+        return commands.run(kernel.name)
 
     # One command runs a whole set, and the standings have it.
     in_sets = any(kernel.set_name for kernel in kernels)

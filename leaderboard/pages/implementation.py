@@ -45,7 +45,7 @@ class Place(NamedTuple):
     ranking: Ranking
     entry: RankedEntry
     # What the ranking is over, where that is not every case.
-    preset: str = ""
+    preset: str
 
 
 @page

@@ -119,9 +119,6 @@ class ProblemForm(SettingForm):
     def suits(cls, kernel: Kernel) -> bool:
         return has_reference(kernel)
 
-    def present(self) -> dict[str, Any]:
-        return {}
-
     def apply(self, kernel: Kernel) -> str:
         chosen = self.cleaned_data["hash"]
         if self.cleaned_data["change"] == "undo":

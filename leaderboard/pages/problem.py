@@ -96,7 +96,7 @@ def _own_program(scope: Scope, folder: KernelFolder, program: ProgramProblem) ->
         "scope": scope,
         "folder": folder,
         "program": may_read_code(scope.request) and command,
-        "command": commands.run_kernel(folder.name),
+        "command": commands.run(folder.name),
         "cases": replace(cases_table(scope), page_size=_CASES_ON_A_PAGE),
     }
     return respond(scope.request, "pages/problem_program.html", context)
@@ -107,7 +107,7 @@ def _is_known(name: str) -> bool:
 
 
 def _check(name: str) -> str:
-    return f"{commands.run_kernel(name)} --list"
+    return commands.run(name, "--list")
 
 
 def _folder_of(kernel: Kernel) -> KernelFolder | None:
@@ -156,16 +156,18 @@ def _describe(folder: KernelFolder, with_code: bool) -> dict[str, Any]:
 def _listed(folder: KernelFolder, starter: Starter, preset: str) -> StarterListing:
     name = starter.file_name
     device = "cpu" if name.endswith(".cpp") else ""
-    command = commands.run_implementation(folder.name, name, device, preset)
+    command = commands.run(
+        folder.name, "--no-upload", implementation=name, device=device, preset=preset
+    )
     [listing] = source.listings({name: starter.text})
     needs = _NEEDS.get(starter.language, "")
-    return StarterListing(starter.language, listing, f"{command} --no-upload", needs)
+    return StarterListing(starter.language, listing, command, needs)
 
 
 # A kernel's inputs, outputs and attributes, summed up over its cases.
 
 
-def _tensors_table(cases: Sequence[CaseDefinition], scratch: Sequence[str] = ()) -> Table[Operand]:
+def _tensors_table(cases: Sequence[CaseDefinition], scratch: Sequence[str]) -> Table[Operand]:
     def name(operand: Operand) -> Cell:
         uses = max(len(operand.tensors), len(operand.values))
         marks = [Mark(f"in {uses:,} of {len(cases):,} cases")] if uses < len(cases) else []

@@ -11,6 +11,7 @@ from leaderboard.pages.cases import case_list
 from leaderboard.pages.common import charts, commands
 from leaderboard.pages.common.charts import Chart, ChartLine
 from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME, Measure
+from leaderboard.pages.common.ranks import best_on
 from leaderboard.pages.common.scope import Scope, read_scope
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.bounds import Bound, bound_of, measured_ceilings
@@ -45,6 +46,10 @@ class _CaseBound(NamedTuple):
         return ratio(self.time_s, self.least_time_s)
 
     @property
+    def intensity(self) -> float | None:
+        return ratio(self.case.flops_per_call, self.case.bytes_per_call)
+
+    @property
     def lacks(self) -> str | None:
         """What it would take to know the bound."""
         formulas = {"traffic": self.case.bytes_per_call, "operations": self.case.flops_per_call}
@@ -62,7 +67,7 @@ def roofline(request: HttpRequest) -> HttpResponse:
     cases = [*ranking.board_cases, *ranking.optional, *ranking.waiting]
     has_formulas = any(case.bytes_per_call or case.flops_per_call for case in cases)
     can_tell = has_formulas and scope.measure is TIME
-    rows = _rows(ranking, cases, ceilings) if ceilings and can_tell else []
+    rows = _rows(scope, ranking, cases, ceilings) if ceilings and can_tell else []
     rows.sort(key=lambda row: -(row.distance or 0))
     timed = {row.case.id for row in rows}
     context = {
@@ -71,7 +76,7 @@ def roofline(request: HttpRequest) -> HttpResponse:
         "unknown_count": sum(row.bound is None for row in rows),
         "untimed": _named([case for case in cases if case.id not in timed]),
         "ceilings": ceilings,
-        "command": commands.run_implementation(scope.kernel.name, "", scope.board.device.kind, ""),
+        "command": commands.run(scope.kernel.name, device=scope.board.device.kind),
         "bounds": _table(scope, rows),
     }
     if ceilings:
@@ -87,14 +92,14 @@ def roofline(request: HttpRequest) -> HttpResponse:
     return respond(request, "pages/roofline.html", context)
 
 
-def _rows(ranking: Ranking, cases: Sequence[BoardCase], ceilings: Ceilings) -> list[_CaseBound]:
-    right = [entry for entry in ranking.entries if not (entry.failed_cases or entry.flagged)]
+def _rows(
+    scope: Scope, ranking: Ranking, cases: Sequence[BoardCase], ceilings: Ceilings
+) -> list[_CaseBound]:
     rows = []
     for case in cases:
         bound = bound_of(ceilings, case.dtype, case.bytes_per_call, case.flops_per_call)
-        offers = [(cell.value, e) for e in right if (cell := e.cells.get(case.id)) and cell.value]
-        if offers:
-            time_s, entry = min(offers, key=lambda offer: offer[0])
+        time_s, entry = best_on(scope, ranking, case)
+        if time_s and entry:
             rows.append(_CaseBound(case, bound, entry, time_s))
     return rows
 
@@ -114,17 +119,14 @@ def _choose(
 
 
 def _roofline(scope: Scope, rows: Sequence[_CaseBound], ceilings: Ceilings) -> Chart | None:
-    def intensity(case: BoardCase) -> float | None:
-        return ratio(case.flops_per_call, case.bytes_per_call)
-
     why_not = "with no known bound or no operations"
-    drawn, left_out = _choose(rows, lambda row: row.bound and intensity(row.case), why_not)
+    drawn, left_out = _choose(rows, lambda row: row.bound and row.intensity, why_not)
     if not drawn:
         return None
     dtypes = dict.fromkeys(row.bound.dtype for row in drawn if row.bound)
     tops = {dtype: ceilings.matmul_flops_per_s[dtype] for dtype in dtypes}
     roofs = {f"{dtype} {FLOPS.show(top)}": top for dtype, top in tops.items()}
-    data = _plot(scope, drawn, FLOPS, intensity, ceilings.copy_bytes_per_s, roofs)
+    data = _plot(scope, drawn, FLOPS, ceilings.copy_bytes_per_s, roofs)
     caption = f"Each case's best entry. The line is the limit.{left_out}"
     return Chart("roofline", "Roofline", caption, data | {"axis": "Operations a byte"})
 
@@ -134,7 +136,7 @@ def _by_size(scope: Scope, rows: Sequence[_CaseBound], ceilings: Ceilings) -> Ch
     if not drawn:
         return None
     roofs = {f"copy {BANDWIDTH.show(ceilings.copy_bytes_per_s)}": ceilings.copy_bytes_per_s}
-    data = _plot(scope, drawn, BANDWIDTH, lambda c: c.bytes_per_call, 1 / ceilings.launch_s, roofs)
+    data = _plot(scope, drawn, BANDWIDTH, 1 / ceilings.launch_s, roofs)
     caption = f"The line is a copy of that size, with its launch.{left_out}"
     sizes = [(1000.0**power, f" {prefix}B") for power, prefix in enumerate(("", *"KMGT"))]
     return Chart("sizes", "Bandwidth by size", caption, data | {"axis": "Traffic", "x_unit": sizes})
@@ -144,11 +146,14 @@ def _plot(
     scope: Scope,
     rows: Sequence[_CaseBound],
     measure: Measure,
-    place: Callable[[BoardCase], float | None],
     slope: float,
     roofs: dict[str, float],
 ) -> dict[str, Any]:
     """Each roof rises with the slope until it is flat, at the height that its name gives."""
+
+    def place(row: _CaseBound) -> float | None:
+        return row.intensity if measure is FLOPS else row.case.bytes_per_call
+
     points = defaultdict(list)
     for row in rows:
         case = row.case
@@ -157,10 +162,10 @@ def _plot(
             hint = [excerpt(case.label or case.name, 60), measure.show(rate)]
             if row.bound:
                 hint.append(f"{formats.factor(row.distance or 0)} its {row.bound.limit} bound")
-            point = {"x": place(case), "y": rate, "hint": hint, "href": scope.case_cell(case).href}
+            point = {"x": place(row), "y": rate, "hint": hint, "href": scope.case_cell(case).href}
             points[row.entry.implementation].append(point)
     series = [ChartLine(name=n, colour=scope.colour(n), points=own) for n, own in points.items()]
-    corners = [*(place(row.case) or 1 for row in rows), *(top / slope for top in roofs.values())]
+    corners = [*(place(row) or 1 for row in rows), *(top / slope for top in roofs.values())]
     low, high = min(corners) / _MARGIN, max(corners) * _MARGIN
     lines = [
         {"text": text, "points": [(low, low * slope), (top / slope, top), (high, top)]}
@@ -181,9 +186,6 @@ def _table(scope: Scope, rows: Sequence[_CaseBound]) -> Table[_CaseBound]:
         hint = f"No library here has a matrix product in {row.case.dtype}"
         return Cell(row.bound.limit, marks=[Mark(f"as {row.bound.dtype}", hint=hint)] * is_other)
 
-    def intensity(row: _CaseBound) -> float | None:
-        return ratio(row.case.flops_per_call, row.case.bytes_per_call)
-
     columns: list[Column[_CaseBound]] = [
         Column("case", "Case", lambda row: scope.case_cell(row.case), css="name"),
         Column("bound", "Bound by", limit),
@@ -193,7 +195,9 @@ def _table(scope: Scope, rows: Sequence[_CaseBound]) -> Table[_CaseBound]:
         Column(
             "implementation", "Best entry", lambda r: scope.entry_cell(r.entry), css="name short"
         ),
-        Column("intensity", "Operations a byte", intensity, formats.number, css="minor"),
+        Column(
+            "intensity", "Operations a byte", lambda r: r.intensity, formats.number, css="minor"
+        ),
         Column("lacks", "Lacks", lambda row: row.lacks, css="prose"),
     ]
     caption = "Farthest first. The least time is the longest of a launch, the copy and the product."

@@ -443,7 +443,7 @@ def _missing_baselines(
             alike = [k.name for k in standings.kernels if k.baselines.get(kind) == name]
             globs, left = _globs([board.kernel.name for board in boards], alike, every)
             for glob in globs:
-                line = commands.run_implementation(glob, name, kind, preset or "")
+                line = commands.run(glob, implementation=name, device=kind, preset=preset or "")
                 # A glob also takes in kernels that have their baseline.
                 lines.append(line + " --stale" * (glob.endswith("*") and not has_failed))
         linked = [

@@ -32,6 +32,8 @@ _LOG_LENGTH = 20_000
 _METRIC_COLUMNS = 40
 _SHORT_REASON = 200
 
+_Fact = tuple[str, Cell | results.Scalar]
+
 
 @dataclass(frozen=True)
 class CaseRow:
@@ -61,7 +63,7 @@ class CaseRow:
 
 @page
 def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
-    row = find_submission(request, submission_id)
+    row = with_names().find(submission_id, request.user)
     document = Document.objects.get(pk=row.pk)
     with_code = may_read_code(request)
     content = document.read(with_code=with_code)
@@ -85,22 +87,11 @@ def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
         "may_adopt": not row.withdrawn_at and moderation.may_promote(request.user, row.kernel),
         "cases": _cases_table(row, rows),
         "logs": [(case, text[:_LOG_LENGTH]) for text, case in reversed(logs.items())][:_LOGS_SHOWN],
-        "environment": Table(
-            "environment",
-            "Environment",
-            cells.pair_columns(),
-            list(content.environment.items()),
-            empty="The document names no environment.",
-            sortable=False,
-        ),
-        "device": Table("device", "Device", cells.pair_columns(), _device(content), sortable=False),
+        "environment": _facts_table("environment", list(content.environment.items())),
+        "device": _facts_table("device", _device(content)),
         "wide": wide_table(request, row.kernel, {row.pk: None}),
     }
     return respond(request, "pages/submission.html", context)
-
-
-def find_submission(request: HttpRequest, submission_id: int) -> Submission:
-    return with_names().find(submission_id, request.user)
 
 
 def _previous(row: Submission) -> int | None:
@@ -112,7 +103,16 @@ def _previous(row: Submission) -> int | None:
     return line.before(row).in_order().values_list("pk", flat=True).last()
 
 
-def _device(content: results.RunResult) -> list[tuple[str, Cell | results.Scalar]]:
+def _facts_table(name: str, facts: Sequence[_Fact]) -> Table[_Fact]:
+    columns: list[Column[_Fact]] = [
+        Column("name", "Name", lambda fact: fact[0], css="name tight"),
+        Column("value", "Value", lambda fact: fact[1], css="prose"),
+    ]
+    empty = f"The document names no {name}."
+    return Table(name, name.capitalize(), columns, facts, empty=empty, sortable=False)
+
+
+def _device(content: results.RunResult) -> list[_Fact]:
     device = content.device
     facts: dict[str, Cell | results.Scalar] = {"name": device.name, "arch": content.arch}
     if peak := device.peak_bytes_per_s:

@@ -10,7 +10,7 @@ from django.shortcuts import render
 
 from leaderboard.pages.cases import case_list
 from leaderboard.pages.common import choosing
-from leaderboard.pages.common.ranks import ranks_table, unranked_table
+from leaderboard.pages.common.ranks import best_on, ranks_table, unranked_table
 from leaderboard.pages.common.scope import Option, Scope, read_scope
 from leaderboard.pages.common.shapes import (
     Shape,
@@ -115,15 +115,7 @@ def _example_condition(shapes: Mapping[int, Shape]) -> str:
 
 
 def _pick(scope: Scope, ranking: Ranking, case: BoardCase) -> _Pick:
-    """An entry that only lacks other cases may be picked; one that is wrong on any may not."""
-    offers = [
-        (cell.value, entry)
-        for entry in ranking.entries
-        if not (entry.failed_cases or entry.flagged)
-        and (cell := entry.cells.get(case.id))
-        and cell.value
-    ]
-    value, entry = min(offers, key=lambda o: scope.measure.cost(o[0]), default=(None, None))
+    value, entry = best_on(scope, ranking, case)
     leader = ranking.entries[0] if ranking.entries else None
     single = leader.cells[case.id].value if leader and leader.rank else None
     return _Pick(case, ranking.shares[case.id], entry, value, single)

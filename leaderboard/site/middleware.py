@@ -6,9 +6,8 @@ from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponsePermanentRedirect
 from django.middleware.common import CommonMiddleware
 
-from leaderboard.site.views import bad_request, is_api
 from leaderboard.web.access import has_account
-from leaderboard.web.error_pages import too_large
+from leaderboard.web.errors import bad_request, is_api, too_large
 from zoo.errors import InputError, Problem, excerpt
 from zoo.text import MAX_INPUT_BYTES
 

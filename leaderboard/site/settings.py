@@ -32,7 +32,6 @@ ZOO_NIGHTLY_KERNELS = [name.strip() for name in env.list("ZOO_NIGHTLY_KERNELS", 
 ZOO_NIGHTLY_AT = env.str("ZOO_NIGHTLY_AT", default="02:00")
 # A lower layer may not import a higher one, so these are found by name.
 ZOO_LOCAL_SERVER = "leaderboard.site.local_server.local_server"
-ZOO_CHART_MARKS = "leaderboard.alerts.marks.alert_marks"
 
 DEBUG = switch("ZOO_DEBUG")
 # Lazy, so that a command that signs nothing leaves nothing in the data folder.
@@ -88,7 +87,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 
-CSRF_FAILURE_VIEW = "leaderboard.web.error_pages.csrf_failure"
+CSRF_FAILURE_VIEW = "leaderboard.web.errors.csrf_failure"
 ROOT_URLCONF = "leaderboard.site.urls"
 WSGI_APPLICATION = "leaderboard.site.wsgi.application"
 
@@ -132,7 +131,7 @@ REST_FRAMEWORK: dict[str, Any] = {
     "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
     "DEFAULT_METADATA_CLASS": None,
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "leaderboard.web.api_errors.handle_exception",
+    "EXCEPTION_HANDLER": "leaderboard.web.errors.handle_exception",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Kernel Zoo",

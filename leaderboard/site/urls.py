@@ -13,8 +13,8 @@ from leaderboard.imports.api import Imports
 from leaderboard.jobs import api as jobs_api
 from leaderboard.jobs import submit_page
 from leaderboard.jobs import views as jobs
-from leaderboard.site import views
-from leaderboard.web.error_pages import forbidden
+from leaderboard.site.health import health
+from leaderboard.web import errors
 
 api = [
     path("", include("leaderboard.api.urls")),
@@ -33,7 +33,7 @@ api = [
 
 urlpatterns = [
     path("api/v1/", include(api)),
-    path("health/", views.health, name="health"),
+    path("health/", health, name="health"),
     # For the admin and for JSON in a browser, which name no icon.
     path("favicon.ico", RedirectView.as_view(url=f"{settings.STATIC_URL}icon.svg")),
     path("admin/", admin.site.urls),
@@ -56,7 +56,7 @@ urlpatterns = [
     path("", include("leaderboard.pages.urls")),
 ]
 
-handler400 = views.bad_request
-handler403 = forbidden
-handler404 = views.not_found
-handler500 = views.server_error
+handler400 = errors.bad_request
+handler403 = errors.forbidden
+handler404 = errors.not_found
+handler500 = errors.server_error

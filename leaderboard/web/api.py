@@ -24,7 +24,7 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from leaderboard.models import Token
-from leaderboard.web.api_errors import ErrorsSerializer
+from leaderboard.web.errors import ErrorsSerializer
 from zoo.errors import InputError
 from zoo.text import MAX_INPUT_BYTES
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from leaderboard.web import links
 from leaderboard.web.tables import Cell, Column, Item, Mark, Tone
@@ -40,7 +39,7 @@ def hash_cell(digest: str, href: str | None = None) -> Cell:
 
 def commit_link(commit_id: str, dirty: bool = False) -> Cell:
     """A run of uncommitted code is not on its commit's page."""
-    return hash_cell(commit_id, None if dirty else links.commit(commit_id))
+    return hash_cell(commit_id, None if dirty else links.page("commit", id=commit_id))
 
 
 def submission_cell(submission_id: int) -> Cell:
@@ -57,8 +56,7 @@ def hide_empty(columns: Sequence[Column[Item]], items: Sequence[Item]) -> list[C
     ]
 
 
-def pair_columns(name: str = "Name", value: str = "Value") -> list[Column[tuple[str, Any]]]:
-    return [
-        Column("name", name, lambda pair: pair[0], css="name tight"),
-        Column("value", value, lambda pair: pair[1], css="prose"),
-    ]
+def hide_uniform(column: Column[Item], items: Sequence[Item]) -> Column[Item]:
+    """It leaves the page unless it tells some of the items apart."""
+    is_mixed = len({column.cell(item).value for item in items}) > 1
+    return column if is_mixed else replace(column, only="export")

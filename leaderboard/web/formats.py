@@ -53,6 +53,12 @@ def change(ratio: float) -> str:
     return f"{times - 1:.{1 if times < 1.0995 else 0}%} {word}" if times >= 1.0005 else "same"
 
 
+def slowdown(ratio: float) -> str:
+    if ratio >= 2:
+        return f"{factor(ratio)} slower"
+    return f"{ratio - 1:.1%} slower"
+
+
 def counted(amount: int, singular: str, plural: str = "") -> str:
     return f"{amount:,} {singular if amount == 1 else plural or singular + 's'}"
 

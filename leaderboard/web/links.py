@@ -36,10 +36,6 @@ def submission(submission_id: int) -> str:
     return f"{page('submissions')}{submission_id}/"
 
 
-def commit(commit_id: str) -> str:
-    return page("commit", id=commit_id)
-
-
 def alert(alert_id: int) -> str:
     return f"{page('alerts')}{alert_id}/"
 

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from leaderboard.web import error_pages
+from leaderboard.web import errors
 from leaderboard.web.tables import Table, export
 from zoo.errors import InputError
 
@@ -28,7 +28,7 @@ def refusing(view: View) -> View:
         try:
             return view(request, **arguments)
         except InputError as error:
-            return error_pages.bad_request(request, error)
+            return errors.bad_request(request, error)
 
     return guarded
 

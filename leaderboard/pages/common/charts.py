@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import orjson
 from django.utils.html import json_script
@@ -100,6 +100,17 @@ RECENT_POINTS = 600
 _HEX = re.compile(r"[0-9a-fA-F]{8,}")
 
 
+class AlertMark(NamedTuple):
+    submission_id: int
+    text: str
+    alert_id: int
+    state: str
+
+    @property
+    def url(self) -> str:
+        return links.alert(self.alert_id)
+
+
 class HistoryAxis:
     def __init__(self, scope: Scope, points: Sequence[Point]) -> None:
         self._scope, self._points = scope, points
@@ -120,7 +131,9 @@ class HistoryAxis:
         order = "In the order of the commits. " * (is_moved and not self._by_commit)
         return f"{order}Drag to zoom; a point leads to its run."
 
-    def chart_data(self, series: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    def chart_data(
+        self, series: Sequence[Mapping[str, Any]], marks: Sequence[AlertMark]
+    ) -> dict[str, Any]:
         has_commits = any(self._commits)
         return {
             "kind": "history",
@@ -131,6 +144,11 @@ class HistoryAxis:
             "has_commits": has_commits or self._by_commit,
             "subjects": self._subjects() if has_commits else {},
             "labels": self._labels or None,
+            "marks": [
+                {"time": self.places[run], "submission": run, "text": text, "open": state == "open"}
+                for run, text, _, state in marks
+                if run in self.places
+            ],
         }
 
     def _commit_places(self) -> dict[int, int]:

@@ -27,21 +27,18 @@ from zoo.submitted_code import MAX_FILES
 _TUNED = "tunables.json"
 
 
-def run_kernel(kernel: str, case: str = "", preset: str = "") -> str:
-    return _command("run_benchmarks", kernel=kernel, case=case, preset=preset)
+def run(kernel: str, *switches: str, **options: str) -> str:
+    """Options whose value is empty are left out."""
+    words = flags(kernel=kernel, **options)
+    return shlex.join([program_name(), "run_benchmarks", *words, *switches])
 
 
 def run_rest(kernel: str, device_kind: str) -> str:
-    return _command("run_benchmarks", kernel=kernel, device=device_kind) + " --stale"
-
-
-def run_implementation(kernel: str, implementation: str, device_kind: str, preset: str) -> str:
-    options = {"implementation": implementation, "device": device_kind, "preset": preset}
-    return _command("run_benchmarks", kernel=kernel, **options)
+    return run(kernel, "--stale", device=device_kind)
 
 
 def submit(kernel: str, file: str) -> str:
-    return f"{_command('submit', kernel=kernel)} {shlex.quote(file)} --wait"
+    return shlex.join([program_name(), "submit", *flags(kernel=kernel), file, "--wait"])
 
 
 def new_kernel(name: str) -> str | None:
@@ -55,10 +52,6 @@ def glob_for(names: Collection[str], others: Iterable[str]) -> str | None:
     """A `--kernel` that takes in all of these folders, and none of the others."""
     prefix = os.path.commonprefix(list(names))  # noqa: RUF071 - they are no paths
     return None if any(other.startswith(prefix) for other in others) else f"{prefix}*"
-
-
-def _command(name: str, **options: str) -> str:
-    return shlex.join([program_name(), name, *flags(**options)])
 
 
 def flags(**options: str) -> list[str]:
@@ -91,17 +84,12 @@ def reproduce(request: HttpRequest, submission: Submission, files: Mapping[str, 
     if not code:
         code = {file: text for file, text in files.items() if file != _TUNED}
         chosen += ["--tune"] * (_TUNED in files)
-
-    def run(implementation: str, *more: str) -> str:
-        command = run_implementation(kernel, implementation, kind, "")
-        return f"{command} {shlex.join([*chosen, *more])}".rstrip()
-
     with suppress(InputError):
         folder = find_kernel(kernel)
         chosen += _case_flags(folder, submission)
         path = folder.implementations("cpu" if kind == "cpu" else "cuda").get(name)
         if path and (folder.program or _is_same(read_implementation(name, path), submission, code)):
-            return run(name)
+            return run(kernel, *chosen, implementation=name, device=kind)
     main = submission.entry_file or _main_file(submission, code)
     if not (main and len(code) <= MAX_FILES and all(map(_stays_inside, code))):
         return None
@@ -114,7 +102,8 @@ def reproduce(request: HttpRequest, submission: Submission, files: Mapping[str, 
         f"{curl} {shlex.join(['-o', f'{into}/{file}', origin + page(file=file)])}" for file in code
     ]
     # An upload would go by the file's name, which may be that of the reader's own entry.
-    return " &&\n".join([*steps, run(f"{into}/{main}", "--no-upload")])
+    last = run(kernel, *chosen, "--no-upload", implementation=f"{into}/{main}", device=kind)
+    return " &&\n".join([*steps, last])
 
 
 def _case_flags(folder: KernelFolder, submission: Submission) -> list[str]:

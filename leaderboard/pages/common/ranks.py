@@ -1,11 +1,11 @@
 """A ranking's entries as tables: the ranked, and the unranked with their reasons."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from leaderboard.pages.common.scope import Scope
-from leaderboard.rankings.types import RankedEntry, Ranking, Trust
+from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking, Trust
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.tables import Cell, Column, Mark, Table, Tone
 from zoo.stats.ties import MOST_NOISE, UNKNOWN_NOISE
@@ -16,6 +16,15 @@ _TRUST: dict[Trust, tuple[Tone, str]] = {
     Trust.SELF_REPORTED: ("plain", "Checked against a reference, and measured by one account"),
     Trust.UNCHECKED: ("warn", "Timed, but never compared with a reference"),
 }
+
+
+def best_on(
+    scope: Scope, ranking: Ranking, case: BoardCase
+) -> tuple[float, RankedEntry] | tuple[None, None]:
+    """An entry that only lacks other cases may be the best; one that is wrong on any may not."""
+    right = (entry for entry in ranking.entries if not (entry.failed_cases or entry.flagged))
+    offers = [(cell.value, e) for e in right if (cell := e.cells.get(case.id)) and cell.value]
+    return min(offers, key=lambda offer: scope.measure.cost(offer[0])) if offers else (None, None)
 
 
 def ranks_table(scope: Scope, ranking: Ranking) -> Table[RankedEntry]:
@@ -151,12 +160,9 @@ def trust_cell(entry: RankedEntry) -> Cell:
     return Cell(entry.trust.value, tone=tone, hint=hint)
 
 
-def account_column(entries: Iterable[Any]) -> Column[Any]:
-    """The page shows it only where there are several accounts."""
-    is_shared = len({entry.account for entry in entries}) > 1
-    return Column(
-        "account", "Account", lambda e: e.account, css="short", only=None if is_shared else "export"
-    )
+def account_column(entries: Sequence[Any]) -> Column[Any]:
+    column: Column[Any] = Column("account", "Account", lambda entry: entry.account, css="short")
+    return cells.hide_uniform(column, entries)
 
 
 def _provenance(ranking: Ranking) -> list[Column[RankedEntry]]:

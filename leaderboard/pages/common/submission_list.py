@@ -132,7 +132,9 @@ def submissions_table(
         key = f"{status}_count"
         return Column(key, title, lambda s: int(getattr(s, key)), formats.count, only="export")
 
-    is_shared = len({submission.account_id for submission in submissions}) > 1
+    def account(submission: Submission) -> str:
+        return submission.account.get_username()
+
     columns: list[Column[Submission]] = [
         *actions,
         Column("submission", "Run", lambda s: cells.submission_cell(s.pk), css="tight"),
@@ -143,13 +145,7 @@ def submissions_table(
         *map(count, Status),
         Column("commit", "Commit", commit_cell, css="mono"),
         Column("branch", "Branch", lambda s: s.branch, only="export"),
-        Column(
-            "account",
-            "Account",
-            lambda s: s.account.get_username(),
-            css="short minor",
-            only=None if is_shared else "export",
-        ),
+        cells.hide_uniform(Column("account", "Account", account, css="short minor"), submissions),
         Column("ran_at", "Ran (UTC)", lambda s: s.ran_at),
     ]
     figures: list[Column[Submission]] = [

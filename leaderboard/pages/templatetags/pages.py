@@ -58,7 +58,6 @@ def _register_unit(name: str, show: Callable[[float], str]) -> None:
 _register_unit("duration", short_duration)
 _register_unit("flop_rate", short_flop_rate)
 _register_unit("byte_rate", formats.byte_rate)
-_register_unit("percent", formats.percent)
 _register_unit("share", formats.share)
 _register_unit("factor", formats.factor)
 _register_unit("change", formats.change)

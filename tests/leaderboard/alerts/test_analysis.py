@@ -5,10 +5,10 @@ import pytest
 from leaderboard import moderation
 from leaderboard.alerts import alerts, analysis, detection, states
 from leaderboard.alerts.analysis import analyse_changes
-from leaderboard.alerts.marks import alert_marks
 from leaderboard.alerts.models import Alert, Delivery, Finding, Speedup, State, Webhook
 from leaderboard.ingest.rebuild import derive_again
 from leaderboard.models import Case, Device, Entry, key_of
+from leaderboard.pages.case import alert_marks
 from leaderboard.scheduler.periodic import run_chores
 from tests.leaderboard.alerts.runs import FAILS, SKIPPED
 

@@ -12,7 +12,7 @@ from django.test.utils import CaptureQueriesContext
 
 from leaderboard.ingest.kernel_sync import sync_catalogue
 from leaderboard.moderation import withdraw
-from leaderboard.web import error_pages
+from leaderboard.web import errors
 from tests.leaderboard.pages.reading import HOSTILE, entry, failure, get, plain
 from tests.payloads import case_payload
 
@@ -180,4 +180,4 @@ def test_refusals_before_a_view_and_failures_need_no_database(client, rf):
     refused = client.get("/?" + "q=1&" * 6000)
     assert refused.status_code == 400
     assert "too large or malformed" in refused.content.decode()
-    assert "The server failed" in error_pages.server_error(rf.get("/")).content.decode()
+    assert "The server failed" in errors.server_error(rf.get("/")).content.decode()
