@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
+from zoo import validation
 from zoo.errors import MAX_PROBLEMS, InputError, Problem, excerpt, refuse
 from zoo.metrics import Metric, is_time, lacks_time_unit, quantity_of
 from zoo.results import (
@@ -26,7 +27,6 @@ from zoo.results import (
     Scalar,
 )
 from zoo.units import Hint
-from zoo.validation import schema, strict_json
 
 Document = dict[str, Any]
 
@@ -42,7 +42,7 @@ _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(
 
 def read(data: bytes | str) -> RunResult:
     """The submission in a JSON text, or an InputError with the path of each fault."""
-    return accept(strict_json.parse(data, is_document=True))
+    return accept(validation.parse(data))
 
 
 def read_in_parts(data: bytes | str) -> tuple[Document, Iterator[CaseResult]]:
@@ -50,7 +50,7 @@ def read_in_parts(data: bytes | str) -> tuple[Document, Iterator[CaseResult]]:
 
     Faults in the cases raise InputError at the end of the iteration.
     """
-    return _accept_parts(strict_json.parse(data, is_document=True))
+    return _accept_parts(validation.parse(data))
 
 
 def accept(document: Any) -> RunResult:
@@ -234,8 +234,7 @@ def _accept_parts(document: Any) -> tuple[Document, Iterator[CaseResult]]:
         head, cases = copy(document), document["cases"]
         head["cases"] = []
     _check_sizes(head, cases)
-    problems = _first(strict_json.problems(head)) or _first(schema.problems("submission", head))
-    problems = problems or list(_unsound_head(head))
+    problems = _first(validation.problems(head, "submission")) or list(_unsound_head(head))
     accepted = _accept_cases(cases, problems)
     # With a bad head this yields nothing, and raises now.
     return head, iter(tuple(accepted)) if problems else accepted
@@ -270,8 +269,7 @@ def _has_too_many_values(value: Any) -> bool:
 def _accept_cases(cases: Iterable[Any], problems: list[Problem]) -> Iterator[CaseResult]:
     first_index: dict[str, int] = {}
     for index, raw in enumerate(cases):
-        found = _first(strict_json.problems(raw, ("cases", index)))
-        found = found or _first(schema.case_problems(raw, index))
+        found = _first(validation.case_problems(raw, index))
         if not found:
             case = _read_case(raw)
             found = _first(_unsound_case(case, index, first_index.setdefault(case.id, index)))

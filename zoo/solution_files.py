@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
+from zoo import validation
 from zoo.errors import InputError, excerpt
 from zoo.text import read_file
-from zoo.validation import strict_json
 
 SOLUTION_SUFFIX = ".json"
 # These are Python too, with a library that may be missing.
@@ -76,8 +76,7 @@ def parse_solution(data: bytes, path: PurePath) -> SolutionFile:
 
 
 def _parse(data: bytes) -> dict[str, Any]:
-    content = strict_json.parse(data)
-    strict_json.check(content)
+    content = validation.loads(data)
     if not isinstance(content, dict):
         raise InputError("is no solution, which is a JSON object")
     return content

@@ -19,7 +19,7 @@ from leaderboard.web.api import (
     text,
 )
 from leaderboard.web.links import absolute_url
-from zoo.validation import strict_json
+from zoo import validation
 
 
 class AlertQuery(PageQuery):
@@ -61,7 +61,7 @@ class AlertDetail(ZooView):
     def post(self, request: Request, id: int) -> Response:
         """Accept, mute or reopen it. For the run's uploader, the kernel's owner and admins."""
         alert = alerts.find_alert(id)
-        decision = DecisionSerializer(data=strict_json.loads(self.body()))
+        decision = DecisionSerializer(data=validation.loads(self.body()))
         decision.is_valid(raise_exception=True)
         given = decision.validated_data
         states.decide(alert, self.account, State(given["state"]), given["reason"])

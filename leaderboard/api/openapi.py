@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from leaderboard.web.api import ZooView
 from leaderboard.web.links import absolute_url
-from zoo.validation import schema
+from zoo import validation
 
 _ROUTES = (
     "submissions",
@@ -61,6 +61,8 @@ def docs(request: HttpRequest) -> HttpResponse:
 
 def add_document_schema(result: dict[str, Any], **_: object) -> dict[str, Any]:
     """Uploads are described by the very JSON Schema that checks them."""
-    document = {key: part for key, part in schema.load("submission").items() if key[0] != "$"}
+    document = {
+        key: part for key, part in validation.load_schema("submission").items() if key[0] != "$"
+    }
     result["components"]["schemas"]["Document"] = document | {"examples": [_EXAMPLE]}
     return result

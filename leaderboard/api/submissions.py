@@ -37,9 +37,9 @@ from leaderboard.web.api import (
     text,
 )
 from leaderboard.web.links import absolute_url
+from zoo import validation
 from zoo.errors import InputError, excerpt
 from zoo.importers.options import Options
-from zoo.validation import strict_json
 
 # leaderboard.api.openapi adds the JSON Schema itself under this name.
 DOCUMENT = {"$ref": "#/components/schemas/Document"}
@@ -291,7 +291,7 @@ class Withdraw(ZooView):
         body = self.body()
         # What clients send for a form with no fields.
         is_empty = not body.strip() or (body.startswith(b"--") and b"name=" not in body)
-        if not isinstance(given := {} if is_empty else strict_json.loads(body), dict):
+        if not isinstance(given := {} if is_empty else validation.loads(body), dict):
             raise InputError('the body must be empty, or a JSON object such as {"reason": "..."}')
         form = WithdrawalSerializer(data=given)
         form.is_valid(raise_exception=True)

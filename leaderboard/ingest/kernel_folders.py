@@ -8,11 +8,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from leaderboard.models import Kernel
+from zoo import validation
 from zoo.cases.case_file import tensor_paths
 from zoo.catalog import KernelFolder, load_kernel
-from zoo.errors import InputError
+from zoo.errors import InputError, refuse
 from zoo.text import read_file
-from zoo.validation import strict_json
 
 _FILES = ("kernel.toml", "cases.json")
 # These decide what kind of problem it is. The folder itself changes when a file is added.
@@ -80,7 +80,7 @@ def _read(path: Path, signatures: object) -> Definition | None:
         hashes += filter(None, [folder.problem_hash()])
         content = b"\0".join([" ".join(hashes).encode(), *(read_file(path / f) for f in files)])
         texts = [folder.title, folder.description, folder.set_name, folder.why_it_cannot_tell]
-        strict_json.check([*texts, dict(folder.baselines)])
+        refuse(validation.problems([*texts, dict(folder.baselines)]))
     except (InputError, OSError, RecursionError) as error:
         _log.warning("Ignoring the kernel folder %s until it is mended:\n%s", path, error)
         return None

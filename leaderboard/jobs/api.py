@@ -21,10 +21,9 @@ from leaderboard.models import Token
 from leaderboard.web.api import PageQuery, ZooView, errors, page_of, read_query, respond_with_page
 from leaderboard.web.errors import ErrorsSerializer
 from leaderboard.web.links import absolute_url
-from zoo import submitted_code
+from zoo import submitted_code, validation
 from zoo.errors import InputError, Problem, excerpt, refuse
 from zoo.fleet import Ending
-from zoo.validation import strict_json
 
 # A full report, with every character escaped.
 _MAX_BODY_BYTES = 2**23
@@ -59,7 +58,7 @@ class QueueView(ZooView):
         if len(body := self.body()) > _MAX_BODY_BYTES:
             limit = f"{_MAX_BODY_BYTES // 2**20} MiB"
             raise InputError(f"the body is larger than {limit}; the limit for source is 1 MiB")
-        if not isinstance(given := strict_json.loads(body), dict):
+        if not isinstance(given := validation.loads(body), dict):
             raise InputError("the body must be a JSON object")
         if _count_values(given, self.max_values) > self.max_values:
             raise InputError(f"the body holds more than {self.max_values:,} values")

@@ -13,12 +13,12 @@ from typing import Any
 
 from runner.problem_sets.describer import Describer
 from runner.problem_sets.folders import Folder, kernel_name
+from zoo import validation
 from zoo.cases import expressions
 from zoo.cases.dtypes import CUDA_TYPES, FLOAT_NAMES, dtype_named
 from zoo.errors import InputError, excerpt
 from zoo.problem_kinds import TorchProblem
 from zoo.text import decode, read_file
-from zoo.validation import strict_json
 
 Json = dict[str, Any]
 
@@ -47,8 +47,7 @@ class DefinitionFile:
 
     @cached_property
     def _content(self) -> Json:
-        content: Json = strict_json.parse(read_file(self.path))
-        strict_json.check(content)
+        content: Json = validation.loads(read_file(self.path))
         return content
 
     @property
@@ -104,7 +103,7 @@ class DefinitionFile:
         for file in self.named_workloads or [self._find_workloads()]:
             for number, line in enumerate(decode(read_file(file)).splitlines(), start=1):
                 try:
-                    record = strict_json.parse(line) if line.strip() else None
+                    record = validation.parse(line) if line.strip() else None
                 except InputError as error:
                     raise error.within(f"{file.name}:{number}") from None
                 if record is not None and record.get("definition", name) == name:

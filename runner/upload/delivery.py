@@ -19,7 +19,6 @@ from zoo import documents
 from zoo.errors import InputError, excerpt
 from zoo.paths import program_here
 from zoo.results import INTERPRETER, RunResult
-from zoo.validation import schema
 
 _BOARDS_TOLD = 4
 
@@ -170,8 +169,6 @@ def deliver(
 
     With `keep`, submissions that go neither to a server nor to the output are saved to a file.
     """
-    if not schema.validator_available():
-        say("jsonschema-rs is not installed, so validation is left to the server.")
     for submission in submissions:
         documents.validate(submission)
     delivery = DeliveryReport()

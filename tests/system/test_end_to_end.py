@@ -14,8 +14,8 @@ import pytest
 
 from tests.conftest import ROOT
 from tests.servers import installation
+from zoo import validation
 from zoo.catalog import BUNDLED
-from zoo.validation import schema
 
 SMOKE = ["run_benchmarks", "--kernel", "nms", "--device", "cpu", "--preset", "smoke"]
 
@@ -57,7 +57,7 @@ def test_a_first_run_needs_no_server_and_ranks_once_one_is_started(zoo, tmp_path
     done = zoo.manage(*SMOKE, *chosen, "--output", output)
     written = [json.loads(line) for line in output.read_text().splitlines()]
     assert "/leaderboard/?kernel=nms" in done.stdout + done.stderr
-    assert not [problem for each in written for problem in schema.problems("submission", each)]
+    assert not [problem for each in written for problem in validation.problems(each, "submission")]
 
     zoo.start()
     board = zoo.get(

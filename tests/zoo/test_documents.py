@@ -3,10 +3,9 @@ import json
 import pytest
 
 from tests.payloads import case_payload, payload, submission
-from zoo import documents
+from zoo import documents, validation
 from zoo.errors import InputError
 from zoo.results import Status
-from zoo.validation import schema
 
 EXTENDED = payload(
     implementation={"name": "tiled", "source_hash": "abc", "source": {"tiled.py": "pass\n"}},
@@ -39,8 +38,8 @@ def test_a_document_survives_the_round_trip():
 
 def test_the_strict_form_follows_the_base_schema():
     strict = documents.to_document(documents.accept(EXTENDED), strict=True)
-    assert list(schema.problems("benchmark_output", EXTENDED))
-    assert not list(schema.problems("benchmark_output", strict))
+    assert list(validation.problems(EXTENDED, "benchmark_output"))
+    assert not list(validation.problems(strict, "benchmark_output"))
 
 
 def test_a_base_document_is_named_by_its_runner_and_architecture():

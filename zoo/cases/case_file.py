@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from zoo import validation
 from zoo.cases import CaseDefinition, Signature, Tensor, Tolerance, expressions
 from zoo.cases.case_data import data_faults
 from zoo.cases.dtypes import dtype_named
 from zoo.errors import InputError, Problem, excerpt, refuse
 from zoo.text import read_file
-from zoo.validation import schema, strict_json
 
 MAX_TENSOR_BYTES = 64 * 2**30
 
@@ -26,7 +26,7 @@ def load_cases(path: Path) -> list[CaseDefinition]:
 def tensor_paths(path: Path) -> list[str]:
     """The files that a case file names, whether or not they exist. No paths if it is malformed."""
     try:
-        cases = strict_json.parse(read_file(path))["cases"]
+        cases = validation.parse(read_file(path))["cases"]
         data = [tensor["data"] for case in cases for tensor in case["inputs"].values()]
         return sorted({each["path"] for each in data if each["kind"] == "file"})
     except (InputError, LookupError, TypeError, AttributeError):
@@ -34,10 +34,9 @@ def tensor_paths(path: Path) -> list[str]:
 
 
 def parse_cases(data: bytes | str, folder: Path | None = None) -> list[CaseDefinition]:
-    content = strict_json.parse(data)
+    content = validation.parse(data)
     try:
-        strict_json.check(content)
-        refuse(schema.problems("cases", content))
+        refuse(validation.problems(content, "cases"))
         return _read_all(content["cases"], folder)
     except InputError as error:
         raise InputError(*(_name_case(problem, content) for problem in error.problems)) from None

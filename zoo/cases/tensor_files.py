@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo import validation
 from zoo.cases.dtypes import SMALL_FLOATS, dtype_named, name_of
 from zoo.errors import InputError, Problem, excerpt, some_of
-from zoo.validation import strict_json
 
 _SAFETENSORS_DTYPES = {
     **{
@@ -99,7 +99,7 @@ def _safetensors(path: Path, key: str | None) -> NDArray[Any]:
         if not 0 < length <= _LONGEST_HEADER:
             raise ValueError("it has no header")
         try:
-            header = strict_json.parse(file.read(length))
+            header = validation.parse(file.read(length))
         except InputError:
             raise ValueError("its header is not JSON") from None
     names = [name for name in header if name != "__metadata__"]

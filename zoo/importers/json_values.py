@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from zoo import validation
 from zoo.errors import InputError, Problem, path_of
 from zoo.results import Scalar
-from zoo.validation import strict_json
 
 # A log may open with a bracket too, as in "[12:00] starting".
 _START = re.compile(r'\s*(\{|\[\s*[\[\]{"])')
@@ -24,6 +24,7 @@ _REST_OF_LINE = re.compile(r"[^\S\n]*[^\s{\[\x1b]")
 _BARE_PATH = re.compile(r'("executable":\s*")([^"\n]*)')
 _NOT_FINITE = re.compile(r'(?<=": )(?:-?(?:nan(?:\(ind\))?|inf)|\d{1,9}%)(?=\s*[,}])')
 _GROUPED = re.compile(r"(?<=\": )\d{1,3}(?:(?:[,' \xa0\u202f]\d{3})+|(?:\.\d{3}){2,})(?=\s*[,}])")
+_MENDED = "the file is not valid JSON, in ways known of Google Benchmark; they were mended"
 
 
 class Node:
@@ -130,18 +131,18 @@ def is_json(text: str) -> bool:
 
 
 def values(text: str, warn: Callable[[str], None]) -> Iterator[Value]:
-    strict_json.check_bulk(text)
     position, line, mended = _after_space(text, 0), 1, False
     counted = 0
     while position < len(text):
-        try:
-            parsed, end = _decode(text, position)
-        except json.JSONDecodeError as error:
-            if mended or '"real_time"' not in text or '"kernel_id"' in text:
-                raise _invalid(error) from None
-            warn("the file is not valid JSON, in ways known of Google Benchmark; they were mended")
-            text, mended = text[:position] + _mend(text[position:]), True
-            continue
+        with validation.parser_errors():
+            try:
+                parsed, end = _DECODER.raw_decode(text, position)
+            except json.JSONDecodeError:
+                if mended or '"real_time"' not in text or '"kernel_id"' in text:
+                    raise
+                warn(_MENDED)
+                text, mended = text[:position] + _mend(text[position:]), True
+                continue
         line += text.count("\n", counted, position)
         following = _after_space(text, end)
         is_alone = counted == 0 and following == len(text) and not text[:position].strip()
@@ -162,22 +163,22 @@ def among_log_lines(text: str, mark: re.Pattern[str]) -> Iterator[Value]:
     Broken JSON is passed over too, unless `mark` shows that it was meant to be read, or the
     output was cut off inside it.
     """
-    strict_json.check_bulk(text)
     position, line, counted = 0, 1, 0
     while opening := _OPENING.search(text, position):
         start = opening.start()
-        try:
-            parsed, position = _decode(text, start)
-            rest = _REST_OF_LINE.match(text, position)
-            if rest and mark.search(text, start, position):
-                raise json.JSONDecodeError("Extra data", text, rest.end() - 1)
-        except json.JSONDecodeError as error:
-            line_end = text.find("\n", error.pos) + 1 or len(text)
-            is_meant = mark.search(text, start, min(line_end, _next_unindented(text, start)))
-            if is_meant or (line_end == len(text) and not text.endswith("\n")):
-                raise _invalid(error) from None
-            position = opening.end()
-            continue
+        with validation.parser_errors():
+            try:
+                parsed, position = _DECODER.raw_decode(text, start)
+                rest = _REST_OF_LINE.match(text, position)
+                if rest and mark.search(text, start, position):
+                    raise json.JSONDecodeError("Extra data", text, rest.end() - 1)
+            except json.JSONDecodeError as error:
+                line_end = text.find("\n", error.pos) + 1 or len(text)
+                is_meant = mark.search(text, start, min(line_end, _next_unindented(text, start)))
+                if is_meant or (line_end == len(text) and not text.endswith("\n")):
+                    raise
+                position = opening.end()
+                continue
         line, counted = line + text.count("\n", counted, start), start
         is_alone = line == 1 and _after_space(text, position) == len(text)
         yield Value(text[start:position], parsed, None if is_alone else line)
@@ -186,17 +187,6 @@ def among_log_lines(text: str, mark: re.Pattern[str]) -> Iterator[Value]:
 def _next_unindented(text: str, start: int) -> int:
     """Where a value that is printed after the one at `start` would begin."""
     return text.find("\n{", start) + 1 or len(text)
-
-
-def _decode(text: str, position: int) -> tuple[Any, int]:
-    try:
-        return _DECODER.raw_decode(text, position)
-    except json.JSONDecodeError:
-        raise
-    except RecursionError:
-        raise InputError(strict_json.ALL_TOO_DEEP) from None
-    except ValueError:
-        raise InputError("the JSON holds an integer with thousands of digits") from None
 
 
 def _after_space(text: str, position: int) -> int:
@@ -208,12 +198,6 @@ def _mend(text: str) -> str:
     text = _BARE_PATH.sub(lambda path: path[1] + path[2].replace("\\", "/"), text)
     text = _NOT_FINITE.sub("NaN", text)
     return _GROUPED.sub(lambda number: re.sub(r"\D", "", number[0]), text)
-
-
-def _invalid(error: json.JSONDecodeError) -> InputError:
-    message = f"not valid JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, "
-    is_cut = error.msg.startswith("Unterminated") or error.pos >= len(error.doc.rstrip())
-    return InputError(f"{message}column {error.colno}" + ("; it ends too soon" if is_cut else ""))
 
 
 def _first_wins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import pytest
 from runner.report.terminal import WIDTH
 from tests.runner.devices.pretend_gpu import child_environment
 from tests.runner.toy import HONEST, case_entry
-from zoo.validation import schema
+from zoo import validation
 
 
 def test_the_table_has_status_median_noise_and_rate_within_80_columns(toy, run_toy):
@@ -34,7 +34,7 @@ def test_prints_reach_stderr_as_text_and_leave_the_output_clean(toy):
     with toy.start("--implementation", noisy, "--output", "-", "--strict") as process:
         out, err = process.communicate()
     assert process.returncode == 0
-    assert not list(schema.problems("benchmark_output", json.loads(out)))
+    assert not list(validation.problems(json.loads(out), "benchmark_output"))
     assert "noisy printed: \\x1b[2Jhello" in err
 
 
@@ -48,7 +48,6 @@ def test_it_needs_only_numpy(toy):
     done = subprocess.run(command, env=toy.env, capture_output=True, text=True)
     assert done.returncode == 1, done.stderr
     assert "slower" in done.stdout
-    assert "validation is left to the server" in done.stderr
 
 
 def test_auto_takes_a_gpu_and_marks_what_waits_for_it(toy, run_toy, monkeypatch):

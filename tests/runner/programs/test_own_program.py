@@ -173,8 +173,7 @@ def test_a_fault_is_named_and_is_status_2(run, script, words):
     assert re.search(words, ran.err), ran.err
 
 
-def test_an_invalid_document_is_saved_and_named_with_no_validator_too(run, monkeypatch):
-    monkeypatch.setattr("zoo.validation.schema.validator_available", lambda: False)
+def test_an_invalid_document_is_saved_and_named(run):
     ran = run(printing({"test_case_id": "lone"}))
     assert "cases[0].metrics: is required" in ran.err
     assert "lone" in Path(re.search(r"stdout is in (\S+)", ran.err)[1]).read_text()

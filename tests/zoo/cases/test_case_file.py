@@ -119,9 +119,7 @@ def test_seeded_data_never_changes():
         ),
     ],
 )
-@pytest.mark.parametrize("has_validator", [True, False])
-def test_a_fault_names_its_case_and_field(bad, message, has_validator, monkeypatch):
-    monkeypatch.setattr("zoo.validation.schema.validator_available", lambda: has_validator)
+def test_a_fault_names_its_case_and_field(bad, message):
     with pytest.raises(InputError, match=f'case "small": {message}'):
         parse(entry("fine"), bad)
 

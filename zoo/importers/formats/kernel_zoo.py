@@ -3,11 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from zoo import documents
+from zoo import documents, validation
 from zoo.errors import InputError
 from zoo.importers.source import Source
 from zoo.results import RunResult
-from zoo.validation import strict_json
 
 NAME = "kernel-zoo"
 TITLE = "Kernel Zoo's own documents"
@@ -35,7 +34,7 @@ def read(source: Source) -> Iterator[RunResult]:
     if not isinstance(source.json.value, list):
         yield documents.read(source.text)
         return
-    for index, document in enumerate(strict_json.loads(source.text)):
+    for index, document in enumerate(validation.loads(source.text)):
         try:
             yield documents.accept(document)
         except InputError as error:

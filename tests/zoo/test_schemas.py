@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.conftest import SAMPLES_DIR
-from zoo.validation import schema
+from zoo import validation
 
 ANNOTATIONS = {"$id", "title", "description"}
 
@@ -34,11 +34,11 @@ def cut_to(extended, base):
 @pytest.mark.samples
 def test_benchmark_output_has_the_rules_that_outside_runners_follow():
     published = json.loads((SAMPLES_DIR / "spec" / "benchmark_output.json").read_bytes())
-    assert rules(schema.load("benchmark_output")) == rules(published)
+    assert rules(validation.load_schema("benchmark_output")) == rules(published)
 
 
 def test_submission_adds_only_optional_fields_and_the_limit_on_cases():
-    base = rules(schema.load("benchmark_output"))
-    extended = cut_to(rules(schema.load("submission")), base)
+    base = rules(validation.load_schema("benchmark_output"))
+    extended = cut_to(rules(validation.load_schema("submission")), base)
     extended["properties"]["cases"].pop("maxItems", None)
     assert extended == base
