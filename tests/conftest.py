@@ -1,5 +1,6 @@
 """Shared by all tests. It imports nothing that a bare GPU host lacks."""
 
+import gc
 import os
 import shutil
 import sys
@@ -42,6 +43,16 @@ if find_spec("hypothesis"):
     settings.load_profile("seeded")
 
 
+@pytest.fixture
+def toy(tmp_path, monkeypatch):
+    from tests.runner.toy import Toy  # It imports this file.
+
+    made = Toy.create(tmp_path)
+    for name in ("ZOO_KERNEL_PATH", "ZOO_DATA_DIR"):
+        monkeypatch.setenv(name, made.env[name])
+    return made
+
+
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="skip each test that starts a process")
 
@@ -54,6 +65,7 @@ def _skip_on_starting_a_process(event, _):
 
 
 def pytest_configure(config):
+    gc.set_threshold(20_000)
     if config.getoption("quick"):
         sys.addaudithook(_skip_on_starting_a_process)
     if find_spec("django"):
@@ -61,6 +73,11 @@ def pytest_configure(config):
 
         os.environ["DJANGO_SETTINGS_MODULE"] = "leaderboard.site.settings"
         django.setup()
+
+
+def pytest_collection_finish():
+    """Otherwise every full garbage collection walks all the modules and tests."""
+    gc.freeze()
 
 
 def pytest_unconfigure():

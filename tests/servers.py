@@ -1,16 +1,20 @@
 """A real `serve` on a scratch database: PostgreSQL if DATABASE_URL is set, else SQLite."""
 
+import atexit
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import urllib.error
 import urllib.request
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlencode, urlsplit
@@ -103,28 +107,48 @@ class Installation:
 
 
 @contextmanager
-def installation(folder: Path, *, sqlite: bool = False, **env: str) -> Iterator[Installation]:
-    """An empty installation. Whatever it has started is killed on leaving."""
+def installation(
+    folder: Path, *, sqlite: bool = False, empty: bool = False, **env: str
+) -> Iterator[Installation]:
+    """One that has its tables and a token, unless `empty`. What it starts is killed on leaving."""
     folder.mkdir(parents=True, exist_ok=True)
     base = {name: value for name, value in os.environ.items() if name != "DATABASE_URL"}
-    with _scratch_database(None if sqlite else os.environ.get("DATABASE_URL")) as database:
+    url = None if sqlite else os.environ.get("DATABASE_URL")
+    template = None if empty else _template(sqlite=not url)
+    with _scratch_database(url, template) as database:
         made = Installation(folder, base | {"ZOO_DATA_DIR": str(folder / "data")} | database | env)
+        if template:
+            made._token = template.token
+        if template and not url:
+            shutil.copytree(template.folder / "data", folder / "data", dirs_exist_ok=True)
         try:
             yield made
         finally:
             made.kill()
 
 
+@cache
+def _template(sqlite: bool) -> Installation:
+    """Migrating takes seconds, so a process does it once and copies the database."""
+    until_exit = ExitStack()
+    atexit.register(until_exit.close)
+    folder = Path(until_exit.enter_context(tempfile.TemporaryDirectory(prefix="zoo-template-")))
+    template = until_exit.enter_context(installation(folder, sqlite=sqlite, empty=True))
+    assert template.token
+    return template
+
+
 @contextmanager
-def _scratch_database(url: str | None) -> Iterator[dict[str, str]]:
+def _scratch_database(url: str | None, template: Installation | None) -> Iterator[dict[str, str]]:
     if not url:
         yield {}
         return
     import psycopg
 
     name = f"zoo_scratch_{uuid.uuid4().hex}"
+    original = urlsplit(template.env["DATABASE_URL"]).path[1:] if template else "DEFAULT"
     with psycopg.connect(url, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
+        admin.execute(f"CREATE DATABASE {name} TEMPLATE {original}")
         try:
             yield {"DATABASE_URL": urlsplit(url)._replace(path=f"/{name}").geturl()}
         finally:

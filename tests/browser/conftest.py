@@ -55,3 +55,16 @@ def page(browser, live_server, transactional_db, browser_errors, screen):
     yield context.new_page()
     context.close()
     assert browser_errors == []
+
+
+@pytest.fixture
+def log_in_as(page, client, live_server):
+    """log_in_as("ada") gives the page a session of that account, without the form."""
+    from leaderboard.models.tokens import account_named
+
+    def log_in(name):
+        client.force_login(account_named(name))
+        cookie = {"name": "sessionid", "value": client.cookies["sessionid"].value}
+        page.context.add_cookies([cookie | {"url": live_server.url}])
+
+    return log_in

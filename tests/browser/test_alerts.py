@@ -1,17 +1,10 @@
 from playwright.sync_api import expect
 
 from leaderboard.alerts.models import Alert
-from leaderboard.models.tokens import account_named
 from tests.leaderboard.alerts.runs import Trunk
 
 
-def log_in(page, client, live_server):
-    client.force_login(account_named("local"))
-    session = client.cookies["sessionid"].value
-    page.context.add_cookies([{"name": "sessionid", "value": session, "url": live_server.url}])
-
-
-def test_from_the_list_to_the_chart_and_back_to_accept(page, client, live_server, browser_errors):
+def test_from_the_list_to_the_chart_and_back_to_accept(page, log_in_as, browser_errors):
     Trunk().step(environment={"driver": "<i>570</i>"})
     page.goto("/")
     page.get_by_role("navigation", name="Site").get_by_role("link", name="Alerts").click()
@@ -20,7 +13,7 @@ def test_from_the_list_to_the_chart_and_back_to_accept(page, client, live_server
     expect(page.get_by_role("cell", name="<i>570</i>")).to_be_visible()
     expect(page.get_by_role("button", name="Accept")).to_have_count(0)
 
-    log_in(page, client, live_server)
+    log_in_as("local")
     page.get_by_role("link", name="a", exact=True).click()
     page.get_by_role("link", name="% slower").first.click()
     page.get_by_role("button", name="Accept").click()

@@ -26,15 +26,9 @@ def worker(transactional_db, settings, monkeypatch):
     return workers.announce(account_named("ada"), name="gpu-1/cuda:0", **facts)
 
 
-def log_in(page, client, live_server):
-    client.force_login(account_named("ada"))
-    cookie = {"name": "sessionid", "value": client.cookies["sessionid"].value}
-    page.context.add_cookies([cookie | {"url": live_server.url}])
-
-
-def test_a_job_is_queued_from_the_board_followed_and_cancelled(page, client, live_server, worker):
+def test_a_job_is_queued_from_the_board_followed_and_cancelled(page, log_in_as, worker):
     sync_catalogue()
-    log_in(page, client, live_server)
+    log_in_as("ada")
     page.goto(links.page("board", kernel="nms"))
     page.get_by_role("link", name="Queue a run").click()
     page.get_by_label("Device").fill("h100")
@@ -92,13 +86,11 @@ def test_a_jobs_page_goes_on_while_its_log_has_the_focus_and_a_selection(page, w
     assert page.evaluate("getSelection().toString()") == "--"
 
 
-def test_the_smoke_board_queues_its_preset_and_the_job_leads_back_to_it(
-    page, client, live_server, worker
-):
+def test_the_smoke_board_queues_its_preset_and_the_job_leads_back_to_it(page, log_in_as, worker):
     case = case_payload(find_kernel("nms").cases[0].name)
     document = json.dumps(payload(kernel_id="nms", device={"name": "H100"}, cases=[case])).encode()
     ingest(document, worker.account)
-    log_in(page, client, live_server)
+    log_in_as("ada")
     page.goto(links.board("nms", preset="smoke"))
     page.get_by_role("link", name="Queue a run").click()
     page.get_by_role("button", name="Queue", exact=True).click()
@@ -114,13 +106,11 @@ def test_the_smoke_board_queues_its_preset_and_the_job_leads_back_to_it(
     assert "preset=smoke" in page.url
 
 
-def test_code_is_submitted_from_the_starter_file_and_waits_in_line(
-    page, client, live_server, worker
-):
+def test_code_is_submitted_from_the_starter_file_and_waits_in_line(page, log_in_as, worker):
     facts = {"device": "H100", "kind": "cuda", "kernels": {"softmax": []}, "stopped": False}
     workers.announce(worker.account, name="b", role=TokenRole.TRUSTED, accepts_code=True, **facts)
     sync_catalogue()
-    log_in(page, client, live_server)
+    log_in_as("ada")
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto(links.problem("softmax"))
     page.get_by_role("link", name="Submit code").click()
@@ -165,7 +155,7 @@ def test_a_phone_shows_each_outcome_without_scrolling_sideways(page, live_server
     assert outcome["x"] + outcome["width"] <= 390
 
 
-def test_the_form_shows_what_will_run_and_keeps_it_over_a_login(page, client, live_server, worker):
+def test_the_form_shows_what_will_run_and_keeps_it_over_a_login(page, log_in_as, worker):
     facts = {"device": "H100", "kind": "cuda", "kernels": {"softmax": []}, "stopped": False}
     workers.announce(worker.account, name="b", role=TokenRole.TRUSTED, accepts_code=True, **facts)
     helper = {"name": "helper.py", "mimeType": "text/plain", "buffer": b"x = 1"}
@@ -175,7 +165,7 @@ def test_the_form_shows_what_will_run_and_keeps_it_over_a_login(page, client, li
     page.get_by_label("Code", exact=True).fill("import helper")
     page.get_by_label("File name").fill("my.py")
 
-    log_in(page, client, live_server)
+    log_in_as("ada")
     page.goto("/submit/?kernel=softmax")
     expect(page.locator("#draft")).to_contain_text("Choose the files again.", use_inner_text=True)
     page.get_by_label("Upload files").set_input_files(helper)

@@ -9,7 +9,6 @@ import pytest
 
 from runner.cli import run_benchmarks
 from runner.cli.command import execute
-from tests.runner.toy import Toy
 
 
 @dataclass(frozen=True)
@@ -22,14 +21,6 @@ class Ran:
     def documents(self):
         """From `--output -`, by implementation."""
         return {d["implementation"]["name"]: d for d in map(json.loads, self.out.splitlines())}
-
-
-@pytest.fixture
-def toy(tmp_path, monkeypatch):
-    made = Toy.create(tmp_path)
-    for name in ("ZOO_KERNEL_PATH", "ZOO_DATA_DIR"):
-        monkeypatch.setenv(name, made.env[name])
-    return made
 
 
 @pytest.fixture

@@ -40,8 +40,8 @@ def prepare(case):
 
 
 @pytest.fixture
-def zoo(tmp_path):
-    with installation(tmp_path) as made:
+def zoo(tmp_path, request):
+    with installation(tmp_path, **getattr(request, "param", {})) as made:
         yield made
 
 
@@ -51,6 +51,7 @@ def page_of(zoo, url):
     return page
 
 
+@pytest.mark.parametrize("zoo", [{"empty": True}], ids=["empty"], indirect=True)
 def test_a_first_run_needs_no_server_and_ranks_once_one_is_started(zoo, tmp_path):
     output = tmp_path / "results.jsonl"
     chosen = ["--implementation", "sweep", "--implementation", "onnxruntime"]

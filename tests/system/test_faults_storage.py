@@ -14,7 +14,6 @@ from pathlib import Path
 import pytest
 
 from tests.payloads import case_payload, payload
-from tests.runner.toy import Toy
 from tests.servers import installation
 from tests.system.fleet import wait_for
 
@@ -31,11 +30,6 @@ def zoo(tmp_path_factory):
     with installation(tmp_path_factory.mktemp("storage")) as made:
         assert made.token
         yield made.start()
-
-
-@pytest.fixture
-def toy(tmp_path):
-    return Toy.create(tmp_path)
 
 
 def document(kernel, number):

@@ -63,7 +63,7 @@ def test_it_ends_quietly(tmp_path, entry_point, moment):
 
 def test_the_database_is_usable_after_an_interrupt_in_a_migration(tmp_path):
     env = interrupting(tmp_path, "function == 'record_applied'")
-    with installation(tmp_path) as zoo:
+    with installation(tmp_path, empty=True) as zoo:
         done = zoo.manage("create_token", "first", check=False, **env)
         assert (done.returncode, done.stdout, done.stderr) == (130, "", "Interrupted.\n")
         assert zoo.token

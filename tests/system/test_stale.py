@@ -8,8 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from runner.cli import run_benchmarks
 from runner.records import with_tuning
 from tests.repositories import commit_all, git
+from tests.runner.conftest import command
 from tests.runner.toy import HONEST, Toy
 from tests.servers import installation
 from zoo.sources import read_implementation
@@ -19,18 +21,21 @@ BOTH = ["small", "large"]
 
 
 @pytest.fixture
-def lab(tmp_path):
+def lab(tmp_path, monkeypatch):
     toy = Toy.create(tmp_path / "project")
     with installation(tmp_path / "server", ZOO_KERNEL_PATH=toy.env["ZOO_KERNEL_PATH"]) as zoo:
         zoo.start()
         lab = SimpleNamespace(toy=toy, zoo=zoo)
+        env = {"ZOO_SERVER": zoo.url, "ZOO_TOKEN": zoo.token, "PYTHONDONTWRITEBYTECODE": "1"}
+        for name, value in (toy.env | env).items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.chdir(toy.root)
 
         def run(*arguments, status=0):
-            env = {"ZOO_SERVER": zoo.url, "ZOO_TOKEN": zoo.token, "PYTHONDONTWRITEBYTECODE": "1"}
-            with toy.start("--output", "-", *arguments, **env) as process:
-                out, lab.said = process.communicate()
-            assert process.returncode == status, lab.said
-            lab.documents = [json.loads(line) for line in out.splitlines()]
+            flags = ("--kernel", "toy", "--device", "cpu", "--output", "-")
+            ran = command(run_benchmarks, *flags, *arguments)
+            assert ran.status == status, ran.err
+            lab.said, lab.documents = ran.err, [json.loads(line) for line in ran.out.splitlines()]
             return {
                 document["implementation"]["name"]: [c["test_case_id"] for c in document["cases"]]
                 for document in lab.documents
@@ -175,8 +180,7 @@ def test_a_skipped_case_does_not_keep_tuning_stale(lab):
 
 def test_list_with_stale_shows_only_what_the_board_lacks(lab):
     lab.run("--case", "small")
-    env = {"ZOO_SERVER": lab.zoo.url, "ZOO_TOKEN": lab.zoo.token}
-    with lab.toy.start("--stale", "--list", **env) as process:
+    with lab.toy.start("--stale", "--list") as process:
         listed = [line.split()[0] for line in process.communicate()[0].splitlines() if line]
     assert ("large" in listed, "small" in listed) == (True, False)
 
@@ -209,6 +213,6 @@ def test_an_edited_problem_is_checked_again_and_a_differing_copy_is_refused(lab,
 
     copy = Toy.create(tmp_path / "copy")
     (copy.root / "kernels/toy/reference.py").write_text(reference.read_text() + "EDITED = 2\n")
-    with copy.start("--stale", ZOO_SERVER=lab.zoo.url, ZOO_TOKEN=lab.zoo.token) as process:
+    with copy.start("--stale") as process:
         said = process.communicate()[1]
     assert (process.returncode, "here than on the server" in said) == (2, True)

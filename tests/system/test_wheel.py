@@ -40,7 +40,7 @@ def test_the_wheel_benchmarks_and_serves(installed, tmp_path, monkeypatch):
     where = [installed / "bin" / "python", "-c", "import zoo; print(zoo.__file__)"]
     assert Path(os.fsdecode(subprocess.check_output(where))).is_relative_to(installed)
 
-    with installation(tmp_path / "home") as zoo:
+    with installation(tmp_path / "home", empty=True) as zoo:
         run = ["run_benchmarks", "--kernel", "nms", "--case", "small_64_boxes"]
         zoo.manage(*run, "--device", "cpu", "--implementation", "sweep")
         zoo.manage(*run, "--device", "emulated", "--implementation", "argmax")

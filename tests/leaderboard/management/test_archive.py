@@ -65,7 +65,7 @@ def test_everything_moves_from_sqlite_to_the_suites_database(tmp_path):
     tables = {json.loads(line).get("table") for line in content(first) if line.startswith("{")}
     assert {model._meta.label_lower for model in apps.get_models()} - tables == {"sessions.session"}
 
-    with installation(tmp_path / "new") as new:
+    with installation(tmp_path / "new", empty=True) as new:
         cut.write_bytes(first.read_bytes()[:-200])
         assert "nothing was restored" in new.manage("restore_data", cut, check=False).stderr
         new.manage("restore_data", first)
@@ -81,7 +81,7 @@ def test_an_archive_of_the_first_schema_is_restored_whole_and_migrated(tmp_path)
     written = (Path(__file__).parent / "archive_0001.jsonl").read_bytes()
     archive, again = tmp_path / "old.gz", tmp_path / "again.gz"
     archive.write_bytes(gzip.compress(written))
-    with installation(tmp_path / "new") as new:
+    with installation(tmp_path / "new", empty=True) as new:
         new.manage("restore_data", archive)
         new.manage("export_data", again)
         assert_holds_all_of(archive, again)

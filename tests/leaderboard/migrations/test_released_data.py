@@ -17,7 +17,7 @@ RELEASES = {name: Path(__file__).parents[2] / f"release_{name}" for name in ("34
 @contextmanager
 def installation_of(release, folder, form="database"):
     env = {"ZOO_PUBLIC_URL": "http://zoo.example.com", "ZOO_KERNEL_PATH": str(release / "kernels")}
-    with installation(folder, sqlite=form == "database", **env) as zoo:
+    with installation(folder, sqlite=form == "database", empty=True, **env) as zoo:
         if form == "database":
             (folder / "data").mkdir()
             content = gzip.decompress((release / "zoo.sqlite3.gz").read_bytes())

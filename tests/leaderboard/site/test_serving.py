@@ -22,7 +22,7 @@ LIMIT = 100
 def zoo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("serving")
     with (
-        installation(folder, ZOO_UPLOADS_PER_MINUTE=str(LIMIT)) as made,
+        installation(folder, empty=True, ZOO_UPLOADS_PER_MINUTE=str(LIMIT)) as made,
         ThreadPoolExecutor() as pool,
     ):
         # Both commands and the server find the database missing at once.

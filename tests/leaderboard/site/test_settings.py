@@ -36,7 +36,9 @@ def test_a_bad_setting_is_named(monkeypatch, name, value, read):
 
 
 def test_the_deployment_check_is_clean_behind_a_tls_proxy(tmp_path):
-    with installation(tmp_path, sqlite=True, ZOO_PUBLIC_URL="https://zoo.example.com") as zoo:
+    with installation(
+        tmp_path, sqlite=True, empty=True, ZOO_PUBLIC_URL="https://zoo.example.com"
+    ) as zoo:
         done = zoo.manage("check", "--deploy", "--fail-level", "WARNING")
     assert "no issues (0 silenced)" in done.stdout
 
@@ -48,13 +50,13 @@ def test_serve_says_at_once_that_a_malformed_broker_stops_nightly_runs(tmp_path)
 
 
 def test_debugging_is_off_unless_it_is_switched_on(tmp_path):
-    with installation(tmp_path, sqlite=True) as zoo:
+    with installation(tmp_path, sqlite=True, empty=True) as zoo:
         assert "\nDEBUG = True" not in zoo.manage("diffsettings").stdout
         assert "\nDEBUG = True" in zoo.manage("diffsettings", ZOO_DEBUG="1").stdout
 
 
 def test_a_command_that_needs_no_database_leaves_no_trace(tmp_path):
-    with installation(tmp_path, sqlite=True) as zoo:
+    with installation(tmp_path, sqlite=True, empty=True) as zoo:
         assert zoo.manage("compare_results", "no", "none", check=False).returncode == 2
     assert not (tmp_path / "data").exists()
 
@@ -65,7 +67,7 @@ def test_the_migrations_match_the_models(db):
 
 @pytest.mark.parametrize("command", [["migrate"], ["create_token", "me"]])
 def test_a_read_only_data_folder_is_named(tmp_path, command):
-    with installation(tmp_path, sqlite=True) as zoo:
+    with installation(tmp_path, sqlite=True, empty=True) as zoo:
         done = zoo.manage(*command, check=False, ZOO_DATA_DIR="/proc")
     assert done.returncode == 2
     assert "cannot write to the data folder /proc" in done.stderr

@@ -12,18 +12,13 @@ from runner.devices.emulated.fake_cupy.package import installed
 from runner.measuring import room
 from runner.measuring.correctness import Expected
 from runner.reasons import Reason
-from tests.runner.toy import Toy, case_entry
+from tests.runner.toy import case_entry
 from zoo.cases import Tensor, Tolerance
 from zoo.cases.dtypes import SMALL_FLOATS, dtype_named, range_of
 from zoo.compare.matching import MEASURED_ALONE
 from zoo.results import Status
 
 small_floats = pytest.mark.parametrize("name", SMALL_FLOATS)
-
-
-@pytest.fixture
-def toy(tmp_path):
-    return Toy.create(tmp_path)
 
 
 def typed_case(dtype, name="small", **more):

@@ -10,7 +10,7 @@ from runner.plan import Plan, choose_entrants
 from runner.reasons import Reason
 from runner.suite import run_plan
 from tests.conftest import ROOT
-from tests.runner.toy import QUICK, Toy, case_entry
+from tests.runner.toy import QUICK, case_entry
 from tests.zoo.kernels.workloads import kernel, smoke
 from zoo.cases import select
 from zoo.cases.arguments import arguments_of
@@ -20,11 +20,6 @@ from zoo.results import Status
 
 HEAD = "void solution(const float* x, float factor, float* y, int n)"
 LOOP = "{ for (int i = 0; i < n; ++i) y[i] = x[i] * factor; }"
-
-
-@pytest.fixture
-def toy(tmp_path):
-    return Toy.create(tmp_path)
 
 
 def write(toy, code, name="mine.cpp"):

@@ -9,7 +9,6 @@ from runner.plan import Plan, Watcher, choose_entrants
 from runner.reasons import Reason
 from runner.suite import run_plan
 from tests.conftest import ROOT
-from tests.runner.toy import Toy
 from zoo.cases import select
 from zoo.catalog import find_kernel, load_kernel
 from zoo.errors import InputError
@@ -24,11 +23,10 @@ HEAD = "void solution(const float* x, float factor, float* y, int n)"
 LAUNCH = "scale<<<2, 64>>>(x, factor, y, n);"
 
 
-@pytest.fixture
-def toy(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def _no_nvcc(monkeypatch):
     # As on a machine without nvcc, which would be asked about each failed build.
     monkeypatch.setenv("NVCC", "no-such-nvcc")
-    return Toy.create(tmp_path)
 
 
 def measure(toy, code, **more):

@@ -16,15 +16,9 @@ from tests.repository import files, short
 from tests.runner.devices.pretend_gpu import Driver, child_environment
 from tests.runner.native.test_cuda_files import HEAD, KERNEL, LAUNCH
 from tests.runner.native.test_nvrtc import programs_for
-from tests.runner.toy import Toy
 from zoo.sources import entry_point
 
 pytestmark = pytest.mark.skipif(find_toolkit() is None, reason="install the extra nvcc")
-
-
-@pytest.fixture
-def toy(tmp_path):
-    return Toy.create(tmp_path)
 
 
 def write(folder, code, name="mine.cu"):
