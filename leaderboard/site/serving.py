@@ -1,4 +1,4 @@
-"""The server behind `serve`: gunicorn keeps the worker processes alive, and each runs waitress.
+"""The server behind `serve`: waitress, in several forked processes that share one socket.
 
 waitress reads every request whole, and sends every answer, in one event loop. A thread is busy only
 while Django works, so clients that are idle or slow keep nobody else waiting.
@@ -9,29 +9,32 @@ import gc
 import logging
 import os
 import resource
+import signal
 import socket
+import sys
+import threading
 import time
 from collections.abc import Callable
+from multiprocessing import active_children, get_context, parent_process
 from typing import Any
 from urllib.parse import quote
 
 from django.core.handlers.wsgi import WSGIHandler
 from django.db import connections
 from django.urls import get_resolver
-from gunicorn.app.base import BaseApplication
-from gunicorn.arbiter import Arbiter
-from gunicorn.workers.base import Worker
-from waitress import create_server, wasyncore
+from waitress import create_server
 from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
 
-from leaderboard.scheduler.process import ChoreProcess
 from leaderboard.site.own_worker import OwnWorker
 from zoo.errors import InputError
+from zoo.supervisor import SupervisedProcess
 from zoo.text import MAX_INPUT_BYTES
 
 _PORT_PATIENCE_S = 1.5
+_LOOK_EVERY_S = 0.5
 _GRACE_S = 10
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _ASCII = bytes(range(128))
 _MOST_CONNECTIONS = 2000
 # For each: its socket, and temporary files for a large request and a large answer.
@@ -83,7 +86,7 @@ def serve(
     announce: Callable[[], None],
     own_worker: OwnWorker | None = None,
 ) -> None:
-    """Until a signal stops it. Like gunicorn, it leaves by SystemExit.
+    """Until a signal stops it, by SystemExit. Any process that ends is started again.
 
     With its own worker it is announced once that is there too, so that no job is refused.
     """
@@ -91,45 +94,57 @@ def serve(
     # Loaded before the fork, so that the workers share it and answer their first request at once.
     get_resolver().check()
     connections.close_all()
-    beside = [ChoreProcess(), *filter(None, [own_worker])]
-    unsaid = [announce]
-
-    def announce_when_ready(arbiter: Arbiter) -> None:
-        if unsaid and not (own_worker and own_worker.is_starting()):
-            unsaid.pop()()
-
-    def stop_those_beside(arbiter: Arbiter) -> None:
+    beside = [SupervisedProcess("leaderboard.scheduler"), *filter(None, [own_worker])]
+    is_announced = False
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _stop)
+    try:
+        while True:
+            for _ in range(workers - len(active_children())):
+                get_context("fork").Process(target=_answer, args=[handler, listener]).start()
+            for process in beside:
+                process.keep_alive()
+            if not (is_announced or (own_worker and own_worker.is_starting())):
+                announce()
+                is_announced = True
+            time.sleep(_LOOK_EVERY_S)
+    finally:
+        listener.close()
+        for child in active_children():
+            child.terminate()
+        for child in active_children():
+            child.join(_GRACE_S)
+            child.kill()
         for process in beside:
             process.stop()
 
-    options = {
-        "bind": f"fd://{listener.detach()}",
-        "workers": workers,
-        "worker_class": f"{__name__}.WaitressWorker",
-        "timeout": 120,
-        "graceful_timeout": _GRACE_S,
-        "loglevel": "warning",
-        "control_socket_disable": True,
-        "when_ready": announce_when_ready,
-        "on_exit": stop_those_beside,
-    }
 
-    class Application(BaseApplication):  # type: ignore[misc]
-        def load_config(self) -> None:
-            for name in options.keys() & self.cfg.settings.keys():
-                self.cfg.set(name, options[name])
+def _stop(*_: object) -> None:
+    """The forked workers inherit this. On SystemExit, waitress lets running requests finish."""
+    # Ctrl-C and systemd signal every process, and the parent then does so again.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    sys.exit()
 
-        def load(self) -> WSGIHandler:
-            return handler
 
-    class Supervisor(Arbiter):  # type: ignore[misc]
-        def manage_workers(self) -> None:
-            super().manage_workers()
-            for process in beside:
-                process.keep_alive()
-            announce_when_ready(self)
+def _answer(handler: WSGIHandler, listener: socket.socket) -> None:
+    # It would log every request that has to wait for a thread.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    # At Python's default of 700, a board of thousands spends a third of its time collecting.
+    # At 50,000, a collection is long enough to double the time of one page in ten.
+    gc.set_threshold(10_000, 50)
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    server = create_server(
+        handler, sockets=[listener], connection_limit=_connection_limit(), **_WAITRESS
+    )
+    server.channel_class = _Channel
+    server.run()
 
-    Supervisor(Application()).run()
+
+def _stop_with_parent() -> None:
+    if parent := parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 class _Parser(HTTPRequestParser):  # type: ignore[misc]
@@ -141,34 +156,6 @@ class _Parser(HTTPRequestParser):  # type: ignore[misc]
 
 class _Channel(HTTPChannel):  # type: ignore[misc]
     parser_class = _Parser
-
-
-class WaitressWorker(Worker):  # type: ignore[misc]
-    def run(self) -> None:
-        # It would log every request that has to wait for a thread.
-        logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        # At Python's default of 700, a board of thousands spends a third of its time collecting.
-        # At 50,000, a collection is long enough to double the time of one page in ten.
-        gc.set_threshold(10_000, 50)
-        channels: dict[int, Any] = {}
-        server = create_server(
-            self.wsgi,
-            channels,
-            sockets=[self.sockets[0].sock],
-            connection_limit=_connection_limit(),
-            **_WAITRESS,
-        )
-        server.channel_class = _Channel
-
-        def is_answering() -> bool:
-            return any(c.requests or c.total_outbufs_len for c in server.active_channels.values())
-
-        while self.alive and self.ppid == os.getppid():
-            self.notify()
-            wasyncore.loop(timeout=1, use_poll=True, map=channels, count=1)
-        server.accepting, deadline = False, time.monotonic() + _GRACE_S
-        while is_answering() and time.monotonic() < deadline:
-            wasyncore.loop(timeout=0.1, use_poll=True, map=channels, count=1)
 
 
 def _connection_limit() -> int:

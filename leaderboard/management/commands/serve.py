@@ -33,7 +33,7 @@ class Command(DatabaseCommand):
         )
 
     def handle(self, *args: Any, host: str, port: int, workers: int | None, **options: Any) -> None:
-        has_worker, accept_code = options.get("worker"), bool(options.get("accept_code"))
+        has_worker, accept_code = options["worker"], options["accept_code"]
         if accept_code and not has_worker:
             raise InputError("--accept-code is for the server's own worker; give --worker too")
         if not 0 <= port <= 65535:
