@@ -1,14 +1,23 @@
 """What a run is to measure, what it tells on the way, and what comes of it."""
 
 import threading
+import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from runner.console import printable
 from runner.devices.base import DeviceInfo
-from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S, Entrant, Tunables
+from runner.measuring.process import (
+    DEFAULT_BUILD_TIMEOUT_S,
+    Entrant,
+    ImplementationProcess,
+    Tunables,
+)
 from runner.measuring.sampling import StoppingCriterion
+from runner.measuring.worker_clock import measure_hand_over
+from runner.reasons import Cancelled
 from zoo.cases import CaseDefinition
 from zoo.catalog import MANIFEST, PROGRAM, KernelFolder
 from zoo.compare.model import Comparison
@@ -45,6 +54,20 @@ class Plan:
     resources: bool = False
     # Whether this process times them from outside too. Only on the CPU, under Linux.
     confirms_times: bool = False
+
+    def process(
+        self, entrant: Entrant, cancel: threading.Event, *, timed: bool = True
+    ) -> ImplementationProcess:
+        return ImplementationProcess(
+            entrant,
+            self.device,
+            self.timeout_s,
+            cancel,
+            timed=timed,
+            kernel=self.kernel,
+            build_timeout_s=self.build_timeout_s,
+            before_load=measure_hand_over if self.confirms_times else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -107,6 +130,39 @@ class RunOutcome:
         judged = [s for s in self.submissions if s.implementation.name != self.baseline_name]
         is_sound = all(s.accept and s.build_ok for s in judged)
         return not is_sound or any(c.status is Status.FAILED for s in judged for c in s.cases)
+
+
+class PlanRun(ABC):
+    """However the measuring ends, what it has finished is kept."""
+
+    def __init__(self, plan: Plan, watcher: Watcher) -> None:
+        self._plan, self._watcher = plan, watcher
+        self._faults: list[str] = []
+        self._comparison: Comparison | None = None
+
+    def run(self) -> RunOutcome:
+        cancelled = False
+        try:
+            self._measure_plan()
+        except (Cancelled, KeyboardInterrupt):
+            cancelled = True
+        except (InputError, OSError) as error:
+            self._fault(str(error))
+        except Exception:
+            self._fault(f"the runner failed; the finished cases are kept\n{traceback.format_exc()}")
+        found = self._outcome()
+        return replace(found, faults=self._faults, cancelled=cancelled, comparison=self._comparison)
+
+    @abstractmethod
+    def _measure_plan(self) -> None: ...
+
+    @abstractmethod
+    def _outcome(self) -> RunOutcome: ...
+
+    def _fault(self, message: str) -> None:
+        if (message := printable(message)) not in self._faults:
+            self._faults.append(message)
+            self._watcher.on_note(f"error: {message}")
 
 
 def choose_entrants(

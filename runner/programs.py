@@ -14,13 +14,12 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from runner.console import printable
 from runner.devices.base import DeviceInfo
 from runner.isolation import Child
 from runner.measuring.process import Entrant
-from runner.plan import Plan, RunOutcome, RunProgress, Watcher
+from runner.plan import Plan, PlanRun, RunOutcome, RunProgress, Watcher
 from runner.provenance.ci import DEFAULT_BRANCHES
-from runner.reasons import Cancelled, CaseFailure
+from runner.reasons import CaseFailure
 from runner.records import commit_of, origin_of
 from runner.toolchain import driver
 from runner.upload.outbox import save_printed
@@ -54,40 +53,34 @@ class Ended:
     has_exited: bool
 
 
-def run_program_plan(plan: Plan, problem: ProgramProblem, watcher: Watcher) -> RunOutcome:
-    if any(entrant.sandbox for entrant in plan.entrants):
-        raise InputError(f"{plan.kernel.name} runs its own program, and takes no submitted code")
-    if len(plan.entrants) != 1:
-        raise InputError(f"{plan.kernel.name} runs one program; give at most one --implementation")
-    if plan.device.kind not in problem.devices:
-        kinds = " or ".join(problem.devices)
-        raise InputError(f"{plan.kernel.name} runs its own program, and only on --device {kinds}")
-    plan = replace(plan, timeout_s=problem.timeout_s or plan.timeout_s)
-    program = _Program(plan.entrants[0], plan, watcher)
-    comparison, faults, cancelled = None, [], False
-    try:
-        if isinstance(plan.baseline, Entrant):
-            base = _Program(replace(plan.baseline, only=program.entrant.only), plan, watcher)
-            comparison = _alternate(base, program)
-        else:
-            program.run("Measuring", 0, 1)
-            if plan.baseline is not None:
-                comparison = compare(only_cases(plan.baseline, program.entrant.only), program.runs)
-    except (Cancelled, KeyboardInterrupt):
-        cancelled = True
-    except (InputError, OSError) as error:
-        faults.append(printable(str(error)))
-        watcher.on_note(f"error: {faults[0]}")
-    device = plan.device
-    if program.latest:
-        device = replace(device, model=program.latest[0].device, timing=program.latest[0].timing)
-    return RunOutcome(
-        device=device,
-        submissions=program.latest,
-        faults=faults,
-        cancelled=cancelled,
-        comparison=comparison,
-    )
+class ProgramRun(PlanRun):
+    def __init__(self, plan: Plan, problem: ProgramProblem, watcher: Watcher) -> None:
+        name = plan.kernel.name
+        if any(entrant.sandbox for entrant in plan.entrants):
+            raise InputError(f"{name} runs its own program, and takes no submitted code")
+        if len(plan.entrants) != 1:
+            raise InputError(f"{name} runs one program; give at most one --implementation")
+        if plan.device.kind not in problem.devices:
+            kinds = " or ".join(problem.devices)
+            raise InputError(f"{name} runs its own program, and only on --device {kinds}")
+        super().__init__(replace(plan, timeout_s=problem.timeout_s or plan.timeout_s), watcher)
+        self._program = _Program(plan.entrants[0], self._plan, watcher)
+
+    def _measure_plan(self) -> None:
+        program, baseline, only = self._program, self._plan.baseline, self._program.entrant.only
+        if isinstance(baseline, Entrant):
+            base = _Program(replace(baseline, only=only), self._plan, self._watcher)
+            self._comparison = _alternate(base, program)
+            return
+        program.run("Measuring", 0, 1)
+        if baseline is not None:
+            self._comparison = compare(only_cases(baseline, only), program.runs)
+
+    def _outcome(self) -> RunOutcome:
+        device, runs = self._plan.device, self._program.latest
+        if runs:
+            device = replace(device, model=runs[0].device, timing=runs[0].timing)
+        return RunOutcome(device=device, submissions=runs)
 
 
 def _alternate(base: "_Program", new: "_Program") -> Comparison:

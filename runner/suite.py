@@ -1,7 +1,6 @@
 """Running a plan: the way in for commands, workers and benchmarks alike."""
 
 import threading
-import traceback
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,17 +11,16 @@ from datetime import UTC, datetime
 from runner import gating, tuning
 from runner.measuring.ceilings import with_ceilings
 from runner.measuring.inspection import Inspection, has_cuda_source, metrics_of
-from runner.measuring.process import Entrant, ImplementationProcess
+from runner.measuring.process import Entrant
 from runner.measuring.room import lack_of_room
 from runner.measuring.sampling import CHECK_ONLY, StoppingCriterion
 from runner.measuring.telling import Soundness
 from runner.measuring.torch_reference import open_reference
 from runner.measuring.trial import Trial
 from runner.measuring.turns import take_turns
-from runner.measuring.worker_clock import measure_hand_over
 from runner.measuring.workload import Inputs, Workload
-from runner.plan import Plan, RunOutcome, RunProgress, TuningSweep, Watcher
-from runner.programs import run_program_plan
+from runner.plan import Plan, PlanRun, RunOutcome, RunProgress, TuningSweep, Watcher
+from runner.programs import ProgramRun
 from runner.reasons import Cancelled, CaseFailure, Reason
 from runner.records import (
     ImplementationRecord,
@@ -61,46 +59,41 @@ def run_plan(plan: Plan, watcher: Watcher | None = None) -> RunOutcome:
     """No child outlives this call. It raises only InputError, and only before it measures."""
     watcher = watcher or Watcher()
     if plan.kernel.program:
-        return run_program_plan(plan, plan.kernel.program, watcher)
+        return ProgramRun(plan, plan.kernel.program, watcher).run()
     with open_reference(plan.kernel, plan.device, plan.timeout_s, watcher.cancel) as reference:
         return _Suite(plan, watcher, reference).run()
 
 
-class _Suite:
+class _Suite(PlanRun):
     def __init__(self, plan: Plan, watcher: Watcher, reference: Reference) -> None:
-        self._plan, self._watcher, self._reference = plan, watcher, reference
+        super().__init__(plan, watcher)
+        self._reference = reference
         self._records = [self._enter(entrant) for entrant in plan.entrants]
         self._baseline = self._enter(plan.baseline) if isinstance(plan.baseline, Entrant) else None
         self._all = [*self._records, *filter(None, [self._baseline])]
         self._ran_at, self._turns_id = datetime.now(UTC), uuid.uuid4().hex
-        self._faults: list[str] = []
         self._sweeps: list[TuningSweep] = []
         self._pool: gating.Pool | None = None
         self._kept: set[str] = set()
         self._soundness = Soundness(plan.kernel, reference, plan.device)
         self._model, self._hash = plan.device.model, plan.kernel.problem_hash(plan.cases)
 
-    def run(self) -> RunOutcome:
-        cancelled, comparison = False, None
+    def _measure_plan(self) -> None:
         try:
             for records in self._groups():
                 self._load(records)
                 self._measure_all(records)
             self._soundness.try_other_cases()
-            comparison = self._compare()
-            if self._plan.resources and self._plan.device.kind == "cuda":
-                self._add_resources()
-            if self._plan.ceilings:
-                self._add_ceilings()
-        except (Cancelled, KeyboardInterrupt):
-            cancelled = True
-        except OSError as error:
-            self._fault(str(error))
-        except Exception:
-            self._fault(f"the runner failed; the finished cases are kept\n{traceback.format_exc()}")
+            self._comparison = self._compare()
         finally:
-            for record in self._all:
-                record.process.close()
+            _close(self._all)
+        # After all timing, and once no implementation is left to disturb them.
+        if self._plan.resources and self._plan.device.kind == "cuda":
+            self._add_resources()
+        if self._plan.ceilings:
+            self._add_ceilings()
+
+    def _outcome(self) -> RunOutcome:
         unavailable = {r.name: why for r in self._all if (why := r.why_unavailable) is not None}
         self._report_unavailable(unavailable)
         for warning in self._warnings():
@@ -110,9 +103,6 @@ class _Suite:
             submissions=self._submissions(self._all),
             baseline_name=self._baseline.name if self._baseline else None,
             unavailable=unavailable,
-            faults=self._faults,
-            cancelled=cancelled,
-            comparison=comparison,
             sweeps=self._sweeps,
         )
 
@@ -128,16 +118,7 @@ class _Suite:
             yield f"warning: {CANNOT_TELL}: {why}."
 
     def _enter(self, entrant: Entrant) -> ImplementationRecord:
-        plan = self._plan
-        process = ImplementationProcess(
-            entrant,
-            plan.device,
-            plan.timeout_s,
-            self._watcher.cancel,
-            kernel=plan.kernel,
-            build_timeout_s=plan.build_timeout_s,
-            before_load=measure_hand_over if plan.confirms_times else None,
-        )
+        process = self._plan.process(entrant, self._watcher.cancel)
         source = read_implementation(entrant.name, entrant.path)
         return ImplementationRecord(process, source, tuned=dict(entrant.tuned))
 
@@ -146,8 +127,7 @@ class _Suite:
         is_exclusive = self._plan.device.exclusive
         for records in [[record] for record in self._all] if is_exclusive else [self._all]:
             yield records
-            for record in records:
-                record.process.close()
+            _close(records)
 
     def _load(self, records: Sequence[ImplementationRecord]) -> None:
         for record in records:
@@ -196,9 +176,8 @@ class _Suite:
         return None
 
     def _add_resources(self) -> None:
-        """After all timing, and on no GPU, so that it disturbs nothing."""
+        """It needs no GPU."""
         for record in self._all:
-            record.process.close()
             try:
                 _inspect(record, self._plan, self._reference, self._watcher.cancel)
             except (CaseFailure, InputError) as failure:
@@ -206,9 +185,6 @@ class _Suite:
                 self._watcher.on_note(f"{record.name}'s registers are not recorded: {why}")
 
     def _add_ceilings(self) -> None:
-        """After all timing, and once no implementation is left to disturb them."""
-        for record in self._all:
-            record.process.close()
         timed = {name for r in self._all for name, result in r.results.items() if result.samples}
         cases, watcher = [case for case in self._plan.cases if case.name in timed], self._watcher
         self._model = with_ceilings(self._plan.device, cases, watcher.cancel, watcher.on_note).model
@@ -344,10 +320,10 @@ class _Suite:
         for line in dict.fromkeys(lines):
             self._watcher.on_note(f"{record.name} printed: {line}")
 
-    def _fault(self, message: str) -> None:
-        if message not in self._faults:
-            self._faults.append(message)
-            self._watcher.on_note(f"error: {message}")
+
+def _close(records: Sequence[ImplementationRecord]) -> None:
+    for record in records:
+        record.process.close()
 
 
 def _inspect(

@@ -77,14 +77,7 @@ def with_first_declared(
 
 def loaded(entrant: Entrant, plan: Plan, cancel: threading.Event) -> ImplementationProcess:
     """Only its own process can tell an implementation's tunables, libraries and other code."""
-    process = ImplementationProcess(
-        entrant,
-        plan.device,
-        plan.timeout_s,
-        cancel,
-        kernel=plan.kernel,
-        build_timeout_s=plan.build_timeout_s,
-    )
+    process = plan.process(entrant, cancel)
     with closing(process), suppress(CaseFailure, Cancelled):
         process.load()
     return process

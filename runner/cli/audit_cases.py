@@ -18,7 +18,7 @@ from runner.measuring.telling import generic_verdicts
 from runner.measuring.torch_reference import open_reference
 from runner.measuring.workload import Workload
 from runner.plan import RunProgress, Watcher
-from runner.reasons import SKIPS, Cancelled, CaseFailure, Reason
+from runner.reasons import SKIPS, CaseFailure, Reason
 from zoo.cases import CaseDefinition
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
@@ -49,10 +49,7 @@ def run(options: Namespace) -> int:
         return _audit_many(options)
     kernel, cases = selection.choose(options)
     with stopping_on_signals() as cancel, showing_progress(cancel) as watcher:
-        try:
-            found = audit(kernel, cases, options.timeout, watcher)
-        except Cancelled:
-            raise KeyboardInterrupt from None
+        found = audit(kernel, cases, options.timeout, watcher)
     print(printable("\n".join(_report(found, cases))), flush=True)
     for name, errors in found.errors.items():
         if errors:
@@ -77,8 +74,6 @@ def _audit_many(options: Namespace) -> int:
                 found = audit(kernel, cases, options.timeout, Watcher(on_note=say, cancel=cancel))
                 if broken := [name for name, errors in found.errors.items() if errors]:
                     raise InputError(f"the mutant {broken[0]} must run and give a wrong answer")
-            except Cancelled:
-                raise KeyboardInterrupt from None
             except InputError as error:
                 rows.append((kernel.name, "error: " + str(error).partition("\n")[0]))
                 status = FAULT

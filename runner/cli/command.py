@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Protocol
 
 from runner.console import say
+from runner.reasons import Cancelled
 from zoo.errors import InputError
 
 FINE = 0
@@ -67,6 +68,6 @@ def _run(command: CommandModule, options: Namespace) -> int:
     except (InputError, OSError) as error:
         say(f"error: {error}")
         return FAULT
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Cancelled):
         say("Interrupted.")
         return INTERRUPTED

@@ -17,7 +17,7 @@ from runner.devices.discovery import find_devices
 from runner.measuring.inspection import Inspection, has_cuda_source
 from runner.measuring.torch_reference import open_reference
 from runner.plan import DEFAULT_TIMEOUT_S, find_entrant
-from runner.reasons import Cancelled, CaseFailure, Reason
+from runner.reasons import CaseFailure, Reason
 from runner.toolchain.resources import KernelResources
 from runner.toolchain.toolkit import INSTALL_ADVICE, find_program
 from zoo.cases import CaseDefinition
@@ -59,8 +59,6 @@ def run(options: Namespace) -> int:
             try:
                 found = _kernels(inspection, cases)
                 stems = inspection.save(into / f"{entrant.name}.{arch}") if options.into else []
-            except Cancelled:
-                raise KeyboardInterrupt from None
             except CaseFailure as failure:
                 say(f"error: {entrant.name}: {failure}")
                 return FAULT if failure.reason is Reason.UNAVAILABLE else FAILED

@@ -3,8 +3,9 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 
-from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED, first_given
+from runner.cli.command import FAILED, FAULT, FINE, first_given
 from runner.cli.progress import stopping_on_signals
 from runner.console import say
 from runner.measuring.caller import Caller
@@ -13,7 +14,7 @@ from runner.measuring.room import lack_of_room
 from runner.measuring.torch_reference import open_reference
 from runner.measuring.workload import Workload
 from runner.plan import Plan
-from runner.reasons import SKIPS, Cancelled, CaseFailure, Reason
+from runner.reasons import SKIPS, CaseFailure, Reason
 from zoo.cases import CaseDefinition
 from zoo.errors import InputError
 from zoo.problems.reference import Reference
@@ -34,24 +35,12 @@ def run(plans: Sequence[Plan]) -> int:
     with stopping_on_signals() as cancel:
         for plan in plans:
             for entrant in plan.entrants:
-                process = ImplementationProcess(
-                    entrant,
-                    plan.device,
-                    _LIMIT_S,
-                    cancel,
-                    timed=False,
-                    kernel=plan.kernel,
-                    build_timeout_s=plan.build_timeout_s,
-                )
+                process = replace(plan, timeout_s=_LIMIT_S).process(entrant, cancel, timed=False)
                 # On the CPU, so that a profiler sees none of the reference's kernels.
                 opening = open_reference(plan.kernel, None, _LIMIT_S, cancel)
-                try:
-                    with opening as reference, closing(process):
-                        statuses.append(_profile_all(plan, reference, process))
-                        process.let_exit()
-                except Cancelled:
-                    say("Interrupted.")
-                    return INTERRUPTED
+                with opening as reference, closing(process):
+                    statuses.append(_profile_all(plan, reference, process))
+                    process.let_exit()
     return max(statuses)
 
 

@@ -229,8 +229,8 @@ class _Batch:
             show(f"\n{terminal.many_kernels(title, self._reports, len(kernels))}", stream)
         for outcome in self._outcomes:
             if outcome.submissions and not self._is_many:
-                # A comparison has the table of cases.
-                shown = 0 if compared and most_cases else most_cases
+                # A comparison has a table of the cases, though not of their tuning.
+                shown = 0 if compared and not (options.verbose or options.tune) else most_cases
                 show(f"\n{terminal.one_kernel(reports_of(kernels[0], outcome), shown)}\n", stream)
         if compared:
             publish(gating.combined(compared), options.report, stream, most_cases)

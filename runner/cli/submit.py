@@ -5,7 +5,6 @@ import os
 import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -134,11 +133,12 @@ def _progress(job: Job) -> str:
 
 
 def _report(job: Job) -> Report:
-    known = {field.name for field in fields(CaseReport)}
+    shared = ("case", "reason", "error", "time_s", "baseline_time_s", "leader_time_s")
     cases = [
         CaseReport(
-            **{name: case[name] for name in known & case.keys()}
-            | {"status": Status(case["status"])}
+            status=Status(case["status"]),
+            timed_by_worker=case.get("timed_by_worker", False),
+            **{name: case[name] for name in shared},
         )
         for case in job["cases"]
     ]

@@ -26,14 +26,9 @@ _BOARDS_TOLD = 4
 class LocalServerAddress(Protocol):
     """This installation, served on a loopback port for as long as it is needed."""
 
-    @property
-    def url(self) -> str: ...
-
-    @property
-    def token(self) -> str: ...
-
-    @property
-    def public_url(self) -> str: ...
+    url: str
+    token: str
+    public_url: str
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from zoo.catalog import find_kernel
 
 
 def create(name, into):
-    return execute(new_kernel, Namespace(name=name, into=str(into)))
+    return execute(new_kernel, Namespace(torch=False, name=name, into=str(into)))
 
 
 def test_the_printed_commands_pass_on_the_new_folder(tmp_path):

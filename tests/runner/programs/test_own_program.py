@@ -277,3 +277,13 @@ def test_a_script_beside_a_reference_is_no_program(toy):
     assert list(load_kernel(toy.folder).implementations("cpu")) == ["plain"]
     (toy.folder / "kernel.toml").write_text(f"command = ['{sys.executable}']")
     assert list(load_kernel(toy.folder).implementations("cpu")) == ["benchmark"]
+
+
+def test_a_run_and_its_comparison_list_ten_cases_unless_verbose(run, toy):
+    script = printing(*(case_payload(f"size{n}") for n in range(12)))
+    short = run(script)
+    (base := toy.root / "base.jsonl").write_text(short.out)
+    flags = (["--verbose"], ["--baseline", base], ["--baseline", base, "--verbose"])
+    printed = [short.err, *(run(script, *each).err for each in flags)]
+    assert [len(re.findall(r"size\d", text)) for text in printed] == [10, 12, 10, 24]
+    assert ["--verbose prints all" in text for text in printed] == [True, False, True, False]

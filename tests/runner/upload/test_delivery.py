@@ -1,6 +1,7 @@
 """No measurement is lost, whatever the server does. A scripted one stands in for its faults."""
 
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -191,3 +192,16 @@ def test_a_bad_address_is_refused(text):
 def test_a_token_cannot_add_a_header():
     with pytest.raises(InputError, match="ZOO_TOKEN"):
         Client("http://zoo.test", "a\r\nX-Other: b")
+
+
+def test_a_run_of_a_preset_is_told_its_rank_on_that_preset(server, run_toy):
+    server.entries = [{"rank": 1, "implementation": "plain", "submission": 1}]
+    ran = run_toy("--server", server.url, "--preset", "smoke")
+    assert "preset=smoke" in server.paths[-1]
+    assert ran.err.endswith("  plain: rank 1 of 1 on smoke\n")
+
+
+def test_a_branch_over_many_kernels_is_told_where_its_view_is(server, run_toy):
+    ran = run_toy("--server", server.url, "--kernel", "to?", "--case", "small", "--branch", "try")
+    view = f"{re.escape(server.url)}/leaderboard/.*kernel=toy&branch=try"
+    assert re.match(f"The runs on try are not in them.*{view}$", ran.err.splitlines()[-1])
