@@ -17,10 +17,11 @@ from zoo import problem_kinds
 from zoo.cases import CaseDefinition, Tolerance
 from zoo.cases.case_file import load_cases
 from zoo.cases.dtypes import FLOAT_NAMES
+from zoo.device_traits import TRAITS
 from zoo.errors import InputError, Problem, excerpt, some_of
 from zoo.problem_kinds import TIMED_KINDS, NumpyProblem, ProgramProblem, TorchProblem
 from zoo.results import DeviceKind
-from zoo.sources import CPP_SUFFIXES, CUDA_SUFFIX, entry_point, source_files
+from zoo.sources import entry_point, source_files
 from zoo.text import decode, read_file
 
 BUNDLED = Path(__file__).resolve().parent / "kernels"
@@ -140,13 +141,13 @@ class KernelFolder:
         if self.program:
             file = self.path / self.program.file_name
             return {PROGRAM: file} if kind in self.program.devices else {}
-        folder = self.path / "implementations" / ("cpu" if kind == "cpu" else "cuda")
-        native = _solutions_in(folder, CPP_SUFFIXES if kind == "cpu" else (CUDA_SUFFIX,))
+        folder = self.path / "implementations" / TRAITS[kind].folder
+        native = _solutions_in(folder, TRAITS[kind].native_suffixes)
         return dict(sorted((native | _modules_in(folder)).items()))
 
     def baseline_warning(self, kind: DeviceKind) -> str:
         """No error, since the baseline may be an entry that is uploaded from elsewhere."""
-        key = "cpu" if kind == "cpu" else "cuda"
+        key = TRAITS[kind].folder
         name, known = self.baselines.get(key), self.implementations(kind)
         if not (name and known) or name in known or self.program:
             return ""
