@@ -9,10 +9,11 @@ from benchmarks.server_data import document
 from benchmarks.server_report import Line, peak_worker_mb, reset_peak_memory
 from tests.servers import Installation
 from zoo.documents import MAX_CASES
-from zoo.importers.limits import MAX_LOG_LINES, MAX_ROWS
 from zoo.text import MAX_INPUT_BYTES
 
 _ROOM = MAX_INPUT_BYTES - 1000
+_ROWS = 100_000
+_PAST_THE_CHILD = "more than the server could read"
 _HEAD = json.loads(document("synthetic/refused", cases=1, samples=1))
 _CASE = json.dumps(_HEAD["cases"][0] | {"samples": "@"})
 
@@ -38,9 +39,9 @@ def _listed(head: str, form: object, tail: str = "]}") -> Maker:
     return _rows(head, json.dumps(form), ",", tail)
 
 
-def _new_ones_last(make: Maker, rows: int) -> str:
-    """The worst order: the case too many comes at the end of all that the other limits allow."""
-    rows = min(rows, _ROOM // (len(make([MAX_CASES] * 2)) - len(make([MAX_CASES]))))
+def _new_ones_last(make: Maker) -> str:
+    """The worst order: the case too many comes at the end of a long file."""
+    rows = min(_ROWS, _ROOM // (len(make([MAX_CASES] * 2)) - len(make([MAX_CASES]))))
     return make([1] * (rows - MAX_CASES - 20) + list(range(1, MAX_CASES + 10)))
 
 
@@ -76,30 +77,23 @@ _EITHER_ROUTE: Bodies = {
     "a body over 32 MiB": (lambda: " " * (MAX_INPUT_BYTES + 1), "32 MiB"),
     "too many cases": (lambda: _with_cases("{}," * (_ROOM // 3) + "{}"), "more than"),
     "too many samples": (lambda: _with_cases(_samples("1.5", _ROOM // 4)), "10,000"),
-    "deep nesting": (lambda: "[" * _ROOM, "nested"),
+    "deep nesting": (lambda: "[" * _ROOM, "more than"),
 }
 # These two are known before anything is parsed.
 _AT_ONCE = ("a body over 32 MiB", "deep nesting")
 _SUBMISSIONS: Bodies = {
     "millions of lists": (lambda: _with_cases("[[]]," * (_ROOM // 5) + "[]"), "objects and lists"),
-    "millions of objects": (lambda: _with_cases('{"":0},' * 2_790_000 + "{}"), "20,000"),
+    "millions of objects": (lambda: _with_cases('{"":0},' * 1_490_000 + "{}"), "20,000"),
     "millions of texts": (lambda: _with_cases('"ab",' * (_ROOM // 5) + '"\U0001f600"'), "20,000"),
     "a million faults": (lambda: _with_cases(",".join([_samples("0", 10_000)] * 1500)), "samples"),
 }
 _IMPORTS: Bodies = {
-    "too many runs": (lambda: f"{_with_cases(_samples('1', 1))}\n" * 40_000, "5,000"),
-    "too many lines": (lambda: "N,A (ms)\n" + "1,2\n" * (_ROOM // 4), "lines"),
-    "too long a line": (lambda: "N,A (ms)\n1,2\n" + "1," * (_ROOM // 2), "characters"),
-    "too many cells": (lambda: "N,A (ms)\n1,2\n" + f"{'1,' * 400}\n" * 40_000, "cells"),
-    "too many values": (lambda: "N,A (ms),B (ms)\n" + "1,1.5,2.5\n" * (MAX_ROWS - 1), "values"),
-    "too many numbers": (lambda: '{"benchmarks": [' + "1.5," * (_ROOM // 4) + "1]}", "values"),
-    **{
-        f"cases of {name}": (
-            partial(_new_ones_last, make, MAX_LOG_LINES if name == "benchdnn" else MAX_ROWS),
-            "20,000",
-        )
-        for name, make in FILES.items()
-    },
+    "too many runs": (lambda: f"{_with_cases(_samples('1', 1))}\n" * 20_000, "5,000"),
+    "millions of lines": (lambda: "N,A (ms)\n" + "1,2\n" * (_ROOM // 4), _PAST_THE_CHILD),
+    "millions of lists": (lambda: "[" + "[[]]," * (_ROOM // 5) + "[]]", _PAST_THE_CHILD),
+    "one long line": (lambda: "N,A (ms)\n1,2\n" + "1," * (_ROOM // 2), _PAST_THE_CHILD),
+    "millions of numbers": (lambda: '{"benchmarks": [' + "1.5," * (_ROOM // 4) + "1]}", "format"),
+    **{f"cases of {n}": (partial(_new_ones_last, make), "20,000") for n, make in FILES.items()},
 }
 
 

@@ -1,15 +1,15 @@
-"""A file to result documents, for a server: all but a small one are read in a child process.
+"""A file to result documents, for a server: it is read in a child process.
 
-Parsed, a file may take hundreds of megabytes and many seconds. The child has a limit on both, and
-the server's other requests do not wait for it.
+Even a small file may take gigabytes and minutes to read. The child has a limit on both, so no
+reader needs limits of its own, and the server's other requests do not wait for it.
 """
 
 import gc
-import os
 import pickle
 import resource
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,18 +17,21 @@ from typing import IO, Any
 
 from zoo import documents
 from zoo.errors import InputError, bad_file
-from zoo.importers.files import is_zip
 from zoo.importers.options import ColumnReading, Options
 from zoo.importers.reading import describe, read
 from zoo.importers.recognising import TEXT_FORMATS
 from zoo.results import RunResult, Status
 
-SMALL_BYTES = 2**16
 MEMORY_LIMIT_BYTES = 900 * 2**20
 # Of processor time, so that a busy server refuses no more than an idle one.
 TIME_LIMIT_S = 13
+# The child cannot bound the time that storing takes, which grows with the runs.
+MAX_RUNS = 5_000
 
+_WAY_OUT = "import it with the import_results command"
 _CHILD = f"from {__name__} import answer_parent; answer_parent()"
+# A worker's threads take turns, which bounds the memory of its children.
+_one_child = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -60,14 +63,8 @@ def converting(
     data: bytes, file_name: str, options: Options
 ) -> Iterator[tuple[ImportSummary, Iterator[bytes]]]:
     """What the file holds, and a document for each submission. InputError as from `read`."""
-    # A small archive may unpack to any size.
-    if len(data) <= SMALL_BYTES and not is_zip(data):
-        yield _convert(data, file_name, options)
-        return
     command, pipe = [sys.executable, "-P", "-c", _CHILD], subprocess.PIPE
-    # NumPy would reserve memory for a thread on every core, and that counts towards the limit.
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as child:
+    with _one_child, subprocess.Popen(command, stdin=pipe, stdout=pipe) as child:
         assert child.stdin
         assert child.stdout
         try:
@@ -109,6 +106,8 @@ def _convert(
 ) -> tuple[ImportSummary, Iterator[bytes]]:
     # Storing a document checks its cases, and doing that here too took a third of the time.
     reading = read(data, file_name, options, check_cases=False)
+    if len(reading.submissions) > MAX_RUNS:
+        raise bad_file(f"holds more than the server's limit of {MAX_RUNS:,} runs; {_WAY_OUT}")
     summary = ImportSummary(
         reading.format,
         reading.warnings,
@@ -151,6 +150,7 @@ def _receive(answers: IO[bytes]) -> Any:
         return pickle.load(answers)
     except (EOFError, pickle.UnpicklingError):
         raise bad_file(
-            "is more than the server could read, perhaps for lack of memory or time; "
-            "import it with the import_results command"
+            f"is more than the server could read in {TIME_LIMIT_S} s and "
+            f"{MEMORY_LIMIT_BYTES // 2**20} MiB of memory; {_WAY_OUT}, which takes up to "
+            f"{documents.MAX_CASES:,} cases a run"
         ) from None

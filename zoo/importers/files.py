@@ -12,9 +12,11 @@ from pathlib import Path, PurePosixPath
 from zipfile import BadZipFile, ZipFile
 
 from zoo.errors import InputError, bad_file, excerpt, some_of
-from zoo.importers.limits import MAX_CELLS, MAX_UNPACKED_BYTES, past_limit
 from zoo.importers.names import plain_number
 from zoo.text import MAX_INPUT_BYTES, decode, read_file
+
+# Of a workbook, whose XML is several times as long as the same table in CSV.
+MAX_UNPACKED_BYTES = 4 * MAX_INPUT_BYTES
 
 _CONTAINERS = {
     b"\xd0\xcf\x11\xe0": "an old or encrypted workbook; save it as .xlsx or CSV",
@@ -30,8 +32,9 @@ _ENCODINGS = (
 Piece = tuple[int | None, bytes]
 
 
-def is_zip(data: bytes) -> bool:
-    return data.startswith(b"PK\x03\x04")
+def check_size(size: int, form: str = "", limit: int = MAX_INPUT_BYTES) -> None:
+    if size > limit:
+        raise bad_file(f"is larger than the limit of {limit // 2**20} MiB{form}")
 
 
 def text_of(data: bytes) -> str:
@@ -39,7 +42,7 @@ def text_of(data: bytes) -> str:
     for signature, what in _CONTAINERS.items():
         if data.startswith(signature):
             raise bad_file(f"is {what}")
-    if is_zip(data):
+    if data.startswith(b"PK\x03\x04"):
         return _sheet_as_csv(data)
     import chardet
 
@@ -51,11 +54,13 @@ def _sheet_as_csv(data: bytes) -> str:
     from python_calamine import CalamineError, CellError, SheetVisibleEnum, load_workbook
 
     try:
-        if sum(part.file_size for part in ZipFile(io.BytesIO(data)).filelist) > MAX_UNPACKED_BYTES:
-            raise past_limit(MAX_UNPACKED_BYTES // 2**20, "MiB when unpacked")
+        unpacked = sum(part.file_size for part in ZipFile(io.BytesIO(data)).filelist)
+        check_size(unpacked, " when unpacked", MAX_UNPACKED_BYTES)
         book = load_workbook(io.BytesIO(data))
         shown = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
         sheets = [sheet for sheet in map(book.get_sheet_by_name, shown) if sheet.height]
+    except InputError:
+        raise
     except (BadZipFile, CalamineError, NotImplementedError, ValueError) as error:
         cause = excerpt(str(error))
         raise bad_file(f"is no readable workbook ({cause}); unpack it or save it as CSV") from None
@@ -66,13 +71,12 @@ def _sheet_as_csv(data: bytes) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     for sheet in sheets:
-        if (sheet.total_height + 1) * sheet.width > MAX_CELLS:
-            raise past_limit(MAX_CELLS, "cells")
+        # Even an empty cell takes a comma.
+        check_size((sheet.total_height + 1) * sheet.width, " as CSV")
         for row in sheet.iter_rows(preserve_errors=True):
             cells = (cell.value if isinstance(cell, CellError) else cell for cell in row)
             writer.writerow(plain_number(c) if isinstance(c, float) else c for c in cells)
-            if text.tell() > MAX_INPUT_BYTES:
-                raise past_limit(MAX_INPUT_BYTES // 2**20, "MiB of text")
+            check_size(text.tell(), " as CSV")
     return text.getvalue()
 
 

@@ -8,13 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from zoo import documents
 from zoo.errors import InputError, bad_file, excerpt
 from zoo.importers import json_values
-from zoo.importers.files import Piece, pieces, read_beside, text_of
+from zoo.importers.files import Piece, check_size, pieces, read_beside, text_of
 from zoo.importers.formats import kernel_zoo, table, triton
 from zoo.importers.hints import (
     CHANGING_CASES,
@@ -24,7 +23,6 @@ from zoo.importers.hints import (
     rival_hints,
 )
 from zoo.importers.json_values import Node
-from zoo.importers.limits import MAX_JSON_VALUES, MAX_SUBMISSIONS, past_limit
 from zoo.importers.options import ColumnReading, Options
 from zoo.importers.recognising import (
     JSON_FORMATS,
@@ -38,7 +36,6 @@ from zoo.importers.recognising import (
 from zoo.importers.source import OptionWarning, SideFiles, Source
 from zoo.importers.splitting import keys_in, split
 from zoo.results import RunResult, Status
-from zoo.text import MAX_INPUT_BYTES
 
 MAX_WARNINGS = 20
 
@@ -115,16 +112,12 @@ def _read(
     found: list[_Found] = []
     for line, data in parts:
         with _on_line(line):
-            found += islice(_read_piece(data, blank, options, to_text), MAX_SUBMISSIONS + 1)
-        _check_count(found)
+            found += _read_piece(data, blank, options, to_text)
     if blank.parts:
         runs = split(
             [f.submission for f in found], blank.implementation_from, blank.kernel_from, warn
         )
-        found = [
-            replace(found[at], submission=run) for at, run in islice(runs, MAX_SUBMISSIONS + 1)
-        ]
-        _check_count(found)
+        found = [replace(found[at], submission=run) for at, run in runs]
     formats = dict.fromkeys(each.format for each in found)
     if options.metric and formats.keys().isdisjoint({triton.NAME, table.NAME}):
         warn(OptionWarning.about("metric", "was not used: this format names its own units"))
@@ -137,11 +130,6 @@ def _read(
             documents.validate(submission if check_cases else replace(submission, cases=()))
     hints = tuple(_hints(found[0], submissions, options))
     return Reading(", ".join(formats), submissions, tuple(warnings), tuple(found[0].columns), hints)
-
-
-def _check_count(found: list[_Found]) -> None:
-    if len(found) > MAX_SUBMISSIONS:
-        raise past_limit(MAX_SUBMISSIONS, "runs")
 
 
 def _hints(first: _Found, submissions: Sequence[RunResult], options: Options) -> Iterator[str]:
@@ -176,8 +164,7 @@ def _on_line(line: int | None) -> Iterator[None]:
 
 
 def _read_piece(data: bytes, blank: Source, options: Options, to_text: ToText) -> Iterator[_Found]:
-    if len(data) > MAX_INPUT_BYTES:
-        raise bad_file(f"is larger than the limit of {MAX_INPUT_BYTES // 2**20} MiB")
+    check_size(len(data))
     whole = replace(blank, text=_in_lines(to_text(data).lstrip("\ufeff")))
     if format := recognise(whole, WHOLE_JSON_FORMATS):
         yield from _convert(whole, format, options)
@@ -211,8 +198,6 @@ def _read_value(whole: Source, value: json_values.Value, options: Options) -> It
     with _on_line(value.line):
         if kernel_zoo.recognises(source):
             yield from (_Found(kernel_zoo.NAME, found) for found in kernel_zoo.read(source))
-        elif value.text.count(",") >= MAX_JSON_VALUES:
-            raise past_limit(MAX_JSON_VALUES, "values")
         else:
             yield from _convert(source, recognise(source, JSON_FORMATS), options)
 
@@ -226,7 +211,7 @@ def _convert(source: Source, format: Format | None, options: Options) -> Iterato
         raise explain(source)
     if format.NAME == table.NAME and (error := lookalike(source)):
         raise error
-    runs = list(islice(format.read(source), MAX_SUBMISSIONS + 1))
+    runs = list(format.read(source))
     has_siblings = len({run.kernel for run in runs}) > 1
     # Of the text, so that the same file saved on Windows is still the same.
     of_file, is_empty, now = _sha256(source.text.strip()), True, datetime.now(UTC)

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from zoo.documents import MAX_CASES, MAX_SAMPLES
-from zoo.errors import excerpt
-from zoo.importers.limits import past_limit
+from zoo.errors import bad_file, excerpt
 from zoo.importers.names import CaseName, slug
 from zoo.importers.options import ColumnReading
 from zoo.importers.source import OptionWarning, Warn
@@ -63,13 +62,17 @@ def relative_spread(deviation: float | None, centre: float | None) -> float | No
     return deviation / centre if deviation and centre else None
 
 
+def check_case_count(count: int) -> None:
+    if count > MAX_CASES:
+        raise bad_file(f"holds more than the limit of {MAX_CASES:,} cases")
+
+
 def fold(rows: Iterable[Row], warn: Warn) -> tuple[CaseResult, ...]:
     """A result for each case, in the order first met. Rows of one case are its repetitions."""
     groups: dict[str, list[Row]] = {}
     for row in rows:
         groups.setdefault(row.name.id, []).append(row)
-        if len(groups) > MAX_CASES:
-            raise past_limit(MAX_CASES, "cases")
+        check_case_count(len(groups))
     merged = [_merge(group, warn) for group in groups.values()]
     most = _most_samples([len(row.samples) for row in merged])
     if zeros := [row.name.label for row in merged if row.time_s == 0]:

@@ -11,14 +11,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from zoo.errors import InputError, Problem, excerpt
-from zoo.importers.limits import (
-    MAX_CELLS,
-    MAX_COLUMNS,
-    MAX_LINE_LENGTH,
-    MAX_ROWS,
-    check_text,
-    past_limit,
-)
 from zoo.importers.names import axis_value
 from zoo.importers.number_style import NumberStyle, is_number
 from zoo.importers.source import Source, Warn
@@ -52,10 +44,7 @@ class TableLayout:
     # A row with fewer cells is a note between the results.
     fewest_cells: int = 2
     # A row with this many cells is whole, even if the header has more.
-    whole_at: int = MAX_COLUMNS
-    # Of the cells after each row's first.
-    most_values: int = MAX_CELLS
-    most_columns: int = MAX_COLUMNS
+    whole_at: float = math.inf
     # A word in the header of a tool whose table may follow a log of any length.
     mark: str = ""
     # For a tool that quotes nothing: a row with too many cells, put together again.
@@ -148,26 +137,19 @@ def split_line(line: str, delimiter: str) -> list[str]:
 
 def read_tables(source: Source, layout: TableLayout) -> list[DelimitedTable]:
     """A table for each header: files that were appended to each other have several."""
-    check_text(source.text, MAX_ROWS, MAX_LINE_LENGTH * layout.most_columns // MAX_COLUMNS)
     delimiter = find_delimiter(source.text, layout) or ","
     tables: list[DelimitedTable] = []
     preamble, lines = _split_at_header(source.text, delimiter, layout)
-    cell_count = value_count = 0
     for line, written in _rows(lines, delimiter, first_line=len(preamble) + 1):
         cells = _trimmed(written)
         if layout.is_header(keys := keys_of(cells)):
             if not tables or keys != tables[-1].keys:
-                _check_header(line, cells, layout)
                 tables.append(DelimitedTable(layout, delimiter, cells, preamble))
             tables[-1].padded_width = len(written)
         elif not tables or (len(cells) < layout.fewest_cells and not is_number(cells[0])):
             source.warn(f'line {line} is not a result: "{excerpt(delimiter.join(cells), 40)}"')
         else:
             tables[-1].records.append(_record(tables[-1], line, written, cells))
-            if (cell_count := cell_count + len(tables[-1].header)) > MAX_CELLS:
-                raise past_limit(MAX_CELLS, "cells")
-            if (value_count := value_count + len(tables[-1].header) - 1) > layout.most_values:
-                raise past_limit(layout.most_values, "values")
     if tables:
         _check_last_line(source, tables[-1])
     return tables
@@ -197,11 +179,6 @@ def _rows(lines: Iterable[str], delimiter: str, first_line: int) -> Iterator[tup
             line = first_line + reader.line_num
     except csv.Error as error:
         raise InputError(Problem(f"line {line}", f"{error}; is a quote left open?")) from None
-
-
-def _check_header(line: int, cells: list[str], layout: TableLayout) -> None:
-    if len(cells) > layout.most_columns:
-        raise InputError(Problem(f"line {line}", f"has more than {layout.most_columns:,} columns"))
 
 
 def _record(table: DelimitedTable, line: int, written: list[str], cells: list[str]) -> TableRow:

@@ -35,17 +35,6 @@ def test_each_format_is_stored_once_whether_raw_or_multipart(api, path):
     assert ids[0] == ids[1] == sorted(Submission.objects.values_list("pk", flat=True))
 
 
-def test_a_file_read_in_a_child_process_is_stored_or_refused_alike(api, monkeypatch):
-    flags = {"name": "a.csv", "ran_at": "2026-01-05T10:00Z"}
-    texts = ["N,µ,B\n8.0,1.5,2.5\n", gbench({"real_time": "x"})]
-    stored, refused = (post(api, text, **flags).json() for text in texts)
-    monkeypatch.setattr("zoo.importers.converting.SMALL_BYTES", 0)
-
-    for each in stored["submissions"]:
-        each["created"] = False
-    assert [post(api, text, **flags).json() for text in texts] == [stored, refused]
-
-
 @pytest.mark.parametrize("answers", [0, 2])
 def test_a_child_process_that_dies_stores_nothing(api, monkeypatch, answers):
     dying = (
@@ -54,7 +43,6 @@ def test_a_child_process_that_dies_stores_nothing(api, monkeypatch, answers):
         "c._send = lambda answer: send(answer) if next(turns) else os.kill(os.getpid(), 9)\n"
         "c.answer_parent()"
     )
-    monkeypatch.setattr("zoo.importers.converting.SMALL_BYTES", 0)
     monkeypatch.setattr("zoo.importers.converting._CHILD", dying)
 
     answer = post(api, "N,A (ms),B (ms)\n8,1.5,2.5\n")

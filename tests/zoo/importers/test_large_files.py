@@ -1,4 +1,4 @@
-"""The limits on an imported file, and the child process in which a server reads a large one."""
+"""The limits on an imported file, and the child process in which a server reads it."""
 
 import json
 from dataclasses import replace
@@ -8,15 +8,15 @@ import pytest
 from benchmarks import server_refusals
 from tests.payloads import case_payload, payload
 from tests.zoo.importers.reading import cases, file_text, gbench, reading
+from zoo import documents
 from zoo.errors import InputError
-from zoo.importers import converting, limits
+from zoo.importers import converting
 from zoo.importers.options import Options
 
 
 @pytest.fixture
 def three_cases_at_most(monkeypatch):
-    for module in ("limits", "rows", "formats.nvbench_json"):
-        monkeypatch.setattr(f"zoo.importers.{module}.MAX_CASES", 3)
+    monkeypatch.setattr("zoo.importers.runs.MAX_CASES", 3)
 
 
 def undated(found):
@@ -43,12 +43,32 @@ def convert(text):
         return summary, [json.loads(body)["cases"] for body in bodies]
 
 
-def test_the_child_gives_what_the_server_itself_would(monkeypatch):
+def test_the_child_gives_what_the_command_would():
     table = "N,A\n1.0,1.5\n2.0,2.5\n"
-    expected = convert(table)
-    monkeypatch.setattr(converting, "SMALL_BYTES", 0)
-    assert convert(table) == expected
-    assert convert(table)[0].warnings[0].field == "metric"
+    expected = reading(table, "it.csv")
+
+    summary, found = convert(table)
+
+    assert found == [documents.to_document(each)["cases"] for each in expected.submissions]
+    assert (summary.warnings, summary.columns) == (expected.warnings, expected.columns)
+    assert summary.warnings[0].field == "metric"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[" + "[[]]," * 1_000_000 + "[]]",
+        '{"benchmarks": [' + "1.5," * 3_000_000 + "1]}",
+        "N,A (ms)\n" + "1,2\n" * 1_000_000,
+        # Under 64 KiB, but each row is filled up to the header's width.
+        "N," + ",".join(f"s{n}" for n in range(5000)) + "\n" + "1,1\n" * 8000,
+    ],
+    ids=["brackets", "values", "lines", "cells"],
+)
+def test_a_file_that_would_fill_the_memory_is_refused(monkeypatch, text):
+    monkeypatch.setattr(converting, "MEMORY_LIMIT_BYTES", 96 * 2**20)
+    with pytest.raises(InputError, match=r"more than the server could read in .* 96 MiB"):
+        convert(text)
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MEMORY_LIMIT_BYTES", 2**26), ("TIME_LIMIT_S", 0)])
@@ -76,19 +96,14 @@ def test_a_fault_after_the_first_value_is_found(tail, message):
         reading(json.dumps(payload()) + tail)
 
 
-@pytest.mark.parametrize("space", ["", "\xa0", "\x1c"])
 @pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (json.dumps(payload(cases=[])) * 5001, "5,000 runs"),
-        (json.dumps([payload(cases=[])] * 5001), "5,000 runs"),
-        ('{"benchmarks": [' + "1," * 3_000_000 + "1]}", "3,000,000 values"),
-    ],
-    ids=["appended", "listed", "values"],
+    "text",
+    ["\xa0" + json.dumps(payload(cases=[])) * 5001, json.dumps([payload(cases=[])] * 5001)],
+    ids=["appended", "listed"],
 )
-def test_too_much_is_refused(space, text, message):
-    with pytest.raises(InputError, match=message):
-        reading(space + text)
+def test_a_server_refuses_too_many_runs(text):
+    with pytest.raises(InputError, match="5,000 runs"):
+        convert(text)
 
 
 @pytest.mark.parametrize("name", server_refusals.FILES)
@@ -136,15 +151,6 @@ def test_every_format_counts_its_cases(name, three_cases_at_most):
 )
 def test_a_repetition_does_not_count_as_a_case(text, three_cases_at_most):
     assert {len(each.cases) for each in reading(text).submissions} == {3}
-
-
-@pytest.mark.parametrize("before", ["", "short\n", ("x" * 999 + "\n") * 250])
-@pytest.mark.parametrize("after", ["", "\n", "\nshort"])
-def test_the_longest_line_is_found_wherever_it_is(before, after):
-    line = "x" * limits.MAX_LINE_LENGTH
-    limits.check_text(before + line + after, 1000)
-    with pytest.raises(InputError, match="characters in a line"):
-        limits.check_text(f"{before}{line}x{after}", 1000)
 
 
 def test_a_users_own_statistic_does_not_count_as_a_case(three_cases_at_most):

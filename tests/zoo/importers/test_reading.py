@@ -207,18 +207,12 @@ def test_a_file_that_cannot_be_imported_says_why(content, message):
     [
         (lambda: b" " * (MAX_INPUT_BYTES + 1), "32 MiB"),
         (lambda: gbench(*({"name": f"BM_{n}"} for n in range(20_001))), "20,000 cases"),
-        (lambda: "--mode=P --ip 1,1\n" * 250_001, "250,000 lines"),
-        (lambda: "N," + ",".join(f"s{n}" for n in range(500)) + "\n1,1\n", "500 columns"),
-        (lambda: (json.dumps(payload()) + "\n") * 4, "3 runs"),
-        (lambda: "N,A (ms)\n1,2\n" + "1," * 200_000, "characters in a line"),
-        (lambda: "N,A,B,C,D,E\n" + "1.0,2.1,3.1,4.1,5.1,6.1\n" * 20_001, "100,000 values"),
-        (lambda: "[" + "[]," * 1_500_000, "1,000,000"),
+        (lambda: "N,A (ms)\n" + "".join(f"{n},1.5\n" for n in range(20_001)), "20,000 cases"),
+        (lambda: "N,time_ms\n" + "".join(f"{n},1.5\n" for n in range(20_001)), "20,000 cases"),
         (lambda: "[" * 100_000, "nested"),
     ],
 )
-def test_input_past_a_limit_is_refused(make, message, monkeypatch):
-    monkeypatch.setattr("zoo.importers.reading.MAX_SUBMISSIONS", 3)
-
+def test_input_past_a_limit_is_refused(make, message):
     with pytest.raises(InputError, match=message):
         reading(make())
 

@@ -176,7 +176,7 @@ def corners(cell):
     [
         ([[["N", "ms"], ["8", "1"]]] * 2, "holds the sheets S0, S1"),
         ([[["N", "ms"], ["8", "1"], ["16", "#DIV/0!"]]], "#DIV/0!"),
-        ([corners("Z200000")], "3,000,000 cells"),
+        ([corners("AZ1000000").replace("A1", "A1000000")], "32 MiB as CSV"),
         ([corners("XFD1048576")], "limit"),
         ([[]], "is empty"),
     ],
@@ -193,7 +193,7 @@ def test_a_workbook_is_limited_by_its_unpacked_size(monkeypatch):
         reading(workbook([], padding=2**20))
 
 
-def test_a_server_reads_even_a_small_workbook_within_its_limit_on_memory():
+def test_a_server_reads_a_workbook_within_its_limit_on_memory():
     with (
         pytest.raises(InputError, match="more than the server could read"),
         converting(workbook(corners("CA1000000")), "a.xlsx", Options()),

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from zoo.errors import InputError, bad_file, excerpt
-from zoo.importers.limits import MAX_LOG_LINES, check_text
 from zoo.importers.names import CaseName, axis_value, case_id
 from zoo.importers.number_style import NumberStyle, is_number
 from zoo.importers.runs import Row, ToolRun, seconds
@@ -123,7 +122,6 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[ToolRun]:
-    check_text(source.text, MAX_LOG_LINES)
     yield ToolRun(tool="benchdnn", rows=_rows(source))
 
 

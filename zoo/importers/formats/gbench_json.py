@@ -7,7 +7,6 @@ from dataclasses import replace
 from zoo.errors import excerpt
 from zoo.importers.formats import _gbench
 from zoo.importers.json_values import Node
-from zoo.importers.limits import MAX_ROWS, past_limit
 from zoo.importers.names import program_name
 from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
@@ -37,8 +36,6 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[ToolRun]:
     context, benchmarks = source.json["context"], source.json["benchmarks"]
-    if isinstance(benchmarks.value, list) and len(benchmarks.value) > MAX_ROWS:
-        raise past_limit(MAX_ROWS, "rows")
     entries = {key: str(value) for key, value in context.scalars().items()}
     lines = _told_apart(benchmarks, source)
     yield ToolRun(

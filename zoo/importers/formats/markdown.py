@@ -9,7 +9,6 @@ from itertools import takewhile
 
 from zoo.errors import InputError, Problem, bad_file, some_of
 from zoo.importers.formats import table
-from zoo.importers.limits import MAX_LINE_LENGTH, MAX_ROWS, check_text
 from zoo.importers.runs import ToolRun
 from zoo.importers.source import Source
 
@@ -26,7 +25,6 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[ToolRun]:
-    check_text(source.text, MAX_ROWS, MAX_LINE_LENGTH)
     starts = list(_header_lines(source.text))
     if len(starts) > 1:
         # Only the prose between them says whether they are of other devices, kernels or runs.

@@ -52,7 +52,6 @@ _LAYOUT = TableLayout(
     is_measured=lambda key: key in _VALUE or "__" in key,
     # The rows of metrics have no cells for the columns of rules.
     whole_at=12,
-    most_columns=5_000,
     mark="kernel name",
 )
 

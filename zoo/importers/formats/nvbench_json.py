@@ -1,16 +1,14 @@
 """nvbench's JSON in its four layouts, which differ in where they have lists or objects."""
 
 import math
+import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
-from zoo.documents import MAX_CASES, MAX_SAMPLES
+from zoo.documents import MAX_SAMPLES
 from zoo.errors import excerpt
 from zoo.importers.formats import _nvbench
 from zoo.importers.json_values import Node
-from zoo.importers.limits import past_limit
 from zoo.importers.names import axis_value, name_with_axes, plain_number, program_name
 from zoo.importers.runs import Row, ToolRun
 from zoo.importers.source import Source
@@ -55,8 +53,6 @@ def read(source: Source) -> Iterator[ToolRun]:
     for benchmark in source.json["benchmarks"].elements():
         for _, state in _named(benchmark["states"]):
             states.setdefault(state["device"].number(), []).append((benchmark, state))
-    if sum(map(len, states.values())) > MAX_CASES:
-        raise past_limit(MAX_CASES, "states")
     for index, on_device in states.items():
         device = devices.get(index, Node(None))
         sm_version = device["sm_version"].count()
@@ -166,10 +162,10 @@ def _samples(fields: dict[str, Node], row: Row, source: Source) -> list[float]:
         source.warn("side files of samples were not found beside the file; it imports without them")
         return []
     if data and len(data) == 4 * fields.get("size", Node(None)).count():
-        samples = np.frombuffer(data, "<f4")
-        is_finite = np.isfinite(samples).all()
-        if is_finite and math.isclose(samples.mean(dtype=float), row.time_s or 0, rel_tol=0.01):
+        samples = memoryview(data).cast("f")
+        is_finite = all(map(math.isfinite, samples))
+        if is_finite and math.isclose(statistics.fmean(samples), row.time_s or 0, rel_tol=0.01):
             # A first thinning, which bounds the memory that many large side files take.
-            return list(map(float, samples[:: max(len(samples) // (2 * MAX_SAMPLES), 1)]))
+            return list(samples[:: max(len(samples) // (2 * MAX_SAMPLES), 1)])
     source.warn(f"{excerpt(name)} does not hold this run's samples and was left out")
     return []

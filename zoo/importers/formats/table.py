@@ -12,7 +12,6 @@ from zoo.errors import InputError, bad_file, excerpt, some_of
 from zoo.importers import cells
 from zoo.importers.cells import number_in, unmeasured
 from zoo.importers.headings import heading_of, speed_unit
-from zoo.importers.limits import MAX_ROWS, past_limit
 from zoo.importers.names import CaseName, name_with_axes, part_name
 from zoo.importers.number_style import NumberStyle, is_number
 from zoo.importers.options import ColumnReading, Role, in_doubt
@@ -28,7 +27,7 @@ from zoo.importers.roles import (
     settle_the_rest,
     with_role,
 )
-from zoo.importers.runs import Row, ToolRun, rate, relative_spread, seconds
+from zoo.importers.runs import Row, ToolRun, check_case_count, rate, relative_spread, seconds
 from zoo.importers.source import OptionWarning, Source
 from zoo.importers.tables import (
     DELIMITERS,
@@ -83,6 +82,7 @@ def read(source: Source) -> Iterator[ToolRun]:
     if not tables:
         raise bad_file("was not recognised as results: it has a header, but no rows")
     rows: dict[_Entry, list[Row]] = {}
+    cases: dict[_Entry, set[str]] = {}
     readings: dict[str, ColumnReading] = {}
     for table in tables:
         _take_row_of_units(table)
@@ -91,14 +91,17 @@ def read(source: Source) -> Iterator[ToolRun]:
         measures = find_measures(columns, source)
         find_verdicts(columns)
         settle_the_rest(columns)
-        if len(table.records) * len(measures) > MAX_ROWS:
-            raise past_limit(MAX_ROWS, "values")
         _drop_other_metrics(table, columns, source)
         _check_names(table, columns, source)
         for entry, row in _rows(table, columns, measures, source):
             rows.setdefault(entry, []).append(row)
+            cases.setdefault(entry, set()).add(row.name.id)
+            check_case_count(len(cases[entry]))
         readings = {c.header: _reading(c, columns, measures, source) for c in columns} | readings
-    _check_rivals(rows, columns, source)
+    total = sum(map(len, rows.values()))
+    if repeats := total - sum(map(len, cases.values())):
+        source.warn(f"rows that repeat a case count as its samples: {repeats:,} of {total:,}")
+    _check_rivals(cases, columns, source)
     for entry, own in rows.items():
         yield ToolRun(
             tool=NAME,
@@ -292,12 +295,8 @@ def _with_others(row: Row, record: TableRow, others: list[Column], counts: list[
     )
 
 
-def _check_rivals(rows: dict[_Entry, list[Row]], columns: list[Column], source: Source) -> None:
-    """What the roles lead to: rows that are merged, and implementations that never meet."""
-    total = sum(map(len, rows.values()))
-    cases = {entry: {row.name.id for row in own} for entry, own in rows.items()}
-    if repeats := total - sum(map(len, cases.values())):
-        source.warn(f"rows that repeat a case count as its samples: {repeats:,} of {total:,}")
+def _check_rivals(cases: dict[_Entry, set[str]], columns: list[Column], source: Source) -> None:
+    """The roles may lead to implementations that never meet."""
     naming = with_role(columns, Role.IMPLEMENTATION)
     met = {(entry.kernel, entry.implementation, case) for entry in cases for case in cases[entry]}
     shared = Counter((kernel, case) for kernel, _, case in met)

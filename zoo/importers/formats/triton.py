@@ -18,11 +18,10 @@ from zoo.importers.headings import (
     heading_of,
     speed_unit,
 )
-from zoo.importers.limits import MAX_ROWS, refuse_many_cases
 from zoo.importers.names import CaseName, name_with_axes, plain_number
 from zoo.importers.number_style import is_number
 from zoo.importers.options import ColumnReading, Role
-from zoo.importers.runs import Row, ToolRun
+from zoo.importers.runs import Row, ToolRun, check_case_count
 from zoo.importers.source import OptionWarning, Source
 from zoo.importers.tables import (
     NO_VALUE,
@@ -48,7 +47,7 @@ def _is_header(keys: list[str]) -> bool:
     return is_named and keys[-1] not in _NOT_NAMES and not is_number(keys[-1])
 
 
-_LAYOUT = TableLayout(is_header=_is_header, is_measured=lambda key: True, most_values=MAX_ROWS)
+_LAYOUT = TableLayout(is_header=_is_header, is_measured=lambda key: True)
 
 
 def recognises(source: Source) -> bool:
@@ -164,7 +163,7 @@ def read(source: Source) -> Iterator[ToolRun]:
 
 
 def _names(table: DelimitedTable, x_columns: range, source: Source) -> list[CaseName]:
-    refuse_many_cases(tuple(record.cells[c] for c in x_columns) for record in table.records)
+    check_case_count(len({tuple(record.cells[: len(x_columns)]) for record in table.records}))
     for column in x_columns:
         cells.check_sizes(table.records, column)
     cells.check_axes(table.records, x_columns, source.warn)
