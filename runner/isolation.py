@@ -31,7 +31,11 @@ _START = (
     "descriptors = int(sys.argv[2]), int(sys.argv[3]); "
 )
 _KEEP = "from runner.child.reaper import become, fork_child; fork_child(*descriptors); "
-_SERVE = "from runner.child.main import main; main(*descriptors)"
+# Collecting garbage during the imports would take a fifth of their time.
+_SERVE = (
+    "import gc; gc.disable(); from runner.child.main import main; gc.freeze(); gc.enable(); "
+    "main(*descriptors)"
+)
 _BOOTSTRAP = _START + _KEEP + _SERVE
 # The reaper stays outside a sandbox, where the code cannot stop it.
 _OUTSIDE = _START + _KEEP + "become(sys.argv[4:], *descriptors)"

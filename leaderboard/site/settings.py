@@ -61,7 +61,8 @@ INSTALLED_APPS = [
     "leaderboard.jobs",
     "leaderboard.pages",
     "runner",
-    "django.contrib.admin",
+    # urls.py loads the admin's pages, so a command starts without them and the API's libraries.
+    "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

@@ -16,6 +16,8 @@ from leaderboard.jobs import views as jobs
 from leaderboard.site.health import health
 from leaderboard.web import errors
 
+admin.autodiscover()
+
 api = [
     path("", include("leaderboard.api.urls")),
     path("imports/", Imports.as_view(), name="api-imports"),
