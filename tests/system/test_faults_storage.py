@@ -146,6 +146,7 @@ def test_a_runner_with_a_full_disk_and_no_server_says_so_and_works_again_later(z
     assert json.loads(kept.read_text())["implementation"]["name"] == "cramped"
 
 
+@pytest.mark.sqlite
 def test_a_server_with_a_full_disk_refuses_whole_uploads_and_recovers_without_a_restart(tmp_path):
     def limit_files(zoo, size):
         for pid in (int(path.name) for path in Path("/proc").glob("[0-9]*")):

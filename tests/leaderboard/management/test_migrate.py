@@ -3,8 +3,12 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
+
 from tests.leaderboard.management.test_archive import assert_holds_all_of, tables_in
 from tests.leaderboard.migrations.test_released_data import RELEASES, installation_of
+
+pytestmark = pytest.mark.sqlite
 
 # Each start may record one migration, and is killed just before it records another or, after the
 # last, adds the permissions. Starts are forked, to import Django only once.

@@ -52,7 +52,7 @@ def ranks_in(board):
     return board["device"], board["timing"], board["cases"], ranks
 
 
-@pytest.mark.parametrize("form", ["database", "archive"])
+@pytest.mark.parametrize("form", [pytest.param("database", marks=pytest.mark.sqlite), "archive"])
 @pytest.mark.parametrize("name", RELEASES)
 def test_it_opens_whole_and_answers_as_before_and_a_rebuild_moves_no_rank(name, form, tmp_path):
     release = RELEASES[name]
@@ -80,6 +80,7 @@ def test_it_opens_whole_and_answers_as_before_and_a_rebuild_moves_no_rank(name, 
                 assert in_the_shape_of(old, answer(route)) == old, route
 
 
+@pytest.mark.sqlite
 def test_new_runs_are_pooled_with_those_of_the_first_release(tmp_path):
     token = json.loads((RELEASES["34a2e3e"] / "answers.json").read_text())["token"]
     with installation_of(RELEASES["34a2e3e"], tmp_path) as zoo:

@@ -110,6 +110,7 @@ def test_an_address_may_be_long_or_hold_unescaped_text(zoo):
     assert error["message"] == 'There is no kernel "naïve".'
 
 
+@pytest.mark.sqlite
 def test_readers_do_not_wait_for_a_long_write(tmp_path, kernel_root):
     with installation(tmp_path / "zoo", sqlite=True) as zoo:
         headers = {"Authorization": f"Bearer {zoo.token}"}

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.core.management import call_command
+from django.urls import reverse
 
 from leaderboard.site import environment
 from tests.servers import installation
@@ -43,6 +44,7 @@ def test_the_deployment_check_is_clean_behind_a_tls_proxy(tmp_path):
     assert "no issues (0 silenced)" in done.stdout
 
 
+@pytest.mark.sqlite
 def test_serve_says_at_once_that_a_malformed_broker_stops_nightly_runs(tmp_path):
     variables = {"ZOO_NIGHTLY_KERNELS": "nms", "CELERY_BROKER_URL": "amqp://broker.invalid"}
     with installation(tmp_path, sqlite=True, **variables) as zoo:
@@ -59,6 +61,11 @@ def test_a_command_that_needs_no_database_leaves_no_trace(tmp_path):
     with installation(tmp_path, sqlite=True, empty=True) as zoo:
         assert zoo.manage("compare_results", "no", "none", check=False).returncode == 2
     assert not (tmp_path / "data").exists()
+
+
+def test_the_admins_pages_pass_djangos_checks():
+    assert reverse("admin:leaderboard_kernel_changelist")
+    call_command("check", tags=["admin"], fail_level="WARNING")
 
 
 def test_the_migrations_match_the_models(db):
