@@ -123,8 +123,10 @@ class Job(models.Model):
     log = models.TextField(blank=True)
     verified = models.BooleanField(default=False)
     # Where submitted code stood on its board when the job ended. See jobs.results.
-    standing = JsonText(default=dict, blank=True)
+    placement = JsonText(default=dict, blank=True)
     cases = JsonText(default=list, blank=True)
+    # Of those, for lists, which do not load them.
+    failed_count = models.PositiveIntegerField(default=0)
     # File name to text.
     source = JsonText(default=dict, blank=True)
 

@@ -34,7 +34,6 @@ from zoo.units import short_duration
 JobCase = dict[str, Any]
 
 _ENDS_THE_JOB = ("exceeds a limit of the sandbox", "timed out")
-_FAILED = "Failed"
 
 
 def hand_in(job: Job, claim: str, body: bytes) -> None:
@@ -55,11 +54,6 @@ def store(job: Job, by: Token, doubt: str) -> None:
     job.pending.all().delete()
 
 
-def is_wrong_code(job: Job) -> bool:
-    """Read from the summary, because a list of jobs does not load their cases."""
-    return bool(job.entry) and job.state == JobState.DONE and job.summary.startswith(_FAILED)
-
-
 def prepare_for_reader(request: HttpRequest, jobs: Sequence[Job]) -> None:
     """Changes the objects alone, which must not be saved afterwards."""
     _drop_lost_ranks(jobs)
@@ -78,12 +72,15 @@ def _withhold_code(job: Job) -> None:
 
 def _drop_lost_ranks(jobs: Iterable[Job]) -> None:
     """The rank that was stated when the job ended goes if its run stops counting."""
-    ranked = {pk: job for job in jobs if job.standing.get("rank") for pk in job.submission_ids}
+    ranked = {pk: job for job in jobs if job.placement.get("rank") for pk in job.submission_ids}
     runs = Submission.objects.filter(pk__in=ranked).exclude(entry_file="")
     for run in runs.only("withdrawn_at", "mismatch", "held_count"):
         if why := _why_rank_is_lost(run):
             job = ranked[run.pk]
-            job.standing = {"board": job.standing["board"], "doubt": job.standing.get("doubt", "")}
+            job.placement = {
+                "board": job.placement["board"],
+                "doubt": job.placement.get("doubt", ""),
+            }
             job.summary = f"No rank any more: {why}."
 
 
@@ -102,7 +99,8 @@ def _store(job: Job, bodies: Sequence[bytes], by: Token, doubt: str) -> dict[str
     runs = [(_read(job, body), body) for body in bodies]
     own = next((run for run, _ in runs if job.entry and run.implementation.name == job.name), None)
     cases = [_case(job, run, case) for run, _ in runs if run is (own or run) for case in run.cases]
-    changes: dict[str, Any] = {"cases": cases}
+    failed_count = sum(case["status"] == Status.FAILED for case in cases)
+    changes: dict[str, Any] = {"cases": cases, "failed_count": failed_count}
     is_answered = own is not None and job.state == JobState.DONE
     if job.is_check or not runs:
         return changes | ({"summary": _correctness(job, cases)} if is_answered else {})
@@ -126,10 +124,10 @@ def _store(job: Job, bodies: Sequence[bytes], by: Token, doubt: str) -> dict[str
     }
     if own:
         baseline = next((run for run, _ in runs if run is not own), None)
-        standing = _standing(job, receipts[id(own)].submission_id, cases)
-        changes["standing"] = standing | _beside(baseline, cases) | {"doubt": doubt}
+        placement = _placement(job, receipts[id(own)].submission_id, cases)
+        changes["placement"] = placement | _beside(baseline, cases) | {"doubt": doubt}
         if is_answered:
-            changes["summary"] = _answer(job, cases, changes["standing"])
+            changes["summary"] = _answer(job, cases, changes["placement"])
     return changes
 
 
@@ -168,7 +166,7 @@ def _case(job: Job, run: RunResult, case: CaseResult) -> JobCase:
     }
 
 
-def _standing(job: Job, submission_id: int, cases: Sequence[JobCase]) -> dict[str, Any]:
+def _placement(job: Job, submission_id: int, cases: Sequence[JobCase]) -> dict[str, Any]:
     """Also gives each case the leader's time."""
     run = Submission.objects.select_related("entry__board").get(pk=submission_id)
     entry, board = run.entry, run.entry.board
@@ -185,24 +183,24 @@ def _standing(job: Job, submission_id: int, cases: Sequence[JobCase]) -> dict[st
         return {"board": page(), "why_unranked": str(error)}
     if dtype := _dtype_to_rank_on(ranking, cases):
         ranking = rank(board, replace(selection, dtype=dtype))
-    standing: dict[str, Any] = {
+    placement: dict[str, Any] = {
         "board": page(dtype=dtype),
         "dtype": dtype,
         "ranked_count": len(ranking.ranked),
     }
     shown = next((each for each in ranking.entries if each.entry_id == entry.pk), None)
     if not shown or shown.submission_id != submission_id:
-        return standing | {
+        return placement | {
             "why_unranked": "The board shows another run of this name.",
             "keeps_earlier": bool(shown and shown.failed_submission_id == submission_id),
         }
     if shown.rank is None or ranking.higher_is_better:
-        return standing | {"rank": shown.rank, "why_unranked": shown.reason}
+        return placement | {"rank": shown.rank, "why_unranked": shown.reason}
     leader = ranking.ranked[0]
     times_s = dict(zip((case.name for case in ranking.cases), leader.values, strict=True))
     for case in cases:
         case["leader_time_s"] = times_s.get(case["case"])
-    return standing | {
+    return placement | {
         "rank": shown.rank,
         "tied": shown.tied,
         "score": shown.score,
@@ -248,7 +246,7 @@ def _correctness(job: Job, cases: Sequence[JobCase]) -> str:
     total = formats.counted(max(job.cases_total, len(cases)), "case")
     rest = " The job ended there, before the rest." * (job.cases_total > len(cases))
     if failed := [case for case in cases if case["status"] == Status.FAILED]:
-        return f"{_FAILED} {len(failed)} of {total}: {_reasons(failed)}.{rest}"
+        return f"Failed {len(failed)} of {total}: {_reasons(failed)}.{rest}"
     if skipped := [case for case in cases if case["status"] == Status.SKIPPED]:
         passed = len(cases) - len(skipped)
         lead = f"Passed {passed} and skipped" if passed else "Skipped"
@@ -262,32 +260,32 @@ def _reasons(cases: Sequence[JobCase]) -> str:
     return ", ".join(dict.fromkeys(whys))[:500]
 
 
-def _answer(job: Job, cases: Sequence[JobCase], standing: dict[str, Any]) -> str:
+def _answer(job: Job, cases: Sequence[JobCase], placement: dict[str, Any]) -> str:
     parts = [_correctness(job, cases)]
-    if standing.get("rank"):
-        place = f"{'Shares rank' if standing.get('tied') else 'Rank'} {standing['rank']}"
-        facts = [f"{place} of {standing['ranked_count']}"]
-        if over := [each for each in (job.preset, standing.get("dtype")) if each]:
+    if placement.get("rank"):
+        place = f"{'Shares rank' if placement.get('tied') else 'Rank'} {placement['rank']}"
+        facts = [f"{place} of {placement['ranked_count']}"]
+        if over := [each for each in (job.preset, placement.get("dtype")) if each]:
             facts[0] += f" on {' and '.join(over)}"
-        if score := standing.get("score"):
+        if score := placement.get("score"):
             facts[0] += f" at {short_duration(score)}"
-        if standing["rank"] > 1 and standing.get("gap"):
-            facts.append(f"{formats.factor(standing['gap'])} the time of {standing['leader']}")
-        if speedup := standing.get("speedup"):
+        if placement["rank"] > 1 and placement.get("gap"):
+            facts.append(f"{formats.factor(placement['gap'])} the time of {placement['leader']}")
+        if speedup := placement.get("speedup"):
             facts.append(f"{formats.factor(speedup)} the speed of the baseline")
         parts.append(f"{', '.join(facts)}.")
     elif not any(case["status"] == Status.FAILED for case in cases):
         is_whole = all(case["status"] != Status.SKIPPED for case in cases)
-        why = standing["why_unranked"] if is_whole else "a rank needs every case"
+        why = placement["why_unranked"] if is_whole else "a rank needs every case"
         parts.append(f"No rank: {why.rstrip('.')}.")
-    elif standing.get("keeps_earlier"):
+    elif placement.get("keeps_earlier"):
         parts.append("The board keeps the latest code of this name that passed.")
     if replaced := [case["case"] for case in cases if case["timed_by_worker"]]:
         parts.append(
             f"The worker's time is stored in place of the code's own on {some_of(replaced)}."
         )
-    if (doubt := standing["doubt"]) and doubt not in parts[0]:
+    if (doubt := placement["doubt"]) and doubt not in parts[0]:
         parts.append(f"Not verified: {doubt.rstrip('.')}.")
-    elif standing.get("rank") and not doubt:
+    elif placement.get("rank") and not doubt:
         parts.append("Verified.")
     return " ".join(parts)

@@ -77,20 +77,20 @@ class JobSerializer(serializers.Serializer[Any]):
     summary = text("How it ended.")
     submission_ids = serializers.ListField(child=serializers.IntegerField())
     verified = serializers.BooleanField(help_text="A trusted worker stands behind its times.")
-    doubt = text("Why submitted code is not verified.", source="standing.doubt", default="")
+    doubt = text("Why submitted code is not verified.", source="placement.doubt", default="")
     rank = serializers.IntegerField(
-        source="standing.rank", allow_null=True, help_text="Of submitted code, when the job ended."
+        source="placement.rank", allow_null=True, help_text="Of submitted code, when the job ended."
     )
-    ranked_count = serializers.IntegerField(source="standing.ranked_count", allow_null=True)
+    ranked_count = serializers.IntegerField(source="placement.ranked_count", allow_null=True)
     dtype = text(
         "If it skips other dtypes, the one that the rank is on.",
-        source="standing.dtype",
+        source="placement.dtype",
         allow_null=True,
     )
-    score = number("The geometric mean of its times.", source="standing.score")
-    leader = text(source="standing.leader", allow_null=True)
-    gap = number("Its score over the leader's.", source="standing.gap")
-    speedup = number("Over the baseline, which took turns with it.", source="standing.speedup")
+    score = number("The geometric mean of its times.", source="placement.score")
+    leader = text(source="placement.leader", allow_null=True)
+    gap = number("Its score over the leader's.", source="placement.gap")
+    speedup = number("Over the baseline, which took turns with it.", source="placement.speedup")
     board_url = serializers.SerializerMethodField()
 
     def get_place(self, job: Job) -> int | None:
@@ -98,7 +98,7 @@ class JobSerializer(serializers.Serializer[Any]):
         return place
 
     def get_board_url(self, job: Job) -> str | None:
-        return f"{self.context['origin']}{job.standing['board']}" if job.standing else None
+        return f"{self.context['origin']}{job.placement['board']}" if job.placement else None
 
     def get_url(self, job: Job) -> str:
         return f"{self.context['origin']}{address(job.pk)}"

@@ -201,4 +201,4 @@ def _still_answers(job: Job) -> bool:
     if run.withdrawn_at or run.mismatch or later.exclude(source_hash=run.source_hash).exists():
         return False
     # Another try would fare no better while the worker's clock has the same fault.
-    return job.verified or job.standing.get("doubt") == job.clock_fault
+    return job.verified or job.placement.get("doubt") == job.clock_fault

@@ -17,7 +17,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from leaderboard.jobs import queueing, workers
 from leaderboard.jobs.models import OPEN, Job, JobState, Worker, lease
 from leaderboard.jobs.queueing import address
-from leaderboard.jobs.results import JobCase, is_wrong_code, prepare_for_reader
+from leaderboard.jobs.results import JobCase, prepare_for_reader
 from leaderboard.jobs.submitting import clock_faults
 from leaderboard.models import Submission
 from leaderboard.models.tokens import TokenRole
@@ -97,7 +97,7 @@ def job_detail(request: HttpRequest, job_id: int) -> HttpResponse:
     context = _row(request, job, online, queueing.places([job])) | {
         "most_attempts": settings.ZOO_JOB_ATTEMPTS,
         "submissions": stored.order_by("pk").values_list("pk", "entry__implementation"),
-        "board": job.standing.get("board")
+        "board": job.placement.get("board")
         or links.board(job.kernel, job.device, preset=job.preset),
         "cases": cases_table(job),
         "errors": first_errors(job),
@@ -196,7 +196,8 @@ def state_mark(job: Job) -> Mark:
 
 
 def _tone(job: Job) -> Tone:
-    return "bad" if is_wrong_code(job) else _TONES[job.state]
+    is_wrong_code = job.entry and job.state == JobState.DONE and job.failed_count
+    return "bad" if is_wrong_code else _TONES[job.state]
 
 
 def extent(job: Job) -> str:

@@ -98,7 +98,7 @@ def test_every_view_says_why_and_how_to_check_again(folder, check, client):
     job = Job.objects.create(
         **{"kernel": "saxpy", "account": stored.account, "state": "done", "entry": "ours.py"},
         summary="Rank 1 of 1.",
-        standing={"rank": 1, "board": "/"},
+        placement={"rank": 1, "board": "/"},
         submission_ids=[stored.pk],
     )
     assert client.get(f"/api/v1/jobs/{job.pk}/").json()["rank"] == 1

@@ -89,3 +89,20 @@ def wait(monkeypatch):
         send_owed()
 
     return move
+
+
+@pytest.fixture
+def fleet(caller_as, kernel_root):
+    from leaderboard.models.tokens import TokenRole
+    from tests.leaderboard.boards import write_kernel
+    from tests.leaderboard.jobs.authors import Fleet
+
+    (write_kernel(kernel_root, small=1000, large=4000) / "reference.py").touch()
+    return Fleet(caller_as("fleet", TokenRole.TRUSTED))
+
+
+@pytest.fixture
+def ada(caller_as):
+    from leaderboard.models.tokens import TokenRole
+
+    return caller_as("ada", TokenRole.OWN)

@@ -1,3 +1,4 @@
+import re
 from io import StringIO
 
 import pytest
@@ -10,6 +11,7 @@ from leaderboard.jobs.models import Job, Worker
 from leaderboard.models import Device, key_of
 from leaderboard.scheduler import tasks
 from leaderboard.site.celery import nightly_schedule
+from tests.leaderboard.jobs.authors import logged_in, submit
 from zoo.fleet import queue_of
 
 
@@ -213,3 +215,40 @@ def test_a_worker_may_announce_thousands_of_kernels(caller):
     kernels = {f"problem{n}": [f"candidate{i}" for i in range(12)] for n in range(2000)}
     caller.announce(kernels=kernels)
     assert caller.job(caller.queue(kernel="problem1999"))["state"] == "queued"
+
+
+def test_accounts_take_turns_and_a_job_shows_its_place(fleet, ada, stranger):
+    a1, a2, a3 = (submit(ada, code) for code in "123")
+    assert fleet.claim("first")["id"] == a1
+    s1, s2 = (submit(stranger, code) for code in "12")
+
+    assert [ada.job(pk)["place"] for pk in (a1, s1, a2, s2, a3)] == [None, 1, 2, 3, 4]
+    assert "4th in line" in ada.client.get(f"/jobs/{a3}/").text
+    assert fleet.claim("first")["id"] == a1
+    assert [fleet.claim(str(n))["id"] for n in range(4)] == [s1, a2, s2, a3]
+    assert fleet.claim("last") is None
+
+
+def test_a_kernel_that_a_worker_has_not_yet_told_of_is_queued_with_a_warning(caller):
+    caller.announce()
+
+    answer = caller.post("jobs", kernel="softmax").json()
+
+    assert ([job["device"] for job in answer["jobs"]], len(answer["warnings"])) == (["H100"], 1)
+
+
+def test_each_account_that_queues_a_run_has_its_own_job(caller, stranger):
+    first, second = caller.queue(), stranger.queue()
+    caller.post(f"jobs/{first}/cancel")
+
+    assert (stranger.job(second)["state"], stranger.queue()) == ("queued", second)
+
+
+def test_the_queue_offers_and_advises_what_the_workers_have(caller):
+    caller.announce(device="Xeon", kind="cpu", kernels={"nms": ["sweep"]})
+
+    form = logged_in("local").get("/jobs/queue/?kernel=nms").text
+    refusal = caller.post("jobs", kernel="nms", implementations=["bitmask"])
+
+    assert re.findall(r'<fieldset.*"(\w+)" hidden disabled', form) == ["cuda"]
+    assert "no worker has bitmask of nms; Xeon has sweep" in refusal.text

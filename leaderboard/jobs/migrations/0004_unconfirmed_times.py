@@ -1,7 +1,7 @@
 """Give each run of submitted code its job's files, and make it self-reported.
 
 The earlier check let any submitted code halve its time. So a run stays verified only where a job
-shows that it was of the kernel's own code. The server then derives the others' standings again.
+shows that it was of the kernel's own code. The server then derives the others' ranks again.
 """
 
 from typing import Any
@@ -25,10 +25,10 @@ def demote(apps: Any, editor: Any) -> None:
         own.update(verified=False, entry_file=job.entry, is_outdated=True)
         documents.filter(submission__in=own).update(submitted_files=job.source)
         if job.verified:
-            job.verified, job.standing = False, job.standing and job.standing | {"doubt": DOUBT}
+            job.verified, job.placement = False, job.placement and job.placement | {"doubt": DOUBT}
             if job.summary.endswith(" Verified."):
                 job.summary = f"{job.summary.removesuffix('Verified.')}Not verified: {DOUBT}."
-            job.save(update_fields=["verified", "standing", "summary"])
+            job.save(update_fields=["verified", "placement", "summary"])
     # Those whose job has been deleted.
     for pk in unconfirmed:
         runs.filter(pk=pk).update(verified=False, is_outdated=True)
@@ -36,7 +36,17 @@ def demote(apps: Any, editor: Any) -> None:
     versions.filter(verified=True, submission__verified=False).update(verified=False)
 
 
-class Migration(migrations.Migration):
-    dependencies = [("jobs", "0004_named_jobs_wait_once"), ("leaderboard", "0015_submitted_code")]
+def count_failures(apps: Any, editor: Any) -> None:
+    jobs = apps.get_model("jobs", "Job").objects
+    for pk in list(jobs.values_list("pk", flat=True)):
+        row = jobs.filter(pk=pk)
+        row.update(failed_count=sum(c["status"] == "failed" for c in row.only("cases").get().cases))
 
-    operations = [migrations.RunPython(demote, migrations.RunPython.noop)]
+
+class Migration(migrations.Migration):
+    dependencies = [("jobs", "0003_outcomes"), ("leaderboard", "0015_submitted_code")]
+
+    operations = [
+        migrations.RunPython(demote, migrations.RunPython.noop),
+        migrations.RunPython(count_failures, migrations.RunPython.noop),
+    ]
