@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
@@ -190,8 +191,8 @@ class SubmissionList(UploadView):
             rows = rows.filter(entry__key=key_of(query["implementation"]))
         if "device" in query:
             rows = rows.filter(entry__board__device=Device.objects.find(query["device"]) or 0)
-        describe = SubmissionSerializer(many=True, context={"request": request}).to_representation
-        return respond_with_page(request, rows, describe)
+        describe = partial(SubmissionSerializer, many=True, context={"request": request})
+        return respond_with_page(request, rows, lambda page: describe(page).data)
 
     @extend_schema(
         operation_id="upload_submission",

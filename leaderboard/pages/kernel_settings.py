@@ -387,7 +387,7 @@ def _try_out(kernel: Kernel, change: Callable[[Kernel], str], confirmed: str | N
     changed = Kernel.objects.get(pk=kernel.pk)
     new_cases, new_places = _ranked_cases(changed), _places(changed)
     pairs = [(places.get(pk), new_places.get(pk)) for pk in places | new_places]
-    moves = [(old, new) for old, new in pairs if _standing(old) != _standing(new)]
+    moves = [(old, new) for old, new in pairs if _rank_and_version(old) != _rank_and_version(new)]
     found = Preview(
         summary,
         added=[name for pk, name in new_cases.items() if pk not in cases],
@@ -419,7 +419,7 @@ def _places(kernel: Kernel) -> dict[int, Place]:
     }
 
 
-def _standing(place: Place | None) -> tuple[int | None, int] | None:
+def _rank_and_version(place: Place | None) -> tuple[int | None, int] | None:
     return place and (place.rank, place.submission_id)
 
 

@@ -380,9 +380,9 @@ def _speedup_table(
     )
 
 
-def _speedup_cell(entry: Tally, is_crowded: bool, row: _KernelRow) -> Cell:
+def _speedup_cell(tallied: Tally, is_crowded: bool, row: _KernelRow) -> Cell:
     kernel, href = row
-    if (attempt := entry.attempts.get(kernel.pk)) is None:
+    if (attempt := tallied.attempts.get(kernel.pk)) is None:
         return Cell(None)
     entry = attempt.entry
     if entry.rank is None:
