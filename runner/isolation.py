@@ -15,11 +15,11 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from runner.reasons import Cancelled, CaseFailure, Reason
+from runner.reasons import Cancelled, CaseFailure, Reason, Timeout
 from runner.sandbox.box import Sandbox
 from runner.sandbox.inside import SOURCE_FOLDER
 from runner.sandbox.limits import Watchdog, cpu_time_s, descendants
@@ -30,36 +30,58 @@ _START = (
     "import sys; sys.path.insert(0, sys.argv[1]); import runner, zoo; del sys.path[0]; "
     "descriptors = int(sys.argv[2]), int(sys.argv[3]); "
 )
-_KEEP = "from runner.child.reaper import become, fork_child; fork_child(*descriptors); "
-# Collecting garbage during the imports would take a fifth of their time.
-_SERVE = (
-    "import gc; gc.disable(); from runner.child.main import main; gc.freeze(); gc.enable(); "
-    "main(*descriptors)"
-)
-_BOOTSTRAP = _START + _KEEP + _SERVE
+_FORK = "from runner.child.reaper import become, fork_child; fork_child(*descriptors); "
+# Collecting garbage during the imports would take a fifth of their time. `main` turns it on again.
+_SERVE = "import gc; gc.disable(); from runner.child.main import main; main(*descriptors)"
+_BOOTSTRAP = _START + _FORK + _SERVE
 # The reaper stays outside a sandbox, where the code cannot stop it.
-_OUTSIDE = _START + _KEEP + "become(sys.argv[4:], *descriptors)"
+_OUTSIDE = _START + _FORK + "become(sys.argv[4:], *descriptors)"
 _INSIDE = _START + "from runner.sandbox.inside import enter; enter(descriptors[1]); " + _SERVE
 _ROOT = Path(__file__).resolve().parent.parent
 
+# For a child to start, with PyTorch or a GPU's driver, and for any request that runs nobody's code.
+START_LIMIT_S = 180.0
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
 _POLL_S = 0.05
 _MAX_ANSWER_BYTES = 2**20
 _KEPT_PRINT_BYTES = 4000
 
 
 class Child:
+    """It starts at its first request, and again at the first after it has been closed."""
+
     def __init__(
         self,
-        cancel: threading.Event,
+        role: str,
+        cancel: threading.Event | None = None,
         environment: Mapping[str, str] = {},
         sandbox: Sandbox | None = None,
     ) -> None:
-        self.watchdog: Watchdog | None = None
-        self._cancel = cancel
-        self._oom_kills = _oom_kills()
+        """`role` is the module of runner.child that answers its requests."""
+        self._role, self._cancel = role, cancel or threading.Event()
+        self._environment, self._sandbox = environment, sandbox
+        self._watchdog: Watchdog | None = None
+        self._resources: ExitStack | None = None
         self._printed = b""
-        self._awaited = ""
-        self._transfer_bytes = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def is_running(self) -> bool:
+        return self._resources is not None
+
+    def start(self) -> None:
+        """Without waiting for it, so that several can start at once."""
+        environment, sandbox = self._environment, self._sandbox
+        self._oom_kills = _oom_kills()
+        self._printed, self._transfer_bytes = b"", 0
+        self._loaded: dict[str, Any] | None = None
         # The reaper, the sandbox and the child, as they are at its first answer.
         self._own_processes: list[int] | None = None
         with ExitStack() as stack:
@@ -92,45 +114,68 @@ class Child:
                 )
             stack.callback(self._kill)
             if sandbox:
-                self.watchdog = sandbox.watch(self._process.pid, self._kill, self._stowed_bytes)
-                stack.callback(self.watchdog.stop)
+                self._watchdog = sandbox.watch(self._process.pid, self._kill, self._stowed_bytes)
+                stack.callback(self._watchdog.stop)
+            assert self._process.stdout is not None
+            self._prints = self._process.stdout.fileno()
+            os.set_blocking(self._prints, False)
             self._resources = stack.pop_all()
-        assert self._process.stdout is not None
-        self._prints = self._process.stdout.fileno()
-        os.set_blocking(self._prints, False)
         self._poll = select.poll()
         for descriptor in (self._channel.fileno(), self._prints):
             self._poll.register(descriptor, select.POLLIN)
 
     def close(self) -> None:
         """Kill the child and all that it started, and wait until they are gone."""
-        self._resources.close()
+        if resources := self._resources:
+            with resources:
+                self._resources = None
+                self._read_prints()
+            # The system may give these numbers to another file and another process.
+            self._transfer, self._own_processes = -1, None
 
-    def let_exit(self, limit_s: float) -> None:
+    def let_exit(self) -> None:
         """Ask no more of it, and wait for it to end."""
+        if not self.is_running:
+            return
         self._channel.shutdown(socket.SHUT_WR)
-        give_up = time.monotonic() + limit_s
+        give_up = time.monotonic() + START_LIMIT_S
         while self._process.poll() is None and time.monotonic() < give_up:
             if self._cancel.wait(_POLL_S):
                 return
             self._read_prints()
 
-    def ask(self, request: str, limit_s: float, **arguments: Any) -> dict[str, Any]:
-        """The answer, or a CaseFailure. TimeoutError means that none came within the limit."""
+    def ask(self, request: str, limit_s: float = START_LIMIT_S, **arguments: Any) -> dict[str, Any]:
+        """The answer, or a CaseFailure. One that may have spoilt the child closes it."""
+        if not self.is_running:
+            self.start()
+            # Its imports count against no request's limit.
+            self.ask("ping")
         self.send(request, **arguments)
-        return self.receive(limit_s)
+        try:
+            return self.receive(limit_s)
+        except CaseFailure as failure:
+            if not failure.is_harmless:
+                self.close()
+            raise
+
+    def load(self, limit_s: float, **arguments: Any) -> None:
+        """Ask it to load that, unless this very process has done so last."""
+        if not (self.is_running and self._loaded == arguments):
+            self._loaded = None
+            self.ask("load", limit_s, **arguments)
+            self._loaded = arguments
 
     def send(self, request: str, **arguments: Any) -> None:
         self.post(request, **arguments)
-        if self.watchdog:
+        if self._watchdog:
             self.thaw()
 
     def post(self, request: str, **arguments: Any) -> None:
         self._awaited = secrets.token_hex(8)
-        message = {"id": self._awaited, "request": request, "arguments": arguments}
+        message = {"id": self._awaited, "role": self._role, "request": request}
         # A child that has died is noticed when its answer is awaited.
         with suppress(ConnectionError):
-            self._channel.sendall(json.dumps(message).encode() + b"\n")
+            self._channel.sendall(json.dumps({**message, "arguments": arguments}).encode() + b"\n")
 
     def freeze(self) -> None:
         """Stop its process group. Nothing in a sandbox can leave that, and a fork cannot escape."""
@@ -152,33 +197,33 @@ class Child:
         """All but the reaper."""
         return [process.pid for process in descendants(self._process.pid)][1:]
 
-    def receive(self, limit_s: float, *, is_mark: bool = False) -> dict[str, Any]:
+    def receive(self, limit_s: float = START_LIMIT_S, *, is_mark: bool = False) -> dict[str, Any]:
         """Submitted code is frozen until the next request, so that it can slow no other's turn."""
         try:
             return self._receive(limit_s, is_mark)
         except CaseFailure as failure:
-            if self.watchdog is None:
+            if self._watchdog is None or isinstance(failure, Timeout):
                 raise
             # A fork or a write that the kernel refused is the limit's doing too.
-            if breach := self.watchdog.look():
+            if breach := self._watchdog.look():
                 raise CaseFailure(Reason.LIMIT, breach) from None
             detail = _as_submitted(failure.detail)
             raise CaseFailure(failure.reason, detail, is_harmless=failure.is_harmless) from None
 
     def _receive(self, limit_s: float, is_mark: bool) -> dict[str, Any]:
-        line = self._read_line(time.monotonic() + limit_s)
+        line = self._read_line(limit_s)
         if is_mark and line == b"\n":
             return {}
         if self._own_processes is None:
             self._own_processes = [self._process.pid, *self.processes]
-        if self.watchdog:
+        if self._watchdog:
             self.freeze()
         try:
             answer: dict[str, Any] = json.loads(line)
             if answer["id"] != self._awaited:
                 raise ValueError("not the awaited answer")
             if "reason" in answer:
-                reason, is_harmless = Reason(answer["reason"]), bool(answer.get("is_harmless"))
+                reason, is_harmless = Reason(answer["reason"]), bool(answer.get("harmless"))
                 raise CaseFailure(reason, str(answer["detail"]), is_harmless=is_harmless)
             if is_mark:
                 raise ValueError("not a mark")
@@ -192,7 +237,8 @@ class Child:
 
     def take_printed(self) -> str:
         """The end of what the child has written to stdout and stderr since this was last asked."""
-        self._read_prints()
+        if self.is_running:
+            self._read_prints()
         printed, self._printed = self._printed, b""
         return _as_submitted(printed.decode(errors="replace").rstrip())
 
@@ -215,8 +261,8 @@ class Child:
             done += count
         return block
 
-    def _read_line(self, deadline: float) -> bytes:
-        line = b""
+    def _read_line(self, limit_s: float) -> bytes:
+        line, deadline = b"", time.monotonic() + limit_s
         while not line.endswith(b"\n") and len(line) < _MAX_ANSWER_BYTES:
             if self._cancel.is_set():
                 raise Cancelled
@@ -230,7 +276,7 @@ class Child:
                 # A process that it forked may hold the channel open.
                 raise self._death()
             if remaining_s <= 0 and not line.endswith(b"\n"):
-                raise TimeoutError
+                raise Timeout(limit_s)
         return line
 
     def _read_channel(self) -> bytes:
@@ -246,8 +292,8 @@ class Child:
         except BlockingIOError:
             return True
         self._printed = (self._printed + received)[-_KEPT_PRINT_BYTES:]
-        if self.watchdog:
-            self.watchdog.printed_bytes += len(received)
+        if self._watchdog:
+            self._watchdog.printed_bytes += len(received)
         return bool(received)
 
     def _death(self) -> CaseFailure:
@@ -255,7 +301,7 @@ class Child:
             status = self._process.wait(2)
         except subprocess.TimeoutExpired:
             return CaseFailure(Reason.CRASHED, "it closed the runner's channel")
-        if self.watchdog and 128 < status < 128 + signal.NSIG:
+        if self._watchdog and 128 < status < 128 + signal.NSIG:
             status = 128 - status  # bubblewrap reports a signal as a shell does.
         if status == -signal.SIGKILL and _oom_kills() > self._oom_kills:
             return CaseFailure(Reason.OUT_OF_MEMORY, "the system killed its process to free memory")

@@ -21,6 +21,7 @@ from runner.reasons import Cancelled
 from zoo.cases import CaseDefinition
 from zoo.catalog import MANIFEST, PROGRAM, KernelFolder
 from zoo.compare.model import Comparison
+from zoo.device_traits import TRAITS
 from zoo.errors import InputError, excerpt
 from zoo.results import DeviceKind, RunResult, Status
 from zoo.solution_files import SOLUTION_SUFFIX, read_solution
@@ -198,9 +199,9 @@ def find_entrant(kernel: KernelFolder, kind: DeviceKind, text: str) -> Entrant:
                 f"{text} is not a .py file, a .cu file, a .cpp file or a .json solution; name the "
                 "Python file that has prepare(), or the CUDA or C++ file that has solution()"
             )
-        if path.suffix in CPP_SUFFIXES and kind != "cpu":
+        if path.suffix in CPP_SUFFIXES and path.suffix not in TRAITS[kind].native_suffixes:
             raise InputError(f"{text} is C++, which runs on the CPU; give --device cpu")
-        if path.suffix == CUDA_SUFFIX and kind == "cpu":
+        if path.suffix == CUDA_SUFFIX and path.suffix not in TRAITS[kind].native_suffixes:
             raise InputError(
                 f"{text} is CUDA; give --device cuda, or --device emulated to check it"
             )

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Collection, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -19,7 +19,7 @@ from runner.isolation import Child
 from runner.measuring.process import Entrant
 from runner.plan import Plan, PlanRun, RunOutcome, RunProgress, Watcher
 from runner.provenance.ci import DEFAULT_BRANCHES
-from runner.reasons import CaseFailure
+from runner.reasons import CaseFailure, Timeout
 from runner.records import commit_of, origin_of
 from runner.toolchain import driver
 from runner.upload.outbox import save_printed
@@ -181,10 +181,10 @@ def run_program(
     """The entrant's file is a Python script, or a kernel.toml that names a command."""
     command, status = command_of(entrant.path), None
     with tempfile.NamedTemporaryFile(prefix="kernel-zoo-stdout-") as stdout:
-        with closing(Child(cancel, _environment(entrant, device))) as child:
+        with Child("program", cancel, _environment(entrant, device)) as child:
             try:
                 answer = child.ask(
-                    "program.run",
+                    "run",
                     limit_s,
                     command=command,
                     folder=str(entrant.path.parent),
@@ -193,7 +193,7 @@ def run_program(
                 )
                 status = answer.get("status")
                 trouble = answer["error"] if status is None else _trouble(status)
-            except TimeoutError:
+            except Timeout:
                 trouble = (
                     f"did not end within {limit_s:g} s, and was stopped. To allow it longer, "
                     f"give --timeout or set timeout in {MANIFEST}"
@@ -226,7 +226,7 @@ def _environment(entrant: Entrant, device: DeviceInfo) -> dict[str, str]:
         # What it printed before a crash or the deadline is then not lost in a buffer.
         "PYTHONUNBUFFERED": "1",
     }
-    if device.kind == "cuda":
+    if device.traits.is_gpu:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         own = visible.split(",")[device.index] if visible else str(device.index)
         environment["CUDA_VISIBLE_DEVICES"] = own

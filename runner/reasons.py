@@ -63,6 +63,17 @@ class CaseFailure(Exception):
         # Whether its process can go on to the next case.
         self.is_harmless = is_harmless or reason in _HARMLESS
 
+    @property
+    def headline(self) -> str:
+        return self.detail.partition("\n")[0]
+
+
+class Timeout(CaseFailure):
+    """A child gave no answer within the limit."""
+
+    def __init__(self, limit_s: float) -> None:
+        super().__init__(Reason.TIMED_OUT, f"it took over {limit_s:g} s")
+
 
 class Cancelled(Exception):
     """The run was asked to stop."""

@@ -223,7 +223,7 @@ def _metrics(trial: Trial, samples: Sequence[float]) -> Iterator[Metric]:
         ("flops_per_s", _rate(case.flops_per_call, time_s), Hint.ITEM_RATE),
     )
     yield from (Metric(name, value, hint) for name, value, hint in optional if value is not None)
-    if process.device.kind == "cuda" or trial.throttled_count:
+    if process.device.traits.is_gpu or trial.throttled_count:
         yield Metric("throttled_count", trial.throttled_count, Hint.SAMPLE_SIZE)
     if trial.is_overruled:
         yield from (Metric(TIMED_BY_WORKER, 1), Metric(MEASURED_ALONE, 1))

@@ -88,7 +88,7 @@ class _Suite(PlanRun):
         finally:
             _close(self._all)
         # After all timing, and once no implementation is left to disturb them.
-        if self._plan.resources and self._plan.device.kind == "cuda":
+        if self._plan.resources and self._plan.device.traits.is_gpu:
             self._add_resources()
         if self._plan.ceilings:
             self._add_ceilings()

@@ -6,37 +6,32 @@ from importlib import import_module
 
 import numpy as np
 
-from runner.child.requests import Answer
+from runner.child.requests import Answer, BaseSession
 from runner.devices.base import backend
 from zoo.cases import Tensor
 from zoo.cases.dtypes import dtype_named
+from zoo.device_traits import TRAITS
 from zoo.results import DeviceKind
 
-# Several times the largest cache that one core, or a GPU, has.
-_COPIED_BYTES = {"cpu": 2**27, "cuda": 2**29}
-_LIBRARIES = {"cpu": "numpy", "cuda": "cupy"}
 _SIDES = (512, 1024, 2048, 4096, 8192)
 # A product that takes this long has reached its full rate.
 _LONG_ENOUGH_S = 0.01
 _TRIES = 4
 
 
-class CeilingSession:
-    def __init__(self, transfer_fd: int) -> None:
-        pass
-
+class Session(BaseSession):
     def open(self, kind: DeviceKind, index: int) -> Answer:
-        self._kind, self._device = kind, backend(kind).open_device(index)
+        self._traits, self._device = TRAITS[kind], backend(kind).open_device(index)
         return {"launch_s": self._device.floor_s()}
 
     def copy(self) -> Answer:
-        device, size = self._device, _COPIED_BYTES[self._kind]
+        device, size = self._device, self._traits.uncached_bytes
         source, target = device.allocate(size), device.allocate(size)
         device.fill(source, 1)
         return {"rate": 2 * size / self._least_s(partial(device.copy, target, source))}
 
     def matmul(self, dtype: str) -> Answer:
-        device, library, rate = self._device, import_module(_LIBRARIES[self._kind]), 0.0
+        device, library, rate = self._device, import_module(self._traits.array_library), 0.0
         # A GPU multiplies zeros with less power, and so at a higher clock.
         values = np.random.default_rng(0).uniform(-1, 1, 2**16 + 1).astype(dtype_named(dtype))
         for side in _SIDES:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import runner
 import zoo.problems.loading
-from runner.devices.base import ComputeDevice, Fault
+from runner.devices.base import ComputeDevice
 from runner.devices.cpu import CpuDevice
 from runner.devices.emulated.errors import KernelError, NotEmulatedError
 from runner.reasons import CaseFailure, Reason
+from runner.sandbox.inside import SOURCE_FOLDER
 from zoo.errors import InputError
 
 _HARNESS = (
@@ -21,15 +22,6 @@ _HARNESS = (
     *(contextlib.__file__, "<frozen "),
 )
 _BUNDLED = Path(zoo.__file__).resolve().with_name("kernels")
-_REASONS = {
-    Fault.OUT_OF_MEMORY: Reason.OUT_OF_MEMORY,
-    Fault.BUILD: Reason.BUILD,
-    Fault.UNAVAILABLE: Reason.UNAVAILABLE,
-    Fault.DEVICE: Reason.CRASHED,
-    Fault.READ_OUT_OF_BOUNDS: Reason.READS_OUT_OF_BOUNDS,
-    Fault.WRITE_OUT_OF_BOUNDS: Reason.OUT_OF_BOUNDS,
-    Fault.RACE: Reason.RACE,
-}
 # Those of CuPy, PyTorch and Triton, which may be raised on any device and are not imported here.
 _OUT_OF_MEMORY_NAMES = ("OutOfMemoryError",)
 _BUILD_NAMES = ("CompileException", "CompilationError")
@@ -51,7 +43,7 @@ def explain(error: BaseException, request: str, device: ComputeDevice | None) ->
             why += " (TRITON_INTERPRET=1 runs Triton on the CPU, though not its autotuner)"
         return CaseFailure(Reason.UNAVAILABLE, f"it needs a GPU or CUDA's tools: {why}")
     fault = device.classify(error) if device else None
-    reason = _REASONS[fault] if fault else _reason(error, request)
+    reason = fault or _reason(error, request)
     if reason in (Reason.UNSUPPORTED, Reason.UNAVAILABLE, Reason.OUT_OF_MEMORY):
         cause = f"\nCaused by {_describe(error.__cause__)}" if error.__cause__ else ""
         return CaseFailure(
@@ -86,6 +78,9 @@ def _import_hint(error: BaseException) -> str:
         is_bundled = importer.is_relative_to(_BUNDLED) or importer.stem == error.name
         if not is_bundled and (importer.parent / f"{error.name}.py").is_file():
             return f'; reach a file beside it with "from . import {error.name}"'
+        if importer.is_relative_to(SOURCE_FOLDER) and error.name.isidentifier():
+            advice = f'submit {error.name}.py too, and write "from . import {error.name}"'
+            return f". The worker has no such library. If it is a file of yours, {advice}"
     return ""
 
 

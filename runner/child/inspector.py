@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from runner.child.requests import Answer, declared_tunables, read_case, read_scalars
+from runner.child.requests import Answer, BaseSession, declared_tunables, read_case, read_scalars
 from runner.devices.cuda.buffers import Buffers
 from runner.devices.emulated.errors import KernelError, LaunchError, NotEmulatedError
 from runner.devices.emulated.fake_cupy.kernels import Program
@@ -24,37 +24,16 @@ from runner.native.parameters import with_real_names
 from runner.native.solution import Solution
 from runner.native.unit import Unit
 from runner.reasons import CaseFailure, Reason
-from runner.toolchain import nvrtc
 from runner.toolchain.resources import KernelResources, capability, read_resources
-from runner.toolchain.toolkit import DeviceCode
+from runner.toolchain.toolkit import DeviceCode, compile_program
 from zoo.cases import Signature
 from zoo.cases.arguments import Argument
 from zoo.problems.loading import load_module
 from zoo.sources import CUDA_SUFFIX
 
 
-class InspectorSession:
-    """Each public method is a request."""
-
-    def __init__(self, transfer_fd: int) -> None:
-        pass
-
-    def load(self, path: str, arch: str, multiprocessors: int) -> Answer:
-        self._inspector = Inspector(Path(path), arch, multiprocessors)
-        self._declared = declared_tunables(self._inspector.module)
-        return {}
-
-    def kernels(self, scalars: Mapping[str, str], arguments: Sequence[Any], **case: Any) -> Answer:
-        signature, bound = read_case(case, self._declared), list(map(Argument._make, arguments))
-        kernels = self._inspector.kernels(signature, read_scalars(scalars, signature), bound)
-        return {"kernels": [asdict(kernel) for kernel in dict.fromkeys(kernels)]}
-
-    def save(self, stem: str) -> Answer:
-        return {"stems": self._inspector.save(stem)}
-
-
-class Inspector:
-    def __init__(self, path: Path, arch: str, multiprocessors: int) -> None:
+class Session(BaseSession):
+    def load(self, path: str, arch: str, multiprocessors: int) -> None:
         self._arch = arch
         self._launches: list[NotedLaunch] = []
         settings = Settings(
@@ -62,23 +41,29 @@ class Inspector:
         )
         self._until_exit = ExitStack()
         self._buffers = Buffers(self._until_exit.enter_context(installed(settings)))
-        self.module: ModuleType | Solution
-        if path.suffix == CUDA_SUFFIX:
-            self._nvcc, self.module = NvccCompiler(arch), Solution(path, EmulatorCompiler())
+        self._module: ModuleType | Solution
+        if path.endswith(CUDA_SUFFIX):
+            self._nvcc, self._module = NvccCompiler(arch), Solution(Path(path), EmulatorCompiler())
         else:
-            self.module = load_module(path)
+            self._module = load_module(Path(path))
+        self._declared = declared_tunables(self._module)
         # Each compilation so far, in order.
         self._compiled: dict[Program | str, DeviceCode] = {}
 
-    def kernels(
+    def kernels(self, case: Any, scalars: Mapping[str, str], arguments: Sequence[Any]) -> Answer:
+        signature, bound = read_case(case, self._declared), list(map(Argument._make, arguments))
+        kernels = self._kernels(signature, read_scalars(scalars, signature), bound)
+        return {"kernels": [asdict(kernel) for kernel in dict.fromkeys(kernels)]}
+
+    def _kernels(
         self, case: Signature, scalars: Mapping[str, Any], arguments: Sequence[Argument]
     ) -> list[KernelResources]:
         """Each launch's kernel. For a .cu file, then those that were not seen launched."""
         self._launches.clear()
-        if isinstance(self.module, Solution):
-            compiled = _resources(self.module.build_for(case, arguments, self._compile_unit))
+        if isinstance(self._module, Solution):
+            compiled = _resources(self._module.build_for(case, arguments, self._compile_unit))
             try:
-                self._dry_run(self.module.prepare(case, arguments), case, scalars)
+                self._dry_run(self._module.prepare(case, arguments), case, scalars)
             except CaseFailure as failure:
                 if failure.reason is not Reason.UNAVAILABLE:
                     raise
@@ -90,7 +75,7 @@ class Inspector:
             names = {kernel.name for kernel in launched}
             return [*launched, *(kernel for kernel in compiled if kernel.name not in names)]
         try:
-            run = self.module.prepare(case)
+            run = self._module.prepare(case)
         except NotImplementedError as error:
             raise CaseFailure(Reason.UNSUPPORTED, str(error)) from None
         self._dry_run(run, case, scalars)
@@ -100,14 +85,14 @@ class Inspector:
             for kernel in self._launched(each, _resources(self._compile_program(each.program)))
         ]
 
-    def save(self, stem: str) -> list[str]:
+    def save(self, stem: str) -> Answer:
         """Each compilation's PTX and cubin, numbered if there are several."""
         codes = list({code.ptx: code for code in self._compiled.values()}.values())
         stems = [f"{stem}.{n}" for n in range(1, len(codes) + 1)] if codes[1:] else [stem]
         for each, code in zip(stems, codes, strict=True):
             Path(f"{each}.ptx").write_text(code.ptx, "utf-8")
             Path(f"{each}.cubin").write_bytes(code.cubin)
-        return stems
+        return {"stems": stems}
 
     def _dry_run(self, run: Any, case: Signature, scalars: Mapping[str, Any]) -> None:
         tensors = {name: t for name, t in case.inputs.items() if t.shape} | {**case.outputs}
@@ -140,7 +125,7 @@ class Inspector:
 
     def _compile_program(self, program: Any) -> DeviceCode:
         if program not in self._compiled:
-            self._compiled[program] = nvrtc.compile_program(program, self._arch)
+            self._compiled[program] = compile_program(program, self._arch)
         return self._compiled[program]
 
 

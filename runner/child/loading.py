@@ -15,6 +15,7 @@ from runner.native.solution import Solution
 from runner.native.unit import Compiler
 from runner.reasons import CaseFailure, Reason
 from runner.toolchain.cache import cache_dir
+from zoo.device_traits import TRAITS
 from zoo.errors import InputError
 from zoo.problem_kinds import TorchProblem
 from zoo.problems.loading import load_module
@@ -51,7 +52,7 @@ def load(path: Path, kind: DeviceKind, index: int, problem: Mapping[str, Any] | 
         raise CaseFailure(Reason.BUILD, f"{path.name} defines {advice} prepare(case)")
     from runner.pytorch.solutions import TorchSolution
 
-    device = "cpu" if kind == "cpu" else f"cuda:{index}"
+    device = f"cuda:{index}" if TRAITS[kind].has_streams else "cpu"
     return Loaded(TorchSolution(module, source, device, described), path)
 
 
@@ -89,11 +90,11 @@ def _is_for_pytorch(module: object, has_problem: bool) -> bool:
 def _compiler(kind: DeviceKind) -> Compiler:
     from runner.native.compilers import CppCompiler, EmulatorCompiler, NvccCompiler
 
-    if kind == "cuda":
+    if TRAITS[kind].is_gpu:
         import cupy
 
         return NvccCompiler(f"sm_{cupy.cuda.Device().compute_capability}")
-    return CppCompiler() if kind == "cpu" else EmulatorCompiler()
+    return EmulatorCompiler() if TRAITS[kind].has_streams else CppCompiler()
 
 
 class FileBaton:

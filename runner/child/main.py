@@ -1,29 +1,21 @@
-"""A child process: it answers the parent's requests, one line of JSON each, until it is killed."""
+"""A child process: it answers the parent's requests, one line of JSON each, until it is killed.
+
+Each child has one role, which is a module of this package. A request is a method of that module's
+`Session`, or a function of the module if it has none. Arguments and answers travel as JSON.
+"""
 
 import faulthandler
+import gc
 import os
 import socket
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
 from json import dumps, loads
 from pathlib import Path
 from typing import Any
 
 from runner.child.errors import explain
-from runner.child.session import Session
 from runner.sandbox.inside import confine
-
-# A request such as "inspector.load" goes to that module's class, and any other to the Session.
-_ROLES = {
-    "ceilings": "CeilingSession",
-    "inspector": "InspectorSession",
-    "probe": "ProbeSession",
-    "problems": "ProblemSession",
-    "program": "ProgramSession",
-}
-
 
 # The first requests that run submitted code, in any role, or that try what such code could do.
 _RUNS_CODE = ("load", "holes")
@@ -36,40 +28,33 @@ def main(channel_fd: int, transfer_fd: int) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
     for descriptor in (channel_fd, transfer_fd):
         os.set_inheritable(descriptor, False)
-    channel = socket.socket(fileno=channel_fd)
-    session, own_pid = Session(transfer_fd, channel_fd), os.getpid()
-
-    @cache
-    def role(name: str) -> object:
-        return (
-            getattr(import_module(f"runner.child.{name}"), _ROLES[name])(transfer_fd)
-            if name
-            else session
-        )
-
+    channel, own_pid = socket.socket(fileno=channel_fd), os.getpid()
+    session: Any = None
     for line in channel.makefile("rb"):
-        request = loads(line)
-        answer = _answer(session, role, request["request"], request["arguments"])
+        message = loads(line)
+        try:
+            if session is None:
+                role = import_module(f"runner.child.{message['role']}")
+                gc.freeze()
+                gc.enable()
+                has_state = hasattr(role, "Session")
+                session = role.Session(transfer_fd, channel_fd) if has_state else role
+            answer = _answer(session, message["request"], message["arguments"]) or {}
+        except BaseException as error:
+            failure = explain(error, message["request"], getattr(session, "device", None))
+            detail = failure.detail[:20_000]
+            answer = {"reason": failure.reason, "detail": detail, "harmless": failure.is_harmless}
         if os.getpid() != own_pid:
             # The implementation forked, and both copies returned.
             os._exit(0)
-        channel.sendall(dumps({**answer, "id": request["id"]}).encode() + b"\n")
+        channel.sendall(dumps({**answer, "id": message["id"]}).encode() + b"\n")
 
 
-def _answer(
-    session: Session, role: Callable[[str], object], request: str, arguments: dict[str, Any]
-) -> dict[str, Any]:
-    name, _, request = request.rpartition(".")
+def _answer(session: Any, request: str, arguments: dict[str, Any]) -> Any:
     try:
-        try:
-            if request in _RUNS_CODE:
-                confine()
-            answer: dict[str, Any] = getattr(role(name), request)(**arguments)
-        finally:
-            if session.tripwire:
-                session.tripwire.check()
-    except BaseException as error:
-        failure = explain(error, request, session.device)
-        detail = failure.detail[:20_000]
-        return {"reason": failure.reason, "detail": detail, "is_harmless": failure.is_harmless}
-    return answer
+        if request in _RUNS_CODE:
+            confine()
+        return None if request == "ping" else getattr(session, request)(**arguments)
+    finally:
+        if tripwire := getattr(session, "tripwire", None):
+            tripwire.check()

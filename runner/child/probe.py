@@ -1,22 +1,33 @@
-"""Trying, from inside a sandbox, what submitted code must not be able to do."""
+"""The child that finds devices, and tries what submitted code must not be able to do."""
 
 import os
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
 from runner.child.requests import Answer
+from runner.devices.base import backend
 from runner.sandbox.box import numbered_nodes
+from zoo.errors import InputError
+from zoo.results import DeviceKind
 
 
-class ProbeSession:
-    def __init__(self, transfer_fd: int) -> None:
-        pass
+def discover(kind: DeviceKind) -> Answer:
+    try:
+        return {"devices": [asdict(info) for info in backend(kind).discover()]}
+    except InputError as error:
+        return {"devices": [], "why_not": str(error)}
 
-    def holes(self, planted: Sequence[str], port: int, namespace: str) -> Answer:
-        """`planted` are files that exist outside, and `port` is one that is listened on there."""
-        return {"holes": list(_holes(planted, port, namespace))}
+
+def open_device(kind: DeviceKind, index: int) -> None:
+    backend(kind).open_device(index, timed=False)
+
+
+def holes(planted: Sequence[str], port: int, namespace: str) -> Answer:
+    """`planted` are files that exist outside, and `port` is one that is listened on there."""
+    return {"holes": list(_holes(planted, port, namespace))}
 
 
 def _holes(planted: Sequence[str], port: int, namespace: str) -> Iterator[str]:

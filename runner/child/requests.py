@@ -1,8 +1,9 @@
-"""The parts of requests, back from JSON."""
+"""The parts of requests, to JSON in the parent and back in the child."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,8 +13,19 @@ from zoo.cases.dtypes import dtype_named
 from zoo.problem_kinds import TorchProblem
 from zoo.results import Scalar
 
+if TYPE_CHECKING:  # A child has no use for it.
+    from zoo.catalog import KernelFolder
+
 Answer = dict[str, Any]
 Declared = dict[str, list[Scalar]]
+
+
+@dataclass
+class BaseSession:
+    """Each public method of a subclass is a request."""
+
+    transfer_fd: int
+    channel_fd: int
 
 
 class _Tunables(dict[str, Scalar]):
@@ -25,6 +37,20 @@ class _Tunables(dict[str, Scalar]):
 
     def __missing__(self, name: str) -> Scalar:
         return self._declared[name][0]
+
+
+def describe_case(signature: Signature, tunables: Mapping[str, Scalar] = {}) -> dict[str, Any]:
+    inputs, outputs = (
+        {name: (t.shape, t.dtype.name, t.strides) for name, t in side.items()}
+        for side in (signature.inputs, signature.outputs)
+    )
+    return {
+        "inputs": inputs,
+        "outputs": outputs,
+        "attrs": signature.attrs,
+        "tunables": {**signature.tunables, **tunables},
+        "scratch": signature.scratch,
+    }
 
 
 def read_case(case: Mapping[str, Any], declared: Declared | None = None) -> Signature:
@@ -39,11 +65,20 @@ def read_case(case: Mapping[str, Any], declared: Declared | None = None) -> Sign
     return Signature(inputs, outputs, case["attrs"], tunables, tuple(case["scratch"]))
 
 
+def describe_scalars(scalars: Mapping[str, Any]) -> dict[str, str]:
+    """Rank-0 inputs, as the hexadecimal digits of their bytes."""
+    return {name: value.tobytes().hex() for name, value in scalars.items()}
+
+
 def read_scalars(digits: Mapping[str, str], case: Signature) -> dict[str, Any]:
     return {
         name: np.frombuffer(bytes.fromhex(text), case.inputs[name].dtype)[0]
         for name, text in digits.items()
     }
+
+
+def describe_problem(kernel: "KernelFolder") -> dict[str, Any]:
+    return {"path": str(kernel.reference_file), "table": vars(kernel.torch)}
 
 
 def read_problem(problem: Mapping[str, Any]) -> tuple[Path, TorchProblem]:

@@ -65,9 +65,15 @@ def _own_code() -> Iterator[_Watched]:
         ]
         owners: list[ModuleType | type] = [module, *classes]
         for owner in owners:
-            for attribute, value in vars(owner).items():
-                if callable(value):
-                    yield _reason(attribute), f"{owner.__name__}.{attribute}", owner, attribute
+            for attribute in _callables(owner):
+                yield _reason(attribute), f"{owner.__name__}.{attribute}", owner, attribute
+
+
+def _callables(owner: ModuleType | type) -> list[str]:
+    """With those that a class inherits from another of the runner's."""
+    bases = [b for b in getattr(owner, "__mro__", ())[1:] if b.__module__.startswith("runner.")]
+    found = {name: value for each in (*bases, owner) for name, value in vars(each).items()}
+    return [name for name, value in found.items() if callable(value)]
 
 
 def _reason(attribute: str) -> Reason:

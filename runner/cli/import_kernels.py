@@ -4,7 +4,6 @@ import os
 import shlex
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,8 +13,7 @@ from runner.cli.new_kernel import check_name, export_line
 from runner.cli.progress import counter, stopping_on_signals
 from runner.console import printable, say
 from runner.measuring.torch_reference import require_pytorch
-from runner.problem_sets.describer import Describer
-from runner.problem_sets.examiner import Examiner
+from runner.problem_sets.examining import Describer, Examiner
 from runner.problem_sets.finding import Problem, find_problems
 from runner.problem_sets.folders import write_folder
 from runner.reasons import Cancelled
@@ -53,8 +51,8 @@ def run(options: Namespace) -> int:
     names, refusals = [], []
     with (
         stopping_on_signals() as cancel,
-        closing(Describer(options.timeout, cancel)) as describer,
-        closing(Examiner(options.timeout, cancel)) as examiner,
+        Describer(options.timeout, cancel) as describer,
+        Examiner(options.timeout, cancel) as examiner,
     ):
         for number, problem in enumerate(problems, start=1):
             try:

@@ -40,7 +40,7 @@ def run(plans: Sequence[Plan]) -> int:
                 opening = open_reference(plan.kernel, None, _LIMIT_S, cancel)
                 with opening as reference, closing(process):
                     statuses.append(_profile_all(plan, reference, process))
-                    process.let_exit()
+                    process.child.let_exit()
     return max(statuses)
 
 

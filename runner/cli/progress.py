@@ -15,7 +15,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def device_label(device: DeviceInfo) -> str:
-    return f"cuda:{device.index}" if device.kind == "cuda" else device.kind
+    return f"cuda:{device.index}" if device.traits.is_gpu else device.kind
 
 
 def showing_progress(cancel: threading.Event) -> AbstractContextManager[Watcher]:

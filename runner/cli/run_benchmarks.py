@@ -285,7 +285,7 @@ def _announce(plan: Plan) -> None:
                 "this file takes as a new version. To rank both, rename the file."
             )
     largest = max(t.size for case in plan.cases for t in case.signature.inputs.values())
-    if plan.device.kind == "emulated" and largest > _LARGE_FOR_EMULATOR:
+    if not plan.device.timing and largest > _LARGE_FOR_EMULATOR:
         say("Some of these cases are large for the emulator; --preset smoke or --case is quicker.")
     if plan.device.exclusive and len(plan.entrants) + isinstance(plan.baseline, Entrant) > 1:
         label = device_label(plan.device)

@@ -10,12 +10,13 @@ Each kind of device has one module, named in BACKENDS, with two functions:
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 from importlib import import_module
 from typing import Any, NamedTuple, Protocol, cast
 
+from runner.reasons import Reason
 from zoo import results
 from zoo.cases import Array, Tensor
+from zoo.device_traits import TRAITS, DeviceTraits
 from zoo.results import DeviceKind
 
 BACKENDS: Mapping[DeviceKind, str] = {
@@ -45,6 +46,10 @@ class DeviceInfo:
     # Of a GPU, such as 0000:3B:00.0.
     bus_id: str = ""
 
+    @property
+    def traits(self) -> DeviceTraits:
+        return TRAITS[self.kind]
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -67,23 +72,11 @@ class Strided(NamedTuple):
     itemsize: int
 
 
-class Fault(StrEnum):
-    """What an exception means. The child is replaced after each of these."""
-
-    OUT_OF_MEMORY = "out_of_memory"  # the case is skipped
-    BUILD = "build"  # str(error) holds the compiler's log
-    UNAVAILABLE = "unavailable"  # this device cannot run such code at all
-    DEVICE = "device"  # such as an illegal address, which spoils the context
-    # Only the emulator tells these apart.
-    READ_OUT_OF_BOUNDS = "read_out_of_bounds"
-    WRITE_OUT_OF_BOUNDS = "write_out_of_bounds"
-    RACE = "race"
-
-
 class ComputeDevice(Protocol):
     """All work goes to one stream, which is the current one while an implementation runs.
 
-    The runner builds guard bands, poison and snapshots from these operations.
+    The runner builds guard bands, poison and snapshots from these operations. A device replaces
+    those that have a body here only if it has more to say.
     """
 
     # PyTorch's name for the kind of device.
@@ -136,27 +129,35 @@ class ComputeDevice(Protocol):
 
     def warm_time_s(self, call: Action, estimate_s: float, *, hold: bool) -> float | None:
         """The time of one call among many back to back, found within some tens of milliseconds."""
+        return None
 
     def floor_s(self) -> float | None:
         """What `time_call` reports for a call that does nothing: an empty kernel on a GPU."""
+        return None
 
     def tick_s(self) -> float:
         """The step in which its clock reports times, or zero if that is too fine to matter."""
+        return 0.0
 
     def environment(self) -> Mapping[str, str]:
         """What is known only once the device is in use, such as its clocks."""
+        return {}
 
     def guarded(self) -> Mapping[str, tuple[object, str]]:
         """The library's clocks, which no implementation may replace: name to (owner, attribute)."""
+        return {}
 
-    def classify(self, error: BaseException) -> Fault | None:
+    def classify(self, error: BaseException) -> Reason | None:
         """None for an error that is not this device's, such as MemoryError or TypeError."""
+        return None
 
     def suspicions(self) -> Sequence[Exception]:
         """What the last timed call did that would explain a wrong output, the likeliest first."""
+        return ()
 
     def release(self) -> None:
         """Give cached memory back, between cases."""
+        return
 
 
 class Backend(Protocol):

@@ -6,7 +6,7 @@ import os
 import platform
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from time import perf_counter_ns
@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.devices.base import Action, DeviceInfo, Fault, Memory, Sample, Strided
+from runner.devices.base import Action, ComputeDevice, DeviceInfo, Memory, Sample, Strided
 from runner.devices.dlpack import exporting
 from zoo import results
 from zoo.cases import Array, Tensor
@@ -44,7 +44,7 @@ def open_device(index: int, timed: bool = True) -> "CpuDevice":
     return CpuDevice()
 
 
-class CpuDevice:
+class CpuDevice(ComputeDevice):
     torch_type = "cpu"
 
     def allocate(self, nbytes: int) -> Memory:
@@ -112,24 +112,6 @@ class CpuDevice:
 
     def floor_s(self) -> float | None:
         return statistics.median(_time_s(lambda: None) for _ in range(101))
-
-    def tick_s(self) -> float:
-        return 0.0
-
-    def environment(self) -> Mapping[str, str]:
-        return {}
-
-    def guarded(self) -> Mapping[str, tuple[object, str]]:
-        return {}
-
-    def classify(self, error: BaseException) -> Fault | None:
-        return None
-
-    def suspicions(self) -> Sequence[Exception]:
-        return ()
-
-    def release(self) -> None:
-        """NumPy keeps no pool."""
 
 
 def _elements(place: Strided) -> Array:

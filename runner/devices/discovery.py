@@ -1,14 +1,12 @@
 """From the value of --device to devices."""
 
 import re
-import threading
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from pathlib import Path
 
 from runner.devices.base import DeviceInfo, backend
 from runner.isolation import Child
-from runner.reasons import CaseFailure
+from runner.reasons import CaseFailure, Timeout
 from zoo import results
 from zoo.errors import InputError, excerpt
 from zoo.sources import CPP_SUFFIXES, CUDA_SUFFIX
@@ -54,13 +52,13 @@ def find_devices(
 
 
 def _find_gpus() -> list[DeviceInfo]:
-    with closing(Child(threading.Event())) as child:
-        try:
+    try:
+        with Child("probe") as child:
             answer = child.ask("discover", _PROBE_LIMIT_S, kind="cuda")
-        except CaseFailure as failure:
-            raise InputError(f"looking for one failed: {failure.detail}") from None
-        except TimeoutError:
-            raise InputError(f"the driver did not answer within {_PROBE_LIMIT_S} s") from None
+    except Timeout:
+        raise InputError(f"the driver did not answer within {_PROBE_LIMIT_S} s") from None
+    except CaseFailure as failure:
+        raise InputError(f"looking for one failed: {failure.detail}") from None
     if not answer["devices"]:
         raise InputError(answer.get("why_not", "the driver lists none"))
     return [

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from runner.child.requests import describe_case
 from runner.devices.base import Sample
 from runner.devices.layout import POISONS
 from runner.measuring.correctness import OutputCheck, bits_of, element
 from runner.measuring.process import ImplementationProcess, Tunables
 from runner.measuring.workload import Inputs, Workload
 from runner.reasons import CaseFailure, Reason
-from zoo.cases import Array, Signature, Tensor
+from zoo.cases import Array
 from zoo.sources import NATIVE_SUFFIXES
 
 # Outputs up to this size come to the parent after every sample. Any other comes when it differs
@@ -69,7 +70,7 @@ class Caller:
         process.load()
         process.child.resize(workload.input_layout.nbytes + workload.output_layout.nbytes)
         answer = process.prepare(
-            **describe_case(workload.case.signature, tunables),
+            case=describe_case(workload.case.signature, tunables),
             scalars=workload.scalars,
             arguments=workload.arguments if process.entrant.path.suffix in NATIVE_SUFFIXES else [],
             habits=workload.own.habits,
@@ -153,7 +154,7 @@ class Caller:
 
     def lateness(self) -> CaseFailure:
         """For outputs that changed between the call's end and the device's."""
-        if self.process.device.kind == "cpu":
+        if not self.process.device.traits.has_streams:
             return CaseFailure(Reason.THREAD, "the outputs changed after run had returned")
         detail = "the outputs changed after the current stream had finished; use that stream"
         return CaseFailure(Reason.SIDE_STREAM, f"{detail}, or make it wait for the other")
@@ -201,18 +202,3 @@ class Caller:
                 place = element(name, index, now[name].shape)
                 return CaseFailure(Reason.CHANGES_INPUTS, f"{place} {values}")
         return CaseFailure(Reason.CHANGES_INPUTS, "they differed after the call")
-
-
-def describe_case(signature: Signature, tunables: Tunables) -> dict[str, Any]:
-    """As a child is told of it."""
-    return {
-        "inputs": {name: _describe(tensor) for name, tensor in signature.inputs.items()},
-        "outputs": {name: _describe(tensor) for name, tensor in signature.outputs.items()},
-        "attrs": signature.attrs,
-        "tunables": {**signature.tunables, **tunables},
-        "scratch": signature.scratch,
-    }
-
-
-def _describe(tensor: Tensor) -> tuple[tuple[int, ...], str, tuple[int, ...] | None]:
-    return tensor.shape, tensor.dtype.name, tensor.strides

@@ -3,18 +3,14 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
 
 from runner.devices.base import DeviceInfo
-from runner.isolation import Child
-from runner.measuring.process import ONE_THREAD
+from runner.isolation import ONE_THREAD, Child
 from runner.reasons import CaseFailure
 from zoo.cases import CaseDefinition
 from zoo.ceilings import Ceilings, dtypes_for
 
-# Those for which NumPy has a BLAS, and CuPy has cuBLAS.
-_DTYPES = {"cpu": ("float32", "float64"), "cuda": ("float16", "bfloat16", "float32", "float64")}
 _LIMIT_S = 60.0
 _KEPT_FOR_S = 3600.0
 
@@ -32,8 +28,8 @@ def with_ceilings(
     if device.timing is None or not any(c.bytes_per_call or c.flops_per_call for c in cases):
         return device
     wanted = [dtypes_for(case.dtype) for case in cases if case.flops_per_call]
-    dtypes = {next(d for d in each if d in _DTYPES[device.kind]) for each in wanted}
-    key = (device.kind, device.model.name, device.kind == "cuda" and device.index, *sorted(dtypes))
+    dtypes = {next(d for d in each if d in device.traits.matmul_dtypes) for each in wanted}
+    key = (device.kind, device.model.name, device.traits.is_gpu and device.index, *sorted(dtypes))
     if key not in _kept or time.monotonic() > _kept[key][0]:
         _kept[key] = time.monotonic() + _KEPT_FOR_S, _measure(device, sorted(dtypes), cancel, note)
     if (ceilings := _kept[key][1]) is None:
@@ -46,10 +42,10 @@ def _measure(
     device: DeviceInfo, dtypes: Sequence[str], cancel: threading.Event, note: Callable[[str], None]
 ) -> Ceilings | None:
     ceilings = None
-    with closing(Child(cancel, ONE_THREAD)) as child:
+    with Child("ceilings", cancel, ONE_THREAD) as child:
 
         def ask(request: str, answer: str, **arguments: object) -> float:
-            return float(f"{child.ask(f'ceilings.{request}', _LIMIT_S, **arguments)[answer]:.4g}")
+            return float(f"{child.ask(request, _LIMIT_S, **arguments)[answer]:.4g}")
 
         try:
             launch_s = ask("open", "launch_s", kind=device.kind, index=device.index)
@@ -58,7 +54,7 @@ def _measure(
             for dtype in reversed(dtypes):
                 rates = {**ceilings.matmul_flops_per_s, dtype: ask("matmul", "rate", dtype=dtype)}
                 ceilings = replace(ceilings, matmul_flops_per_s=rates)
-        except (CaseFailure, TimeoutError) as error:
-            why = str(error).partition("\n")[0] or "it took too long"
+        except CaseFailure as failure:
+            why = f"{failure.reason}: {failure.headline}"
             note(f"Not all of the device's ceilings are measured, for the roofline: {why}")
     return ceilings

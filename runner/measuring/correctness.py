@@ -153,10 +153,7 @@ class Expected:
 
         values = quote(found.first)
         if all((bits_of(a) == _poison_bits(bits_of(a), poison)).all() for a in outputs.values()):
-            advice = f'write in place, as in outputs["{name}"][...] = result'
-            return CaseFailure(
-                Reason.WRITES_NOTHING, f"{values}; every output is untouched ({advice})"
-            )
+            return CaseFailure(Reason.WRITES_NOTHING, f"{values}; every output is untouched")
         # Among one-byte elements, a wrong value may be the poison by chance.
         by_chance = found.count // 16 if got.itemsize == 1 else 0
         if found.unwritten > by_chance:

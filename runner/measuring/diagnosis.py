@@ -17,13 +17,15 @@ _WRONG_WAIT_S = 0.05
 def diagnose(caller: Caller, wrong: Call) -> CaseFailure:
     symptom = wrong.verdict.symptom
     assert symptom is not None
-    if (
-        symptom.reason is Reason.WRITES_NOTHING
-        and caller.process.entrant.path.suffix in NATIVE_SUFFIXES
-    ):
-        # The poison is so large that adding to it changes nothing.
-        advice = "(outputs start as garbage, so zero one before you add to it)"
-        symptom = CaseFailure(symptom.reason, f"{symptom.detail.rpartition(' (')[0]} {advice}")
+    if symptom.reason is Reason.WRITES_NOTHING:
+        name = next(
+            name for name, tensor in caller.workload.output_layout.tensors.items() if tensor.size
+        )
+        advice = f'write in place, as in outputs["{name}"][...] = result'
+        if caller.process.entrant.path.suffix in NATIVE_SUFFIXES:
+            # The poison is so large that adding to it changes nothing.
+            advice = "outputs start as garbage, so zero one before you add to it"
+        symptom = CaseFailure(symptom.reason, f"{symptom.detail} ({advice})")
     if symptom.reason is Reason.WRONG:
         symptom = CaseFailure(symptom.reason, symptom.detail + caller.hint)
     try:
@@ -48,7 +50,7 @@ def _find_cause(caller: Caller, wrong: Call, symptom: CaseFailure) -> CaseFailur
     if suspicions := watched.get("suspicions"):
         reason = Reason.RACE if watched.get("is_race") else symptom.reason
         return CaseFailure(reason, f"{suspicions}\nThat may be why the output is wrong: {seen}")
-    if caller.process.device.kind != "cpu" and _needs_settling(caller, wrong.contents):
+    if caller.process.device.traits.has_streams and _needs_settling(caller, wrong.contents):
         return CaseFailure(
             Reason.SIDE_STREAM, f"{seen}; it is right only if all streams are awaited"
         )

@@ -3,12 +3,11 @@
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
+from runner.child.requests import describe_case, describe_scalars
 from runner.isolation import Child
-from runner.measuring.caller import describe_case
 from runner.measuring.process import Tunables
-from runner.measuring.workload import arguments_for, scalar_digits
+from runner.measuring.workload import arguments_for
 from runner.reasons import CaseFailure, Reason
 from runner.sandbox.box import Sandbox
 from runner.toolchain.resources import KernelResources
@@ -41,22 +40,21 @@ class Inspection:
         sandbox: Sandbox | None = None,
     ) -> None:
         self._kernel, self._reference, self._is_python = kernel, reference, path.suffix == ".py"
-        self._child = Child(cancel, sandbox=sandbox)
+        self._child = Child("inspector", cancel, sandbox=sandbox)
         path = sandbox.inside(path) if sandbox else path
-        self._opening = {"path": str(path), "arch": arch, "multiprocessors": multiprocessors}
+        self._target = {"path": str(path), "arch": arch, "multiprocessors": multiprocessors}
 
     def close(self) -> None:
         self._child.close()
 
     def kernels(self, case: CaseDefinition, tunables: Tunables) -> list[KernelResources]:
-        if self._opening:
-            self._ask("load", **self._opening)
-            self._opening = {}
+        self._child.load(_LIMIT_S, **self._target)
         scalars = self._reference.scalars(case)
-        answer = self._ask(
+        answer = self._child.ask(
             "kernels",
-            **describe_case(case.signature, tunables),
-            scalars=scalar_digits(scalars),
+            _LIMIT_S,
+            case=describe_case(case.signature, tunables),
+            scalars=describe_scalars(scalars),
             arguments=[] if self._is_python else arguments_for(self._kernel, case, scalars),
         )
         try:
@@ -66,13 +64,7 @@ class Inspection:
 
     def save(self, stem: Path) -> list[str]:
         """Write the PTX and the cubin of each compilation. Returns the files' paths less suffix."""
-        return list(self._ask("save", stem=str(stem))["stems"])
-
-    def _ask(self, request: str, **arguments: Any) -> dict[str, Any]:
-        try:
-            return self._child.ask(f"inspector.{request}", _LIMIT_S, **arguments)
-        except TimeoutError:
-            raise CaseFailure(Reason.TIMED_OUT, f"it took over {_LIMIT_S:g} s") from None
+        return list(self._child.ask("save", stem=str(stem))["stems"])
 
 
 def metrics_of(kernels: Sequence[KernelResources]) -> Iterator[Metric]:

@@ -10,23 +10,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from runner.child.requests import describe_problem
 from runner.devices.base import DeviceInfo
-from runner.isolation import Child
+from runner.isolation import ONE_THREAD, Child
 from runner.provenance.checkout import Checkout
-from runner.reasons import SKIPS, WRONG_ANSWERS, CaseFailure, DeviceFault, Reason
+from runner.reasons import SKIPS, WRONG_ANSWERS, CaseFailure, DeviceFault, Reason, Timeout
 from runner.sandbox.box import Sandbox
 from zoo.catalog import KernelFolder
 from zoo.results import Scalar
 
 Tunables = Mapping[str, Scalar]
 
-_OPEN_LIMIT_S = 180.0
 # An extension that includes PyTorch's headers takes up to 90 s to build.
 DEFAULT_BUILD_TIMEOUT_S = 300.0
 _SHORTEST_BUILD_S = 0.1
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
 _NOT_THE_DEVICES_FAULT = (Reason.OUT_OF_MEMORY, Reason.LIMIT)
 # A new sandbox has to compile everything again, while other authors wait.
 _SANDBOX_RESTARTS = 1
@@ -53,11 +50,6 @@ class Entrant:
         return str(self.sandbox.inside(self.path) if self.sandbox else self.path)
 
 
-def problem_of(kernel: KernelFolder) -> dict[str, Any]:
-    """What a child is told of a problem in PyTorch."""
-    return {"path": str(kernel.reference_file), "table": vars(kernel.torch)}
-
-
 class ImplementationProcess:
     def __init__(
         self,
@@ -75,11 +67,13 @@ class ImplementationProcess:
         self._build_timeout_s = build_timeout_s
         # A build that has hung once does not get that long for each further case.
         self._has_hung = False
-        self._problem = problem_of(kernel) if kernel and kernel.torch else None
+        self._problem = describe_problem(kernel) if kernel and kernel.torch else None
         self._timed = timed
         self.entrant, self.device, self.timeout_s = entrant, device, timeout_s
-        self._cancel = cancel
-        self._child: Child | None = None
+        # Thread pools would only fight over the one core.
+        threads = {} if device.traits.is_gpu else ONE_THREAD
+        imports = entrant.checkout.environment if entrant.checkout else {}
+        self.child = Child("implementation", cancel, threads | imports, entrant.sandbox)
         self._loaded = False
         self._printed = ""
         # Its file cannot be loaded, so every case ends in this.
@@ -108,20 +102,12 @@ class ImplementationProcess:
     def is_timed(self) -> bool:
         return self.device.timing is not None and not self.is_interpreted
 
-    @property
-    def child(self) -> Child:
-        assert self._child is not None
-        return self._child
-
     def spawn(self) -> None:
         """Start the process without waiting for it, so that several start at once."""
-        if self._child is None and self.unloadable is None:
-            # Thread pools would only fight over the one core.
-            threads = ONE_THREAD if self.device.kind != "cuda" else {}
-            imports = self.entrant.checkout.environment if self.entrant.checkout else {}
-            self._child = Child(self._cancel, threads | imports, self.entrant.sandbox)
+        if not (self.child.is_running or self.unloadable):
+            self.child.start()
             index = 0 if self.entrant.sandbox and self.entrant.sandbox.gpu else self.device.index
-            self._child.send("open", kind=self.device.kind, index=index, timed=self._timed)
+            self.child.send("open", kind=self.device.kind, index=index, timed=self._timed)
 
     def load(self) -> None:
         """Have a child with the implementation loaded, or raise the CaseFailure in the way."""
@@ -137,13 +123,15 @@ class ImplementationProcess:
                 self._before_load(self)
             answer = self.child.ask("load", self._build_timeout_s, path=path, problem=self._problem)
             if not self.environment:
-                self._learn(self.child.ask("software", _OPEN_LIMIT_S, path=path))
-        except TimeoutError:
+                self._learn(self.child.ask("software"))
+        except Timeout:
             self.unloadable = self._slow_build("its file hangs on import")
         except CaseFailure as failure:
             self.unloadable = self._with_log(failure)
         else:
-            self.declares_synchronizing = bool(answer["synchronizes"]) and self.device.kind != "cpu"
+            self.declares_synchronizing = (
+                bool(answer["synchronizes"]) and self.device.traits.has_streams
+            )
             self.synchronizes |= self.declares_synchronizing
             self.declared_tunables = answer["tunables"]
             self._loaded = True
@@ -157,7 +145,7 @@ class ImplementationProcess:
         self.spent_s = 0.0
         if self._has_hung:
             return self.ask("prepare", **arguments)
-        with self._with_logs(), suppress(TimeoutError):
+        with self._with_logs(), suppress(Timeout):
             return self.child.ask("prepare", self._build_timeout_s, **arguments)
         raise self._slow_build("prepare hangs")
 
@@ -180,7 +168,7 @@ class ImplementationProcess:
                 raise self._slow_case(request)
             self.child.send(request, **arguments)
             while True:
-                with suppress(TimeoutError):
+                with suppress(Timeout):
                     answer = self.child.receive(limit_s)
                     break
                 left_s = started + self._build_timeout_s - time.perf_counter()
@@ -194,12 +182,12 @@ class ImplementationProcess:
 
     @contextmanager
     def batch(self) -> Iterator[Callable[[], None]]:
-        """Gives the function that waits for the child's next mark. See child.batch."""
+        """Gives the function that waits for the child's next mark. See bench.run_calls."""
         try:
             self.child.send("run_batch")
             yield partial(self.child.await_mark, self.timeout_s)
             self.child.receive(self.timeout_s)
-        except TimeoutError:
+        except Timeout:
             raise self._slow_case("run") from None
 
     @contextmanager
@@ -212,49 +200,38 @@ class ImplementationProcess:
     def end_case(self, failure: CaseFailure | None) -> None:
         """Free the case's memory, or the whole child if the failure may have spoilt it."""
         if self._loaded and (failure is None or failure.is_harmless):
-            try:
-                self._learn(
-                    self.child.ask("finish", _OPEN_LIMIT_S, describe=not self._knows_device)
-                )
+            with suppress(CaseFailure):
+                self._learn(self.child.ask("finish", describe=not self._knows_device))
                 self._knows_device = True
                 self.child.resize(0)
                 return
-            except (CaseFailure, TimeoutError):
-                pass
         if self.entrant.sandbox and failure and failure.reason not in WRONG_ANSWERS | SKIPS:
             self._restarts += 1
             self.is_stopped = failure.reason in _FINAL or self._restarts > _SANDBOX_RESTARTS
         self.close()
 
     def take_printed(self) -> str:
-        printed = self._printed + (self._child.take_printed() if self._child else "")
+        printed = self._printed + self.child.take_printed()
         self._printed = ""
         return printed
 
-    def let_exit(self) -> None:
-        """A profiler in the child writes its report when that ends by itself."""
-        if self._child is not None:
-            self._child.let_exit(_OPEN_LIMIT_S)
-
     def close(self) -> None:
-        if self._child is not None:
-            self._printed = self.take_printed()
-            self._child.close()
-        self._child, self._loaded = None, False
+        self.child.close()
+        self._printed, self._loaded = self.take_printed(), False
 
     def _learn(self, answer: Mapping[str, Any]) -> None:
         self.environment |= {str(k): str(v) for k, v in answer["environment"].items()}
 
     def _open(self) -> None:
         try:
-            clock = self.child.receive(_OPEN_LIMIT_S)
+            clock = self.child.receive()
             self.floor_s, self.tick_s = clock["floor_s"], clock["tick_s"]
-        except (CaseFailure, TimeoutError) as error:
+        except CaseFailure as failure:
             self.close()
-            if isinstance(error, CaseFailure) and error.reason in _NOT_THE_DEVICES_FAULT:
+            if failure.reason in _NOT_THE_DEVICES_FAULT:
                 raise
-            why = error.detail if isinstance(error, CaseFailure) else "it does not answer"
-            raise DeviceFault(f"{self.device.model.name} cannot be opened: {why}") from None
+            name = self.device.model.name
+            raise DeviceFault(f"{name} cannot be opened: {failure.detail}") from None
 
     def _slow_case(self, request: str) -> CaseFailure:
         what = "prepare" if request == "prepare" else "run"

@@ -23,8 +23,8 @@ def lack_of_room(
     buffers = implementations * (2 * inputs + 3 * outputs)
     # The case's own contents and fresh ones, each with its answer; and what is sent to and fro.
     host = 4 * inputs + 3 * outputs + implementations * (inputs + outputs)
-    needs = [("this machine", host + buffers * (device.kind != "cuda"), free_host_bytes())]
-    if device.kind == "cuda":
+    needs = [("this machine", host + buffers * (not device.traits.is_gpu), free_host_bytes())]
+    if device.traits.is_gpu:
         needs.append(("the GPU", buffers, int(device.model.properties.get("memory_bytes", 0))))
     for place, needed, room in needs:
         if room and needed > room:

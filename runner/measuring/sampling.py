@@ -5,13 +5,13 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from zoo.device_traits import TRAITS
 from zoo.results import DeviceKind
 
 # As many as a result document may hold for one case.
 MOST_SAMPLES = 10_000
 
 _Z_95 = 1.96
-_USUAL_LEAD_IN: dict[DeviceKind, int] = {"cpu": 16, "cuda": 1, "emulated": 0}
 _LEAD_IN_S = 0.01
 
 _random = random.SystemRandom()
@@ -28,7 +28,7 @@ def lead_in_calls(kind: DeviceKind, call_s: float) -> int:
     The count varies, so that an implementation cannot tell which call is timed, and so that work
     which is due every nth call cannot fall in step with the samples.
     """
-    usual = min(_USUAL_LEAD_IN[kind], int(_LEAD_IN_S / call_s))
+    usual = min(TRAITS[kind].lead_in_calls, int(_LEAD_IN_S / call_s))
     return _random.randint(usual - usual // 4, usual + 1) if usual else 0
 
 

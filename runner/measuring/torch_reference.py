@@ -2,18 +2,18 @@
 
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+from runner.child.requests import describe_case, describe_problem
 from runner.devices.base import DeviceInfo
 from runner.devices.layout import BufferLayout
-from runner.isolation import Child
-from runner.measuring.caller import describe_case
-from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S, ONE_THREAD, problem_of
-from runner.reasons import CaseFailure, Reason
+from runner.isolation import ONE_THREAD, Child
+from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S
+from runner.reasons import CaseFailure, Reason, Timeout
 from zoo.cases import Array, CaseDefinition, Tensor
 from zoo.cases.case_data import make_array
 from zoo.catalog import KernelFolder
@@ -21,7 +21,6 @@ from zoo.errors import InputError
 from zoo.problems.reference import Answer, Arrays, Reference, Tie
 
 NO_PYTORCH = "PyTorch is not installed; run: pip install torch"
-_START_LIMIT_S = 180.0
 
 
 def require_pytorch(for_what: str) -> None:
@@ -35,45 +34,29 @@ def open_reference(
 ) -> Iterator[Reference]:
     if kernel.torch is None:
         yield Reference(kernel)
-    else:
-        with closing(TorchReference(kernel, device, timeout_s, cancel)) as reference:
-            yield reference
+        return
+    require_pytorch(f"{kernel.name}'s reference is written in PyTorch")
+    # A GPU in exclusive mode admits only the implementation's process.
+    gpu = device if device and device.traits.is_gpu and not device.exclusive else None
+    # As implementations for the CPU have, so that a sum is rounded in the same order.
+    threads = ONE_THREAD if device and not device.traits.has_streams else {}
+    with Child("reference", cancel, threads) as child:
+        yield TorchReference(kernel, child, timeout_s, f"cuda:{gpu.index}" if gpu else "cpu")
 
 
 class TorchReference(Reference):
-    """Its child starts when it is first needed, and again after a failure."""
+    """Several may share a child, which has spent seconds on importing PyTorch."""
 
     # So `scaled` is the source's absolute tolerance, tightened for a small output.
     largest_scale = 1.0
 
     def __init__(
-        self,
-        kernel: KernelFolder,
-        device: DeviceInfo | None,
-        timeout_s: float,
-        cancel: threading.Event,
+        self, kernel: KernelFolder, child: Child, timeout_s: float, device: str = "cpu"
     ) -> None:
-        require_pytorch(f"{kernel.name}'s reference is written in PyTorch")
-        self.turn_to(kernel)
-        self._timeout_s, self._cancel = timeout_s, cancel
-        # A GPU in exclusive mode admits only the implementation's process.
-        is_on_gpu = device is not None and device.kind == "cuda" and not device.exclusive
-        self._device = f"cuda:{device.index}" if device and is_on_gpu else "cpu"
-        # As the implementations have, so that a sum is rounded in the same order.
-        self._variables = ONE_THREAD if device and device.kind == "cpu" else {}
-        self._child: Child | None = None
-
-    def turn_to(self, kernel: KernelFolder) -> None:
-        """Another problem, in the same child, which has spent seconds on importing PyTorch."""
-        self._path, self._problem = kernel.reference_file, problem_of(kernel)
-        self._is_loaded = False
+        self._path, self._problem = kernel.reference_file, describe_problem(kernel)
+        self._child, self._timeout_s, self._device = child, timeout_s, device
         # By a case's fingerprint.
         self._strides: dict[str, dict[str, tuple[int, ...]]] = {}
-
-    def close(self) -> None:
-        if self._child is not None:
-            self._child.close()
-        self._child, self._is_loaded = None, False
 
     def inputs(self, case: CaseDefinition) -> Arrays:
         return self._make(case, case.data)
@@ -100,7 +83,7 @@ class TorchReference(Reference):
         given, wanted = map(BufferLayout.of, (case.signature.inputs, case.signature.outputs))
         with self._asking(case) as child:
             child.write(given.pack(inputs))
-            told = child.ask("problems.solve", self._timeout_s, **describe_case(case.signature, {}))
+            told = child.ask("solve", self._timeout_s, case=describe_case(case.signature))
             outputs, ties = wanted.unpack(child.read(given.nbytes, wanted.nbytes)), {}
             for name, tie in told["ties"].items():
                 keys = Tensor(tuple(tie["shape"]), np.dtype(tie["dtype"]))
@@ -132,14 +115,10 @@ class TorchReference(Reference):
 
     def _generate(self, case: CaseDefinition, data: Mapping[str, Any]) -> Arrays:
         layout = BufferLayout.of(case.signature.inputs)
-        how = {
-            "generator": data["generator"],
-            "seed": data["seed"],
-            "params": data.get("params", {}),
-        }
+        how = {name: data.get(name, {}) for name in ("generator", "seed", "params")}
         with self._asking(case) as child:
             answer = child.ask(
-                "problems.generate", self._timeout_s, **describe_case(case.signature, {}), **how
+                "generate", self._timeout_s, case=describe_case(case.signature), **how
             )
             arrays = layout.unpack(child.read(0, layout.nbytes))
         strides = {name: tuple(steps) for name, steps in answer["strides"].items() if steps}
@@ -148,23 +127,17 @@ class TorchReference(Reference):
 
     @contextmanager
     def _asking(self, case: CaseDefinition) -> Iterator[Child]:
-        sides = (case.signature.inputs, case.signature.outputs)
+        child, sides = self._child, (case.signature.inputs, case.signature.outputs)
         try:
-            if (child := self._child) is None:
-                child = self._child = Child(self._cancel, self._variables)
-                child.ask("problems.start", _START_LIMIT_S)
-            if not self._is_loaded:
-                limit_s = max(self._timeout_s, DEFAULT_BUILD_TIMEOUT_S)
-                child.ask("problems.load", limit_s, problem=self._problem, device=self._device)
-                self._is_loaded = True
+            limit_s = max(self._timeout_s, DEFAULT_BUILD_TIMEOUT_S)
+            child.load(limit_s, problem=self._problem, device=self._device)
             child.resize(sum(BufferLayout.of(side).nbytes for side in sides))
             yield child
             child.resize(0)
-        except (CaseFailure, TimeoutError) as error:
-            self.close()
-            why = f"the reference takes over {self._timeout_s:g} s; raise --timeout"
-            if isinstance(error, CaseFailure):
-                if error.reason is Reason.OUT_OF_MEMORY:
-                    raise MemoryError from None
-                why = error.detail.removeprefix("ValueError: ")
+        except CaseFailure as failure:
+            child.close()
+            if failure.reason is Reason.OUT_OF_MEMORY:
+                raise MemoryError from None
+            slow = f"the reference takes over {self._timeout_s:g} s; raise --timeout"
+            why = slow if isinstance(failure, Timeout) else failure.detail
             raise InputError(why).within(f'case "{case.name}": {self._path}') from None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from runner.child.requests import describe_scalars
 from runner.devices.layout import layouts
 from runner.measuring.correctness import Expected, root_mean_square
 from zoo.cases import Array, CaseDefinition, Tolerance
@@ -36,11 +37,6 @@ class Inputs:
     @property
     def answer(self) -> Mapping[str, Array]:
         return self.expected.outputs if self.expected else {}
-
-
-def scalar_digits(scalars: Arrays) -> dict[str, str]:
-    """Rank-0 inputs as they go to a child: the hexadecimal digits of their bytes."""
-    return {name: value.tobytes().hex() for name, value in scalars.items()}
 
 
 def arguments_for(kernel: KernelFolder, case: CaseDefinition, inputs: Arrays) -> list[Argument]:
@@ -72,7 +68,7 @@ class Workload:
     @cached_property
     def scalars(self) -> dict[str, str]:
         names = self.case.signature.inputs.keys() - self.input_layout.tensors.keys()
-        return scalar_digits({name: self._inputs[name] for name in names})
+        return describe_scalars({name: self._inputs[name] for name in names})
 
     @cached_property
     def arguments(self) -> list[Argument]:

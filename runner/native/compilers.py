@@ -12,9 +12,8 @@ from typing import Any
 
 from runner.devices.emulated import host, settings
 from runner.devices.emulated.errors import CompileException, NotEmulatedError
-from runner.devices.emulated.fake_cupy.streams import get_current_stream
 from runner.devices.emulated.program import VENDOR_HEADER, build_program
-from runner.native.unit import Unit
+from runner.native.unit import Compiler, Unit
 from runner.reasons import CaseFailure, Reason
 from runner.toolchain.cache import build_folder, cached_folder
 from runner.toolchain.cxx import (
@@ -22,15 +21,13 @@ from runner.toolchain.cxx import (
     SECTION_FLAGS,
     STANDARDS,
     cached_path,
-    compiler_version,
     run_compiler,
 )
 from runner.toolchain.toolkit import INSTALL_ADVICE, DeviceCode, Toolkit, find_toolkit
-from zoo.cases.dtypes import C_TYPES, CUDA_TYPES
+from zoo.cases.dtypes import C_TYPES
 from zoo.sources import native_code
 
 _CPP_FLAGS = ("-std=gnu++20", "-O3", "-march=native", "-fPIC", "-pthread", "-w", *SECTION_FLAGS)
-
 _NVCC_FLAGS = (
     *("-O3", "-w", "-lineinfo", "--expt-relaxed-constexpr", "--extended-lambda", "-Xptxas=-v"),
     f"-Xcompiler=-fPIC,{','.join(SECTION_FLAGS)}",
@@ -45,7 +42,7 @@ _LIBRARIES = ("cublasLt", "cublas", "curand", "cufft", "cusparse", "cusolver", "
 _FIRST_WITH_SUFFIX = 90
 
 
-class CppCompiler:
+class CppCompiler(Compiler):
     element_types = C_TYPES
 
     def load(self, unit: Unit) -> ctypes.CDLL:
@@ -61,9 +58,6 @@ class CppCompiler:
                 (folder / "unit.so").replace(library)
         return ctypes.CDLL(str(library))
 
-    def versions(self) -> dict[str, str]:
-        return {"compiler": compiler_version()}
-
     def included_files(self, path: Path) -> list[Path]:
         arguments = [*_CPP_FLAGS, f"-I{path.parent}", "-E", "-xc++", str(path)]
         text = _compile(arguments, Unit(path, "", {}), path.parent)
@@ -73,12 +67,6 @@ class CppCompiler:
     def address(self, array: Any) -> int:
         return int(array.ctypes.data)
 
-    def stream(self) -> int:
-        return 0
-
-    def running(self) -> None:
-        return None
-
 
 def _compile(arguments: Sequence[str], unit: Unit, folder: Path) -> str:
     if (done := run_compiler(arguments, folder)).returncode:
@@ -86,9 +74,7 @@ def _compile(arguments: Sequence[str], unit: Unit, folder: Path) -> str:
     return done.stdout
 
 
-class NvccCompiler:
-    element_types = CUDA_TYPES
-
+class NvccCompiler(Compiler):
     def __init__(self, arch: str) -> None:
         """`arch` is as in sm_90."""
         if (toolkit := find_toolkit()) is None:
@@ -179,17 +165,6 @@ class NvccCompiler:
         systems = (self._toolkit.root, Path("/usr/include"), Path("/usr/lib"))
         return sorted({file for file in files if not any(map(file.is_relative_to, systems))})
 
-    def address(self, array: Any) -> int:
-        return int(array.data.ptr)
-
-    def stream(self) -> int:
-        import cupy
-
-        return int(cupy.cuda.get_current_stream().ptr)
-
-    def running(self) -> None:
-        return None
-
 
 def _driver_flags() -> list[str]:
     """The very library that CuPy has loaded, which in a container lies where ld does not look."""
@@ -197,10 +172,8 @@ def _driver_flags() -> list[str]:
     return [f"-Xlinker={found[0]}"] if found else []
 
 
-class EmulatorCompiler:
+class EmulatorCompiler(Compiler):
     """Where nvcc is at hand, it decides whether a failure is the file's or the emulator's."""
-
-    element_types = CUDA_TYPES
 
     def load(self, unit: Unit) -> ctypes.CDLL:
         arch = settings.current().arch
@@ -211,9 +184,8 @@ class EmulatorCompiler:
         except CompileException as error:
             failure = unit.failure(str(error))
             # nvcc is not asked to link.
-            if "undefined reference" not in failure.detail and _nvcc_refusal(unit) is None:
-                first_error = failure.detail.partition("\n")[0]
-                why = f"nvcc builds it, but the emulator cannot: {first_error}"
+            if "undefined reference" not in str(error) and _nvcc_refusal(unit) is None:
+                why = f"nvcc builds it, but the emulator cannot: {failure.headline}"
                 raise CaseFailure(Reason.UNAVAILABLE, why) from None
             raise failure from None
         if (
@@ -224,18 +196,9 @@ class EmulatorCompiler:
             raise refusal
         return host.load(built.path)
 
-    def versions(self) -> dict[str, str]:
-        return {"compiler": compiler_version()}
-
     def included_files(self, path: Path) -> list[Path]:
         """None are needed, as emulated results are never stored."""
         return []
-
-    def address(self, array: Any) -> int:
-        return int(array.data.ptr)
-
-    def stream(self) -> int:
-        return get_current_stream().ptr
 
     def running(self) -> AbstractContextManager[None]:
         return host.running()

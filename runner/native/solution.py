@@ -6,7 +6,7 @@ import hashlib
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -112,7 +112,7 @@ class Solution:
 
     def _call_cuda(self, library: ctypes.CDLL, values: Any) -> bytes | None:
         values[-1].pointer = self._compiler.stream()
-        with self._compiler.running() or nullcontext():
+        with self._compiler.running():
             thrown: bytes | None = library.kernel_zoo_call(values)
         self.has_waited = bool(library.kernel_zoo_waited())
         self._read_error(library)
@@ -146,8 +146,7 @@ class Solution:
                 raise
             # If it builds for float, it was just not written for this type.
             build(replace(unit, function=f"{unit.function}<float>"))
-            first_error = failure.detail.partition("\n")[0]
-            why = f"{function} does not build: {first_error}"
+            why = f"{function} does not build: {failure.headline}"
             raise CaseFailure(Reason.UNSUPPORTED, why) from None
 
     def _load(self, unit: Unit) -> ctypes.CDLL:

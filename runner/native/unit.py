@@ -3,16 +3,19 @@
 import ctypes
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from runner.native.parameters import with_real_names
 from runner.reasons import CaseFailure, Reason
 from runner.sandbox.inside import SOURCE_FOLDER
+from runner.toolchain.cxx import compiler_version
 from runner.toolchain.toolkit import with_colons
+from zoo.cases.dtypes import CUDA_TYPES
 from zoo.results import Scalar
 
 _HERE = Path(__file__).resolve().parent
@@ -84,25 +87,33 @@ class Unit:
         )
 
 
-class Compiler(Protocol):
-    """What differs between the three ways to build a unit."""
+class Compiler(ABC):
+    """One of the three ways to build a unit and to call it."""
 
     # What a template is given for each dtype.
-    element_types: dict[str, str]
+    element_types = CUDA_TYPES
 
+    @abstractmethod
     def load(self, unit: Unit) -> ctypes.CDLL:
         """Built once for each state of its code. Raises CaseFailure."""
 
-    def versions(self) -> dict[str, str]:
-        """For a document's environment."""
-
+    @abstractmethod
     def included_files(self, path: Path) -> list[Path]:
         """Those that are no system headers, wherever they lie."""
 
-    def address(self, array: Any) -> int: ...
+    def versions(self) -> dict[str, str]:
+        """For a document's environment."""
+        return {"compiler": compiler_version()}
+
+    def address(self, array: Any) -> int:
+        return int(array.data.ptr)
 
     def stream(self) -> int:
-        """The runner's, as a cudaStream_t."""
+        """The runner's, as a cudaStream_t. On the emulated device, this CuPy is the fake."""
+        import cupy
 
-    def running(self) -> AbstractContextManager[None] | None:
-        """What a call must be made within, if anything."""
+        return int(cupy.cuda.get_current_stream().ptr)
+
+    def running(self) -> AbstractContextManager[None]:
+        """What a call of CUDA code is made within."""
+        return nullcontext()

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from runner.problem_sets.describer import Describer
+from runner.problem_sets.examining import Describer
 from runner.problem_sets.folders import Folder, kernel_name
 from zoo import validation
 from zoo.cases import expressions
@@ -267,7 +267,7 @@ def _add_counts(
     ]
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "problem.py")).write_bytes(code)
-        found = describer.ask("describe_function", path=str(path), inputs=inputs)["cases"]
+        found = describer.describe("describe_function", path, inputs=inputs)["cases"]
     for case, described in zip(cases, found, strict=True):
         for name in described["in_place"]:
             case["outputs"][name] = {key: case["inputs"][name][key] for key in ("dtype", "shape")}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from runner.problem_sets.describer import Describer
+from runner.problem_sets.examining import Describer
 from runner.problem_sets.folders import Folder, kernel_name
 from zoo.problem_kinds import TorchProblem
 from zoo.text import read_file
@@ -36,7 +36,7 @@ class ModelFile:
 
     def folder(self, describer: Describer) -> tuple[Folder, list[str]]:
         """With warnings."""
-        found = describer.ask("describe_model", path=str(self.path.resolve()))
+        found = describer.describe("describe_model", self.path.resolve())
         published = _case("published", found["published"], "The size that the file states.")
         cases = [published | {"preset": "smoke"}]
         if found["constants"]:

@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 from runner.pytorch.weights import Build, ModelWeights
 from zoo.cases import Signature
 from zoo.cases.nesting import listed
+from zoo.errors import InputError
 from zoo.problem_kinds import TorchProblem
 
 Result = TypeVar("Result")
@@ -71,7 +72,7 @@ def load_problem(path: Path, constants: Mapping[str, Any] = {}) -> ModuleType:
     assigned = dict(_assignments(tree))
     for name, value in constants.items():
         if name not in assigned:
-            raise ValueError(f"attrs.{CONSTANTS} names {name}, which {path.name} does not assign")
+            raise InputError(f"attrs.{CONSTANTS} names {name}, which {path.name} does not assign")
         # JSON has no tuples.
         value = tuple(value) if isinstance(assigned[name].value, ast.Tuple) else value
         literal = ast.parse(repr(value), mode="eval").body
@@ -108,7 +109,7 @@ def defined(module: ModuleType, problem: TorchProblem) -> Any:
     """The model's class, or the function."""
     name = "Model" if problem.is_model else "run"
     if (found := getattr(module, name, None)) is None:
-        raise ValueError(f"defines no {name}")
+        raise InputError(f"defines no {name}")
     return found
 
 

@@ -1,18 +1,27 @@
-"""Finds nvcc and the programs and libraries that come with it."""
+"""NVIDIA's compilers, nvcc and NVRTC, and what comes with them. They need no GPU."""
 
+import ctypes
 import os
 import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from runner.reasons import CaseFailure, Reason
 from runner.toolchain.driver import driver_major
 
 INSTALL_ADVICE = "install the CUDA toolkit, or run pip install '.[nvcc]' in Kernel Zoo's folder"
+
+# What CuPy adds to a RawKernel's options.
+_CUPY_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
+_CUPY_FOLDERS = ("cupy/_cccl/cub", "cupy/_cccl/thrust", "cupy/_cccl/libcudacxx", "")
+_NO_NVRTC = "it needs NVRTC, which comes with CuPy: pip install 'cupy-cuda13x[ctk]'"
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,3 +112,59 @@ def _folders() -> Iterator[str]:
     yield from (f"{os.environ[n]}/bin" for n in ("CUDA_HOME", "CUDA_PATH") if os.environ.get(n))
     yield from (*os.get_exec_path(), "/usr/local/cuda/bin")
     yield from map(str, sorted(Path("/usr/local").glob("cuda-*/bin"), reverse=True))
+
+
+def compile_program(program: Any, arch: str) -> DeviceCode:
+    """With NVRTC, as CuPy would. `program` has `source`, `options` and `name_expressions`."""
+    nvrtc, handle = _nvrtc(), ctypes.c_void_p()
+    source = program.source.encode()
+    nvrtc.nvrtcCreateProgram(ctypes.byref(handle), source, b"kernel.cu", 0, None, None)
+    try:
+        for expression in program.name_expressions:
+            nvrtc.nvrtcAddNameExpression(handle, expression.encode())
+        options = [option.encode() for option in _options(program.options, arch)]
+        array = (ctypes.c_char_p * len(options))(*options)
+        status = nvrtc.nvrtcCompileProgram(handle, len(options), array)
+        log = _read(handle, "ProgramLog").rstrip(b"\0").decode(errors="replace")
+        if status:
+            raise CaseFailure(Reason.BUILD, with_colons(log))
+        code = DeviceCode(log, _read(handle, "PTX").rstrip(b"\0").decode(), _read(handle, "CUBIN"))
+        return replace(code, names={_symbol(handle, e): e for e in program.name_expressions})
+    finally:
+        nvrtc.nvrtcDestroyProgram(ctypes.byref(handle))
+
+
+def _options(given: Sequence[str], arch: str) -> Iterator[str]:
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    yield from (*given, *_CUPY_OPTIONS, f"-arch={arch}", "--ptxas-options=-v")
+    # The real package, though the fake may stand in its place.
+    if package := PathFinder.find_spec("cupy"):
+        for root in package.submodule_search_locations or ():
+            yield from (f"-I{root}/_core/include/{folder}" for folder in _CUPY_FOLDERS)
+    if headers := find_nvidia_header_directory("cudart"):
+        yield f"-I{headers}"
+
+
+def _symbol(handle: ctypes.c_void_p, expression: str) -> str:
+    name = ctypes.c_char_p()
+    _nvrtc().nvrtcGetLoweredName(handle, expression.encode(), ctypes.byref(name))
+    return (name.value or b"").decode()
+
+
+def _read(handle: ctypes.c_void_p, what: str) -> bytes:
+    size = ctypes.c_size_t()
+    getattr(_nvrtc(), f"nvrtcGet{what}Size")(handle, ctypes.byref(size))
+    data = ctypes.create_string_buffer(size.value)
+    getattr(_nvrtc(), f"nvrtcGet{what}")(handle, data)
+    return data.raw
+
+
+@cache
+def _nvrtc() -> Any:
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        return ctypes.CDLL(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    except (ImportError, RuntimeError):
+        raise CaseFailure(Reason.UNAVAILABLE, _NO_NVRTC) from None

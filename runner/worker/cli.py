@@ -131,6 +131,6 @@ def _devices(choices: Sequence[str]) -> dict[str, DeviceInfo]:
         if choice == "emulated":
             raise InputError("the emulated device takes no times, so it has nothing to upload")
         devices = find_devices(choice, say)
-        is_first_of_gpus = choice == "auto" and devices[0].kind == "cuda"
+        is_first_of_gpus = choice == "auto" and devices[0].traits.is_gpu
         found += find_devices("cuda") if is_first_of_gpus else devices
     return {device_label(device): device for device in found}

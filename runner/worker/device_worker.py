@@ -129,7 +129,7 @@ class DeviceWorker:
 
     @property
     def _device_key(self) -> str:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") if self.device.kind == "cuda" else ""
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") if self.device.traits.is_gpu else ""
         return re.sub(r"\W", "_", f"{device_label(self.device)}{visible and '-'}{visible}")[:200]
 
     def _kernels(self) -> dict[str, list[str]]:

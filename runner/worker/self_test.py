@@ -3,8 +3,7 @@
 import socket
 import sys
 import tempfile
-import threading
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from runner.devices.base import DeviceInfo
@@ -12,7 +11,7 @@ from runner.isolation import Child
 from runner.measuring.process import Entrant
 from runner.measuring.sampling import CHECK_ONLY
 from runner.plan import Plan
-from runner.reasons import CaseFailure
+from runner.reasons import CaseFailure, Timeout
 from runner.sandbox.box import Sandbox, hidden_folders
 from runner.sandbox.limits import SCRATCH_FOLDERS, Limits, can_watch
 from runner.suite import run_plan
@@ -21,7 +20,6 @@ from zoo.catalog import load_kernel
 from zoo.errors import InputError
 from zoo.units import short_duration
 
-_LIMIT_S = 180.0
 _FROZEN_S = 0.3
 _CLOCK_TEST = Path(__file__).with_name("clock_test")
 
@@ -36,14 +34,12 @@ def sandbox_fault(device: DeviceInfo, limits: Limits) -> str | None:
         return str(error)
     except CaseFailure as failure:
         return f"the sandbox does not start: {' '.join(failure.detail.split())[-400:]}"
-    except TimeoutError:
-        return f"the sandbox does not start within {_LIMIT_S:g} s"
     return f"code in the sandbox {', and '.join(holes)}" if holes else None
 
 
 def clock_fault(device: DeviceInfo, limits: Limits) -> str:
     """Why the times of submitted code cannot be confirmed on this device, if they cannot."""
-    if device.kind != "cpu":
+    if not device.traits.confirms_times:
         return "a worker cannot yet time code on a GPU from outside"
     kernel, liar = load_kernel(_CLOCK_TEST), _CLOCK_TEST / "liar.py"
     sandbox = Sandbox(limits=limits, source={liar.name: liar.read_text()}, folder=_CLOCK_TEST)
@@ -72,12 +68,12 @@ def clock_fault(device: DeviceInfo, limits: Limits) -> str:
 
 def _freezes(sandbox: Sandbox) -> bool:
     """A child that is frozen after one answer gives no second."""
-    with closing(Child(threading.Event(), sandbox=sandbox)) as child:
-        child.ask("discover", _LIMIT_S, kind="cpu")
-        child.post("discover", kind="cpu")
+    with Child("probe", sandbox=sandbox) as child:
+        child.ask("ping")
+        child.post("ping")
         try:
             child.receive(_FROZEN_S)
-        except TimeoutError:
+        except Timeout:
             return True
         return False
 
@@ -91,17 +87,10 @@ def _holes(device: DeviceInfo, limits: Limits) -> list[str]:
                 planted.append(file.name)
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         sandbox = Sandbox(limits=limits, gpu=gpu_of(device))
-        child = stack.enter_context(closing(Child(threading.Event(), sandbox=sandbox)))
-        child.ask(
-            "open",
-            _LIMIT_S,
-            kind=device.kind,
-            index=0 if sandbox.gpu else device.index,
-            timed=False,
-        )
+        child = stack.enter_context(Child("probe", sandbox=sandbox))
+        child.ask("open_device", kind=device.kind, index=0 if sandbox.gpu else device.index)
         answer = child.ask(
-            "probe.holes",
-            _LIMIT_S,
+            "holes",
             planted=planted,
             port=listener.getsockname()[1],
             namespace=str(Path("/proc/self/ns/pid").readlink()),

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import math
-import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -57,7 +56,7 @@ def run_submitted(
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, "utf-8")
         plan = _plan(job, kernel, device, code, sandbox)
-        confirms = device.kind == "cpu" and not (clock_fault or job["check"])
+        confirms = device.traits.confirms_times and not (clock_fault or job["check"])
         plan = replace(plan, build_timeout_s=build_timeout_s, confirms_times=confirms)
         outcome = run_plan(plan, watcher)
         submissions = _worth_keeping(outcome, code, folder)
@@ -66,20 +65,12 @@ def run_submitted(
     finally:
         shutil.rmtree(folder, ignore_errors=True)
     doubts = list(filter(None, [sandbox.breach, "" if job["check"] else clock_fault]))
-    faults = [_with_advice(fault) for fault in outcome.faults]
     kept = submissions[:1] if sandbox.breach else submissions
-    return replace(outcome, submissions=kept, doubts=doubts, faults=faults)
+    return replace(outcome, submissions=kept, doubts=doubts)
 
 
 def gpu_of(device: DeviceInfo) -> Gpu | None:
-    return Gpu(device.index, device.bus_id) if device.kind == "cuda" else None
-
-
-def _with_advice(fault: str) -> str:
-    if missing := re.search(r"No module named '(\w+)'$", fault):
-        advice = f'submit {missing[1]}.py too, and write "from . import {missing[1]}"'
-        return f"{fault}. The worker has no such library. If it is a file of yours, {advice}"
-    return fault
+    return Gpu(device.index, device.bus_id) if device.traits.is_gpu else None
 
 
 def _plan(

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from runner.devices.base import Action, ComputeDevice, DeviceInfo, Fault, Memory, Sample
+from runner.devices.base import Action, ComputeDevice, DeviceInfo, Memory, Sample
 from runner.devices.cuda.buffers import Buffers
 from runner.devices.cuda.monitor import Monitor
 from runner.devices.cuda.timer import Timer, load_kernels
+from runner.reasons import Reason
 from runner.toolchain.driver import compute_capabilities, start_driver
 from zoo import results
 from zoo.errors import InputError
@@ -29,14 +30,14 @@ _THREADS, _BYTES_PER_THREAD, _BLOCKS_PER_MULTIPROCESSOR = 256, 64, 8
 _OUT_OF_MEMORY_STATUS = 2
 # By name, so that neither PyTorch nor Triton need be imported.
 _FAULTS = {
-    "OutOfMemoryError": Fault.OUT_OF_MEMORY,
-    "CompileException": Fault.BUILD,
-    "CompilationError": Fault.BUILD,
-    "DynamicLibNotFoundError": Fault.UNAVAILABLE,
-    "CUDARuntimeError": Fault.DEVICE,
-    "CUDADriverError": Fault.DEVICE,
-    "CUBLASError": Fault.DEVICE,
-    "AcceleratorError": Fault.DEVICE,
+    "OutOfMemoryError": Reason.OUT_OF_MEMORY,
+    "CompileException": Reason.BUILD,
+    "CompilationError": Reason.BUILD,
+    "DynamicLibNotFoundError": Reason.UNAVAILABLE,
+    "CUDARuntimeError": Reason.CRASHED,
+    "CUDADriverError": Reason.CRASHED,
+    "CUBLASError": Reason.CRASHED,
+    "AcceleratorError": Reason.CRASHED,
 }
 
 
@@ -126,7 +127,7 @@ def _version(number: int) -> str:
     return f"{number // 1000}.{number % 1000 // 10}"
 
 
-class CudaDevice(Buffers):
+class CudaDevice(Buffers, ComputeDevice):
     def __init__(self, cupy: Any, index: int, timed: bool = True) -> None:
         device = cupy.cuda.Device(index)
         # Entered for good, like the stream.
@@ -194,19 +195,16 @@ class CudaDevice(Buffers):
         # Clocks move in steps of several MHz, so finer digits would be the measurement's noise.
         return {name: f"{round(hz / 5e6) * 5} MHz" for name, hz in clocks_hz.items() if hz}
 
-    def classify(self, error: BaseException) -> Fault | None:
+    def classify(self, error: BaseException) -> Reason | None:
         names = [kind.__name__ for kind in type(error).__mro__]
         fault = next((_FAULTS[name] for name in names if name in _FAULTS), None)
-        if fault is Fault.DEVICE and getattr(error, "status", None) == _OUT_OF_MEMORY_STATUS:
-            return Fault.OUT_OF_MEMORY
+        if fault is Reason.CRASHED and getattr(error, "status", None) == _OUT_OF_MEMORY_STATUS:
+            return Reason.OUT_OF_MEMORY
         if fault is None and isinstance(error, ImportError):
-            return Fault.UNAVAILABLE  # CuPy loads cuBLAS and its like on their first use
+            return Reason.UNAVAILABLE  # CuPy loads cuBLAS and its like on their first use
         if fault is None and isinstance(error, RuntimeError) and "CUDA error" in str(error):
-            return Fault.DEVICE
+            return Reason.CRASHED
         return fault
-
-    def suspicions(self) -> Sequence[Exception]:
-        return ()
 
     def release(self) -> None:
         super().release()

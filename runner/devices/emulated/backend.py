@@ -8,27 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from runner.devices.base import Action, ComputeDevice, DeviceInfo, Fault, Memory, Sample
+from runner.devices.base import Action, ComputeDevice, DeviceInfo, Memory, Sample
 from runner.devices.cuda.buffers import Buffers
-from runner.devices.emulated import errors, faults, regions, settings
+from runner.devices.emulated import errors, regions, settings
 from runner.devices.emulated.fake_cupy import device, package, streams
+from runner.reasons import Reason
 from runner.toolchain.cxx import compiler_version, find_compiler
 from zoo import results
 from zoo.cases import Tensor
 from zoo.errors import InputError, excerpt
 
 _FAULTS = {
-    errors.NotEmulatedError: Fault.UNAVAILABLE,
-    ImportError: Fault.UNAVAILABLE,
-    errors.CompileException: Fault.BUILD,
-    errors.ReadOutOfBoundsError: Fault.READ_OUT_OF_BOUNDS,
-    errors.WriteOutOfBoundsError: Fault.WRITE_OUT_OF_BOUNDS,
-    errors.RaceError: Fault.RACE,
-    errors.KernelError: Fault.DEVICE,
+    errors.NotEmulatedError: Reason.UNAVAILABLE,
+    ImportError: Reason.UNAVAILABLE,
+    errors.CompileException: Reason.BUILD,
+    errors.ReadOutOfBoundsError: Reason.READS_OUT_OF_BOUNDS,
+    errors.WriteOutOfBoundsError: Reason.OUT_OF_BOUNDS,
+    errors.RaceError: Reason.RACE,
+    errors.KernelError: Reason.CRASHED,
 }
 
 
-class EmulatedDevice(Buffers):
+class EmulatedDevice(Buffers, ComputeDevice):
     def view(self, memory: Memory, tensor: Tensor, name: str = "") -> Any:
         if name:
             regions.name_tensor(memory.data.ptr, tensor.nbytes, name)
@@ -40,7 +41,7 @@ class EmulatedDevice(Buffers):
     def time_call(self, before: Action, call: Action, after: Action, *, hold: bool) -> Sample:
         # Queued work runs only when something waits for it, so that shows a call which waits.
         reached = []
-        faults.forget_suspicions()
+        errors.forget_suspicions()
         self._stream.use()
         streams.enqueue(lambda: reached.append(True))
         before()
@@ -60,22 +61,13 @@ class EmulatedDevice(Buffers):
     def bare_call(self, call: Action, recorded_as: str | None) -> None:
         self.time_call(lambda: None, call, lambda: None, hold=False)
 
-    def warm_time_s(self, call: Action, estimate_s: float, *, hold: bool) -> float | None:
-        return None
-
-    def floor_s(self) -> float | None:
-        return None
-
-    def tick_s(self) -> float:
-        return 0.0
-
     def environment(self) -> dict[str, str]:
         return {"compiler": compiler_version()}
 
     def suspicions(self) -> Sequence[Exception]:
-        return faults.suspicions()
+        return errors.suspicions()
 
-    def classify(self, error: BaseException) -> Fault | None:
+    def classify(self, error: BaseException) -> Reason | None:
         return next((fault for kind, fault in _FAULTS.items() if isinstance(error, kind)), None)
 
 

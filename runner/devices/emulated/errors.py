@@ -1,6 +1,15 @@
-"""What can go wrong on the emulated device."""
+"""What can go wrong on the emulated device, told with the user's file and line."""
 
+import linecache
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
+
+from runner.devices.emulated.tokens import INCLUDE
 
 
 class NotEmulatedError(Exception):
@@ -46,3 +55,75 @@ class Partial:
 
         def __getattr__(self, name: str) -> NoReturn:
             raise MissingNameError(f"CuPy's {type(self).__name__.removeprefix('Fake')}.{name}")
+
+
+# By the number of their Outcome in zoo_abi.h.
+ERRORS: dict[int, type[Exception]] = {
+    1: KernelError,
+    2: NotEmulatedError,
+    3: ReadOutOfBoundsError,
+    4: WriteOutOfBoundsError,
+    5: RaceError,
+}
+# In the order of Suspicion in report.h.
+SUSPICIONS: tuple[type[KernelError], ...] = (RaceError, KernelError, KernelError, KernelError)
+
+_PLACE = re.compile(r"@\{(.*?)(?::(\d+)|\+(0x[0-9a-f]+))\}")
+
+
+@dataclass(frozen=True)
+class Report:
+    kind: type[Exception]
+    # Places in it are written @{FILE:LINE} or @{LIBRARY+OFFSET}.
+    text: str
+    # What NVRTC would have been given as kernel.cu.
+    source: str = ""
+
+    def error(self) -> Exception:
+        quoted: dict[str, None] = {}
+
+        def place(found: re.Match[str]) -> str:
+            file, line = (found[1], int(found[2])) if found[2] else _line_of(found[1], found[3])
+            if not line:
+                return "an unknown line"
+            if code := self._code(file, line).strip():
+                quoted[f"{line:5} | {code[:200]}"] = None
+            return f"{Path(file).name}:{line}"
+
+        text = _PLACE.sub(place, self.text)
+        return self.kind(text if self.kind is NotEmulatedError else "\n".join([text, *quoted]))
+
+    def _code(self, file: str, line: int) -> str:
+        if self.source and Path(file).name == "kernel.cu":
+            return "".join(self.source.split("\n")[line - 1 : line])
+        return linecache.getline(file, line)
+
+
+# The first of each kind since they were last forgotten. See races.h.
+_suspicions: dict[int, Report] = {}
+
+
+def suspect(rank: int, report: Report) -> None:
+    _suspicions.setdefault(rank, report)
+
+
+def suspicions() -> list[Exception]:
+    return [report.error() for _, report in sorted(_suspicions.items())]
+
+
+def forget_suspicions() -> None:
+    _suspicions.clear()
+
+
+def _line_of(library: str, offset: str) -> tuple[str, int]:
+    """Where the user's code is at that offset, inside whatever library code was inlined there."""
+    frames = list(_inlined_frames(library, offset))
+    own = [frame for frame in frames if not frame[0].startswith((str(INCLUDE), "/usr/include/"))]
+    return next(iter(own or frames), ("", 0))
+
+
+def _inlined_frames(library: str, offset: str) -> Iterator[tuple[str, int]]:
+    with suppress(OSError):
+        command = ["addr2line", "--inlines", "--exe", library, offset]
+        printed = subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
+        yield from ((file, int(line)) for file, line in re.findall(r"(?m)^(.+):(\d+)", printed))

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
-from runner.devices.emulated import faults, launch, regions, settings
+from runner.devices.emulated import errors, launch, regions, settings
 from runner.devices.emulated.errors import (
     KernelError,
     LaunchError,
@@ -73,11 +73,11 @@ class Host:
             self.error = self.error or error
             return -1
 
-    def _report(self, text: str, kind: type[Exception] = KernelError) -> faults.Report:
-        return faults.Report(kind, "@{{{}:{}}}: {}".format(*self._place, text))
+    def _report(self, text: str, kind: type[Exception] = KernelError) -> errors.Report:
+        return errors.Report(kind, "@{{{}:{}}}: {}".format(*self._place, text))
 
     def _suspect(self, text: str) -> None:
-        faults.suspect(-1, self._report(text))
+        errors.suspect(-1, self._report(text))
 
     def fault(self, message: int) -> None:
         raise self._report(_text(message)).error()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from runner.devices.emulated import faults, regions, settings
+from runner.devices.emulated import errors, regions, settings
 from runner.devices.emulated.build import build_module, build_scheduler
 from runner.devices.emulated.errors import KernelError, NotEmulatedError
 
@@ -90,15 +90,15 @@ class Function:
             use_regions()
             outcome = _scheduler().emu_launch(ctypes.byref(request), ctypes.byref(message))
             _scheduler().emu_suspicion.restype = ctypes.c_char_p
-            for rank, kind in enumerate(faults.SUSPICIONS):
+            for rank, kind in enumerate(errors.SUSPICIONS):
                 if text := _scheduler().emu_suspicion(rank):
-                    faults.suspect(rank, self._report(kind, text))
+                    errors.suspect(rank, self._report(kind, text))
             if outcome:
-                raise self._report(faults.ERRORS[outcome], message.value or b"").error()
+                raise self._report(errors.ERRORS[outcome], message.value or b"").error()
 
-    def _report(self, kind: type[Exception], text: bytes) -> faults.Report:
+    def _report(self, kind: type[Exception], text: bytes) -> errors.Report:
         subject = "" if kind is NotEmulatedError else f"kernel {self.name}: "
-        return faults.Report(kind, subject + text.decode(errors="replace"), self.source)
+        return errors.Report(kind, subject + text.decode(errors="replace"), self.source)
 
 
 class Module:
@@ -155,7 +155,7 @@ def watching_host() -> Iterator[None]:
     finally:
         found = watch(False)
     if found:
-        raise faults.Report(KernelError, found.decode(errors="replace")).error()
+        raise errors.Report(KernelError, found.decode(errors="replace")).error()
 
 
 @cache

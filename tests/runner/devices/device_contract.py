@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from runner.reasons import Reason
 from zoo.cases import Tensor
 
 
@@ -106,7 +107,7 @@ class DeviceContract:
     def test_a_failed_build_is_told_from_other_errors(self, cupy, device):
         with pytest.raises(Exception, match="nonsense") as raised:
             cupy.RawKernel("nonsense", "k").compile()
-        assert device.classify(raised.value) == "build"
+        assert device.classify(raised.value) is Reason.BUILD
         assert device.classify(ValueError()) is None
 
     def test_the_guarded_names_exist(self, device):

@@ -9,12 +9,12 @@ import cupy as real
 import numpy as np
 import pytest
 
-from runner.devices.base import Fault
 from runner.devices.cuda import backend, timer
 from runner.devices.cuda.monitor import Monitor
 from runner.devices.cuda.timer import L2Flush
 from runner.devices.emulated.backend import EmulatedDevice
 from runner.devices.emulated.fake_cupy import kernels, streams
+from runner.reasons import Reason
 from tests.runner.devices.device_contract import DeviceContract, nothing
 from tests.runner.devices.pretend_gpu import Driver, pretend_gpu
 
@@ -221,12 +221,12 @@ class TestCudaDevice(DeviceContract):
 
     def test_the_real_libraries_errors_are_classified(self, device):
         for error, fault in [
-            (real.cuda.memory.OutOfMemoryError(1, 1), Fault.OUT_OF_MEMORY),
-            (real.cuda.runtime.CUDARuntimeError(2), Fault.OUT_OF_MEMORY),
-            (real.cuda.runtime.CUDARuntimeError(700), Fault.DEVICE),
-            (real.cuda.compiler.CompileException("log", "", "k", ()), Fault.BUILD),
-            (RuntimeError("CUDA error: misaligned address"), Fault.DEVICE),
-            (ImportError("libcublas.so.13"), Fault.UNAVAILABLE),
+            (real.cuda.memory.OutOfMemoryError(1, 1), Reason.OUT_OF_MEMORY),
+            (real.cuda.runtime.CUDARuntimeError(2), Reason.OUT_OF_MEMORY),
+            (real.cuda.runtime.CUDARuntimeError(700), Reason.CRASHED),
+            (real.cuda.compiler.CompileException("log", "", "k", ()), Reason.BUILD),
+            (RuntimeError("CUDA error: misaligned address"), Reason.CRASHED),
+            (ImportError("libcublas.so.13"), Reason.UNAVAILABLE),
             (RuntimeError("shapes differ"), None),
         ]:
             assert device.classify(error) is fault

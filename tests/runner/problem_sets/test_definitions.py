@@ -2,13 +2,12 @@
 
 import json
 import threading
-from contextlib import closing
 
 import numpy as np
 import pytest
 
 from runner.problem_sets.definitions import DefinitionFile
-from runner.problem_sets.describer import Describer
+from runner.problem_sets.examining import Describer
 from runner.problem_sets.folders import write_folder
 from tests.runner.conftest import write
 from zoo.cases import Tensor, Tolerance
@@ -26,7 +25,7 @@ LOWEST = np.finfo(np.float32).min
 
 @pytest.fixture(scope="module")
 def describer():
-    with closing(Describer(60, threading.Event())) as opened:
+    with Describer(60, threading.Event()) as opened:
         yield opened
 
 

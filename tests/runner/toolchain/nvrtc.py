@@ -9,8 +9,8 @@ from pathlib import Path
 from runner.devices.emulated.fake_cupy.kernels import Program
 from runner.devices.emulated.fake_cupy.package import installed
 from runner.devices.emulated.settings import Settings
-from runner.toolchain.nvrtc import compile_program
 from runner.toolchain.resources import read_resources
+from runner.toolchain.toolkit import compile_program
 from zoo.problems.loading import load_module
 
 ARCHS = (75, 80, 90, 100)

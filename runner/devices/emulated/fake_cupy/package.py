@@ -12,7 +12,7 @@ import numpy as np
 
 from runner.devices.emulated import settings
 from runner.devices.emulated.errors import CompileException, MissingNameError, NotEmulatedError
-from runner.devices.emulated.fake_cupy import arrays, computing, device, kernels, memory, streams
+from runner.devices.emulated.fake_cupy import arrays, device, kernels, memory, streams
 
 # Any part of the real CuPy would look for a driver.
 _HIDDEN = ("cupy", "cupyx", "cupy_backends")
@@ -33,7 +33,7 @@ def _contents() -> dict[str, dict[str, Any]]:
         "cupy": {
             **_take(np, _FROM_NUMPY),
             **_take(arrays, _FROM_ARRAYS),
-            **computing.FUNCTIONS,
+            **arrays.FUNCTIONS,
             **_take(kernels, "RawKernel RawModule"),
             "is_available": lambda: True,
             "get_default_memory_pool": lambda: memory.MemoryPool(),

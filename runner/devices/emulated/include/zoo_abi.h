@@ -28,7 +28,7 @@ enum class WarpOp : u32 {
     Sync, Shuffle, Ballot, MatchAny, MatchAll, Add, Min, Max, And, Or, Xor, ActiveMask, Lockstep
 };
 
-// faults.py repeats these values.
+// errors.py repeats these values.
 enum class Outcome : int { Finished, Fault, NotEmulated, ReadOutOfBounds, WriteOutOfBounds, Race };
 
 // The bits that describe an access to memory.

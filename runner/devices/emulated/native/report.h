@@ -12,7 +12,7 @@ namespace emu {
 
 static State* state;
 
-// A file and line, or an offset in the module, which faults.py turns into those.
+// A file and line, or an offset in the module, which errors.py turns into those.
 struct Place {
     char text[520] = "";
 
@@ -44,7 +44,7 @@ struct Message {
     }
 };
 
-// What is undefined, and harmless as long as the value is not used. faults.py repeats this order.
+// What is undefined, and harmless as long as the value is not used. errors.py repeats this order.
 enum class Suspicion { Race, Shuffle, Unset, Barrier, Count };
 
 static sigjmp_buf abandon;

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from runner.devices.emulated import faults
+from runner.devices.emulated import errors
 from runner.devices.emulated.errors import (
     KernelError,
     RaceError,
@@ -87,7 +87,7 @@ KERNEL atomics(float* x) { if (T % 32 < 19) atomicAdd(x + T % 32, 0.5f); }
 
 
 def launch(cupy, name, blocks=1):
-    faults.forget_suspicions()
+    errors.forget_suspicions()
     x = cupy.zeros(19, np.float32)
     cupy.RawKernel(SOURCE, name)((blocks,), (64,), (x,))
     return x.get()
@@ -147,12 +147,12 @@ def test_a_race_is_named_though_the_output_is_right(cupy, name, words, lines):
 def test_what_may_be_harmless_is_only_suspected(cupy, name, words):
     launch(cupy, name)
     with pytest.raises(KernelError, match=f"kernel.cu:{line_of(f'KERNEL {name}')}: .*{words}"):
-        raise faults.suspicions()[0]
+        raise errors.suspicions()[0]
 
 
 def test_whole_warps_may_wait_in_different_barriers(cupy):
     launch(cupy, "two_barriers")
-    assert "divergent barrier" in str(faults.suspicions()[0])
+    assert "divergent barrier" in str(errors.suspicions()[0])
 
 
 @pytest.mark.parametrize(
@@ -162,4 +162,4 @@ def test_whole_warps_may_wait_in_different_barriers(cupy):
 def test_right_code_that_looks_like_a_race_passes(cupy, name):
     for _ in range(10):
         assert launch(cupy, name).tolist() == [1] * 19
-        assert name == "handed_over" or not faults.suspicions()
+        assert name == "handed_over" or not errors.suspicions()

@@ -1,47 +1,33 @@
-"""The child's side of each request: one device, one implementation, one case at a time."""
+"""The child that runs an implementation: one device, one file, one case at a time."""
 
 import gc
 import os
 import sys
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from runner.child import loading
-from runner.child.batch import run_calls
-from runner.child.bench import Bench
-from runner.child.requests import Answer, declared_tunables, read_case, read_scalars
+from runner.child.bench import Bench, run_calls
+from runner.child.requests import Answer, BaseSession, declared_tunables, read_case, read_scalars
 from runner.child.tripwire import Tripwire
-from runner.devices.base import ComputeDevice, Fault, backend
+from runner.devices.base import ComputeDevice, backend
 from runner.native.solution import Solution
 from runner.provenance import dependencies
 from runner.reasons import CaseFailure, Reason
 from zoo.cases.arguments import Argument
-from zoo.errors import InputError
 from zoo.results import DeviceKind
 
 _NEEDS_VERDICT = ("new", "inputs_changed", "late", "hold_expired")
 
 
-class Session:
-    """Each public method is a request, whose arguments and answer travel as JSON."""
-
+class Session(BaseSession):
     device: ComputeDevice | None = None
     tripwire: Tripwire | None = None
     _module: Any
     _bench: Bench
-
-    def __init__(self, transfer_fd: int, channel_fd: int = -1) -> None:
-        self._transfer_fd, self._channel_fd = transfer_fd, channel_fd
-
-    def discover(self, kind: DeviceKind) -> Answer:
-        try:
-            return {"devices": [asdict(info) for info in backend(kind).discover()]}
-        except InputError as error:
-            return {"devices": [], "why_not": str(error)}
 
     def open(self, kind: DeviceKind, index: int, timed: bool = True) -> Answer:
         self._kind, self._index = kind, index
@@ -63,31 +49,20 @@ class Session:
         synchronizes = bool(getattr(self._module, "SYNCHRONIZES", False))
         return {"synchronizes": synchronizes, "tunables": self._declared}
 
-    def software(self, path: str) -> Answer:
+    def software(self) -> Answer:
         if isinstance(self._module, Solution):
             return {"environment": self._module.environment()}
         return {"environment": dependencies.describe(self._path, self._loaded_before)}
 
     def prepare(
         self,
-        inputs: Mapping[str, Any],
-        outputs: Mapping[str, Any],
-        attrs: Mapping[str, Any],
-        tunables: Mapping[str, Any],
-        scratch: Sequence[str],
+        case: Mapping[str, Any],
         scalars: Mapping[str, str],
         arguments: Sequence[Any],
         habits: Mapping[str, Any],
         way: int,
     ) -> Answer:
         assert self.device is not None
-        case = {
-            "inputs": inputs,
-            "outputs": outputs,
-            "attrs": attrs,
-            "tunables": tunables,
-            "scratch": scratch,
-        }
         vars(self).pop("_bench", None)
         module, given, ways, hint = self._module, read_case(case, self._declared), 1, ""
         if isinstance(module, ModuleType):
@@ -101,24 +76,18 @@ class Session:
         # Another copy, which the implementation has not had in its hands.
         signature = read_case(case)
         values, layouts = read_scalars(scalars, signature), habits.get("strides", {})
-        self._bench = Bench(self.device, signature, values, run, self._transfer_fd, layouts)
+        self._bench = Bench(self.device, signature, values, run, self.transfer_fd, layouts)
         return {"ways": ways, "hint": hint}
 
-    def profile(self, label: str, poison: int) -> Answer:
+    def profile(self, label: str, poison: int) -> None:
         self._bench.profile(label, poison)
-        return {}
 
-    def lay_out_batch(self, count: int, copies: bool) -> Answer:
+    def lay_out_batch(self, count: int, copies: bool) -> None:
         self._bench.lay_out_batch(count, copies=copies)
-        return {}
 
-    def run_batch(self) -> Answer:
+    def run_batch(self) -> None:
         """Of no calls, before a case is prepared."""
-        if hasattr(self, "_bench"):
-            self._bench.batch.run(self._channel_fd)
-        else:
-            run_calls((), self._channel_fd)
-        return {}
+        run_calls(self._bench.batch.calls if hasattr(self, "_bench") else (), self.channel_fd)
 
     def call(self, **how: Any) -> Answer:
         solution = self._module
@@ -152,7 +121,7 @@ class Session:
         texts = [str(each) for each in found]
         if isinstance(self._module, Solution) and self._module.last_error:
             texts.append(f"a launch or another CUDA call failed: {self._module.last_error}")
-        is_race = any(self.device.classify(each) is Fault.RACE for each in found)
+        is_race = any(self.device.classify(each) is Reason.RACE for each in found)
         return {"suspicions": "\n".join(texts), "is_race": is_race}
 
     def warm(self, estimate_s: float, hold: bool) -> Answer:

@@ -16,6 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from runner.pytorch import problem as problems
 from zoo.cases.nesting import listed
+from zoo.errors import InputError
 from zoo.problem_kinds import TorchProblem
 
 # A smoke case is shrunk to this, if it can be.
@@ -54,10 +55,10 @@ class _RandomnessWatch(TorchDispatchMode):  # type: ignore[misc]
         return function(*args, **kwargs or {})
 
 
-def describe_model(path: Path) -> dict[str, Any]:
+def describe_model(file: str) -> dict[str, Any]:
     """For a KernelBench problem: the published case, a smoke case, and the `[torch]` table."""
     problems.set_up()
-    problem = TorchProblem(is_model=True)
+    path, problem = Path(file), TorchProblem(is_model=True)
     with _RandomnessWatch() as watch:
         published = _describe(path, problem, {}, watch)
     if watch.operation:
@@ -65,7 +66,7 @@ def describe_model(path: Path) -> dict[str, Any]:
         with _RandomnessWatch() as watch:
             published = _describe(path, problem, {}, watch)
         if watch.operation:
-            raise ValueError(f"its output is random, since forward calls {watch.operation}")
+            raise InputError(f"its output is random, since forward calls {watch.operation}")
     constants, smoke = _shrink(path, problem, published)
     is_small = smoke.nbytes <= _TRIAL_BYTES and smoke.flops <= _TRIAL_FLOPS
     scalars = [
@@ -82,15 +83,19 @@ def describe_model(path: Path) -> dict[str, Any]:
     }
 
 
-def describe_function(path: Path, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """For a definition, whose shapes are given: its operations, and the inputs that it updates."""
+def describe_function(file: str, inputs: list[Mapping[str, Any]]) -> dict[str, Any]:
+    """For each case of a definition: its operations, and the inputs that it updates."""
     problems.set_up()
+    return {"cases": [_describe_call(Path(file), each) for each in inputs]}
+
+
+def _describe_call(path: Path, inputs: Mapping[str, Any]) -> dict[str, Any]:
     module = problems.load_problem(path)
     function = problems.reference_of(module, TorchProblem(), "meta")
     parameters = list(inspect.signature(function).parameters)
     if set(parameters) == set(inputs) and parameters != list(inputs):
         orders = f"({', '.join(parameters)}), but its inputs are ({', '.join(inputs)})"
-        raise ValueError(f"its run takes {orders}, and solutions get them by position")
+        raise InputError(f"its run takes {orders}, and solutions get them by position")
     arguments = {
         name: each["value"]
         if "value" in each
@@ -124,7 +129,7 @@ def _describe(
         module = problems.load_problem(path, constants)
         model = problems.reference_of(module, problem, "meta", in_eval=True)
         if not hasattr(module, "get_inputs"):
-            raise ValueError("defines no get_inputs")
+            raise InputError("defines no get_inputs")
         with problems.WithoutCuda("meta"):
             given = [
                 each.clone() if torch.is_tensor(each) else each for each in module.get_inputs()
@@ -143,7 +148,7 @@ def _describe(
     outputs = {n + "_" * (n in arguments): t for n, t in zip(names, returned, strict=True)}
     tensors = [each for each in [*given, *returned] if torch.is_tensor(each)]
     if any(tensor.numel() == 0 for tensor in tensors) and constants:
-        raise ValueError("a tensor is empty")
+        raise InputError("a tensor is empty")
     outputs |= {name: arguments[name] for name in _updated(arguments)}
     weight_bytes = sum(t.nbytes for t in [*model.parameters(), *model.buffers()])
     return Description(
@@ -166,7 +171,7 @@ def _described(name: str, value: Any) -> dict[str, Any]:
         return {"dtype": str(value.dtype).removeprefix("torch."), "shape": list(value.shape)}
     dtypes = {bool: "bool", int: "int64", float: "float64"}
     if type(value) not in dtypes:
-        raise ValueError(f"{name} is a {type(value).__name__}, and not a tensor or a number")
+        raise InputError(f"{name} is a {type(value).__name__}, and not a tensor or a number")
     return {"dtype": dtypes[type(value)], "shape": [], "value": value}
 
 
@@ -231,7 +236,7 @@ def _is_noisy(path: Path, problem: TorchProblem, constants: Mapping[str, Any]) -
 
     first = call(model)
     if not all(a.allclose(b, equal_nan=True) for a, b in zip(first, call(model), strict=True)):
-        raise ValueError("its output changes from call to call, as the model keeps a state")
+        raise InputError("its output changes from call to call, as the model keeps a state")
     try:
         exact = call(model.double(), widens=True)
     except RuntimeError:
