@@ -1,6 +1,7 @@
 """The one error for input that a user can correct."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
@@ -40,6 +41,15 @@ class InputError(ValueError):
                 for p in self.problems
             )
         )
+
+
+@contextmanager
+def errors_in(place: object) -> Iterator[None]:
+    """Leads the problems that are raised inside with their file or line, if there is one."""
+    try:
+        yield
+    except InputError as error:
+        raise (error.within(place) if place else error) from None
 
 
 def bad_file(message: str) -> InputError:

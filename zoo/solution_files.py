@@ -8,7 +8,7 @@ from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
 from zoo import validation
-from zoo.errors import InputError, excerpt
+from zoo.errors import InputError, errors_in, excerpt
 from zoo.text import read_file
 
 SOLUTION_SUFFIX = ".json"
@@ -57,10 +57,8 @@ def is_solution(path: Path) -> bool:
 
 
 def read_solution(path: Path) -> SolutionFile:
-    try:
+    with errors_in(path):
         data = read_file(path)
-    except InputError as error:
-        raise error.within(path) from None
     return parse_solution(data, path)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from zoo.errors import InputError
+from zoo.errors import errors_in
 from zoo.results import Implementation
 from zoo.solution_files import SOLUTION_SUFFIX, read_solution
 from zoo.text import read_file
@@ -127,8 +127,6 @@ def _relative_imports(text: str) -> Iterator[list[str]]:
 
 
 def _text(file: Path) -> str:
-    try:
+    with errors_in(file):
         data = read_file(file)
-    except InputError as error:
-        raise error.within(file) from None
     return data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\0", "\ufffd")

@@ -144,7 +144,7 @@ class _Rule:
         elif "$ref" in schema:
             schema = named[schema["$ref"].removeprefix("#/$defs/")]
         self._schema, self._named = schema, named
-        self.tests = cache(partial(_tests, schema))
+        self.tests: Callable[[type], list[_Test]] = cache(partial(_tests, schema))
         self.required: list[str] = schema.get("required", [])
         self.properties = {k: _Rule(s, named) for k, s in schema.get("properties", {}).items()}
         self.branches = [

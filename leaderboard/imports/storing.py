@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from leaderboard.ingest.upload import Receipt, ingest
 from leaderboard.models import Kernel, key_of
-from zoo.errors import InputError
+from zoo.errors import errors_in
 from zoo.importers.converting import Found
 
 
@@ -30,11 +30,9 @@ def store(
     with transaction.atomic():
         _lock_kernels({each.kernel for each in found})
         for number, each in enumerate(found, start=1):
-            try:
+            with errors_in(f"run {number}" if len(found) > 1 else ""):
                 # Not through a variable, so that ingest can let go of it.
                 stored.append(Stored(each, ingest(next(bodies), account, adopt_cases=adopt_cases)))
-            except InputError as error:
-                raise (error.within(f"run {number}") if len(found) > 1 else error) from None
     return stored
 
 

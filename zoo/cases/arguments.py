@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zoo.cases import Signature, expressions
-from zoo.errors import InputError, Problem, excerpt
+from zoo.errors import InputError, Problem, errors_in, excerpt
 
 _SCALAR = re.compile(r"\s*([A-Za-z_]\w*)\s*=(.*)", re.DOTALL)
 
@@ -32,10 +32,8 @@ def arguments_of(
         if item.strip() in tensors:
             arguments.append(_named(item.strip(), case, inputs))
         elif scalar := _SCALAR.fullmatch(item):
-            try:
+            with errors_in(place):
                 value = expressions.evaluate(scalar[2], shapes, case.attrs, scalars)
-            except InputError as error:
-                raise error.within(place) from None
             arguments.append(Argument(scalar[1], int(value) if value.is_integer() else value))
         else:
             message = f'"{excerpt(item)}" is neither NAME = FORMULA nor one of {", ".join(tensors)}'

@@ -10,17 +10,15 @@ from zoo import validation
 from zoo.cases import CaseDefinition, Signature, Tensor, Tolerance, expressions
 from zoo.cases.case_data import data_faults
 from zoo.cases.dtypes import dtype_named
-from zoo.errors import InputError, Problem, excerpt, refuse
+from zoo.errors import InputError, Problem, errors_in, excerpt, refuse
 from zoo.text import read_file
 
 MAX_TENSOR_BYTES = 64 * 2**30
 
 
 def load_cases(path: Path) -> list[CaseDefinition]:
-    try:
+    with errors_in(path):
         return parse_cases(read_file(path), path.parent)
-    except InputError as error:
-        raise error.within(path) from None
 
 
 def tensor_paths(path: Path) -> list[str]:
@@ -126,9 +124,7 @@ def _read_counts(metrics: list[dict[str, Any]], signature: Signature) -> dict[st
         path = f"bench.metrics[{index}]"
         if metric["type"] in counts:
             raise InputError(Problem(f"{path}.type", f"{metric['type']} is given twice"))
-        try:
+        with errors_in(f"{path}.value"):
             formula = str(metric["value"])
             counts[metric["type"]] = expressions.evaluate(formula, shapes, signature.attrs)
-        except InputError as error:
-            raise error.within(f"{path}.value") from None
     return counts

@@ -28,8 +28,8 @@ _ENCODINGS = (
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 )
 
-# A whole file, or one line of it with its number.
-Piece = tuple[int | None, bytes]
+# A whole file, or one line of it with its place, such as "line 3".
+Piece = tuple[str, bytes]
 
 
 def check_size(size: int, form: str = "", limit: int = MAX_INPUT_BYTES) -> None:
@@ -83,11 +83,11 @@ def _sheet_as_csv(data: bytes) -> str:
 def pieces(path: Path) -> Iterator[Piece]:
     """The file. JSON Lines come by line when they are long, as the limit is on one document."""
     if not _is_long_json_lines(path):
-        yield None, read_file(path)
+        yield "", read_file(path)
         return
     with path.open("rb") as file:
         lines = iter(partial(file.readline, MAX_INPUT_BYTES + 1), b"")
-        yield from ((number, line) for number, line in enumerate(lines, start=1) if line.strip())
+        yield from ((f"line {n}", line) for n, line in enumerate(lines, start=1) if line.strip())
 
 
 def _is_long_json_lines(path: Path) -> bool:

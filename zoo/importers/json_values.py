@@ -123,7 +123,7 @@ class Node:
 class Value:
     text: str
     parsed: Any
-    line: int | None  # where it starts, if the file holds more than this value
+    place: str  # the line where it starts, if the file holds more than this value
 
 
 def is_json(text: str) -> bool:
@@ -146,7 +146,7 @@ def values(text: str, warn: Callable[[str], None]) -> Iterator[Value]:
         line += text.count("\n", counted, position)
         following = _after_space(text, end)
         is_alone = counted == 0 and following == len(text) and not text[:position].strip()
-        yield Value(text[position:end], parsed, None if is_alone else line)
+        yield Value(text[position:end], parsed, "" if is_alone else f"line {line}")
         counted, position = position, following
 
 
@@ -181,7 +181,7 @@ def among_log_lines(text: str, mark: re.Pattern[str]) -> Iterator[Value]:
                 continue
         line, counted = line + text.count("\n", counted, start), start
         is_alone = line == 1 and _after_space(text, position) == len(text)
-        yield Value(text[start:position], parsed, None if is_alone else line)
+        yield Value(text[start:position], parsed, "" if is_alone else f"line {line}")
 
 
 def _next_unindented(text: str, start: int) -> int:

@@ -4,14 +4,13 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from zoo import documents
-from zoo.errors import InputError, bad_file, excerpt
+from zoo.errors import bad_file, errors_in, excerpt
 from zoo.importers import json_values
 from zoo.importers.files import Piece, check_size, pieces, read_beside, text_of
 from zoo.importers.formats import kernel_zoo, table, triton
@@ -73,16 +72,14 @@ def read(
     check_cases: bool = True,
 ) -> Reading:
     """Recognise a file by its content. The name only gives defaults, and nothing is opened."""
-    return _read([(None, data)], file_name, options or Options(), None, to_text, check_cases)
+    return _read([("", data)], file_name, options or Options(), None, to_text, check_cases)
 
 
 def read_path(path: Path, options: Options | None = None, *, to_text: ToText = text_of) -> Reading:
     """Like `read`, with side files from the file's own folder. Errors name the file."""
-    try:
+    with errors_in(path):
         name, beside = str(path.absolute()), partial(read_beside, path)
         return _read(pieces(path), name, options or Options(), beside, to_text)
-    except InputError as error:
-        raise error.within(path) from None
 
 
 def _read(
@@ -110,8 +107,8 @@ def _read(
         folder=folder,
     )
     found: list[_Found] = []
-    for line, data in parts:
-        with _on_line(line):
+    for place, data in parts:
+        with errors_in(place):
             found += _read_piece(data, blank, options, to_text)
     if blank.parts:
         runs = split(
@@ -155,14 +152,6 @@ def _note(warnings: dict[str, None], warning: str) -> None:
     warnings["more warnings were left out" if is_too_many else warning] = None
 
 
-@contextmanager
-def _on_line(line: int | None) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise (error.within(f"line {line}") if line else error) from None
-
-
 def _read_piece(data: bytes, blank: Source, options: Options, to_text: ToText) -> Iterator[_Found]:
     check_size(len(data))
     whole = replace(blank, text=_in_lines(to_text(data).lstrip("\ufeff")))
@@ -195,7 +184,7 @@ def _read_output(whole: Source, options: Options) -> Iterator[_Found]:
 
 def _read_value(whole: Source, value: json_values.Value, options: Options) -> Iterator[_Found]:
     source = replace(whole, text=value.text, json=Node(value.parsed))
-    with _on_line(value.line):
+    with errors_in(value.place):
         if kernel_zoo.recognises(source):
             yield from (_Found(kernel_zoo.NAME, found) for found in kernel_zoo.read(source))
         else:

@@ -86,6 +86,12 @@ class TableRow(NamedTuple):
     def text(self, column: int | None) -> str:
         return "" if column is None else self.cells[column]
 
+    def name(self, column: int | None) -> str:
+        """Text that must be there."""
+        if not self.text(column):
+            raise self.error(column, "is empty")
+        return self.text(column)
+
     def number(self, column: int | None) -> float | None:
         if self.text(column).lower() in NO_VALUE:
             return None

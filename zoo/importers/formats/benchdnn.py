@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from zoo.errors import InputError, bad_file, excerpt
+from zoo.errors import InputError, bad_file, errors_in, excerpt
 from zoo.importers.names import CaseName, axis_value, case_id
 from zoo.importers.number_style import NumberStyle, is_number
 from zoo.importers.runs import Row, ToolRun, seconds
@@ -133,7 +133,7 @@ def _rows(source: Source) -> Iterator[Row]:
     name_of = cache(problem_name)
     for number, written in enumerate(lines_of(source.text), start=1):
         line = _DECORATION.sub("", written).strip().lstrip("\ufeff")
-        try:
+        with errors_in(f"line {number}"):
             if header := _header(line):
                 template = header
             elif "__REPRO:" in line:
@@ -148,8 +148,6 @@ def _rows(source: Source) -> Iterator[Row]:
                 has_results = True
                 yield from filter(None, [status, row])
                 status = None
-        except InputError as error:
-            raise error.within(f"line {number}") from None
     yield from filter(None, [status])
     if not has_results and not status:
         raise bad_file("is a benchdnn log without times; run it with --mode=P")

@@ -102,9 +102,8 @@ def _axes(table: DelimitedTable, source: Source) -> list[int]:
 def _implementation(record: TableRow, axes: list[int]) -> str:
     """Another provider's row bears the name of the CUTLASS operation that it was run beside."""
     table = record.table
-    provider, operation = (record.text(table.column(key)) for key in ("provider", "operation"))
-    if not operation:
-        raise record.error(table.column("operation"), "is empty")
+    provider = record.text(table.column("provider"))
+    operation = record.name(table.column("operation"))
     if provider.lower() not in ("cutlass", ""):
         return provider
     settings = dict(_SETTINGS)

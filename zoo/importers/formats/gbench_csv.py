@@ -64,17 +64,16 @@ def _lines(table: DelimitedTable) -> Iterator[_gbench.GbenchLine]:
     name, iterations, real_time, cpu_time, unit, _, error, message = map(table.column, _FIXED)
     counters = [column for column, key in enumerate(table.keys) if key and key not in _FIXED]
     for record in table.records:
-        if not record.text(name):
-            raise record.error(name, "is empty")
+        benchmark = record.name(name)
         count = int(record.time(iterations) or 0)
-        if _gbench.is_complexity(record.text(name), count):
+        if _gbench.is_complexity(benchmark, count):
             continue
         failed = _error_flag(record, error)
         # A spreadsheet may fill the empty cells of a true/false column with false.
         skipped = failed is False and not record.text(real_time)
         yield _gbench.GbenchLine(
             place=f"line {record.line}",
-            name=record.text(name),
+            name=benchmark,
             iterations=count,
             real_time=record.number(real_time),
             cpu_time=record.number(cpu_time),

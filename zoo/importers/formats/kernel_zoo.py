@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from zoo import documents, validation
-from zoo.errors import InputError
+from zoo.errors import errors_in
 from zoo.importers.source import Source
 from zoo.results import RunResult
 
@@ -35,7 +35,5 @@ def read(source: Source) -> Iterator[RunResult]:
         yield documents.read(source.text)
         return
     for index, document in enumerate(validation.loads(source.text)):
-        try:
+        with errors_in(f"[{index}]"):
             yield documents.accept(document)
-        except InputError as error:
-            raise error.within(f"[{index}]") from None

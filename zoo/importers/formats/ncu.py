@@ -100,15 +100,12 @@ def _details(table: DelimitedTable) -> Iterator[_Launch]:
     )
     if name is None or value is None:
         raise InputError('the details page lacks its column "Metric Name" or "Metric Value"')
-    naming = [
-        table.column(key) for key in ("id", "process id", "kernel name", *map(str.lower, _SIZES))
-    ]
+    kernel = table.column("kernel name")
+    naming = [table.column(key) for key in ("id", "process id", *map(str.lower, _SIZES))]
     launches: dict[tuple[str, ...], list[_Launch]] = {}
     for record in table.records:
-        same = launches.setdefault(tuple(map(record.text, naming)), [])
+        same = launches.setdefault((record.name(kernel), *map(record.text, naming)), [])
         metric = record.text(name).lower()
-        if not record.text(kernel := table.column("kernel name")):
-            raise record.error(kernel, "is empty")
         # In files that were appended to each other, launches are counted from 0 again.
         if not same or (metric in _DURATION and metric in same[-1].cells):
             same.append(_Launch(record))

@@ -65,8 +65,7 @@ def _rows(table: DelimitedTable) -> Iterator[Row]:
         table.style = NumberStyle.of(numbers, table.delimiter)
     kernel, instances = table.column("name"), table.column("instances")
     for record in table.records:
-        if not record.text(kernel):
-            raise record.error(kernel, "is empty")
+        name = record.name(kernel)
         sizes = {title: record.text(table.column(key)) for title, key in _SIZES.items()}
         axes: dict[str, Scalar] = {title: launch_size(s) for title, s in sizes.items() if s}
         count = int(record.time(instances) or 0) or 1
@@ -80,7 +79,7 @@ def _rows(table: DelimitedTable) -> Iterator[Row]:
         if (time_s := times.pop("median", times.get("mean"))) is None:
             raise record.error(None, "has no time")
         yield Row(
-            name_with_axes(record.text(kernel), axes),
+            name_with_axes(name, axes),
             time_s=time_s,
             sample_count=count,
             noise=relative_spread(times.get("stddev"), times.get("mean")),

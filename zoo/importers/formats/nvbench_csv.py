@@ -119,9 +119,7 @@ def _rows(records: list[TableRow], axes: list[int]) -> Iterator[Row]:
     others = [c for c, key in enumerate(table.keys) if key and key not in _FIXED and c not in axes]
     for record in records:
         values = {table.header[c]: record.axis(c) for c in named if record.cells[c]}
-        if not record.text(benchmark):
-            raise record.error(benchmark, "is empty")
-        name = name_with_axes(record.text(benchmark), values)
+        name = name_with_axes(record.name(benchmark), values)
         match record.text(skipped).lower():
             case "yes" | "true":
                 yield Row(name, skipped="skipped or failed; nvbench's CSV does not say which")

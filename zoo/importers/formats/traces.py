@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from zoo.errors import InputError, bad_file, excerpt
+from zoo.errors import bad_file, errors_in, excerpt
 from zoo.importers import json_values
 from zoo.importers.json_values import Node
 from zoo.importers.names import CaseName, case_id, name_with_axes, plain_number
@@ -36,8 +36,8 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[ToolRun]:
     runs: dict[tuple[str, str, str, tuple[tuple[str, str], ...]], _Run] = {}
-    for line, trace in _traces(source):
-        try:
+    for place, trace in _traces(source):
+        with errors_in(place):
             if (evaluation := trace["evaluation"]).value is None:
                 continue
             environment = evaluation["environment"]
@@ -48,8 +48,6 @@ def read(source: Source) -> Iterator[ToolRun]:
             run = runs.setdefault((*names, hardware, libraries), _Run())
             run.rows.append(_row(_name(trace["workload"]), evaluation))
             run.dates.append(evaluation["timestamp"].text())
-        except InputError as error:
-            raise (error.within(f"line {line}") if line else error) from None
     if not runs:
         raise bad_file("lists workloads, but no evaluation of a solution; import_kernels reads it")
     for (definition, solution, hardware, libraries), run in runs.items():
@@ -65,11 +63,11 @@ def read(source: Source) -> Iterator[ToolRun]:
         )
 
 
-def _traces(source: Source) -> Iterator[tuple[int | None, Node]]:
+def _traces(source: Source) -> Iterator[tuple[str, Node]]:
     for value in json_values.values(source.text, source.warn):
         root = Node(value.parsed)
         for trace in root.elements() if isinstance(root.value, list) else [root]:
-            yield value.line, trace
+            yield value.place, trace
 
 
 def _name(workload: Node) -> CaseName:
