@@ -40,16 +40,6 @@ class ServerError(OSError):
 
 
 @dataclass(frozen=True)
-class UploadAnswer:
-    id: str
-    url: str
-    created: bool
-    warnings: tuple[str, ...]
-    # The whole answer, for fields beyond these.
-    answer: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
 class Client:
     url: str
     token: str | None = field(default=None, repr=False)
@@ -60,15 +50,13 @@ class Client:
         if self.token and not (self.token.isascii() and self.token.isprintable()):
             raise InputError("ZOO_TOKEN holds characters that no token has")
 
-    def upload(self, document: bytes, *, adopt_cases: bool = False) -> UploadAnswer:
+    def upload(self, document: bytes, *, adopt_cases: bool = False) -> dict[str, Any]:
         """Safe to repeat: the server stores a document once."""
         route = "submissions/?adopt_cases=1" if adopt_cases else "submissions/"
         status, answer = self.request(route, body=document)
         if not (isinstance(answer, dict) and "id" in answer and "url" in answer):
             raise ServerError(f"{self.url} did not answer as a Kernel Zoo server does", status)
-        warnings = tuple(map(str, answer.get("warnings") or ()))
-        url = urljoin(self.url, str(answer["url"]))
-        return UploadAnswer(str(answer["id"]), url, status == 201, warnings, answer)
+        return answer | {"url": urljoin(self.url, str(answer["url"])), "created": status == 201}
 
     def get(self, route: str, **query: str) -> Any:
         return self.request(f"{route}?{urlencode(query)}" if query else route)[1]

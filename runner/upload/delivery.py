@@ -5,15 +5,14 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from runner.console import say
 from runner.provenance.ci import DEFAULT_BRANCHES
-from runner.upload.client import Client, ServerError, UploadAnswer, server_url
+from runner.upload.client import Client, ServerError, server_url
 from runner.upload.outbox import Outbox, results_folder, save_results, why_unwritable
 from zoo import documents
 from zoo.errors import InputError, excerpt
@@ -21,6 +20,9 @@ from zoo.paths import program_here
 from zoo.results import INTERPRETER, RunResult
 
 _BOARDS_TOLD = 4
+
+# A kernel, a device, a timing method and a branch.
+_Board = tuple[str, str, str, str]
 
 
 class LocalServerAddress(Protocol):
@@ -64,7 +66,7 @@ class Destination:
 @dataclass
 class DeliveryReport:
     # For the given submissions that the server now holds, in their order.
-    receipts: list[UploadAnswer] = field(default_factory=list)
+    receipts: list[dict[str, Any]] = field(default_factory=list)
     # What kept any of them from the output file or the server. Each has been printed.
     faults: list[str] = field(default_factory=list)
 
@@ -191,8 +193,7 @@ class _Upload:
     document: bytes
     # None if it could not be saved.
     path: Path | None
-    # The kernel, device, timing method and branch of its board.
-    board: tuple[str, str, str, str] | None = None
+    board: _Board | None = None
     adopt_cases: bool = False
 
 
@@ -240,16 +241,19 @@ def _send_all(
         return
     try:
         with to.connect() as (client, public_url):
+            sender, stored = _Sender(outbox, client, public_url), defaultdict(list)
             # The order of upload is kept, unless an old document is one that the server chokes on.
-            for upload in _read(earlier):
-                _send_earlier(upload, outbox, client, public_url)
+            for path in earlier:
+                sender.send_earlier(path)
             for upload in uploads:
-                if receipt := _send(upload, outbox, client, public_url, delivery.fail):
+                if (receipt := sender.send(upload, delivery.fail)) and upload.board:
                     delivery.receipts.append(receipt)
-            if delivery.receipts and to.tells_how_to_serve:
+                    stored[upload.board].append(receipt["id"])
+            if stored and to.tells_how_to_serve:
                 tell_how_to_serve(to)
             if delivery.ok and to.preset is not None:
-                _tell_boards(uploads, delivery.receipts, client, public_url, to.preset)
+                for board, ids in list(stored.items())[:_BOARDS_TOLD]:
+                    sender.tell_board(board, ids, to.preset)
     except (OSError, InputError) as error:
         waiting = f"{len(outbox.waiting())} saved in {outbox.folder}"
         again = " Give --adopt-cases to that run too." * to.adopt_cases
@@ -263,74 +267,63 @@ def tell_how_to_serve(to: Destination) -> None:
         say(f"To see the pages, run: {program_here()} serve")
 
 
-def _read(paths: list[Path]) -> Iterator[_Upload]:
-    for path in paths:
+@dataclass(frozen=True)
+class _Sender:
+    outbox: Outbox
+    client: Client
+    public_url: str
+
+    def send_earlier(self, path: Path) -> None:
+        label = f"{path.name} (from an earlier run)"
         try:
-            yield _Upload(f"{path.name} (from an earlier run)", path.read_bytes(), path)
+            self.send(_Upload(label, path.read_bytes(), path), lambda text: say(f"warning: {text}"))
         except FileNotFoundError:
-            continue  # Another run has sent it.
+            return  # Another run has sent it.
+        except ServerError as error:
+            if error.status != 500:
+                raise
+            say(f"warning: {label} waits on: {error}")
 
+    def send(self, upload: _Upload, fail: Callable[[str], None]) -> dict[str, Any] | None:
+        try:
+            receipt = self.client.upload(upload.document, adopt_cases=upload.adopt_cases)
+        except ServerError as error:
+            if upload.adopt_cases and error.status == 403:
+                fail(f"{upload.label} is uploaded without --adopt-cases. {error}")
+                return self.send(replace(upload, adopt_cases=False), fail)
+            if not error.refused:
+                raise
+            kept = upload.path and self.outbox.set_aside(upload.path, str(error))
+            fail(f"{upload.label} was refused. {error}" + f"\nIt is kept as {kept}" * bool(kept))
+            return None
+        if upload.path:
+            upload.path.unlink(missing_ok=True)
+        verb = "Uploaded" if receipt["created"] else "Already stored"
+        self._say(f"{verb} {upload.label}: {receipt['url']}")
+        if comparison := receipt.get("comparison_url"):
+            self._say(f"  compared with its base: {comparison}")
+        for warning in receipt.get("warnings") or ():
+            self._say(f"  warning: {warning}")
+        return receipt
 
-def _send_earlier(upload: _Upload, outbox: Outbox, client: Client, public_url: str) -> None:
-    try:
-        _send(upload, outbox, client, public_url, lambda message: say(f"warning: {message}"))
-    except ServerError as error:
-        if error.status != 500:
-            raise
-        say(f"warning: {upload.label} waits on: {error}")
-
-
-def _send(
-    upload: _Upload, outbox: Outbox, client: Client, public_url: str, fail: Callable[[str], None]
-) -> UploadAnswer | None:
-    try:
-        receipt = client.upload(upload.document, adopt_cases=upload.adopt_cases)
-    except ServerError as error:
-        if upload.adopt_cases and error.status == 403:
-            fail(f"{upload.label} is uploaded without --adopt-cases. {error}")
-            return _send(replace(upload, adopt_cases=False), outbox, client, public_url, fail)
-        if not error.refused:
-            raise
-        kept = f"\nIt is kept as {outbox.set_aside(upload.path, str(error))}" if upload.path else ""
-        fail(f"{upload.label} was refused. {error}{kept}")
-        return None
-    if upload.path:
-        upload.path.unlink(missing_ok=True)
-    verb = "Uploaded" if receipt.created else "Already stored"
-    lines = [f"{verb} {upload.label}: {receipt.url}"]
-    if comparison := receipt.answer.get("comparison_url"):
-        lines.append(f"  compared with its base: {comparison}")
-    lines += (f"  warning: {warning}" for warning in receipt.warnings)
-    say("\n".join(lines).replace(client.url, public_url))
-    return receipt
-
-
-def _tell_boards(
-    uploads: list[_Upload],
-    receipts: list[UploadAnswer],
-    client: Client,
-    public_url: str,
-    preset: str,
-) -> None:
-    """A courtesy, so a server that does not answer is neither awaited nor a fault."""
-    uploaded = defaultdict(list)
-    for upload, receipt in zip(uploads, receipts, strict=True):
-        if upload.board:
-            uploaded[upload.board].append(receipt.answer["id"])
-    for (kernel, device, timing, branch), ids in list(uploaded.items())[:_BOARDS_TOLD]:
-        with suppress(ServerError, LookupError, TypeError):
-            once = replace(client, backoff_s=())
-            read = partial(once.board, kernel, device, timing=timing, branch=branch)
-            board, over = None, ""
-            # A server that lacks the kernel's folder knows none of its presets.
-            with suppress(ServerError):
-                board, over = (read(preset=preset), f" on {preset}") if preset else (None, "")
-            board = board or read()
+    def tell_board(self, names: _Board, ids: list[int], preset: str) -> None:
+        """A courtesy, so a server that does not answer is neither awaited nor a fault."""
+        kernel, device, timing, branch = names
+        once = replace(self.client, backoff_s=())
+        try:
+            board = once.board(kernel, device, timing=timing, branch=branch, preset=preset)
             is_apart = any(entry.get("on_branch") for entry in board["entries"])
             title = f"The board with {excerpt(branch)}" if is_apart else "Leaderboard"
-            say(f"{title}: {str(board['url']).replace(client.url, public_url)}")
-            for line in _ranks(board["entries"], ids, over):
+            self._say(f"{title}: {board['url']}")
+            for line in _ranks(board["entries"], ids, f" on {preset}" * bool(preset)):
                 say(f"  {line}")
+        except (ServerError, LookupError, TypeError) as error:
+            # A server that lacks the kernel's folder knows none of its presets.
+            if preset and isinstance(error, ServerError) and not error.transient:
+                self.tell_board(names, ids, "")
+
+    def _say(self, text: str) -> None:
+        say(text.replace(self.client.url, self.public_url))
 
 
 def _ranks(entries: list[dict[str, Any]], uploaded: list[int], over: str) -> Iterator[str]:
