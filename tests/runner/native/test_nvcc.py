@@ -15,7 +15,7 @@ from runner.toolchain.toolkit import find_toolkit
 from tests.repository import files, short
 from tests.runner.devices.pretend_gpu import Driver, child_environment
 from tests.runner.native.test_cuda_files import HEAD, KERNEL, LAUNCH
-from tests.runner.native.test_nvrtc import programs_for
+from tests.runner.toolchain.test_nvrtc import programs_for
 from zoo.sources import entry_point
 
 pytestmark = pytest.mark.skipif(find_toolkit() is None, reason="install the extra nvcc")
