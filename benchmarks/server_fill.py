@@ -38,7 +38,6 @@ from leaderboard.models import Case, Document, Entry, Result, RunValues, Submiss
 from leaderboard.models.submissions import commit_key
 from leaderboard.models.tokens import account_named
 from leaderboard.scheduler.periodic import run_chores
-from leaderboard.series.stretches import pack_history, pending_boards
 from leaderboard.site.database import prepare_database
 
 LONG_RUNS_A_SCALE = 200
@@ -68,8 +67,6 @@ def fill(kernels: int, scale: int) -> None:
     timed = Case.objects.filter(kernel__name=TIMED_KERNEL)
     timed.update(bytes_per_call=1e6 * F("position") + 1e6, flops_per_call=1e7)
     run_chores()
-    while pending_boards():
-        pack_history()
     print(f"{Result.objects.count():,} results stored", file=sys.stderr)
 
 
@@ -79,8 +76,6 @@ def fill_crowded(entries: int, cases: int) -> None:
     _store(candidate(entry, cases) for entry in range(entries))
     Entry.objects.update(analysed_revision=F("revision"))
     run_chores()
-    while pending_boards():
-        pack_history()
 
 
 def fill_sets(kernels: int, entries: int) -> None:

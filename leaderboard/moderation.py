@@ -21,10 +21,9 @@ from leaderboard.ingest.rebuild import (
     settle_kernel,
     take_if_free,
 )
-from leaderboard.ingest.versions import follow_withdrawal
+from leaderboard.ingest.versions import add_submission, remove_submission
 from leaderboard.models import Board, Case, CaseState, Device, Kernel, Submission
 from leaderboard.models.submissions import MODERATOR_PERMISSION
-from leaderboard.series.stretches import discard_from
 from zoo.errors import InputError
 
 MAX_REASON_LENGTH = 500
@@ -105,10 +104,11 @@ def _refresh(kernel: Kernel, runs: Sequence[Submission]) -> None:
     if runs[1:]:
         moved.update(run.entry_id for run in runs)
     elif (run := runs[0]).entry_id not in moved:
-        follow_withdrawal(run)
+        if run.withdrawn_at:
+            remove_submission(run)
+        else:
+            add_submission(run)
         entries.mark_rewritten(run.entry)
-        if not run.branch_key:
-            discard_from(run.entry.board_id, run.pk)
     rebuild_entries(moved)
     if bearing := [run for run in runs if case_states.bears_on_cases(kernel, run)]:
         is_owners = runs[0].account_id == kernel.owner_id

@@ -11,8 +11,7 @@ from rest_framework.response import Response
 
 from leaderboard.api.leaderboard import BoardQuery
 from leaderboard.models import Board, Case, Kernel, RanksBy
-from leaderboard.series.points import Point
-from leaderboard.series.reading import MAX_POINTS, read_series
+from leaderboard.series.points import MAX_POINTS, Point, read_series
 from leaderboard.web import links
 from leaderboard.web.api import BulkSerializer, ZooView, errors, number, optional, read_query, text
 from leaderboard.web.links import absolute_url

@@ -73,7 +73,7 @@ def _other_timing(kernel: Kernel, submission: Submission) -> Iterator[str]:
 
 def _other_version(kernel: Kernel, submission: Submission) -> Iterator[str]:
     live = Version.objects.filter(entry=submission.entry_id, branch_key="", live=True)
-    live = live.filter(mismatch="", is_failed_try=False).defer("recent")
+    live = live.filter(mismatch="", is_failed_try=False)
     if not (versions := list(live.order_by(*NEWEST_FIRST))):
         return
     newest, *older = versions

@@ -19,7 +19,6 @@ from leaderboard.ingest.measurements import measure, ranking_kind
 from leaderboard.ingest.result_rows import derive_rows, insert_results, tally
 from leaderboard.ingest.versions import rebuild_entry, software_key
 from leaderboard.models import Document, Entry, Kernel, RanksBy, Result, RunValues, Submission
-from leaderboard.series.stretches import discard_from
 
 _TURN_S = 0.5
 # SQLite's waiting writers look for the lock every 0.1 s.
@@ -189,4 +188,3 @@ def _refile(kernel: Kernel) -> None:
 def _rebuild_with_history(entry: Entry) -> None:
     rebuild_entry(entry)
     entries.mark_rewritten(entry)
-    discard_from(entry.board_id)

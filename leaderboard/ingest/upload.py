@@ -242,7 +242,7 @@ def _store(
     insert_results(submission.pk, rows)
     moved = order.place(submission)
     is_on_board = not submission.branch_key
-    is_newest = add_submission(submission, rows)
+    is_newest = add_submission(submission)
     last_run_at = submission.dated_at if is_newest and is_on_board else None
     entries.mark_changed(entry, listed=entry.listed or is_on_board, last_run_at=last_run_at)
     if last_run_at:

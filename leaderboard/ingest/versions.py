@@ -1,39 +1,55 @@
-"""Each version's standing, kept up to date upload by upload.
+"""Each version's medians, kept up to date upload by upload.
 
-A standing holds a version's last few runs of each case, so neither an upload nor a ranking
-reads history. It does not depend on which cases are ranked.
+A version holds the medians of its last few runs of each case, and the ids of those runs. So neither
+an upload nor a ranking reads history. It does not depend on which cases are ranked.
 """
 
-import uuid
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, islice
 from operator import attrgetter
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
-from leaderboard.ingest import recent_runs, repeats
 from leaderboard.ingest.measurements import shorten
-from leaderboard.ingest.result_rows import ResultRow
-from leaderboard.models import Entry, Result, Submission, Version, key_of
-from leaderboard.models.versions import (
-    NEWEST_FIRST,
-    CaseSummary,
-    has_failed,
-    read_cells,
-    source_key,
-)
-from leaderboard.rankings.arithmetic import l2_bytes_of
+from leaderboard.models import Board, Entry, Result, Submission, Version, key_of
+from leaderboard.models.bulk import fetch
+from leaderboard.models.submissions import ORDER
+from leaderboard.models.versions import NEWEST_FIRST, RUNS_KEPT, CaseSummary, read_cells, source_key
+from leaderboard.rankings.arithmetic import l2_bytes_of, median
 from zoo.results import Status
 from zoo.software import software_of
 
 _BATCH = 20
+_REPEATS_KEPT = 20
+_SKIPPED = Status.SKIPPED.value
 # The columns of a submission that its version depends on.
 _FOLDED = (
     *("entry_id", "branch_key", "source_hash", "commit_id", "software_key", "ran_at"),
     *("placed_at", "dated_at", "device_facts", "is_copy", "accept", "build_ok", "accept_reason"),
     *("verified", "mismatch", "entry_file", "timed_by_worker"),
 )
+
+# An item of Board.repeats, from which a board learns what is a tie: when a version last ran; its
+# entry's id and its two keys; and for each of its recent runs, the logarithm of that run's score
+# over the mean one. The board keeps them, since repeated versions are mostly no longer shown.
+_Repeat = list[Any]
+
+
+class _Result(NamedTuple):
+    submission_id: int
+    status: str
+    counts: bool
+    held: bool
+    synchronizes: bool
+    reason: str
+    case_id: int
+    value: float | None
+    noise: float | None
+    bytes_per_s: float | None
 
 
 def version_key(submission: Submission) -> str:
@@ -61,20 +77,19 @@ def _identity(submission: Submission) -> dict[str, str]:
     }
 
 
-def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> bool:
-    """Returns whether it is the newest of its entry and branch."""
+def add_submission(submission: Submission) -> bool:
+    """After its results were stored. Returns whether it is the newest of its entry and branch."""
     own = _identity(submission)
     line = Version.objects.filter(entry=submission.entry_id, branch_key=submission.branch_key)
     version = next(iter(line.filter(**own)), None) or _new_version(submission)
     line_before = _line(version)
-    _fold(version, [(submission, rows)])
-    others = list(line.filter(live=True).exclude(**own).defer("recent"))
+    repeats = _add_runs(version, [submission])
+    others = list(line.filter(live=True).exclude(**own))
     _mark_live([version, *others])
     is_repeat = version.pk is not None
     version.save()
     if is_repeat and not version.branch_key:
-        repeated = repeats.of_version(version)
-        repeats.update(submission.entry, repeated, version.key, version.software_key)
+        _replace_repeats(submission.entry, repeats, version)
     if outdated := [other.pk for other in others if not other.live]:
         Version.objects.filter(pk__in=outdated).update(live=False)
     if is_repeat and _line(version) != line_before:
@@ -83,49 +98,45 @@ def add_submission(submission: Submission, rows: Sequence[ResultRow]) -> bool:
     return all(each.order <= submission.order for each in (version, *others))
 
 
-def follow_withdrawal(run: Submission) -> None:
-    """After it was withdrawn or reinstated. This reads only as far back as the version needs."""
-    if not run.withdrawn_at:
-        add_submission(*next(_with_results([run])))
-        return
+def remove_submission(run: Submission) -> None:
+    """After it was withdrawn. This reads only as far back as its version needs."""
     own = _identity(run)
     line = Version.objects.filter(entry=run.entry_id, branch_key=run.branch_key)
     if not (old := line.filter(**own).first()):
         # An upgrade has changed the run, and it has not been derived again yet.
         rebuild_entry(run.entry)
         return
-    runs = run.entry.submissions.active().filter(branch_key=run.branch_key).only(*_FOLDED)
-    if run.source_hash or run.commit_id:
-        alike = {
-            "source_hash": run.source_hash,
-            **({} if run.source_hash else {"commit_id": run.commit_id}),
-        }
-        runs = runs.filter(**alike).in_order().reverse()
-    else:
-        runs = runs.none()
-    new, others = None, (each for each in runs.iterator(_BATCH) if _identity(each) == own)
-    while (not new or _lacks_runs(new, old, run)) and (batch := list(islice(others, _BATCH))):
+    runs = run.entry.submissions.active().filter(
+        branch_key=run.branch_key,
+        source_hash=run.source_hash,
+        placed_at__range=(old.first_placed_at, old.placed_at),
+    )
+    if not run.source_hash:
+        runs = runs.filter(commit_id=run.commit_id) if run.commit_id else runs.none()
+    newest_first = runs.only(*_FOLDED).in_order().reverse().iterator(_BATCH)
+    others = (each for each in newest_first if _identity(each) == own)
+    counted = set(run.results.filter(counts=True).values_list("case", flat=True))
+    new, repeats = None, []
+    while (not new or _lacks_runs(new, old, counted)) and (batch := list(islice(others, _BATCH))):
         new = new or _new_version(batch[0])
-        _fold(new, _with_results(batch))
+        repeats = _add_runs(new, batch)
     old.delete()
     if new:
-        new.live = False
+        new.live, new.first_placed_at = False, old.first_placed_at
         new.save()
     if not run.branch_key:
-        repeats.update(run.entry, repeats.of_version(new) if new else [], old.key, old.software_key)
+        _replace_repeats(run.entry, repeats, old)
     if new and _line(new) != _line(old):
         _mark_all_live(line)
     elif old.live:
         _mark_live_in_place_of(old, line)
 
 
-def _lacks_runs(new: Version, old: Version, withdrawn: Submission) -> bool:
-    """Whether runs older than those in `new` may bear on it, to judge by what `old` held."""
-    cells, recent = read_cells(new.cells), recent_runs.read_recent(old.recent)
+def _lacks_runs(new: Version, old: Version, counted: Collection[int]) -> bool:
+    """Whether older runs may bear on `new`. It lacks a run of `old` that counted on those cases."""
+    cells = read_cells(new.cells)
     for case, before in read_cells(old.cells).items():
-        kept = before.run_count
-        if kept < recent_runs.RUNS_KEPT:
-            kept -= any(good.submission_id == withdrawn.pk for good in recent[case].good)
+        kept = before.run_count - (before.run_count < RUNS_KEPT and case in counted)
         cell = cells.get(case)
         if not cell or cell.run_count < kept or cell.status == Status.SKIPPED != before.status:
             return True
@@ -135,7 +146,7 @@ def _lacks_runs(new: Version, old: Version, withdrawn: Submission) -> bool:
 def _mark_live_in_place_of(old: Version, versions: QuerySet[Version]) -> None:
     """Newest first, until they have all that it had. Older ones then stay as they are."""
     coverage = _Coverage()
-    for version in versions.defer("recent").order_by(*NEWEST_FIRST).iterator(_BATCH):
+    for version in versions.order_by(*NEWEST_FIRST).iterator(_BATCH):
         if _line(version) == _line(old):
             if coverage.admit(version) and not version.live:
                 versions.filter(pk=version.pk).update(live=True)
@@ -151,31 +162,19 @@ def rebuild_entry(entry: Entry) -> None:
         groups[tuple(_identity(submission).values())].append(submission)
     versions.delete()
     repeated = []
-    for submissions in groups.values():
-        version = _new_version(submissions[0])
-        _fold(version, _with_results(submissions))
+    for runs in groups.values():
+        version = _new_version(runs[0])
+        for start in range(0, len(runs), _BATCH):
+            repeats = _add_runs(version, runs[start : start + _BATCH])
         version.save()
-        if len(submissions) > 1 and not version.branch_key:
-            repeated += repeats.of_version(version)
-    repeats.update(entry, repeated)
+        repeated += [] if version.branch_key else repeats
+    _replace_repeats(entry, repeated)
     _mark_all_live(versions)
-
-
-def _with_results(
-    submissions: Sequence[Submission],
-) -> Iterator[tuple[Submission, Sequence[ResultRow]]]:
-    for start in range(0, len(submissions), _BATCH):
-        batch = submissions[start : start + _BATCH]
-        rows = defaultdict(list)
-        results = Result.objects.filter(submission__in=batch)
-        for submission_id, *row in results.values_list("submission_id", *ResultRow._fields):
-            rows[submission_id].append(ResultRow._make(row))
-        yield from ((submission, rows[submission.pk]) for submission in batch)
 
 
 def _mark_all_live(versions: QuerySet[Version]) -> None:
     coverages: dict[object, _Coverage] = defaultdict(_Coverage)
-    newest_first = versions.defer("recent").order_by(*NEWEST_FIRST)
+    newest_first = versions.order_by(*NEWEST_FIRST)
     found = newest_first.iterator(_BATCH)
     live = [v.pk for v in found if coverages[_line(v)].admit(v)]
     versions.filter(live=True).update(live=False)
@@ -184,6 +183,7 @@ def _mark_all_live(versions: QuerySet[Version]) -> None:
 
 def _new_version(submission: Submission) -> Version:
     version = Version(entry_id=submission.entry_id, **_identity(submission))
+    version.first_placed_at = submission.placed_at
     _describe(version, submission)
     return version
 
@@ -200,21 +200,73 @@ def _describe(version: Version, newest: Submission) -> None:
     version.refusal = "" if newest.accept and newest.build_ok else shorten(newest.accept_reason)
 
 
-def _fold(version: Version, runs: Iterable[tuple[Submission, Sequence[ResultRow]]]) -> None:
-    """The order in which submissions are folded in makes no difference."""
-    cells, recent = read_cells(version.cells), recent_runs.read_recent(version.recent)
-    for submission, rows in runs:
-        if submission.order > version.order:
-            _describe(version, submission)
-        when = (submission.placed_at.timestamp(), submission.dated_at.timestamp())
-        for row in rows:
-            case = row.case_id
-            cells[case], recent[case] = recent_runs.add_run(
-                cells.get(case), recent.get(case), when, submission.pk, row
-            )
-    version.cells, version.recent = list(cells.values()), list(recent.values())
-    version.is_failed_try = version.is_submitted and has_failed(cells)
-    version.stamp = uuid.uuid4().hex
+def _add_runs(version: Version, runs: Sequence[Submission]) -> list[_Repeat]:
+    """In any order. Returns its item for the board, or none if no case has been run twice."""
+    for run in runs:
+        version.first_placed_at = min(version.first_placed_at, run.placed_at)
+        if run.order > version.order:
+            _describe(version, run)
+    results = Result.objects.filter(submission__in=[*version.run_ids, *(run.pk for run in runs)])
+    in_order = results.order_by(*(f"submission__{column}" for column in ORDER), "case")
+    rows = list(map(_Result._make, fetch(in_order.values_list(*_Result._fields))))
+    latest: dict[int, _Result] = {}
+    counting = defaultdict(list)
+    for row in rows:
+        before = latest.get(row.case_id, row)
+        # A skip is not a run, so it never displaces one.
+        if row.status != _SKIPPED or before.status == _SKIPPED:
+            latest[row.case_id] = row
+        if row.counts:
+            counting[row.case_id].append(row)
+    recent = {case: counting[case][-RUNS_KEPT:] for case in latest}
+    version.cells = [_summarise(latest[case], recent[case]) for case in sorted(latest)]
+    version.run_ids = sorted({r.submission_id for r in chain(latest.values(), *recent.values())})
+    has_failed = any(row.status == Status.FAILED for row in latest.values())
+    version.is_failed_try = version.is_submitted and has_failed
+    offsets = _run_offsets(recent.values(), dict.fromkeys(row.submission_id for row in rows))
+    name = [version.entry_id, version.key, version.software_key]
+    return [[version.ran_at.timestamp(), name, offsets]] if offsets else []
+
+
+def _summarise(latest: _Result, recent: Sequence[_Result]) -> CaseSummary:
+    return CaseSummary(
+        submission_id=latest.submission_id,
+        status=Status(latest.status),
+        counts=latest.counts,
+        held=latest.held,
+        synchronizes=latest.synchronizes,
+        reason=latest.reason,
+        case_id=latest.case_id,
+        value=_median([row.value for row in recent]),
+        noise=_median([row.noise for row in recent]),
+        bytes_per_s=_median([row.bytes_per_s for row in recent]),
+        run_count=len(recent),
+    )
+
+
+def _median(figures: Iterable[float | None]) -> float | None:
+    return median([figure for figure in figures if figure is not None and figure >= 0])
+
+
+def _run_offsets(by_case: Iterable[Sequence[_Result]], ids_in_order: Iterable[int]) -> list[float]:
+    by_run = defaultdict(list)
+    for recent in by_case:
+        logs = {row.submission_id: math.log(row.value) for row in recent if row.value}
+        if len(logs) > 1:
+            mean = fmean(logs.values())
+            for run_id, log in logs.items():
+                by_run[run_id].append(log - mean)
+    return [fmean(by_run[run_id]) for run_id in ids_in_order if run_id in by_run][-RUNS_KEPT:]
+
+
+def _replace_repeats(entry: Entry, new: Iterable[_Repeat], version: Version | None = None) -> None:
+    """Those of one version, or else of all the entry's. The kernel is locked."""
+    outdated = [entry.pk, version.key, version.software_key] if version else [entry.pk]
+    board = Board.objects.filter(pk=entry.board_id)
+    before = board.values_list("repeats", flat=True).get()
+    kept = (item for item in before if item[1][: len(outdated)] != outdated)
+    if (after := sorted([*kept, *new])[-_REPEATS_KEPT:]) != before:
+        board.update(repeats=after)
 
 
 class _Coverage:

@@ -11,7 +11,6 @@ from leaderboard.models.kernels import (
     ProblemVersion,
     RanksBy,
 )
-from leaderboard.models.stretches import Stretch, StretchCase
 from leaderboard.models.submissions import Document, Result, RunValues, Submission
 from leaderboard.models.tokens import Token
 from leaderboard.models.versions import Version
@@ -30,8 +29,6 @@ __all__ = [
     "RanksBy",
     "Result",
     "RunValues",
-    "Stretch",
-    "StretchCase",
     "Submission",
     "Token",
     "Version",

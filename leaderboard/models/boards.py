@@ -147,16 +147,11 @@ class Board(models.Model):
     timing = models.TextField()
     # Among the kernel's boards on this device.
     is_default = models.BooleanField(default=False, editable=False)
-    # The leader is kept for the home page, and is out of date while the revisions differ.
+    # The summary is out of date while the revisions differ. Derived: see rankings.leaders.
     revision = models.PositiveBigIntegerField(default=0)
     summary_revision = models.PositiveBigIntegerField(default=0)
     summary = JsonText(default=dict)
-    # Its stretches reach up to this submission, and more may be due while the revisions differ.
-    packed_to = models.PositiveBigIntegerField(default=0)
-    packed_revision = models.PositiveBigIntegerField(default=0)
-    # How often a stored run was withdrawn, reinstated or derived anew.
-    rewrites = models.PositiveBigIntegerField(default=0)
-    # How the runs of its latest repeated versions differ. Derived: see ingest.repeats.
+    # How the runs of its latest repeated versions differ. Derived: see ingest.versions.
     repeats = DerivedJson(default=list)
 
     objects = BoardManager()

@@ -1,4 +1,4 @@
-"""Writing many rows, or a large one, past the parts of Django that would cost the most."""
+"""Many rows, or a large one, past the parts of Django that would cost the most."""
 
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
@@ -9,6 +9,13 @@ from django.db import connection, models
 # What every build of SQLite takes in one statement.
 _MOST_VARIABLES = 999
 _IDS_IN_A_BATCH = 10_000
+
+
+def fetch(rows: models.QuerySet[Any, Any]) -> list[tuple[Any, ...]]:
+    """The values as the driver gives them. Django's conversion of each would double the time."""
+    with connection.cursor() as cursor:
+        cursor.execute(*rows.query.sql_with_params())
+        return list(cursor.fetchall())
 
 
 def insert_rows(

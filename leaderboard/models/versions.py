@@ -11,6 +11,8 @@ from leaderboard.models.boards import Entry
 from leaderboard.models.fields import KEY_LENGTH, DerivedJson, key_of
 from zoo.results import Status
 
+# A case's median is over this many runs.
+RUNS_KEPT = 5
 NEWEST_FIRST = ("-placed_at", "-dated_at", "-submission_id")
 _STATUSES = {status.value: status for status in Status}
 
@@ -57,8 +59,6 @@ class Version(models.Model):
     software_key = models.CharField(max_length=KEY_LENGTH, blank=True)
     # Verified runs are pooled with no others, so their software key differs too.
     verified = models.BooleanField(default=False)
-    # New at every save, so that a process can tell whether what it has read is still current.
-    stamp = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
     # False once newer versions have run, and passed, all that this one has.
     live = models.BooleanField(default=True)
     # From here to the refusal, they describe its newest submission.
@@ -77,9 +77,11 @@ class Version(models.Model):
     refusal = models.TextField(blank=True)
     # Submitted code that fails a case. It takes the place of no code that passed.
     is_failed_try = models.BooleanField(default=False)
-    # A CaseSummary for each case, and the RecentRuns that it was computed from.
+    # A CaseSummary for each case, and the submissions whose results they were computed from.
     cells = DerivedJson(default=list)
-    recent = DerivedJson(default=list)
+    run_ids = DerivedJson(default=list)
+    # None of its runs is placed earlier, so a search for them can stop there.
+    first_placed_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         constraints = [
@@ -90,7 +92,8 @@ class Version(models.Model):
         indexes = [
             models.Index(
                 fields=["entry", "branch_key"], condition=models.Q(live=True), name="version_live"
-            )
+            ),
+            models.Index(fields=["entry", "branch_key", "placed_at"], name="version_series"),
         ]
 
     def __str__(self) -> str:

@@ -30,8 +30,7 @@ from leaderboard.rankings.arithmetic import l2_bytes_of, memory_rate, ratio, sha
 from leaderboard.rankings.bounds import bound_of, measured_ceilings
 from leaderboard.rankings.one_case import CaseColumn, read_column
 from leaderboard.series import quantiles
-from leaderboard.series.points import Point
-from leaderboard.series.reading import MAX_POINTS, read_series
+from leaderboard.series.points import MAX_POINTS, Point, read_series
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables import Cell, Column, Mark, Table

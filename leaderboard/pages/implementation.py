@@ -254,11 +254,12 @@ def standings_of(scope: Scope, implementation: str, account: str) -> list[Place]
     )
     own = dict(entries.values_list("board_id", "pk"))
     cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
-    candidates = load_candidates(own, scope.kernel.branch_key_of(scope.branch))
-    outdated, places = load_outdated(None, candidates), []
+    by_board = load_candidates(own, scope.kernel.branch_key_of(scope.branch))
+    candidates = [candidate for each in by_board.values() for candidate in each]
+    outdated, places = load_outdated(candidates), []
     turns = load_turns(candidates)
     for board in sorted(scope.boards, key=scope.title_of):
-        shown, older = ([c for c in of if c.board_id == board.pk] for of in (candidates, outdated))
+        shown, older = by_board[board.pk], [c for c in outdated if c.board_id == board.pk]
         if any(candidate.entry_id == own[board.pk] for candidate in shown):
             rank_on = partial(rank_loaded, board, cases, shown, older, turns=turns)
             places.append(_widest_place(rank_on, own[board.pk]))

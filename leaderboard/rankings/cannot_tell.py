@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from leaderboard.models import Board, Kernel, Submission
-from leaderboard.rankings.loading import load_by_board, load_cases
+from leaderboard.rankings.loading import load_candidates, load_cases
 from leaderboard.rankings.ranking import rank_loaded, rank_widest
 
 
@@ -19,7 +19,7 @@ def why_they_cannot_tell(kernels: Sequence[Kernel]) -> dict[int, str]:
     rows = sorted(runs.values_list("pk", "kernel", "cannot_tell"))
     if found := {kernel_id: why for _, kernel_id, why in rows if kernel_id in others}:
         boards = Board.objects.filter(kernel__in=found).select_related("kernel", "device")
-        cases, candidates = load_cases(found), load_by_board([board.pk for board in boards])
+        cases, candidates = load_cases(found), load_candidates([board.pk for board in boards])
         for board in boards:
             rank_on = partial(rank_loaded, board, cases[board.kernel_id], candidates[board.pk], ())
             if rank_widest(rank_on(), rank_on)[1].ranked:

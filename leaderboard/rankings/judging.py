@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from statistics import median_low
 
-from leaderboard.models import Board, CaseState, RanksBy, key_of
+from leaderboard.models import Board, CaseState, RanksBy
 from leaderboard.models.versions import CaseSummary, has_failed
 from leaderboard.rankings.arithmetic import (
     geometric_mean,
@@ -22,8 +21,6 @@ from zoo.results import CANNOT_TELL, Status
 from zoo.stats.ties import RunSpread, learn_spread, score_noise, within_noise
 
 _SKIPPED, _UNCHECKED = Status.SKIPPED, Status.UNCHECKED
-# For the whole board, and a filter or two.
-_VERDICTS_KEPT = 3
 
 
 @dataclass(frozen=True)
@@ -47,15 +44,6 @@ class RankingCriteria:
     recheck_command: str = ""
     # By the id of each optional case: a preset that runs it.
     presets: Mapping[int, str] = field(default_factory=dict)
-
-    @cached_property
-    def key(self) -> str:
-        """Stands for all that decides the verdict on an entry that no other account reproduces."""
-        names = [(case.id, case.name, case.label) for case in (*self.cases, *self.left_out)]
-        outputs = [case.output_bytes for case in self.cases]
-        peak = (self.peak_bytes_per_s, self.is_peak_set, self.l2_bytes, outputs)
-        words = (self.cannot_tell, self.recheck_command, self.presets)
-        return key_of(repr((names, self.shares, self.bytes_per_call, peak, words)))
 
 
 def criteria_of(board: Board, cases: Sequence[BoardCase], selection: Selection) -> RankingCriteria:
@@ -92,23 +80,7 @@ def _without_failed_tries(versions: Sequence[Candidate]) -> Sequence[Candidate]:
 def judge(
     versions: Sequence[Candidate], others: Sequence[Candidate], criteria: RankingCriteria
 ) -> RankedEntry:
-    """From an entry's versions, newest first, and other versions that might reproduce one.
-
-    A verdict is kept with the newest version, and so lasts as long as that is not read again.
-    """
-    if others:
-        return _judge(versions, others, criteria)
-    verdicts, key = versions[0].verdicts, (criteria.key, *[each.stamp for each in versions[1:]])
-    if (entry := verdicts.get(key)) is None:
-        if len(verdicts) >= _VERDICTS_KEPT:
-            verdicts.clear()
-        entry = verdicts[key] = _judge(versions, others, criteria)
-    return entry
-
-
-def _judge(
-    versions: Sequence[Candidate], others: Sequence[Candidate], criteria: RankingCriteria
-) -> RankedEntry:
+    """From an entry's versions, newest first, and other versions that might reproduce one."""
     latest, versions = versions[0], _without_failed_tries(versions)
     shown = shown_version(versions, criteria)
     cells = {case_id: as_cell(stored, criteria) for case_id, stored in shown.cells.items()}

@@ -1,6 +1,5 @@
 """Who leads each board. Kept on the board's row, as ranking them all would slow the home page."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -63,9 +62,7 @@ def _boards() -> QuerySet[Board]:
 
 def _summarise(boards: Sequence[Board]) -> dict[int, dict[str, Any]]:
     cases = load_cases({board.kernel_id for board in boards})
-    candidates = defaultdict(list)
-    for candidate in load_candidates([board.pk for board in boards], branch_key=""):
-        candidates[candidate.board_id].append(candidate)
+    candidates = load_candidates([board.pk for board in boards])
     runs, summaries = scores.read_runs([board.pk for board in boards]), {}
     for board in boards:
         rank_on = partial(rank_loaded, board, cases[board.kernel_id], candidates[board.pk], ())

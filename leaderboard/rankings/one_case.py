@@ -24,7 +24,7 @@ class CaseColumn:
 
 def read_column(board: Board, case_id: int, branch: str | None = None) -> CaseColumn:
     criteria = criteria_of(board, load_cases([board.kernel_id])[board.kernel_id], EVERY_CASE)
-    candidates = load_candidates([board.pk], board.kernel.branch_key_of(branch))
+    candidates = load_candidates([board.pk], board.kernel.branch_key_of(branch))[board.pk]
     shown = [shown_version(versions, criteria) for versions in by_entry(candidates)]
     failed = Status.FAILED.value
     return CaseColumn(

@@ -39,8 +39,8 @@ def rank(board: Board, selection: Selection = EVERY_CASE, branch: str | None = N
     With a branch, an entry shows its runs on that branch in place of the default branch's.
     """
     cases = load_cases([board.kernel_id])[board.kernel_id]
-    candidates = load_candidates([board.pk], board.kernel.branch_key_of(branch))
-    return rank_loaded(board, cases, candidates, load_outdated(board.pk, candidates), selection)
+    candidates = load_candidates([board.pk], board.kernel.branch_key_of(branch))[board.pk]
+    return rank_loaded(board, cases, candidates, load_outdated(candidates), selection)
 
 
 def rank_loaded(

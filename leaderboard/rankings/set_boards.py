@@ -12,7 +12,7 @@ from django.http import Http404
 
 from leaderboard.models import Board, CaseState, Device, Entry, Kernel
 from leaderboard.models.boards import defaults_first
-from leaderboard.rankings.loading import Candidate, load_by_board, load_cases
+from leaderboard.rankings.loading import Candidate, load_candidates, load_cases
 from leaderboard.rankings.ranking import rank_loaded
 from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.turns import load_turns
@@ -86,7 +86,7 @@ def load_set_boards(
             )
     defaults = {board.kernel_id: board for board in reversed(defaults_first(boards))}
     boards = [board for board in boards if board is defaults[board.kernel_id]]
-    candidates = load_by_board([board.pk for board in boards])
+    candidates = load_candidates([board.pk for board in boards])
     return SetBoards(kernels, device, devices, timings, boards, load_cases(by_id), candidates)
 
 

@@ -14,15 +14,13 @@ from django.db.models.functions import Coalesce, Least, RowNumber
 
 from leaderboard.models import Result, Submission, Version
 from leaderboard.models.submissions import ORDER
+from leaderboard.models.versions import RUNS_KEPT
 from leaderboard.rankings.arithmetic import geometric_mean
 from leaderboard.rankings.loading import Candidate
 from leaderboard.rankings.types import RankedEntry
 from leaderboard.series import scores
 from leaderboard.series.points import fetch
 from zoo.stats.ties import UNKNOWN_NOISE, score_noise
-
-# As many as a version's times are the median of.
-_RUNS = 5
 
 
 class _Run(NamedTuple):
@@ -68,7 +66,7 @@ class Turns:
         self, entry: RankedEntry, baseline: RankedEntry, shares: Mapping[int, float]
     ) -> Iterator[Pair]:
         """From the entry's last runs, where both have a value on every chosen case."""
-        for run in self.by_version[entry.submission_id][:_RUNS]:
+        for run in self.by_version[entry.submission_id][:RUNS_KEPT]:
             key = run.board_id, baseline.implementation, baseline.source_hash, run.turns_key
             other = next((each for each in self.by_turns[key] if _ran_beside(run, each)), None)
             if other and (own := run.score(shares)) and (theirs := other.score(shares)):
@@ -103,7 +101,7 @@ def load_turns(candidates: Collection[Candidate]) -> Turns:
     shown = runs.annotate(version=Subquery(version.values("submission")[:1]))
     shown, newest_first = shown.filter(version__isnull=False), [f"-{column}" for column in ORDER]
     age = Window(RowNumber(), partition_by=F("version"), order_by=newest_first)
-    latest = shown.annotate(age=age).filter(age__lte=_RUNS).values("turns_key")
+    latest = shown.annotate(age=age).filter(age__lte=RUNS_KEPT).values("turns_key")
     results = Result.objects.filter(submission=OuterRef("pk")).values("submission")
     noise = Subquery(
         results.annotate(mean=Avg(Least(Coalesce("noise", UNKNOWN_NOISE), 1.0))).values("mean")

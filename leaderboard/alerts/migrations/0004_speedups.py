@@ -14,7 +14,7 @@ def analyse_again(apps: Any, editor: Any) -> None:
 class Migration(migrations.Migration):
     dependencies = [
         ("history", "0003_fixed_alerts"),
-        ("leaderboard", "0017_reasons_in_one_line"),
+        ("leaderboard", "0014_fill_problems_and_turns"),
     ]
 
     operations = [

@@ -44,7 +44,7 @@ def count_failures(apps: Any, editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("jobs", "0003_outcomes"), ("leaderboard", "0015_submitted_code")]
+    dependencies = [("jobs", "0003_outcomes"), ("leaderboard", "0014_fill_problems_and_turns")]
 
     operations = [
         migrations.RunPython(demote, migrations.RunPython.noop),

@@ -36,7 +36,7 @@ def test_an_upgrade_makes_submitted_code_self_reported_and_publishes_it(fleet, a
         liar = metrics(time_s=1e-9, floor_s=170e-9)
         upload("eve", device=H100, **run("liar", small=liar, large=liar))
     assert entry("liar").rank == 1
-    call_command("migrate", "leaderboard", "0014", verbosity=0)
+    call_command("migrate", "leaderboard", "0012", verbosity=0)
 
     call_command("migrate", verbosity=0)
 

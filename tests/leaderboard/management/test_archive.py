@@ -15,12 +15,14 @@ from zoo.errors import InputError
 REWRITTEN = {
     "history.progress": {"digest"},
     "jobs.job": {"verified", "standing", "summary"},
-    "leaderboard.board": {"revision"},
+    "leaderboard.board": {"revision", "packed_to", "packed_revision", "rewrites"},
     "leaderboard.entry": {"revision"},
     "leaderboard.kernel": {"owner_is_chosen"},
     "leaderboard.submission": {"verified"},
-    "leaderboard.version": {"verified", "recent"},
+    "leaderboard.version": {"verified", "recent", "stamp"},
 }
+# Copies of the results, which are no longer kept.
+DROPPED = {"leaderboard.stretch", "leaderboard.stretchcase"}
 
 
 def content(archive):
@@ -40,12 +42,14 @@ def tables_in(archive):
 def assert_holds_all_of(old_archive, new_archive):
     """Every value is as it was, but for those that REWRITTEN names."""
     old, restored = tables_in(old_archive), tables_in(new_archive)
-    for table, rows in old.items():
+    for table in old.keys() - DROPPED:
+        rows = old[table]
         assert len(restored[table]) >= len(rows), table
         for row, now in zip(rows, restored[table], strict=False):
             kept = row.keys() - REWRITTEN.get(table, set())
             assert {name: now[name] for name in kept} == {name: row[name] for name in kept}, table
-            assert len(now.get("recent", ())) == len(row.get("recent", ()))
+            if table == "leaderboard.version":
+                assert {cell[0] for cell in now["cells"]} <= set(now["run_ids"])
 
 
 def test_a_database_in_use_is_not_overwritten(account, tmp_path):

@@ -97,7 +97,7 @@ def test_without_turns_a_speedup_is_over_the_baselines_score(turns, upload, acco
 @pytest.mark.django_db(transaction=True)
 def test_the_upgrade_finds_the_turns_of_stored_runs(turns):
     turns(5, library=0.8, copy=0.8, alone=metrics(time_s=0.8, measured_alone=1))
-    call_command("migrate", "leaderboard", "0017", verbosity=0)
+    call_command("migrate", "leaderboard", "0012", verbosity=0)
     call_command("migrate", verbosity=0)
     assert [entry(name).speedup for name in ("copy", "alone")] == [1, 1.25]
 

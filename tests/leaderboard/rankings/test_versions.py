@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from leaderboard.alerts.detection import list_runs, read_windows
 from leaderboard.ingest.rebuild import derive_again
 from leaderboard.models import Kernel, Version
-from leaderboard.rankings import loading
 from tests.leaderboard.boards import FAILED, SKIPPED, entry, metrics, ranking, ranks, run
 
 
@@ -158,18 +157,13 @@ def test_standings_follow_the_rules_in_any_order_of_upload_and_after_a_rebuild(u
     check()
 
 
-def test_a_ranking_reads_only_what_has_changed_and_is_never_stale(upload, account, monkeypatch):
-    monkeypatch.setattr(loading, "_VERSIONS_OF_A_LARGE_BOARD", 3)
-    monkeypatch.setattr(loading, "_kept", loading._Kept())
+def test_a_ranking_is_never_stale(upload, account):
     for name in "abc":
         upload(**run(name, 1, f"{name}1", x=5))
-    before = {name: entry(name) for name in "abc"}
+    assert entry("a").score == 5
     upload(**run("a", 2, "a1", x=1))
     assert entry("a").score == 3
-    assert entry("b").cells is before["b"].cells
     User.objects.filter(pk=account.pk).update(username="renamed")
     assert entry("b").account == "renamed"
-    monkeypatch.setattr(loading, "_CELLS_KEPT", 15)
     upload(by="renamed", **run("c", 2, "c1", x=9))
     assert [entry(name).score for name in "abc"] == [3, 5, 7]
-    assert len(loading._kept.candidates) == 1

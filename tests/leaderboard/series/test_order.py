@@ -12,8 +12,7 @@ from leaderboard.alerts import alerts
 from leaderboard.alerts.analysis import analyse_changes
 from leaderboard.ingest.upload import ingest
 from leaderboard.models import Board, Case, Submission
-from leaderboard.series import stretches
-from leaderboard.series.reading import read_series
+from leaderboard.series.points import read_series
 from tests.conftest import SAMPLES_DIR
 from tests.leaderboard.alerts.runs import Trunk, commit_of
 from tests.leaderboard.boards import FAILED, entry, ranking, run
@@ -171,8 +170,7 @@ def test_the_commits_details_are_shown_as_text(client, upload):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_any_history_is_the_same_packed_and_after_a_rebuild(upload, monkeypatch, seed):
-    monkeypatch.setattr(stretches, "RUNS_IN_STRETCH", 3)
+def test_any_history_is_the_same_after_a_rebuild(upload, seed):
     rng, stored = random.Random(seed), []
     for step in range(25):
         number = rng.randint(1, 6)
@@ -185,7 +183,6 @@ def test_any_history_is_the_same_packed_and_after_a_rebuild(upload, monkeypatch,
                 moderation.reinstate(chosen)
             else:
                 moderation.withdraw(chosen, chosen.account)
-        stretches.pack_history()
         expected = list(Submission.objects.active().in_order().values_list("pk", flat=True))
         for limit in (2, 100):
             points = read_series(Board.objects.get(), Case.objects.get(), limit=limit)
