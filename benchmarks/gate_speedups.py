@@ -11,8 +11,8 @@ from benchmarks import gate_live
 from leaderboard.ingest.upload import ingest
 from leaderboard.models import Board, Kernel
 from leaderboard.models.tokens import account_named
-from leaderboard.rankings.across_kernels import tally
 from leaderboard.rankings.ranking import rank
+from leaderboard.rankings.standings import tally
 from runner.console import say
 from runner.devices.discovery import find_devices
 from runner.plan import Plan, RunOutcome

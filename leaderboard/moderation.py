@@ -47,7 +47,7 @@ def find_changeable(submission_id: int, user: User, *, to_reinstate: bool = Fals
 
 
 def runs_of_file(submission: Submission) -> QuerySet[Submission]:
-    """It, and what its account imported from the same file, if that stands or went as it did."""
+    """It, and what its account imported from the same file, if that is active or went as it did."""
     if not submission.file_key:
         return Submission.objects.filter(pk=submission.pk)
     return Submission.objects.filter(
@@ -80,14 +80,14 @@ def reinstate(submission: Submission, *, whole_file: bool = False) -> list[int]:
 @transaction.atomic
 def _set_withdrawal(submission: Submission, whole_file: bool, **columns: object) -> list[int]:
     """Returns the ids of the runs that it has changed."""
-    stands, changed = columns["withdrawn_at"] is None, []
+    is_active, changed = columns["withdrawn_at"] is None, []
     runs = runs_of_file(submission) if whole_file else Submission.objects.filter(pk=submission.pk)
-    runs = runs.filter(withdrawn_at__isnull=not stands).order_by("pk")
+    runs = runs.filter(withdrawn_at__isnull=not is_active).order_by("pk")
     kernels = Kernel.objects.filter(pk__in=runs.values("kernel")).order_by("pk")
     for kernel in kernels.select_for_update(no_key=True):
         own = runs.filter(kernel=kernel)
         if ids := list(own.values_list("pk", flat=True)):
-            if stands:
+            if is_active:
                 take_if_free(kernel, submission.account_id)
                 # The kernel may have come to rank by something else meanwhile.
                 derive_results(kernel, ids)

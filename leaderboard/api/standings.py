@@ -6,10 +6,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from leaderboard.ingest.kernel_sync import sync_for_reader
-from leaderboard.rankings.across_kernels import tally
-from leaderboard.rankings.cannot_tell import set_aside
-from leaderboard.rankings.kernel_sets import NO_SET, choose_kernels, public_kernels
-from leaderboard.rankings.set_boards import load_set_boards
+from leaderboard.rankings.standings import (
+    NO_SET,
+    choose_kernels,
+    load_set_boards,
+    public_kernels,
+    set_aside,
+    tally,
+)
 from leaderboard.web import links
 from leaderboard.web.api import (
     BulkSerializer,

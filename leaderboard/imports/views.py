@@ -12,7 +12,7 @@ from leaderboard.accounts.models import BrowserUploads
 from leaderboard.accounts.views import for_account
 from leaderboard.imports.forms import UploadForm, as_sentence, kept_fields
 from leaderboard.imports.storing import Stored, store
-from leaderboard.ingest.kernel_names import free_name, name_clash
+from leaderboard.ingest.warnings import free_name, name_clash
 from leaderboard.models.tokens import TooManyUploads
 from leaderboard.web import links
 from leaderboard.web.api import LARGE_BYTES, one_large_body

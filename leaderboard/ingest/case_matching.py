@@ -56,16 +56,12 @@ def match_cases(kernel: Kernel, measured: Sequence[Measurement]) -> list[KnownCa
     returning = [trio for trio in trios if trio[2] and trio[2].state == CaseState.WITHDRAWN]
     if new:
         _add(kernel, new)
-    set_state(woken, run_state)
+    update_rows(Case, woken, state=run_state)
     _bring_back(kernel, returning)
     if new or woken or returning:
         Board.objects.mark_changed(kernel)
         found = _look_up(kernel, measured)
     return [case for case in found if case]
-
-
-def set_state(case_ids: Sequence[int], state: CaseState) -> None:
-    update_rows(Case, case_ids, state=state)
 
 
 def _wakes(case: KnownCase, state: CaseState) -> bool:

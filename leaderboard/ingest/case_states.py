@@ -7,7 +7,7 @@ Three things give a case its state:
 3. An *adoption* of a run: its cases are ranked, and ranked ones that it lacks are retired.
 
 Each is applied when it happens. When a run is withdrawn or reinstated, `settle_cases` plays them
-again over the runs that stand, so that a mistaken upload or adoption leaves nothing behind.
+again over the active runs, so that a mistaken upload or adoption leaves nothing behind.
 """
 
 from collections import defaultdict
@@ -17,7 +17,6 @@ from datetime import datetime
 from django.db.models import Max, Min, Q
 from django.utils import timezone
 
-from leaderboard.ingest.case_matching import set_state
 from leaderboard.models import Board, Case, CaseState, Document, Kernel, Result, Submission, Version
 from leaderboard.models.bulk import update_rows
 from leaderboard.models.versions import NEWEST_FIRST, read_cells
@@ -97,7 +96,7 @@ def bears_on_cases(kernel: Kernel, run: Submission) -> bool:
 
 
 def settle_cases(kernel: Kernel, first_measured_id: int | None) -> None:
-    """From the submissions that stand, of which that one is the first with a measurement."""
+    """From the active submissions, of which that one is the first with a measurement."""
     active = Submission.objects.active().filter(kernel=kernel)
     last_run = dict(
         Result.objects.filter(submission__in=active)
@@ -128,7 +127,7 @@ def settle_cases(kernel: Kernel, first_measured_id: int | None) -> None:
 
 
 def describe_again(kernel: Kernel, runs: Sequence[Submission]) -> None:
-    """A case's label and axes are those of the first run that names it and stands."""
+    """A case's label and axes are those of the first active run that names it."""
     own = Result.objects.filter(submission__in=runs, case__in_catalogue=False).values("case")
     active = kernel.submissions.active()
     firsts = Result.objects.filter(submission__in=active, case__in=own).values_list("case")
@@ -159,5 +158,6 @@ def _adoption(states: Mapping[int, str], submission_id: int) -> dict[int, str]:
 
 def _store(kernel: Kernel, before: Mapping[int, str], after: Mapping[int, str]) -> None:
     for state in CaseState:
-        set_state([pk for pk, new in after.items() if before[pk] != new == state], state)
+        changed = (pk for pk, new in after.items() if before[pk] != new == state)
+        update_rows(Case, changed, state=state)
     Board.objects.mark_changed(kernel)

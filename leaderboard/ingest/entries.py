@@ -1,4 +1,4 @@
-"""The device, board and entry that a submission belongs to."""
+"""The device, board and entry that a submission belongs to, and the kernel's default board."""
 
 import unicodedata
 from dataclasses import replace
@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.db.models import F, Min
+from django.db.models import F, Min, Q, QuerySet
 
 from leaderboard.models import Board, Device, Entry, Kernel, key_of
 from zoo import results
@@ -63,7 +63,7 @@ def file_device(head: results.RunResult) -> Device:
 
 
 def settle_device(device_id: int) -> None:
-    """Its facts, from the submissions that stand."""
+    """Its facts, from the active submissions."""
     device = Device.objects.select_for_update(no_key=True).get(pk=device_id)
     told = device.submissions.active().values("device_facts").annotate(first=Min("pk"))
     facts: dict[str, Any] = {}
@@ -78,11 +78,6 @@ def _take_facts(device: Device, facts: dict[str, Any]) -> None:
         setattr(device, name, facts.get(name, _NO_FACTS[name]))
     device.uploaded = {name: facts[name] for name in free if name in facts}
     device.save(update_fields=[*free, "uploaded"])
-
-
-def peak_bytes_per_s(device: Device) -> float | None:
-    """The admin's, which counts before the peak in a run's own document."""
-    return device.admins_peak_bytes_per_s
 
 
 def file_entry(
@@ -110,3 +105,40 @@ def mark_rewritten(entry: Entry) -> None:
     on_board = entry.submissions.active().filter(branch_key="").in_order()
     last_run_at = on_board.values_list("dated_at", flat=True).last()
     mark_changed(entry, listed=bool(last_run_at), last_run_at=last_run_at)
+
+
+def move_default_board(kernel: Kernel, entry: Entry) -> None:
+    """After the entry's newest run on the default branch was stored, under the kernel's lock.
+
+    The default board is what a link or a badge shows when it names no device or no timing method.
+    Only one account's uploads move it, so that nobody else can do so by uploading elsewhere. That
+    is the kernel's owner or, where the owner has no entry, whoever came first.
+
+    The default moves to where the account has more entries, and follows an implementation that
+    takes up another timing method.
+    """
+    board = entry.board
+    if board.is_default and board.device_id == kernel.default_device_id:
+        return
+    boards = [each for each, _ in Board.objects.with_entry_counts(kernel)]
+    first = boards[0]
+    default = next(each for each in boards if each.device_id == board.device_id)
+    listed = Entry.objects.filter(board__kernel=kernel, listed=True)
+    own = listed.filter(account=entry.account_id)
+    count = own.filter(board=board).count()
+    if _leader(kernel, listed.filter(board__device=board.device_id)) == entry.account_id:
+        left = own.filter(board=default)
+        last_run_at = own.get(pk=entry.pk).last_run_at
+        if count > left.count() or left.filter(key=entry.key, last_run_at__lt=last_run_at).exists():
+            default = board
+    has_more = count > own.filter(board=first).count()
+    if has_more and _leader(kernel, listed) == entry.account_id:
+        first = default
+    kernel.boards.filter(device=board.device_id).update(is_default=Q(pk=default.pk))
+    kernel.default_device_id = first.device_id
+    kernel.save(update_fields=["default_device"])
+
+
+def _leader(kernel: Kernel, entries: QuerySet[Entry]) -> int | None:
+    accounts = entries.order_by("pk").values_list("account", flat=True)
+    return accounts.filter(account=kernel.owner_id or 0).first() or accounts.first()

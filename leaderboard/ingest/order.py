@@ -66,8 +66,8 @@ def place(run: Submission) -> set[int]:
 
     Call it too when a run is withdrawn. Returns the entries in which another run has moved.
     """
-    of_commit = Submission.objects.of_commit(run.commit_id)
-    if run.dirty or not run.commit_id or list(of_commit.values_list("pk")[:2]) == [(run.pk,)]:
+    alike = Submission.objects.filter(commit_key=run.commit_key, kernel=run.kernel_id)
+    if run.dirty or not run.commit_id or list(alike.values_list("pk")[:2]) == [(run.pk,)]:
         is_timed = not (run.dirty or is_ahead(run.commit_time, run.received_at))
         placed_at = (run.commit_time if is_timed else None) or run.dated_at
         if placed_at != run.placed_at:
@@ -75,7 +75,8 @@ def place(run: Submission) -> set[int]:
             Submission.objects.filter(pk=run.pk).update(placed_at=placed_at)
         return set()
     runs = (
-        of_commit.active()
+        Submission.objects.of_commit(run.commit_id)
+        .active()
         .filter(kernel=run.kernel_id, branch_key=run.branch_key, dirty=False)
         .filter(entry__board=run.entry.board_id)
     )

@@ -38,7 +38,7 @@ def rebuild(name: str) -> int:
         _refile(kernel)
         entry_ids = list(Entry.objects.filter(board__kernel=kernel).values_list("pk", flat=True))
         device_ids = set(kernel.submissions.values_list("device", flat=True).distinct())
-    for step in (order.place_again, _rebuild_with_history):
+    for step in (order.place_again, _rebuild_and_mark):
         waiting = entry_ids.copy()
         while waiting:
             with _turn(name):
@@ -51,7 +51,7 @@ def rebuild(name: str) -> int:
 
 
 def derive_again(kernel: Kernel) -> int:
-    """Results and standings from the documents. Returns how many there are."""
+    """Results and versions from the documents. Returns how many there are."""
     submission_ids = list(kernel.submissions.order_by("pk").values_list("pk", flat=True))
     derive_results(kernel, submission_ids)
     file_again(kernel)
@@ -67,9 +67,9 @@ def derive_some(kernel: Kernel, submission_ids: Sequence[int]) -> None:
 
 
 def file_again(kernel: Kernel) -> None:
-    """Standings from the results, after an alias or the default branch has changed."""
+    """Versions from the results, after an alias or the default branch has changed."""
     _refile(kernel)
-    for step in (order.place_again, _rebuild_with_history):
+    for step in (order.place_again, _rebuild_and_mark):
         for entry in Entry.objects.filter(board__kernel=kernel):
             step(entry)
 
@@ -77,7 +77,7 @@ def file_again(kernel: Kernel) -> None:
 def rebuild_entries(entry_ids: Iterable[int]) -> None:
     """After their stored runs have changed or moved."""
     for entry_id in entry_ids:
-        _rebuild_with_history(Entry.objects.get(pk=entry_id))
+        _rebuild_and_mark(Entry.objects.get(pk=entry_id))
 
 
 def is_free(kernel: Kernel) -> bool:
@@ -88,7 +88,7 @@ def is_free(kernel: Kernel) -> bool:
 
 
 def take_if_free(kernel: Kernel, account_id: int) -> None:
-    """Before a run comes to stand. Nothing that an earlier owner chose can then unrank it."""
+    """Before a run becomes active. Nothing that an earlier owner chose can then unrank it."""
     if kernel.owner_id != account_id and is_free(kernel):
         kernel.owner_id, kernel.chosen_ranks_by, kernel.default_timing = account_id, "", ""
         kernel.default_device = None
@@ -101,7 +101,7 @@ def take_if_free(kernel: Kernel, account_id: int) -> None:
 def settle_kernel(kernel: Kernel) -> None:
     """What it ranks by and its cases.
 
-    The run that has settled them goes on doing so while it stands. Then comes the owner's first
+    The run that has settled them goes on doing so while it is active. Then comes the owner's first
     measurement, and only failing that another account's.
     """
     active = kernel.submissions.active().order_by("pk")
@@ -145,7 +145,7 @@ def _for_a_turn(waiting: list[int]) -> Iterator[int]:
 
 
 def derive_results(kernel: Kernel, submission_ids: Iterable[int]) -> None:
-    """Their rows alone, and not yet the standings."""
+    """Their rows alone, and not yet the versions."""
     cases: Mapping[int, KnownCase] = {case.id: case for case in known_cases(kernel)}
     for submission_id in submission_ids:
         document = Document.objects.select_related("submission__device").get(pk=submission_id)
@@ -185,6 +185,6 @@ def _refile(kernel: Kernel) -> None:
             moving.update(entry=new)
 
 
-def _rebuild_with_history(entry: Entry) -> None:
+def _rebuild_and_mark(entry: Entry) -> None:
     rebuild_entry(entry)
     entries.mark_rewritten(entry)

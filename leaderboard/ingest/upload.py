@@ -8,8 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 from isal import isal_zlib
 
-from leaderboard.ingest import default_board, entries, order, problem_versions
-from leaderboard.ingest.board_warnings import board_warnings
+from leaderboard.ingest import entries, order, problem_versions
 from leaderboard.ingest.case_matching import known_cases, match_cases
 from leaderboard.ingest.case_states import adopt, can_adopt
 from leaderboard.ingest.kernel_folders import read_definition
@@ -17,9 +16,10 @@ from leaderboard.ingest.kernel_sync import define, lock_for_folder
 from leaderboard.ingest.measurements import Measurement, measure, ranking_kind
 from leaderboard.ingest.rebuild import rebuild_entries, take_if_free
 from leaderboard.ingest.result_rows import ResultRow, derive_rows, insert_results, tally
-from leaderboard.ingest.versions import add_submission, software_key, version_key
+from leaderboard.ingest.versions import add_submission, live_versions, software_key, version_key
 from leaderboard.ingest.warnings import (
     adoption_notes,
+    board_warnings,
     find_warnings,
     mismatch_warnings,
     name_warnings,
@@ -133,7 +133,7 @@ def _first_copy(upload: _Upload, kernel: Kernel, account: User) -> Submission | 
     own = Submission.objects.filter(account=account)
     renamed = (own.filter(kernel=kernel, digest=upload.digest_as(name)) for name in sorted(names))
     copies = (own.filter(digest=upload.digest), *renamed)
-    return next((run for each in copies for run in each), None)
+    return next((each.get() for each in copies if each.exists()), None)
 
 
 def _repeat(upload: _Upload, stored: Submission, adopts: bool) -> Receipt:
@@ -161,7 +161,7 @@ def _repeat(upload: _Upload, stored: Submission, adopts: bool) -> Receipt:
     peak = entries.peak_bytes_per_s(stored.device)
     rows = derive_rows(kernel, head, peak, measured, cases, stored.mismatch)
     warnings += find_warnings(kernel, stored, measured, cases, rows)
-    warnings += board_warnings(kernel, stored)
+    warnings += board_warnings(kernel, stored, live_versions(stored))
     return Receipt(stored.pk, False, tuple(warnings), not stored.branch_key)
 
 
@@ -182,14 +182,12 @@ def _adopt(submission: Submission) -> Iterator[str]:
 
 def _is_copy(submission: Submission, rows: Sequence[ResultRow]) -> bool:
     """Whether another account has uploaded a run of this source with the same date and values."""
-    others = Version.objects.filter(key=version_key(submission)).exclude(
-        entry__account=submission.account_id
-    )
+    alike = Version.objects.filter(key=version_key(submission)).values_list("entry")
+    if set(alike) <= {(submission.entry_id,)}:
+        return False
     twins = Submission.objects.filter(
-        entry__in=others.values("entry"),
-        source_hash=submission.source_hash,
-        ran_at=submission.ran_at,
-    )
+        entry__in=alike, source_hash=submission.source_hash, ran_at=submission.ran_at
+    ).exclude(account=submission.account_id)
     own = {(row.case_id, row.value) for row in rows}
     return any(own <= set(twin.results.values_list("case", "value")) for twin in twins.only("pk"))
 
@@ -242,11 +240,12 @@ def _store(
     insert_results(submission.pk, rows)
     moved = order.place(submission)
     is_on_board = not submission.branch_key
-    is_newest = add_submission(submission)
+    live = add_submission(submission)
+    is_newest = all(version.order <= submission.order for version in live)
     last_run_at = submission.dated_at if is_newest and is_on_board else None
     entries.mark_changed(entry, listed=entry.listed or is_on_board, last_run_at=last_run_at)
     if last_run_at:
-        default_board.follow(kernel, entry)
+        entries.move_default_board(kernel, entry)
     rebuild_entries(moved)
     warnings = [*upload.warnings, *name_warnings(upload.head, head)]
     if adopts:
@@ -254,7 +253,7 @@ def _store(
         states = {case.id: case for case in known_cases(kernel)}
         cases = [states[case.id] for case in cases]
     warnings += find_warnings(kernel, submission, measured, cases, rows)
-    warnings += board_warnings(kernel, submission)
+    warnings += board_warnings(kernel, submission, live_versions(submission) if moved else live)
     document = Document(
         submission=submission,
         query=upload.overrides.given(),

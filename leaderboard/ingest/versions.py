@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet
 
 from leaderboard.ingest.measurements import shorten
-from leaderboard.models import Board, Entry, Result, Submission, Version, key_of
+from leaderboard.models import Entry, Result, Submission, Version, key_of
 from leaderboard.models.bulk import fetch
 from leaderboard.models.submissions import ORDER
 from leaderboard.models.versions import NEWEST_FIRST, RUNS_KEPT, CaseSummary, read_cells, source_key
@@ -77,25 +77,30 @@ def _identity(submission: Submission) -> dict[str, str]:
     }
 
 
-def add_submission(submission: Submission) -> bool:
-    """After its results were stored. Returns whether it is the newest of its entry and branch."""
-    own = _identity(submission)
-    line = Version.objects.filter(entry=submission.entry_id, branch_key=submission.branch_key)
-    version = next(iter(line.filter(**own)), None) or _new_version(submission)
-    line_before = _line(version)
-    repeats = _add_runs(version, [submission])
-    others = list(line.filter(live=True).exclude(**own))
+def live_versions(run: Submission) -> list[Version]:
+    """Those of its entry and branch."""
+    return list(Version.objects.filter(entry=run.entry_id, branch_key=run.branch_key, live=True))
+
+
+def add_submission(run: Submission) -> list[Version]:
+    """After its results were stored. Returns what `live_versions` now would."""
+    own, live = _identity(run), live_versions(run)
+    found = [each for each in live if own.items() <= vars(each).items()]
+    version, *_ = found or Version.objects.filter(entry=run.entry_id, **own) or [_new_version(run)]
+    others = [each for each in live if each is not version]
+    is_repeat, line_before = version.pk is not None, _line(version)
+    repeats = _add_runs(version, [run])
     _mark_live([version, *others])
-    is_repeat = version.pk is not None
     version.save()
     if is_repeat and not version.branch_key:
-        _replace_repeats(submission.entry, repeats, version)
+        _replace_repeats(run.entry, repeats, version)
     if outdated := [other.pk for other in others if not other.live]:
         Version.objects.filter(pk__in=outdated).update(live=False)
     if is_repeat and _line(version) != line_before:
         # Those that it had outdated may be needed again.
-        _mark_all_live(line)
-    return all(each.order <= submission.order for each in (version, *others))
+        _mark_all_live(Version.objects.filter(entry=run.entry_id, branch_key=run.branch_key))
+        return live_versions(run)
+    return [each for each in (version, *others) if each.live]
 
 
 def remove_submission(run: Submission) -> None:
@@ -262,11 +267,11 @@ def _run_offsets(by_case: Iterable[Sequence[_Result]], ids_in_order: Iterable[in
 def _replace_repeats(entry: Entry, new: Iterable[_Repeat], version: Version | None = None) -> None:
     """Those of one version, or else of all the entry's. The kernel is locked."""
     outdated = [entry.pk, version.key, version.software_key] if version else [entry.pk]
-    board = Board.objects.filter(pk=entry.board_id)
-    before = board.values_list("repeats", flat=True).get()
-    kept = (item for item in before if item[1][: len(outdated)] != outdated)
-    if (after := sorted([*kept, *new])[-_REPEATS_KEPT:]) != before:
-        board.update(repeats=after)
+    board = entry.board
+    kept = (item for item in board.repeats if item[1][: len(outdated)] != outdated)
+    if (repeats := sorted([*kept, *new])[-_REPEATS_KEPT:]) != board.repeats:
+        board.repeats = repeats
+        board.save(update_fields=["repeats"])
 
 
 class _Coverage:

@@ -1,16 +1,22 @@
-"""What an uploader should know about a document that was stored."""
+"""What an uploader should know about a stored run, such as why the board does not show it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
+from itertools import count
+from operator import attrgetter
+
+from django.contrib.auth.models import User
 
 from leaderboard.ingest.case_matching import KnownCase
 from leaderboard.ingest.kernel_folders import has_reference
-from leaderboard.ingest.kernel_names import free_name, name_clash
 from leaderboard.ingest.measurements import Measurement
 from leaderboard.ingest.order import is_ahead
 from leaderboard.ingest.result_rows import ResultRow
-from leaderboard.models import CaseState, Kernel, Mismatch, RanksBy, Submission
-from leaderboard.rankings.reasons import recheck_command
+from leaderboard.models import Board, CaseState, Kernel, Mismatch, RanksBy, Submission, Version
+from leaderboard.models.versions import read_cells
+from leaderboard.rankings.judging import recheck_command
+from zoo.catalog import kernel_path
 from zoo.errors import excerpt, some_of
+from zoo.importers.names import slug
 from zoo.paths import program_name
 from zoo.results import RunResult, Status
 
@@ -150,3 +156,134 @@ def _unit_warnings(
                 "The kernel's first upload settled what it ranks by. If that upload had the wrong "
                 'unit, withdraw it. The owner can also change "Rank by" on the Settings page.'
             )
+
+
+def board_warnings(
+    kernel: Kernel, submission: Submission, live: Sequence[Version]
+) -> Iterator[str]:
+    """Why it is not what the default board shows. `live` are its entry's live versions."""
+    if submission.branch_key:
+        yield _on_branch(kernel, submission)
+    else:
+        yield from _other_timing(kernel, submission)
+        yield from _untimed_commit(submission)
+        yield from () if submission.mismatch else _other_version(kernel, submission, live)
+
+
+def _on_branch(kernel: Kernel, submission: Submission) -> str:
+    if submission.dirty:
+        return (
+            f'Its code is not committed, so it is kept as "{excerpt(submission.branch)}" and moves '
+            "no board. To put it on the board, commit it to the default branch or give "
+            "--branch main."
+        )
+    warning = f'It is on the branch "{excerpt(submission.branch)}", so it moves no board.'
+    same_run = submission.entry.submissions.active().filter(
+        branch_key="", ran_at=submission.ran_at, commit_id=submission.commit_id
+    )
+    if copy := same_run.first():
+        return (
+            f"{warning} The same run is on the default branch as submission {copy.pk}, which "
+            "stays ranked until you withdraw it."
+        )
+    if kernel.submissions.active().filter(branch_key="").exists():
+        return warning
+    return (
+        f"{warning} This kernel has no run on its default branch, so its board is empty. If this "
+        "branch is your trunk, make it the default branch on the kernel's Settings page."
+    )
+
+
+def _untimed_commit(submission: Submission) -> Iterator[str]:
+    """Only where the others have times, as a history without any is in the order of its runs."""
+    if submission.commit_id and not (submission.commit_time or submission.dirty):
+        timed = submission.entry.submissions.active().filter(commit_time__isnull=False)
+        if submission.placed_at == submission.dated_at and timed.exists():
+            yield (
+                "Unlike this entry's other runs it has no commit time, so it goes by when it ran. "
+                "If it is an older commit, upload it again with commit.time or --commit-time."
+            )
+
+
+def _other_timing(kernel: Kernel, submission: Submission) -> Iterator[str]:
+    board = submission.entry.board
+    if Board.objects.filter(kernel=kernel, device=board.device_id).count() > 1:
+        boards = (each for each, _ in Board.objects.with_entry_counts(kernel))
+        default, *others = (each for each in boards if each.device_id == board.device_id)
+        runs = Submission.objects.active().filter(entry__board=board, branch_key="")
+        if default == board and others and not runs.exclude(pk=submission.pk).exists():
+            yield (
+                f'It begins a board for the timing "{excerpt(board.timing)}", which is now this '
+                "device's default. If that is a mistake, withdraw the run."
+            )
+        elif default != board:
+            yield (
+                f'It is timed by "{excerpt(board.timing)}", so it is not on the default board of '
+                f'this device, which is timed by "{excerpt(default.timing)}". The kernel\'s owner '
+                "can choose the default timing on its Settings page."
+            )
+
+
+def _other_version(
+    kernel: Kernel, submission: Submission, live: Sequence[Version]
+) -> Iterator[str]:
+    if not (versions := [each for each in live if not (each.mismatch or each.is_failed_try)]):
+        return
+    newest, *older = sorted(versions, key=attrgetter("order"), reverse=True)
+    if newest.placed_at > submission.placed_at:
+        is_same = newest.source_hash and newest.source_hash == submission.source_hash
+        if submission.commit_id and newest.dated_at < submission.dated_at and not is_same:
+            advice = (
+                " That run has no commit time, and goes by when it ran. If it is the older, upload "
+                "it again with its commit's time."
+            ) * bool(submission.commit_time and not newest.submission.commit_time)
+            yield f"It goes before {_label(newest)} in the history, so that stays newest.{advice}"
+    elif older and newest.submission_id == submission.pk:
+        names = kernel.cases.filter(state=CaseState.RANKED).titles()
+
+        def ran(version: Version) -> set[int]:
+            cells = read_cells(version.cells).items()
+            return {pk for pk, cell in cells if pk in names and cell.status is not Status.SKIPPED}
+
+        shown = max([newest, *older], key=lambda version: len(ran(version)))
+        if shown is not newest:
+            lacking = ran(shown) - ran(newest)
+            yield (
+                f"The board still shows an older version, {_label(shown)}, as this one lacks "
+                f"{some_of([name for pk, name in names.items() if pk in lacking])}. If the suite "
+                "has changed, the kernel's owner can upload with --adopt-cases, or adopt this run "
+                "on the kernel's Settings page."
+            )
+
+
+def _label(version: Version) -> str:
+    commit = f" (commit {excerpt(version.commit_id[:12])})" if version.commit_id else ""
+    return f"submission {version.submission_id}{commit}"
+
+
+def name_clash(name: str, case_ids: Set[str], is_checked: bool, account: User) -> str | None:
+    """Why a run of these cases would get no rank on the kernel of this name, as a clause."""
+    kernel = Kernel.objects.named(name).first()
+    # A folder gets its row with the first upload.
+    if (has_reference(kernel) if kernel else kernel_path(name)) and not is_checked:
+        return f'the kernel "{excerpt(name)}" ranks only results that its reference has checked'
+    if not kernel:
+        return None
+    ranked = set(kernel.cases.filter(state=CaseState.RANKED).values_list("name", flat=True))
+    # Part of a suite, or more than it, is the same suite. So is an owner's that has changed.
+    is_related = case_ids <= ranked or ranked <= case_ids
+    if is_related or (kernel.owner_id == account.pk and ranked & case_ids):
+        return None
+    return f'the kernel "{excerpt(name)}" is ranked on other cases'
+
+
+def free_name(name: str, case_ids: Set[str], account: User) -> str:
+    """The same each time for one account's suite, so that its runs form a history."""
+    stem = f"{name}-{slug(account.get_username()) or account.pk}"
+
+    def is_free(candidate: str) -> bool:
+        kernel = (Kernel.objects.public() & Kernel.objects.named(candidate)).first()
+        is_own = not kernel or kernel.owner_id == account.pk
+        return is_own and not name_clash(candidate, case_ids, False, account)
+
+    return next(filter(is_free, (stem if n == 1 else f"{stem}-{n}" for n in count(1))))

@@ -78,7 +78,7 @@ class Device(models.Model):
 
 
 def defaults_first(boards: Iterable["Board"]) -> list["Board"]:
-    """Of `Board.objects.with_runs()`, with their kernels. See ingest.default_board.
+    """Of `Board.objects.with_runs()`, with their kernels. See ingest.entries.
 
     The oldest board with entries stands in for a default that has none.
     """

@@ -60,7 +60,7 @@ class KernelManager(models.Manager["Kernel"]):
     def lock(self, name: str) -> "Kernel":
         """The kernel, made if it is new. Call this inside a transaction.
 
-        Whoever changes a kernel's cases, results or standings holds its row until the commit, and
+        Whoever changes a kernel's cases, results or versions holds its row until the commit, and
         takes it before any other row. One lock for all of them cannot deadlock. On SQLite the
         transaction itself is that lock.
         """

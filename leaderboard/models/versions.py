@@ -1,4 +1,4 @@
-"""What ranking reads: how each version of an entry stands on each case."""
+"""What ranking reads: the medians of each version of an entry, case by case."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -37,7 +37,7 @@ class CaseSummary(NamedTuple):
 
 def read_cells(cells: Iterable[Any]) -> dict[int, CaseSummary]:
     """Version.cells by case id."""
-    read = (CaseSummary(run, _STATUSES[status], *rest) for run, status, *rest in cells)
+    read = [CaseSummary._make((cell[0], _STATUSES[cell[1]], *cell[2:])) for cell in cells]
     return {cell.case_id: cell for cell in read}
 
 

@@ -16,8 +16,8 @@ from leaderboard.pages.common.measures import measure_of
 from leaderboard.pages.common.scope import Option
 from leaderboard.pages.common.submission_list import change_cell, listed, submissions_table
 from leaderboard.pages.standings import title_of_set
-from leaderboard.rankings.kernel_sets import NO_SET, by_set, choose_kernels, public_kernels, set_of
 from leaderboard.rankings.leaders import BoardSummary, summarise_boards
+from leaderboard.rankings.standings import NO_SET, by_set, choose_kernels, public_kernels, set_of
 from leaderboard.series.changes import Change, by_entry, changed_runs
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond

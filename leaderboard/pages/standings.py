@@ -18,11 +18,21 @@ from leaderboard.pages.common.charts import Chart
 from leaderboard.pages.common.colours import PALETTE_SIZE, colours_across, load_colours
 from leaderboard.pages.common.ranks import account_column
 from leaderboard.pages.common.scope import Option, entry_labels
-from leaderboard.rankings.across_kernels import Attempt, SetStandings, Tally, tally
-from leaderboard.rankings.cannot_tell import set_aside
-from leaderboard.rankings.kernel_sets import NO_SET, by_set, choose_kernels, public_kernels
 from leaderboard.rankings.ranking import fallback_presets
-from leaderboard.rankings.set_boards import SetBoards, listed_boards, load_set_boards
+from leaderboard.rankings.standings import (
+    NO_SET,
+    Attempt,
+    SetBoards,
+    SetStandings,
+    Tally,
+    by_set,
+    choose_kernels,
+    listed_boards,
+    load_set_boards,
+    public_kernels,
+    set_aside,
+    tally,
+)
 from leaderboard.rankings.types import Ranking
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.responses import page, respond

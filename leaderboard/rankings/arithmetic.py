@@ -1,6 +1,7 @@
 """Averages and ratios that stay finite for any finite value that an upload may hold."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 
 _LARGEST_EXPONENT = 709.78
@@ -18,7 +19,7 @@ def median(values: Sequence[float]) -> float | None:
 
 def geometric_mean(values: Sequence[float], shares: Sequence[float]) -> float:
     """Of values above zero, with shares that sum to one."""
-    logs = (share * math.log(value) for value, share in zip(values, shares, strict=True))
+    logs = map(operator.mul, shares, map(math.log, values))
     mean = math.exp(min(math.fsum(logs), _LARGEST_EXPONENT))
     # Rounding must not make the mean of equal values differ from them.
     return min(max(mean, min(values)), max(values))

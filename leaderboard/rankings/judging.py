@@ -1,10 +1,11 @@
 """One entry by itself: which version it shows, and its score or the reason it has none."""
 
+import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from statistics import median_low
 
-from leaderboard.models import Board, CaseState, RanksBy
+from leaderboard.models import Board, CaseState, Mismatch, RanksBy
 from leaderboard.models.versions import CaseSummary, has_failed
 from leaderboard.rankings.arithmetic import (
     geometric_mean,
@@ -14,9 +15,10 @@ from leaderboard.rankings.arithmetic import (
     share_of_peak,
 )
 from leaderboard.rankings.loading import Candidate
-from leaderboard.rankings.reasons import explain, explain_mismatch, recheck_command
 from leaderboard.rankings.selection import Selection, choose
 from leaderboard.rankings.types import BoardCase, RankedEntry, Trust
+from zoo.errors import some_of
+from zoo.paths import program_name
 from zoo.results import CANNOT_TELL, Status
 from zoo.stats.ties import RunSpread, learn_spread, score_noise, within_noise
 
@@ -111,16 +113,15 @@ def judge(
     if shown.mismatch:
         preset = min((criteria.presets.get(case_id, "") for case_id in cells), default="")
         reason = explain_mismatch(shown.mismatch, criteria.recheck_command, preset)
-        return replace(entry, reason=reason, mismatch=shown.mismatch)
+        return entry._replace(reason=reason, mismatch=shown.mismatch)
     score = None if criteria.cannot_tell else _score(shown, criteria)
     wrong = _failures_left_out(versions, shown, criteria)
     if score is not None and len(entry.good_cases) == len(chosen) and not wrong:
         noise = _noise(shown, criteria)
         rivals = others if entry.trust is Trust.SELF_REPORTED else ()
         if any(_reproduces(other, shown, score, noise, criteria) for other in rivals):
-            entry = replace(entry, trust=Trust.REPRODUCED)
-        return replace(
-            entry,
+            entry = entry._replace(trust=Trust.REPRODUCED)
+        return entry._replace(
             score=score,
             noise=noise,
             share_of_peak=_peak(shown, cells, criteria),
@@ -132,8 +133,7 @@ def judge(
     reason = explain(shown.refusal, bad, missing, len(chosen))
     if criteria.cannot_tell and not bad:
         reason = f"{CANNOT_TELL.capitalize()}: {criteria.cannot_tell}"
-    return replace(
-        entry,
+    return entry._replace(
         reason=reason or _why_no_cases(cells),
         last_good_score=next(filter(None, (_score(v, criteria) for v in versions)), None),
         failed_cases=tuple(case.name for case, cell in bad if cell.status is Status.FAILED),
@@ -165,8 +165,9 @@ def as_cell(stored: CaseSummary, criteria: RankingCriteria) -> CaseSummary:
     """As a ranking shows it: no figures unless the latest run counts, and rates by the formulas."""
     if not stored.counts:
         return stored._replace(value=None, noise=None, bytes_per_s=None)
-    if (traffic := criteria.bytes_per_call.get(stored.case_id)) is not None:
-        return stored._replace(bytes_per_s=ratio(traffic, stored.value))
+    traffic = criteria.bytes_per_call.get(stored.case_id)
+    if traffic is not None and (rate := ratio(traffic, stored.value)) != stored.bytes_per_s:
+        return stored._replace(bytes_per_s=rate)
     return stored
 
 
@@ -220,3 +221,53 @@ def _peak(
 def _why_no_cases(cells: Mapping[int, CaseSummary]) -> str:
     reason = next((cell.reason for cell in cells.values() if cell.reason), "")
     return f"No case to rank on: {reason}" if reason else "No case to rank on"
+
+
+def recheck_command(kernel: str, device_kind: str) -> str:
+    device = ["--device", device_kind] if device_kind else []
+    return shlex.join([program_name(), "run_benchmarks", "--kernel", kernel, *device, "--stale"])
+
+
+def explain_mismatch(mismatch: str, command: str, preset: str) -> str:
+    command += f" --preset {shlex.quote(preset)}" * bool(preset)
+    run = f"run `{command}`, with `--implementation FILE` for a file of your own"
+    if mismatch == Mismatch.EARLIER:
+        return (
+            "Checked before the kernel's reference, generators or tolerances were edited. "
+            f"To check it again, {run}"
+        )
+    return (
+        "Checked against a copy of the kernel's folder that differs from the server's. "
+        f"Take the server's reference, generators and tolerances, and {run}"
+    )
+
+
+def explain(
+    refusal: str,
+    bad: Sequence[tuple[BoardCase, CaseSummary]],
+    missing: Sequence[tuple[BoardCase, CaseSummary | None]],
+    case_count: int,
+) -> str:
+    parts = [f"Not accepted by its runner: {refusal}"] if refusal else []
+    # A wrong answer matters more than a doubtful time.
+    own = sorted(
+        ((case.label or case.name, cell) for case, cell in bad if cell.reason != refusal),
+        key=lambda pair: (pair[1].status is not Status.FAILED, not pair[1].held),
+    )
+    if own:
+        first = own[0][1]
+        alike = [name for name, cell in own if _verdict(cell) == _verdict(first)]
+        parts.append(f"{_verdict(first)} {some_of(alike)}: {first.reason}")
+    if missing:
+        skip = next((f" (skipped: {cell.reason})" for _, cell in missing if cell), "")
+        names = some_of([case.label or case.name for case, _ in missing])
+        parts.append(f"Lacks {len(missing):,} of {case_count:,} cases: {names}{skip}")
+    return ". ".join(parts)
+
+
+def _verdict(cell: CaseSummary) -> str:
+    if cell.status is Status.FAILED:
+        return "Failed"
+    if cell.held:
+        return "Held off the board on"
+    return "Not accepted on" if cell.status is Status.NOT_ACCEPTED else "Not ranked on"

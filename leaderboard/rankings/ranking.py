@@ -62,7 +62,7 @@ def rank_loaded(
         for versions in by_entry(candidates)
     ]
     baseline = _baseline(board, judged)
-    judged = [replace(s, is_baseline=True) if s is baseline else s for s in judged]
+    judged = [s._replace(is_baseline=True) if s is baseline else s for s in judged]
     scored = sorted(
         (entry for entry in judged if entry.score),
         key=lambda s: ((s.score or 0) * (1 if by_time else -1), s.implementation, s.entry_id),
@@ -93,8 +93,7 @@ def rank_loaded(
     corrected = [[value * s.correction for value in s.values] for _, s in places]
     winning = list(map(pick, zip(*corrected, strict=True)))
     ranked = [
-        replace(
-            entry,
+        entry._replace(
             rank=place,
             tied=holders[place] > 1,
             gap=_speedup(places[0][0].value, score.value, by_time),
@@ -131,14 +130,14 @@ def _beside(
     """
     own, base = tie_score(entry), tie_score(baseline)
     if entry is baseline:
-        return own, replace(entry, speedup=1.0)
+        return own, entry._replace(speedup=1.0)
     if not (by_scores := _speedup(own.value, base.value, by_time)):
         return own, entry
     pooled = Speedup(by_scores, tie_margin(own, base, spread))
     ratios = list(filter(None, (_speedup(pair.own, pair.baseline, by_time) for pair in pairs)))
     if not ratios:
         apart = speedup_by_scores(by_scores, own, base, spread)
-        return own, replace(entry, speedup=apart.ratio, speedup_margin=apart.margin)
+        return own, entry._replace(speedup=apart.ratio, speedup_margin=apart.margin)
     noise = max(own.noise, median_low(pair.baseline_noise for pair in pairs))
     found = speedup_in_turns(ratios, noise)
     counts = found.ratio <= pooled.ratio or all(pair.is_believed for pair in pairs)
@@ -148,8 +147,8 @@ def _beside(
         value = ratio(base.value, found.ratio if by_time else 1 / found.ratio)
         own = replace(own, value=value or own.value)
     own = base if found.is_tied else replace(own, apart_from=base)
-    entry = replace(entry, took_turns=counts, correction=ratio(own.value, entry.score) or 1.0)
-    return own, replace(entry, speedup=found.ratio, speedup_margin=found.margin)
+    entry = entry._replace(took_turns=counts, correction=ratio(own.value, entry.score) or 1.0)
+    return own, entry._replace(speedup=found.ratio, speedup_margin=found.margin)
 
 
 def _speedup(score: float, over: float, by_time: bool) -> float | None:

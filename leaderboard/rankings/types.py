@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 from leaderboard.models import Board, RanksBy
 from leaderboard.models.versions import CaseSummary
@@ -41,9 +42,8 @@ class BoardCase:
         return (self.flops_per_call or 0) > 10 * (self.bytes_per_call or math.inf)
 
 
-@dataclass(frozen=True, kw_only=True)
-class RankedEntry:
-    """An entry as the board shows it."""
+class RankedEntry(NamedTuple):
+    """An entry as the board shows it. A tuple, as a ranking makes thousands of them."""
 
     entry_id: int
     implementation: str
@@ -57,9 +57,9 @@ class RankedEntry:
     # A newer version that is not shown, as it has not run every case.
     newer_submission_id: int | None
     # Code that was submitted later, and is not shown as it failed.
-    failed_submission_id: int | None = None
+    failed_submission_id: int | None
     # Some of its times are the worker's upper bounds, and not its own.
-    timed_by_worker: bool = False
+    timed_by_worker: bool
     # By case id, waiting cases included.
     cells: Mapping[int, CaseSummary]
     trust: Trust

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from leaderboard.archive.export import export_archive
+from leaderboard.archive import export_archive
 from leaderboard.management.base import DatabaseCommand
 from zoo.errors import InputError
 

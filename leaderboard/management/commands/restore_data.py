@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from leaderboard.archive.restore import restore_archive
+from leaderboard.archive import restore_archive
 from leaderboard.management.base import DatabaseCommand
 from leaderboard.models import Submission
 from zoo.errors import InputError

@@ -13,7 +13,7 @@ from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import Board, Kernel, Version
 from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.measures import Measure, measure_of
-from leaderboard.rankings.cannot_tell import why_they_cannot_tell
+from leaderboard.rankings.standings import why_they_cannot_tell
 from leaderboard.rankings.types import BoardCase, RankedEntry
 from leaderboard.web import links, query
 from leaderboard.web.tables import Cell, Mark

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from django.apps import apps
 
-from leaderboard.archive.restore import restore_archive
+from leaderboard.archive import restore_archive
 from tests.leaderboard.boards import run
 from tests.payloads import payload
 from tests.servers import installation

@@ -9,8 +9,8 @@ from leaderboard.ingest.upload import ingest
 from leaderboard.models import Kernel
 from leaderboard.models.tokens import account_named
 from leaderboard.moderation import withdraw
-from leaderboard.rankings.across_kernels import tally
 from leaderboard.rankings.leaders import summarise_boards
+from leaderboard.rankings.standings import tally
 from tests.leaderboard.boards import entry, metrics, ranking, ranks, run
 from tests.leaderboard.pages.reading import get, plain, rows
 from tests.payloads import payload
