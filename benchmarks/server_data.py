@@ -1,9 +1,13 @@
-"""Synthetic documents for the server's benchmark. No time in them was measured."""
+"""Synthetic documents and folders for the server's benchmark. No time in them was measured."""
 
 import json
 import random
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import product
+from pathlib import Path
 
+from tests.leaderboard.problem_sets import write_problem
 from zoo.ceilings import Ceilings
 
 KERNELS, DEVICES, ENTRIES = 20, 5, 30
@@ -17,6 +21,8 @@ CROWDED_KERNEL, CROWDED_CASES = "synthetic/crowded", 30
 LONE_KERNEL = "synthetic/lone"
 _CEILINGS = Ceilings(1e12, 1e-6, {"float32": 1e13}).properties()
 _START = datetime(2020, 1, 1, tzinfo=UTC)
+_OPERATIONS = ("Softmax", "Matmul_with_transposed_A", "Conv3d_GroupNorm_Min_Clamp_Dropout", "GELU")
+_ERROR = "wrong output: output[0, 3] is 0.0, expected 0.0172, in 4,096 of 4,096 elements"
 
 
 def document(
@@ -64,6 +70,42 @@ def candidate(entry: int, cases: int) -> bytes:
     for index, case in enumerate(content["cases"], start=1):
         case["axes"] = {"n": 1024 * index}
     return json.dumps(content).encode()
+
+
+def problem_names(count: int) -> list[str]:
+    return [f"level{n // 100 + 1}_{n % 100 + 1}_{_OPERATIONS[n % 4]}" for n in range(count)]
+
+
+def write_sets(root: Path, count: int) -> None:
+    for name in problem_names(count):
+        write_problem(root, name, f"Synthetic level {name[5]}")
+
+
+def solutions(kernels: int, entries: int) -> Iterator[bytes]:
+    """The baseline, and agents of which each is wrong on a fifth of the problems."""
+    for entry, name in product(range(entries), problem_names(kernels)):
+        rng = random.Random(f"{name} {entry}")
+        slowdown = rng.lognormvariate(0.4 - entry % 7 / 8, 0.8) if entry else 1
+        content = json.loads(document(name, cases=1, samples=10, run=entry, slowdown=slowdown))
+        content["implementation"]["name"] = f"agent{entry}" if entry else "eager"
+        content["implementation"]["source_hash"] = f"{name} {entry}"
+        content["device"] = {"name": "Synthetic H100 80GB HBM3", "kind": "cuda"}
+        content["cases"][0]["test_case_id"] = "published"
+        if entry and rng.random() < 0.2:
+            content["cases"][0] |= {"correctness": "failed", "accept": False, "error": _ERROR}
+        yield json.dumps(content).encode()
+
+
+def write_folders(root: Path, folders: int) -> dict[str, list[str]]:
+    """Returns what a worker with ten implementations of each would announce."""
+    tensor = {"dtype": "float32", "shape": [1024]}
+    inputs = {"x": {**tensor, "data": {"kind": "constant", "value": 1}}}
+    cases = [{"name": "small", "inputs": inputs, "outputs": {"y": tensor}}]
+    for number in range(folders):
+        (folder := root / f"problem{number}").mkdir(parents=True)
+        (folder / "kernel.toml").write_text(f'title = "Problem {number}"\n')
+        (folder / "cases.json").write_text(json.dumps({"cases": cases}))
+    return {f"problem{n}": [f"candidate{i}" for i in range(10)] for n in range(folders)}
 
 
 def _case(rng: random.Random, index: int, typical_s: float, samples: int, digits: int) -> object:

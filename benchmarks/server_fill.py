@@ -1,6 +1,7 @@
 """Fills the installation that the environment names with synthetic results.
 
-    python -m benchmarks.server_fill KERNELS SCALE
+    python -m benchmarks.server_fill boards KERNELS SCALE
+    python -m benchmarks.server_fill history RUNS CASES
     python -m benchmarks.server_fill crowded ENTRIES CASES
     python -m benchmarks.server_fill sets KERNELS ENTRIES
 
@@ -31,20 +32,19 @@ from benchmarks.server_data import (
     TIMED_KERNEL,
     candidate,
     document,
+    solutions,
 )
-from benchmarks.server_sets import solutions
 from leaderboard.ingest.upload import ingest
 from leaderboard.models import Case, Document, Entry, Result, RunValues, Submission
 from leaderboard.models.submissions import commit_key
-from leaderboard.models.tokens import account_named
+from leaderboard.models.tokens import LOCAL_ACCOUNT, account_named
 from leaderboard.scheduler.periodic import run_chores
 from leaderboard.site.database import prepare_database
 
 LONG_RUNS_A_SCALE = 200
 
 
-def fill(kernels: int, scale: int) -> None:
-    prepare_database()
+def fill_boards(kernels: int, scale: int) -> None:
     boards = list(product(range(kernels), range(DEVICES)))[1:]
     _store(
         document(
@@ -66,24 +66,21 @@ def fill(kernels: int, scale: int) -> None:
     # As a kernel's folder would give them, for the roofline.
     timed = Case.objects.filter(kernel__name=TIMED_KERNEL)
     timed.update(bytes_per_call=1e6 * F("position") + 1e6, flops_per_call=1e7)
-    run_chores()
-    print(f"{Result.objects.count():,} results stored", file=sys.stderr)
+
+
+def fill_history(runs: int, cases: int) -> None:
+    """One entry, with a new version every ten runs."""
+    _store(document(LONE_KERNEL, cases=cases, samples=10, run=run) for run in range(runs))
 
 
 def fill_crowded(entries: int, cases: int) -> None:
     """One board, with one run of each entry."""
-    prepare_database()
     _store(candidate(entry, cases) for entry in range(entries))
-    Entry.objects.update(analysed_revision=F("revision"))
-    run_chores()
 
 
 def fill_sets(kernels: int, entries: int) -> None:
     """Each entry has one run on each of the problems."""
-    prepare_database()
     _store(solutions(kernels, entries))
-    Entry.objects.update(analysed_revision=F("revision"))
-    run_chores()
 
 
 def _timed_board(scale: int) -> Iterator[bytes]:
@@ -94,7 +91,7 @@ def _timed_board(scale: int) -> Iterator[bytes]:
 
 def _store(bodies: Iterable[bytes]) -> None:
     """Through the server's own ingest, without HTTP and with many uploads to a commit."""
-    account, rest = account_named("synthetic"), iter(bodies)
+    account, rest = account_named(LOCAL_ACCOUNT), iter(bodies)
     while batch := list(islice(rest, 50)):
         with transaction.atomic():
             for body in batch:
@@ -133,4 +130,16 @@ def _copy(model: type[Model], condition: str, **changed: str) -> str:
 
 
 if __name__ == "__main__":
-    {"crowded": fill_crowded, "sets": fill_sets}.get(sys.argv[1], fill)(*map(int, sys.argv[-2:]))
+    kind, *sizes = sys.argv[1:]
+    fills = {
+        "boards": fill_boards,
+        "history": fill_history,
+        "crowded": fill_crowded,
+        "sets": fill_sets,
+    }
+    prepare_database()
+    fills[kind](*map(int, sizes))
+    if kind != "boards":
+        Entry.objects.update(analysed_revision=F("revision"))
+    run_chores()
+    print(f"{Result.objects.count():,} results stored", file=sys.stderr)

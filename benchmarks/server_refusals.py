@@ -1,13 +1,10 @@
-"""Input past the stated limits: how soon it is refused, and in how much memory."""
+"""Bodies that break a limit of the server, each in the way that costs it most."""
 
 import json
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from benchmarks.server_data import document
-from benchmarks.server_report import Line, peak_worker_mb, reset_peak_memory
-from tests.servers import Installation
 from zoo.documents import MAX_CASES
 from zoo.text import MAX_INPUT_BYTES
 
@@ -80,7 +77,7 @@ _EITHER_ROUTE: Bodies = {
     "deep nesting": (lambda: "[" * _ROOM, "more than"),
 }
 # These two are known before anything is parsed.
-_AT_ONCE = ("a body over 32 MiB", "deep nesting")
+AT_ONCE = ("a body over 32 MiB", "deep nesting")
 _SUBMISSIONS: Bodies = {
     "millions of lists": (lambda: _with_cases("[[]]," * (_ROOM // 5) + "[]"), "objects and lists"),
     "millions of objects": (lambda: _with_cases('{"":0},' * 1_490_000 + "{}"), "20,000"),
@@ -95,17 +92,4 @@ _IMPORTS: Bodies = {
     "millions of numbers": (lambda: '{"benchmarks": [' + "1.5," * (_ROOM // 4) + "1]}", "format"),
     **{f"cases of {n}": (partial(_new_ones_last, make), "20,000") for n, make in FILES.items()},
 }
-
-
-def refusals(zoo: Installation) -> Iterator[Line]:
-    headers = {"Authorization": f"Bearer {zoo.token}", "Content-Type": "application/octet-stream"}
-    for route, own in (("submissions", _SUBMISSIONS), ("imports", _IMPORTS)):
-        reset_peak_memory(zoo)
-        for name, (make, words) in (_EITHER_ROUTE | own).items():
-            body, started = make().encode(), time.perf_counter()
-            status, answer = zoo.request(f"/api/v1/{route}/", body, headers)
-            seconds = time.perf_counter() - started
-            if status not in (400, 413) or words not in str(answer):
-                raise RuntimeError(f"{name} was answered {status}: {str(answer)[:500]}")
-            yield Line(f"Refusal by {route}/: {name}", seconds, "s", 2 if name in _AT_ONCE else 15)
-        yield Line("Worker's peak memory for those", peak_worker_mb(zoo), "MB", most=1000)
+BY_ROUTE = {"submissions": _EITHER_ROUTE | _SUBMISSIONS, "imports": _EITHER_ROUTE | _IMPORTS}

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import submitting_clock
-from benchmarks.server_report import Line
+from benchmarks.server import Line
 from tests.servers import Installation, installation
 from zoo.catalog import BUNDLED
 

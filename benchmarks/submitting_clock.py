@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmarks.server_report import Line
+from benchmarks.server import Line
 from runner.devices.discovery import find_devices
 from runner.plan import Plan, RunOutcome, Watcher, find_entrant
 from runner.sandbox.limits import Limits

@@ -153,7 +153,7 @@ def derive_results(kernel: Kernel, submission_ids: Iterable[int]) -> None:
         rows = derive_rows(
             kernel,
             replace(uploaded, cases=()),
-            entries.peak_bytes_per_s(stored.device),
+            stored.device.admins_peak_bytes_per_s,
             [measure(case) for case in uploaded.cases],
             [cases[case_id] for case_id in document.case_ids],
             stored.mismatch,

@@ -158,7 +158,7 @@ def _repeat(upload: _Upload, stored: Submission, adopts: bool) -> Receipt:
     measured = [measure(case) for case in stored.document.read().cases]
     known = {case.id: case for case in known_cases(kernel)}
     cases = [known[case_id] for case_id in stored.document.case_ids]
-    peak = entries.peak_bytes_per_s(stored.device)
+    peak = stored.device.admins_peak_bytes_per_s
     rows = derive_rows(kernel, head, peak, measured, cases, stored.mismatch)
     warnings += find_warnings(kernel, stored, measured, cases, rows)
     warnings += board_warnings(kernel, stored, live_versions(stored))
@@ -199,7 +199,7 @@ def _store(
     device = entries.file_device(head)
     entry = entries.file_entry(kernel, device, head.timing, account, head.implementation.name)
     cases = match_cases(kernel, measured)
-    peak = entries.peak_bytes_per_s(device)
+    peak = device.admins_peak_bytes_per_s
     rows = derive_rows(kernel, head, peak, measured, cases, problem["mismatch"])
     submission = Submission(
         account=account,
