@@ -53,7 +53,7 @@ def implementation(request: HttpRequest) -> HttpResponse:
     scope, name = read_scope(request), query.required(request, "name")
     account = _find_account(scope, name)
     entries = _entries(scope, name).filter(account__username=account)
-    places = standings_of(scope, name, account)
+    places = places_of(scope, name, account)
     versions = _load_versions(scope, entries)
     here = next((p for p in places if p.ranking.board == scope.board), next(iter(places), None))
     default_id = here.entry.submission_id if here else versions[0].newest.pk
@@ -247,20 +247,30 @@ def _standings_table(scope: Scope, places: Sequence[Place]) -> Table[Place]:
 # A kernel's rankings on all its devices at once.
 
 
-def standings_of(scope: Scope, implementation: str, account: str) -> list[Place]:
-    """One for each board that the entry is on. A few queries, however many that is."""
+def places_of(
+    scope: Scope, implementation: str, account: str, known: Ranking | None = None
+) -> list[Place]:
+    """One for each board that the entry is on. A few queries, however many that is.
+
+    A `known` ranking over every case saves ranking its board again.
+    """
     entries = Entry.objects.filter(
         board__kernel=scope.kernel, implementation=implementation, account__username=account
     )
     own = dict(entries.values_list("board_id", "pk"))
+    ready = {}
+    if known and (ranked := [e for e in known.ranked if e.entry_id in own.values()]):
+        ready[known.board.pk] = Place(known, ranked[0], preset="")
     cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
-    by_board = load_candidates(own, scope.kernel.branch_key_of(scope.branch))
+    by_board = load_candidates(own.keys() - ready, scope.kernel.branch_key_of(scope.branch))
     candidates = [candidate for each in by_board.values() for candidate in each]
     outdated, places = load_outdated(candidates), []
     turns = load_turns(candidates)
     for board in sorted(scope.boards, key=scope.title_of):
         shown, older = by_board[board.pk], [c for c in outdated if c.board_id == board.pk]
-        if any(candidate.entry_id == own[board.pk] for candidate in shown):
+        if board.pk in ready:
+            places.append(ready[board.pk])
+        elif any(candidate.entry_id == own[board.pk] for candidate in shown):
             rank_on = partial(rank_loaded, board, cases, shown, older, turns=turns)
             places.append(_widest_place(rank_on, own[board.pk]))
     return places

@@ -21,7 +21,7 @@ from leaderboard.pages.common.colours import PALETTE_SIZE
 from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME, Measure, peak_of
 from leaderboard.pages.common.scope import Scope, ranked_labels, read_scope
 from leaderboard.pages.common.shapes import Shape, as_number, load_shapes
-from leaderboard.pages.implementation import standings_of
+from leaderboard.pages.implementation import places_of
 from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.types import BoardCase, Ranking
@@ -266,7 +266,7 @@ def _across_devices(plot: Plot, ranking: Ranking) -> dict[str, Any]:
     entry = next((e for e in ranking.entries if label in (None, labels[e.entry_id])), None)
     if entry is None:
         return {}
-    found = standings_of(scope, entry.implementation, entry.account)
+    found = places_of(scope, entry.implementation, entry.account, ranking)
     series = [
         # From the palette's far end, which implementations reach last.
         Series(
