@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from leaderboard.alerts.models import Kind
 from leaderboard.models import Result, Submission
-from leaderboard.series.points import fetch
+from leaderboard.models.bulk import fetch
 from zoo.compare.default_rule import bounded_exp
 from zoo.compare.differences import host_of
 from zoo.results import Status

@@ -13,13 +13,13 @@ from django.db.models import Avg, F, OuterRef, Q, Subquery, Window
 from django.db.models.functions import Coalesce, Least, RowNumber
 
 from leaderboard.models import Result, Submission, Version
+from leaderboard.models.bulk import fetch
 from leaderboard.models.submissions import ORDER
 from leaderboard.models.versions import RUNS_KEPT
 from leaderboard.rankings.arithmetic import geometric_mean
 from leaderboard.rankings.loading import Candidate
 from leaderboard.rankings.types import RankedEntry
 from leaderboard.series import scores
-from leaderboard.series.points import fetch
 from zoo.stats.ties import UNKNOWN_NOISE, score_noise
 
 

@@ -16,8 +16,9 @@ from django.db.models import Avg, Count, F, Q, Sum, Window
 from django.db.models.functions import Ln
 
 from leaderboard.models import Case, CaseState, Result, Submission
+from leaderboard.models.bulk import fetch
 from leaderboard.models.submissions import ORDER
-from leaderboard.series.points import RUN_COLUMNS, Point, as_point, fetch
+from leaderboard.series.points import RUN_COLUMNS, Point, as_point
 
 TREND_POINTS = 30
 _PACKED = np.dtype([("case", "<i8"), ("value", "<f8")])

@@ -12,8 +12,9 @@ from django.utils.html import json_script
 from django.utils.safestring import SafeString, mark_safe
 
 from leaderboard.models import Submission
+from leaderboard.models.bulk import fetch
 from leaderboard.pages.common.scope import Scope
-from leaderboard.series.points import Point, fetch
+from leaderboard.series.points import Point
 from leaderboard.web import links, query
 from leaderboard.web.formats import shorten_apart
 
