@@ -257,12 +257,16 @@ def _check_sizes(head: Any, cases: list[Any]) -> None:
 
 
 def _has_too_many_values(value: Any) -> bool:
-    values = [value]
-    for item in values:
+    """Samples are counted without a look at each, as the validator refuses any that hold more."""
+    count, waiting = 1, [value]
+    for item in waiting:
         if isinstance(item, (dict, list)):
-            if len(values) + len(item) > MAX_VALUES_IN_PART:
+            if (count := count + len(item)) > MAX_VALUES_IN_PART:
                 return True
-            values += item.values() if isinstance(item, dict) else item
+            if isinstance(item, dict):
+                waiting += item.values()
+            elif item and isinstance(item[0], dict):
+                waiting += item
     return False
 
 

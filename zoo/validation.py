@@ -230,18 +230,22 @@ def _is_time(text: str) -> bool:
     return False
 
 
-def _problems(value: Any, rule: _Rule, path: _Path) -> Iterator[Problem]:
+def _complaint(value: Any, rule: _Rule) -> str | None:
+    """About the value itself, and not about what it holds."""
     for is_sound, complaint in rule.tests(type(value)):
         if not is_sound(value):
-            yield Problem(path_of(path), complaint.replace("VALUE", _shown(value)))
-            return
-    if not isinstance(value, dict | list):
-        return
-    if len(path) >= MAX_DEPTH:
+            return complaint
+    return None
+
+
+def _problems(value: Any, rule: _Rule, path: _Path) -> Iterator[Problem]:
+    if complaint := _complaint(value, rule):
+        yield Problem(path_of(path), complaint.replace("VALUE", _shown(value)))
+    elif len(path) >= MAX_DEPTH and isinstance(value, (dict, list)):
         yield Problem(path_of(path), _TOO_DEEP)
     elif isinstance(value, dict):
         yield from _object_problems(value, rule, path)
-    elif not _are_sound_floats(value, rule.items):
+    elif isinstance(value, list) and not _are_sound_floats(value, rule.items):
         for index, item in enumerate(value):
             yield from _problems(item, rule.items, (*path, index))
 
@@ -253,11 +257,14 @@ def _object_problems(value: dict[str, Any], rule: _Rule, path: _Path) -> Iterato
         if key not in value:
             yield Problem(path_of((*path, key)), "is required")
     for key, item in value.items():
-        if key not in rule.properties and not _is_storable(key):
-            yield Problem(
-                path_of((*path, key)), "has a NUL character or a lone surrogate in its name"
-            )
-        yield from _problems(item, rule.properties.get(key) or rule.other_properties, (*path, key))
+        if (inner := rule.properties.get(key)) is None:
+            inner = rule.other_properties
+            if not _is_storable(key):
+                message = "has a NUL character or a lone surrogate in its name"
+                yield Problem(path_of((*path, key)), message)
+        # Most members are sound scalars, for which a generator would cost more than the tests.
+        if isinstance(item, (dict, list)) or _complaint(item, inner):
+            yield from _problems(item, inner, (*path, key))
     for condition, branch in rule.branches:
         if not any(_problems(value, condition, path)):
             yield from _problems(value, branch, path)
