@@ -24,7 +24,7 @@ test: lint
 	$(BIN)/pytest $(PYTEST_ARGS)
 
 # The tests that start no process, less those that run a compiler or a fuzzer inside their own.
-SLOW := browser system gpu runner/native/test_nvrtc.py leaderboard/api/test_fuzzing.py
+SLOW := browser system gpu runner/toolchain/test_nvrtc.py leaderboard/api/test_fuzzing.py
 quick: $(READY)
 	$(BIN)/pytest --quick $(addprefix --ignore=tests/,$(SLOW)) $(PYTEST_ARGS)
 
