@@ -95,14 +95,14 @@ def ratios(quick: bool) -> Iterator[Line]:
     with _filled("sets", (kernels, 5), (10 * kernels, 5)) as both:
         path = _SET_PATHS["REST standings of all"]
         turns = _in_turns([partial(_time_ms, zoo, path) for zoo in both], 9)
-        yield _growth(f"Standings of {10 * kernels:,} kernels", *turns, most=10)
+        yield _growth(f"Standings of {10 * kernels:,} kernels", turns, most=10)
     with _filled("history", (runs, 5), (10 * runs, 5)) as both:
         for where, share in (("newest", 1), ("middle", 0.5)):
             firsts = (int(share * size) for size in (runs, 10 * runs))
             probes = [_withdrawals(zoo, first) for zoo, first in zip(both, firsts, strict=True)]
-            name = f"Withdrawing a {where} run of {10 * runs:,}"
+            name = f"Withdrawing the {where} runs of {10 * runs:,}"
             # The two times are equal at best, so the target leaves room for noise.
-            yield _growth(name, *_in_turns(probes, 20), most=1.2)
+            yield _growth(name, _in_turns(probes, 20), most=1.2)
 
 
 def _withdrawals(zoo: Installation, first_id: int) -> Callable[[], float]:
@@ -259,7 +259,7 @@ def scale(quick: bool) -> Iterator[Line]:
         for name, path in _CROWDED_PATHS.items():
             turns = _in_turns([partial(_time_ms, zoo, path) for zoo in both], 5 if quick else 15)
             yield Line(f"{name}, median", statistics.median(turns[1]), "ms", most=1000)
-            yield _growth(name, *turns, most=10)
+            yield _growth(name, turns, most=10)
         few.kill()
         bodies = (candidate(entry, CROWDED_CASES) for entry in count(entries))
         watched = ("Board page", "Badge", "Home page")
@@ -424,8 +424,8 @@ def _in_turns(probes: Sequence[Callable[[], float]], rounds: int) -> list[tuple[
     return list(zip(*times[_WARM_UP:], strict=True))
 
 
-def _growth(name: str, small: Sequence[float], large: Sequence[float], most: float) -> Line:
-    small_ms, large_ms = statistics.median(small), statistics.median(large)
+def _growth(name: str, turns: Sequence[Sequence[float]], most: float) -> Line:
+    small_ms, large_ms = map(statistics.median, turns)
     return Line(f"{name} ({large_ms:,.0f} ms), over a tenth", large_ms / small_ms, "x", most)
 
 

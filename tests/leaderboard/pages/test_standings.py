@@ -114,8 +114,7 @@ def test_withdrawn_runs_and_branches_do_not_count(client, solve, account):
     assert "Devices: gpu." in read(client, 404, device="secret")["errors"][0]["message"]
 
 
-def test_the_places_of_a_large_set_follow_each_upload(client, solve, account, monkeypatch):
-    monkeypatch.setattr("leaderboard.rankings.loading._BOARDS_OF_A_LARGE_SET", 1)
+def test_the_places_of_a_set_follow_each_upload(client, solve, account):
     solve("eager", 1, 4.0)
     solve("agent", 1, 1.0)
     assert figures(client)["agent"] == [1, 0.25, 0.25, 4]
