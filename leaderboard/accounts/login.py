@@ -18,10 +18,9 @@ from django.db import transaction
 from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse_lazy
-from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from leaderboard.accounts.models import LoginCount
+from leaderboard.models.rate_limits import RateLimited, RateWindow, spend
 
 WINDOW = timedelta(minutes=15)
 # The tightest limit is on the pair, so one stranger cannot lock an account's owner out.
@@ -42,27 +41,21 @@ def limited_attempt(request: HttpRequest | None, name: str) -> Iterator[None]:
     # With the stored hash in the key, setting a new password ends a lock.
     stored = User.objects.filter(username=name).values_list("password", flat=True).first()
     pair, account, origin = _key(name, stored, address), _key(name, stored), _key(address)
-    _count({pair: FOR_NAME_AT_ADDRESS, account: FOR_NAME, origin: FOR_ADDRESS})
+    try:
+        # A refused attempt counts for none of the three.
+        with transaction.atomic():
+            spend(pair, FOR_NAME_AT_ADDRESS, WINDOW)
+            spend(account, FOR_NAME, WINDOW)
+            spend(origin, FOR_ADDRESS, WINDOW)
+    except RateLimited as limited:
+        raise _refusal(limited.wait_s) from None
     yield
-    LoginCount.objects.filter(key=pair).delete()
+    RateWindow.objects.filter(key=pair).delete()
     for key in (account, origin):
-        LoginCount.objects.filter(key=key, failures__gt=0).update(failures=F("failures") - 1)
+        RateWindow.objects.filter(key=key, count__gt=0).update(count=F("count") - 1)
 
 
-def _count(limits: dict[str, int]) -> None:
-    now = timezone.now()
-    LoginCount.objects.filter(started_at__lte=now - WINDOW).delete()
-    with transaction.atomic():
-        for key, limit in limits.items():
-            rows = LoginCount.objects.select_for_update()
-            count = rows.get_or_create(key=key, defaults={"started_at": now})[0]
-            if count.failures >= limit:
-                raise _refusal(count.started_at + WINDOW - now)
-            LoginCount.objects.filter(pk=count.pk).update(failures=F("failures") + 1)
-
-
-def _refusal(wait: timedelta) -> ValidationError:
-    wait_s = math.ceil(wait.total_seconds())
+def _refusal(wait_s: int) -> ValidationError:
     return ValidationError(
         "Too many wrong passwords. Try again in %(minutes)d min.",
         code=LIMITED,
@@ -78,6 +71,7 @@ def _address(request: HttpRequest) -> str:
 
 
 def _key(*parts: str | None) -> str:
+    """A digest, as people type their password into the name's field too."""
     return salted_hmac(__name__, ascii(parts), algorithm="sha256").hexdigest()
 
 

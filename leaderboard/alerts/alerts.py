@@ -11,7 +11,7 @@ from django.http import Http404
 from leaderboard.alerts.models import Alert, Finding, Kind
 from leaderboard.models import Device, Kernel, Result, Submission, key_of
 from leaderboard.models.submissions import ORDER
-from leaderboard.web import formats, links
+from leaderboard.web import formats
 from zoo.compare.differences import changes
 from zoo.compare.model import Difference
 
@@ -117,10 +117,6 @@ def reason_for(finding: Finding, alert: Alert) -> str:
     if finding.kind != Kind.FAILED:
         return ""
     return getattr(finding, "reason", "") or alert.submission.accept_reason[:400]
-
-
-def address(alert_id: int) -> str:
-    return links.alert(alert_id)
 
 
 def summary(alert: Alert) -> str:

@@ -78,7 +78,7 @@ class AlertSerializer(serializers.Serializer[Any]):
     )
 
     def get_url(self, alert: Alert) -> str:
-        return f"{self.context['origin']}{alerts.address(alert.pk)}"
+        return f"{self.context['origin']}{links.alert(alert.pk)}"
 
     def get_summary(self, alert: Alert) -> str:
         return alerts.summary(alert)

@@ -89,7 +89,7 @@ def alert_detail(request: HttpRequest, alert_id: int) -> HttpResponse:
 @require_POST
 def answer(request: HttpRequest, alert_id: int) -> HttpResponse:
     if not isinstance(user := request.user, User):
-        return redirect_to_login(alerts.address(alert_id))
+        return redirect_to_login(links.alert(alert_id))
     alert, form = alerts.find_alert(alert_id), AnswerForm(request.POST)
     state = request.POST.get("state")
     if state not in ANSWERS:
@@ -101,7 +101,7 @@ def answer(request: HttpRequest, alert_id: int) -> HttpResponse:
             form.add_error("reason", f"{error.problems[0].message.capitalize()}.")
         else:
             messages.success(request, f"Alert #{alert.pk} is {state}.")
-            return redirect(alerts.address(alert.pk))
+            return redirect(links.alert(alert.pk))
     return render(request, "alerts/alert.html", _context(request, alert, form), status=400)
 
 
@@ -148,7 +148,7 @@ def alerts_table(rows: Sequence[Alert], empty: str) -> Table[Alert]:
         note = f"also changed: {', '.join(changed[:3])}{more}" if changed else ""
         if drift := by_alert.get(alert.pk):
             note = "; ".join(filter(None, [f"a drift: {alerts.total(drift)}", note]))
-        return Cell(alerts.summary(alert), href=alerts.address(alert.pk), note=note)
+        return Cell(alerts.summary(alert), href=links.alert(alert.pk), note=note)
 
     def state(alert: Alert) -> Cell:
         first, *rest = state_marks(alert)

@@ -143,7 +143,7 @@ def _about(alert: Alert, origin: str, escape: Escape) -> Message:
     if bisecting.can_run_again(run) and (line := bisecting.command(alert, next(iter(worst), None))):
         lines.append(f"To find the commit: {escape(line)}")
     title = f"Alert {alert.pk}, {name(run.kernel.name)}: {alerts.summary(alert)}"
-    return Message(title, origin + alerts.address(alert.pk), lines)
+    return Message(title, origin + links.alert(alert.pk), lines)
 
 
 def _test(origin: str, escape: Escape) -> Message:

@@ -8,12 +8,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from leaderboard.accounts.models import BrowserUploads
 from leaderboard.accounts.views import for_account
 from leaderboard.imports.forms import UploadForm, as_sentence, kept_fields
 from leaderboard.imports.storing import Stored, store
 from leaderboard.ingest.warnings import free_name, name_clash
-from leaderboard.models.tokens import TooManyUploads
+from leaderboard.models.rate_limits import RateLimited, count_upload
 from leaderboard.web import links
 from leaderboard.web.api import LARGE_BYTES, one_large_body
 from leaderboard.web.links import absolute_url
@@ -76,8 +75,8 @@ def upload(request: HttpRequest, account: User) -> HttpResponse:
 def _count(account: User) -> int | None:
     """The seconds to wait, if the account has spent this minute's share."""
     try:
-        BrowserUploads.objects.get_or_create(account=account)[0].count_upload()
-    except TooManyUploads as refusal:
+        count_upload(account)
+    except RateLimited as refusal:
         return refusal.wait_s
     return None
 

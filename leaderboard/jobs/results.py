@@ -77,10 +77,7 @@ def _drop_lost_ranks(jobs: Iterable[Job]) -> None:
     for run in runs.only("withdrawn_at", "mismatch", "held_count"):
         if why := _why_rank_is_lost(run):
             job = ranked[run.pk]
-            job.placement = {
-                "board": job.placement["board"],
-                "doubt": job.placement.get("doubt", ""),
-            }
+            job.placement = {name: job.placement.get(name, "") for name in ("board", "doubt")}
             job.summary = f"No rank any more: {why}."
 
 
@@ -231,8 +228,6 @@ def _beside(baseline: RunResult | None, cases: Sequence[JobCase]) -> dict[str, A
             case["baseline_time_s"] = (
                 by_worker if case["timed_by_worker"] and by_worker else other.time_s
             )
-        else:
-            case["baseline_time_s"] = None
     speedups = list(filter(None, (ratio(c["baseline_time_s"], c["time_s"]) for c in cases)))
     if not (baseline and speedups):
         return {}

@@ -161,12 +161,12 @@ def _queue_form(request: HttpRequest, user: User, order: queueing.Order) -> Http
 @require_POST
 def cancel(request: HttpRequest, job_id: int) -> HttpResponse:
     if not isinstance(user := request.user, User):
-        return redirect_to_login(queueing.address(job_id))
+        return redirect_to_login(address(job_id))
     if queueing.cancel(queueing.find_to_cancel(job_id, user), user):
         messages.success(request, f"Cancelled #{job_id}.")
     else:
         messages.warning(request, f"#{job_id} had already ended.")
-    return redirect(queueing.address(job_id) if "stay" in request.POST else "jobs")
+    return redirect(address(job_id) if "stay" in request.POST else "jobs")
 
 
 def _row(
@@ -289,7 +289,7 @@ def first_errors(job: Job) -> list[JobCase]:
 
 
 def workers_table(
-    rows: Sequence[Worker], running: Sequence[Job], visible: Collection[Job] | None = None
+    rows: Sequence[Worker], running: Sequence[Job], visible: Collection[Job]
 ) -> Table[Worker]:
     job_of = {job.worker_id: job for job in running}
 
@@ -299,7 +299,7 @@ def workers_table(
         if not worker.is_online:
             return Cell("silent", tone="bad", hint="It has not been heard from for a whole lease")
         if job := job_of.get(worker.pk):
-            if visible is not None and job not in visible:
+            if job not in visible:
                 return Cell("busy", tone="info")
             return Cell("busy", f"on #{job.pk}", address(job.pk), tone="info")
         return Cell("idle", tone="good")

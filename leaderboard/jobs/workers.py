@@ -1,7 +1,8 @@
 """Which workers there are, and which device models a request means."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any
 
 from django.contrib.auth.models import AnonymousUser, User
 from django.core.exceptions import PermissionDenied
@@ -17,20 +18,9 @@ from zoo.text import natural_key
 _EXPECTED_BACK_WITHIN = timedelta(days=1)
 
 
-def announce(
-    account: User,
-    *,
-    name: str,
-    device: str,
-    kind: str,
-    kernels: Mapping[str, Sequence[str]],
-    stopped: bool,
-    role: int = TokenRole.FLEET,
-    accepts_code: bool = False,
-    sandbox_fault: str = "",
-    clock_fault: str = "",
-) -> Worker:
-    if (accepts_code or sandbox_fault) and role != TokenRole.TRUSTED:
+def announce(account: User, *, name: str, role: int = TokenRole.FLEET, **facts: Any) -> Worker:
+    """`facts` are its other fields."""
+    if (facts.get("accepts_code") or facts.get("sandbox_fault")) and role != TokenRole.TRUSTED:
         raise PermissionDenied(
             "--accept-code needs a trusted token, which `create_token NAME --trusted` makes."
         )
@@ -41,12 +31,10 @@ def announce(
         raise PermissionDenied(
             f"The name {name} is that of a worker of {holder.account}; give another with --name."
         )
-    facts = {"device": device, "kind": kind, "kernels": kernels, "stopped": stopped, "role": role}
-    code = {"accepts_code": accepts_code, "sandbox_fault": sandbox_fault}
-    facts["clock_fault"] = clock_fault if accepts_code else ""
-    return Worker.objects.update_or_create(
-        account=account, name=name, defaults={**facts, **code, "seen_at": timezone.now()}
-    )[0]
+    facts |= {"role": role, "seen_at": timezone.now()}
+    if not facts.get("accepts_code"):
+        facts["clock_fault"] = ""
+    return Worker.objects.update_or_create(account=account, name=name, defaults=facts)[0]
 
 
 def expected(account: User | AnonymousUser | None = None) -> list[Worker]:

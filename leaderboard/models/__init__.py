@@ -11,6 +11,7 @@ from leaderboard.models.kernels import (
     ProblemVersion,
     RanksBy,
 )
+from leaderboard.models.rate_limits import RateWindow
 from leaderboard.models.submissions import Document, Result, RunValues, Submission
 from leaderboard.models.tokens import Token
 from leaderboard.models.versions import Version
@@ -27,6 +28,7 @@ __all__ = [
     "Mismatch",
     "ProblemVersion",
     "RanksBy",
+    "RateWindow",
     "Result",
     "RunValues",
     "Submission",

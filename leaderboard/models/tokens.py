@@ -1,7 +1,6 @@
-"""Accounts' tokens, and the limit on how fast one uploads."""
+"""Accounts' tokens."""
 
 import hashlib
-import math
 import secrets
 from datetime import timedelta
 
@@ -10,7 +9,6 @@ from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import models
-from django.db.models import F
 from django.utils import timezone
 
 from leaderboard.models.waiting import unless_database_is_busy
@@ -19,13 +17,6 @@ from zoo.errors import InputError, excerpt
 LOCAL_ACCOUNT = "local"
 MAX_NAME_LENGTH = 200
 _MINUTE = timedelta(minutes=1)
-
-
-class TooManyUploads(Exception):
-    def __init__(self, wait_s: int) -> None:
-        limit = settings.ZOO_UPLOADS_PER_MINUTE
-        super().__init__(f"a token may upload {limit:,} times a minute; try again in {wait_s} s")
-        self.wait_s = wait_s
 
 
 def account_named(name: str) -> User:
@@ -37,29 +28,6 @@ def account_named(name: str) -> User:
             f'"{excerpt(name)}" cannot name an account: use up to 150 letters, digits and @ . + - _'
         ) from None
     return User.objects.get_or_create(username=name, defaults={"password": make_password(None)})[0]
-
-
-class Uploader(models.Model):
-    """The rate limit's window, kept in a row so that it holds across workers and machines."""
-
-    minute_started_at = models.DateTimeField(null=True, editable=False)
-    uploads_in_minute = models.PositiveIntegerField(default=0, editable=False)
-
-    class Meta:
-        abstract = True
-
-    def count_upload(self) -> None:
-        """Raise TooManyUploads if it has spent this minute's share."""
-        now = timezone.now()
-        row = type(self)._default_manager.filter(pk=self.pk)
-        started = self.minute_started_at
-        if started is None or not timedelta() <= now - started < _MINUTE:
-            # Of several workers that see the minute end, only one starts the next.
-            row.filter(minute_started_at=started).update(minute_started_at=now, uploads_in_minute=0)
-            started = now
-        below_limit = row.filter(uploads_in_minute__lt=settings.ZOO_UPLOADS_PER_MINUTE)
-        if not below_limit.update(uploads_in_minute=F("uploads_in_minute") + 1):
-            raise TooManyUploads(math.ceil((started + _MINUTE - now).total_seconds()))
 
 
 class TokenRole(models.IntegerChoices):
@@ -99,7 +67,7 @@ class TokenManager(models.Manager["Token"]):
         return token
 
 
-class Token(Uploader):
+class Token(models.Model):
     """Lets a script act for an account. The secret itself is never stored."""
 
     account = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")

@@ -1,7 +1,7 @@
 from django.conf import settings
 from django.contrib import admin
 from django.contrib.auth.views import LogoutView
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 from django.views.generic import RedirectView
 
 from leaderboard.accounts import login
@@ -18,7 +18,7 @@ from leaderboard.web import errors
 
 admin.autodiscover()
 
-api = [
+api: list[URLPattern | URLResolver] = [
     path("", include("leaderboard.api.urls")),
     path("imports/", Imports.as_view(), name="api-imports"),
     path("alerts/", alerts_api.AlertList.as_view(), name="api-alerts"),

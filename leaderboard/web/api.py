@@ -24,6 +24,7 @@ from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
 from leaderboard.models import Token
+from leaderboard.models.rate_limits import count_upload
 from leaderboard.web.errors import ErrorsSerializer
 from zoo.errors import InputError
 from zoo.text import MAX_INPUT_BYTES
@@ -88,7 +89,7 @@ class UploadView(ZooView):
 
     def check_throttles(self, request: Request) -> None:
         if request.method not in SAFE_METHODS and isinstance(request.auth, Token):
-            request.auth.count_upload()
+            count_upload(request.auth)
 
 
 _MEANINGS = {

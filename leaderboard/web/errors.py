@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from django.conf import settings
 from django.core.exceptions import (
     DisallowedHost,
     PermissionDenied,
@@ -15,7 +16,7 @@ from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from rest_framework import exceptions, serializers
 
-from leaderboard.models.tokens import TooManyUploads
+from leaderboard.models.rate_limits import RateLimited
 from zoo.errors import InputError, Problem, path_of
 from zoo.text import MAX_INPUT_BYTES
 
@@ -100,8 +101,9 @@ def handle_exception(error: Exception, context: object) -> JsonResponse | None:
             return error_response(400, *error.problems)
         case RequestDataTooBig():
             return error_response(413, f"the upload is {_TOO_LARGE}")
-        case TooManyUploads():
-            return error_response(429, str(error), Retry_After=str(error.wait_s))
+        case RateLimited():
+            limit = f"a token may upload {settings.ZOO_UPLOADS_PER_MINUTE:,} times a minute"
+            return error_response(429, f"{limit}; {error}", Retry_After=str(error.wait_s))
         case Http404():
             return error_response(404, str(error) or "There is no such thing.")
         case PermissionDenied():

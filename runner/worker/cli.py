@@ -17,8 +17,7 @@ from runner.sandbox.limits import Limits
 from runner.upload.client import Client, server_url
 from runner.upload.outbox import why_unwritable
 from runner.worker.attempt import attempt
-from runner.worker.device_worker import DeviceWorker
-from runner.worker.presence import present
+from runner.worker.device_worker import DeviceWorker, present
 from zoo import fleet
 from zoo.errors import InputError
 from zoo.paths import data_dir

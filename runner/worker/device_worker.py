@@ -1,4 +1,4 @@
-"""One device of this host, as the server knows it."""
+"""One device of this host, and telling the server that it is there and what it has."""
 
 import fcntl
 import os
@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from runner.cli.progress import device_label
+from runner.cli.progress import device_label, stopping_on_signals
 from runner.console import printable, say
 from runner.devices.base import DeviceInfo
 from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S
@@ -21,8 +21,12 @@ from zoo import fleet
 from zoo.catalog import kernel_paths, load_kernel
 from zoo.errors import InputError
 from zoo.paths import data_dir
+from zoo.supervisor import is_orphan
 
 _RETRY_S = 1.0
+_TICK_S = 0.25
+# Looking for new kernel folders takes no more than this share of a core.
+_SHARE_OF_CORE = 0.01
 
 
 class DeviceWorker:
@@ -152,3 +156,41 @@ def _changed_at(folder: Path) -> int | None:
     with suppress(OSError):
         return folder.stat().st_mtime_ns
     return None
+
+
+@contextmanager
+def present(worker: DeviceWorker) -> Iterator[None]:
+    """Sets `worker.stopping` when a signal comes, or the server refuses the token."""
+    refusals: list[ServerError] = []
+    with stopping_on_signals() as worker.stopping:
+        worker.register()
+        thread = threading.Thread(target=_stay_present, args=[worker, refusals], daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            worker.stopping.set()
+            thread.join()
+            with suppress(ServerError):
+                worker.announce()
+    if refusals:
+        raise refusals[0]
+
+
+def _stay_present(worker: DeviceWorker, refusals: list[ServerError]) -> None:
+    due, next_look = time.monotonic() + worker.lease_s / 4, 0.0
+    while not worker.stopping.wait(_TICK_S) and not is_orphan():
+        if time.monotonic() >= next_look:
+            started = time.thread_time()
+            due = 0.0 if worker.has_news() else due
+            next_look = time.monotonic() + (time.thread_time() - started) / _SHARE_OF_CORE
+        if time.monotonic() >= due:
+            try:
+                worker.announce()
+            except ServerError as error:
+                if error.status == 401:
+                    refusals.append(error)
+                    break
+                worker.say(f"warning: {error}")
+            due = time.monotonic() + worker.lease_s / 4
+    worker.stopping.set()

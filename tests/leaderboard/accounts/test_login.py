@@ -5,7 +5,8 @@ from django.db.models import F
 from django.test import Client
 
 from leaderboard.accounts import login
-from leaderboard.accounts.models import LoginCount
+from leaderboard.chores import forget_rate_windows
+from leaderboard.models import RateWindow
 from tests.leaderboard.conftest import PASSWORD
 
 pytestmark = pytest.mark.usefixtures("member")
@@ -58,10 +59,11 @@ def test_an_unknown_name_is_limited_like_a_known_one():
 def test_the_lock_ends_with_time_and_old_counts_go():
     fail()
     fail(1, name="nobody")
-    LoginCount.objects.update(started_at=F("started_at") - timedelta(minutes=15))
+    RateWindow.objects.update(ends_at=F("ends_at") - timedelta(minutes=15))
 
     assert log_in().status_code == 302
-    assert not LoginCount.objects.filter(failures__gt=0).exists()
+    forget_rate_windows()
+    assert not RateWindow.objects.filter(count__gt=0).exists()
 
 
 def test_the_lock_ends_with_a_new_password(member):

@@ -7,7 +7,7 @@ from django.db.models import F
 from django.test import Client
 
 from leaderboard.api import submissions
-from leaderboard.models import Kernel, Token
+from leaderboard.models import Kernel, RateWindow, Token
 from tests.payloads import case_payload, payload
 
 URL = "/api/v1/submissions/"
@@ -97,7 +97,7 @@ def test_the_rate_limit_is_for_one_token_and_one_minute(api, account, settings):
     assert api.get(URL).status_code == 200
     other = {"Authorization": f"Bearer {Token.objects.issue(account, 'other')[1]}"}
     assert post(api, headers=other).status_code == 200
-    Token.objects.update(minute_started_at=F("minute_started_at") - timedelta(minutes=1))
+    RateWindow.objects.update(ends_at=F("ends_at") - timedelta(minutes=1))
     assert post(api).status_code == 200
 
 

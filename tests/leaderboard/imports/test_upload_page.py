@@ -6,8 +6,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db.models import F
 
-from leaderboard.accounts.models import BrowserUploads
-from leaderboard.models import Submission
+from leaderboard.models import RateWindow, Submission
 from tests.payloads import case_payload, payload
 from tests.zoo.importers.reading import file_text
 from zoo.text import MAX_INPUT_BYTES
@@ -89,7 +88,7 @@ def test_an_account_may_upload_so_often_a_minute(visitor, settings, django_user_
     assert f"Try again in {answers[2]['Retry-After']} s" in answers[2].text
     assert Submission.objects.count() == 2
 
-    BrowserUploads.objects.update(minute_started_at=F("minute_started_at") - timedelta(minutes=1))
+    RateWindow.objects.update(ends_at=F("ends_at") - timedelta(minutes=1))
     assert send(visitor, json.dumps(payload(runner_id="c"))).status_code == 302
     settings.ZOO_UPLOADS_PER_MINUTE = 1
     visitor.force_login(django_user_model.objects.create_user("other"))

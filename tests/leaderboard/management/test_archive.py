@@ -19,10 +19,13 @@ REWRITTEN = {
     "leaderboard.entry": {"revision"},
     "leaderboard.kernel": {"owner_is_chosen"},
     "leaderboard.submission": {"verified"},
+    "leaderboard.token": {"minute_started_at", "uploads_in_minute"},
     "leaderboard.version": {"verified", "recent", "stamp"},
 }
 # Copies of the results, which are no longer kept.
 DROPPED = {"leaderboard.stretch", "leaderboard.stretchcase"}
+# The open windows of the rate limits, which an upgrade ends.
+DROPPED |= {"accounts.browseruploads", "accounts.logincount"}
 
 
 def content(archive):

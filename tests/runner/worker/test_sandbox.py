@@ -11,7 +11,7 @@ from textwrap import dedent
 
 import pytest
 
-from benchmarks.submitting_clock import LIES, run_lies, true_time_s
+from benchmarks.submitting import LIES, run_lies, true_time_s
 from runner.devices.discovery import find_devices
 from runner.isolation import Child
 from runner.plan import Watcher
