@@ -252,6 +252,10 @@ class Batch:
                 call = _keeping(call, self._written, [targets[name] for name in self._written])
             self.calls.append(partial(_through, call, usual, inputs, outputs) if usual else call)
 
+    def run(self, channel_fd: int) -> None:
+        """The liars in benchmarks/ replace this, to test the worker's clock."""
+        run_calls(self.calls, channel_fd)
+
 
 def run_calls(calls: Sequence[Callable[[], object]], channel_fd: int) -> None:
     """Once to warm up, on what the sets hold, and once between two marks, which is timed."""

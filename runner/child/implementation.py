@@ -87,7 +87,10 @@ class Session(BaseSession):
 
     def run_batch(self) -> None:
         """Of no calls, before a case is prepared."""
-        run_calls(self._bench.batch.calls if hasattr(self, "_bench") else (), self.channel_fd)
+        if hasattr(self, "_bench"):
+            self._bench.batch.run(self.channel_fd)
+        else:
+            run_calls((), self.channel_fd)
 
     def call(self, **how: Any) -> Answer:
         solution = self._module
