@@ -1,4 +1,8 @@
-"""Who leads each board. Kept on the board's row, as ranking them all would slow the home page."""
+"""Who leads each board, and its trend, for the home page.
+
+A chore keeps these in `Board.summary`. For one board of 3,000 entries, reading that took 6 ms and
+working it out 500 ms, and the home page shows every board.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
