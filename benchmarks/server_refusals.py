@@ -86,7 +86,7 @@ _SUBMISSIONS: Bodies = {
 }
 _IMPORTS: Bodies = {
     "too many runs": (lambda: f"{_with_cases(_samples('1', 1))}\n" * 20_000, "5,000"),
-    "millions of lines": (lambda: "N,A (ms)\n" + "1,2\n" * (_ROOM // 4), _PAST_THE_CHILD),
+    "millions of lines": (lambda: "N,A (ms)\n" + "1,2\n" * (_ROOM // 4), "250,000 lines"),
     "millions of lists": (lambda: "[" + "[[]]," * (_ROOM // 5) + "[]]", _PAST_THE_CHILD),
     "one long line": (lambda: "N,A (ms)\n1,2\n" + "1," * (_ROOM // 2), _PAST_THE_CHILD),
     "millions of numbers": (lambda: '{"benchmarks": [' + "1.5," * (_ROOM // 4) + "1]}", "format"),

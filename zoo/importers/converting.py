@@ -1,7 +1,7 @@
 """A file to result documents, for a server: it is read in a child process.
 
-Even a small file may take gigabytes and minutes to read. The child has a limit on both, so no
-reader needs limits of its own, and the server's other requests do not wait for it.
+Even a small file may take gigabytes and minutes to read. The child has a limit on both, and the
+server's other requests do not wait for it.
 """
 
 import gc
@@ -25,10 +25,7 @@ from zoo.results import RunResult, Status
 MEMORY_LIMIT_BYTES = 900 * 2**20
 # Of processor time, so that a busy server refuses no more than an idle one.
 TIME_LIMIT_S = 13
-# The child cannot bound the time that storing takes, which grows with the runs.
-MAX_RUNS = 5_000
 
-_WAY_OUT = "import it with the import_results command"
 _CHILD = f"from {__name__} import answer_parent; answer_parent()"
 # A worker's threads take turns, which bounds the memory of its children.
 _one_child = threading.Lock()
@@ -106,8 +103,6 @@ def _convert(
 ) -> tuple[ImportSummary, Iterator[bytes]]:
     # Storing a document checks its cases, and doing that here too took a third of the time.
     reading = read(data, file_name, options, check_cases=False)
-    if len(reading.submissions) > MAX_RUNS:
-        raise bad_file(f"holds more than the server's limit of {MAX_RUNS:,} runs; {_WAY_OUT}")
     summary = ImportSummary(
         reading.format,
         reading.warnings,
@@ -151,6 +146,6 @@ def _receive(answers: IO[bytes]) -> Any:
     except (EOFError, pickle.UnpicklingError):
         raise bad_file(
             f"is more than the server could read in {TIME_LIMIT_S} s and "
-            f"{MEMORY_LIMIT_BYTES // 2**20} MiB of memory; {_WAY_OUT}, which takes up to "
-            f"{documents.MAX_CASES:,} cases a run"
+            f"{MEMORY_LIMIT_BYTES // 2**20} MiB of memory; import it with the import_results "
+            f"command, which takes up to {documents.MAX_CASES:,} cases a run"
         ) from None

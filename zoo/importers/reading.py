@@ -32,10 +32,14 @@ from zoo.importers.recognising import (
     lookalike,
     recognise,
 )
+from zoo.importers.runs import check_count
 from zoo.importers.source import OptionWarning, SideFiles, Source
 from zoo.importers.splitting import keys_in, split
 from zoo.results import RunResult, Status
 
+MAX_RUNS = 5_000
+# Of a table or a log. They are counted first, as parsing millions would take minutes.
+MAX_LINES = 250_000
 MAX_WARNINGS = 20
 
 # The runner passes zoo.text.decode, which reads only Unicode but needs no other package.
@@ -109,12 +113,15 @@ def _read(
     found: list[_Found] = []
     for place, data in parts:
         with errors_in(place):
-            found += _read_piece(data, blank, options, to_text)
+            for each in _read_piece(data, blank, options, to_text):
+                found.append(each)
+                check_count(len(found), MAX_RUNS, "runs")
     if blank.parts:
         runs = split(
             [f.submission for f in found], blank.implementation_from, blank.kernel_from, warn
         )
         found = [replace(found[at], submission=run) for at, run in runs]
+        check_count(len(found), MAX_RUNS, "runs")
     formats = dict.fromkeys(each.format for each in found)
     if options.metric and formats.keys().isdisjoint({triton.NAME, table.NAME}):
         warn(OptionWarning.about("metric", "was not used: this format names its own units"))
@@ -154,7 +161,8 @@ def _note(warnings: dict[str, None], warning: str) -> None:
 
 def _read_piece(data: bytes, blank: Source, options: Options, to_text: ToText) -> Iterator[_Found]:
     check_size(len(data))
-    whole = replace(blank, text=_in_lines(to_text(data).lstrip("\ufeff")))
+    text = to_text(data).lstrip("\ufeff")
+    whole = replace(blank, text=text.replace("\r\n", "\n").replace("\r", "\n"))
     if format := recognise(whole, WHOLE_JSON_FORMATS):
         yield from _convert(whole, format, options)
     elif kernel_zoo.MARK.search(whole.text):
@@ -163,7 +171,7 @@ def _read_piece(data: bytes, blank: Source, options: Options, to_text: ToText) -
         for value in json_values.values(whole.text, whole.warn):
             yield from _read_value(whole, value, options)
     else:
-        yield from _convert(whole, recognise(whole, TEXT_FORMATS), options)
+        yield from _read_text(whole, options)
 
 
 def _read_output(whole: Source, options: Options) -> Iterator[_Found]:
@@ -179,7 +187,7 @@ def _read_output(whole: Source, options: Options) -> Iterator[_Found]:
     if is_empty and passed_over and json_values.is_json(whole.text):
         yield from _read_value(whole, passed_over, options)
     elif is_empty:
-        yield from _convert(whole, recognise(whole, TEXT_FORMATS), options)
+        yield from _read_text(whole, options)
 
 
 def _read_value(whole: Source, value: json_values.Value, options: Options) -> Iterator[_Found]:
@@ -191,8 +199,9 @@ def _read_value(whole: Source, value: json_values.Value, options: Options) -> It
             yield from _convert(source, recognise(source, JSON_FORMATS), options)
 
 
-def _in_lines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def _read_text(whole: Source, options: Options) -> Iterator[_Found]:
+    check_count(whole.text.count("\n"), MAX_LINES, "lines")
+    return _convert(whole, recognise(whole, TEXT_FORMATS), options)
 
 
 def _convert(source: Source, format: Format | None, options: Options) -> Iterator[_Found]:

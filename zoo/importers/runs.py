@@ -62,9 +62,13 @@ def relative_spread(deviation: float | None, centre: float | None) -> float | No
     return deviation / centre if deviation and centre else None
 
 
+def check_count(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise bad_file(f"holds more than the limit of {limit:,} {what}")
+
+
 def check_case_count(count: int) -> None:
-    if count > MAX_CASES:
-        raise bad_file(f"holds more than the limit of {MAX_CASES:,} cases")
+    check_count(count, MAX_CASES, "cases")
 
 
 def fold(rows: Iterable[Row], warn: Warn) -> tuple[CaseResult, ...]:

@@ -59,7 +59,7 @@ def test_the_child_gives_what_the_command_would():
     [
         "[" + "[[]]," * 1_000_000 + "[]]",
         '{"benchmarks": [' + "1.5," * 3_000_000 + "1]}",
-        "N,A (ms)\n" + "1,2\n" * 1_000_000,
+        "N,A (ms)\n" + "1,2\n" * 249_000,
         # Under 64 KiB, but each row is filled up to the header's width.
         "N," + ",".join(f"s{n}" for n in range(5000)) + "\n" + "1,1\n" * 8000,
     ],
@@ -104,6 +104,18 @@ def test_a_fault_after_the_first_value_is_found(tail, message):
 def test_a_server_refuses_too_many_runs(text):
     with pytest.raises(InputError, match="5,000 runs"):
         convert(text)
+
+
+@pytest.mark.parametrize("head", ["N,A (ms)", "kernel,time_ms", "Output template: %prb%,%-time%"])
+@pytest.mark.parametrize("line_end", ["\n", "\r"])
+def test_too_many_lines_are_refused_before_any_is_parsed(head, line_end):
+    with pytest.raises(InputError, match="limit of 250,000 lines"):
+        reading(line_end.join([head, "1,2,3,4", *["1,2"] * 250_000]))
+
+
+def test_the_run_too_many_ends_the_reading():
+    with pytest.raises(InputError, match="limit of 5,000 runs"):
+        reading(json.dumps(payload(cases=[])) * 5001 + json.dumps(payload(arch=1)))
 
 
 @pytest.mark.parametrize("name", server_refusals.FILES)
