@@ -7,7 +7,7 @@ broke, 3 one could not be measured.
 
 import sys
 import time
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,9 +20,9 @@ if not __package__:  # run as a file, in a checkout that is not installed
 from benchmarks import gpu_targets as targets
 from benchmarks import steadiness
 from benchmarks.gpu_targets import Target, Verdict
-from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
+from runner.cli.command import FAILED, FAULT, FINE, INCONCLUSIVE, status_of
 from runner.cli.progress import showing_progress, stopping_on_signals
-from runner.console import columns, say
+from runner.console import say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant
@@ -36,12 +36,10 @@ from runner.upload.delivery import check_writable
 from zoo import documents
 from zoo.cases import CaseDefinition, Signature, Tensor, select
 from zoo.catalog import BUNDLED, KernelFolder, load_kernel
-from zoo.errors import InputError
 from zoo.results import RunResult
 
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parent / "examples" / "results"
-INCONCLUSIVE = 3
 BANDWIDTH_BOUND = ("softmax", "rmsnorm", "reduce_sum", "prefix_sum")
 KERNEL_PARTS = ("timer", "nms", *BANDWIDTH_BOUND, "topk", "matmul")
 PARTS = (*KERNEL_PARTS, "steadiness")
@@ -89,7 +87,11 @@ class Benchmark:
         else:
             self._catalogue(load_kernel(BUNDLED / part))
         self.took_s[part] = time.monotonic() - started
-        for path in write_results(self.results[saved:], self.folder) if self.folder else ():
+        if self.folder and (runs := self.results[saved:]):
+            # One file for each kernel and device model, which a later run there replaces.
+            model = "".join(c if c.isalnum() else "-" for c in self.device.model.name.lower())
+            path = self.folder / f"{part}-{model}.jsonl"
+            path.write_text("".join(documents.dumps(run) + "\n" for run in runs), "utf-8")
             say(f"Wrote {path}")
         self._save_report()
 
@@ -203,11 +205,9 @@ def read_case(name: str, words: int) -> CaseDefinition:
 
 
 def report(device: DeviceInfo, judged: Sequence[Target]) -> str:
-    rows = [("Verdict", "Target", "Measured"), *((t.verdict, t.goal, t.found) for t in judged)]
     software = ", ".join(f"{name} {value}" for name, value in device.environment.items())
     busy = [f"The GPU was busy, so do not publish these: {device.busy}"] if device.busy else []
-    title = f"== Targets on {device.model.name} =="
-    return "\n".join([title, *columns(rows, "<<<"), software, *busy])
+    return "\n".join([targets.table(device, judged), software, *busy])
 
 
 def exit_status(judged: Sequence[Target]) -> int:
@@ -215,18 +215,6 @@ def exit_status(judged: Sequence[Target]) -> int:
     if Verdict.MISSED in verdicts:
         return FAILED
     return INCONCLUSIVE if Verdict.NOT_MEASURED in verdicts else FINE
-
-
-def write_results(results: Sequence[RunResult], folder: Path) -> list[Path]:
-    """One file for each kernel and device model, which a later run there replaces."""
-    lines: dict[Path, list[str]] = {}
-    for submission in results:
-        model = "".join(c if c.isalnum() else "-" for c in submission.device.name.lower())
-        path = folder / f"{submission.kernel_id}-{model}.jsonl"
-        lines.setdefault(path, []).append(documents.dumps(submission) + "\n")
-    for path, texts in lines.items():
-        path.write_text("".join(texts), encoding="utf-8")
-    return list(lines)
 
 
 def _names(cases: Sequence[CaseDefinition]) -> list[str]:
@@ -249,23 +237,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     add("--report", metavar="FILE", type=Path, help="write the table of targets here too")
     options = parser.parse_args(arguments)
-    try:
-        [device] = find_devices(f"cuda:{options.gpu}")
-        if options.write:
-            options.write.mkdir(parents=True, exist_ok=True)
-        if options.report:
-            check_writable(options.report)
-        with stopping_on_signals() as cancel, showing_progress(cancel) as watcher:
-            benchmark = Benchmark(device, watcher, options.write, options.report)
-            for part in dict.fromkeys(options.only or (p for p in PARTS if p not in options.skip)):
-                benchmark.measure(part)
-        judged = benchmark.judged()
-        print(f"\n{report(device, judged)}")
-    except (InputError, OSError) as error:
-        say(f"error: {error}")
-        return FAULT
-    except Cancelled:
-        return INTERRUPTED
+    return status_of(lambda: _run(options))
+
+
+def _run(options: Namespace) -> int:
+    [device] = find_devices(f"cuda:{options.gpu}")
+    if options.write:
+        options.write.mkdir(parents=True, exist_ok=True)
+    if options.report:
+        check_writable(options.report)
+    with stopping_on_signals() as cancel, showing_progress(cancel) as watcher:
+        benchmark = Benchmark(device, watcher, options.write, options.report)
+        for part in dict.fromkeys(options.only or (p for p in PARTS if p not in options.skip)):
+            benchmark.measure(part)
+    judged = benchmark.judged()
+    print(f"\n{report(device, judged)}")
     return FAULT if benchmark.faults else exit_status(judged)
 
 

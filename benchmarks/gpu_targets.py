@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from statistics import geometric_mean
 
+from runner.console import columns
+from runner.devices.base import DeviceInfo
 from zoo.cases import CaseDefinition
 from zoo.results import CaseResult, RunResult, Status
 from zoo.stats.ties import score_noise, within_noise
@@ -32,6 +34,11 @@ class Target:
 
 def judged(goal: str, found: str, met: bool) -> Target:
     return Target(goal, found, Verdict.MET if met else Verdict.MISSED)
+
+
+def table(device: DeviceInfo, targets: Sequence[Target]) -> str:
+    rows = [("Verdict", "Target", "Measured"), *((t.verdict, t.goal, t.found) for t in targets)]
+    return "\n".join([f"== Targets on {device.model.name} ==", *columns(rows, "<<<")])
 
 
 def passed(submission: RunResult | None) -> dict[str, CaseResult]:

@@ -6,20 +6,15 @@ Exit status: 0 all targets are met, 1 one is missed, 2 the run broke.
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
-from pathlib import Path
 
-if not __package__:  # run as a file, in a checkout that is not installed
-    sys.path[0] = str(Path(__file__).resolve().parent.parent)
-
-from benchmarks.gpu_targets import Verdict, nms_speed, passed
-from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
-from runner.console import columns, say
+from benchmarks.gpu_targets import Verdict, nms_speed, passed, table
+from runner.cli.command import FAILED, FINE, status_of
+from runner.console import columns
 from runner.devices.discovery import find_devices
-from runner.plan import Plan, Watcher, choose_entrants
+from runner.plan import Plan, choose_entrants
 from runner.suite import run_plan
 from zoo.cases import select
 from zoo.catalog import BUNDLED, load_kernel
-from zoo.errors import InputError
 from zoo.units import format_duration
 
 OURS, BASELINE = "vector", "onnxruntime"
@@ -30,18 +25,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="the smoke cases alone")
     options = parser.parse_args(arguments)
+    return status_of(lambda: _run(options.quick))
+
+
+def _run(is_quick: bool) -> int:
     kernel = load_kernel(BUNDLED / "nms")
-    cases = select(kernel.cases, preset="smoke" if options.quick else None)
+    cases = select(kernel.cases, preset="smoke" if is_quick else None)
     entrants = [e for e in choose_entrants(kernel, "cpu") if e.name in (OURS, BASELINE)]
-    try:
-        [device] = find_devices("cpu")
-        plan = Plan(kernel=kernel, cases=cases, entrants=entrants, device=device)
-        outcome = run_plan(plan, Watcher())
-    except (InputError, OSError) as error:
-        say(f"error: {error}")
-        return FAULT
-    except KeyboardInterrupt:
-        return INTERRUPTED
+    [device] = find_devices("cpu")
+    outcome = run_plan(Plan(kernel=kernel, cases=cases, entrants=entrants, device=device))
     runs = {run.implementation.name: run for run in outcome.submissions}
     ours, theirs = passed(runs.get(OURS)), passed(runs.get(BASELINE))
     rows = [("Case", OURS, BASELINE, "Speed-up")]
@@ -52,8 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     entries = [runs[OURS]] if OURS in runs else []
     goals = (BASELINE, SPEED_UP, SUPPRESSING_SPEED_UP)
     targets = nms_speed(entries, runs.get(BASELINE), cases, *goals)
-    lines = [("Verdict", "Target", "Measured"), *((t.verdict, t.goal, t.found) for t in targets)]
-    print(f"== Targets on {device.model.name} ==", *columns(lines, "<<<"), sep="\n")
+    print(table(device, targets))
     return FINE if all(target.verdict is Verdict.MET for target in targets) else FAILED
 
 

@@ -1,4 +1,4 @@
-"""Whether a time means the same in any company and in any run: python -m benchmarks.steadiness
+"""Whether a time means the same beside others and in any run: python -m benchmarks.steadiness
 
 It measures NMS on the CPU; benchmarks.gpu does the same on a GPU. Exit status: 0 all targets are
 met, 1 one is missed, 2 the run broke.
@@ -17,12 +17,9 @@ from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 
-if not __package__:  # run as a file, in a checkout that is not installed
-    sys.path[0] = str(Path(__file__).resolve().parent.parent)
-
-from benchmarks.gpu_targets import Target, Verdict, judged
-from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED
-from runner.console import columns, say
+from benchmarks.gpu_targets import Target, Verdict, judged, table
+from runner.cli.command import FAILED, FINE, status_of
+from runner.console import say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant, ImplementationProcess
@@ -34,7 +31,6 @@ from runner.suite import run_plan
 from zoo.cases import CaseDefinition, select
 from zoo.catalog import BUNDLED, KernelFolder, load_kernel
 from zoo.compare.comparing import compare
-from zoo.errors import InputError
 from zoo.problems.reference import Reference
 from zoo.results import RunResult
 from zoo.stats.ties import Score, find_ties, score_noise
@@ -95,15 +91,15 @@ def measure(device: DeviceInfo, cancel: threading.Event, trials: int = 10) -> It
     bench = Bench(kernel, select(kernel.cases, CASES), device, subject, others, cancel)
     if device.exclusive:
         why = "the GPU is in exclusive mode, so nothing takes turns"
-        yield Target("a time is the same in any company", why, Verdict.NOT_MEASURED)
+        yield Target("a time is the same beside others", why, Verdict.NOT_MEASURED)
     else:
-        yield from company(bench, _ROUNDS_IN_A_TRIAL * trials)
+        yield from in_turns(bench, _ROUNDS_IN_A_TRIAL * trials)
         yield agreement(bench)
     yield copies(bench, trials)
     yield from seeded()
 
 
-def company(bench: Bench, rounds: int) -> list[Target]:
+def in_turns(bench: Bench, rounds: int) -> list[Target]:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         slow = Entrant("ten-times", Path(folder, "ten_times.py"))
         slow.path.write_text(_TEN_TIMES.format(path=str(bench.subject.path)))
@@ -117,21 +113,21 @@ def company(bench: Bench, rounds: int) -> list[Target]:
         beside_two: list[float] = []
         among_ten: list[float] = []
         for case in bench.cases:
-            say(f"company: {case.name}")
+            say(f"in turns: {case.name}")
             workload = Workload(bench.kernel, Reference(bench.kernel), case)
             trials = [Trial(process, workload, {}) for process in processes]
             for trial in trials:
                 trial.begin(warm_ups=2)
             for _ in range(rounds):
-                beside_two.append(_company_over_alone(trials[:3]))
-                among_ten.append(_company_over_alone(trials))
+                beside_two.append(_in_turns_over_alone(trials[:3]))
+                among_ten.append(_in_turns_over_alone(trials))
     return [
         same_time("beside two that are 10x slower", beside_two),
         same_time("among ten", among_ten),
     ]
 
 
-def _company_over_alone(trials: Sequence[Trial]) -> float:
+def _in_turns_over_alone(trials: Sequence[Trial]) -> float:
     """The first one's sample after the others' turns, over its sample after turns of its own.
 
     The two are milliseconds apart. Whole runs would differ more by the machine's drift.
@@ -229,16 +225,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="one trial, too few to prove much")
     options = parser.parse_args(arguments)
-    try:
-        [device] = find_devices("cpu")
-        targets = list(measure(device, threading.Event(), 1 if options.quick else 10))
-    except (InputError, OSError) as error:
-        say(f"error: {error}")
-        return FAULT
-    except (Cancelled, KeyboardInterrupt):
-        return INTERRUPTED
-    rows = [("Verdict", "Target", "Measured"), *((t.verdict, t.goal, t.found) for t in targets)]
-    print(f"== Targets on {device.model.name} ==", *columns(rows, "<<<"), sep="\n")
+    return status_of(lambda: _run(1 if options.quick else 10))
+
+
+def _run(trials: int) -> int:
+    [device] = find_devices("cpu")
+    targets = list(measure(device, threading.Event(), trials))
+    print(table(device, targets))
     return FINE if all(target.verdict is Verdict.MET for target in targets) else FAILED
 
 

@@ -56,15 +56,15 @@ def number(is_valid: Callable[[float], bool], what: str, unit: str = "") -> Call
 
 
 def execute(command: CommandModule, options: Namespace) -> int:
-    """The exit status. Bad input and faults of the machine are told without a traceback."""
-    status = _run(command, options)
+    status = status_of(lambda: command.run(options))
     is_untestable = getattr(options, "bisect", False) and status in (FAULT, INCONCLUSIVE)
     return _SKIP_COMMIT if is_untestable else status
 
 
-def _run(command: CommandModule, options: Namespace) -> int:
+def status_of(run: Callable[[], int]) -> int:
+    """The exit status. Bad input and faults of the machine are told without a traceback."""
     try:
-        return command.run(options)
+        return run()
     except (InputError, OSError) as error:
         say(f"error: {error}")
         return FAULT

@@ -212,7 +212,7 @@ def test_only_results_that_are_kept_are_inspected(made_up_gpu, monkeypatch):
 
 
 @pytest.mark.parametrize(("ratio", "verdict"), [(1.04, "met"), (1.06, "missed"), (0.94, "missed")])
-def test_a_time_in_company_must_be_within_five_percent_of_that_alone(ratio, verdict):
+def test_a_time_beside_others_must_be_within_five_percent_of_that_alone(ratio, verdict):
     assert steadiness.same_time("among ten", [ratio * 1.2, ratio / 1.2]).verdict == verdict
 
 
