@@ -11,11 +11,10 @@ from zoo.compare.differences import (
     of_different_problems,
     on_different_machines,
 )
-from zoo.compare.matching import match_submissions
+from zoo.compare.matching import match_cases, pair_series, warnings_of
 from zoo.compare.model import (
     CaseComparison,
     Comparison,
-    Difference,
     Evidence,
     Match,
     Outcome,
@@ -39,47 +38,41 @@ def compare(
     history: Mapping[str, Sequence[float]] | None = None,
 ) -> Comparison:
     """Compare submissions. `history` maps a case's id to earlier values of the base's series."""
-    matched = match_submissions(base, new)
-    matches = matched.matches
+    series = pair_series(base, new)
+    matches = [match for pair in series for match in match_cases(pair)]
     if history:
         matches = [replace(match, history=tuple(history.get(match.id, ()))) for match in matches]
     differences = [
         replace(found, what=f"{pair.name}: {found.what}") if pair.name else found
-        for pair in matched.series
+        for pair in series
         if pair.base and pair.new
         for found in differences_between(pair.base, pair.new)
     ]
-    warnings = list(matched.warnings)
-    if any(of_different_problems(pair.base, pair.new) for pair in matched.series):
+    warnings = list(dict.fromkeys(warning for pair in series for warning in warnings_of(pair)))
+    if any(of_different_problems(pair.base, pair.new) for pair in series):
         warnings.append(
             "The two sides were checked against different references, generators or tolerances, "
             "so they may not have done the same work."
         )
-    comparison = compare_matches(matches, rule, differences, warnings)
-    are_apart = any(on_different_machines(pair.base, pair.new) for pair in matched.series)
-    return replace(comparison, on_different_machines=are_apart)
+    comparison = compare_matches(matches, rule)
+    return replace(
+        comparison,
+        differences=tuple(differences),
+        warnings=(*warnings, *comparison.warnings),
+        on_different_machines=any(on_different_machines(pair.base, pair.new) for pair in series),
+    )
 
 
-def compare_matches(
-    matches: Sequence[Match],
-    rule: Rule = Rule.DEFAULT,
-    differences: Iterable[Difference] = (),
-    warnings: Iterable[str] = (),
-) -> Comparison:
-    """Compare cases that the caller has matched, such as those of two entries of a board."""
+def compare_matches(matches: Sequence[Match], rule: Rule = Rule.DEFAULT) -> Comparison:
+    """Compare cases that are matched already."""
     timed = [replace(match, base=_timed(match.base), new=_timed(match.new)) for match in matches]
     case_count = sum(bool(match.base and match.new) for match in timed)
     cases = [_compare_case(*each, rule, case_count) for each in zip(matches, timed, strict=True)]
     if rule is Rule.DEFAULT:
         cases = default_rule.allow_for_the_machine(list(zip(timed, cases, strict=True)))
     cases.sort(key=lambda case: (_ORDER[case.verdict], -(case.ratio or 0)))
-    return Comparison(
-        rule=rule,
-        outcome=_outcome(cases, rule),
-        cases=tuple(cases),
-        differences=tuple(differences),
-        warnings=(*warnings, *_warnings(cases, rule)),
-    )
+    outcome, warnings = _outcome(cases, rule), tuple(_warnings(cases, rule))
+    return Comparison(rule=rule, outcome=outcome, cases=tuple(cases), warnings=warnings)
 
 
 def _compare_case(match: Match, timed: Match, rule: Rule, case_count: int) -> CaseComparison:

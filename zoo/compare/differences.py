@@ -3,17 +3,15 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from zoo.compare.model import Difference
-from zoo.results import RunResult
+from zoo.results import UNKNOWN, RunResult
 from zoo.software import HOST
 
 _SHORT_HASH = 12
 # The runner's name for it, Google Benchmark's, pytest-benchmark's, and the usual one.
 _HOST_KEYS = (HOST, "host_name", "node", "hostname")
-# What an importer calls a device that its file does not name.
-_UNKNOWN_DEVICE = "unknown"
 
 
 def differences_between(base: Sequence[RunResult], new: Sequence[RunResult]) -> list[Difference]:
@@ -29,30 +27,27 @@ def differences_between(base: Sequence[RunResult], new: Sequence[RunResult]) -> 
 
 
 def on_different_machines(base: Sequence[RunResult], new: Sequence[RunResult]) -> bool:
-    """By what both sides record. A side that names no host or device is not known to differ."""
-    for named in (_hosts, _devices):
-        before, after = named(base), named(new)
-        if before and after and before != after:
-            return True
-    return False
+    other_host = _known_to_differ(base, new, lambda run: host_of(run.environment), "")
+    return other_host or _known_to_differ(base, new, lambda run: run.device.name, UNKNOWN)
 
 
 def of_different_problems(base: Sequence[RunResult], new: Sequence[RunResult]) -> bool:
-    """A side that names no `problem_hash` is not known to differ."""
-    before, after = ({run.problem_hash for run in side} - {None} for side in (base, new))
+    return _known_to_differ(base, new, lambda run: run.problem_hash, None)
+
+
+def _known_to_differ(
+    base: Sequence[RunResult],
+    new: Sequence[RunResult],
+    fact_of: Callable[[RunResult], str | None],
+    unknown: str | None,
+) -> bool:
+    """By what both sides record. A side that names nothing is not known to differ."""
+    before, after = (set(map(fact_of, side)) - {unknown} for side in (base, new))
     return bool(before and after and before != after)
 
 
 def host_of(environment: Mapping[str, str]) -> str:
     return next(filter(None, map(environment.get, _HOST_KEYS)), "")
-
-
-def _hosts(runs: Sequence[RunResult]) -> set[str]:
-    return {host_of(run.environment) for run in runs} - {""}
-
-
-def _devices(runs: Sequence[RunResult]) -> set[str]:
-    return {run.device.name for run in runs} - {_UNKNOWN_DEVICE}
 
 
 def changes(base: Mapping[str, str], new: Mapping[str, str]) -> list[Difference]:

@@ -50,7 +50,7 @@ _ASPECTS = (
 )
 
 
-def _pair_series(base: Sequence[RunResult], new: Sequence[RunResult]) -> list[SeriesPair]:
+def pair_series(base: Sequence[RunResult], new: Sequence[RunResult]) -> list[SeriesPair]:
     pairs = [SeriesPair("", base, new)]
     for aspect in _ASPECTS:
         pairs = [part for pair in pairs for part in _split(pair, aspect)]
@@ -110,13 +110,6 @@ def _pair_names(base: list[str], new: list[str]) -> list[tuple[str, str]]:
     return [*shared, *((name, "") for name in base), *(("", name) for name in new)]
 
 
-@dataclass(frozen=True)
-class Matched:
-    series: list[SeriesPair]
-    matches: list[Match]
-    warnings: list[str]
-
-
 @dataclass(eq=False)
 class _Case:
     id: str
@@ -125,14 +118,7 @@ class _Case:
     results: list[tuple[RunResult, CaseResult]] = field(default_factory=list)
 
 
-def match_submissions(base: Sequence[RunResult], new: Sequence[RunResult]) -> Matched:
-    series = _pair_series(base, new)
-    matches = [match for pair in series for match in _match_cases(pair)]
-    warnings = dict.fromkeys(warning for pair in series for warning in _warnings(pair))
-    return Matched(series, matches, list(warnings))
-
-
-def _match_cases(pair: SeriesPair) -> Iterator[Match]:
+def match_cases(pair: SeriesPair) -> Iterator[Match]:
     base, new = _cases(pair.base), _cases(pair.new)
     partners: dict[_Case, _Case] = {}
     _pair_by(lambda case: (case.id, case.fingerprint), base, new, partners)
@@ -231,7 +217,7 @@ def _run(submission: RunResult, result: CaseResult, unit: Unit) -> Run:
     )
 
 
-def _warnings(pair: SeriesPair) -> Iterator[str]:
+def warnings_of(pair: SeriesPair) -> Iterator[str]:
     yield from pair.warnings
     for side, submissions in (("base", pair.base), ("new", pair.new)):
         if refused := next((each for each in submissions if not each.accept), None):
