@@ -128,9 +128,12 @@ class RunOutcome:
         # Where nothing is timed, a sweep is there to check every choice.
         if self.device.timing is None and any(sweep.failed for sweep in self.sweeps):
             return True
-        judged = [s for s in self.submissions if s.implementation.name != self.baseline_name]
-        is_sound = all(s.accept and s.build_ok for s in judged)
-        return not is_sound or any(c.status is Status.FAILED for s in judged for c in s.cases)
+        judged = (run for run in self.submissions if run.implementation.name != self.baseline_name)
+        return any(map(has_failed, judged))
+
+
+def has_failed(run: RunResult) -> bool:
+    return not (run.accept and run.build_ok) or any(c.status is Status.FAILED for c in run.cases)
 
 
 class PlanRun(ABC):

@@ -17,7 +17,7 @@ from pathlib import Path
 from runner.devices.base import DeviceInfo
 from runner.isolation import Child
 from runner.measuring.process import Entrant
-from runner.plan import Plan, PlanRun, RunOutcome, RunProgress, Watcher
+from runner.plan import Plan, PlanRun, RunOutcome, RunProgress, Watcher, has_failed
 from runner.provenance.ci import DEFAULT_BRANCHES
 from runner.reasons import CaseFailure, Timeout
 from runner.records import commit_of, origin_of
@@ -28,7 +28,7 @@ from zoo.compare.comparing import compare
 from zoo.compare.model import Comparison, Verdict
 from zoo.errors import InputError, excerpt, some_of
 from zoo.problem_kinds import ProgramProblem
-from zoo.results import UNKNOWN, Commit, DeviceModel, RunResult, Status
+from zoo.results import UNKNOWN, Commit, DeviceModel, RunResult
 from zoo.text import MAX_INPUT_BYTES, decode
 
 # Of each side of a comparison. As many again follow if those leave a doubt.
@@ -126,7 +126,7 @@ class _Program:
                 verdict = "is not accepted" if run.build_ok else "did not build"
                 self._note(f"{name} {verdict}: {why}")
         # Many a script exits with 1 to say what its documents say already.
-        if ended.trouble and not (ended.has_exited and _report_a_failure(self.latest)):
+        if ended.trouble and not (ended.has_exited and any(map(has_failed, self.latest))):
             raise self._fault(ended, ended.trouble)
 
     def _fault(self, ended: Ended, what: str, *, is_unread: bool = False) -> InputError:
@@ -163,12 +163,6 @@ def _misprint(ended: Ended) -> str:
 def _needs_a_shell(command: Sequence[str]) -> bool:
     is_one_line = len(command) == 1 and " " in command[0]
     return is_one_line or not _SHELL_OPERATORS.isdisjoint(command)
-
-
-def _report_a_failure(runs: Sequence[RunResult]) -> bool:
-    cases = (case for run in runs for case in run.cases)
-    is_refused = not all(run.accept and run.build_ok for run in runs)
-    return is_refused or any(case.status is Status.FAILED for case in cases)
 
 
 def _tail(stream: str, text: str) -> list[str]:

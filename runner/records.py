@@ -35,9 +35,9 @@ from zoo.stats import central_time, relative_noise
 from zoo.units import Hint
 
 THROTTLED = "throttled"
+TUNED_FILE = "tunables.json"
 
 _MAX_ERROR_CHARACTERS = 8000
-_TUNED_FILE = "tunables.json"
 
 
 @dataclass
@@ -248,14 +248,5 @@ def with_tuning(implementation: Implementation, tuned: Mapping[str, Tunables]) -
         return implementation
     choices = json.dumps(tuned, indent=2, sort_keys=True) + "\n"
     source_hash = hashlib.sha256(f"{implementation.source_hash}{choices}".encode()).hexdigest()
-    source = {**implementation.source, _TUNED_FILE: choices}
+    source = {**implementation.source, TUNED_FILE: choices}
     return replace(implementation, source_hash=source_hash, source=source)
-
-
-def tuned_values(implementation: Implementation) -> dict[str, Tunables]:
-    """What `with_tuning` put there. Another runner's file of that name gives none."""
-    try:
-        by_case = json.loads(implementation.source.get(_TUNED_FILE, "{}"))
-        return {case: dict(values.items()) for case, values in by_case.items()}
-    except (ValueError, AttributeError, RecursionError):
-        return {}

@@ -9,7 +9,7 @@ from runner.measuring.process import Entrant
 from runner.plan import Plan, Watcher
 from runner.reasons import Reason
 from runner.records import ImplementationRecord, commit_of, with_tuning
-from runner.tuned import loaded
+from runner.tuning import loaded
 from runner.upload.client import Client, ServerError
 from runner.upload.delivery import Destination
 from zoo.errors import InputError, excerpt
@@ -47,7 +47,7 @@ def narrow(plans: Sequence[Plan], to: Destination, watcher: Watcher) -> list[Pla
 
 
 def what_board_lacks(
-    plan: Plan, client: Client, watcher: Watcher | None = None, *, verified: bool = False
+    plan: Plan, client: Client, watcher: Watcher, *, verified: bool = False
 ) -> Plan | None:
     """The cases that each implementation's present version has not been offered, if any.
 
@@ -63,7 +63,7 @@ def what_board_lacks(
         # A draft's view shows the board's own entry for code that the edits leave alone.
         board = read_board(commit_of(entrant, plan, uses_project=True).branch or "")
         shown = _read_shown(entrant.name, board, plan, client, verified) if board else []
-        narrowed = _narrow_entrant(entrant, shown, plan, watcher or Watcher())
+        narrowed = _narrow_entrant(entrant, shown, plan, watcher)
         entrants += [narrowed] if narrowed.only else []
     cases = [c for c in plan.cases if any(c.name in (entrant.only or ()) for entrant in entrants)]
     return replace(plan, entrants=entrants, cases=cases) if entrants else None
@@ -77,12 +77,7 @@ def _board(plan: Plan, client: Client, trust: str, branch: str) -> Any:
         if error.status != 404:
             raise
         return None
-    _check_folder(plan, board)
-    return board
-
-
-def _check_folder(plan: Plan, board: Any) -> None:
-    """No run from a folder that the server does not accept could bring its board up to date."""
+    # No run from a folder that the server does not accept could bring its board up to date.
     accepted = board.get("problem_hashes") if isinstance(board, dict) else None
     if accepted and (own := plan.kernel.problem_hash(plan.cases)) and own not in accepted:
         raise InputError(
@@ -90,6 +85,7 @@ def _check_folder(plan: Plan, board: Any) -> None:
             f"server (problem_hash {own}, not {excerpt(str(accepted[0]))}), so no run from here "
             "would earn a rank. Make the two folders the same, or run without --stale"
         )
+    return board
 
 
 def _read_shown(name: str, board: Any, plan: Plan, client: Client, verified: bool) -> list[_Shown]:

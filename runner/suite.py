@@ -1,6 +1,5 @@
 """Running a plan: the way in for commands, workers and benchmarks alike."""
 
-import threading
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -179,10 +178,23 @@ class _Suite(PlanRun):
         """It needs no GPU."""
         for record in self._all:
             try:
-                _inspect(record, self._plan, self._reference, self._watcher.cancel)
+                self._inspect(record)
             except (CaseFailure, InputError) as failure:
                 why = str(failure).partition("\n")[0]
                 self._watcher.on_note(f"{record.name}'s registers are not recorded: {why}")
+
+    def _inspect(self, record: ImplementationRecord) -> None:
+        plan, entrant, results = self._plan, record.process.entrant, record.results
+        timed = [case for case in plan.cases if case.name in results and results[case.name].samples]
+        if not (timed and has_cuda_source(entrant.path)):
+            return
+        target = plan.device.arch, int(plan.device.model.properties.get("multiprocessors", 1))
+        how = entrant.path, *target, self._watcher.cancel, entrant.sandbox
+        with closing(Inspection(plan.kernel, self._reference, *how)) as inspection:
+            for case in timed:
+                figures = metrics_of(inspection.kernels(case, record.tuned.get(case.name, {})))
+                result = results[case.name]
+                results[case.name] = replace(result, metrics=(*result.metrics, *figures))
 
     def _add_ceilings(self) -> None:
         timed = {name for r in self._all for name, result in r.results.items() if result.samples}
@@ -324,22 +336,6 @@ class _Suite(PlanRun):
 def _close(records: Sequence[ImplementationRecord]) -> None:
     for record in records:
         record.process.close()
-
-
-def _inspect(
-    record: ImplementationRecord, plan: Plan, reference: Reference, cancel: threading.Event
-) -> None:
-    path, device = record.process.entrant.path, plan.device
-    timed = [c for c in plan.cases if c.name in record.results and record.results[c.name].samples]
-    if not (timed and has_cuda_source(path)):
-        return
-    target = device.arch, int(device.model.properties.get("multiprocessors", 1))
-    sandbox = record.process.entrant.sandbox
-    with closing(Inspection(plan.kernel, reference, path, *target, cancel, sandbox)) as inspection:
-        for case in timed:
-            figures = metrics_of(inspection.kernels(case, record.tuned.get(case.name, {})))
-            result = record.results[case.name]
-            record.results[case.name] = replace(result, metrics=(*result.metrics, *figures))
 
 
 def _tuned_note(record: ImplementationRecord, cases: Sequence[CaseDefinition]) -> str:

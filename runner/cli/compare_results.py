@@ -39,18 +39,14 @@ def run(options: Namespace) -> int:
         check_report_file(report)
         if any(report.resolve() == Path(side).resolve() for side in (options.base, options.new)):
             raise InputError(f"--report {report} would overwrite the results that it reports on")
-    base, new = _load([options.base, options.new], options)
+    given = import_flags.parse(options)
+    base, new = (
+        _fetch(ids, options) if (ids := _ids(side)) else _read(Path(side), given)
+        for side in (options.base, options.new)
+    )
     comparison = compare(base, new, Rule(options.rule))
     publish(comparison, options.report, sys.stdout)
     return comparison.exit_status
-
-
-def _load(sides: list[str], options: Namespace) -> list[list[RunResult]]:
-    given = import_flags.parse(options)
-    loaded = {side: _read(Path(side), given) for side in sides if not _ids(side)}
-    if stored := [side for side in sides if side not in loaded]:
-        loaded |= _fetch(stored, options)
-    return [loaded[side] for side in sides]
 
 
 def _ids(side: str) -> list[str]:
@@ -71,18 +67,16 @@ def _read(path: Path, given: Options) -> list[RunResult]:
     return list(reading.submissions)
 
 
-def _fetch(sides: list[str], options: Namespace) -> dict[str, list[RunResult]]:
-    source = delivery.named_server(options)
-    fetched: dict[str, list[RunResult]] = {side: [] for side in sides}
+def _fetch(ids: list[str], options: Namespace) -> list[RunResult]:
+    source, runs = delivery.named_server(options), []
     with source.connect() as (client, _):
-        for side, submissions in fetched.items():
-            for submission_id in _ids(side):
-                try:
-                    submissions.append(client.submission(submission_id))
-                except ServerError as error:
-                    if error.status != 404:
-                        raise
-                    where = source.server or "this installation"
-                    message = f"{excerpt(submission_id)} is no file, and no submission on {where}"
-                    raise InputError(message) from None
-    return fetched
+        for submission_id in ids:
+            try:
+                runs.append(client.submission(submission_id))
+            except ServerError as error:
+                if error.status != 404:
+                    raise
+                where = source.server or "this installation"
+                message = f"{excerpt(submission_id)} is no file, and no submission on {where}"
+                raise InputError(message) from None
+    return runs

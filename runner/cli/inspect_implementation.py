@@ -113,19 +113,8 @@ def _described(found: Mapping[KernelResources, list[str]]) -> Iterator[dict[str,
 
 
 def _table(found: Mapping[KernelResources, list[str]]) -> list[str]:
-    rows: list[Sequence[str]] = [
-        [
-            "kernel",
-            "registers",
-            "spills",
-            "stack",
-            "shared",
-            "dynamic",
-            "threads",
-            "occupancy",
-            "cases",
-        ]
-    ]
+    memory = ("spills", "stack", "shared", "dynamic")
+    rows = [("kernel", "registers", *memory, "threads", "occupancy", "cases")]
     for kernel, cases in found.items():
         rows.append(
             (

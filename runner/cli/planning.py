@@ -19,7 +19,7 @@ from runner.plan import DEFAULT_TIMEOUT_S, SUFFIXES, Plan, choose_entrants, find
 from runner.problem_sets.matching import match_solutions
 from runner.provenance.checkout import check_out
 from runner.provenance.git import chosen_branch
-from runner.tuned import with_first_declared
+from runner.tuning import with_first_declared
 from zoo.cases import CaseDefinition
 from zoo.catalog import MANIFEST, KernelFolder, kernel_paths, load_kernel
 from zoo.errors import InputError, excerpt, some_of

@@ -1,11 +1,11 @@
 """`--profile`: one warmed call of each case, for ncu or nsys. Nothing is timed or kept."""
 
 from argparse import Namespace
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from runner.cli.command import FAILED, FAULT, FINE, first_given
+from runner.cli.planning import Planner
 from runner.cli.progress import stopping_on_signals
 from runner.console import say
 from runner.measuring.caller import Caller
@@ -24,14 +24,11 @@ _OTHER_FLAGS = ("baseline", "report", "stale", "tune", "output", "adopt_cases")
 _LIMIT_S = 24 * 3600.0
 
 
-def check_flags(options: Namespace) -> None:
+def run(planner: Planner, options: Namespace) -> int:
+    """One implementation after another, so that a profiler's report does not mix them."""
     if flag := first_given(options, _OTHER_FLAGS):
         raise InputError(f"--profile takes no times and stores nothing, so it has no {flag}")
-
-
-def run(plans: Sequence[Plan]) -> int:
-    """One implementation after another, so that a profiler's report does not mix them."""
-    statuses = [FINE]
+    plans, statuses = planner.plans(planner.kernels[0]), [FINE]
     with stopping_on_signals() as cancel:
         for plan in plans:
             for entrant in plan.entrants:

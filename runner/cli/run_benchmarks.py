@@ -8,7 +8,7 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from urllib.parse import urlencode
 
-from runner import gating, stale, tuned
+from runner import gating, stale, tuning
 from runner.cli import listing, profiling, selection, stopping
 from runner.cli.command import FAILED, FAULT, FINE, INTERRUPTED, add_bisect, add_verbose
 from runner.cli.journal import Journal
@@ -74,8 +74,7 @@ def run(options: Namespace) -> int:
     if options.list and (planner.is_many or not options.stale):
         return listing.show_choice(planner, options)
     if options.profile:
-        profiling.check_flags(options)
-        return profiling.run(planner.plans(planner.kernels[0]))
+        return profiling.run(planner, options)
     _check_flags(options)
     batch = _Batch(options, planner)
     if options.list:
@@ -150,7 +149,7 @@ class _Batch:
         plans, watcher = self._planner.plans(kernel), self._watcher
         if self._options.no_tune:
             return plans
-        return tuned.reuse(plans, self._to, watcher, is_stale=self._options.stale)
+        return tuning.reuse(plans, self._to, watcher, is_stale=self._options.stale)
 
     def narrowed(self, plans: list[Plan]) -> list[Plan]:
         return stale.narrow(plans, self._to, self._watcher) if self._options.stale else plans

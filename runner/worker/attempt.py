@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from runner import stale, tuned
+from runner import stale, tuning
 from runner.cli.progress import device_label
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
@@ -130,7 +130,7 @@ def _run(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:
         )
     else:
         plan = replace(plan_for(job, device), build_timeout_s=worker.build_timeout_s)
-        plan = tuned.with_tuned_values(plan, lambda: worker.client, watcher)
+        plan = tuning.with_tuned_values(plan, lambda: worker.client, watcher)
         if job["stale"]:
             lacking = stale.what_board_lacks(plan, worker.client, watcher, verified=worker.trusted)
             if not lacking:
