@@ -18,7 +18,7 @@ from zoo.cases import CaseDefinition, Tolerance
 from zoo.cases.case_file import load_cases
 from zoo.cases.dtypes import FLOAT_NAMES
 from zoo.device_traits import TRAITS
-from zoo.errors import InputError, Problem, excerpt, some_of
+from zoo.errors import InputError, Problem, errors_in, excerpt, some_of
 from zoo.problem_kinds import TIMED_KINDS, NumpyProblem, ProgramProblem, TorchProblem
 from zoo.results import DeviceKind
 from zoo.sources import entry_point, source_files
@@ -269,14 +269,13 @@ def _lacks(file: Path) -> str:
 
 def load_kernel(path: Path) -> KernelFolder:
     manifest = path / "kernel.toml"
-    try:
+    with errors_in(manifest):
         if not KERNEL_NAME.fullmatch(path.name):
             raise InputError("a kernel's folder is named with letters, digits and . _ - alone")
-        return _read_manifest(path, tomllib.loads(decode(read_file(manifest))))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"not valid TOML: {error}").within(manifest) from None
-    except InputError as error:
-        raise error.within(manifest) from None
+        try:
+            return _read_manifest(path, tomllib.loads(decode(read_file(manifest))))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"not valid TOML: {error}") from None
 
 
 def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:

@@ -311,19 +311,19 @@ def _unit(name: str) -> Quantity:
 
 
 def _rate_unit(words: list[str]) -> Quantity | None:
-    per_second = _counted_per_second(words)
+    counted, seconds = _counted_per_second(words)
+    per_second = 1 / seconds
     for word in words:
-        if word in _FLOPS and (per_second or not {"count", "total", "num"} & set(words)):
-            return Quantity(_FLOPS[word] * _per(per_second), Hint.ITEM_RATE, counts_flops=True)
+        if word in _FLOPS and (counted or not {"count", "total", "num"} & set(words)):
+            return Quantity(_FLOPS[word] * per_second, Hint.ITEM_RATE, counts_flops=True)
         if word in _BYTES_PER_S:
             return Quantity(_BYTES_PER_S[word], Hint.BYTE_RATE)
-    if per_second is None:
+    if not counted:
         is_rate = bool(words) and words[-1] in ("fps", "qps", "gops", "tops")
         return Quantity(_OPERATIONS.get(words[-1], 1.0), Hint.ITEM_RATE) if is_rate else None
-    counted = per_second[0]
     if size := _BYTES.get(counted) or _BITS.get(counted):
-        return Quantity(size * _per(per_second), Hint.BYTE_RATE)
-    return Quantity(_SCALED.get(counted, 1.0) * _per(per_second), Hint.ITEM_RATE)
+        return Quantity(size * per_second, Hint.BYTE_RATE)
+    return Quantity(_SCALED.get(counted, 1.0) * per_second, Hint.ITEM_RATE)
 
 
 _ITEMS = {
@@ -343,7 +343,7 @@ _SCALED = {
 } | {**_ITEMS, **_FLOPS, **_BYTES, **_BITS, **_HERTZ}
 
 
-def _counted_per_second(words: list[str]) -> tuple[str, float] | None:
+def _counted_per_second(words: list[str]) -> tuple[str, float]:
     """What is counted and in how many seconds, for `bytes_per_ms`, `GB/s` and `gb_s` alike."""
     for index, word in enumerate(words[1:], start=1):
         counted = words[max(index - 2, 0)]
@@ -352,8 +352,4 @@ def _counted_per_second(words: list[str]) -> tuple[str, float] | None:
             return counted, _SECONDS[word]
         if word in ("s", "sec") and words[index - 1] in _COUNTED:
             return words[index - 1], 1.0
-    return None
-
-
-def _per(per_second: tuple[str, float] | None) -> float:
-    return 1.0 if per_second is None else 1 / per_second[1]
+    return "", 1.0

@@ -63,14 +63,13 @@ def read_solution(path: Path) -> SolutionFile:
 
 
 def parse_solution(data: bytes, path: PurePath) -> SolutionFile:
-    try:
-        return _read(_parse(data), path)
-    except InputError as error:
-        raise error.within(path) from None
-    except KeyError as error:
-        raise InputError(f"is no solution, as it has no {error}").within(path) from None
-    except (TypeError, AttributeError):
-        raise InputError("spec or sources is not as a solution has it").within(path) from None
+    with errors_in(path):
+        try:
+            return _read(_parse(data), path)
+        except KeyError as error:
+            raise InputError(f"is no solution, as it has no {error}") from None
+        except (TypeError, AttributeError):
+            raise InputError("spec or sources is not as a solution has it") from None
 
 
 def _parse(data: bytes) -> dict[str, Any]:

@@ -1,10 +1,8 @@
 """Users' text: from bytes, for every reader of their files, and their names as they look."""
 
-import io
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
 
 from zoo.errors import InputError
@@ -29,15 +27,6 @@ def read_file(path: Path, limit: int = MAX_INPUT_BYTES) -> bytes:
     if len(data) > limit:
         raise InputError(f"is larger than the limit of {limit // 2**20} MiB")
     return data
-
-
-def lines_of(text: str) -> Iterator[str]:
-    """With their line feeds. In parts, as StringIO copies its text at four bytes a character."""
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start + 2**16) + 1 or len(text)
-        yield from io.StringIO(text[start:end])
-        start = end
 
 
 def decode(data: bytes, encoding: str | None = None) -> str:

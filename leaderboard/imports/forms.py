@@ -10,8 +10,7 @@ from django.forms.utils import pretty_name
 from django.utils.text import capfirst
 
 from zoo.errors import InputError
-from zoo.importers.options import HELP, Options
-from zoo.importers.source import OptionWarning
+from zoo.importers.options import HELP, Options, OptionWarning
 from zoo.text import MAX_INPUT_BYTES
 
 _MOST_ERRORS = 20

@@ -46,9 +46,8 @@ def evaluate(
     if len(formula) > MAX_LENGTH:
         raise InputError(f"the formula is longer than {MAX_LENGTH} characters")
     try:
-        value = _Scope(shapes, attrs, scalars or {}).number(
-            ast.parse(formula.strip(), mode="eval").body
-        )
+        tree = ast.parse(formula.strip(), mode="eval")
+        value = _Scope(shapes, attrs, scalars or {}).number(tree.body)
     except InputError:
         raise
     except SyntaxError as error:

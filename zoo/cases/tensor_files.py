@@ -27,21 +27,23 @@ _LONGEST_HEADER = 100_000_000
 _LFS_POINTER = b"version https://git-lfs"
 
 
-def locate(folder: Path | None, data: Mapping[str, Any]) -> Path:
+def _bad_path(message: str) -> InputError:
+    return InputError(Problem("path", message))
+
+
+def _locate(folder: Path | None, data: Mapping[str, Any]) -> Path:
     given: str = data["path"]
     if folder is None:
-        raise InputError(Problem("path", "can be used only in a case file on disk"))
+        raise _bad_path("can be used only in a case file on disk")
     try:
         path = (folder / given).resolve()
         is_inside, is_file = path.is_relative_to(folder.resolve()), path.is_file()
     except (OSError, RuntimeError):
         is_inside, is_file = True, False
     if not is_inside:
-        raise InputError(Problem("path", f'"{excerpt(given)}" is outside the case file\'s folder'))
+        raise _bad_path(f'"{excerpt(given)}" is outside the case file\'s folder')
     if not is_file:
-        raise InputError(
-            Problem("path", f'there is no file "{excerpt(given)}" beside the case file')
-        )
+        raise _bad_path(f'there is no file "{excerpt(given)}" beside the case file')
     return path
 
 
@@ -49,30 +51,28 @@ def open_tensor(
     folder: Path | None, data: Mapping[str, Any], shape: tuple[int, ...], dtype: np.dtype[Any]
 ) -> NDArray[Any]:
     """Mapped from the file, so that nothing is read until it is used. It must be as declared."""
-    path, shown = locate(folder, data), excerpt(data["path"])
+    path, shown = _locate(folder, data), excerpt(data["path"])
     suffix = Path(data["path"]).suffix.lower()
     if suffix not in (".npy", ".safetensors"):
-        raise InputError(Problem("path", f'"{shown}" is neither a .safetensors nor a .npy file'))
+        raise _bad_path(f'"{shown}" is neither a .safetensors nor a .npy file')
     if suffix == ".npy" and "key" in data:
         raise InputError(Problem("key", "is for .safetensors; a .npy file holds one tensor"))
     try:
         with path.open("rb") as file:
             if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-                raise InputError(
-                    Problem("path", f'"{shown}" is a Git LFS pointer; run git lfs pull')
-                )
+                raise _bad_path(f'"{shown}" is a Git LFS pointer; run git lfs pull')
         found = _npy(path, dtype) if suffix == ".npy" else _safetensors(path, data.get("key"))
     except InputError:
         raise
     except OSError as error:
-        raise InputError(Problem("path", f'"{shown}" cannot be read: {error.strerror}')) from None
+        raise _bad_path(f'"{shown}" cannot be read: {error.strerror}') from None
     except Exception as error:  # NumPy's header parser raises nearly any kind.
         message = f'"{shown}" is cut short or is not a {suffix} file: {excerpt(str(error))}'
-        raise InputError(Problem("path", message)) from None
+        raise _bad_path(message) from None
     if (name_of(found.dtype), found.shape) != (name_of(dtype), shape):
         holds = f"{name_of(found.dtype)}{list(found.shape)}"
         message = f'"{shown}" holds {holds}, but the case says {name_of(dtype)}{list(shape)}'
-        raise InputError(Problem("path", message))
+        raise _bad_path(message)
     return found
 
 

@@ -8,8 +8,8 @@ from zoo.errors import excerpt
 from zoo.importers.headings import heading_of, speed_unit
 from zoo.importers.names import CaseName, plain_number
 from zoo.importers.number_style import is_number
+from zoo.importers.options import Warn
 from zoo.importers.runs import Row, rate
-from zoo.importers.source import Warn
 from zoo.importers.tables import TRUTHS, DelimitedTable, TableRow
 from zoo.metrics import Quantity
 from zoo.results import Scalar

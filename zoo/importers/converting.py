@@ -50,9 +50,12 @@ class ImportSummary:
     format: str
     warnings: tuple[str, ...]
     found: tuple[Found, ...]
-    columns: tuple[ColumnReading, ...] = ()
-    hints: tuple[str, ...] = ()
-    is_table: bool = False
+    columns: tuple[ColumnReading, ...]
+    hints: tuple[str, ...]
+
+    @property
+    def is_table(self) -> bool:
+        return any(self.format == format.NAME for format in TEXT_FORMATS)
 
 
 @contextmanager
@@ -87,31 +90,20 @@ def answer_parent() -> None:
     # Reading makes millions of objects that stay, and the collector would go over them in vain.
     gc.disable()
     try:
-        contents, bodies = _convert(*pickle.load(sys.stdin.buffer))
+        # Storing a document checks its cases, and doing that here too took a third of the time.
+        reading = read(*pickle.load(sys.stdin.buffer), check_cases=False)
+        found = tuple(map(_found, reading.submissions))
+        summary = ImportSummary(
+            reading.format, reading.warnings, found, reading.columns, reading.hints
+        )
         # All or none, so that a file past a limit is not stored in part.
-        answers: list[object] = [contents, *bodies]
+        answers: list[object] = [summary, *map(_body, reading.submissions)]
     except InputError as error:
         answers = [error.problems]
     except MemoryError:
         return
     for answer in answers:
         _send(answer)
-
-
-def _convert(
-    data: bytes, file_name: str, options: Options
-) -> tuple[ImportSummary, Iterator[bytes]]:
-    # Storing a document checks its cases, and doing that here too took a third of the time.
-    reading = read(data, file_name, options, check_cases=False)
-    summary = ImportSummary(
-        reading.format,
-        reading.warnings,
-        tuple(map(_found, reading.submissions)),
-        reading.columns,
-        reading.hints,
-        is_table=any(reading.format == format.NAME for format in TEXT_FORMATS),
-    )
-    return summary, map(_body, reading.submissions)
 
 
 def _found(run: RunResult) -> Found:

@@ -81,11 +81,8 @@ class Heading:
     @property
     def names_a_measure(self) -> bool:
         """As "Elapsed", "gpu_time" and "Average" do, with a unit or without."""
-        if (
-            self.unit
-            or self.is_ambiguous
-            or (self.words and self.words[-1] in TIME_WORDS | RATE_WORDS)
-        ):
+        ends_as_one = not (TIME_WORDS | RATE_WORDS).isdisjoint(self.words[-1:])
+        if self.unit or self.is_ambiguous or ends_as_one:
             return True
         return not self.subject and (bool(self.statistic) or self.has(VALUE_WORDS | TIME_WORDS))
 
@@ -119,14 +116,10 @@ class Heading:
         return "scaling" in self.words and self.has(words_of("weak strong"))
 
 
+@lru_cache(maxsize=1024)
 def speed_unit(text: str) -> Quantity | None:
     """The unit of time or rate in a text that is known to name a unit."""
-    return _speed_unit(text[-_LONGEST:])
-
-
-@lru_cache(maxsize=1024)
-def _speed_unit(text: str) -> Quantity | None:
-    plain = unicodedata.normalize("NFKC", text)
+    plain = unicodedata.normalize("NFKC", text[-_LONGEST:])
     if may_be_time_or_rate(plain):
         return None
     unit = unit_named(plain)

@@ -23,6 +23,7 @@ CHANGING_CASES = (
 )
 _WITHDRAW = ". If this import was stored, withdraw it first, or its cases stay the ranked ones"
 _MOST_RIVALS = 20
+_NAMING_WORDS = IMPLEMENTATION_WORDS | {"kernel"}
 
 
 def rival_hints(
@@ -32,9 +33,7 @@ def rival_hints(
     cases = [parts_of(case) for case in submission.cases]
     for name in dict.fromkeys(name for parts in cases for name in parts):
         heading, values = heading_of(name), [parts[name] for parts in cases if name in parts]
-        is_likely = name == BENCHMARK or bool(
-            {*IMPLEMENTATION_WORDS, "kernel"} & {*heading.words[-1:]}
-        )
+        is_likely = name == BENCHMARK or not _NAMING_WORDS.isdisjoint(heading.words[-1:])
         # People head the column of their rivals as they please: "Step", "Attempt", "Who".
         is_likely |= is_home_made and not heading.is_axis and all(map(_is_name, values))
         if is_likely and (rivals := _rivals(cases, name, is_home_made)):

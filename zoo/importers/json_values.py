@@ -27,13 +27,13 @@ _GROUPED = re.compile(r"(?<=\": )\d{1,3}(?:(?:[,' \xa0\u202f]\d{3})+|(?:\.\d{3})
 _MENDED = "the file is not valid JSON, in ways known of Google Benchmark; they were mended"
 
 
+@dataclass(slots=True, eq=False)
 class Node:
     """A value and its place. What is absent or null reads as empty."""
 
-    __slots__ = ("_key", "_parent", "value")
-
-    def __init__(self, value: Any, parent: "Node | None" = None, key: str | int = "") -> None:
-        self.value, self._parent, self._key = value, parent, key
+    value: Any
+    _parent: "Node | None" = None
+    _key: str | int = ""
 
     def __getitem__(self, key: str) -> "Node":
         return Node(self._object().get(key), self, key)
@@ -74,10 +74,8 @@ class Node:
         if self.value is None:
             return None
         if not isinstance(self.value, bool):
-            try:
+            with suppress(TypeError, ValueError, OverflowError):
                 return float(self.value)
-            except (TypeError, ValueError, OverflowError):
-                pass
         raise self.error("is not a number")
 
     def time(self) -> float:
@@ -122,7 +120,7 @@ class Node:
 @dataclass(frozen=True)
 class Value:
     text: str
-    parsed: Any
+    root: Node
     place: str  # the line where it starts, if the file holds more than this value
 
 
@@ -146,15 +144,16 @@ def values(text: str, warn: Callable[[str], None]) -> Iterator[Value]:
         line += text.count("\n", counted, position)
         following = _after_space(text, end)
         is_alone = counted == 0 and following == len(text) and not text[:position].strip()
-        yield Value(text[position:end], parsed, "" if is_alone else f"line {line}")
+        yield Value(text[position:end], Node(parsed), "" if is_alone else f"line {line}")
         counted, position = position, following
 
 
-def first_value(text: str) -> Any:
-    """For recognising a format. None if the text does not begin with sound JSON."""
+def first_value(text: str) -> Node:
+    """For recognising a format. Empty if the text does not begin with sound JSON."""
     with suppress(InputError):
-        return next(values(text, warn=lambda warning: None)).parsed if is_json(text) else None
-    return None
+        if is_json(text):
+            return next(values(text, warn=lambda warning: None)).root
+    return Node(None)
 
 
 def among_log_lines(text: str, mark: re.Pattern[str]) -> Iterator[Value]:
@@ -174,19 +173,15 @@ def among_log_lines(text: str, mark: re.Pattern[str]) -> Iterator[Value]:
                     raise json.JSONDecodeError("Extra data", text, rest.end() - 1)
             except json.JSONDecodeError as error:
                 line_end = text.find("\n", error.pos) + 1 or len(text)
-                is_meant = mark.search(text, start, min(line_end, _next_unindented(text, start)))
+                next_value = text.find("\n{", start) + 1 or len(text)
+                is_meant = mark.search(text, start, min(line_end, next_value))
                 if is_meant or (line_end == len(text) and not text.endswith("\n")):
                     raise
                 position = opening.end()
                 continue
         line, counted = line + text.count("\n", counted, start), start
         is_alone = line == 1 and _after_space(text, position) == len(text)
-        yield Value(text[start:position], parsed, "" if is_alone else f"line {line}")
-
-
-def _next_unindented(text: str, start: int) -> int:
-    """Where a value that is printed after the one at `start` would begin."""
-    return text.find("\n{", start) + 1 or len(text)
+        yield Value(text[start:position], Node(parsed), "" if is_alone else f"line {line}")
 
 
 def _after_space(text: str, position: int) -> int:

@@ -58,8 +58,13 @@ class NumberStyle:
             raise InputError(
                 f'"{text}" has lost its decimal point, as in a spreadsheet that expects commas'
             )
-        mark = self._choose(text) if _EITHER.fullmatch(text) else marks[0]
-        digits = _plain(text, mark)
+        marks = list(self.marks) if _EITHER.fullmatch(text) else marks
+        if _EITHER.fullmatch(text) and len(marks) != 1:
+            raise InputError(
+                f'"{text}" could hold a decimal mark or a thousands separator; save the file with '
+                "decimal points and no separators"
+            )
+        digits = _plain(text, marks[0])
         return float(digits) / 100 if text.endswith("%") else float(digits)
 
     def respell(self, text: str) -> str:
@@ -68,14 +73,6 @@ class NumberStyle:
         if text.isalnum() or text.endswith("%") or mark not in _marks(text):
             return text
         return re.sub(r"\.0+$", "", _plain(text, mark))
-
-    def _choose(self, text: str) -> Mark:
-        if len(self.marks) == 1:
-            return next(iter(self.marks))
-        raise InputError(
-            f'"{text}" could hold a decimal mark or a thousands separator; save the file with '
-            "decimal points and no separators"
-        )
 
 
 def _plain(text: str, mark: Mark) -> str:

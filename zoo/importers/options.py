@@ -1,16 +1,33 @@
 """What a user may say about a file, the same on the command line, over REST and in the browser."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 
 from zoo.errors import InputError, Problem, excerpt, refuse
-from zoo.importers.source import OptionWarning, Warn
 from zoo.results import Commit, RunResult
 
 _KERNEL_PART = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]+")
+
+Warn = Callable[[str], None]
+
+
+class OptionWarning(str):
+    """A warning about one option. Its text names the flag, and a form names its field instead."""
+
+    field: str
+    cause: str
+    effect: str
+
+    @classmethod
+    def about(cls, field: str, effect: str, cause: str = "") -> "OptionWarning":
+        """With a cause, it advises the option: "CAUSE; pass --field EFFECT"."""
+        flag = f"--{field.replace('_', '-')}"
+        warning = cls(f"{cause}; pass {flag} {effect}" if cause else f"{flag} {effect}")
+        warning.field, warning.cause, warning.effect = field, cause, effect
+        return warning
 
 
 class Role(StrEnum):
@@ -134,33 +151,26 @@ class Options:
             warn(OptionWarning.about("device", effect))
             device = None
         several = len({s.implementation.name for s in submissions}) > 1
-        for submission in submissions:
-            own = submission.implementation.name
-            name = f"{self.implementation}/{own}" if several else self.implementation
-            new = self._applied(submission, self.implementation and name, device)
-            is_nested = self.kernel and nest_kernels
-            yield (
-                replace(new, kernel_id=f"{self.kernel}/{submission.kernel_id}")
-                if is_nested
-                else new
+        for run in submissions:
+            name = _renamed(run.implementation.name, self.implementation, nests=several)
+            imported = run.imported
+            yield replace(
+                run,
+                kernel_id=_renamed(run.kernel_id, self.kernel, nests=nest_kernels),
+                implementation=replace(run.implementation, name=name),
+                device=replace(run.device, name=device or run.device.name),
+                commit=self._commit(run.commit),
+                timing=self.timing or run.timing,
+                ran_at=self.ran_at or run.ran_at,
+                imported=replace(imported, dated=True) if imported and self.ran_at else imported,
             )
 
-    def _applied(self, old: RunResult, name: str | None, device: str | None) -> RunResult:
-        commit, imported = old.commit, old.imported
+    def _commit(self, commit: Commit) -> Commit:
         if self.commit and self.commit != commit.id:
             commit = Commit(self.commit, commit.branch, dirty=commit.dirty, base=commit.base)
         if self.commit_time:
             commit = replace(commit, time=self.commit_time.isoformat(), sequence=None)
-        return replace(
-            old,
-            kernel_id=self.kernel or old.kernel_id,
-            implementation=replace(old.implementation, name=name or old.implementation.name),
-            device=replace(old.device, name=device or old.device.name),
-            commit=replace(commit, branch=self.branch or commit.branch),
-            timing=self.timing or old.timing,
-            ran_at=self.ran_at or old.ran_at,
-            imported=replace(imported, dated=True) if imported and self.ran_at else imported,
-        )
+        return replace(commit, branch=self.branch or commit.branch)
 
     def _problems(self) -> Iterator[Problem]:
         for name, value in asdict(self).items():
@@ -179,6 +189,10 @@ class Options:
             yield from error.problems
         if self.ran_at and self.ran_at > datetime.now(UTC) + timedelta(days=1):
             yield Problem("ran_at", "is more than a day ahead")
+
+
+def _renamed(own: str, given: str | None, *, nests: bool) -> str:
+    return f"{given}/{own}" if given and nests else given or own
 
 
 def _parse_time(name: str, text: str) -> datetime:

@@ -22,7 +22,7 @@ from zoo.importers.hints import (
     rival_hints,
 )
 from zoo.importers.json_values import Node
-from zoo.importers.options import ColumnReading, Options
+from zoo.importers.options import ColumnReading, Options, OptionWarning
 from zoo.importers.recognising import (
     JSON_FORMATS,
     TEXT_FORMATS,
@@ -33,7 +33,7 @@ from zoo.importers.recognising import (
     recognise,
 )
 from zoo.importers.runs import check_count
-from zoo.importers.source import OptionWarning, SideFiles, Source
+from zoo.importers.source import SideFiles, Source
 from zoo.importers.splitting import keys_in, split
 from zoo.results import RunResult, Status
 
@@ -101,10 +101,8 @@ def _read(
         text="",
         json=Node(None),
         warn=warn,
-        metric=options.metric,
-        kernel=options.kernel,
+        options=options,
         side_files=side_files,
-        columns=options.columns,
         implementation_from=keys_in(options.implementation_from),
         kernel_from=keys_in(options.kernel_from),
         stem=(name.rpartition(".")[0] or name).strip(),
@@ -113,7 +111,7 @@ def _read(
     found: list[_Found] = []
     for place, data in parts:
         with errors_in(place):
-            for each in _read_piece(data, blank, options, to_text):
+            for each in _read_piece(data, blank, to_text):
                 found.append(each)
                 check_count(len(found), MAX_RUNS, "runs")
     if blank.parts:
@@ -159,52 +157,52 @@ def _note(warnings: dict[str, None], warning: str) -> None:
     warnings["more warnings were left out" if is_too_many else warning] = None
 
 
-def _read_piece(data: bytes, blank: Source, options: Options, to_text: ToText) -> Iterator[_Found]:
+def _read_piece(data: bytes, blank: Source, to_text: ToText) -> Iterator[_Found]:
     check_size(len(data))
     text = to_text(data).lstrip("\ufeff")
     whole = replace(blank, text=text.replace("\r\n", "\n").replace("\r", "\n"))
     if format := recognise(whole, WHOLE_JSON_FORMATS):
-        yield from _convert(whole, format, options)
+        yield from _convert(whole, format)
     elif kernel_zoo.MARK.search(whole.text):
-        yield from _read_output(whole, options)
+        yield from _read_output(whole)
     elif json_values.is_json(whole.text):
         for value in json_values.values(whole.text, whole.warn):
-            yield from _read_value(whole, value, options)
+            yield from _read_value(whole, value)
     else:
-        yield from _read_text(whole, options)
+        yield from _read_text(whole)
 
 
-def _read_output(whole: Source, options: Options) -> Iterator[_Found]:
+def _read_output(whole: Source) -> Iterator[_Found]:
     """Result documents, with whatever else their program printed round them."""
     passed_over, is_empty = None, True
     for value in json_values.among_log_lines(whole.text, kernel_zoo.MARK):
-        source = replace(whole, text=value.text, json=Node(value.parsed))
+        source = replace(whole, text=value.text, json=value.root)
         if kernel_zoo.is_log_line(source) and not recognise(source, JSON_FORMATS):
             passed_over = passed_over or value
         else:
             is_empty = False
-            yield from _read_value(whole, value, options)
+            yield from _read_value(whole, value)
     if is_empty and passed_over and json_values.is_json(whole.text):
-        yield from _read_value(whole, passed_over, options)
+        yield from _read_value(whole, passed_over)
     elif is_empty:
-        yield from _read_text(whole, options)
+        yield from _read_text(whole)
 
 
-def _read_value(whole: Source, value: json_values.Value, options: Options) -> Iterator[_Found]:
-    source = replace(whole, text=value.text, json=Node(value.parsed))
+def _read_value(whole: Source, value: json_values.Value) -> Iterator[_Found]:
+    source = replace(whole, text=value.text, json=value.root)
     with errors_in(value.place):
         if kernel_zoo.recognises(source):
             yield from (_Found(kernel_zoo.NAME, found) for found in kernel_zoo.read(source))
         else:
-            yield from _convert(source, recognise(source, JSON_FORMATS), options)
+            yield from _convert(source, recognise(source, JSON_FORMATS))
 
 
-def _read_text(whole: Source, options: Options) -> Iterator[_Found]:
+def _read_text(whole: Source) -> Iterator[_Found]:
     check_count(whole.text.count("\n"), MAX_LINES, "lines")
-    return _convert(whole, recognise(whole, TEXT_FORMATS), options)
+    return _convert(whole, recognise(whole, TEXT_FORMATS))
 
 
-def _convert(source: Source, format: Format | None, options: Options) -> Iterator[_Found]:
+def _convert(source: Source, format: Format | None) -> Iterator[_Found]:
     if format is None:
         raise explain(source)
     if format.NAME == table.NAME and (error := lookalike(source)):
@@ -214,7 +212,7 @@ def _convert(source: Source, format: Format | None, options: Options) -> Iterato
     # Of the text, so that the same file saved on Windows is still the same.
     of_file, is_empty, now = _sha256(source.text.strip()), True, datetime.now(UTC)
     for run in runs:
-        undated = replace(run, date=None) if options.ran_at else run
+        undated = replace(run, date=None) if source.options.ran_at else run
         sha256 = of_file if run.text is None else _sha256(run.text)
         submission = undated.submission(source.stem, format.NAME, sha256, source.warn)
         if submission.imported and not submission.imported.dated:

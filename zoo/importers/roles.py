@@ -23,8 +23,8 @@ from zoo.importers.headings import (
     speed_unit,
 )
 from zoo.importers.number_style import is_number
-from zoo.importers.options import Role, flag_of, in_doubt, parse_roles, role_for
-from zoo.importers.source import OptionWarning, Source
+from zoo.importers.options import OptionWarning, Role, flag_of, in_doubt, parse_roles, role_for
+from zoo.importers.source import Source
 from zoo.importers.tables import NO_VALUE, REMARKS, DelimitedTable, keys_of
 from zoo.metrics import (
     CENTRAL,
@@ -143,7 +143,7 @@ def named_columns(table: DelimitedTable, source: Source) -> list[Column]:
     """Each column, with a role where a flag or the header's name gives one."""
     given: dict[int, str] = {}
     columns = [Column(table, index, given) for index in range(len(table.header))]
-    for role, text in parse_roles(source.columns) if source.columns else ():
+    for role, text in parse_roles(source.options.columns) if source.options.columns else ():
         for column, unit in _chosen(columns, text, role):
             if column.role not in (None, role):
                 raise InputError(f"--columns gives {headers([column])} two roles")
@@ -317,6 +317,7 @@ def role_of(unit: Quantity) -> Role:
 
 def find_measures(columns: list[Column], source: Source) -> list[Measure]:
     """One, or one for each series. Other times and rates become metrics, or are ignored."""
+    metric = source.options.metric
     named = [c for c in columns if c.role in (Role.TIME, Role.RATE) or _could_measure(c)]
     # Under a rival's name, every cell may be like "1.5 ms". Before a measure, that is a setting.
     later = columns[named[0].index :] if named else columns
@@ -326,17 +327,18 @@ def find_measures(columns: list[Column], source: Source) -> list[Measure]:
         c for c in candidates if c.role or not c.values or not all(map(is_long_time, c.values))
     ]
     candidates = brief or candidates
-    if not candidates and speed_unit(source.metric or ""):
-        candidates = _bare_series(columns, source.metric or "")
+    if not candidates and metric and speed_unit(metric):
+        candidates = _bare_series(columns, metric)
     has_unit_column = bool(with_role(columns, Role.UNIT))
     for column in candidates:
-        _give_unit(column, has_unit_column, source)
+        _give_unit(column, has_unit_column, metric)
     unitless = [column for column in candidates if column.role is None]
     if not any(column.role for column in candidates):
         raise _no_measure(columns, unitless)
     ranking = _ranking(columns)
     for column in ranking:
-        _check_unit(column, source)
+        if _BITS_OR_BYTES.search(column.header):
+            source.warn(f"{headers([column])} was read as bytes a second; for bits, write Gbit/s")
     measures = [_with_statistics(column, ranking, candidates) for column in ranking]
     described = [c for each in measures for c in (*each.statistics.values(), *each.rates)]
     for column in candidates:
@@ -344,7 +346,7 @@ def find_measures(columns: list[Column], source: Source) -> list[Measure]:
             column.role = Role.METRIC if column in described else Role.IGNORE
     if left_out := [column for column in unitless if column.heading.statistic in CENTRAL]:
         source.warn(f"{_no_unit(left_out)}, or it stays left out")
-    if source.metric and any(each.quantity != speed_unit(source.metric) for each in ranking):
+    if metric and any(each.quantity != speed_unit(metric) for each in ranking):
         source.warn(OptionWarning.about("metric", "was not used: the table names its units"))
     return measures
 
@@ -397,7 +399,7 @@ def _has_only_units(column: Column) -> bool:
     return any(" " in cell for cell in column.values) and all(map(unit_in, column.values))
 
 
-def _give_unit(column: Column, has_unit_column: bool, source: Source) -> None:
+def _give_unit(column: Column, has_unit_column: bool, metric: str | None) -> None:
     """The header or the cells decide. A flag fills in what they leave open."""
     own = column.heading.unit or _unit_in_cells(column)
     flagged = speed_unit(column.unit) if column.unit else None
@@ -417,18 +419,13 @@ def _give_unit(column: Column, has_unit_column: bool, source: Source) -> None:
             raise InputError("--columns gives a unit, but the table has a column of units")
         column.role = column.role or Role.TIME
     elif not flagged:
-        unit, heading = speed_unit(source.metric or ""), column.heading
+        unit, heading = speed_unit(metric or ""), column.heading
         said = column.role or (Role.RATE if heading.has(RATE_WORDS) else None)
         said = said or (Role.TIME if heading.has(TIME_WORDS) else None)
         if unit and said in (None, role_of(unit)) and not has_factor(column.header):
-            column.role, column.unit = role_of(unit), source.metric
+            column.role, column.unit = role_of(unit), metric
         elif column.is_chosen:
             raise _no_unit([column])
-
-
-def _check_unit(column: Column, source: Source) -> None:
-    if _BITS_OR_BYTES.search(column.header):
-        source.warn(f"{headers([column])} was read as bytes a second; for bits, write Gbit/s")
 
 
 def _no_measure(columns: list[Column], unitless: list[Column]) -> InputError:
@@ -458,9 +455,7 @@ def _no_unit(columns: list[Column]) -> InputError:
             (flag_for(Role.RATE, ambiguous, "items/s"), "for rates"),
         )
     first = columns[0]
-    is_rate = first.role is Role.RATE or (
-        first.role is not Role.TIME and first.heading.has(RATE_WORDS)
-    )
+    is_rate = first.role is Role.RATE if first.role else first.heading.has(RATE_WORDS)
     flag = flag_for(Role.RATE if is_rate else Role.TIME, [first], "GB/s" if is_rate else "ms")
     return in_doubt(f"no unit is named for {headers(columns)}", (flag, "with the right unit"))
 

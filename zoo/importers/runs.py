@@ -10,13 +10,13 @@ from datetime import UTC, datetime
 from zoo.documents import MAX_CASES, MAX_SAMPLES
 from zoo.errors import bad_file, excerpt
 from zoo.importers.names import CaseName, slug
-from zoo.importers.options import ColumnReading
-from zoo.importers.source import OptionWarning, Warn
+from zoo.importers.options import ColumnReading, OptionWarning, Warn
 from zoo.metrics import NOISE, SAMPLE_COUNT, TIME, Metric, Quantity
 from zoo.results import (
     UNKNOWN,
     CaseResult,
     Commit,
+    Correctness,
     DeviceModel,
     Implementation,
     Imported,
@@ -124,15 +124,12 @@ def _most_samples(counts: list[int]) -> int:
 
 def _result(row: Row, most_samples: int, warn: Warn) -> CaseResult:
     reason = row.failed or row.skipped
+    verdict: Correctness = "passed" if row.passed and not reason else "skipped"
     return CaseResult(
         id=row.name.id,
         label=row.name.label,
         axes=row.name.axes,
-        correctness="failed"
-        if row.failed
-        else "passed"
-        if row.passed and not reason
-        else "skipped",
+        correctness="failed" if row.failed else verdict,
         accept=reason is None,
         accept_reason=reason or row.passed or UNCHECKED,
         error=row.failed,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from zoo.errors import InputError, excerpt
 from zoo.importers.names import name_with_axes, part_name, slug
-from zoo.importers.source import Warn
+from zoo.importers.options import Warn
 from zoo.importers.tables import keys_of
 from zoo.results import CaseResult, RunResult, Scalar
 
@@ -44,15 +44,9 @@ def split(
     for position, old in enumerate(submissions):
         for (name, kernel), cases in _grouped(old, for_implementation, for_kernel, warn).items():
             name = _under(old.implementation.name, name, len(implementations) > 1)
-            yield (
-                position,
-                replace(
-                    old,
-                    kernel_id=_under(old.kernel_id, kernel, len(kernels) > 1),
-                    implementation=replace(old.implementation, name=name),
-                    cases=tuple(cases),
-                ),
-            )
+            kernel = _under(old.kernel_id, kernel, len(kernels) > 1)
+            entry = replace(old.implementation, name=name)
+            yield position, replace(old, kernel_id=kernel, implementation=entry, cases=tuple(cases))
 
 
 def _known(key: str, known: list[str], target: str) -> str:

@@ -1,6 +1,7 @@
 """Delimited text, as a tool wrote it or a spreadsheet saved it. Errors give line and column."""
 
 import csv
+import io
 import math
 import re
 import unicodedata
@@ -13,9 +14,9 @@ from typing import NamedTuple
 from zoo.errors import InputError, Problem, excerpt
 from zoo.importers.names import axis_value
 from zoo.importers.number_style import NumberStyle, is_number
-from zoo.importers.source import Source, Warn
+from zoo.importers.options import Warn
+from zoo.importers.source import Source
 from zoo.results import Scalar
-from zoo.text import lines_of
 
 # Columns of free text, which never say which case a row is.
 REMARKS = ("comments", "comment", "notes", "note", "remarks", "remark")
@@ -130,7 +131,7 @@ def find_delimiter(text: str, layout: TableLayout) -> str | None:
 def _possible_headers(text: str, layout: TableLayout) -> Iterable[str]:
     if not layout.mark:
         return text.lstrip("\n")[:200_000].split("\n", _HEADER_WITHIN)
-    return (line[:-1] for line in lines_of(f"{text}\n") if layout.mark in line.lower())
+    return (line for line in text.split("\n") if layout.mark in line.lower())
 
 
 def split_line(line: str, delimiter: str) -> list[str]:
@@ -145,8 +146,8 @@ def read_tables(source: Source, layout: TableLayout) -> list[DelimitedTable]:
     """A table for each header: files that were appended to each other have several."""
     delimiter = find_delimiter(source.text, layout) or ","
     tables: list[DelimitedTable] = []
-    preamble, lines = _split_at_header(source.text, delimiter, layout)
-    for line, written in _rows(lines, delimiter, first_line=len(preamble) + 1):
+    preamble = _preamble(source.text, delimiter, layout)
+    for line, written in _rows(source.text, delimiter, first_line=len(preamble) + 1):
         cells = _trimmed(written)
         if layout.is_header(keys := keys_of(cells)):
             if not tables or keys != tables[-1].keys:
@@ -161,22 +162,20 @@ def read_tables(source: Source, layout: TableLayout) -> list[DelimitedTable]:
     return tables
 
 
-def _split_at_header(
-    text: str, delimiter: str, layout: TableLayout
-) -> tuple[list[str], Iterable[str]]:
-    """Free text may hold a stray quote, so it is kept from the CSV parser."""
+def _preamble(text: str, delimiter: str, layout: TableLayout) -> list[str]:
+    """The lines above the header. They may hold a stray quote, so each is parsed by itself."""
     preamble = []
     blank_lines = len(text) - len(text.lstrip("\n"))
-    for line in islice(lines_of(text), None if layout.mark else blank_lines + _HEADER_WITHIN):
+    for line in islice(io.StringIO(text), None if layout.mark else blank_lines + _HEADER_WITHIN):
         cells = split_line(line, delimiter)
         if layout.is_header(keys_of(cells)):
             break
         preamble.append(delimiter.join(cells))
-    return preamble, islice(lines_of(text), len(preamble), None)
+    return preamble
 
 
-def _rows(lines: Iterable[str], delimiter: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=delimiter)
+def _rows(text: str, delimiter: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(islice(io.StringIO(text), first_line - 1, None), delimiter=delimiter)
     line = first_line
     try:
         for cells in reader:
@@ -214,19 +213,18 @@ def _record(table: DelimitedTable, line: int, written: list[str], cells: list[st
 
 
 def _check_last_line(source: Source, table: DelimitedTable) -> None:
-    last = source.text[source.text.rfind("\n") + 1 :]
-    is_record = table.records and table.records[-1].line == source.text.count("\n") + 1
-    if is_record and last.count('"') % 2 and last.rpartition('"')[0].endswith(table.delimiter):
+    if not table.records or table.records[-1].line != source.text.count("\n") + 1:
+        return
+    last, delimiter = source.text.rpartition("\n")[2], table.delimiter
+    if last.count('"') % 2 and last.rpartition('"')[0].endswith(delimiter):
         raise table.records[-1].error(None, "ends inside quotes; the file seems cut off")
-    if is_record and last.count(table.delimiter) + 1 < min(
-        len(table.header), table.layout.whole_at
-    ):
+    if last.count(delimiter) + 1 < min(len(table.header), table.layout.whole_at):
         message = "has fewer cells than the header and no line break; the file seems cut off"
-        if table.delimiter != "\t":  # editors trim tabs at the end of a file
+        if delimiter != "\t":  # editors trim tabs at the end of a file
             raise table.records[-1].error(None, message)
         source.warn(f"the last line {message}")
-    elif is_record and not last.endswith(('"', table.delimiter)):
-        column = len(split_line(last, table.delimiter)) - 1
+    elif not last.endswith(('"', delimiter)):
+        column = len(split_line(last, delimiter)) - 1
         if column < len(table.header):
             warn_if_cut([record.cells[column] for record in table.records], source.warn)
 

@@ -1,12 +1,15 @@
 """The standard output of oneDNN's benchdnn, in any template and amid other lines."""
 
+import io
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from itertools import takewhile
 
+from zoo.documents import MAX_CASES
 from zoo.errors import InputError, bad_file, errors_in, excerpt
 from zoo.importers.names import CaseName, axis_value, case_id
 from zoo.importers.number_style import NumberStyle, is_number
@@ -15,7 +18,6 @@ from zoo.importers.source import Source
 from zoo.importers.tables import DELIMITERS, split_line, warn_if_cut
 from zoo.metrics import Metric
 from zoo.results import Scalar
-from zoo.text import lines_of
 from zoo.units import Hint
 
 NAME = "benchdnn"
@@ -41,8 +43,6 @@ _SKIPS = ("SKIPPED", "UNIMPLEMENTED", "DEFERRED")
 _TIMES = {"-": "min_s", "0": "mean_s", "+": "max_s"}
 _RATES = {"flops": ("flops_per_s", Hint.ITEM_RATE), "bw": ("bytes_per_s", Hint.BYTE_RATE)}
 _ZERO = "benchdnn printed a time of 0, as it does for a problem that it skips"
-
-_Namer = Callable[[str, str], CaseName]
 
 # They say how long to measure and what to print, not what to compute.
 _RUN_SETTINGS = frozenset(
@@ -129,9 +129,7 @@ def _rows(source: Source) -> Iterator[Row]:
     template: Template | None = None
     status: Row | None = None
     has_results = False
-    # Naming is the slowest step, and a log repeats its problems.
-    name_of = cache(problem_name)
-    for number, written in enumerate(lines_of(source.text), start=1):
+    for number, written in enumerate(io.StringIO(source.text), start=1):
         line = _DECORATION.sub("", written).strip().lstrip("\ufeff")
         with errors_in(f"line {number}"):
             if header := _header(line):
@@ -139,7 +137,7 @@ def _rows(source: Source) -> Iterator[Row]:
             elif "__REPRO:" in line:
                 yield from filter(None, [status])
                 status = _status(line)
-            elif row := _result(line, number, template, source, name_of):
+            elif row := _result(line, number, template, source):
                 # A status line is followed by its problem's result line, with a time of 0.
                 if status and _is_same_problem(status, row):
                     row, status = replace(status, name=row.name), None
@@ -186,9 +184,7 @@ def _is_same_problem(status: Row, row: Row) -> bool:
     return row.skipped is not None or status.failed is not None
 
 
-def _result(
-    line: str, number: int, template: Template | None, source: Source, name_of: _Namer
-) -> Row | None:
+def _result(line: str, number: int, template: Template | None, source: Source) -> Row | None:
     prefix = template.prefix if template else ""
     is_expected = _RESULT.match(line) or (prefix and line.lower().startswith(prefix))
     if not is_expected and (template is None or prefix or template.fields[0] == "prb"):
@@ -210,18 +206,18 @@ def _result(
             source.warn("the log has no header: the first number was read as the time in ms")
     fields = template.align(cells)
     if fields and (is_expected or all(is_number(fields[m.position]) for m in template.measured)):
-        return _row(template, fields, name_of)
+        return _row(template, fields)
     if is_expected:
         raise InputError(f"has {len(cells)} fields, but the template has {len(template.fields)}")
     return None
 
 
-def _row(template: Template, fields: list[str], name_of: _Namer) -> Row:
+def _row(template: Template, fields: list[str]) -> Row:
     engine = fields[template.fields.index("engine")] if "engine" in template.fields else ""
     problem = ",".join(fields[index] for index in template.identity)
     if not problem:
         raise InputError("names no problem")
-    name = name_of(problem, engine)
+    name = problem_name(problem, engine)
     style = NumberStyle.of([fields[m.position] for m in template.measured], template.delimiter)
     values = {
         (m.quantity, m.modifier): style.read(fields[m.position]) * m.scale
@@ -243,6 +239,8 @@ def _row(template: Template, fields: list[str], name_of: _Namer) -> Row:
     return Row(name, time_s=time_s, metrics=metrics)
 
 
+# Naming is the slowest step, and a log repeats its problems.
+@lru_cache(maxsize=MAX_CASES)
 def problem_name(text: str, engine: str = "") -> CaseName:
     """Versions differ in the order of options, and in _ or - within their names."""
     if not text.startswith("--"):
@@ -288,13 +286,13 @@ def from_header(cells: list[str], delimiter: str) -> Template:
 
 def from_shape(cells: list[str], delimiter: str) -> Template:
     """The built-in or CI template that a line follows, for logs that have lost their header."""
+    last = cells[:-7:-1]  # six numbers end the longest of them
+    numbers = len(list(takewhile(is_number, last)))
     if cells[0].lower() != "perf":
-        numbers = _trailing_numbers(cells)
         if numbers > 2:
             raise InputError('has no "Output template:" line above it to say which is the time')
         return _built_in(("prb", "-time", "unknown")[: max(numbers, 1) + 1], delimiter)
     problem = next((index for index, cell in enumerate(cells) if cell.startswith("--")), None)
-    numbers = _trailing_numbers(cells)
     if numbers == 2 and problem == 2:
         return _built_in(("perf", "engine", "prb", "-time", "0time"), delimiter, "perf")
     if numbers < 5 or len(cells) < 8:
@@ -309,12 +307,6 @@ def from_shape(cells: list[str], delimiter: str) -> Template:
     return _built_in(
         ("perf", *head, *("gops", "freq")[: numbers - 4], *_RATE_FIELDS), delimiter, "perf"
     )
-
-
-def _trailing_numbers(cells: list[str]) -> int:
-    """Up to the six that end the built-in templates."""
-    last = cells[:-7:-1]
-    return next((count for count, cell in enumerate(last) if not is_number(cell)), len(last))
 
 
 def _field(text: str) -> str:

@@ -31,7 +31,7 @@ _DEVIATING = ("catch2", "benchmarkdotnet")
 def recognises(source: Source) -> bool:
     if _SCRIPT.match(source.text):
         return True
-    root = Node(json_values.first_value(source.text) if _MARK.search(source.text) else None)
+    root = json_values.first_value(source.text) if _MARK.search(source.text) else Node(None)
     if isinstance(root.value, list):
         return root.first().has("name", "unit", "value")
     return root.has("entries", "lastUpdate")
@@ -52,7 +52,7 @@ def _roots(source: Source) -> Iterator[Node]:
     if script := _SCRIPT.match(text):
         # Blanked, so that an error gives the file's own line and column.
         text = re.sub(r"\S", " ", script[0]) + text[script.end() :].rstrip().removesuffix(";")
-    return (Node(value.parsed) for value in json_values.values(text, source.warn))
+    return (value.root for value in json_values.values(text, source.warn))
 
 
 def _history(root: Node, source: Source) -> Iterator[ToolRun]:

@@ -8,8 +8,9 @@ from dataclasses import replace
 from zoo.errors import excerpt
 from zoo.importers.json_values import Node
 from zoo.importers.names import CaseName, axis_value, case_id
+from zoo.importers.options import OptionWarning
 from zoo.importers.runs import Row, ToolRun, relative_spread, seconds
-from zoo.importers.source import OptionWarning, Source
+from zoo.importers.source import Source
 from zoo.results import UNKNOWN, DeviceModel
 
 NAME = "kernelbench-json"
@@ -56,7 +57,7 @@ def _evaluations(source: Source) -> Iterator[ToolRun]:
             row = _evaluated(_name(problem, f"problem={problem}"), result)
             samples.setdefault(result["sample_id"].count(), []).append((hardware, row))
     run_name = source.folder if source.stem == "eval_results" else ""
-    if not (kernel := _kernel(source.stem) or _kernel(source.folder)) and not source.kernel:
+    if not (kernel := _kernel(source.stem) or _kernel(source.folder)) and not source.options.kernel:
         effect = "with kernelbench-level1 or the like, to meet the baselines"
         source.warn(OptionWarning.about("kernel", effect, "the file does not say its level"))
     for sample, rows in samples.items():

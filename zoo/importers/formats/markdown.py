@@ -38,8 +38,10 @@ def read(source: Source) -> Iterator[ToolRun]:
         if len(row) != len(names):
             message = f"has {len(row)} cells, but the header has {len(names)}"
             raise InputError(Problem(f"line {line}", message))
-    if rows and header.rstrip().endswith("|") and len(lines) == len(rows) + 2:
-        _check_end(body[-1], start + len(lines))
+    is_at_end = rows and len(lines) == len(rows) + 2
+    if is_at_end and header.rstrip().endswith("|") and not body[-1].rstrip().endswith("|"):
+        message = "has no | at its end; the file seems cut off"
+        raise InputError(Problem(f"line {start + len(lines)}", message))
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([names, [], *rows])
     # Blank lines stand for the rest, so that messages give the file's own line numbers.
@@ -60,8 +62,3 @@ def _cells(line: str) -> list[str]:
     inner = line.strip().removeprefix("|").removesuffix("|")
     cells = re.split(r"(?<!\\)\|", inner)
     return [re.sub(r"\\([|_*])", r"\1", _EMPHASIS.sub("", cell)).strip() for cell in cells]
-
-
-def _check_end(last: str, line: int) -> None:
-    if not last.rstrip().endswith("|"):
-        raise InputError(Problem(f"line {line}", "has no | at its end; the file seems cut off"))

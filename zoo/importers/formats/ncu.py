@@ -93,11 +93,8 @@ def read(source: Source) -> Iterator[ToolRun]:
 
 
 def _details(table: DelimitedTable) -> Iterator[_Launch]:
-    name, unit, value = (
-        table.column("metric name"),
-        table.column("metric unit"),
-        table.column(*_VALUE),
-    )
+    name, unit = table.column("metric name"), table.column("metric unit")
+    value = table.column(*_VALUE)
     if name is None or value is None:
         raise InputError('the details page lacks its column "Metric Name" or "Metric Value"')
     kernel = table.column("kernel name")
@@ -161,9 +158,6 @@ def _time_s(record: TableRow, column: int, unit: str) -> float | None:
 def _metrics(launch: _Launch) -> Iterator[Metric]:
     for name, keys in _METRICS.items():
         if (found := launch.find(*keys)) and is_number(found[0].cells[found[1]]):
-            value = found[0].number(found[1]) or 0.0
-            yield (
-                Metric(name, value / 100, Hint.PERCENTAGE)
-                if found[2] == "%"
-                else Metric(name, value)
-            )
+            record, column, unit = found
+            value = record.number(column) or 0.0
+            yield Metric(name, value / 100, Hint.PERCENTAGE) if unit == "%" else Metric(name, value)

@@ -13,8 +13,9 @@ from zoo.errors import InputError, excerpt
 from zoo.importers.formats import _nvbench
 from zoo.importers.names import name_with_axes
 from zoo.importers.number_style import is_number
+from zoo.importers.options import Warn
 from zoo.importers.runs import Row, ToolRun
-from zoo.importers.source import Source, Warn
+from zoo.importers.source import Source
 from zoo.importers.tables import (
     REMARKS,
     DelimitedTable,
@@ -50,9 +51,8 @@ _SUFFIXES = {
     "(bytes/sec)": Hint.BYTE_RATE,
 }
 _RATIOS = ("noise", "bwutil", "bwpeak", "hbwpeak", "loadeff", "storeeff", "l1hitrate", "l2hitrate")
-_KNOWN = dict.fromkeys(_RATIOS, Hint.PERCENTAGE) | dict.fromkeys(
-    ("samples", "batch"), Hint.SAMPLE_SIZE
-)
+_COUNTS = ("samples", "batch")
+_KNOWN = dict.fromkeys(_RATIOS, Hint.PERCENTAGE) | dict.fromkeys(_COUNTS, Hint.SAMPLE_SIZE)
 _NOT_AXES = ("", "benchmark", "device", "device name", *REMARKS)
 
 
@@ -74,19 +74,11 @@ def _is_header(keys: list[str]) -> bool:
     return {"benchmark", "skipped"} <= set(keys) and (is_its_own or keys[1] == "device")
 
 
-def unit_of(key: str) -> Hint | None:
+def _unit_of(key: str) -> Hint | None:
     return _KNOWN.get(key) or _SUFFIXES.get(key.rpartition(" ")[2])
 
 
-def is_measured(key: str) -> bool:
-    return unit_of(key) is not None
-
-
-_LAYOUT = TableLayout(
-    is_header=_is_header,
-    is_measured=is_measured,
-    rejoin=_rejoin,
-)
+_LAYOUT = TableLayout(_is_header, is_measured=lambda key: bool(_unit_of(key)), rejoin=_rejoin)
 
 
 def recognises(source: Source) -> bool:
@@ -96,7 +88,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[ToolRun]:
     on_device: dict[tuple[str, str], list[Iterator[Row]]] = {}
     for table in read_tables(source, _LAYOUT):
-        axes = axis_columns(table, source.warn)
+        axes = _axis_columns(table, source.warn)
         index, model = table.column("device"), table.column("device name")
         records: dict[tuple[str, str], list[TableRow]] = {}
         for record in table.records:
@@ -135,35 +127,31 @@ def _summaries(record: TableRow, columns: list[int]) -> dict[str, Metric]:
     previous = ""
     for column in columns:
         key, title = record.table.keys[column], record.table.header[column]
-        if not is_measured(key) and not is_number(record.cells[column]):
+        if not _unit_of(key) and not is_number(record.cells[column]):
             continue
         is_time = key in _TAGS and key.endswith("(sec)")
         value = record.time(column) if is_time else record.number(column)
         if value is None:
             continue
-        short_name = re.sub(r" \([^()]*\)$", "", title) if unit_of(key) else title
+        short_name = re.sub(r" \([^()]*\)$", "", title) if _unit_of(key) else title
         tag = _TAGS.get(key, short_name)
         if key == "samples":
             tag = _nvbench.BATCH_SAMPLES if _nvbench.SAMPLES in summaries else _nvbench.SAMPLES
         elif key == "noise":
             tag = _NOISE_AFTER.get(previous, f"{previous} noise")
-        summaries.setdefault(tag, Metric(tag, value, unit_of(key), short_name))
+        summaries.setdefault(tag, Metric(tag, value, _unit_of(key), short_name))
         previous = tag
     return summaries
 
 
-def first_axes(keys: list[str]) -> list[int]:
-    return [column for column in range(keys.index("skipped")) if keys[column] not in _NOT_AXES]
-
-
-def axis_columns(table: DelimitedTable, warn: Warn) -> list[int]:
+def _axis_columns(table: DelimitedTable, warn: Warn) -> list[int]:
     skipped = table.keys.index("skipped")
     _check_order(table, skipped)
     benchmarks: dict[str, list[TableRow]] = {}
     for record in table.records:
         benchmarks.setdefault(record.text(table.column("benchmark")), []).append(record)
     skips = [record for record in table.records if record.cells[skipped].lower() == "yes"]
-    axes = first_axes(table.keys)
+    axes = [column for column in range(skipped) if table.keys[column] not in _NOT_AXES]
     doubtful = []
     for column in range(skipped + 1, len(table.keys)):
         key = table.keys[column]
@@ -203,7 +191,7 @@ def _could_be_axis(table: DelimitedTable, column: int, benchmarks: list[list[Tab
     key = table.keys[column]
     if key == "batch":  # the old name of the batch's sample count, or a user's batch size
         return table.keys[column - 1] != "batch gpu (sec)" or "samples" in table.keys[column - 2]
-    if is_measured(key) or _belongs_to_first(table, column, benchmarks):
+    if _unit_of(key) or _belongs_to_first(table, column, benchmarks):
         return False
     values = (record.axis(column) for record in table.records)
     # A number that somebody typed has few digits.
@@ -222,9 +210,8 @@ def _belongs_to_first(table: DelimitedTable, column: int, benchmarks: list[list[
 def _tells_rows_apart(table: DelimitedTable, column: int, rivals: list[int]) -> bool:
     known = [table.column("benchmark"), *rivals]
     without = {tuple(map(record.text, known)) for record in table.records}
-    return len({tuple(map(record.text, [*known, column])) for record in table.records}) > len(
-        without
-    )
+    with_it = {tuple(map(record.text, [*known, column])) for record in table.records}
+    return len(with_it) > len(without)
 
 
 def _counts_elements(table: DelimitedTable, column: int) -> bool:

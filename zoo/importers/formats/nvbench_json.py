@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from zoo.documents import MAX_SAMPLES
-from zoo.errors import excerpt
+from zoo.errors import InputError, excerpt
 from zoo.importers.formats import _nvbench
 from zoo.importers.json_values import Node
 from zoo.importers.names import axis_value, name_with_axes, plain_number, program_name
@@ -134,22 +134,18 @@ def _metric(tag: str, fields: dict[str, Node], in_percent: bool) -> Metric | Non
     value, hint, short_name, description = (
         fields.get(name, Node(None)) for name in ("value", "hint", "short_name", "description")
     )
-    is_text = isinstance(value.value, str) and not tag.startswith("nv/")
-    if is_text and not _is_float(value.value):
-        return None
-    if (number := value.number()) is None:
+    try:
+        number = value.number()
+    except InputError:
+        # A user's own summary may be text.
+        if isinstance(value.value, str) and not tag.startswith("nv/"):
+            return None
+        raise
+    if number is None:
         return None
     kind = _HINTS.get(hint.text())
     number = number / 100 if in_percent and kind is Hint.PERCENTAGE else number
     return Metric(tag, number, kind, short_name.text() or None, description.text() or None)
-
-
-def _is_float(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
 
 
 def _samples(fields: dict[str, Node], row: Row, source: Source) -> list[float]:

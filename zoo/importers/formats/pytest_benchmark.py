@@ -28,29 +28,29 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[ToolRun]:
     root = source.json
-    machine, commit = root["machine_info"].scalars(), root["commit_info"]
+    machine = root["machine_info"].scalars()
     cpu = root["machine_info"]["cpu"].scalars()
     environment = {key: str(machine[key]) for key in _MACHINE if key in machine}
     if version := root["version"].text():
         environment["pytest-benchmark"] = version
-    branch = _known(commit["branch"])
-    branch = None if branch in ("main", "master") else branch
-    commit_id = _known(commit["id"])
     yield ToolRun(
         tool="pytest-benchmark",
         rows=(_row(benchmark, source) for benchmark in root["benchmarks"].elements()),
-        kernel=_known(commit["project"]),
+        kernel=_known(root["commit_info"]["project"]),
         device=DeviceModel(str(cpu.get("brand_raw") or cpu.get("brand") or UNKNOWN)),
         arch=str(machine.get("machine") or UNKNOWN),
         date=root["datetime"].text(),
         date_is_utc=True,
-        commit=Commit(
-            commit_id, branch, dirty=commit["dirty"].flag(), time=commit["time"].zoned_time()
-        )
-        if commit_id
-        else Commit(),
+        commit=_commit(root["commit_info"]),
         environment=environment,
     )
+
+
+def _commit(info: Node) -> Commit:
+    branch = None if info["branch"].text() in ("main", "master") else _known(info["branch"])
+    if not (commit_id := _known(info["id"])):
+        return Commit()
+    return Commit(commit_id, branch, dirty=info["dirty"].flag(), time=info["time"].zoned_time())
 
 
 def _known(node: Node) -> str | None:

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 from zoo.errors import InputError, bad_file, excerpt, some_of
 from zoo.importers import cells
-from zoo.importers.cells import number_in, unmeasured
 from zoo.importers.headings import heading_of, speed_unit
 from zoo.importers.names import CaseName, name_with_axes, part_name
 from zoo.importers.number_style import NumberStyle, is_number
-from zoo.importers.options import ColumnReading, Role, in_doubt
+from zoo.importers.options import ColumnReading, OptionWarning, Role, in_doubt
 from zoo.importers.roles import (
     Column,
     Measure,
@@ -28,7 +27,7 @@ from zoo.importers.roles import (
     with_role,
 )
 from zoo.importers.runs import Row, ToolRun, check_case_count, rate, relative_spread, seconds
-from zoo.importers.source import OptionWarning, Source
+from zoo.importers.source import Source
 from zoo.importers.tables import (
     DELIMITERS,
     NO_VALUE,
@@ -73,11 +72,11 @@ class _Entry(NamedTuple):
 
 
 def recognises(source: Source) -> bool:
-    return "\0" not in source.text and find_layout(source.text) is not None
+    return "\0" not in source.text and _find_layout(source.text) is not None
 
 
 def read(source: Source) -> Iterator[ToolRun]:
-    layout = find_layout(source.text)
+    layout = _find_layout(source.text)
     tables = [table for table in read_tables(source, layout) if table.records] if layout else []
     if not tables:
         raise bad_file("was not recognised as results: it has a header, but no rows")
@@ -89,7 +88,7 @@ def read(source: Source) -> Iterator[ToolRun]:
         _drop_summary_rows(table, source)
         columns = named_columns(table, source)
         measures = find_measures(columns, source)
-        find_verdicts(columns)
+        _find_verdicts(columns)
         settle_the_rest(columns)
         _drop_other_metrics(table, columns, source)
         _check_names(table, columns, source)
@@ -223,7 +222,7 @@ def _rows(
             row = _measured(names[key], record, measure, by_role[Role.UNIT], step, source)
             if others or by_role[Role.COUNT]:
                 row = _with_others(row, record, others, by_role[Role.COUNT])
-            row = with_status(row, record, by_role[Role.STATUS])
+            row = _with_status(row, record, by_role[Role.STATUS])
             yield entry if are_cases else entry._replace(implementation=series), row
 
 
@@ -264,7 +263,7 @@ def _measured(
     source: Source,
 ) -> Row:
     cell = record.cells[measure.column.index]
-    if explained := without_value(name, cell):
+    if explained := _without_value(name, cell):
         return explained
     value, unit = _value(record, measure.column), _unit(record, measure.column, units)
     row = cells.measured(name, cell, value, unit, step, source.warn)
@@ -319,11 +318,8 @@ def _check_rivals(cases: dict[_Entry, set[str]], columns: list[Column], source: 
     if meeting or naming[0].is_chosen:
         return
     if naming[0].heading.words[0] == "kernel":
-        raise in_doubt(
-            cause,
-            as_kernels,
-            (flag_for(Role.IMPLEMENTATION, naming[:1]), "if they are rivals"),
-        )
+        as_rivals = flag_for(Role.IMPLEMENTATION, naming[:1]), "if they are rivals"
+        raise in_doubt(cause, as_kernels, as_rivals)
     effect = "with ignore=HEADER for each axis that describes an implementation"
     source.warn(OptionWarning.about("columns", effect, cause))
 
@@ -367,7 +363,7 @@ def _unit_in_words(column: Column) -> str:
     return next(names, "the header's unit")
 
 
-def find_layout(text: str) -> TableLayout | None:
+def _find_layout(text: str) -> TableLayout | None:
     """The header is a row of names, as wide as the rows below, and best with a measure in it."""
     lines = text.lstrip("\n")[:200_000].split("\n", 2 * _WITHIN)[: 2 * _WITHIN]
     found: list[tuple[tuple[bool, bool, bool, int], list[str]]] = []
@@ -380,7 +376,7 @@ def find_layout(text: str) -> TableLayout | None:
             if row is not rows[0] and not all(row) and all(speed_unit(c) for c in row if c):
                 continue
             has_measure = any(heading_of(cell).names_a_measure for cell in row)
-            is_over_values = any(is_number(number_in(cell)) for cell in below)
+            is_over_values = any(is_number(cells.number_in(cell)) for cell in below)
             if _are_names(row) and (has_measure or (is_over_values and len(row) >= usual)):
                 found.append(((has_measure, len(row) >= usual, is_over_values, len(row)), row))
                 if has_measure and len(row) >= usual and is_over_values:
@@ -405,13 +401,10 @@ def _layout(header: list[str]) -> TableLayout:
             len(row) > 1 and bool(measures) and measures <= set(row) and _are_names(row)
         )
 
-    return TableLayout(
-        is_header=is_header,
-        is_measured=lambda key: key in measures or not measures,
-    )
+    return TableLayout(is_header, is_measured=lambda key: key in measures or not measures)
 
 
-def find_verdicts(columns: list[Column]) -> None:
+def _find_verdicts(columns: list[Column]) -> None:
     """A status under a header of the author's own, which would let a wrong result rank."""
     first_measure = min(column.index for column in with_role(columns, Role.TIME, Role.RATE))
     for column in columns:
@@ -429,15 +422,15 @@ def find_verdicts(columns: list[Column]) -> None:
             column.role = Role.STATUS
 
 
-def without_value(name: CaseName, cell: str) -> Row | None:
+def _without_value(name: CaseName, cell: str) -> Row | None:
     """The row for a measure's cell that holds a word such as NA or OOM."""
     word = cell.lower()
     if word in NO_VALUE or _SKIPPED.fullmatch(word):
-        return unmeasured(name, cell)
+        return cells.unmeasured(name, cell)
     return Row(name, failed=excerpt(cell)) if _FAILED.fullmatch(word) else None
 
 
-def with_status(row: Row, record: TableRow, columns: list[Column]) -> Row:
+def _with_status(row: Row, record: TableRow, columns: list[Column]) -> Row:
     for column in columns:
         cell, about = record.cells[column.index], "_".join(column.heading.words)
         word, reason = cell.lower(), excerpt(f"{column.header}: {cell}", 200)

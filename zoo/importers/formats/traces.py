@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from zoo.errors import bad_file, errors_in, excerpt
 from zoo.importers import json_values
@@ -22,20 +22,13 @@ _CHECKED = "imported; checked against the definition's reference"
 _MARKS = (re.compile(r'"definition"\s*:\s*"'), re.compile(r'"workload"\s*:\s*\{'))
 
 
-@dataclass
-class _Run:
-    rows: list[Row] = field(default_factory=list)
-    dates: list[str] = field(default_factory=list)
-
-
 def recognises(source: Source) -> bool:
-    if not all(mark.search(source.text) for mark in _MARKS):
-        return False
-    return Node(json_values.first_value(source.text)).first().has("definition", "workload")
+    is_marked = all(mark.search(source.text) for mark in _MARKS)
+    return is_marked and json_values.first_value(source.text).first().has("definition", "workload")
 
 
 def read(source: Source) -> Iterator[ToolRun]:
-    runs: dict[tuple[str, str, str, tuple[tuple[str, str], ...]], _Run] = {}
+    runs: dict[tuple[str, str, str, tuple[tuple[str, str], ...]], list[tuple[Row, str]]] = {}
     for place, trace in _traces(source):
         with errors_in(place):
             if (evaluation := trace["evaluation"]).value is None:
@@ -45,19 +38,18 @@ def read(source: Source) -> Iterator[ToolRun]:
             names = trace["definition"].name(), trace["solution"].name()
             # The first traces call it "device".
             hardware = environment["hardware"].text() or environment["device"].text()
-            run = runs.setdefault((*names, hardware, libraries), _Run())
-            run.rows.append(_row(_name(trace["workload"]), evaluation))
-            run.dates.append(evaluation["timestamp"].text())
+            dated = _row(_name(trace["workload"]), evaluation), evaluation["timestamp"].text()
+            runs.setdefault((*names, hardware, libraries), []).append(dated)
     if not runs:
         raise bad_file("lists workloads, but no evaluation of a solution; import_kernels reads it")
     for (definition, solution, hardware, libraries), run in runs.items():
         yield ToolRun(
             tool="flashinfer-bench",
-            rows=_labelled_apart(run.rows),
+            rows=_labelled_apart([row for row, _ in run]),
             kernel=definition,
             implementation=solution,
             device=DeviceModel(hardware or UNKNOWN),
-            date=max(run.dates),
+            date=max(date for _, date in run),
             environment=dict(libraries),
             accept_reason=_CHECKED,
         )
@@ -65,7 +57,7 @@ def read(source: Source) -> Iterator[ToolRun]:
 
 def _traces(source: Source) -> Iterator[tuple[str, Node]]:
     for value in json_values.values(source.text, source.warn):
-        root = Node(value.parsed)
+        root = value.root
         for trace in root.elements() if isinstance(root.value, list) else [root]:
             yield value.place, trace
 
@@ -83,10 +75,8 @@ def _name(workload: Node) -> CaseName:
 def _labelled_apart(rows: list[Row]) -> Iterator[Row]:
     counts = Counter(label for label, _ in {(row.name.label, row.name.id) for row in rows})
     for row in rows:
-        label = f"{row.name.label} ({row.name.id[:8]})"
-        yield (
-            replace(row, name=replace(row.name, label=label)) if counts[row.name.label] > 1 else row
-        )
+        name = replace(row.name, label=f"{row.name.label} ({row.name.id[:8]})")
+        yield replace(row, name=name) if counts[row.name.label] > 1 else row
 
 
 def _row(name: CaseName, evaluation: Node) -> Row:

@@ -20,9 +20,9 @@ from zoo.importers.headings import (
 )
 from zoo.importers.names import CaseName, name_with_axes, plain_number
 from zoo.importers.number_style import is_number
-from zoo.importers.options import ColumnReading, Role
+from zoo.importers.options import ColumnReading, OptionWarning, Role
 from zoo.importers.runs import Row, ToolRun, check_case_count
-from zoo.importers.source import OptionWarning, Source
+from zoo.importers.source import Source
 from zoo.importers.tables import (
     NO_VALUE,
     DelimitedTable,
@@ -51,7 +51,7 @@ _LAYOUT = TableLayout(is_header=_is_header, is_measured=lambda key: True)
 
 
 def recognises(source: Source) -> bool:
-    if source.columns or find_delimiter(source.text, _LAYOUT) is None:
+    if source.options.columns or find_delimiter(source.text, _LAYOUT) is None:
         return False
     text = source.text if len(source.text) < _HEAD else source.text[:_HEAD].rpartition("\n")[0]
     head = replace(source, text=f"{text}\n", warn=lambda warning: None)
@@ -147,12 +147,10 @@ def read(source: Source) -> Iterator[ToolRun]:
                 unit = _unit(heading.bracketed, source)
                 rows = _rows(table, names, column, unit, step, source)
                 series.setdefault(heading.name, []).append(rows)
-                role = (
-                    f"implementation, in {excerpt(unit) if speed_unit(unit) else 'no known unit'}"
-                )
-            readings[title] = ColumnReading(
-                title, role, excerpt(table.records[0].cells[column], 40)
-            )
+                shown = excerpt(unit) if speed_unit(unit) else "no known unit"
+                role = f"implementation, in {shown}"
+            example = excerpt(table.records[0].cells[column], 40)
+            readings[title] = ColumnReading(title, role, example)
     for name, own in series.items():
         yield ToolRun(
             tool="triton",
@@ -174,12 +172,13 @@ def _names(table: DelimitedTable, x_columns: range, source: Source) -> list[Case
 
 
 def _unit(in_header: str | None, source: Source) -> str:
-    if in_header and source.metric and speed_unit(in_header) != speed_unit(source.metric):
+    metric = source.options.metric
+    if in_header and metric and speed_unit(in_header) != speed_unit(metric):
         effect = f"was not used where the header names its unit ({excerpt(in_header)})"
         source.warn(OptionWarning.about("metric", effect))
-    unit = in_header or source.metric or "value"
+    unit = in_header or metric or "value"
     if not speed_unit(unit):
-        cause = f'"{excerpt(unit)}" is no time or rate' if source.metric else "no unit is named"
+        cause = f'"{excerpt(unit)}" is no time or rate' if metric else "no unit is named"
         cause += ", so the values are stored but cannot be ranked or compared"
         effect = "with their unit, such as GB/s, TFLOPS or ms"
         source.warn(OptionWarning.about("metric", effect, cause))

@@ -46,7 +46,7 @@ def recognises(source: Source) -> bool:
         timings = list(filter(None, map(_TIMING.fullmatch, keys)))
         if "row_status" in keys or any(timing[1] for timing in timings):
             return True
-        if source.columns or not {*IMPLEMENTATION_WORDS, "kernel"}.isdisjoint(keys):
+        if source.options.columns or not {*IMPLEMENTATION_WORDS, "kernel"}.isdisjoint(keys):
             return False
         has_status = "status" in keys and "success" in source.text.lower()
         return any(has_status or _DRAFT.fullmatch(timing[0]) for timing in timings)
@@ -61,16 +61,15 @@ def read(source: Source) -> Iterator[ToolRun]:
 def _rows(table: DelimitedTable) -> Iterator[Row]:
     timings = _timing_columns(table)
     status, remark = table.column(*_STATUS), table.column(*REMARKS)
-    own = _own_columns(table.keys)
+    own = [c for c, k in enumerate(table.keys) if k not in _NOT_AXES and not _TIMING.fullmatch(k)]
     # The caller orders the columns, so one after the status is an axis too, unless it has a unit.
     extras = [c for c in own if c > (status or 0) and _is_time_or_rate(table.header[c])]
     axes = [column for column in own if column not in extras]
     if len({table.header[column] for column in axes}) < len(axes):
         raise InputError("two columns have the same name; rename one")
     for record in table.records:
-        name = name_with_axes(
-            "", {table.header[c]: record.axis(c) for c in axes if record.cells[c]}
-        )
+        values = {table.header[c]: record.axis(c) for c in axes if record.cells[c]}
+        name = name_with_axes("", values)
         match record.text(status).upper() if status is not None else "SUCCESS":
             case "FAIL":
                 yield Row(name, failed=record.text(remark) or "failed")
@@ -80,10 +79,6 @@ def _rows(table: DelimitedTable) -> Iterator[Row]:
                 yield _timed(name, record, timings, extras)
             case other:
                 raise record.error(status, f'"{excerpt(other)}" is not SUCCESS, SKIP or FAIL')
-
-
-def _own_columns(keys: list[str]) -> list[int]:
-    return [c for c, key in enumerate(keys) if key not in _NOT_AXES and not _TIMING.fullmatch(key)]
 
 
 def _timing_columns(table: DelimitedTable) -> dict[str, tuple[int, float]]:
