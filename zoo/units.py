@@ -26,6 +26,7 @@ _SCALES = {
     Hint.BYTE_RATE: _steps(1e3, " B/s", " KB/s", " MB/s", " GB/s", " TB/s", " PB/s"),
     Hint.FREQUENCY: _steps(1e3, " Hz", " KHz", " MHz", " GHz"),
 }
+_DURATION = _SCALES[Hint.DURATION]
 _FLOP_RATE = _steps(1e3, *(f" {prefix}FLOP/s" for prefix in ("", "K", "M", "G", "T", "P")))
 
 
@@ -41,7 +42,7 @@ def format_value(value: float, hint: Hint | None) -> str:
 
 
 def format_duration(time_s: float) -> str:
-    return _scaled(time_s, _SCALES[Hint.DURATION])
+    return _scaled(time_s, _DURATION)
 
 
 def format_flop_rate(flops_per_s: float) -> str:
@@ -60,7 +61,7 @@ def short_value(value: float, hint: Hint | None) -> str:
 
 
 def short_duration(time_s: float) -> str:
-    return _short(time_s, _SCALES[Hint.DURATION])
+    return _short(time_s, _DURATION)
 
 
 def short_flop_rate(flops_per_s: float) -> str:

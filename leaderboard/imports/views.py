@@ -19,7 +19,7 @@ from leaderboard.web.links import absolute_url
 from zoo.errors import InputError
 from zoo.importers.converting import ImportSummary, converting
 from zoo.importers.options import HELP
-from zoo.importers.recognising import known_formats
+from zoo.importers.reading import known_formats
 from zoo.text import MAX_INPUT_BYTES
 
 _WARNINGS_SHOWN = 5

@@ -25,8 +25,14 @@ from zoo.catalog import BUNDLED
 from zoo.errors import InputError, Problem
 from zoo.importers.hints import CHANGING_CASES
 from zoo.importers.options import Options
-from zoo.importers.reading import Reading, describe, describe_columns, read, read_path
-from zoo.importers.recognising import known_formats
+from zoo.importers.reading import (
+    Reading,
+    describe,
+    describe_columns,
+    known_formats,
+    read,
+    read_path,
+)
 from zoo.results import OWN_RUNNER_ID, Commit, RunResult
 from zoo.text import MAX_INPUT_BYTES
 

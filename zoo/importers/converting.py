@@ -18,8 +18,7 @@ from typing import IO, Any
 from zoo import documents
 from zoo.errors import InputError, bad_file
 from zoo.importers.options import ColumnReading, Options
-from zoo.importers.reading import describe, read
-from zoo.importers.recognising import TEXT_FORMATS
+from zoo.importers.reading import TEXT_FORMATS, describe, read
 from zoo.results import RunResult, Status
 
 MEMORY_LIMIT_BYTES = 900 * 2**20

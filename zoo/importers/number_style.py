@@ -58,12 +58,13 @@ class NumberStyle:
             raise InputError(
                 f'"{text}" has lost its decimal point, as in a spreadsheet that expects commas'
             )
-        marks = list(self.marks) if _EITHER.fullmatch(text) else marks
-        if _EITHER.fullmatch(text) and len(marks) != 1:
-            raise InputError(
-                f'"{text}" could hold a decimal mark or a thousands separator; save the file with '
-                "decimal points and no separators"
-            )
+        if _EITHER.fullmatch(text):
+            marks = list(self.marks)
+            if len(marks) != 1:
+                raise InputError(
+                    f'"{text}" could hold a decimal mark or a thousands separator; save the file '
+                    "with decimal points and no separators"
+                )
         digits = _plain(text, marks[0])
         return float(digits) / 100 if text.endswith("%") else float(digits)
 

@@ -1,4 +1,4 @@
-"""The way in: any importable file to submissions."""
+"""The way in: any importable file to submissions, or why it is in no known format."""
 
 import hashlib
 import re
@@ -8,12 +8,31 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from zoo import documents
-from zoo.errors import bad_file, errors_in, excerpt
+from zoo.errors import InputError, bad_file, errors_in, excerpt, some_of
 from zoo.importers import json_values
 from zoo.importers.files import Piece, check_size, pieces, read_beside, text_of
-from zoo.importers.formats import kernel_zoo, table, triton
+from zoo.importers.formats import (
+    benchdnn,
+    cutlass,
+    gbench_csv,
+    gbench_json,
+    github_action,
+    kernel_zoo,
+    kernelbench,
+    markdown,
+    ncu,
+    nsys,
+    nvbench_csv,
+    nvbench_json,
+    pytest_benchmark,
+    table,
+    traces,
+    triton,
+    tvm,
+)
 from zoo.importers.hints import (
     CHANGING_CASES,
     ONE_HISTORY,
@@ -23,17 +42,7 @@ from zoo.importers.hints import (
 )
 from zoo.importers.json_values import Node
 from zoo.importers.options import ColumnReading, Options, OptionWarning
-from zoo.importers.recognising import (
-    JSON_FORMATS,
-    TEXT_FORMATS,
-    WHOLE_JSON_FORMATS,
-    Format,
-    explain,
-    lookalike,
-    recognise,
-)
-from zoo.importers.runs import check_count
-from zoo.importers.source import SideFiles, Source
+from zoo.importers.runs import SideFiles, Source, ToolRun, check_count
 from zoo.importers.splitting import keys_in, split
 from zoo.results import RunResult, Status
 
@@ -44,6 +53,45 @@ MAX_WARNINGS = 20
 
 # The runner passes zoo.text.decode, which reads only Unicode but needs no other package.
 ToText = Callable[[bytes], str]
+
+
+_LOOKALIKES = {
+    r"\A\s*\Z": "is empty",
+    r"\x00": "holds NUL characters, so it is binary or in an unknown encoding",
+    r"(?m)^# Benchmark Results": "is nvbench's Markdown; run with --json FILE or --csv FILE",
+    r"(?m)^Benchmark +Time +CPU": (
+        "is Google Benchmark's console output; run with --benchmark_out=FILE"
+    ),
+    r"(?m)^Name \(time in": "is pytest-benchmark's console output; run with --benchmark-json=FILE",
+    r"(?m)^ +Section: GPU Speed Of Light|^==PROF==": (
+        "is Nsight Compute's output without a table; run ncu with --csv"
+    ),
+    r"(?m)^ *Time ?\(%\) +Total Time": "is a summary by nsys; run nsys stats with --format csv",
+    r'(?m)^\{\s{0,99}"': "has text before its JSON; remove the lines above the first {",
+}
+
+
+class Format(Protocol):
+    """The shape of a module in formats/."""
+
+    NAME: str
+    # The tool, as the list of formats names it.
+    TITLE: str
+
+    def recognises(self, source: Source) -> bool: ...
+
+    def read(self, source: Source) -> Iterable[ToolRun]: ...
+
+
+# These are given one value of a JSON file at a time.
+JSON_FORMATS: tuple[Format, ...] = (nvbench_json, pytest_benchmark, gbench_json, kernelbench)
+# These parse the whole text themselves, as their runs are not one to a value.
+WHOLE_JSON_FORMATS: tuple[Format, ...] = (traces, github_action)
+# Triton's table has no mark of its own, and the general reader takes what is left.
+TEXT_FORMATS: tuple[Format, ...] = (
+    *(nvbench_csv, gbench_csv, ncu, nsys, cutlass, tvm, benchdnn),
+    *(markdown, triton, table),
+)
 
 
 @dataclass(frozen=True)
@@ -161,7 +209,7 @@ def _read_piece(data: bytes, blank: Source, to_text: ToText) -> Iterator[_Found]
     check_size(len(data))
     text = to_text(data).lstrip("\ufeff")
     whole = replace(blank, text=text.replace("\r\n", "\n").replace("\r", "\n"))
-    if format := recognise(whole, WHOLE_JSON_FORMATS):
+    if format := _recognise(whole, WHOLE_JSON_FORMATS):
         yield from _convert(whole, format)
     elif kernel_zoo.MARK.search(whole.text):
         yield from _read_output(whole)
@@ -177,7 +225,7 @@ def _read_output(whole: Source) -> Iterator[_Found]:
     passed_over, is_empty = None, True
     for value in json_values.among_log_lines(whole.text, kernel_zoo.MARK):
         source = replace(whole, text=value.text, json=value.root)
-        if kernel_zoo.is_log_line(source) and not recognise(source, JSON_FORMATS):
+        if kernel_zoo.is_log_line(source) and not _recognise(source, JSON_FORMATS):
             passed_over = passed_over or value
         else:
             is_empty = False
@@ -194,18 +242,18 @@ def _read_value(whole: Source, value: json_values.Value) -> Iterator[_Found]:
         if kernel_zoo.recognises(source):
             yield from (_Found(kernel_zoo.NAME, found) for found in kernel_zoo.read(source))
         else:
-            yield from _convert(source, recognise(source, JSON_FORMATS))
+            yield from _convert(source, _recognise(source, JSON_FORMATS))
 
 
 def _read_text(whole: Source) -> Iterator[_Found]:
     check_count(whole.text.count("\n"), MAX_LINES, "lines")
-    return _convert(whole, recognise(whole, TEXT_FORMATS))
+    return _convert(whole, _recognise(whole, TEXT_FORMATS))
 
 
 def _convert(source: Source, format: Format | None) -> Iterator[_Found]:
     if format is None:
-        raise explain(source)
-    if format.NAME == table.NAME and (error := lookalike(source)):
+        raise _explain(source)
+    if format.NAME == table.NAME and (error := _lookalike(source)):
         raise error
     runs = list(format.read(source))
     has_siblings = len({run.kernel for run in runs}) > 1
@@ -224,6 +272,44 @@ def _convert(source: Source, format: Format | None) -> Iterator[_Found]:
             yield _Found(format.NAME, submission, run.columns, is_unnamed, has_siblings, has_kernel)
     if is_empty:
         raise bad_file(f"is in the format {format.NAME}, but holds no results")
+
+
+def known_formats() -> str:
+    """The list that help texts, pages and errors show."""
+    formats = (*JSON_FORMATS, *WHOLE_JSON_FORMATS, *TEXT_FORMATS)
+    tools = dict.fromkeys(format.TITLE for format in formats if format is not table)
+    return f"{', '.join(tools)}, {kernel_zoo.TITLE}, and {table.TITLE}"
+
+
+def _recognise(source: Source, formats: Iterable[Format]) -> Format | None:
+    return next((format for format in formats if format.recognises(source)), None)
+
+
+def _lookalike(source: Source) -> InputError | None:
+    """For text that a tool wrote, but not in the form that can be read."""
+    for pattern, cause in _LOOKALIKES.items():
+        if re.search(pattern, source.text[:1_000_000]):
+            return bad_file(cause)
+    return None
+
+
+def _explain(source: Source) -> InputError:
+    """Why it is in no format, and what to bring instead."""
+    value = source.json.value
+    if value is None and (error := _lookalike(source)):
+        return error
+    if value is not None:
+        first = source.json.first().value
+        keys = f" with the keys {some_of(list(first))}" if isinstance(first, dict) and first else ""
+        what = f"it is JSON{keys}, which no known tool writes"
+    elif re.search(r"[,;\t] *[-+.]?\d", source.text[:1000].partition("\n")[0]):
+        what = (
+            "the first row holds numbers; a table needs a header row of names, such as "
+            "kernel,N,time_ms. If those numbers are sizes, give each a row, and them a column"
+        )
+    else:
+        what = "it is neither JSON nor a table with commas, semicolons or tabs, or in Markdown"
+    return InputError(f"the format was not recognised: {what}. Known are {known_formats()}")
 
 
 def _sha256(text: str) -> str:

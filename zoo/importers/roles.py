@@ -24,7 +24,7 @@ from zoo.importers.headings import (
 )
 from zoo.importers.number_style import is_number
 from zoo.importers.options import OptionWarning, Role, flag_of, in_doubt, parse_roles, role_for
-from zoo.importers.source import Source
+from zoo.importers.runs import Source
 from zoo.importers.tables import NO_VALUE, REMARKS, DelimitedTable, keys_of
 from zoo.metrics import (
     CENTRAL,
@@ -455,7 +455,9 @@ def _no_unit(columns: list[Column]) -> InputError:
             (flag_for(Role.RATE, ambiguous, "items/s"), "for rates"),
         )
     first = columns[0]
-    is_rate = first.role is Role.RATE if first.role else first.heading.has(RATE_WORDS)
+    is_rate = first.role is Role.RATE or (
+        first.role is not Role.TIME and first.heading.has(RATE_WORDS)
+    )
     flag = flag_for(Role.RATE if is_rate else Role.TIME, [first], "GB/s" if is_rate else "ms")
     return in_doubt(f"no unit is named for {headers(columns)}", (flag, "with the right unit"))
 

@@ -1,16 +1,17 @@
-"""What a format's reader gives back, and how its rows become the cases of a submission."""
+"""What a format's reader is given and gives back, and how its rows become a submission's cases."""
 
 import math
 import re
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from zoo.documents import MAX_CASES, MAX_SAMPLES
 from zoo.errors import bad_file, excerpt
+from zoo.importers.json_values import Node
 from zoo.importers.names import CaseName, slug
-from zoo.importers.options import ColumnReading, OptionWarning, Warn
+from zoo.importers.options import ColumnReading, Options, OptionWarning, Warn
 from zoo.metrics import NOISE, SAMPLE_COUNT, TIME, Metric, Quantity
 from zoo.results import (
     UNKNOWN,
@@ -28,6 +29,30 @@ UNCHECKED = "imported; not checked against a reference"
 
 # Keeps a submission of many long cases under the limit on uploads.
 _MAX_SAMPLES_IN_ALL = 750_000
+
+# From a name found in the file to that side file's content, or None if it is not there.
+SideFiles = Callable[[str], bytes | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A whole table or log, or one value of a JSON file. Lines end in a line feed alone."""
+
+    text: str
+    json: Node
+    warn: Warn
+    options: Options
+    side_files: SideFiles | None = None
+    # The parts that these two options name, in lower case.
+    implementation_from: Sequence[str] = ()
+    kernel_from: Sequence[str] = ()
+    # The file's name without its ending, and its folder's name. Either may be unknown.
+    stem: str = ""
+    folder: str = ""
+
+    @property
+    def parts(self) -> list[str]:
+        return [*self.implementation_from, *self.kernel_from]
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ from zoo.errors import InputError, Problem, excerpt
 from zoo.importers.names import axis_value
 from zoo.importers.number_style import NumberStyle, is_number
 from zoo.importers.options import Warn
-from zoo.importers.source import Source
+from zoo.importers.runs import Source
 from zoo.results import Scalar
 
 # Columns of free text, which never say which case a row is.

@@ -18,8 +18,7 @@ from tests.zoo.importers.reading import (
 from zoo import documents
 from zoo.errors import InputError
 from zoo.importers.options import Options
-from zoo.importers.reading import read_path
-from zoo.importers.recognising import JSON_FORMATS, TEXT_FORMATS, WHOLE_JSON_FORMATS
+from zoo.importers.reading import JSON_FORMATS, TEXT_FORMATS, WHOLE_JSON_FORMATS, read_path
 from zoo.text import MAX_INPUT_BYTES
 
 FORMATS = {

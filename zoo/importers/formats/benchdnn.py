@@ -13,8 +13,7 @@ from zoo.documents import MAX_CASES
 from zoo.errors import InputError, bad_file, errors_in, excerpt
 from zoo.importers.names import CaseName, axis_value, case_id
 from zoo.importers.number_style import NumberStyle, is_number
-from zoo.importers.runs import Row, ToolRun, seconds
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun, seconds
 from zoo.importers.tables import DELIMITERS, split_line, warn_if_cut
 from zoo.metrics import Metric
 from zoo.results import Scalar
@@ -34,8 +33,6 @@ _MARK = re.compile(
     r"|(?:\w{1,20} ?[,;\t] ?){0,20}prb ?(?:[,;\t]|$)"
     r"|\d{1,9}:[A-Z_]{6,20} .{0,300}__REPRO:|--[a-z]+ .{1,999}[,;\t]\d)"
 )
-# One of these is in whatever _MARK matches, and is far quicker to look for.
-_IN_EVERY_MARK = ("template", "perf", "--", "prb", "__repro")
 _DISPLACED = re.compile(r"(?:--mode=[PF] |perf,[cg]pu,).{1,2000},[\d.]{1,20}$")
 _ENDS = 1_000_000
 _FAILURES = ("FAILED", "UNTESTED_FAILED", "INVALID_ARGUMENTS")
@@ -115,10 +112,7 @@ def recognises(source: Source) -> bool:
     # The head and the tail, where the results follow a long build.
     text = source.text
     ends = f"{text[:_ENDS]}\n{text[max(len(text) - _ENDS, _ENDS) :]}"
-    could_match = any(map(ends.lower().__contains__, _IN_EVERY_MARK))
-    return "Output template: " in text or (
-        could_match and bool(_MARK.search(_DECORATION.sub("", ends)))
-    )
+    return "Output template: " in text or bool(_MARK.search(_DECORATION.sub("", ends)))
 
 
 def read(source: Source) -> Iterator[ToolRun]:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from zoo.errors import excerpt
 from zoo.importers import cells
 from zoo.importers.names import CaseName, name_with_axes
-from zoo.importers.runs import Row, ToolRun
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun
 from zoo.importers.tables import (
     REMARKS,
     DelimitedTable,

@@ -7,8 +7,7 @@ from zoo.errors import excerpt
 from zoo.importers.formats import _gbench
 from zoo.importers.names import program_name
 from zoo.importers.number_style import is_number
-from zoo.importers.runs import ToolRun
-from zoo.importers.source import Source
+from zoo.importers.runs import Source, ToolRun
 from zoo.importers.tables import (
     TRUTHS,
     DelimitedTable,

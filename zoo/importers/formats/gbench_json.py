@@ -8,8 +8,7 @@ from zoo.errors import excerpt
 from zoo.importers.formats import _gbench
 from zoo.importers.json_values import Node
 from zoo.importers.names import program_name
-from zoo.importers.runs import ToolRun
-from zoo.importers.source import Source
+from zoo.importers.runs import Source, ToolRun
 from zoo.results import UNKNOWN, Commit, DeviceModel
 
 NAME = "gbench-json"

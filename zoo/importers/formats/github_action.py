@@ -12,8 +12,7 @@ from zoo.importers import cells, json_values
 from zoo.importers.formats import _gbench
 from zoo.importers.headings import speed_unit
 from zoo.importers.json_values import Node
-from zoo.importers.runs import Row, ToolRun
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun
 from zoo.results import Commit
 
 NAME = "github-action-benchmark"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from zoo import documents, validation
 from zoo.errors import errors_in
-from zoo.importers.source import Source
+from zoo.importers.runs import Source
 from zoo.results import RunResult
 
 NAME = "kernel-zoo"

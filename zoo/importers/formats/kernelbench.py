@@ -9,8 +9,7 @@ from zoo.errors import excerpt
 from zoo.importers.json_values import Node
 from zoo.importers.names import CaseName, axis_value, case_id
 from zoo.importers.options import OptionWarning
-from zoo.importers.runs import Row, ToolRun, relative_spread, seconds
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun, relative_spread, seconds
 from zoo.results import UNKNOWN, DeviceModel
 
 NAME = "kernelbench-json"

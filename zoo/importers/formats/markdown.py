@@ -9,8 +9,7 @@ from itertools import takewhile
 
 from zoo.errors import InputError, Problem, bad_file, some_of
 from zoo.importers.formats import table
-from zoo.importers.runs import ToolRun
-from zoo.importers.source import Source
+from zoo.importers.runs import Source, ToolRun
 
 NAME = table.NAME
 TITLE = "Markdown tables"

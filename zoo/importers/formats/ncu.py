@@ -8,8 +8,7 @@ from zoo.errors import InputError, excerpt
 from zoo.importers.headings import speed_unit
 from zoo.importers.names import launch_size, name_with_axes
 from zoo.importers.number_style import is_number
-from zoo.importers.runs import Row, ToolRun
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun
 from zoo.importers.tables import DelimitedTable, TableLayout, TableRow, find_delimiter, read_tables
 from zoo.metrics import Metric
 from zoo.results import UNKNOWN, DeviceModel, Scalar

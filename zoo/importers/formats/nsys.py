@@ -12,8 +12,7 @@ from zoo.importers import cells
 from zoo.importers.headings import heading_of
 from zoo.importers.names import launch_size, name_with_axes
 from zoo.importers.number_style import NumberStyle
-from zoo.importers.runs import Row, ToolRun, relative_spread, seconds
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun, relative_spread, seconds
 from zoo.importers.tables import DelimitedTable, TableLayout, TableRow, find_delimiter, read_tables
 from zoo.results import Scalar
 from zoo.units import Hint

@@ -14,8 +14,7 @@ from zoo.importers.formats import _nvbench
 from zoo.importers.names import name_with_axes
 from zoo.importers.number_style import is_number
 from zoo.importers.options import Warn
-from zoo.importers.runs import Row, ToolRun
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun
 from zoo.importers.tables import (
     REMARKS,
     DelimitedTable,

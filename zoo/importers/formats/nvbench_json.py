@@ -10,8 +10,7 @@ from zoo.errors import InputError, excerpt
 from zoo.importers.formats import _nvbench
 from zoo.importers.json_values import Node
 from zoo.importers.names import axis_value, name_with_axes, plain_number, program_name
-from zoo.importers.runs import Row, ToolRun
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun
 from zoo.metrics import Metric
 from zoo.results import UNKNOWN, DeviceModel, Scalar
 from zoo.units import Hint

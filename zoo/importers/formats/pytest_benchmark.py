@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from zoo.errors import InputError
 from zoo.importers.json_values import Node
 from zoo.importers.names import CaseName, case_id
-from zoo.importers.runs import Row, ToolRun, relative_spread, seconds
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun, relative_spread, seconds
 from zoo.metrics import Metric
 from zoo.results import UNKNOWN, Commit, DeviceModel
 from zoo.units import Hint

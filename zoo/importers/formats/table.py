@@ -26,8 +26,15 @@ from zoo.importers.roles import (
     settle_the_rest,
     with_role,
 )
-from zoo.importers.runs import Row, ToolRun, check_case_count, rate, relative_spread, seconds
-from zoo.importers.source import Source
+from zoo.importers.runs import (
+    Row,
+    Source,
+    ToolRun,
+    check_case_count,
+    rate,
+    relative_spread,
+    seconds,
+)
 from zoo.importers.tables import (
     DELIMITERS,
     NO_VALUE,

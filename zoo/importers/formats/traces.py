@@ -10,8 +10,7 @@ from zoo.errors import bad_file, errors_in, excerpt
 from zoo.importers import json_values
 from zoo.importers.json_values import Node
 from zoo.importers.names import CaseName, case_id, name_with_axes, plain_number
-from zoo.importers.runs import Row, ToolRun, seconds
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun, seconds
 from zoo.metrics import Metric
 from zoo.results import UNKNOWN, DeviceModel
 

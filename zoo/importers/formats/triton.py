@@ -21,8 +21,7 @@ from zoo.importers.headings import (
 from zoo.importers.names import CaseName, name_with_axes, plain_number
 from zoo.importers.number_style import is_number
 from zoo.importers.options import ColumnReading, OptionWarning, Role
-from zoo.importers.runs import Row, ToolRun, check_case_count
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun, check_case_count
 from zoo.importers.tables import (
     NO_VALUE,
     DelimitedTable,

@@ -9,8 +9,7 @@ from zoo.errors import InputError, excerpt
 from zoo.importers.headings import IMPLEMENTATION_WORDS
 from zoo.importers.names import CaseName, name_with_axes
 from zoo.importers.number_style import is_number
-from zoo.importers.runs import Row, ToolRun, relative_spread, seconds
-from zoo.importers.source import Source
+from zoo.importers.runs import Row, Source, ToolRun, relative_spread, seconds
 from zoo.importers.tables import (
     REMARKS,
     DelimitedTable,
