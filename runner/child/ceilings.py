@@ -7,7 +7,7 @@ from importlib import import_module
 import numpy as np
 
 from runner.child.requests import Answer, BaseSession
-from runner.devices.base import backend
+from runner.devices.base import backend, nothing
 from zoo.cases import Tensor
 from zoo.cases.dtypes import dtype_named
 from zoo.device_traits import TRAITS
@@ -48,11 +48,7 @@ class Session(BaseSession):
     def _least_s(self, call: Callable[[], None]) -> float:
         """The first call loads its kernels, which would wait for the blocking kernel."""
         samples = [
-            self._device.time_call(_nothing, call, _nothing, hold=bool(number))
+            self._device.time_call(nothing, call, nothing, hold=bool(number))
             for number in range(1 + _TRIES)
         ]
         return min(sample.time_s for sample in samples if sample.time_s)
-
-
-def _nothing() -> None:
-    return None

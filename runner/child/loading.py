@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from runner.child.requests import read_problem
 from runner.native.solution import Solution
@@ -24,19 +24,17 @@ from zoo.solution_files import SOLUTION_SUFFIX, SolutionFile, read_solution
 from zoo.sources import NATIVE_SUFFIXES, read_implementation
 
 
-class Loaded(NamedTuple):
-    # A module, a Solution or a TorchSolution.
-    implementation: Any
-    # The file that ran. That of a .json solution lies in the cache.
-    path: Path
+def load(
+    path: Path, kind: DeviceKind, index: int, problem: Mapping[str, Any] | None
+) -> tuple[Any, Path]:
+    """A module, a Solution or a TorchSolution; and its file, which for a .json lies in the cache.
 
-
-def load(path: Path, kind: DeviceKind, index: int, problem: Mapping[str, Any] | None) -> Loaded:
-    """PyTorch and the compilers are imported only by the children that need them."""
+    PyTorch and the compilers are imported only by the children that need them.
+    """
     if path.suffix in NATIVE_SUFFIXES:
         solution = Solution(path, _compiler(kind))
         solution.check_builds()
-        return Loaded(solution, path)
+        return solution, path
     described = read_solution(path) if path.suffix == SOLUTION_SUFFIX else None
     source = read_problem(problem) if problem else None
     # The baseline `eager` has no import of its own.
@@ -46,14 +44,15 @@ def load(path: Path, kind: DeviceKind, index: int, problem: Mapping[str, Any] | 
         module = load_module(path)
     has_prepare = callable(getattr(module, "prepare", None))
     if has_prepare and not (described or (source and hasattr(module, "ModelNew"))):
-        return Loaded(module, path)
-    if not (described or _is_for_pytorch(module, problem is not None)):
+        return module, path
+    names = ("ModelNew", "optimize", "run") if problem else ("ModelNew",)
+    if not (described or any(callable(getattr(module, name, None)) for name in names)):
         advice = "no ModelNew, optimize, run or" if problem else "no function"
         raise CaseFailure(Reason.BUILD, f"{path.name} defines {advice} prepare(case)")
     from runner.pytorch.solutions import TorchSolution
 
     device = f"cuda:{index}" if TRAITS[kind].has_streams else "cpu"
-    return Loaded(TorchSolution(module, source, device, described), path)
+    return TorchSolution(module, source, device, described), path
 
 
 def _load_with_pytorch(
@@ -80,11 +79,6 @@ def _load_with_pytorch(
             # The library is there, so the name is made up.
             raise CaseFailure(Reason.BUILD, f"ImportError: {error}") from None
         raise
-
-
-def _is_for_pytorch(module: object, has_problem: bool) -> bool:
-    names = ("ModelNew", "optimize", "run") if has_problem else ("ModelNew",)
-    return any(callable(getattr(module, name, None)) for name in names)
 
 
 def _compiler(kind: DeviceKind) -> Compiler:

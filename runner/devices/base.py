@@ -167,5 +167,9 @@ class Backend(Protocol):
         """One that is not `timed` sets up no timer, whose kernels a profiler should not see."""
 
 
+def nothing() -> None:
+    """An Action."""
+
+
 def backend(kind: DeviceKind) -> Backend:
     return cast(Backend, import_module(BACKENDS[kind]))

@@ -51,7 +51,9 @@ class Caller:
         """A model may have several ways to be built, and is right if one of them is."""
         process = self.process
         first, count = process.way, self._prepare(tunables, process.way)
-        for way in [*range(first, count), *range(first)] if count > 1 else ():
+        if count <= 1:
+            return
+        for way in [*range(first, count), *range(first)]:
             try:
                 if way != first:
                     self._prepare(tunables, way)
@@ -61,8 +63,7 @@ class Caller:
             except CaseFailure as failure:
                 if not failure.is_harmless:
                     raise
-        if count > 1:
-            self._prepare(tunables, first)
+        self._prepare(tunables, first)
 
     def _prepare(self, tunables: Tunables, way: int) -> int:
         process, workload = self.process, self.workload
@@ -143,7 +144,7 @@ class Caller:
         if answer.get("inputs_changed"):
             raise self._changed_inputs(contents)
         if answer.get("late"):
-            raise self.lateness()
+            raise self._lateness()
         if contents.expected is None:
             self._last = Call(contents, sample, OutputCheck(), None)
         elif last is not None and not (fetch or answer.get("new")):
@@ -152,7 +153,7 @@ class Caller:
             self._last = self._judge(contents, sample, poisons[made - 1], last)
         return self._last
 
-    def lateness(self) -> CaseFailure:
+    def _lateness(self) -> CaseFailure:
         """For outputs that changed between the call's end and the device's."""
         if not self.process.device.traits.has_streams:
             return CaseFailure(Reason.THREAD, "the outputs changed after run had returned")

@@ -26,14 +26,11 @@ class OutputCheck:
 
 @dataclass(frozen=True)
 class _Difference:
-    count: int = 0
-    first: int = 0
-    # Among the wrong elements.
-    unwritten: int = 0
-    first_unwritten: int = 0
-    allowed: float = 0.0
     max_abs_err: float = 0.0
     max_rel_err: float = 0.0
+    # Which elements are wrong, in a row, if the output fails; and how far the first may be off.
+    wrong: Array | None = None
+    allowed: float = 0.0
 
 
 class Expected:
@@ -51,13 +48,15 @@ class Expected:
         """`compare` has the last word, where several answers are right."""
         self.outputs, self._own_compare = outputs, compare
         self._ties, self._hint = ties, hint
-        self._tolerances = {name: tolerances.get(a.dtype.name) for name, a in outputs.items()}
+        self._tolerances = {
+            n: tolerances.get(a.dtype.name, Tolerance()) for n, a in outputs.items()
+        }
         self._scales = {
             name: np.broadcast_to(
                 scales[name] if name in scales else root_mean_square(array), array.shape
             )
             for name, array in outputs.items()
-            if (tolerance := self._tolerances[name]) and tolerance.scaled
+            if self._tolerances[name].scaled
         }
 
     def scale_of(self, name: str) -> float:
@@ -68,7 +67,7 @@ class Expected:
 
         Unlike `judge`, this stops as soon as it knows.
         """
-        expected, tolerance = self.outputs[name], self._tolerances[name] or Tolerance()
+        expected, tolerance = self.outputs[name], self._tolerances[name]
         if self._own_compare:
             return self._own_compare({**self.outputs, name: got}) is None
         if not is_float(expected.dtype):
@@ -85,18 +84,24 @@ class Expected:
 
     def judge(self, outputs: Mapping[str, Array], poison: int) -> OutputCheck:
         outputs = {name: self._untied(name, outputs[name]) for name in self.outputs}
-        differences = {name: self._compare(name, outputs[name], poison) for name in self.outputs}
-        wrong = next((name for name, found in differences.items() if found.count), None)
-        symptom = (
-            None if wrong is None else self._symptom(wrong, differences[wrong], outputs, poison)
+        found = {name: self._compare(name, outputs[name], poison) for name in self.outputs}
+        symptoms = (
+            self._symptom(name, each.wrong, each.allowed, outputs, poison)
+            for name, each in found.items()
+            if each.wrong is not None
         )
+        symptom = next(symptoms, None)
         if self._own_compare:
-            is_untouched = symptom is not None and symptom.reason is Reason.WRITES_NOTHING
-            if (fault := self._own_compare(outputs)) is None:
+            if (fault := self._own_compare(outputs)) is None and symptom:
                 # Its distance from one right answer of several is no error.
-                return OutputCheck() if symptom else OutputCheck(None, *_largest(differences))
-            symptom = symptom if is_untouched else CaseFailure(Reason.WRONG, fault)
-        return OutputCheck(symptom, *_largest(differences))
+                return OutputCheck()
+            if fault is not None and not (symptom and symptom.reason is Reason.WRITES_NOTHING):
+                symptom = CaseFailure(Reason.WRONG, fault)
+        return OutputCheck(
+            symptom,
+            max((each.max_abs_err for each in found.values()), default=0.0),
+            max((each.max_rel_err for each in found.values()), default=0.0),
+        )
 
     def _untied(self, name: str, got: Array) -> Array:
         """With the reference's index in place of each that points at an equal key."""
@@ -121,29 +126,18 @@ class Expected:
             start = 0
             for piece in pieces:
                 stop = start + piece[0].size
-                outside, bound, abs_err, rel_err = _compare_floats(piece, tolerance or Tolerance())
+                outside, bound, abs_err, rel_err = _compare_floats(piece, tolerance)
                 wrong[start:stop] = outside
                 if not allowed and outside.any():
                     allowed = float(bound[outside.argmax()])
                 max_abs_err, max_rel_err = max(max_abs_err, abs_err), max(max_rel_err, rel_err)
                 start = stop
-        if not wrong.any():
-            return _Difference(max_abs_err=max_abs_err, max_rel_err=max_rel_err)
-        unwritten = wrong & (bits == _poison_bits(bits, poison))
-        if tolerance and not unwritten.any() and _are_outliers(got, expected, wrong, tolerance):
-            return _Difference(max_abs_err=max_abs_err, max_rel_err=max_rel_err)
-        return _Difference(
-            count=int(np.count_nonzero(wrong)),
-            first=int(wrong.argmax()),
-            unwritten=int(np.count_nonzero(unwritten)),
-            first_unwritten=int(unwritten.argmax()),
-            allowed=allowed,
-            max_abs_err=max_abs_err,
-            max_rel_err=max_rel_err,
-        )
+        if not wrong.any() or _are_outliers(got, expected, wrong, tolerance, poison):
+            return _Difference(max_abs_err, max_rel_err)
+        return _Difference(max_abs_err, max_rel_err, wrong, allowed)
 
     def _symptom(
-        self, name: str, found: _Difference, outputs: Mapping[str, Array], poison: int
+        self, name: str, wrong: Array, allowed: float, outputs: Mapping[str, Array], poison: int
     ) -> CaseFailure:
         got, expected = outputs[name], self.outputs[name]
 
@@ -151,35 +145,30 @@ class Expected:
             place = element(name, at, got.shape)
             return f"{place} is {got.flat[at]!s}, expected {expected.flat[at]!s}"
 
-        values = quote(found.first)
-        if all((bits_of(a) == _poison_bits(bits_of(a), poison)).all() for a in outputs.values()):
+        values, unwritten = quote(int(wrong.argmax())), wrong & _is_poison(got, poison)
+        if all(_is_poison(array, poison).all() for array in outputs.values()):
             return CaseFailure(Reason.WRITES_NOTHING, f"{values}; every output is untouched")
         # Among one-byte elements, a wrong value may be the poison by chance.
-        by_chance = found.count // 16 if got.itemsize == 1 else 0
-        if found.unwritten > by_chance:
-            first = element(name, found.first_unwritten, got.shape)
-            count = f"{found.unwritten} of {got.size} elements were never written, from {first}"
+        by_chance = wrong.sum() // 16 if got.itemsize == 1 else 0
+        if unwritten.sum() > by_chance:
+            first = element(name, int(unwritten.argmax()), got.shape)
+            count = f"{unwritten.sum()} of {got.size} elements were never written, from {first}"
             return CaseFailure(Reason.WRITES_PART, f"{values}; {count}")
-        count = f"{found.count} of {got.size} elements differ"
+        count = f"{wrong.sum()} of {got.size} elements differ"
         if is_float(got.dtype) and (nans := np.isnan(got) & ~np.isnan(expected)).any():
             return CaseFailure(Reason.NAN, f"{quote(int(nans.argmax()))}; {count}")
-        within = f" within {found.allowed:.3g}" if 0 < found.allowed < math.inf else ""
+        within = f" within {allowed:.3g}" if 0 < allowed < math.inf else ""
         return CaseFailure(Reason.WRONG, f"{values}{within}; {count}{self._hint}")
 
 
-def _are_outliers(got: Array, expected: Array, wrong: Array, tolerance: Tolerance) -> bool:
-    if np.count_nonzero(wrong) > tolerance.outliers * wrong.size:
+def _are_outliers(
+    got: Array, expected: Array, wrong: Array, tolerance: Tolerance, poison: int
+) -> bool:
+    if wrong.sum() > tolerance.outliers * wrong.size or _is_poison(got, poison)[wrong].any():
         return False
     ours, theirs = (array.reshape(-1)[wrong].astype(np.float64) for array in (got, expected))
     with np.errstate(invalid="ignore"):
         return bool((np.abs(ours - theirs) < (tolerance.outlier_limit or math.inf)).all())
-
-
-def _largest(differences: Mapping[str, _Difference]) -> tuple[float, float]:
-    return (
-        max((found.max_abs_err for found in differences.values()), default=0.0),
-        max((found.max_rel_err for found in differences.values()), default=0.0),
-    )
 
 
 def element(name: str, flat_index: int, shape: tuple[int, ...]) -> str:
@@ -236,5 +225,5 @@ def bits_of(array: Array) -> Array:
     return array.reshape(-1).view(f"u{array.itemsize}")
 
 
-def _poison_bits(bits: Array, poison: int) -> Any:
-    return np.full(bits.itemsize, poison, np.uint8).view(bits.dtype)[0]
+def _is_poison(array: Array, poison: int) -> Any:
+    return bits_of(array) == int.from_bytes([poison] * array.itemsize)

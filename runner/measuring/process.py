@@ -117,31 +117,27 @@ class ImplementationProcess:
             return
         self.spawn()
         self._open()
-        path = self.entrant.path_in_child
+        path, limit_s = self.entrant.path_in_child, self._build_timeout_s
         try:
-            if self._before_load:
-                self._before_load(self)
-            answer = self.child.ask("load", self._build_timeout_s, path=path, problem=self._problem)
-            if not self.environment:
-                self._learn(self.child.ask("software"))
-        except Timeout:
-            self.unloadable = self._slow_build("its file hangs on import")
+            with self._with_logs():
+                if self._before_load:
+                    self._before_load(self)
+                answer = self.child.ask("load", limit_s, path=path, problem=self._problem)
+                if not self.environment:
+                    self._learn(self.child.ask("software"))
         except CaseFailure as failure:
-            self.unloadable = self._with_log(failure)
-        else:
-            self.declares_synchronizing = (
-                bool(answer["synchronizes"]) and self.device.traits.has_streams
-            )
-            self.synchronizes |= self.declares_synchronizing
-            self.declared_tunables = answer["tunables"]
-            self._loaded = True
-            return
-        self.close()
-        raise self.unloadable
+            hangs = isinstance(failure, Timeout)
+            self.unloadable = self._slow_build("its file hangs on import") if hangs else failure
+            self.close()
+            raise self.unloadable from None
+        has_streams = self.device.traits.has_streams
+        self.declares_synchronizing = has_streams and bool(answer["synchronizes"])
+        self.synchronizes |= self.declares_synchronizing
+        self.declared_tunables = answer["tunables"]
+        self._loaded = True
 
     def prepare(self, **arguments: Any) -> dict[str, Any]:
-        """Code compiles here, so this has the build's deadline, and the case's starts after it."""
-        self.load()
+        """After `load`. Code compiles here, so it has the build's deadline, not the case's."""
         self.spent_s = 0.0
         if self._has_hung:
             return self.ask("prepare", **arguments)
@@ -192,10 +188,13 @@ class ImplementationProcess:
 
     @contextmanager
     def _with_logs(self) -> Iterator[None]:
+        """A compiler that was run as a program wrote its log to the child's stderr."""
         try:
             yield
         except CaseFailure as failure:
-            raise self._with_log(failure) from None
+            if failure.reason is Reason.BUILD and (log := self.child.take_printed()):
+                raise CaseFailure(Reason.BUILD, f"{failure.detail}\n{log}") from None
+            raise
 
     def end_case(self, failure: CaseFailure | None) -> None:
         """Free the case's memory, or the whole child if the failure may have spoilt it."""
@@ -243,9 +242,3 @@ class ImplementationProcess:
         self._has_hung, flag = True, "" if self.entrant.sandbox else " (--build-timeout)"
         detail = f"{what}, or is too slow for the build's {self._build_timeout_s:g} s{flag}"
         return CaseFailure(Reason.TIMED_OUT, detail)
-
-    def _with_log(self, failure: CaseFailure) -> CaseFailure:
-        """A compiler that was run as a program wrote its log to the child's stderr."""
-        if failure.reason is Reason.BUILD and (log := self.child.take_printed()):
-            return CaseFailure(Reason.BUILD, f"{failure.detail}\n{log}")
-        return failure

@@ -49,6 +49,7 @@ class TorchReference(Reference):
 
     # So `scaled` is the source's absolute tolerance, tightened for a small output.
     largest_scale = 1.0
+    compares = False
 
     def __init__(
         self, kernel: KernelFolder, child: Child, timeout_s: float, device: str = "cpu"
@@ -94,10 +95,6 @@ class TorchReference(Reference):
                 f". The reference's {told['open_order']} met a tie, whose order PyTorch leaves open"
             )
         return Answer(outputs, ties=ties, hint=hint, habits=told["habits"])
-
-    @property
-    def compares(self) -> bool:
-        return False
 
     def _make(self, case: CaseDefinition, wanted: Mapping[str, Mapping[str, Any]]) -> Arrays:
         tensors, made = case.signature.inputs, {}

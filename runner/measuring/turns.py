@@ -37,7 +37,9 @@ def take_turns(
         trial.begin(warm_ups=_random.randint(1, 4) if trial.process.device.timing else 0)
     surprises = {_random.randint(1, 9), _random.randint(10, 29)}
     rounds = 0
-    while (going := _to_sample(trials)) and not _is_enough(going, rounds, rule):
+    while going := [trial for trial in _going(trials) if not trial.process.is_interpreted]:
+        if _is_enough(going, rounds, rule):
+            break
         if rounds in surprises and workload.cost_s < _CHEAP_CONTENTS_S:
             # The reference may not fit beside the implementations' buffers.
             with suppress(MemoryError):
@@ -74,10 +76,6 @@ def _is_enough(trials: Sequence[Trial], rounds: int, rule: StoppingCriterion) ->
 def _check_fresh(trials: Sequence[Trial], contents: Inputs) -> None:
     for trial in _going(trials):
         trial.check_fresh(contents)
-
-
-def _to_sample(trials: Sequence[Trial]) -> list[Trial]:
-    return [trial for trial in _going(trials) if not trial.process.is_interpreted]
 
 
 def _going(trials: Sequence[Trial]) -> Iterator[Trial]:

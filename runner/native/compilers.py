@@ -178,7 +178,7 @@ class EmulatorCompiler(Compiler):
     def load(self, unit: Unit) -> ctypes.CDLL:
         arch = settings.current().arch
         try:
-            built = build_program(unit.head, unit.body, unit.path.parent, arch)
+            library, is_doubtful = build_program(unit.head, unit.body, unit.path.parent, arch)
         except NotEmulatedError as error:
             raise CaseFailure(Reason.UNAVAILABLE, str(error)) from None
         except CompileException as error:
@@ -188,13 +188,9 @@ class EmulatorCompiler(Compiler):
                 why = f"nvcc builds it, but the emulator cannot: {failure.headline}"
                 raise CaseFailure(Reason.UNAVAILABLE, why) from None
             raise failure from None
-        if (
-            built.is_doubtful
-            and (refusal := _nvcc_refusal(unit))
-            and refusal.reason is Reason.BUILD
-        ):
+        if is_doubtful and (refusal := _nvcc_refusal(unit)) and refusal.reason is Reason.BUILD:
             raise refusal
-        return host.load(built.path)
+        return host.load(library)
 
     def included_files(self, path: Path) -> list[Path]:
         """None are needed, as emulated results are never stored."""

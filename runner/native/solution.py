@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from runner.native.parameters import check_fit, read_parameters
 from runner.native.unit import Compiler, Unit
 from runner.reasons import CaseFailure, Reason
-from runner.toolchain.driver import driver_major
+from runner.toolchain.driver import driver_version
 from zoo.cases import Signature
 from zoo.cases.arguments import Argument
 from zoo.results import Scalar
@@ -123,7 +123,7 @@ class Solution:
         if self.last_error and _DRIVER_ERROR.search(self.last_error):
             why = f"what nvcc {self._compiler.versions().get('nvcc')} builds cannot run here"
             advice = "install NVIDIA's driver"
-            if major := driver_major():
+            if major := driver_version() // 1000:
                 advice = f"update the driver, or set NVCC to the nvcc of a CUDA {major} toolkit"
             raise CaseFailure(Reason.UNAVAILABLE, f"{why} ({self.last_error}); {advice}")
 

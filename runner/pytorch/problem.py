@@ -105,21 +105,16 @@ def seed(number: int) -> None:
     torch.manual_seed(number)
 
 
-def defined(module: ModuleType, problem: TorchProblem) -> Any:
-    """The model's class, or the function."""
-    name = "Model" if problem.is_model else "run"
-    if (found := getattr(module, name, None)) is None:
-        raise InputError(f"defines no {name}")
-    return found
-
-
 def reference_of(
     module: ModuleType, problem: TorchProblem, device: Any, *, in_eval: bool = False
 ) -> Any:
     """The model with its checked weights, or the function."""
+    name = "Model" if problem.is_model else "run"
+    if (defined := getattr(module, name, None)) is None:
+        raise InputError(f"defines no {name}")
     if not problem.is_model:
-        return defined(module, problem)
-    make = maker(defined(module, problem), module)
+        return defined
+    make = maker(defined, module)
     if device == "meta":
         model = make()
     elif (values := vars(module).get(_VALUES)) is None:

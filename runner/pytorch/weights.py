@@ -47,10 +47,6 @@ class _Slot:
     # What it held when it was first read, or at the end of the build.
     first: Any = None
 
-    @property
-    def constant(self) -> float | None:
-        return _constant(self.first)
-
 
 # Which of several like slots to prefer for one of the model's, given the number of the last match.
 _Order = Callable[[_Slot, int, _Slot], tuple[int, ...]]
@@ -184,7 +180,7 @@ class ModelWeights:
         self._changed = {
             slot: _other_values(slot.first, constant, generator)
             for slot in self._plain.slots
-            if _counts(slot) and (constant := slot.constant) is not None
+            if _counts(slot) and (constant := _constant(slot.first)) is not None
         }
         self.values = Values({slot.number: value for slot, value in self._changed.items()})
 

@@ -16,7 +16,7 @@ def load_driver() -> ctypes.CDLL | None:
 
 
 def start_driver() -> int:
-    """The newest CUDA that the driver supports, such as 13000. This creates no context."""
+    """Gives its `driver_version`. This creates no context."""
     driver = load_driver()
     status = driver.cuInit(0) if driver else _STUB_LIBRARY
     if driver is None or status == _STUB_LIBRARY:
@@ -30,9 +30,7 @@ def start_driver() -> int:
             f"the NVIDIA driver is installed but does not start ({(name.value or b'').decode()}, "
             f"error {status}); see whether nvidia-smi works"
         )
-    version = ctypes.c_int()
-    driver.cuDriverGetVersion(ctypes.byref(version))
-    return version.value
+    return driver_version()
 
 
 def compute_capabilities() -> dict[int, int]:
@@ -52,9 +50,9 @@ def compute_capabilities() -> dict[int, int]:
     return found
 
 
-def driver_major() -> int:
-    """Of the newest CUDA that the driver runs, or 0 without one. This does not start it."""
+def driver_version() -> int:
+    """The newest CUDA that the driver runs, such as 13000, or 0 without one. It is not started."""
     version = ctypes.c_int()
     if library := load_driver():
         library.cuDriverGetVersion(ctypes.byref(version))
-    return version.value // 1000
+    return version.value

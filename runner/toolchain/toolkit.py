@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from runner.reasons import CaseFailure, Reason
-from runner.toolchain.driver import driver_major
+from runner.toolchain.driver import driver_version
 
 INSTALL_ADVICE = "install the CUDA toolkit, or run pip install '.[nvcc]' in Kernel Zoo's folder"
 
@@ -91,7 +91,7 @@ def find_toolkit() -> Toolkit | None:
     named = os.environ.get("NVCC")
     paths = filter(None, [shutil.which(named)]) if named else _programs("nvcc")
     toolkits = [Toolkit(Path(path).absolute()) for path in paths]
-    if len(toolkits) > 1 and (major := driver_major()):
+    if len(toolkits) > 1 and (major := driver_version() // 1000):
         return next((toolkit for toolkit in toolkits if toolkit.suits(major)), toolkits[0])
     return next(iter(toolkits), None)
 

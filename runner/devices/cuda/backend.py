@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -137,8 +137,8 @@ class CudaDevice(Buffers, ComputeDevice):
         self._differ = kernels.get_function("differ")
         self._most_blocks = device.attributes["MultiProcessorCount"] * _BLOCKS_PER_MULTIPROCESSOR
         self._monitor = Monitor(device.pci_bus_id)
-        self._torch = TorchStream(self._stream.ptr, index)
-        self._floor_s: float | None = None
+        self._index = index
+        self._torch_stream: Any = None
         if timed:
             self._timer = Timer(cupy, kernels, self._stream, self._monitor.slowed)
             if not self._monitor.slowed():
@@ -159,30 +159,23 @@ class CudaDevice(Buffers, ComputeDevice):
     def bare_call(self, call: Action, recorded_as: str | None) -> None:
         self._make_stream_current()
         self.synchronize()
-        with self._recording(recorded_as) if recorded_as else nullcontext():
+        with ExitStack() as recording:
+            if recorded_as:
+                cuda = self._cupy.cuda
+                cuda.runtime.profilerStart()
+                recording.callback(cuda.runtime.profilerStop)
+                cuda.nvtx.RangePush(recorded_as)
+                recording.callback(cuda.nvtx.RangePop)
             call()
             self.synchronize()
-
-    @contextmanager
-    def _recording(self, label: str) -> Iterator[None]:
-        cuda = self._cupy.cuda
-        cuda.runtime.profilerStart()
-        cuda.nvtx.RangePush(label)
-        try:
-            yield
-        finally:
-            cuda.nvtx.RangePop()
-            cuda.runtime.profilerStop()
 
     def warm_time_s(self, call: Action, estimate_s: float, *, hold: bool) -> float | None:
         self._make_stream_current()
         return self._timer.warm_s(call, estimate_s, hold=hold)
 
     def floor_s(self) -> float | None:
-        if self._floor_s is None:
-            self._make_stream_current()
-            self._floor_s = self._timer.floor_s(self._tick_s)
-        return self._floor_s
+        self._make_stream_current()
+        return self._timer.floor_s(self._tick_s)
 
     def tick_s(self) -> float:
         return self._tick_s
@@ -208,28 +201,15 @@ class CudaDevice(Buffers, ComputeDevice):
 
     def release(self) -> None:
         super().release()
-        self._torch.release_memory()
+        if self._torch_stream is not None:
+            self._torch_cuda.empty_cache()
 
     def _make_stream_current(self) -> None:
+        """For PyTorch too, and with it Triton, if an implementation has loaded it."""
         self._stream.use()
-        self._torch.make_current()
-
-
-class TorchStream:
-    """Keeps PyTorch, and with it Triton, on our stream, if an implementation has loaded it."""
-
-    def __init__(self, stream_handle: int, index: int) -> None:
-        self._handle, self._index = stream_handle, index
-        self._torch: Any = None
-        self._stream: Any = None
-
-    def make_current(self) -> None:
         torch = sys.modules.get("torch")
-        if self._torch is None and torch and torch.cuda.is_available():
-            self._torch, self._stream = torch, torch.cuda.ExternalStream(self._handle, self._index)
-        if self._torch:
-            self._torch.cuda.set_stream(self._stream)
-
-    def release_memory(self) -> None:
-        if self._torch:
-            self._torch.cuda.empty_cache()
+        if self._torch_stream is None and torch and torch.cuda.is_available():
+            self._torch_stream = torch.cuda.ExternalStream(self._stream.ptr, self._index)
+            self._torch_cuda = torch.cuda
+        if self._torch_stream is not None:
+            self._torch_cuda.set_stream(self._torch_stream)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from runner.devices.base import Action, Sample
+from runner.devices.base import Action, Sample, nothing
 from runner.toolchain import driver
 from zoo.cases import Array
 from zoo.stats import central_time
@@ -48,9 +48,7 @@ _COMMONEST = 5
 
 
 class Timer:
-    def __init__(
-        self, cupy: Any, kernels: Any, stream: Any, is_hot: Callable[[], bool] = lambda: False
-    ) -> None:
+    def __init__(self, cupy: Any, kernels: Any, stream: Any, is_hot: Callable[[], bool]) -> None:
         attributes = cupy.cuda.Device().attributes
         self.clock = ClockWatch(cupy, kernels, attributes["ClockRate"] * 1e3)
         self._flush = L2Flush(cupy, attributes["L2CacheSize"], kernels)
@@ -63,7 +61,7 @@ class Timer:
         self._is_hot = is_hot
         self._awake_until = 0.0
         # The driver loads a kernel at its first use, which may wait for the blocking kernel.
-        self.cold(_nothing, self._launch_empty_kernel, _nothing, hold=False)
+        self.cold(nothing, self._launch_empty_kernel, nothing, hold=False)
         self.clock.wake()
         self._synchronize()
 
@@ -110,10 +108,10 @@ class Timer:
         spins = (partial(self.clock.enqueue, BEFORE, s) for s in PROBE_DURATIONS_S)
         return find_tick_s(self._batch_s(spin, 1, hold=False) for spin in spins)
 
-    def floor_s(self, tick_s: float = 0.0) -> float:
+    def floor_s(self, tick_s: float) -> float:
         samples, hold = [], True
         for _ in range(_FLOOR_SAMPLES):
-            samples.append(self.cold(_nothing, self._launch_empty_kernel, _nothing, hold=hold))
+            samples.append(self.cold(nothing, self._launch_empty_kernel, nothing, hold=hold))
             # A profiler or CUDA_LAUNCH_BLOCKING makes every launch wait, the blocking one too.
             hold = hold and not samples[-1].hold_expired
         steady = [sample for sample in samples if not sample.throttled] or samples
@@ -148,10 +146,6 @@ class Timer:
 
     def _launch_empty_kernel(self) -> None:
         self._empty_kernel((1,), (1,), ())
-
-
-def _nothing() -> None:
-    return None
 
 
 class BlockingKernel:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runner.devices.emulated.compiler_log import explain_log
 from runner.devices.emulated.errors import CompileException, NotEmulatedError
-from runner.devices.emulated.rewrite import Rewritten, rewrite
+from runner.devices.emulated.rewrite import Rewritten
 from runner.devices.emulated.tokens import INCLUDE
 from runner.toolchain.cache import build_folder
 from runner.toolchain.cxx import cached_path, run_compiler
@@ -80,7 +80,7 @@ def build_module(
         (folder / "prelude.h").write_text(f"#include <zoo_prelude.h>\n{END_OF_PRELUDE}\n{macros}")
         folders = [f"-I{Path(value).resolve()}" for flag, value in given if flag == "-I"]
         prelude, code = _choose_branch([standard, *folders], arch, folder)
-        text = prelude + code.text + _entries(code.kernels.values(), len(name_expressions))
+        text = prelude + code.text() + _entries(code.kernels.values(), len(name_expressions))
         # So a kernel named like a function of the C library, such as `select`, is still itself.
         flags = [standard, *kernel_flags(), *_NO_RUNTIME, "-fvisibility=protected"]
         library = cached_path(*flags, text)
@@ -116,7 +116,7 @@ def _translate(flags: list[str], folder: Path) -> tuple[str, Rewritten]:
     ours = ["-nostdinc", "-I", str(INCLUDE), "-include", "prelude.h"]
     text = _output_of(["-E", "-w", *ours, *flags, "-x", "c++", "kernel.cu"], folder)
     prelude, _, code = text.partition(END_OF_PRELUDE)
-    return prelude, rewrite(code)
+    return prelude, Rewritten(code)
 
 
 def _preprocessor_options(options: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import count
@@ -103,8 +103,8 @@ class Host:
             self._suspect(refusal)
             return True
         if (noted := settings.current().dry_run) is not None:
-            launched = settings.NotedLaunch(function.name, math.prod(block), shared_bytes)
-            noted.append(launched._replace(signature=function.signature))
+            sizes = math.prod(block), shared_bytes
+            noted.append(settings.NotedLaunch(function.name, *sizes, signature=function.signature))
         parameters = ctypes.string_at(closure, nbytes)
         streams.enqueue(partial(function.run, geometry, [parameters]), self._stream(stream))
         return False
@@ -198,15 +198,15 @@ class Host:
 
     def _stream(self, handle: int) -> Stream:
         current = streams.get_current_stream()
-        return current if handle == current.ptr else self._known(self._streams.get, handle)
+        return current if handle == current.ptr else self._known(self._streams, handle)
 
     def _event(self, handle: int) -> Event:
-        return self._known(self._events.get, handle)
+        return self._known(self._events, handle)
 
-    def _known(self, find: Callable[[int], _Handled | None], handle: int) -> _Handled:
-        if (found := find(handle)) is None:
+    def _known(self, known: dict[int, _Handled], handle: int) -> _Handled:
+        if handle not in known:
             raise self._report("the stream or event was never created, or is destroyed").error()
-        return found
+        return known[handle]
 
     def attribute(self, name: int) -> int:
         major, minor = divmod(settings.current().arch, 10)

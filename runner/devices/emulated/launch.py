@@ -64,9 +64,8 @@ class Function:
     signature: str = ""
 
     def run(self, geometry: Geometry, arguments: Sequence[bytes]) -> None:
-        stride = (
-            -(-max(map(len, arguments), default=1) // _ARGUMENT_ALIGNMENT) * _ARGUMENT_ALIGNMENT
-        )
+        longest = max(map(len, arguments), default=1)
+        stride = longest + -longest % _ARGUMENT_ALIGNMENT
         storage = ctypes.create_string_buffer(stride * (len(arguments) + 1))
         start = ctypes.addressof(storage) + -ctypes.addressof(storage) % _ARGUMENT_ALIGNMENT
         pointers = (ctypes.c_void_p * len(arguments))()

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from runner.devices.emulated import build
 from runner.devices.emulated.compiler_log import errors_in
 from runner.devices.emulated.errors import CompileException, NotEmulatedError
 from runner.devices.emulated.pruning import Pruner
-from runner.devices.emulated.rewrite import rewrite
+from runner.devices.emulated.rewrite import Rewritten
 from runner.devices.emulated.tokens import INCLUDE
 from runner.toolchain.cache import build_folder
 from runner.toolchain.cxx import LINK_FLAGS, SECTION_FLAGS, STANDARDS, cached_path, run_compiler
@@ -31,16 +30,12 @@ _MAX_ROUNDS = 12
 _WRAPPED = ("memcpy", "memmove", "memset")
 
 
-@dataclass(frozen=True)
-class BuiltProgram:
-    path: Path
-    # Whether functions were taken out though the file includes no header that the emulator lacks.
-    # A misspelt name would do that.
-    is_doubtful: bool
+def build_program(head: str, unit: str, folder: Path, arch: int) -> tuple[Path, bool]:
+    """`head` is plain C++ that comes before `unit`, which includes a file from `folder`.
 
-
-def build_program(head: str, unit: str, folder: Path, arch: int) -> BuiltProgram:
-    """`head` is plain C++ that comes before `unit`, which includes a file from `folder`."""
+    Gives the library, and whether it is doubtful: functions were taken out, though the file
+    includes no header that the emulator lacks. A misspelt name would do that.
+    """
     failures = []
     for standard in STANDARDS:
         with build_folder() as scratch:
@@ -53,7 +48,7 @@ def build_program(head: str, unit: str, folder: Path, arch: int) -> BuiltProgram
     raise failures[0]
 
 
-def _build(flags: list[str], arch: int, scratch: Path) -> BuiltProgram:
+def _build(flags: list[str], arch: int, scratch: Path) -> tuple[Path, bool]:
     prelude, code = _choose_branch(flags, arch, scratch)
     scheduler = build.build_scheduler()
     flags = [flags[0], *build.kernel_flags(), *SECTION_FLAGS]
@@ -67,7 +62,7 @@ def _build(flags: list[str], arch: int, scratch: Path) -> BuiltProgram:
             mark.touch()
         linking = [*LINK_FLAGS, *(f"-Wl,--wrap={name}" for name in _WRAPPED)]
         build.link(["unit.o", str(scheduler), "-pthread", *linking], scratch, library)
-    return BuiltProgram(library, mark.exists())
+    return library, mark.exists()
 
 
 def _own_code() -> str:
@@ -78,7 +73,7 @@ def _own_code() -> str:
 
 def _compile(flags: Sequence[str], prelude: str, pruner: Pruner, scratch: Path) -> None:
     for _ in range(_MAX_ROUNDS):
-        text = prelude + rewrite(pruner.text, has_host_code=True).text
+        text = prelude + Rewritten(pruner.text, has_host_code=True).text()
         (scratch / "unit.ii").write_text(text, encoding="utf-8", errors="surrogateescape")
         done = run_compiler([*flags, "-c", "unit.ii"], scratch)
         if not done.returncode:
@@ -97,13 +92,13 @@ def _compile(flags: Sequence[str], prelude: str, pruner: Pruner, scratch: Path) 
 def _choose_branch(flags: list[str], arch: int, scratch: Path) -> tuple[str, str]:
     """If the file has PTX, the branch for older GPUs or the host that has other code for it."""
     prelude, code = _preprocess([*flags, f"-D__CUDA_ARCH__={arch}0"], scratch)
-    if rewrite(code).has_ptx:
+    if Rewritten(code).has_ptx:
         for macro in (f"-D__CUDA_ARCH__={build.OLDEST_ARCH}0", "-U__CUDA_ARCH__"):
             try:
                 other = _preprocess([*flags, macro], scratch)
             except CompileException:
                 break
-            if _lines(other[1]) - _lines(code) and not rewrite(other[1]).has_ptx:
+            if _lines(other[1]) - _lines(code) and not Rewritten(other[1]).has_ptx:
                 return other
     return prelude, code
 

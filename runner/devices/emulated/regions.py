@@ -1,7 +1,6 @@
 """The arrays in the emulated device's memory, by which the scheduler checks each access."""
 
 import ctypes
-from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -66,5 +65,5 @@ def table() -> ctypes.Array[Region]:
 
 
 def region_at(address: int) -> Region | None:
-    regions = list(allocation.regions()) if (allocation := allocation_at(address)) else []
-    return regions[bisect_right(regions, address, key=lambda r: r.low) - 1] if regions else None
+    regions = allocation.regions() if (allocation := allocation_at(address)) else ()
+    return next((region for region in regions if address < region.high), None)

@@ -1,7 +1,6 @@
 """Turns preprocessed CUDA into C++, for the few constructs that no macro can express."""
 
 import re
-from dataclasses import dataclass
 
 from runner.devices.emulated.tokens import Tokens
 
@@ -20,28 +19,15 @@ _REGISTERS = {
 _READ_REGISTER = re.compile(r'"\s*mov\.[ub](?:32|64)\s+%0\s*,\s*%%?(\w+)\s*;\s*"')
 
 
-@dataclass(frozen=True)
-class Rewritten:
-    text: str
-    # The kernels declared extern "C", which alone can be found by plain name, to their C++ names.
-    kernels: dict[str, str]
-    has_ptx: bool
-
-
-def rewrite(preprocessed: str, *, has_host_code: bool = False) -> Rewritten:
-    return _Rewriter(preprocessed, has_host_code).run()
-
-
-class _Rewriter(Tokens):
-    def __init__(self, text: str, has_host_code: bool) -> None:
-        super().__init__(text)
+class Rewritten(Tokens):
+    def __init__(self, preprocessed: str, *, has_host_code: bool = False) -> None:
+        super().__init__(preprocessed)
         self.has_host_code = has_host_code
+        # The kernels declared extern "C", which alone are found by plain name, to their C++ names.
         self.kernels: dict[str, str] = {}
         self.has_ptx = False
         # For each open brace, the tokens that lead up to it.
         self.scopes: list[list[str]] = []
-
-    def run(self) -> Rewritten:
         handlers = {
             "__global__": self._kernel,
             "__launch_bounds__": self._launch_bounds,
@@ -58,7 +44,6 @@ class _Rewriter(Tokens):
                     handlers[token](at)
                 except (IndexError, StopIteration):
                     continue  # not valid C++, which the compiler explains better
-        return Rewritten(self.text(), self.kernels, self.has_ptx)
 
     def _kernel(self, at: int) -> None:
         self.output[at] = ""

@@ -4,7 +4,7 @@ import math
 import operator
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cache
 from typing import Any
 
@@ -31,13 +31,11 @@ class Program:
     name_expressions: tuple[str, ...] = ()
 
 
+_module = cache(Module)
+
+
 def load(program: Program) -> Module:
-    return _load(program, settings.current().arch)
-
-
-@cache
-def _load(program: Program, arch: int) -> Module:
-    return Module(program.source, program.options, program.name_expressions, arch)
+    return _module(*astuple(program), settings.current().arch)
 
 
 class RawKernel(Partial):
