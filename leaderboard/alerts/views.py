@@ -19,13 +19,12 @@ from leaderboard.alerts.models import ANSWERS, Alert, Finding, State
 from leaderboard.models import Case, Device, Entry, Kernel
 from leaderboard.pages.common.measures import measure_of
 from leaderboard.web import cells, formats, links, query
-from leaderboard.web.responses import page, respond
+from leaderboard.web.responses import newest_first, page, respond
 from leaderboard.web.tables import Cell, Column, Mark, Table, Tone
 from zoo.compare.model import Difference
 from zoo.errors import InputError
 
 _ON_A_PAGE = 50
-_IN_AN_EXPORT = 10_000
 _TONES: dict[str, Tone] = {
     State.OPEN: "bad",
     State.ACCEPTED: "good",
@@ -52,26 +51,17 @@ def alert_list(request: HttpRequest) -> HttpResponse:
         entries = Entry.objects.filter(query.naming(Entry.objects.all(), "implementation", name))
         matching = matching.filter(submission__entry__in=entries)
     found = matching.filter(state=state) if state else matching
-    if (before := query.integer(request, "before")) is not None:
-        found = found.filter(pk__lt=before)
-    limit = _IN_AN_EXPORT if "export" in request.GET else _ON_A_PAGE
-    rows = list(found.order_by("-pk")[: limit + 1])
+    rows, paging = newest_first(request, found, _ON_A_PAGE)
     is_narrowed = bool(kernel or device or name)
-    is_filtered = state or is_narrowed
-    empty = (
-        "No alert matches."
-        if is_filtered
-        else "None yet. They come from the default branch's runs."
-    )
+    none_yet = "None yet. They come from the default branch's runs."
     context = {
-        "alerts": alerts_table(rows[:limit], empty),
+        "alerts": alerts_table(rows, "No alert matches." if state or is_narrowed else none_yet),
         "open_count": matching.filter(state=State.OPEN).count(),
         "is_narrowed": is_narrowed,
         "open_in_all": is_narrowed and alerts.listed(state=State.OPEN).count(),
         "states": State.values,
         "kernels": Kernel.objects.public().order_by("name").values_list("name", flat=True),
-        "older": len(rows) > limit and query.changed(request, {"before": str(rows[-2].pk)}),
-        "newest": before is not None and query.changed(request, {"before": None}),
+        **paging,
     }
     return respond(request, "alerts/alerts.html", context)
 
@@ -80,10 +70,8 @@ def alert_list(request: HttpRequest) -> HttpResponse:
 def alert_detail(request: HttpRequest, alert_id: int) -> HttpResponse:
     alert = alerts.find_alert(alert_id)
     is_answered = alert.decided_at and alert.state in (State.ACCEPTED, State.MUTED)
-    context = _context(
-        request, alert, AnswerForm(initial={"reason": alert.reason if is_answered else ""})
-    )
-    return respond(request, "alerts/alert.html", context)
+    form = AnswerForm(initial={"reason": alert.reason if is_answered else ""})
+    return respond(request, "alerts/alert.html", _context(request, alert, form))
 
 
 @require_POST

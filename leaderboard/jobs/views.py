@@ -23,9 +23,9 @@ from leaderboard.models import Submission
 from leaderboard.models.tokens import TokenRole
 from leaderboard.pages.common import source
 from leaderboard.rankings.arithmetic import ratio
-from leaderboard.web import cells, formats, links, query
+from leaderboard.web import cells, formats, links
 from leaderboard.web.access import may_read_code
-from leaderboard.web.responses import page, refusing, respond
+from leaderboard.web.responses import newest_first, page, refusing, respond
 from leaderboard.web.tables import Cell, Column, Mark, Table, Tone, format_time
 from zoo.errors import InputError
 from zoo.paths import program_name
@@ -33,7 +33,6 @@ from zoo.units import short_duration
 
 _ON_A_PAGE = 30
 _IN_THE_QUEUE = 100
-_IN_AN_EXPORT = 10_000
 _TONES: dict[str, Tone] = {
     JobState.QUEUED: "plain",
     JobState.RUNNING: "info",
@@ -56,12 +55,9 @@ def job_list(request: HttpRequest) -> HttpResponse:
     # A check's page is its author's alone, but it may hold up the queue.
     listed = [job for job in unfinished if job in shown or queueing.may_cancel(request.user, job)]
     listed.sort(key=lambda job: (places.get(job.pk, 0), job.pk))
-    ended = queueing.listed().visible_to(request.user).exclude(state__in=OPEN).order_by("-pk")
-    if (before := query.integer(request, "before")) is not None:
-        ended = ended.filter(pk__lt=before)
-    limit = _IN_AN_EXPORT if "export" in request.GET else _ON_A_PAGE
-    rows = list(ended[: limit + 1])
-    prepare_for_reader(request, rows)
+    past = queueing.listed().visible_to(request.user).exclude(state__in=OPEN)
+    ended, paging = newest_first(request, past, _ON_A_PAGE)
+    prepare_for_reader(request, ended)
     online = [worker for worker in all_workers if worker.is_online]
     context = {
         "unavailable": queueing.why_unavailable(),
@@ -74,9 +70,8 @@ def job_list(request: HttpRequest) -> HttpResponse:
         "later_count": max(len(listed) - _IN_THE_QUEUE, 0),
         "queue": jobs_table("queue", "Queue", listed, ""),
         "workers": workers_table(all_workers, running, shown),
-        "ended": jobs_table("ended", "Ended", rows[:limit], "None yet."),
-        "older": len(rows) > limit and query.changed(request, {"before": str(rows[-2].pk)}),
-        "newest": before is not None and query.changed(request, {"before": None}),
+        "ended": jobs_table("ended", "Ended", ended, "None yet."),
+        **paging,
         "kernels": workers.kernel_names(all_workers),
         "start_own_worker": f"{program_name()} serve --worker --accept-code",
         "start_worker": _worker_command(request),
@@ -174,7 +169,7 @@ def _row(
 ) -> dict[str, Any]:
     return {
         "job": job,
-        "state": state_mark(job),
+        "state": Mark(job.state, _tone(job)),
         "extent": extent(job),
         "is_served": any(worker.may_run(job) for worker in online),
         "awaits_broker": bool(settings.CELERY_BROKER_URL) and not job.sent_at,
@@ -189,10 +184,6 @@ def _worker_command(request: HttpRequest) -> str:
     broker = "CELERY_BROKER_URL=redis://... " * bool(settings.CELERY_BROKER_URL)
     server = links.absolute_url(request, "")
     return f"{broker}ZOO_SERVER={server} ZOO_TOKEN=... {program_name()} run_worker"
-
-
-def state_mark(job: Job) -> Mark:
-    return Mark(job.state, _tone(job))
 
 
 def _tone(job: Job) -> Tone:

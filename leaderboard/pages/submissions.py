@@ -13,7 +13,7 @@ from leaderboard.pages.common.submission_list import (
     with_names,
 )
 from leaderboard.web import query
-from leaderboard.web.responses import page, respond
+from leaderboard.web.responses import newest_first, page, respond
 
 _ON_A_PAGE = 50
 _IN_AN_EXPORT = 5_000
@@ -32,11 +32,9 @@ def submissions(request: HttpRequest) -> HttpResponse:
     runs = listed()
     if show == "withdrawn":
         visible = with_names().visible_to(request.user)
-        runs = visible.filter(withdrawn_at__isnull=False).order_by("-pk")
+        runs = visible.filter(withdrawn_at__isnull=False)
     found = runs.filter(*_filters(request), *([_HAS_PROBLEMS] if show == "problems" else []))
-    limit = _IN_AN_EXPORT if "export" in request.GET else _ON_A_PAGE
-    rows = list(found[: limit + 1])
-    shown = rows[:limit]
+    shown, paging = newest_first(request, found, _ON_A_PAGE, _IN_AN_EXPORT)
     colours = load_colours({submission.kernel_id for submission in shown})
     context = {
         "submissions": submissions_table("Newest first", shown, colours, [tick_column()]),
@@ -47,8 +45,7 @@ def submissions(request: HttpRequest) -> HttpResponse:
         .filter(alias_of=None)
         .order_by("name")
         .values_list("name", flat=True),
-        "older": len(rows) > limit and query.changed(request, {"before": str(shown[-1].pk)}),
-        "newest": "before" in request.GET and query.changed(request, {"before": None}),
+        **paging,
     }
     return respond(request, "pages/submissions.html", context)
 
@@ -71,7 +68,4 @@ def _filters(request: HttpRequest) -> list[Q]:
         filters.append(Q(commit_id__istartswith=commit) | about)
     if kernel := query.text(request, "kernel"):
         filters.append(Q(kernel__in=Kernel.objects.named(kernel)))
-    # Paging by id costs the same on the last page as on the first.
-    if (before := query.integer(request, "before")) is not None:
-        filters.append(Q(pk__lt=before))
     return filters
