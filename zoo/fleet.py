@@ -10,8 +10,6 @@ import re
 from enum import StrEnum
 from urllib.parse import unquote, urlsplit
 
-from zoo.errors import InputError
-
 RUN_JOB = "zoo.run_job"
 # Without time-outs, a broker that has gone silent blocks its clients for good.
 TRANSPORT_OPTIONS = {"socket_connect_timeout": 3, "socket_timeout": 5, "socket_keepalive": True}
@@ -42,17 +40,19 @@ def queue_of(device_model: str, *, code: bool = False) -> str:
     return f"zoo.{'code' if code else 'jobs'}.{digest}"
 
 
-def check_broker(url: str) -> None:
-    if not url.startswith(_SCHEMES):
-        raise InputError(
+def broker_fault(url: str | None) -> str | None:
+    """What is wrong with the broker's address, if there is one."""
+    if url and not url.startswith(_SCHEMES):
+        return (
             "CELERY_BROKER_URL must start with redis://, rediss:// or redis+socket://, "
             "for Valkey too."
         )
-    if not _is_well_formed(url):
-        raise InputError(
+    if url and not _is_well_formed(url):
+        return (
             "CELERY_BROKER_URL must look like redis://:PASSWORD@HOST:6379/0, "
             "with any / ? or # in the password percent-encoded."
         )
+    return None
 
 
 def _is_well_formed(url: str) -> bool:

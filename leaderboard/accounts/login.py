@@ -9,8 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.admin.forms import AdminAuthenticationForm
-from django.contrib.auth import forms as auth_forms
-from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
 from django.contrib.auth.models import User
 from django.contrib.auth.views import LoginView, PasswordChangeView
 from django.core.exceptions import ValidationError
@@ -48,19 +47,12 @@ def limited_attempt(request: HttpRequest | None, name: str) -> Iterator[None]:
             spend(account, FOR_NAME, WINDOW)
             spend(origin, FOR_ADDRESS, WINDOW)
     except RateLimited as limited:
-        raise _refusal(limited.wait_s) from None
+        message = f"Too many wrong passwords. Try again in {math.ceil(limited.wait_s / 60)} min."
+        raise ValidationError(message, LIMITED, {"wait_s": limited.wait_s}) from None
     yield
     RateWindow.objects.filter(key=pair).delete()
     for key in (account, origin):
         RateWindow.objects.filter(key=key, count__gt=0).update(count=F("count") - 1)
-
-
-def _refusal(wait_s: int) -> ValidationError:
-    return ValidationError(
-        "Too many wrong passwords. Try again in %(minutes)d min.",
-        code=LIMITED,
-        params={"minutes": math.ceil(wait_s / 60), "wait_s": wait_s},
-    )
 
 
 def _address(request: HttpRequest) -> str:
@@ -75,9 +67,9 @@ def _key(*parts: str | None) -> str:
     return salted_hmac(__name__, ascii(parts), algorithm="sha256").hexdigest()
 
 
-class LoginForm(auth_forms.AuthenticationForm):
+class LoginForm(AuthenticationForm):
     error_messages = {
-        **auth_forms.AuthenticationForm.error_messages,
+        **AuthenticationForm.error_messages,
         "invalid_login": "The name or the password is wrong. Both are case-sensitive.",
     }
 
@@ -92,7 +84,7 @@ class AdminLoginForm(LoginForm, AdminAuthenticationForm):
     error_messages = AdminAuthenticationForm.error_messages
 
 
-class PasswordForm(auth_forms.PasswordChangeForm):
+class PasswordForm(PasswordChangeForm):
     def __init__(self, request: HttpRequest, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.request = request

@@ -1,6 +1,5 @@
 """What a logged-in account does: keeping its tokens, and withdrawing its runs."""
 
-from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -22,9 +21,8 @@ from leaderboard.moderation import MAX_REASON_LENGTH
 from leaderboard.web import links
 from leaderboard.web.formats import counted
 from leaderboard.web.links import absolute_url
+from leaderboard.web.responses import View
 from zoo.errors import InputError
-
-View = Callable[..., HttpResponse]
 
 
 class TokenForm(forms.Form):

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, prefetch_related_objects
 
 from leaderboard.alerts import states, webhooks
 from leaderboard.alerts.detection import FASTER, Detected, RunRow, detect, list_runs, read_windows
 from leaderboard.alerts.models import Alert, Finding, Kind, Progress, Speedup, State
-from leaderboard.alerts.states import settle_fixes
 from leaderboard.models import Entry, RanksBy
 
 _VALUES = ("case_id", "confirmed", "before", "after", "ratio")
@@ -51,7 +50,7 @@ def analyse(entry_id: int) -> None:
         if not entry.filter(analysed_revision=analysed_revision).update(analysed_revision=revision):
             return
         record(entry_id, {run.id: place for place, run in enumerate(runs)}, judged, found)
-        settle_fixes(entry_id, is_rewritten=is_rewritten or not _only_follow(runs, seen_id))
+        states.settle_fixes(entry_id, is_rewritten=is_rewritten or not _only_follow(runs, seen_id))
         newest_id = max((run.id for run in runs), default=0)
         digest = _digest(runs, newest_id)
         Progress(entry_id=entry_id, newest_submission_id=newest_id, digest=digest).save()
@@ -86,17 +85,15 @@ def record(
         if each.kind == FASTER
     )
     own = Alert.objects.filter(submission__entry=entry_id)
-    alerts = {alert.submission_id: alert for alert in own if alert.submission_id not in settled}
-    _record_alerts(entry_id, places, alerts, [each for each in found if each.kind != FASTER])
+    unsettled = [alert for alert in own if alert.submission_id not in settled]
+    _record_alerts(places, unsettled, [each for each in found if each.kind != FASTER])
 
 
 def _record_alerts(
-    entry_id: int, places: Mapping[int, int], alerts: dict[int, Alert], found: Sequence[Detected]
+    places: Mapping[int, int], known: list[Alert], found: Sequence[Detected]
 ) -> None:
-    known: dict[Alert, list[Finding]] = {alert: [] for alert in alerts.values()}
-    by_id = {alert.pk: alert for alert in known}
-    for finding in Finding.objects.filter(alert__in=by_id):
-        known[by_id[finding.alert_id]].append(finding)
+    prefetch_related_objects(known, "findings")
+    alerts = {alert.submission_id: alert for alert in known}
     reported_by = _match(found, known, places)
     wanted: dict[int, list[Detected]] = defaultdict(list)
     for each in sorted(found, key=lambda each: places[each.submission_id]):
@@ -111,21 +108,21 @@ def _record_alerts(
         else:
             alert = _split_from(sources[0]) if len(sources) == len(changes) else Alert()
         changes.sort(key=lambda each: places[each.previous_id])
-        _fill(alert, entry_id, changes, known[alert] if alert.pk else [])
+        _fill(alert, changes)
     for alert in vacated:
         _retract(alert)
 
 
 def _match(
-    found: Sequence[Detected], known: Mapping[Alert, Sequence[Finding]], places: Mapping[int, int]
+    found: Sequence[Detected], known: Sequence[Alert], places: Mapping[int, int]
 ) -> dict[Detected, Alert]:
     """The alert that has reported each change already, here or nearby, so that none does again."""
     series = defaultdict(list)
-    for alert, findings in known.items():
+    for alert in known:
         # A withdrawn run has no place, and its alert waits after its last good run.
         good = places.get(alert.previous_id, 0)
         bad = places.get(alert.submission_id, good + 1)
-        for finding in findings:
+        for finding in alert.findings.all():
             series[finding.case_id, finding.kind].append((alert, good, bad))
     pairs = [
         (abs(place - bad), each, alert)
@@ -162,9 +159,7 @@ def _split_from(alert: Alert) -> Alert:
     return Alert(**{name: getattr(alert, name) for name in kept})
 
 
-def _fill(
-    alert: Alert, entry_id: int, changes: Sequence[Detected], known: Sequence[Finding]
-) -> None:
+def _fill(alert: Alert, changes: Sequence[Detected]) -> None:
     """The first of the changes has the earliest last good run."""
     ratios = [change.ratio for change in changes if change.ratio]
     confirmed = any(change.confirmed for change in changes)
@@ -184,13 +179,12 @@ def _fill(
     # Only these columns, as someone may be accepting the alert just now.
     alert.save(update_fields=changed if alert.pk else None)
     rows = {change.case_id: _values(change, "kind") for change in changes}
-    if rows != {finding.case_id: _values(finding, "kind") for finding in known}:
+    if rows != {finding.case_id: _values(finding, "kind") for finding in alert.findings.all()}:
         alert.findings.all().delete()
         Finding.objects.bulk_create(Finding(alert=alert, **row) for row in rows.values())
         # One that has been sent stays as it is, whatever has been muted since.
         is_sent = alert.confirmed and not is_news and alert.state != State.MUTED
         if not (alert.decided_at or is_sent):
-            cases = {(change.case_id, change.kind) for change in changes}
-            states.follow_mutes(alert, entry_id, cases)
+            states.follow_mutes(alert)
     if is_news:
         webhooks.announce(alert)

@@ -51,7 +51,8 @@ class AlertDetail(ZooView):
     @extend_schema(operation_id="read_alert", responses={200: AlertSerializer, **errors(404)})
     def get(self, request: Request, id: int) -> Response:
         """One alert, with all its cases."""
-        return _respond(request, id)
+        found = alerts.find_alert(id)
+        return Response(describe([found], absolute_url(request, ""), most_cases=None)[0])
 
     @extend_schema(
         operation_id="answer_alert",
@@ -65,9 +66,4 @@ class AlertDetail(ZooView):
         decision.is_valid(raise_exception=True)
         given = decision.validated_data
         states.decide(alert, self.account, State(given["state"]), given["reason"])
-        return _respond(request, id)
-
-
-def _respond(request: Request, alert_id: int) -> Response:
-    alert = alerts.find_alert(alert_id)
-    return Response(describe([alert], absolute_url(request, ""), most_cases=None)[0])
+        return self.get(request, id)

@@ -99,7 +99,6 @@ class AlertSerializer(serializers.Serializer[Any]):
 
 def describe(rows: Sequence[Alert], origin: str, most_cases: int | None = CASES_IN_A_LIST) -> Any:
     """The rows come from `alerts.with_names`. One query."""
-    findings = alerts.findings()
-    shown = findings[:most_cases] if most_cases else findings
+    shown = alerts.findings()[:most_cases]
     prefetch_related_objects(list(rows), Prefetch("findings", shown, to_attr="shown"))
     return AlertSerializer(rows, many=True, context={"origin": origin}).data

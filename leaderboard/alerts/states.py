@@ -37,11 +37,11 @@ def decide(alert: Alert, by: User, state: State, reason: str) -> None:
         end_muting(alert.submission.entry_id)
 
 
-def follow_mutes(alert: Alert, entry_id: int, cases: set[tuple[int, str]]) -> None:
+def follow_mutes(alert: Alert) -> None:
     """An alert that nobody has answered is muted if others mute all of its cases and kinds."""
-    muting = Finding.objects.filter(
-        alert__submission__entry=entry_id, alert__state=State.MUTED, alert__decided_at__isnull=False
-    )
+    own = Alert.objects.filter(submission__entry=alert.submission.entry_id, state=State.MUTED)
+    muting = Finding.objects.filter(alert__in=own.exclude(decided_at=None))
+    cases = set(alert.findings.values_list("case", "kind"))
     muted_by = {(case, kind): pk for case, kind, pk in muting.values_list("case", "kind", "alert")}
     state, reason = State.OPEN, ""
     if cases <= muted_by.keys():
@@ -58,7 +58,7 @@ def end_muting(entry_id: int) -> None:
     """After an alert of this entry has stopped being muted: those that it silenced."""
     silenced = Alert.objects.filter(submission__entry=entry_id, state=State.MUTED, decided_at=None)
     for alert in silenced.filter(retracted=False):
-        follow_mutes(alert, entry_id, set(alert.findings.values_list("case", "kind")))
+        follow_mutes(alert)
 
 
 def begin_muting(alert: Alert) -> None:
@@ -68,8 +68,8 @@ def begin_muting(alert: Alert) -> None:
     own = Alert.objects.filter(submission__entry=bad.entry_id, state=State.OPEN, decided_at=None)
     muted = set(alert.findings.values_list("case", "kind"))
     for later in own.filter(retracted=False).exclude(submission__in=earlier):
-        if (cases := set(later.findings.values_list("case", "kind"))) & muted:
-            follow_mutes(later, bad.entry_id, cases)
+        if muted.intersection(later.findings.values_list("case", "kind")):
+            follow_mutes(later)
 
 
 def settle_fixes(entry_id: int, *, is_rewritten: bool) -> None:

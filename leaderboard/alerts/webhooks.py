@@ -73,9 +73,8 @@ def post(webhook: Webhook, content: dict[str, object]) -> str:
     opener.add_handler(urllib.request.HTTPSHandler())
     opener.add_handler(urllib.request.UnknownHandler())
     try:
-        with opener.open(
-            urllib.request.Request(webhook.url, body, headers), timeout=TIMEOUT_S
-        ) as answer:
+        request = urllib.request.Request(webhook.url, body, headers)
+        with opener.open(request, timeout=TIMEOUT_S) as answer:
             return "" if 200 <= answer.status < 300 else f"answered {answer.status}"
     except (OSError, HTTPException, ValueError) as error:
         return excerpt(str(getattr(error, "reason", error)), 200) or type(error).__name__
@@ -147,6 +146,5 @@ def _about(alert: Alert, origin: str, escape: Escape) -> Message:
 
 
 def _test(origin: str, escape: Escape) -> Message:
-    return Message(
-        "A test from Kernel Zoo", origin + links.page("alerts"), ["Alerts will come here."]
-    )
+    address = origin + links.page("alerts")
+    return Message("A test from Kernel Zoo", address, ["Alerts will come here."])

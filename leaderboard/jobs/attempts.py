@@ -63,7 +63,7 @@ def extend_lease(job: Job, by: User, report: Report) -> None:
 
 
 def hand_in(job: Job, by: User, claim: str, document: bytes) -> None:
-    if not _own(job, by, Report(claim=claim)).filter(state__in=OPEN).exists():
+    if not _held(job, by, claim).exists():
         raise _not_held(job)
     results.hand_in(job, claim, document)
 
@@ -71,8 +71,7 @@ def hand_in(job: Job, by: User, claim: str, document: bytes) -> None:
 def finish(job: Job, by: Token, report: Report, ending: Ending, summary: str, doubt: str) -> None:
     """End the attempt, and store what it has handed in."""
     with transaction.atomic():
-        was_open = _own(job, by.account, report).filter(state__in=OPEN).select_for_update().exists()
-        job.refresh_from_db(fields=["state"])
+        was_open = _held(job, by.account, report.claim).select_for_update().exists()
         end_attempt(job, by.account, report, ending, summary)
         if was_open and ending is not Ending.INTERRUPTED:
             job.refresh_from_db()
@@ -84,7 +83,7 @@ def end_attempt(job: Job, by: User, report: Report, ending: Ending, summary: str
     if ending is Ending.INTERRUPTED:
         changes = {"state": JobState.QUEUED, "attempts": F("attempts") - 1, "sent_at": None}
         changes["claim"] = ""
-    elif job.state == ending and _own(job, by, report).exists():
+    elif _held(job, by, report.claim, [ending.value]).exists():
         return
     else:
         changes = {"state": ending.value, "summary": summary, "finished_at": timezone.now()}
@@ -112,14 +111,14 @@ def expire_leases() -> None:
             row.update(**ending, claim="", log=noted(f"Failed. {silent}"))
 
 
-def _own(job: Job, by: User, report: Report) -> QuerySet[Job]:
+def _held(job: Job, by: User, claim: str, states: Sequence[str] = OPEN) -> QuerySet[Job]:
     # No join: after waiting for a row's lock, PostgreSQL checks only that row's columns again.
     workers = Worker.objects.filter(account=by)
-    return Job.objects.filter(pk=job.pk, claim=report.claim, worker__in=workers)
+    return Job.objects.filter(pk=job.pk, claim=claim, worker__in=workers, state__in=states)
 
 
 def _apply(job: Job, by: User, report: Report, changes: dict[str, Any], *last: str) -> None:
-    held = _own(job, by, report).filter(state__in=OPEN)
+    held = _held(job, by, report.claim)
     # Again only if a repeat of this very report has got in between.
     while (received := held.values_list("lines_received", flat=True).first()) is not None:
         lines = report.lines[max(received - report.first_line, 0) :]

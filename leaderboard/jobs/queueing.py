@@ -48,12 +48,7 @@ class Queued:
 
 
 def why_unavailable() -> str | None:
-    try:
-        if settings.CELERY_BROKER_URL:
-            fleet.check_broker(settings.CELERY_BROKER_URL)
-    except InputError as error:
-        return str(error)
-    return None
+    return fleet.broker_fault(settings.CELERY_BROKER_URL)
 
 
 def enqueue(order: Order, account: User) -> Queued:
@@ -104,12 +99,9 @@ def listed() -> JobQuerySet:
 def find_job(job_id: int, user: User | AnonymousUser | None = None) -> Job:
     """With a user, another account's check is not found."""
     jobs = listed() if user is None else listed().visible_to(user)
-    try:
-        return jobs.defer(None).get(pk=job_id)
-    except Job.DoesNotExist:
-        raise Http404(
-            "There is no such job, or it is a check, which only its author sees."
-        ) from None
+    if job := jobs.defer(None).filter(pk=job_id).first():
+        return job
+    raise Http404("There is no such job, or it is a check, which only its author sees.")
 
 
 def address(job_id: int) -> str:
@@ -176,10 +168,10 @@ def _can_run(worker: Worker, order: Order) -> bool:
 
 def _choose_models(order: Order, known: Sequence[Worker], able: Sequence[Worker]) -> list[str]:
     if order.device:
-        called = workers.models_called(order.device, able)
-        if called := called or workers.models_called(order.device, known):
-            return called
-        if order.device not in ("cpu", "cuda"):
+        for pool in (able, known):
+            if called := workers.models_called(order.device, pool):
+                return called
+        if order.device not in KINDS:
             return [order.device]
     elif able:
         return sorted({worker.device for worker in able})

@@ -69,7 +69,8 @@ def local_server() -> Iterator[LocalServer]:
 
 @contextmanager
 def _passing_token() -> Iterator[tuple[int, str]]:
-    with _as_os_error():
+    """A fault of the database comes as an OSError, since the runner knows nothing of Django."""
+    try:
         sync_catalogue()
         account = account_named(LOCAL_ACCOUNT)
         # Those of commands that were killed. Their secrets went with them.
@@ -77,17 +78,9 @@ def _passing_token() -> Iterator[tuple[int, str]]:
         left_over = account.tokens.filter(name=_TOKEN_NAME, created_at__lt=long_ago)
         left_over.exclude(last_used_at__gte=long_ago).delete()
         token, secret = Token.objects.issue(account, _TOKEN_NAME)
-    try:
-        yield token.pk, secret
-    finally:
-        with _as_os_error():
+        try:
+            yield token.pk, secret
+        finally:
             Token.objects.filter(pk=token.pk).delete()
-
-
-@contextmanager
-def _as_os_error() -> Iterator[None]:
-    """The runner knows nothing of Django."""
-    try:
-        yield
     except DatabaseError as error:
         raise OSError(f"the database failed: {error}") from None

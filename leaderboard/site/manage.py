@@ -51,12 +51,8 @@ COMMANDS = {
 }
 
 
+@exit_on_interrupt()
 def main() -> None:
-    with exit_on_interrupt():
-        _run()
-
-
-def _run() -> None:
     # These take long enough for a Ctrl-C to fall among them.
     from importlib.metadata import version
     from importlib.util import find_spec

@@ -17,6 +17,7 @@ from leaderboard.site.health import health
 from leaderboard.web import errors
 
 admin.autodiscover()
+admin.site.login_form = login.AdminLoginForm
 
 api: list[URLPattern | URLResolver] = [
     path("", include("leaderboard.api.urls")),

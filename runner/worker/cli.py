@@ -107,12 +107,9 @@ def _keep_asking(worker: DeviceWorker) -> None:
 def _client(given: str | None) -> Client:
     """Tells all that is missing at once."""
     server, token = given or os.environ.get("ZOO_SERVER"), os.environ.get("ZOO_TOKEN", "").strip()
-    missing = []
-    try:
-        if broker := os.environ.get("CELERY_BROKER_URL"):
-            fleet.check_broker(broker)
-    except InputError as error:
-        missing.append(str(error))
+    broker, missing = os.environ.get("CELERY_BROKER_URL"), []
+    if fault := fleet.broker_fault(broker):
+        missing.append(fault)
     if not server:
         missing.append("Set ZOO_SERVER to the server's address, such as http://zoo-host:8000.")
     if not token:

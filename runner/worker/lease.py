@@ -55,14 +55,6 @@ class Lease:
         if progress.case:
             self.log(f"[{progress.done + 1}/{progress.total}] {progress.stage} {progress.case}")
 
-    def wait_for_server(self) -> bool:
-        """False if the run is cancelled first."""
-        self._heard.clear()
-        while not self.cancel.is_set():
-            if self._heard.wait(self._pause_s):
-                return True
-        return False
-
     def hand_in(self, document: bytes) -> bool:
         """The server stores it when the job ends. False if the run is cancelled first."""
         route = f"jobs/{self._job_id}/results/?claim={self._claim}"
@@ -74,7 +66,9 @@ class Lease:
                 if error.refused:
                     raise
                 self.note(f"{error}. Trying again once the server answers.")
-                self.wait_for_server()
+                self._heard.clear()
+                while not (self.cancel.is_set() or self._heard.is_set()):
+                    self._heard.wait(self._pause_s)
         return False
 
     def finish(self, ending: fleet.Ending, summary: str, doubt: str) -> None:
