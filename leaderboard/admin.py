@@ -144,17 +144,11 @@ class DeviceForm(forms.ModelForm):  # type: ignore[type-arg]
             raise forms.ValidationError("Choose a device other than this one and its aliases.")
         return target
 
-    def clean_peak_bytes_per_s(self) -> float | None:
-        return self._peak("peak_bytes_per_s")
-
-    def clean_peak_flops_per_s(self) -> float | None:
-        return self._peak("peak_flops_per_s")
-
-    def _peak(self, name: str) -> float | None:
-        peak: float | None = self.cleaned_data[name]
-        if peak is not None and peak <= 0:
-            raise forms.ValidationError("A peak is above zero; leave it empty if it is unknown.")
-        return peak
+    def clean(self) -> None:
+        super().clean()
+        for name in ("peak_bytes_per_s", "peak_flops_per_s"):
+            if (peak := self.cleaned_data.get(name)) is not None and peak <= 0:
+                self.add_error(name, "A peak is above zero; leave it empty if it is unknown.")
 
 
 @admin.register(Device)

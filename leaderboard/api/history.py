@@ -14,7 +14,6 @@ from leaderboard.models import Board, Case, Kernel, RanksBy
 from leaderboard.series.points import MAX_POINTS, Point, read_series
 from leaderboard.web import links
 from leaderboard.web.api import BulkSerializer, ZooView, errors, number, optional, read_query, text
-from leaderboard.web.links import absolute_url
 
 
 class HistoryQuery(BoardQuery):
@@ -94,7 +93,7 @@ class History(ZooView):
         )
         page = links.case(kernel.name, case.name, board.device.name, board.timing, branch=branch)
         history = {
-            "url": absolute_url(request, page),
+            "url": links.absolute_url(request, page),
             "board": board,
             "case": case,
             "series": [{"entry": entry, "points": points[entry.pk]} for entry in entries],

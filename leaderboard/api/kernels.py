@@ -21,7 +21,6 @@ from leaderboard.web.api import (
     respond_with_page,
     text,
 )
-from leaderboard.web.links import absolute_url
 
 
 class CaseSerializer(serializers.Serializer[Any]):
@@ -62,7 +61,7 @@ class KernelSerializer(serializers.Serializer[Any]):
     cases = CaseSerializer(many=True, source="listed_cases")
 
     def get_url(self, kernel: Kernel) -> str:
-        return absolute_url(self.context["request"], links.board(kernel.name))
+        return links.absolute_url(self.context["request"], links.board(kernel.name))
 
     def get_title(self, kernel: Kernel) -> str:
         return kernel.title or kernel.name

@@ -14,7 +14,6 @@ from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.types import RankedEntry, Ranking, Trust
 from leaderboard.web import links
 from leaderboard.web.api import MISMATCH, ZooView, errors, names, number, optional, read_query, text
-from leaderboard.web.links import absolute_url
 from zoo.results import Status
 
 
@@ -160,5 +159,5 @@ class Leaderboard(ZooView):
         page = links.board(
             kernel.name, board.device.name, board.timing, **chosen, case=globs, branch=branch
         )
-        context = {"ranking": ranking, "url": absolute_url(request, page)}
+        context = {"ranking": ranking, "url": links.absolute_url(request, page)}
         return Response(LeaderboardSerializer(ranking, context=context).data)

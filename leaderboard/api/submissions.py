@@ -17,7 +17,6 @@ from leaderboard import moderation
 from leaderboard.ingest.upload import Receipt, ingest
 from leaderboard.models import Device, Kernel, Result, Submission, key_of
 from leaderboard.models.overrides import Overrides
-from leaderboard.models.submissions import SubmissionQuerySet
 from leaderboard.series import quantiles
 from leaderboard.series.base_runs import find_base
 from leaderboard.web import links
@@ -37,7 +36,6 @@ from leaderboard.web.api import (
     respond_with_page,
     text,
 )
-from leaderboard.web.links import absolute_url
 from zoo import validation
 from zoo.errors import InputError, excerpt
 from zoo.importers.options import Options
@@ -85,15 +83,15 @@ class ReceiptSerializer(serializers.Serializer[Any]):
     comparison_url = optional("For a branch's run: the page that compares it with its base.")
 
     def get_url(self, receipt: Receipt) -> str:
-        return absolute_url(self.context["request"], links.submission(receipt.submission_id))
+        return links.absolute_url(self.context["request"], links.submission(receipt.submission_id))
 
     def to_representation(self, instance: Receipt) -> dict[str, Any]:
         shown: dict[str, Any] = super().to_representation(instance)
         if not instance.on_default_branch and (
-            base := find_base(_submissions().get(pk=instance.submission_id))
+            base := find_base(Submission.objects.with_names().get(pk=instance.submission_id))
         ):
             path = links.compare(base.pk, instance.submission_id)
-            shown["comparison_url"] = absolute_url(self.context["request"], path)
+            shown["comparison_url"] = links.absolute_url(self.context["request"], path)
         return shown
 
 
@@ -123,7 +121,7 @@ class SubmissionSerializer(serializers.ModelSerializer[Submission]):
         return submission.commit_time and submission.commit_time.replace(microsecond=0)
 
     def get_url(self, submission: Submission) -> str:
-        return absolute_url(self.context["request"], links.submission(submission.pk))
+        return links.absolute_url(self.context["request"], links.submission(submission.pk))
 
 
 class ResultSerializer(BulkSerializer):
@@ -178,7 +176,7 @@ class SubmissionList(UploadView):
         """Submissions, last uploaded first. Withdrawn ones are listed only on request."""
         query = {name: value for name, value in read_query(request, ListQuery).items() if value}
         columns = {"account": "account__username", "branch": "branch"}
-        rows = _submissions().visible_to(request.user)
+        rows = Submission.objects.with_names().visible_to(request.user)
         rows = rows.filter(
             withdrawn_at__isnull="withdrawn" not in query,
             **{column: query[name] for name, column in columns.items() if name in query},
@@ -220,10 +218,9 @@ class SubmissionDetail(ZooView):
     def get(self, request: Request, submission_id: int) -> Response:
         """One submission, with each case as the server has read it."""
         results = Result.objects.annotate(case_name=F("case__name")).order_by("pk")
-        whole = _submissions().select_related("document").defer("document__compressed")
-        found = whole.prefetch_related(Prefetch("results", results)).find(
-            submission_id, request.user
-        )
+        rows = Submission.objects.with_names().prefetch_related(Prefetch("results", results))
+        whole = rows.select_related("document").defer("document__compressed")
+        found = whole.find(submission_id, request.user)
         shown = SubmissionDetailSerializer(found, context={"request": request}).data
         return Response(shown if may_read_code(request) else {**shown, "source": {}})
 
@@ -253,10 +250,6 @@ def adoption_check(request: Request) -> Callable[[Kernel], None]:
             )
 
     return check
-
-
-def _submissions() -> SubmissionQuerySet:
-    return Submission.objects.select_related("kernel", "account", "entry__board__device")
 
 
 class WithdrawalSerializer(serializers.Serializer[Any]):

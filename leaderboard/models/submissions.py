@@ -63,6 +63,9 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
     def active(self) -> Self:
         return self.filter(withdrawn_at=None)
 
+    def with_names(self) -> Self:
+        return self.select_related("kernel", "account", "entry__board__device")
+
     def in_order(self) -> Self:
         """Oldest first, in the one order of boards, charts and alerts."""
         return self.order_by(*ORDER)

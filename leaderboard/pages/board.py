@@ -20,12 +20,12 @@ from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import CaseState, Document, Submission, Version
 from leaderboard.models.versions import CaseSummary, read_cells
 from leaderboard.pages.cases import case_list
-from leaderboard.pages.common import choosing, commands, metrics
+from leaderboard.pages.common import charts, choosing, commands, metrics
 from leaderboard.pages.common.charts import RECENT_POINTS, AlertMark, Chart, HistoryAxis
 from leaderboard.pages.common.colours import PALETTE_SIZE
 from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME, Measure
 from leaderboard.pages.common.ranks import ranks_table, unranked_table
-from leaderboard.pages.common.scope import Scope, ranked_labels, read_scope, recent_branches
+from leaderboard.pages.common.scope import EntryName, Scope, read_scope, recent_branches
 from leaderboard.pages.common.submission_list import change_cell
 from leaderboard.pages.common.wide_table import wide_table
 from leaderboard.rankings.arithmetic import ratio
@@ -123,15 +123,12 @@ def _verdict(scope: Scope, ranking: Ranking) -> dict[str, Any]:
     """What the sentence at the top says."""
     if not (ranked := ranking.ranked):
         return {}
-    leader, labels = ranked[0], ranked_labels(ranked)
+    leader, names = ranked[0], scope.names(ranked)
+    first = [names[entry.entry_id] for entry in ranked if entry.rank == 1]
     second = next((entry for entry in ranked if entry.rank != 1), None)
     return {
-        "leaders": [
-            scope.entry_cell(entry)._replace(value=labels[entry.entry_id])
-            for entry in ranked[:_LEADERS_NAMED]
-            if entry.rank == 1
-        ],
-        "more_leaders": sum(entry.rank == 1 for entry in ranked[_LEADERS_NAMED:]),
+        "leaders": [scope.named_cell(name) for name in first[:_LEADERS_NAMED]],
+        "more_leaders": len(first[_LEADERS_NAMED:]),
         "score": scope.measure.show(leader.score or 0),
         "second": second,
         "lead": second and (leader.speedup if second.is_baseline else second.gap),
@@ -177,9 +174,7 @@ def _outdated(scope: Scope, ranking: Ranking) -> dict[str, Any]:
         "entry": scope.entry_cell(first),
         "others": len(entries) - 1,
         "submission": first.newer_submission_id,
-        "lacking": some_of(
-            [case.label or case.name for case in ranking.cases if case.id not in ran]
-        ),
+        "lacking": some_of([case.title for case in ranking.cases if case.id not in ran]),
     }
 
 
@@ -206,7 +201,7 @@ def _left_behind(scope: Scope, ranking: Ranking) -> str:
     if has_reference(scope.kernel) or not ranking.waiting:
         return ""
     ids = left_behind(scope.kernel, [case.id for case in ranking.waiting])
-    return some_of([case.label or case.name for case in ranking.board_cases if case.id in ids])
+    return some_of([case.title for case in ranking.board_cases if case.id in ids])
 
 
 def _latest_runs(ranking: Ranking) -> dict[int, set[int]]:
@@ -223,46 +218,44 @@ def _latest_runs(ranking: Ranking) -> dict[int, set[int]]:
 
 def _heat_table(scope: Scope, ranking: Ranking) -> Table[_Row]:
     measure, entries = scope.measure, ranking.entries
-    labels = ranked_labels(entries)
-    shown = {entry.entry_id for entry in entries[:_ENTRIES_ON_A_PAGE]}
-    more = f" The first {len(shown)} of {len(entries):,} entries; the exports have all."
-    is_crowded = len(entries) > _ROOMY_ENTRIES
+    shown = min(len(entries), _ENTRIES_ON_A_PAGE)
+    more = f" The first {shown} of {len(entries):,} entries; the exports have all."
+    names, is_crowded = scope.names(entries).values(), len(entries) > _ROOMY_ENTRIES
     columns: list[Column[_Row]] = [
         Column("case", "Case", lambda row: scope.case_cell(row[0]), css="name"),
         Column(f"best_{measure.key}", "Best", lambda row: row[1], measure.show, css="tight minor"),
         *(
             Column(
-                labels[entry.entry_id],
-                labels[entry.entry_id],
+                name.label,
+                name.label,
                 partial(_gap, measure, entry, is_crowded),
                 formats.factor,
-                hint=labels[entry.entry_id] + ("" if entry.rank else " (unranked)"),
+                hint=name.label + ("" if entry.rank else " (unranked)"),
                 css="gap" if entry.rank else "gap unranked",
-                colour=scope.colour(entry.implementation),
+                colour=name.colour,
                 reserved=False,
-                only=None if entry.entry_id in shown else "export",
+                only=None if index < shown else "export",
             )
-            for entry in entries
+            for index, (entry, name) in enumerate(zip(entries, names, strict=True))
         ),
     ]
     return Table(
         "gaps",
         "Gap to the best",
         columns,
-        [
-            (case, ranking.best.get(case.id) or _best(measure, ranking, case))
-            for case in ranking.cases
-        ],
+        [(case, _best(measure, ranking, case)) for case in ranking.cases],
         caption="How many times slower than the best ranked entry, case by case."
-        + more * (len(entries) > len(shown)),
+        + more * (len(entries) > shown),
         empty="No case has been measured.",
         css="pinned heat crowded" if is_crowded else "pinned heat",
-        page_size=min(max(_CELLS_ON_A_PAGE // max(len(shown), 1), 10), 100),
+        page_size=min(max(_CELLS_ON_A_PAGE // max(shown, 1), 10), 100),
     )
 
 
 def _best(measure: Measure, ranking: Ranking, case: BoardCase) -> float | None:
-    """For a board on which no entry is ranked. One that is wrong on any case sets no best."""
+    """Of the ranked entries, or with none of those that are wrong on no case."""
+    if best := ranking.best.get(case.id):
+        return best
     found = (entry.cells.get(case.id) for entry in ranking.entries if not entry.failed_cases)
     return min((c.value for c in found if c and c.value), key=measure.cost, default=None)
 
@@ -302,7 +295,7 @@ def _terse(gap: float) -> str:
 
 
 def _lone_entry_table(
-    scope: Scope, ranking: Ranking, runs: Sequence[scores.PackedRun]
+    scope: Scope, ranking: Ranking, runs: Sequence[PackedRun]
 ) -> Table[BoardCase]:
     [entry], measure = ranking.entries, scope.measure
     latest = [run for run in runs if run.entry_id == entry.entry_id][-scores.TREND_POINTS :]
@@ -381,56 +374,43 @@ def _score_history(scope: Scope, ranking: Ranking, runs: Sequence[PackedRun]) ->
     scored = [pair for pair in every if pair[1]]
     trunk = [pair for pair in scored if not pair[0].branch_key]
     records = list(scores.records(trunk, higher_is_better=ranking.higher_is_better))
-    labels = ranked_labels(ranking.entries)
-    context: dict[str, Any] = {"scores": _scores_table(scope, ranking, scored, records, labels)}
+    names = scope.names(ranking.entries)
+    context: dict[str, Any] = {"scores": _scores_table(scope, scored, records, names)}
     drawn = scored if query.choice(scope.request, "runs", ["all"]) else scored[-RECENT_POINTS:]
     if len({(run.placed_at, run.dated_at) for run, _ in drawn}) < 2:
         return context
     points = [run.point(score) for run, score in drawn]
     context |= {
-        "history_chart": _score_chart(scope, ranking, points, records, labels),
+        "history_chart": _score_chart(scope, points, records, names),
         "cut_at": len(drawn) < len(scored) and len(drawn),
         "unscored": len(every) - len(scored),
     }
     if records:
         run, score = records[-1]
-        entry = next(entry for entry in ranking.entries if entry.entry_id == run.entry_id)
         context["record"] = {
             "run": run,
             "date": run.placed_at.date().isoformat(),
             "score": scope.measure.show(score),
-            "entry": scope.entry_cell(entry)._replace(value=labels[entry.entry_id]),
+            "entry": scope.named_cell(names[run.entry_id]),
             "gain": records[1:] and scope.measure.gap(records[0][1], score),
         }
     return context
 
 
 def _score_chart(
-    scope: Scope,
-    ranking: Ranking,
-    points: Sequence[Point],
-    records: Sequence[Scored],
-    labels: Mapping[int, str],
+    scope: Scope, points: Sequence[Point], records: Sequence[Scored], names: Mapping[int, EntryName]
 ) -> Chart:
     axis, present = HistoryAxis(scope, points), {point.entry_id for point in points}
-    named = [entry for entry in ranking.entries if entry.entry_id in present][:PALETTE_SIZE]
+    with_line = [pk for pk in names if pk in present][:PALETTE_SIZE]
     plotted: dict[int | None, list[Any]] = defaultdict(list)
-    has_line = {entry.entry_id for entry in named}
     for point in points:
-        if point.entry_id in has_line:
+        if point.entry_id in with_line:
             is_on_branch = scope.branch and scope.kernel.branch_key_of(point.branch)
             remark = f"On the branch {point.branch[:80]}" if is_on_branch else ""
             plotted[point.entry_id].append(axis.plot(point, remark))
         else:
-            plotted[None].append(axis.plot(point, labels[point.entry_id][:80]))
-    series: list[dict[str, Any]] = [
-        {
-            "name": labels[entry.entry_id],
-            "colour": scope.colour(entry.implementation),
-            "points": plotted[entry.entry_id],
-        }
-        for entry in named
-    ]
+            plotted[None].append(axis.plot(point, names[point.entry_id].label[:80]))
+    series = [charts.line(names[pk], plotted[pk]) for pk in with_line]
     if others := plotted.get(None):
         series.append({"name": "Other entries", "colour": "other", "points": others})
     # Those that were set before the first run that is drawn lie at its place.
@@ -447,20 +427,15 @@ def _score_chart(
 
 
 def _scores_table(
-    scope: Scope,
-    ranking: Ranking,
-    scored: Sequence[Scored],
-    records: Sequence[Scored],
-    labels: Mapping[int, str],
+    scope: Scope, runs: Sequence[Scored], records: Sequence[Scored], names: Mapping[int, EntryName]
 ) -> Table[Scored]:
     holders = {run.submission_id for run, _ in records}
-    names = {entry.entry_id: entry.implementation for entry in ranking.entries}
 
     def implementation(row: Scored) -> Cell:
         run = row[0]
         marks = [Mark("record", "good")] if run.submission_id in holders else []
         marks += [Mark("branch", "info")] if run.branch_key else []
-        return Cell(labels[run.entry_id], colour=scope.colour(names[run.entry_id]), marks=marks)
+        return names[run.entry_id].cell(marks)
 
     columns: list[Column[Scored]] = [
         Column(
@@ -474,5 +449,5 @@ def _scores_table(
         ),
         Column("record", "Record", lambda row: row[0].submission_id in holders, only="export"),
     ]
-    title = f"As a table: {formats.counted(len(scored), 'run')}"
-    return Table("scores", title, columns, scored[::-1], page_size=25)
+    title = f"As a table: {formats.counted(len(runs), 'run')}"
+    return Table("scores", title, columns, runs[::-1], page_size=25)

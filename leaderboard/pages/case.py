@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
@@ -14,18 +14,9 @@ from leaderboard.models import Board, Case, Device, Document, Result, Submission
 from leaderboard.models.versions import CaseSummary
 from leaderboard.pages.cases import state_marks
 from leaderboard.pages.common import charts, commands, metrics, shapes
-from leaderboard.pages.common.charts import (
-    RECENT_POINTS,
-    AlertMark,
-    Bar,
-    Box,
-    Chart,
-    ChartLine,
-    ChartRow,
-    HistoryAxis,
-)
+from leaderboard.pages.common.charts import RECENT_POINTS, AlertMark, Chart, HistoryAxis
 from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME, Measure, peak_of
-from leaderboard.pages.common.scope import Scope, entry_labels, read_scope
+from leaderboard.pages.common.scope import EntryName, Scope, name_entries, read_scope
 from leaderboard.rankings.arithmetic import l2_bytes_of, memory_rate, ratio, share_of_peak
 from leaderboard.rankings.bounds import bound_of, measured_ceilings
 from leaderboard.rankings.one_case import CaseColumn, read_column
@@ -40,6 +31,8 @@ from zoo.stats.ties import RunSpread, Score, is_tied, learn_spread, score_noise
 from zoo.units import short_duration
 
 _Tensor = tuple[str, str, Mapping[str, Any]]
+_Names = Mapping[int, EntryName]
+_Reader = Callable[["EntryResult"], float | None]
 
 _MAX_BARS = 60
 _MIDDLE, _QUARTER = quantiles.STEPS // 2, quantiles.STEPS // 4
@@ -50,12 +43,6 @@ _ALERTS_LISTED = 5
 _ENTRIES_SHOWN, _ENTRIES_ON_REQUEST = 8, 60
 # Each entry's figures come from its whole document.
 _CASES_READ = 4_000
-
-
-class EntryName(NamedTuple):
-    label: str
-    implementation: str
-    account: str
 
 
 @dataclass(frozen=True)
@@ -111,35 +98,27 @@ def _results(scope: Scope, board: Board, shown: Case) -> dict[str, Any]:
     found = read_series(board, shown, branch=scope.branch, limit=limit + 1)
     points = found[-limit:]
     # Read last, so that it holds the entry of any upload that lands meanwhile.
-    entries = list(
-        board.entries.order_by("pk").values_list("pk", "implementation", "account__username")
-    )
-    labels = entry_labels(entries)
-    names = {pk: EntryName(labels[pk], name, account) for pk, name, account in entries}
+    entries = board.entries.order_by("pk").values_list("pk", "implementation", "account__username")
+    names = name_entries({pk: (name, account) for pk, name, account in entries}, scope.colours)
     outcomes = _load_outcomes(scope, shown, column, points, names)
-    marks = alert_marks(board.pk, shown.pk)
     best, second, *_ = [*(outcome for outcome in outcomes if outcome.contends), None, None]
     spread = learn_spread(board.run_offsets())
-    order = [each.name for each in column.cases]
-    position = order.index(shown.name) if shown.name in order else None
+    order = [None, *(each.name for each in column.cases), None]
+    at = order.index(shown.name) if shown.name in order else None
+    previous, following = (order[at - 1], order[at + 1]) if at else (None, None)
     return {
         "best": best,
         "best_value": best and scope.measure.show(best.value or 0),
-        "best_colour": best and scope.colour(best.name.implementation),
         "second": second,
         "lead": best and second and scope.measure.gap(second.value, best.value),
         "is_close": best and second and _are_close(best, second, spread),
-        "previous": position and scope.link("case", case=order[position - 1]),
-        "next": position is not None
-        and position + 1 < len(order)
-        and scope.link("case", case=order[position + 1]),
+        "previous": previous and scope.link("case", case=previous),
+        "next": following and scope.link("case", case=following),
         "charts": _result_charts(scope, board.device, outcomes),
         "results": _results_table(scope, board.device, outcomes),
-        "samples": _samples_table(scope, outcomes),
-        "history_chart": _history_chart(scope, points, names, marks),
-        "runs": _history_table(scope, points, names, marks),
+        "samples": _samples_table(outcomes),
+        **_history(scope, points, names, alert_marks(board.pk, shown.pk)),
         "cut_at": len(found) > limit and limit,
-        "alerts": _latest_alerts(points, names, marks),
         **_side_by_side(scope, shown, outcomes, len(column.cases)),
         **(_bound(board, shown, best.value) if best and scope.measure is TIME else {}),
     }
@@ -183,11 +162,7 @@ def _plain(value: object) -> str:
 
 
 def _load_outcomes(
-    scope: Scope,
-    case: Case,
-    column: CaseColumn,
-    points: Sequence[Point],
-    names: Mapping[int, EntryName],
+    scope: Scope, case: Case, column: CaseColumn, points: Sequence[Point], names: _Names
 ) -> list[EntryResult]:
     """Best first. Where the board's version of an entry has not run the case, its last run."""
     latest = {point.entry_id: point.submission_id for point in points}
@@ -231,15 +206,15 @@ def _are_close(one: EntryResult, other: EntryResult, spread: RunSpread) -> bool:
 def _result_charts(scope: Scope, device: Device, outcomes: Sequence[EntryResult]) -> list[Chart]:
     measure = scope.measure
     good = [outcome for outcome in outcomes if outcome.contends][:_MAX_BARS]
-    readers: dict[Measure, Callable[[EntryResult], float | None]] = {
+    readers: dict[Measure, _Reader] = {
         BANDWIDTH: lambda outcome: outcome.bytes_per_s,
         FLOPS: lambda outcome: outcome.flops_per_s,
     }
     readers.pop(measure, None)
     found = [
-        _bars(scope, measure, good, lambda outcome: outcome.value, peak_of(device, measure)),
-        _spread(scope, good),
-        *(_bars(scope, rate, good, read, peak_of(device, rate)) for rate, read in readers.items()),
+        _bars(measure, good, lambda outcome: outcome.value, peak_of(device, measure)),
+        _spread(good),
+        *(_bars(rate, good, read, peak_of(device, rate)) for rate, read in readers.items()),
     ]
     return [chart for chart in found if chart.data["rows"]]
 
@@ -251,11 +226,9 @@ def _results_table(
     best = outcomes[0].value if outcomes and outcomes[0].contends else None
 
     def name(outcome: EntryResult) -> Cell:
-        label, implementation, account = outcome.name
         marks = [cells.SYNCHRONIZES] if outcome.latest.synchronizes else []
         marks += [Mark("fails another case", "bad")] if outcome.fails_elsewhere else []
-        href = scope.entry_link(implementation, account)
-        return Cell(label, href=href, colour=scope.colour(implementation), marks=marks)
+        return scope.named_cell(outcome.name, marks)
 
     def share(outcome: EntryResult) -> float | None:
         return share_of_peak(outcome.memory_bytes_per_s, device.peak_bytes_per_s)
@@ -294,15 +267,12 @@ def _results_table(
     )
 
 
-def _samples_table(scope: Scope, outcomes: Sequence[EntryResult]) -> Table[EntryResult]:
-    def name(outcome: EntryResult) -> Cell:
-        return Cell(outcome.name.label, colour=scope.colour(outcome.name.implementation))
-
+def _samples_table(outcomes: Sequence[EntryResult]) -> Table[EntryResult]:
     def quantile(key: str, title: str, step: int) -> Column[EntryResult]:
         return Column(key, title, lambda outcome: outcome.quantiles_s[step], short_duration)
 
     columns: list[Column[EntryResult]] = [
-        Column("implementation", "Implementation", name, css="name"),
+        Column("implementation", "Implementation", lambda o: o.name.cell(), css="name"),
         Column("sample_count", "Samples", lambda o: o.latest.sample_count, formats.count),
         quantile("min_s", "Min", 0),
         quantile("p5_s", "5%", 1),
@@ -316,23 +286,16 @@ def _samples_table(scope: Scope, outcomes: Sequence[EntryResult]) -> Table[Entry
     return Table("samples", "Samples as a table", columns, sampled)
 
 
-def _row(scope: Scope, outcome: EntryResult, hint: list[str]) -> ChartRow:
-    return ChartRow(
-        name=outcome.name.label,
-        colour=scope.colour(outcome.name.implementation),
-        href=links.submission(outcome.latest.submission_id),
-        hint=hint,
-    )
+def _row(outcome: EntryResult, hint: list[str], **figures: object) -> dict[str, Any]:
+    """A bar or a box, as static/js/charts takes it."""
+    name, href = outcome.name, links.submission(outcome.latest.submission_id)
+    return {"name": name.label, "colour": name.colour, "href": href, "hint": hint, **figures}
 
 
 def _bars(
-    scope: Scope,
-    measure: Measure,
-    outcomes: Sequence[EntryResult],
-    read: Callable[[EntryResult], float | None],
-    peak: float | None,
+    measure: Measure, outcomes: Sequence[EntryResult], read: _Reader, peak: float | None
 ) -> Chart:
-    rows: list[Bar] = []
+    rows = []
     loads = [(o.memory_bytes_per_s if measure is BANDWIDTH else read(o)) or 0 for o in outcomes]
     # A peak that a result beats is another upload's mistake.
     peak = peak if share_of_peak(max(loads, default=0), peak) else None
@@ -341,18 +304,17 @@ def _bars(
             text, noise = measure.show(value), outcome.noise
             hint = [text, *([f"noise {formats.percent(noise)}"] if noise else [])]
             hint += [f"{formats.percent(load / peak)} of peak"] if peak else []
-            rows.append(
-                {**_row(scope, outcome, hint), "value": value, "noise": noise, "text": text}
-            )
+            rows.append(_row(outcome, hint, value=value, noise=noise, text=text))
     whiskers = "; whiskers show noise" if any(row["noise"] for row in rows) else ""
     caption = f"{measure.direction.capitalize()}{whiskers}."
     if lacking := [outcome.name.label for outcome in outcomes if not read(outcome)]:
         caption += f" Left out, for want of this figure: {some_of(lacking)}."
-    return Chart(measure.key, measure.title, caption, charts.bars(rows, measure.show, peak))
+    data = {"kind": "bars", "rows": rows, **charts.value_axis(measure.show, peak)}
+    return Chart(measure.key, measure.title, caption, data)
 
 
-def _spread(scope: Scope, outcomes: Sequence[EntryResult]) -> Chart:
-    rows: list[Box] = []
+def _spread(outcomes: Sequence[EntryResult]) -> Chart:
+    rows = []
     for outcome in outcomes:
         if times := outcome.quantiles_s:
             offsets = [round(time_s / times[_MIDDLE] - 1, 6) for time_s in times]
@@ -360,7 +322,7 @@ def _spread(scope: Scope, outcomes: Sequence[EntryResult]) -> Chart:
             hint = [f"{name} {short_duration(times[step])}" for name, step in named]
             box = (offsets[_QUARTER], offsets[-1 - _QUARTER])
             # One interrupted sample would flatten all the rest, so the extremes are left out.
-            rows.append({**_row(scope, outcome, hint), "box": box, "dots": offsets[1:-1]})
+            rows.append(_row(outcome, hint, box=box, dots=offsets[1:-1]))
     caption = "The latest run: a dot every 5%, the middle half boxed."
     return Chart("spread", "Sample distribution", caption, {"kind": "spread", "rows": rows})
 
@@ -377,11 +339,20 @@ def alert_marks(board_id: int, case_id: int) -> list[AlertMark]:
     ]
 
 
+def _history(
+    scope: Scope, points: Sequence[Point], names: _Names, marks: Sequence[AlertMark]
+) -> dict[str, Any]:
+    alerts = {mark.submission_id: mark for mark in marks}
+    latest = [point for point in reversed(points) if point.submission_id in alerts][:_ALERTS_LISTED]
+    return {
+        "history_chart": _history_chart(scope, points, names, marks),
+        "runs": _history_table(scope, points, names, alerts),
+        "alerts": [(names[point.entry_id].label, alerts[point.submission_id]) for point in latest],
+    }
+
+
 def _history_chart(
-    scope: Scope,
-    points: Sequence[Point],
-    names: Mapping[int, EntryName],
-    marks: Sequence[AlertMark],
+    scope: Scope, points: Sequence[Point], names: _Names, marks: Sequence[AlertMark]
 ) -> Chart | None:
     plotted: dict[int, list[Any]] = defaultdict(list)
     axis = HistoryAxis(scope, points)
@@ -394,13 +365,7 @@ def _history_chart(
         return None
     latest_first = dict.fromkeys(p.entry_id for p in reversed(points) if p.entry_id in plotted)
     drawn = set(islice(latest_first, _LINES_DRAWN))
-    lines = [
-        ChartLine(
-            name=name.label, colour=scope.colour(name.implementation), points=plotted[entry_id]
-        )
-        for entry_id, name in names.items()
-        if entry_id in drawn
-    ]
+    lines = [charts.line(name, plotted[pk]) for pk, name in names.items() if pk in drawn]
     caption = axis.caption
     if len(drawn) < len(plotted):
         caption += f" The {len(drawn)} latest entries are drawn; the table has all."
@@ -408,17 +373,10 @@ def _history_chart(
 
 
 def _history_table(
-    scope: Scope,
-    points: Sequence[Point],
-    names: Mapping[int, EntryName],
-    marks: Sequence[AlertMark],
+    scope: Scope, points: Sequence[Point], names: _Names, alerts: Mapping[int, AlertMark]
 ) -> Table[Point]:
-    alerts = {mark.submission_id: mark for mark in marks}
-
     def implementation(point: Point) -> Cell:
-        name = names[point.entry_id]
-        branch = [Mark("branch", "info")] if _is_on_branch(scope, point) else []
-        return Cell(name.label, colour=scope.colour(name.implementation), marks=branch)
+        return names[point.entry_id].cell([Mark("branch", "info")] * _is_on_branch(scope, point))
 
     def alert(point: Point) -> Cell | None:
         mark = alerts.get(point.submission_id)
@@ -436,15 +394,6 @@ def _history_table(
         Column("alert", "Alert", alert, only=None if alerts else "export"),
     ]
     return Table("runs", "History as a table", columns, points[::-1], page_size=25)
-
-
-def _latest_alerts(
-    points: Sequence[Point], names: Mapping[int, EntryName], marks: Sequence[AlertMark]
-) -> list[tuple[str, AlertMark]]:
-    """Each with its entry's label, newest first."""
-    by_run = {mark.submission_id: mark for mark in marks}
-    marked = [point for point in reversed(points) if point.submission_id in by_run]
-    return [(names[p.entry_id].label, by_run[p.submission_id]) for p in marked[:_ALERTS_LISTED]]
 
 
 def _remark(scope: Scope, point: Point) -> str:
@@ -488,7 +437,7 @@ def _side_by_side(
                 outcome.name.label,
                 partial(_metric_cell, own),
                 formats.number,
-                colour=scope.colour(outcome.name.implementation),
+                colour=outcome.name.colour,
                 reserved=False,
             )
             for outcome, own in zip(shown, found, strict=True)

@@ -97,7 +97,7 @@ def _runs_of(commit_id: str) -> list[Submission]:
     earlier = Submission.objects.before_outer().filter(dirty=False).exclude(commit_id="")
     other = earlier.exclude(commit_key=OuterRef("commit_key"))
     parent = other.order_by("-placed_at", "-case_count", "-dated_at", "-pk").values("pk")[:1]
-    runs = submission_list.with_names().defer("environment", "device_facts")
+    runs = Submission.objects.with_names().defer("environment", "device_facts")
     return list(runs.filter(pk__in=dict(ids).values()).annotate(parent_pk=Subquery(parent)))
 
 
@@ -197,9 +197,7 @@ def _commit_list(request: HttpRequest, wanted: str) -> HttpResponse:
     ids = [row["last"] for row in last.order_by("-at")[: None if is_export else _COMMITS_LISTED]]
     if wanted and not ids and is_export:
         raise Http404(f'No run is of a commit "{excerpt(wanted)}".')
-    shown = Submission.objects.filter(pk__in=ids).defer(
-        "environment", "device_facts", "ran_at", "received_at", "commit_time"
-    )
+    shown = Submission.objects.filter(pk__in=ids).defer("environment", "device_facts")
     commits = list(shown.in_order().reverse())
     columns: list[Column[Submission]] = [
         Column("commit", "Commit", submission_list.commit_cell, css="mono tight"),
@@ -208,14 +206,8 @@ def _commit_list(request: HttpRequest, wanted: str) -> HttpResponse:
         Column("date", "Date (UTC)", lambda run: run.placed_at),
     ]
     caption = f"The latest {_COMMITS_LISTED}; search for others." * (len(ids) == _COMMITS_LISTED)
-    table = Table(
-        "commits",
-        "Newest first",
-        cells.hide_empty(columns, commits),
-        commits,
-        caption=caption,
-        page_size=50,
-    )
+    filled = cells.hide_empty(columns, commits)
+    table = Table("commits", "Newest first", filled, commits, caption=caption, page_size=50)
     response = respond(request, "pages/commits.html", {"wanted": wanted, "commits": table})
     response.status_code = 404 if wanted and not commits else 200
     return response

@@ -15,7 +15,7 @@ from django.shortcuts import redirect
 from leaderboard.models import Document, Entry, Submission
 from leaderboard.pages.common import metrics, source
 from leaderboard.pages.common.colours import load_colours
-from leaderboard.pages.common.submission_list import listed, submissions_table, with_names
+from leaderboard.pages.common.submission_list import listed, submissions_table
 from leaderboard.rankings.arithmetic import ratio as quotient
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.types import Ranking
@@ -24,7 +24,6 @@ from leaderboard.web import cells, formats, links, query
 from leaderboard.web.access import may_read_code
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables import Cell, Column, Table, Tone
-from zoo import results
 from zoo.compare import wording
 from zoo.compare.comparing import compare as compare_sides
 from zoo.compare.model import CaseComparison, Comparison, Difference, Evidence, Rule, Verdict
@@ -93,16 +92,12 @@ def compare(request: HttpRequest) -> HttpResponse:
     base, new = found.values()
     sides = [(name.capitalize(), side) for name, side in found.items() if side]
     context = _compared(request, base, new) if base and new else {}
-    rows = [] if context else _offered(request, sides[-1][1].row if sides else None)
-    colours = load_colours({row.kernel_id for row in [*rows, *(s.row for _, s in sides)]})
+    colours = load_colours({side.row.kernel_id for _, side in sides})
     if not context:
+        rows = _offered(request, sides[-1][1].row if sides else None)
         lacking = [name for name, side in found.items() if not side] or ["base"]
-        table = submissions_table(
-            "Runs to compare with" if sides else "Recent submissions",
-            rows,
-            colours,
-            [_picker(request, name) for name in lacking],
-        )
+        title = "Runs to compare with" if sides else "Recent submissions"
+        table = submissions_table(title, rows, [_picker(request, name) for name in lacking])
         caption = "Those of the same entry first." * bool(sides)
         context = {"offered": replace(table, caption=caption), "lacking": lacking[0]}
     context["problems"] = problems
@@ -120,7 +115,9 @@ def _ticked(request: HttpRequest) -> HttpResponse:
     ids = {query.whole_number("run", text) for text in query.texts(request, "run")}
     if len(ids) > 2:
         raise InputError(f"{len(ids)} runs are ticked. Go back, and leave two.")
-    runs = sorted((with_names().find(pk, request.user) for pk in ids), key=attrgetter("order"))
+    runs = sorted(
+        (Submission.objects.find(pk, request.user) for pk in ids), key=attrgetter("order")
+    )
     base, new = [None, None, *(run.pk for run in runs)][-2:]
     return redirect(links.page("compare", base=base, new=new))
 
@@ -168,7 +165,7 @@ def _read_side(request: HttpRequest, name: str, rankings: dict[int, Ranking]) ->
         return None
     text = text.strip().removeprefix("#")
     if not text.startswith("e"):
-        row = with_names().find(query.whole_number(name, text), request.user)
+        row = Submission.objects.with_names().find(query.whole_number(name, text), request.user)
         return _Side(row, False, {row.pk: None})
     entry_id = query.whole_number(name, text[1:])
     entry = (
@@ -186,11 +183,11 @@ def _read_side(request: HttpRequest, name: str, rankings: dict[int, Ranking]) ->
         pk: {case_id for case_id, cell in ranked.cells.items() if cell.submission_id == pk}
         for pk, _ in sizes.most_common(_DOCUMENTS_A_SIDE)
     }
-    row = with_names().find(ranked.submission_id, request.user)
+    row = Submission.objects.with_names().find(ranked.submission_id, request.user)
     return _Side(row, True, parts or {row.pk: None})
 
 
-def _open(side: _Side, with_code: bool) -> list[results.RunResult]:
+def _open(side: _Side, with_code: bool) -> list[RunResult]:
     opened = []
     for document in Document.objects.filter(pk__in=side.parts).order_by("pk"):
         content, wanted = document.read(with_code=with_code), side.parts[document.pk]
@@ -217,7 +214,7 @@ def _is_same_code(base: Submission, new: Submission) -> bool:
 
 def _picker(request: HttpRequest, name: str) -> Column[Submission]:
     def choose(row: Submission) -> Cell:
-        return Cell(f"As {name}", href=query.changed(request, {name: str(row.pk)}))
+        return Cell(f"As {name}", href=query.changed(request, {name: row.pk}))
 
     return Column(name, "", choose, css="tight", only="page")
 
@@ -285,10 +282,9 @@ def _cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[Case
         return Cell(case.ratio, bar=(0.5, end), css=_TONES.get(case.verdict, "quiet"))
 
     def amount(case: CaseComparison, value: float | None) -> Cell:
-        quantity = (
-            None if value is None else Quantity(value, case.unit.hint, case.unit.counts_flops)
-        )
-        return Cell(value, metrics.show(quantity) if quantity else None)
+        if value is None:
+            return Cell(None)
+        return Cell(value, metrics.show(Quantity(value, case.unit.hint, case.unit.counts_flops)))
 
     columns: list[Column[CaseComparison]] = [
         Column("case", "Case", name, css="name"),

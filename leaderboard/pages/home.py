@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from django.db.models import Count
@@ -46,8 +45,27 @@ class BoardChange(NamedTuple):
         return change_cell(self.changes)._replace(value=self.changes[0].kind)
 
 
+class _Boards(NamedTuple):
+    """How the page links and colours what is on its boards."""
+
+    # How many boards there are, by kernel and device.
+    timings: Counter[tuple[int, int]]
+    colours: Mapping[int, Mapping[str, int]]
+
+    def other_timing(self, board: Board) -> str | None:
+        return board.timing if self.timings[board.kernel_id, board.device_id] > 1 else None
+
+    def address(self, board: Board) -> str:
+        return links.board(board.kernel.name, board.device.name, self.other_timing(board))
+
+    def entry_cell(self, board: Board, name: str, account: str, timing: str | None) -> Cell:
+        where = {"device": board.device.name, "timing": timing}
+        href = links.implementation(board.kernel.name, name, account, **where)
+        return Cell(name, href=href, colour=self.colours[board.kernel_id].get(name))
+
+
 class FoundEntry(NamedTuple):
-    summary: BoardSummary
+    board: Board
     implementation: str
     account: str
 
@@ -70,7 +88,7 @@ def home(request: HttpRequest) -> HttpResponse:
     measured = {summary.board.kernel_id for summary in summaries}
     timings = Counter((summary.board.kernel_id, summary.board.device_id) for summary in summaries)
     entries = _find_entries(words, summaries)
-    with_entries = {entry.summary.board.pk for entry in entries}
+    with_entries = {entry.board.pk for entry in entries}
     found = [
         summary
         for summary in summaries
@@ -82,8 +100,7 @@ def home(request: HttpRequest) -> HttpResponse:
     changed, by_entry = _latest_changes(found if words else summaries, found)
     recent = list(listed()[:_RECENT])
     coloured = [*found, *(change.summary for change in changed)]
-    colours = load_colours({s.board.kernel_id for s in coloured} | {s.kernel_id for s in recent})
-    address = partial(_address, timings)
+    boards = _Boards(timings, load_colours({summary.board.kernel_id for summary in coloured}))
     has_sets = any(name != NO_SET for name in sets)
     caption = "Without the large sets, which are listed above." if folded else ""
     context = {
@@ -96,12 +113,12 @@ def home(request: HttpRequest) -> HttpResponse:
         "device_count": len({summary.board.device_id for summary in summaries}),
         "latest": recent[0] if recent else None,
         "command": commands.run("nms"),
-        "leaders": replace(_leaders_table(found, timings, colours, by_entry), caption=caption),
-        "changes": _changes_table(changed, colours, address),
-        "entries": _entries_table(entries, colours, address),
+        "leaders": replace(_leaders_table(found, boards, by_entry), caption=caption),
+        "changes": _changes_table(changed, boards),
+        "entries": _entries_table(entries, boards),
         "sets": _sets_table(sets if has_sets else {}, summaries),
         "idle": replace(_idle_table(idle), caption=caption),
-        "recent": submissions_table("Recent submissions", recent, colours),
+        "recent": submissions_table("Recent submissions", recent),
     }
     return respond(request, "pages/home.html", context)
 
@@ -125,28 +142,13 @@ def _problem(kernel: Kernel) -> Cell | None:
     return Cell("Problem", href=links.problem(kernel.name)) if kernel.defined else None
 
 
-def _other_timing(timings: Mapping[tuple[int, int], int], board: Board) -> str | None:
-    return board.timing if timings[board.kernel_id, board.device_id] > 1 else None
-
-
-def _address(timings: Mapping[tuple[int, int], int], summary: BoardSummary) -> str:
-    board = summary.board
-    return links.board(board.kernel.name, board.device.name, _other_timing(timings, board))
-
-
 def _leaders_table(
-    summaries: Sequence[BoardSummary],
-    timings: Mapping[tuple[int, int], int],
-    colours: Mapping[int, Mapping[str, int]],
-    by_entry: Mapping[int, Sequence[Change]],
+    summaries: Sequence[BoardSummary], boards: _Boards, by_entry: Mapping[int, Sequence[Change]]
 ) -> Table[BoardSummary]:
-    """`timings` counts the boards by kernel and device."""
-    address = partial(_address, timings)
-
     def kernel(summary: BoardSummary) -> Cell:
         board, shown = summary.board, summary.board.kernel
-        marks = [Mark(timing[:40])] if (timing := _other_timing(timings, board)) else []
-        cell = Cell(shown.name, href=address(summary), hint=shown.title, css="link")
+        marks = [Mark(timing[:40])] if (timing := boards.other_timing(board)) else []
+        cell = Cell(shown.name, href=boards.address(board), hint=shown.title, css="link")
         return cell._replace(marks=marks, note=board.device.name)
 
     def trend(summary: BoardSummary) -> Cell | None:
@@ -154,7 +156,7 @@ def _leaders_table(
             return None
         show = measure_of(summary.board.kernel).show
         hint = f"The leading score, from {show(values[0])} to {show(values[-1])}"
-        return Cell(hint, href=f"{address(summary)}#history", hint=hint, trend=values)
+        return Cell(hint, href=f"{boards.address(summary.board)}#history", hint=hint, trend=values)
 
     def change(summary: BoardSummary) -> Cell | None:
         # An entry that leads has passed again since any failure.
@@ -165,19 +167,13 @@ def _leaders_table(
         if not summary.leaders:
             return Cell(None, "none ranked", css="quiet")
         (name, *tied), board = summary.leaders, summary.board
-        href = links.implementation(
-            board.kernel.name,
-            name,
-            summary.account,
-            device=board.device.name,
-            timing=_other_timing(timings, board),
-        )
+        cell = boards.entry_cell(board, name, summary.account, boards.other_timing(board))
         marks = [Mark(f"tied with {len(tied)} more", hint=", ".join(tied[:20]))] if tied else []
         if summary.preset:
             marks.append(Mark(f"{summary.preset[:20]} only", "warn", "No entry has run every case"))
         if summary.is_outdated:
             marks.append(Mark("older version", "warn", "Its newest runs lack some ranked cases"))
-        return Cell(name, href=href, colour=colours[board.kernel_id].get(name), marks=marks)
+        return cell._replace(marks=marks)
 
     def score(summary: BoardSummary) -> Cell:
         show = measure_of(summary.board.kernel).show
@@ -248,18 +244,15 @@ def _latest_changes(
     return sorted(rows, key=lambda row: row.run.order, reverse=True)[:_CHANGES_LISTED], changes
 
 
-def _changes_table(
-    changes: list[BoardChange],
-    colours: Mapping[int, Mapping[str, int]],
-    address_of: Callable[[BoardSummary], str],
-) -> Table[BoardChange]:
+def _changes_table(changes: list[BoardChange], boards: _Boards) -> Table[BoardChange]:
     def kernel(row: BoardChange) -> Cell:
-        board, href = row.summary.board, f"{address_of(row.summary)}#history"
+        board = row.summary.board
+        href = f"{boards.address(board)}#history"
         return Cell(board.kernel.name, href=href, note=board.device.name)
 
     def implementation(row: BoardChange) -> Cell:
         name = row.run.entry.implementation
-        colour = colours[row.run.kernel_id].get(name)
+        colour = boards.colours[row.run.kernel_id].get(name)
         return Cell(name, href=links.submission(row.run.pk), colour=colour)
 
     def ratio(row: BoardChange) -> float | None:
@@ -302,37 +295,29 @@ def _find_entries(words: Sequence[str], summaries: Sequence[BoardSummary]) -> li
     """Those that match every word, and at least one by their own name or account."""
     if not words:
         return []
-    boards = {summary.board.pk: summary for summary in summaries}
+    boards = {summary.board.pk: summary.board for summary in summaries}
     entries = Entry.objects.filter(listed=True).order_by("board", "pk")
     return [
         FoundEntry(boards[pk], name, account)
         for pk, name, account in entries.values_list("board", "implementation", "account__username")
         if pk in boards
         and any(word in f"{name} {account}".casefold() for word in words)
-        and _matches(words, boards[pk].board.kernel, boards[pk].board.device.name, name, account)
+        and _matches(words, boards[pk].kernel, boards[pk].device.name, name, account)
     ]
 
 
-def _entries_table(
-    found: Sequence[FoundEntry],
-    colours: Mapping[int, Mapping[str, int]],
-    address_of: Callable[[BoardSummary], str],
-) -> Table[FoundEntry]:
+def _entries_table(found: Sequence[FoundEntry], boards: _Boards) -> Table[FoundEntry]:
     def name(row: FoundEntry) -> Cell:
-        board = row.summary.board
-        where = {"device": board.device.name, "timing": board.timing}
-        href = links.implementation(board.kernel.name, row.implementation, row.account, **where)
-        colour = colours[board.kernel_id].get(row.implementation)
-        return Cell(row.implementation, href=href, colour=colour)
+        return boards.entry_cell(row.board, row.implementation, row.account, row.board.timing)
 
     def kernel(row: FoundEntry) -> Cell:
-        return Cell(row.summary.board.kernel.name, href=address_of(row.summary), css="link")
+        return Cell(row.board.kernel.name, href=boards.address(row.board), css="link")
 
     columns: list[Column[FoundEntry]] = [
         Column("implementation", "Implementation", name, css="name"),
         Column("account", "Account", lambda row: row.account, css="short"),
         Column("kernel", "Kernel", kernel, css="short"),
-        Column("device", "Device", lambda row: row.summary.board.device.name, css="short"),
+        Column("device", "Device", lambda row: row.board.device.name, css="short"),
     ]
     return Table("entries", "Implementations", columns, found, page_size=25)
 

@@ -15,7 +15,7 @@ from leaderboard.models.versions import NEWEST_FIRST
 from leaderboard.pages.common import commands, source
 from leaderboard.pages.common.ranks import rank_cell, trust_cell
 from leaderboard.pages.common.scope import Scope, read_scope
-from leaderboard.pages.common.submission_list import commit_cell, with_names
+from leaderboard.pages.common.submission_list import commit_cell
 from leaderboard.rankings.loading import load_candidates, load_cases, load_outdated, read_candidates
 from leaderboard.rankings.ranking import fallback_presets, rank_loaded
 from leaderboard.rankings.selection import Selection
@@ -110,7 +110,8 @@ def _find_account(scope: Scope, name: str) -> str:
 
 
 def _find_version(entries: QuerySet[Entry], submission_id: int) -> Submission:
-    if found := with_names().filter(pk=submission_id, entry__in=entries, withdrawn_at=None).first():
+    runs = Submission.objects.with_names().active()
+    if found := runs.filter(pk=submission_id, entry__in=entries).first():
         return found
     raise Http404(f"Submission {submission_id} is not one of this implementation's.")
 
@@ -119,7 +120,7 @@ def _load_versions(scope: Scope, entries: QuerySet[Entry]) -> list[_Version]:
     latest = Version.objects.filter(entry__in=entries).order_by(*NEWEST_FIRST)
     wants_all = query.choice(scope.request, "versions", ["all"]) or "export" in scope.request.GET
     candidates = read_candidates(latest[: _MOST_VERSIONS if wants_all else _VERSIONS_LISTED])
-    rows = with_names().in_bulk([each.submission_id for each in candidates])
+    rows = Submission.objects.with_names().in_bulk([each.submission_id for each in candidates])
     cases = load_cases([scope.kernel.pk])[scope.kernel.pk]
     versions = []
     before: dict[int, Submission] = {}
@@ -175,7 +176,7 @@ def _versions_table(
     scope: Scope, versions: Sequence[_Version], shown: Submission
 ) -> Table[_Version]:
     def address(version: Submission, against: Submission | None = None) -> str:
-        changes = {"version": str(version.pk), "against": str(against.pk) if against else None}
+        changes = {"version": version.pk, "against": against.pk if against else None}
         return f"{query.changed(scope.request, changes)}#source"
 
     def name(version: _Version) -> Cell:
@@ -219,9 +220,7 @@ def _versions_table(
 def _standings_table(scope: Scope, places: Sequence[Place]) -> Table[Place]:
     def device(place: Place) -> Cell:
         board = place.ranking.board
-        href = links.page(
-            "board", kernel=scope.kernel.name, **scope.naming(board), preset=place.preset
-        )
+        href = links.board(scope.kernel.name, **scope.naming(board), preset=place.preset)
         marks = [Mark(f"{place.preset[:20]} only", "warn", "It has not run every case")]
         return Cell(scope.title_of(board), href=href, marks=marks if place.preset else ())
 

@@ -1,6 +1,6 @@
 """The owner's settings. Every change shows first who would lose a rank."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, ClassVar, NamedTuple, cast
@@ -32,6 +32,8 @@ _NAMES_OFFERED = 10
 
 
 class SettingForm(forms.Form):
+    """One for each thing that a kernel's owner can change."""
+
     # Its anchor on the page, and the `action` that it posts.
     action: ClassVar[str]
     heading: ClassVar[str]
@@ -325,12 +327,8 @@ def _cases(kernel: Kernel) -> dict[str, Any]:
 
 
 def _preview_or_apply(scope: Scope, form: SettingForm) -> HttpResponse:
-    def change(locked: Kernel) -> str:
-        _check_owner(form.user, locked)
-        return form.apply(locked)
-
     confirmed = scope.request.POST.get("confirm")
-    found = _try_out(scope.kernel, change, confirmed)
+    found = _try_out(form, confirmed)
     if found.key == confirmed:
         messages.success(scope.request, f"Done: {found.summary}.")
         remaining = Kernel.objects.public().filter(pk=scope.kernel.pk).first()
@@ -343,9 +341,6 @@ def _preview_or_apply(scope: Scope, form: SettingForm) -> HttpResponse:
         "moves": [(old or new, old, new) for old, new in found.moves[:_ROWS_SHOWN]],
     }
     return render(scope.request, "pages/kernel_settings_preview.html", context)
-
-
-# One form for each thing that a kernel's owner can change.
 
 
 def _matching(kernel: Kernel, globs: list[str], *, present_only: bool = False) -> list[int]:
@@ -379,11 +374,12 @@ def _matching(kernel: Kernel, globs: list[str], *, present_only: bool = False) -
 
 
 @transaction.atomic
-def _try_out(kernel: Kernel, change: Callable[[Kernel], str], confirmed: str | None) -> Preview:
+def _try_out(form: SettingForm, confirmed: str | None) -> Preview:
     """The change is rolled back, unless `confirmed` is the key of just what it has done."""
-    kernel = Kernel.objects.lock(kernel.name)
+    kernel = Kernel.objects.lock(form.kernel.name)
+    _check_owner(form.user, kernel)
     cases, places = _ranked_cases(kernel), _places(kernel)
-    summary = change(kernel)
+    summary = form.apply(kernel)
     changed = Kernel.objects.get(pk=kernel.pk)
     new_cases, new_places = _ranked_cases(changed), _places(changed)
     pairs = [(places.get(pk), new_places.get(pk)) for pk in places | new_places]

@@ -17,7 +17,7 @@ from leaderboard.ingest.kernel_sync import sync_for_reader
 from leaderboard.models import Kernel
 from leaderboard.pages.cases import cases_table
 from leaderboard.pages.common import commands, source
-from leaderboard.pages.common.scope import Scope, read_scope
+from leaderboard.pages.common.scope import read_scope
 from leaderboard.web import cells, formats, query
 from leaderboard.web.access import may_read_code, require_code_access
 from leaderboard.web.responses import page, respond
@@ -25,7 +25,6 @@ from leaderboard.web.tables import Cell, Column, Mark, Table
 from zoo.cases import CaseDefinition, Tensor, Tolerance
 from zoo.catalog import KernelFolder, kernel_path
 from zoo.errors import InputError, excerpt, some_of
-from zoo.problem_kinds import ProgramProblem
 from zoo.problems.starters import Starter, starters
 from zoo.text import decode, read_file
 
@@ -72,34 +71,27 @@ def problem(request: HttpRequest) -> HttpResponse:
         raise Http404(f"The folder of {name} cannot be read. This says why: {_check(name)}")
     scope = read_scope(request)
     folder = _folder_of(scope.kernel)
-    if folder and folder.program:
-        return _own_program(scope, folder, folder.program)
+    cases = replace(cases_table(scope), page_size=_CASES_ON_A_PAGE)
+    context: dict[str, Any] = {"scope": scope, "cases": cases}
     with_code = may_read_code(request)
+    if folder and (program := folder.program):
+        context |= {
+            "folder": folder,
+            "program": with_code and (shlex.join(program.command) or program.file_name),
+            "command": commands.run(folder.name),
+        }
+        return respond(request, "pages/problem_program.html", context)
     if file_name := query.text(request, "file"):
         require_code_access(request)
         reference, found = (_reference(folder), _starters(folder)) if folder else ({}, [])
         files = reference | {starter.file_name: starter.text for starter in found}
         return source.download(files, file_name, "This problem")
-    context = {
-        "scope": scope,
-        "cases": replace(cases_table(scope), page_size=_CASES_ON_A_PAGE),
+    context |= {
         "check_command": _check(scope.kernel.name),
         "new_command": commands.new_kernel(scope.kernel.name),
         **(_describe(folder, with_code) if folder else {}),
     }
     return respond(request, "pages/problem.html", context)
-
-
-def _own_program(scope: Scope, folder: KernelFolder, program: ProgramProblem) -> HttpResponse:
-    command = shlex.join(program.command) or program.file_name
-    context = {
-        "scope": scope,
-        "folder": folder,
-        "program": may_read_code(scope.request) and command,
-        "command": commands.run(folder.name),
-        "cases": replace(cases_table(scope), page_size=_CASES_ON_A_PAGE),
-    }
-    return respond(scope.request, "pages/problem_program.html", context)
 
 
 def _is_known(name: str) -> bool:

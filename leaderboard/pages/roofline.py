@@ -74,7 +74,7 @@ def roofline(request: HttpRequest) -> HttpResponse:
         "scope": scope,
         "has_formulas": has_formulas,
         "unknown_count": sum(row.bound is None for row in rows),
-        "untimed": _named([case for case in cases if case.id not in timed]),
+        "untimed": some_of([case.title for case in cases if case.id not in timed]),
         "ceilings": ceilings,
         "command": commands.run(scope.kernel.name, device=scope.board.device.kind),
         "bounds": _table(scope, rows),
@@ -104,17 +104,13 @@ def _rows(
     return rows
 
 
-def _named(cases: Sequence[BoardCase]) -> str:
-    return some_of([case.label or case.name for case in cases])
-
-
 def _choose(
     rows: Sequence[_CaseBound], fits: Callable[[_CaseBound], object], why_not: str
 ) -> tuple[list[_CaseBound], str]:
     """The rows that a chart draws, and what its caption says of the others."""
-    fitting, others = [r for r in rows if fits(r)], [r.case for r in rows if not fits(r)]
+    fitting, others = [r for r in rows if fits(r)], [r.case.title for r in rows if not fits(r)]
     step = len(fitting) // _POINTS_DRAWN + 1
-    left_out = f" Left out, {why_not}: {_named(others)}." if others else ""
+    left_out = f" Left out, {why_not}: {some_of(others)}." if others else ""
     return fitting[::step], left_out + f" One case in {step} is drawn." * (step > 1)
 
 
@@ -159,7 +155,7 @@ def _plot(
         case = row.case
         work = case.flops_per_call if measure is FLOPS else case.bytes_per_call
         if rate := ratio(work, row.time_s):
-            hint = [excerpt(case.label or case.name, 60), measure.show(rate)]
+            hint = [excerpt(case.title, 60), measure.show(rate)]
             if row.bound:
                 hint.append(f"{formats.factor(row.distance or 0)} its {row.bound.limit} bound")
             point = {"x": place(row), "y": rate, "hint": hint, "href": scope.case_cell(case).href}
@@ -201,10 +197,5 @@ def _table(scope: Scope, rows: Sequence[_CaseBound]) -> Table[_CaseBound]:
         Column("lacks", "Lacks", lambda row: row.lacks, css="prose"),
     ]
     caption = "Farthest first. The least time is the longest of a launch, the copy and the product."
-    return Table(
-        "bounds",
-        "Bounds",
-        [*columns[:2], *cells.hide_empty(columns[2:], rows)],
-        rows,
-        caption=caption,
-    )
+    shown = [*columns[:2], *cells.hide_empty(columns[2:], rows)]
+    return Table("bounds", "Bounds", shown, rows, caption=caption)

@@ -4,10 +4,9 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from itertools import islice
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -19,7 +18,7 @@ from leaderboard.pages.common import charts
 from leaderboard.pages.common.charts import Chart, ChartLine
 from leaderboard.pages.common.colours import PALETTE_SIZE
 from leaderboard.pages.common.measures import BANDWIDTH, FLOPS, TIME, Measure, peak_of
-from leaderboard.pages.common.scope import Scope, ranked_labels, read_scope
+from leaderboard.pages.common.scope import Scope, read_scope
 from leaderboard.pages.common.shapes import Shape, as_number, load_shapes
 from leaderboard.pages.implementation import places_of
 from leaderboard.rankings.arithmetic import ratio
@@ -60,6 +59,8 @@ class Sweep:
 
 @dataclass(frozen=True)
 class Series:
+    """An entry, or one entry's device."""
+
     name: str
     colour: int
     cells: Mapping[int, CaseSummary]
@@ -136,18 +137,20 @@ class Plot:
     ) -> Table[BoardCase]:
         shown = {each.name for each in self.drawn(series)}
 
-        @cache
-        def winner(case_id: int) -> Series | None:
-            return self.best(series, by_id[case_id]) if len(series) > 1 else None
+        winners = {case.id: self.best(series, case) for case in self.cases if series[1:]}
 
-        by_id = {case.id: case for case in self.cases}
+        def cell(own: Series, case: BoardCase) -> Cell:
+            return Cell(
+                self.value(measure, own, case), css="strong" * (winners.get(case.id) is own)
+            )
+
         columns: list[Column[BoardCase]] = [
             Column("case", "Case", self.scope.case_cell, css="name"),
             *(
                 Column(
                     each.name,
                     each.name,
-                    partial(self._cell, measure, each, winner),
+                    partial(cell, each),
                     measure.show,
                     colour=each.colour,
                     reserved=False,
@@ -168,19 +171,13 @@ class Plot:
     def _lacking(self, measure: Measure, series: Sequence[Series]) -> list[str]:
         """The cases that some line has measured, but cannot show in this measure."""
         return [
-            case.label or case.name
+            case.title
             for case in self.cases
             if any(
                 self.value(self.scope.measure, each, case) and not self.value(measure, each, case)
                 for each in series
             )
         ]
-
-    def _cell(
-        self, measure: Measure, own: Series, winner: Callable[[int], Series | None], case: BoardCase
-    ) -> Cell:
-        is_best = winner(case.id) is own
-        return Cell(self.value(measure, own, case), css="strong" if is_best else "")
 
     def _points(
         self, measure: Measure, series: Series, cases: Sequence[BoardCase]
@@ -189,7 +186,7 @@ class Plot:
             {
                 "x": self.size(case),
                 "y": value,
-                "hint": [measure.show(value), excerpt(case.label or case.name, 60)],
+                "hint": [measure.show(value), excerpt(case.title, 60)],
                 "href": self.scope.link("case", case=case.name, **series.board),
             }
             for case in cases
@@ -228,14 +225,14 @@ def _describe(sweep: Sweep, cases: Mapping[int, BoardCase]) -> str:
     span = f"{formats.number(low)} to {formats.number(high)}"
     if sweep.is_scatter:
         return f"all {len(sweep.sizes)} cases, by {sweep.dimension}"
-    like = excerpt(cases[first].label or cases[first].name, 48)
+    like = excerpt(cases[first].title, 48)
     return f"{excerpt(sweep.dimension, 40)} from {span}: {len(sweep.sizes)} cases like {like}"
 
 
 def _by_size(plot: Plot, ranking: Ranking) -> dict[str, Any]:
-    labels, scope = ranked_labels(ranking.entries), plot.scope
+    names = plot.scope.names(ranking.entries)
     series = [
-        Series(labels[entry.entry_id], scope.colour(entry.implementation), entry.cells, {})
+        Series(names[entry.entry_id].label, names[entry.entry_id].colour, entry.cells, {})
         for entry in ranking.entries
         if not entry.failed_cases
     ]
@@ -261,10 +258,10 @@ def _by_size(plot: Plot, ranking: Ranking) -> dict[str, Any]:
 
 
 def _across_devices(plot: Plot, ranking: Ranking) -> dict[str, Any]:
-    scope, labels = plot.scope, ranked_labels(ranking.entries)
-    label = query.choice(scope.request, "implementation", list(labels.values()))
-    entry = next((e for e in ranking.entries if label in (None, labels[e.entry_id])), None)
-    if entry is None:
+    scope, names = plot.scope, plot.scope.names(ranking.entries).values()
+    labels = [name.label for name in names]
+    label = query.choice(scope.request, "implementation", labels)
+    if not (entry := next((name for name in names if label in (None, name.label)), None)):
         return {}
     found = places_of(scope, entry.implementation, entry.account, ranking)
     series = [
@@ -277,14 +274,12 @@ def _across_devices(plot: Plot, ranking: Ranking) -> dict[str, Any]:
         )
         for index, (other, ranked, _) in enumerate(found)
     ]
-    title = f"{excerpt(labels[entry.entry_id], 60)} across devices"
+    title = f"{excerpt(entry.label, 60)} across devices"
     measures = plot.measures(series) if plot.sweep and len(series) > 1 else []
     drawn = [plot.chart("devices", measure, series) for measure in measures]
     return {
-        "implementations": list(
-            dict.fromkeys([*islice(labels.values(), _OFFERED), labels[entry.entry_id]])
-        ),
-        "implementation": labels[entry.entry_id],
+        "implementations": list(dict.fromkeys([*labels[:_OFFERED], entry.label])),
+        "implementation": entry.label,
         "device_count": len(series),
         "device_charts": [chart for chart in drawn if chart.data["series"]],
         "devices": plot.table("devices", title, scope.measure, series),
@@ -371,6 +366,3 @@ def _named_sizes(name: str) -> dict[str, Scalar]:
 
 def _span(sweep: Sweep) -> float:
     return max(sweep.sizes.values()) / max(min(sweep.sizes.values()), 1)
-
-
-# Results against size, as charts and tables. A series is an entry, or one entry's device.

@@ -14,10 +14,10 @@ from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.ingest.kernel_sync import sync_for_reader
 from leaderboard.models import Device, Kernel
 from leaderboard.pages.common import commands
-from leaderboard.pages.common.charts import Chart
+from leaderboard.pages.common.charts import Chart, line
 from leaderboard.pages.common.colours import PALETTE_SIZE, colours_across, load_colours
 from leaderboard.pages.common.ranks import account_column
-from leaderboard.pages.common.scope import Option, entry_labels
+from leaderboard.pages.common.scope import EntryName, Option, name_entries
 from leaderboard.rankings.ranking import fallback_presets
 from leaderboard.rankings.standings import (
     NO_SET,
@@ -44,7 +44,7 @@ _OFFERED = 12
 Switch = tuple[str, list[Option]]
 
 # The ends of the curves' axis, as powers of two: where it starts, and where it may stop.
-_LOWEST, _HIGHEST = -3, (2, 7)
+_LOWEST, _LEAST_END, _HIGHEST = -3, 2, 7
 
 # Classes of static/css/colours.css.
 _RAMP = {
@@ -69,6 +69,8 @@ _MOST_COMMANDS = 10
 
 @dataclass(frozen=True)
 class SetChoice:
+    """What the standings' address chooses, and the links that change it."""
+
     set_name: str | None = None
     globs: Sequence[str] = ()
     device: str | None = None
@@ -134,22 +136,15 @@ class TallyNames:
         self, entries: Sequence[Tally], colours: Mapping[str, int], device: str | None
     ) -> None:
         keys = [(entry.implementation, entry.account) for entry in entries]
-        labels = entry_labels((index, *key) for index, key in enumerate(keys))
-        self._labels = dict(zip(keys, labels.values(), strict=True))
-        self._colours, self.device = colours, device
+        self._names, self.device = name_entries({key: key for key in keys}, colours), device
 
-    def label(self, entry: Tally) -> str:
-        return self._labels[entry.implementation, entry.account]
-
-    def colour(self, entry: Tally) -> int:
-        return self._colours.get(entry.implementation, 0)
+    def __getitem__(self, entry: Tally) -> EntryName:
+        return self._names[entry.implementation, entry.account]
 
     def cell(self, entry: Tally) -> Cell:
-        name = entry.implementation
-        href = links.page(
-            "submissions", implementation=name, account=entry.account, device=self.device
-        )
-        return Cell(name, self.label(entry), href, colour=self.colour(entry))
+        label, name, account, colour = self[entry]
+        href = links.page("submissions", implementation=name, account=account, device=self.device)
+        return Cell(name, label, href, colour=colour)
 
 
 @dataclass(frozen=True)
@@ -233,12 +228,9 @@ def _verdict(found: SetStandings, names: TallyNames) -> dict[str, Any]:
         return {}
     return {
         "leader": leader,
-        "leader_cell": names.cell(leader)._replace(value=names.label(leader)),
+        "leader_cell": names.cell(leader)._replace(value=names[leader].label),
         "level_count": sum(entry.fast_1 == leader.fast_1 for entry in found.entries) - 1,
     }
-
-
-# What the standings' address chooses, and the links that change it.
 
 
 def _read_choice(request: HttpRequest) -> SetChoice:
@@ -270,7 +262,7 @@ def _tallies_table(standings: SetStandings, names: TallyNames) -> Table[Tally]:
 
     def bar(entry: Tally) -> Cell | None:
         share = entry.fast_1
-        return Cell(share, colour=names.colour(entry), bar=(0, share)) if share else None
+        return Cell(share, colour=names[entry].colour, bar=(0, share)) if share else None
 
     def fast(factor: int, css: str = "") -> Column[Tally]:
         def cell(entry: Tally) -> Cell:
@@ -314,20 +306,12 @@ def _fast_p_chart(standings: SetStandings, names: TallyNames) -> Chart | None:
     if not (shown := compared[:PALETTE_SIZE]):
         return None
     fastest = max(entry.sure_speedups[-1] for entry in shown)
-    low, high = (
-        2.0**_LOWEST,
-        2.0 ** min(max(math.ceil(math.log2(fastest)), _HIGHEST[0]), _HIGHEST[1]),
-    )
-    colours = list(map(names.colour, shown))
+    low, high = 2.0**_LOWEST, 2.0 ** min(max(math.ceil(math.log2(fastest)), _LEAST_END), _HIGHEST)
+    colours = [names[entry].colour for entry in shown]
     series = [
-        {
-            "name": names.label(entry),
-            "colour": colour,
-            # Two accounts' entries of one name have one colour.
-            "dashed": colour in colours[:index],
-            "points": _steps(entry, low, high),
-        }
-        for index, (entry, colour) in enumerate(zip(shown, colours, strict=True))
+        # Two accounts' entries of one name have one colour.
+        {**line(names[entry], _steps(entry, low, high)), "dashed": colours[at] in colours[:at]}
+        for at, entry in enumerate(shown)
     ]
     caption = "fast_p: the share of the kernels that is right, and over p times the baseline."
     if len(compared) > len(shown):
@@ -363,13 +347,13 @@ def _speedup_table(
         Column("kernel", "Kernel", name, css="name"),
         *(
             Column(
-                names.label(entry),
-                names.label(entry),
+                names[entry].label,
+                names[entry].label,
                 partial(_speedup_cell, entry, is_crowded),
                 formats.factor,
-                hint=names.label(entry),
+                hint=names[entry].label,
                 css="gap",
-                colour=names.colour(entry),
+                colour=names[entry].colour,
                 reserved=False,
                 only=None if index < shown else "export",
             )
@@ -437,11 +421,8 @@ def _missing_baselines(
     groups: dict[tuple[str, bool, bool], list[Ranking]] = defaultdict(list)
     for ranking in standings.without_baseline:
         kernel, kind = ranking.board.kernel, ranking.board.device.kind
-        name = (
-            kernel.baselines.get(kind, "")
-            if kind
-            else " or ".join(sorted({*kernel.baselines.values()}))
-        )
+        of_any_kind = " or ".join(sorted({*kernel.baselines.values()}))
+        name = kernel.baselines.get(kind, "") if kind else of_any_kind
         has_failed = any(entry.is_baseline and entry.failed_cases for entry in ranking.entries)
         can_run = bool(name and kind and has_reference(kernel) and name.isprintable())
         groups[name, has_failed, can_run].append(ranking)

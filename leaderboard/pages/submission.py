@@ -12,7 +12,7 @@ from leaderboard.ingest.kernel_folders import has_reference
 from leaderboard.models import Document, Submission
 from leaderboard.pages.common import commands, metrics
 from leaderboard.pages.common.colours import load_colours
-from leaderboard.pages.common.submission_list import outcome_marks, with_names
+from leaderboard.pages.common.submission_list import outcome_marks
 from leaderboard.pages.common.wide_table import wide_table
 from leaderboard.web import cells, formats, links
 from leaderboard.web.access import may_read_code
@@ -63,7 +63,7 @@ class CaseRow:
 
 @page
 def submission(request: HttpRequest, submission_id: int) -> HttpResponse:
-    row = with_names().find(submission_id, request.user)
+    row = Submission.objects.with_names().find(submission_id, request.user)
     document = Document.objects.get(pk=row.pk)
     with_code = may_read_code(request)
     content = document.read(with_code=with_code)

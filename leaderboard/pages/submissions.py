@@ -5,15 +5,10 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 
 from leaderboard.models import Device, Entry, Kernel, Submission
-from leaderboard.pages.common.colours import load_colours
-from leaderboard.pages.common.submission_list import (
-    listed,
-    submissions_table,
-    tick_column,
-    with_names,
-)
+from leaderboard.pages.common.submission_list import listed, submissions_table
 from leaderboard.web import query
 from leaderboard.web.responses import newest_first, page, respond
+from leaderboard.web.tables import Cell, Column
 
 _ON_A_PAGE = 50
 _IN_AN_EXPORT = 5_000
@@ -24,6 +19,9 @@ _HAS_PROBLEMS = (
     | Q(build_ok=False)
     | Q(alert__retracted=False)
 )
+_TICKS: Column[Submission] = Column(
+    "tick", "", lambda s: Cell(s.pk, f"Compare run {s.pk}", tick="run"), css="tight", only="page"
+)
 
 
 @page
@@ -31,20 +29,17 @@ def submissions(request: HttpRequest) -> HttpResponse:
     show = query.choice(request, "show", ["problems", "withdrawn"])
     runs = listed()
     if show == "withdrawn":
-        visible = with_names().visible_to(request.user)
+        visible = Submission.objects.with_names().visible_to(request.user)
         runs = visible.filter(withdrawn_at__isnull=False)
     found = runs.filter(*_filters(request), *([_HAS_PROBLEMS] if show == "problems" else []))
     shown, paging = newest_first(request, found, _ON_A_PAGE, _IN_AN_EXPORT)
-    colours = load_colours({submission.kernel_id for submission in shown})
+    devices = Device.objects.public().filter(alias_of=None)
     context = {
-        "submissions": submissions_table("Newest first", shown, colours, [tick_column()]),
+        "submissions": submissions_table("Newest first", shown, [_TICKS]),
         "is_filtered": any(query.text(request, name) for name in request.GET),
         "show": show,
         "kernels": Kernel.objects.public().order_by("name").values_list("name", flat=True),
-        "devices": Device.objects.public()
-        .filter(alias_of=None)
-        .order_by("name")
-        .values_list("name", flat=True),
+        "devices": devices.order_by("name").values_list("name", flat=True),
         **paging,
     }
     return respond(request, "pages/submissions.html", context)

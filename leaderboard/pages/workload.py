@@ -24,7 +24,7 @@ from leaderboard.pages.common.shapes import (
 from leaderboard.rankings.arithmetic import geometric_mean
 from leaderboard.rankings.loading import load_cases
 from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking
-from leaderboard.web import cells, formats, links, query
+from leaderboard.web import cells, formats, query
 from leaderboard.web.responses import page, respond
 from leaderboard.web.tables import Cell, Column, Table
 from zoo.errors import InputError
@@ -77,7 +77,7 @@ def _form(scope: Scope, shapes: Mapping[int, Shape]) -> dict[str, Any]:
         "has_shapes": bool(values),
         "shape_switches": _value_switches(scope.request, values),
         "shape_example": _example_condition(shapes),
-        "example": (cases[0].label or cases[0].name)[:5] if cases else "",
+        "example": cases[0].title[:5] if cases else "",
     }
 
 
@@ -89,15 +89,14 @@ def _value_switches(request: HttpRequest, values: Values) -> list[tuple[str, lis
 
     def switch(name: str) -> list[Option]:
         offered = {f"{name}={v}": str(v) for v in values.get(name, ())[:_VALUES_OFFERED]}
-        own, cleared = given.get(name, []), {"shape": None, "picks_page": None}
+        own, cleared = given.get(name, []), {"picks_page": None}
         if name == "dtype":  # The form's Type is the same choice.
             own = [*own, *(f"dtype={text}" for text in query.texts(request, "dtype") if text)]
             cleared["dtype"] = None
         others = [text for each, texts in given.items() if each != name for text in texts]
 
         def link(*more: str) -> str:
-            rest = query.changed(request, cleared)
-            return rest + "".join(f"&shape={links.quoted(text)}" for text in (*others, *more))
+            return query.changed(request, {**cleared, "shape": [*others, *more]})
 
         options = [Option(text, link(each), each in own) for each, text in offered.items()]
         typed = [Option(text, link(*own), True) for text in own if text not in offered]
@@ -116,9 +115,12 @@ def _example_condition(shapes: Mapping[int, Shape]) -> str:
 
 def _pick(scope: Scope, ranking: Ranking, case: BoardCase) -> _Pick:
     value, entry = best_on(scope, ranking, case)
-    leader = ranking.entries[0] if ranking.entries else None
-    single = leader.cells[case.id].value if leader and leader.rank else None
+    single = ranking.ranked[0].cells[case.id].value if ranking.ranked else None
     return _Pick(case, ranking.shares[case.id], entry, value, single)
+
+
+def _entry_count(picks: Sequence[_Pick]) -> int:
+    return len({pick.entry.entry_id for pick in picks if pick.entry})
 
 
 def _gain(scope: Scope, ranking: Ranking, picks: Sequence[_Pick]) -> dict[str, Any]:
@@ -131,7 +133,7 @@ def _gain(scope: Scope, ranking: Ranking, picks: Sequence[_Pick]) -> dict[str, A
         "leader": leader and scope.entry_cell(leader),
         "single_score": leader and measure.show(leader.score or 0),
         "picked_score": measure.show(score),
-        "picked_count": len({pick.entry.entry_id for pick in picks if pick.entry}),
+        "picked_count": _entry_count(picks),
         "gain": leader and measure.gap(leader.score, score),
     }
 
@@ -162,9 +164,7 @@ def _picks_table(scope: Scope, picks: Sequence[_Pick], shapes: Mapping[int, Shap
         Column("gain", "Gain", gain, formats.factor, hint="Over the best single implementation"),
         Column("weight", "Weight", lambda p: Cell(p.share, css="quiet"), formats.percent),
     ]
-    if len({pick.entry.entry_id for pick in picks if pick.entry}) == 1 and all(
-        p.single for p in picks
-    ):
+    if _entry_count(picks) == 1 and all(pick.single for pick in picks):
         repeated = (f"single_{measure.key}", "gain")
         columns = [replace(c, only="export") if c.key in repeated else c for c in columns]
     return Table("picks", "Best for each case", cells.hide_empty(columns, picks), picks)

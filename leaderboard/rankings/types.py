@@ -37,6 +37,10 @@ class BoardCase:
     output_bytes: float | None = None
 
     @property
+    def title(self) -> str:
+        return self.label or self.name
+
+    @property
     def is_compute_heavy(self) -> bool:
         """Above about ten operations a byte, arithmetic limits a kernel before memory does."""
         return (self.flops_per_call or 0) > 10 * (self.bytes_per_call or math.inf)

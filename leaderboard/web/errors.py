@@ -111,17 +111,13 @@ def handle_exception(error: Exception, context: object) -> JsonResponse | None:
         case SuspiciousOperation():
             return error_response(400, "the request is malformed or has too many parts")
         case exceptions.APIException():
-            return _framework_error(error)
+            headers = {"WWW-Authenticate": "Bearer"} if error.status_code == 401 else {}
+            return error_response(error.status_code, *_flatten(error.detail, ()), **headers)
         case OperationalError() | InterfaceError():
             _log.error("The database failed: %s", error)
             message = "The database is unavailable or its disk is full; nothing was stored."
             return error_response(503, message, Retry_After="5")
     return None
-
-
-def _framework_error(error: exceptions.APIException) -> JsonResponse:
-    headers = {"WWW-Authenticate": "Bearer"} if error.status_code == 401 else {}
-    return error_response(error.status_code, *_flatten(error.detail, ()), **headers)
 
 
 def _flatten(detail: Any, path: Iterable[str | int]) -> Iterator[Problem]:

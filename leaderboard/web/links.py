@@ -1,15 +1,14 @@
 """Addresses of the pages. Names travel in the query, as they may hold any character."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
-from urllib.parse import quote_plus
+from functools import cache
+from urllib.parse import urlencode
 
 from django.conf import settings
 from django.http import HttpRequest
 from django.urls import get_script_prefix, reverse
 
 Argument = str | int | Sequence[str] | None
-_SINGLE = (str, int)
 
 
 def board(
@@ -44,20 +43,11 @@ def compare(base_id: int, new_id: int) -> str:
     return page("compare", base=base_id, new=new_id)
 
 
-def compare_entries(base_id: int, new_id: int, branch: str | None = None) -> str:
-    return page("compare", base=f"e{base_id}", new=f"e{new_id}", branch=branch)
-
-
 def page(route: str, /, **query: Argument) -> str:
     """A named route with the arguments that have a value. Cheap enough for every row of a table."""
     path = _path(route, get_script_prefix())
-    pairs = [
-        f"{name}={quoted(str(each))}"
-        for name, value in query.items()
-        if value is not None and value != ""
-        for each in ((value,) if isinstance(value, _SINGLE) else value)
-    ]
-    return f"{path}?{'&'.join(pairs)}" if pairs else path
+    given = urlencode({k: v for k, v in query.items() if v not in (None, "")}, doseq=True)
+    return f"{path}?{given}" if given else path
 
 
 def absolute_url(request: HttpRequest, path: str) -> str:
@@ -69,16 +59,6 @@ def absolute_url(request: HttpRequest, path: str) -> str:
 def web_address(url: str | None) -> str | None:
     """An uploaded address if it is safe to link to. Any other scheme could run script."""
     return url if url and url.lower().startswith(("http://", "https://")) else None
-
-
-def quoted(text: str) -> str:
-    # The same few names recur in every row. Long ones are left out to bound the cache.
-    return _quote_short(text) if len(text) <= 200 else quote_plus(text)
-
-
-@lru_cache(maxsize=4096)
-def _quote_short(text: str) -> str:
-    return quote_plus(text)
 
 
 @cache

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import urlencode
 
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from leaderboard.web.links import quoted
+from leaderboard.web.links import Argument
 from zoo.errors import InputError, Problem, excerpt
 
 
@@ -57,9 +58,8 @@ def naming(rows: QuerySet[Any], field: str, text: str) -> Q:
     return Q(*(Q(**{f"{field}__icontains": word}) for word in text.replace("*", " ").split()[:20]))
 
 
-def changed(request: HttpRequest, changes: Mapping[str, str | None]) -> str:
+def changed(request: HttpRequest, changes: Mapping[str, Argument]) -> str:
     """The page's own query with some values replaced; None removes one."""
-    kept = ((name, given) for name, given in request.GET.lists() if name not in changes)
-    pairs = [(name, each) for name, given in kept for each in given]
-    pairs += [(name, value) for name, value in changes.items() if value is not None]
-    return "?" + "&".join([f"{quoted(name)}={quoted(value)}" for name, value in pairs])
+    kept = {name: given for name, given in request.GET.lists() if name not in changes}
+    new = {name: value for name, value in changes.items() if value is not None}
+    return f"?{urlencode({**kept, **new}, doseq=True)}"

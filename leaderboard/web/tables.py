@@ -127,8 +127,7 @@ class Table(Generic[Item]):
         return [column for column in self.columns if column.only in (None, place)]
 
 
-@dataclass(frozen=True)
-class ExportFormat:
+class ExportFormat(NamedTuple):
     title: str
     content_type: str
     write: Callable[[Table[Any]], str]
@@ -153,7 +152,7 @@ def display(request: HttpRequest, table: Table[Any]) -> dict[str, Any]:
         return f"{query.changed(request, {sort_name: key, page_name: None})}#{table.name}"
 
     def page_link(number: int) -> str:
-        return f"{query.changed(request, {page_name: str(number)})}#{table.name}"
+        return f"{query.changed(request, {page_name: number})}#{table.name}"
 
     can_sort = table.sortable and len(table.items) > 1
     return {

@@ -13,7 +13,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from leaderboard.models import Submission
 from leaderboard.models.bulk import fetch
-from leaderboard.pages.common.scope import Scope
+from leaderboard.pages.common.scope import EntryName, Scope
 from leaderboard.series.points import Point
 from leaderboard.web import links, query
 from leaderboard.web.formats import shorten_apart
@@ -37,31 +37,9 @@ class Chart:
         return [(line, short[line["name"]]) for line in series]
 
 
-class ChartRow(TypedDict):
-    """What a bar and a box have in common."""
-
-    name: str
-    colour: int
-    href: str
-    hint: list[str]
-
-
-class Bar(ChartRow):
-    value: float
-    noise: float | None
-    text: str
-
-
-class Box(ChartRow):
-    """Offsets from the median, as ratios."""
-
-    box: tuple[float, float]
-    dots: list[float]
-
-
 class ChartLine(TypedDict):
     name: str
-    colour: int
+    colour: int | str
     points: Sequence[Any]
 
 
@@ -76,17 +54,17 @@ def script(data: Mapping[str, Any]) -> SafeString:
     return mark_safe(f'<script type="application/json">{inert}</script>')
 
 
-def bars(rows: Sequence[Bar], show: Show, peak: float | None = None) -> dict[str, Any]:
-    return {"kind": "bars", "rows": rows, "unit": unit_steps(show), "limit": _limit(show, peak)}
+def value_axis(show: Show, peak: float | None = None) -> dict[str, Any]:
+    limit = {"value": peak, "text": f"peak {show(peak)}"} if peak else None
+    return {"unit": unit_steps(show), "limit": limit}
+
+
+def line(entry: EntryName, points: Sequence[Any]) -> ChartLine:
+    return ChartLine(name=entry.label, colour=entry.colour, points=points)
 
 
 def lines(series: Sequence[ChartLine], show: Show, axis: str, peak: float | None) -> dict[str, Any]:
-    scales = {"unit": unit_steps(show), "axis": axis, "limit": _limit(show, peak)}
-    return {"kind": "lines", "series": series, **scales}
-
-
-def _limit(show: Show, peak: float | None) -> dict[str, Any] | None:
-    return {"value": peak, "text": f"peak {show(peak)}"} if peak else None
+    return {"kind": "lines", "series": series, "axis": axis, **value_axis(show, peak)}
 
 
 def unit_steps(show: Show) -> list[tuple[float, str]]:
@@ -132,9 +110,7 @@ class HistoryAxis:
         order = "In the order of the commits. " * (is_moved and not self._by_commit)
         return f"{order}Drag to zoom; a point leads to its run."
 
-    def chart_data(
-        self, series: Sequence[Mapping[str, Any]], marks: Sequence[AlertMark]
-    ) -> dict[str, Any]:
+    def chart_data(self, series: Sequence[ChartLine], marks: Sequence[AlertMark]) -> dict[str, Any]:
         has_commits = any(self._commits)
         return {
             "kind": "history",

@@ -29,7 +29,7 @@ def rank_chosen(scope: Scope, board: Board) -> Ranking:
     request = scope.request
     globs, rules = query.texts(request, "case"), query.texts(request, "weight")
     cases = load_cases([board.kernel_id])[board.kernel_id] if globs or rules else []
-    titles = {case.name: case.label or case.name for case in cases}
+    titles = {case.name: case.title for case in cases}
     selection = Selection(
         preset=query.text(request, "preset"),
         dtype=query.text(request, "dtype"),

@@ -34,7 +34,8 @@ def ranks_table(scope: Scope, ranking: Ranking) -> Table[RankedEntry]:
     def gap(entry: RankedEntry) -> Cell:
         if leader is None or entry is leader:
             return Cell(entry.gap, css="quiet")
-        href = links.compare_entries(leader.entry_id, entry.entry_id, scope.branch)
+        sides = {"base": f"e{leader.entry_id}", "new": f"e{entry.entry_id}"}
+        href = links.page("compare", **sides, branch=scope.branch)
         return Cell(entry.gap, href=href, hint="Compare with the leader, case by case")
 
     def speed(entry: RankedEntry) -> Cell:

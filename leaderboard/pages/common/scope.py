@@ -1,10 +1,10 @@
 """The kernel, board and branch that an address names, and the links that stay within them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from django.http import HttpRequest
 
@@ -19,6 +19,8 @@ from leaderboard.web import links, query
 from leaderboard.web.tables import Cell, Mark
 from zoo.text import visible
 
+Key = TypeVar("Key")
+
 FILTERS = ("preset", "dtype", "case", "shape", "weight", "cases_of")
 _BRANCHES_OFFERED = 5
 # These name entries of one board, so they mean nothing on another.
@@ -29,6 +31,18 @@ class Option(NamedTuple):
     text: str
     href: str
     current: bool
+
+
+class EntryName(NamedTuple):
+    """How a page calls and colours an entry. The label names the account only where it must."""
+
+    label: str
+    implementation: str
+    account: str
+    colour: int
+
+    def cell(self, marks: Sequence[Mark] = (), href: str | None = None) -> Cell:
+        return Cell(self.label, href=href, colour=self.colour, marks=marks)
 
 
 @dataclass(frozen=True)
@@ -87,6 +101,13 @@ class Scope:
         name = entry.implementation
         href = self.entry_link(name, entry.account)
         return Cell(name, href=href, colour=self.colour(name), marks=marks)
+
+    def named_cell(self, name: EntryName, marks: Sequence[Mark] = ()) -> Cell:
+        return name.cell(marks, self.entry_link(name.implementation, name.account))
+
+    def names(self, entries: Sequence[RankedEntry]) -> dict[int, EntryName]:
+        keyed = {entry.entry_id: (entry.implementation, entry.account) for entry in entries}
+        return name_entries(keyed, self.colours)
 
     def colour(self, implementation: str) -> int:
         return self.colours.get(implementation, 0)
@@ -147,18 +168,16 @@ def read_scope(request: HttpRequest) -> Scope:
     return Scope(request, kernel, boards, board, branch, load_colours([kernel.pk])[kernel.pk])
 
 
-def entry_labels(entries: Iterable[tuple[int, str, str]]) -> dict[int, str]:
-    """From ids, implementations and accounts. The account is named only where it must be."""
-    listed = list(entries)
-    uses = Counter(visible(name) for _, name, _ in listed)
-    return {
-        pk: f"{name} ({account})" if uses[visible(name)] > 1 else name
-        for pk, name, account in listed
-    }
-
-
-def ranked_labels(entries: Iterable[RankedEntry]) -> dict[int, str]:
-    return entry_labels((e.entry_id, e.implementation, e.account) for e in entries)
+def name_entries(
+    entries: Mapping[Key, tuple[str, str]], colours: Mapping[str, int]
+) -> dict[Key, EntryName]:
+    """From each one's implementation and account."""
+    uses = Counter(visible(name) for name, _ in entries.values())
+    names = {}
+    for key, (name, account) in entries.items():
+        label = f"{name} ({account})" if uses[visible(name)] > 1 else name
+        names[key] = EntryName(label, name, account, colours.get(name, 0))
+    return names
 
 
 def recent_branches(board: Board) -> list[str]:

@@ -178,10 +178,6 @@ def _test(condition: str, known: Values) -> Callable[[Shape], bool]:
     if name not in known:
         raise _refusal(f'no case has "{excerpt(name)}"; known: {_listed(list(known))}')
     limit = as_number(wanted)
-
-    def is_wanted(value: Scalar) -> bool:
-        return any(_fits(value, pattern) for pattern in patterns)
-
     patterns = [wanted] if wanted in known[name] else [part.strip() for part in wanted.split("|")]
     are_values = all(any(_fits(value, pattern) for value in known[name]) for pattern in patterns)
     if limit is None and not (sign in ("=", "!=") and are_values):
@@ -197,7 +193,7 @@ def _test(condition: str, known: Values) -> Callable[[Shape], bool]:
             return False
         if limit is not None and (number := as_number(value)) is not None:
             return _COMPARISONS[sign](number, limit)
-        return sign == ("=" if is_wanted(value) else "!=")
+        return sign == ("=" if any(_fits(value, pattern) for pattern in patterns) else "!=")
 
     return test
 

@@ -1,12 +1,12 @@
 """Submissions as the rows of a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from django.db.models import QuerySet
 
 from leaderboard.models import Submission
-from leaderboard.models.submissions import SubmissionQuerySet
+from leaderboard.pages.common.colours import load_colours
 from leaderboard.pages.common.measures import measure_of_run
 from leaderboard.series.changes import Change, by_run
 from leaderboard.series.scores import RunScore, scores_of
@@ -15,15 +15,10 @@ from leaderboard.web.tables import Cell, Column, Mark, Table
 from zoo.results import Status
 
 
-def with_names() -> SubmissionQuerySet:
-    return Submission.objects.select_related("kernel", "account", "entry__board__device")
-
-
 def listed() -> QuerySet[Submission]:
     """Newest first, without the withdrawn."""
-    return (
-        with_names().filter(withdrawn_at=None).defer("environment", "device_facts").order_by("-pk")
-    )
+    runs = Submission.objects.with_names().active()
+    return runs.defer("environment", "device_facts").order_by("-pk")
 
 
 def outcome_marks(submission: Submission) -> list[Mark]:
@@ -50,9 +45,8 @@ def commit_cell(submission: Submission) -> Cell:
     marks = [Mark(submission.branch[:40], "info")] if submission.branch_key else []
     if submission.dirty:
         marks.append(Mark("modified", hint="The code had uncommitted changes"))
-    cell = cells.commit_link(
-        submission.commit_id, submission.dirty or bool(submission.withdrawn_at)
-    )
+    is_unlisted = submission.dirty or bool(submission.withdrawn_at)
+    cell = cells.commit_link(submission.commit_id, is_unlisted)
     about = ": ".join(filter(None, (submission.commit_author, submission.commit_subject)))
     return cell._replace(marks=marks, hint=about[:200])
 
@@ -95,19 +89,10 @@ def change_cell(changes: Sequence[Change]) -> Cell:
     )
 
 
-def tick_column() -> Column[Submission]:
-    def tick(submission: Submission) -> Cell:
-        return Cell(submission.pk, f"Compare run {submission.pk}", tick="run")
-
-    return Column("tick", "", tick, css="tight", only="page")
-
-
 def submissions_table(
-    title: str,
-    submissions: Sequence[Submission],
-    colours: Mapping[int, Mapping[str, int]],
-    actions: Sequence[Column[Submission]] = (),
+    title: str, submissions: Sequence[Submission], actions: Sequence[Column[Submission]] = ()
 ) -> Table[Submission]:
+    colours = load_colours({submission.kernel_id for submission in submissions})
     scores = scores_of(submissions)
     changes = by_run(Submission.objects.filter(pk__in=[run.pk for run in submissions]))
 
@@ -132,9 +117,9 @@ def submissions_table(
         key = f"{status}_count"
         return Column(key, title, lambda s: int(getattr(s, key)), formats.count, only="export")
 
-    def account(submission: Submission) -> str:
-        return submission.account.get_username()
-
+    account: Column[Submission] = Column(
+        "account", "Account", lambda s: s.account.get_username(), css="short minor"
+    )
     columns: list[Column[Submission]] = [
         *actions,
         Column("submission", "Run", lambda s: cells.submission_cell(s.pk), css="tight"),
@@ -145,7 +130,7 @@ def submissions_table(
         *map(count, Status),
         Column("commit", "Commit", commit_cell, css="mono"),
         Column("branch", "Branch", lambda s: s.branch, only="export"),
-        cells.hide_uniform(Column("account", "Account", account, css="short minor"), submissions),
+        cells.hide_uniform(account, submissions),
         Column("ran_at", "Ran (UTC)", lambda s: s.ran_at),
     ]
     figures: list[Column[Submission]] = [
