@@ -1,7 +1,6 @@
 """Alerts on seeded histories, through the server's own ingest and analysis. Needs Django set up."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
@@ -11,7 +10,8 @@ from leaderboard.alerts.analysis import analyse_changes
 from leaderboard.alerts.models import Alert
 from leaderboard.ingest.upload import ingest
 from leaderboard.models.tokens import account_named
-from zoo import documents
+from runner.console import say
+from zoo import documents, markdown
 from zoo.compare.comparing import compare
 from zoo.compare.model import Outcome, Rule
 from zoo.metrics import TIME, Metric
@@ -26,33 +26,10 @@ _CASES_IN_A_STEP = (1, 5, 50)
 _RUNS_IN_A_QUIET_HISTORY = 100
 
 
-@dataclass(frozen=True)
-class Score:
-    name: str
-    # For each history, the numbers of the runs that were blamed.
-    quiet: list[set[int]]
-    stepped: set[int]
-    steps: set[int]
-
-    @property
-    def submission_count(self) -> int:
-        return len(self.quiet) * _RUNS_IN_A_QUIET_HISTORY
-
-    @property
-    def false_count(self) -> int:
-        return sum(map(len, self.quiet))
-
-    @property
-    def placed_count(self) -> int:
-        return len(self.stepped & self.steps)
-
-    @property
-    def stray_count(self) -> int:
-        return len(self.stepped - self.steps)
-
-
-def measure(quiet_count: int, step_count: int, seed: int) -> list[Score]:
-    """The server's score, and that of oneDNN's rule between each run and the one before."""
+def history(quick: bool, seed: int) -> Iterator[tuple[str, bool]]:
+    """The server's alerts, and oneDNN's rule between each run and the one before."""
+    say("Uploading the seeded histories.")
+    quiet_count, step_count = (1, 3) if quick else (5, 30)
     random = np.random.default_rng(seed)
     quiet = [
         list(_history(f"quiet-{number}", np.ones((_RUNS_IN_A_QUIET_HISTORY, CASE_COUNT)), random))
@@ -64,20 +41,29 @@ def measure(quiet_count: int, step_count: int, seed: int) -> list[Score]:
         count = _CASES_IN_A_STEP[number % len(_CASES_IN_A_STEP)]
         levels[run:, random.choice(CASE_COUNT, count, replace=False)] *= 1 + STEP
     stepped = list(_history("stepped", levels, random))
-    return [
-        Score(
-            "alerts",
-            [set().union(*_alerts_after_each_upload(runs)) for runs in quiet],
-            list(_alerts_after_each_upload(stepped))[-1],
-            set(steps),
-        ),
-        Score(
-            "oneDNN's rule",
-            list(map(_blamed_by_onednn, quiet)),
-            _blamed_by_onednn(stepped),
-            set(steps),
-        ),
+    # A judge gives the numbers of the runs that it blames.
+    false_counts = {
+        "alerts": sum(len(set().union(*_alerts_after_each_upload(runs))) for runs in quiet),
+        "oneDNN's rule": sum(len(_blamed_by_onednn(runs)) for runs in quiet),
+    }
+    blamed = {
+        "alerts": list(_alerts_after_each_upload(stepped))[-1],
+        "oneDNN's rule": _blamed_by_onednn(stepped),
+    }
+    total = sum(map(len, quiet))
+    titles = ["Judge", "False alerts", "5% steps at the right commit", "Alerts at other commits"]
+    rows = [
+        [
+            judge,
+            f"{false_counts[judge]} in {total} submissions",
+            f"{len(numbers.intersection(steps))} of {step_count}",
+            str(len(numbers.difference(steps))),
+        ]
+        for judge, numbers in blamed.items()
     ]
+    print(markdown.table(titles, [False, True, True, True], rows))
+    yield "at most one false alert in 100 submissions", 100 * false_counts["alerts"] <= total
+    yield "each 5% step is placed at the right commit", blamed["alerts"].issuperset(steps)
 
 
 def _history(kernel: str, levels: Floats, random: np.random.Generator) -> Iterator[RunResult]:

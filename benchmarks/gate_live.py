@@ -2,8 +2,8 @@
 
 import json
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from runner.measuring.process import Entrant
 from runner.measuring.sampling import StoppingCriterion
 from runner.plan import Plan, RunOutcome
 from runner.suite import run_plan
+from zoo import markdown
 from zoo.catalog import KernelFolder, load_kernel
 from zoo.compare.comparing import compare
 from zoo.compare.model import Comparison, Outcome, Rule, Verdict
@@ -23,6 +24,7 @@ CASE_COUNT = 50
 PASSES, SLOW_PASSES, MUCH_SLOWER_PASSES = 40, 42, 46
 # A quarter of the runner's usual time for a case.
 RULE = StoppingCriterion(budget_s=0.05)
+_RULES = {"default": Rule.DEFAULT, "oneDNN's": Rule.ONEDNN}
 
 _REFERENCE = """\
 import numpy as np
@@ -48,49 +50,34 @@ def prepare(case):
 """
 
 
-@dataclass(frozen=True)
-class LiveRun:
-    base: RunResult
-    new: RunResult
-    comparison: Comparison
-
-
-@dataclass(frozen=True)
-class Score:
-    name: str
-    # The comparisons of unchanged code, and of code that does more work.
-    unchanged: Sequence[Comparison]
-    slowed: Sequence[Comparison]
-
-    def count(self, outcome: Outcome) -> int:
-        return sum(comparison.outcome is outcome for comparison in self.unchanged)
-
-    @property
-    def found_share(self) -> float:
-        found = sum(comparison.counts[Verdict.SLOWER] for comparison in self.slowed)
-        return found / (CASE_COUNT * len(self.slowed))
-
-    @property
-    def measured_slowdown(self) -> float:
-        return statistics.median(c.ratio or 1 for each in self.slowed for c in each.cases) - 1
-
-
-def measure(folder: Path, unchanged_count: int, slowed_count: int) -> list[Score]:
-    """The default rule's score, and that of oneDNN's on the very same measurements."""
-    kernel = write_kernel(folder / "sines", CASE_COUNT)
-    unchanged = list(_runs(kernel, "unchanged", PASSES, unchanged_count))
-    slowed = list(_runs(kernel, "slowed", SLOW_PASSES, slowed_count))
-
-    def by_onednn(runs: list[LiveRun]) -> list[Comparison]:
-        return [compare([run.base], [run.new], Rule.ONEDNN) for run in runs]
-
-    return [
-        Score("default", *([run.comparison for run in runs] for runs in (unchanged, slowed))),
-        Score("oneDNN's", by_onednn(unchanged), by_onednn(slowed)),
+def in_turns(folder: Path, quick: bool) -> Iterator[tuple[str, bool]]:
+    """The default rule, and oneDNN's on the very same measurements."""
+    kernel, count = write_kernel(folder / "sines", CASE_COUNT), 2 if quick else 20
+    unchanged = _comparisons(kernel, "unchanged", PASSES, count)
+    slowed = _comparisons(kernel, "slowed", SLOW_PASSES, 2)
+    ends = {rule: Counter(each.outcome for each in unchanged[rule]) for rule in _RULES}
+    total = CASE_COUNT * len(slowed["default"])
+    found = {rule: sum(c.counts[Verdict.SLOWER] for c in slowed[rule]) / total for rule in _RULES}
+    titles = ["Rule", "Unchanged code failed", "Inconclusive", "5% slowdown found"]
+    rows = [
+        [
+            rule,
+            f"{ends[rule][Outcome.REGRESSION]} of {count} runs",
+            str(ends[rule][Outcome.INCONCLUSIVE]),
+            f"{found[rule]:.1%} of {total} cases",
+        ]
+        for rule in _RULES
     ]
+    print(markdown.table(titles, [False, True, True, True], rows))
+    ratio = statistics.median(case.ratio or 1 for each in slowed["default"] for case in each.cases)
+    print(f"Doing 5% more work made the median case {ratio - 1:.2%} slower.\n")
+    # An inconclusive run stops a pull request too.
+    stopped = count - ends["default"][Outcome.PASS]
+    yield "unchanged code fails at most 1 of 20 runs", 20 * stopped <= count
+    yield "a 5% slowdown is found in at least 90% of cases", found["default"] >= 0.9
 
 
-def measure_apart(folder: Path, count: int) -> list[Score]:
+def apart(folder: Path, quick: bool) -> Iterator[tuple[str, bool]]:
     """As when one build is run after the other: each run is held against the one before it."""
     kernel, [device] = write_kernel(folder / "apart", CASE_COUNT), find_devices("cpu")
 
@@ -100,34 +87,45 @@ def measure_apart(folder: Path, count: int) -> list[Score]:
         plan = Plan(kernel=kernel, cases=kernel.cases, entrants=entrants, device=device, rule=RULE)
         return run_cleanly(plan).submissions
 
-    unchanged = list(pairwise(run(PASSES) for _ in range(count + 1)))
-    slowed = [(run(PASSES), run(MUCH_SLOWER_PASSES)) for _ in range(count // 2)]
-    return [
-        Score(name, *([compare(*pair, rule) for pair in pairs] for pairs in (unchanged, slowed)))
-        for name, rule in (("default", Rule.DEFAULT), ("oneDNN's", Rule.ONEDNN))
-    ]
+    count = 2 if quick else 20
+    pairs = {
+        "unchanged": list(pairwise(run(PASSES) for _ in range(count + 1))),
+        "15% more work": [(run(PASSES), run(MUCH_SLOWER_PASSES)) for _ in range(count // 2)],
+    }
+    ends = {
+        (name, code): Counter(compare(*pair, rule).outcome for pair in pairs[code])
+        for name, rule in _RULES.items()
+        for code in pairs
+    }
+    titles = ["Rule", "Code", *(outcome.capitalize() for outcome in Outcome)]
+    rows = [[*names, *(str(counts[end]) for end in Outcome)] for names, counts in ends.items()]
+    print(markdown.table(titles, [False, False, True, True, True], rows))
+    is_calm = 10 * ends["default", "unchanged"][Outcome.REGRESSION] <= count
+    yield "with one run a side, at most 2 of 20 unchanged are a regression", is_calm
 
 
-def _runs(kernel: KernelFolder, name: str, passes: int, count: int) -> Iterator[LiveRun]:
+def _comparisons(
+    kernel: KernelFolder, name: str, passes: int, count: int
+) -> dict[str, list[Comparison]]:
+    """By rule, one for each run."""
     [device] = find_devices("cpu")
-    baseline, entrant = (
-        write_entrant(kernel, "baseline", PASSES),
-        write_entrant(kernel, name, passes),
-    )
     plan = Plan(
         kernel=kernel,
         cases=kernel.cases,
-        entrants=[entrant],
-        baseline=baseline,
+        entrants=[write_entrant(kernel, name, passes)],
+        baseline=write_entrant(kernel, "baseline", PASSES),
         device=device,
         rule=RULE,
     )
+    ours, onednn = [], []
     for number in range(1, count + 1):
         outcome = run_cleanly(plan)
         assert outcome.comparison
         say(f"{name} {number} of {count}: {headline(outcome.comparison)}")
         new, base = outcome.submissions
-        yield LiveRun(base, new, outcome.comparison)
+        ours.append(outcome.comparison)
+        onednn.append(compare([base], [new], Rule.ONEDNN))
+    return {"default": ours, "oneDNN's": onednn}
 
 
 def run_cleanly(plan: Plan) -> RunOutcome:

@@ -4,7 +4,7 @@ The runner measures on the CPU, and the server's own standings judge. Needs Djan
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import gate_live
@@ -17,7 +17,7 @@ from runner.console import say
 from runner.devices.discovery import find_devices
 from runner.plan import Plan, RunOutcome
 from runner.report.model import reports_of
-from zoo import documents
+from zoo import documents, markdown
 from zoo.catalog import KernelFolder
 from zoo.results import RunResult
 
@@ -27,18 +27,10 @@ _BASELINE, _PASSES = 44, {"copy": 44, "1.1x": 40, "1.3x": 34}
 _BASELINES = {"cpu": "baseline"}
 
 
-@dataclass(frozen=True)
-class Entry:
-    kind: str
-    # The larger of its own and the baseline's, in their run.
-    noise: float
-    # By judge: whether it counts as faster.
-    is_faster: dict[str, bool]
-
-
-def measure(folder: Path, copy_count: int) -> list[Entry]:
+def speedups(folder: Path, quick: bool) -> Iterator[tuple[str, bool]]:
     """Every fifth copy is followed by one of each gain."""
     kernel = replace(gate_live.write_kernel(folder / "copies", 2), baselines=_BASELINES)
+    copy_count = 5 if quick else 100
     kinds = [kind for n in range(copy_count) for kind in (["copy"] if n % 5 else _PASSES)]
     runs = list(_runs(kernel, kinds))
     faster = {
@@ -48,12 +40,26 @@ def measure(folder: Path, copy_count: int) -> list[Entry]:
             "pooled", [[replace(run, turns_id=None) for run in pair] for pair in runs], "local"
         ),
     }
-    [device], entries = find_devices("cpu"), []
+    [device], quiet = find_devices("cpu"), "1.1x, in a quiet run"
+    # For each entry of a group, whether each judge counts it as faster.
+    groups: dict[str, list[dict[str, bool]]] = {g: [] for g in ("copy", "1.3x", "1.1x", quiet)}
     for kind, pair in zip(kinds, runs, strict=True):
         _, line = reports_of(kernel, RunOutcome(device=device, submissions=pair))
         on_boards = {judge: line.implementation in names for judge, names in faster.items()}
-        entries.append(Entry(kind, line.noise, {"Runner": line.sure_speedup > 1, **on_boards}))
-    return entries
+        verdicts = {"Runner": line.sure_speedup > 1, **on_boards}
+        groups[kind].append(verdicts)
+        if kind == "1.1x" and line.noise <= QUIET_NOISE:
+            groups[quiet].append(verdicts)
+    judges = ["Runner", *faster]
+    rows = [
+        [group, *(f"{sum(each[judge] for each in own)} of {len(own)}" for judge in judges)]
+        for group, own in groups.items()
+    ]
+    print(markdown.table(["Counts as faster", *judges], [False, *[True] * len(judges)], rows))
+    copies, large, _, small = ([each["Standings"] for each in own] for own in groups.values())
+    yield "at most 5 of 100 copies count as faster", 20 * sum(copies) <= len(copies)
+    yield "9 of 10 gains of 1.3x count", sum(large) >= 0.9 * len(large)
+    yield "9 of 10 gains of 1.1x in a quiet run count", sum(small) >= 0.9 * len(small) > 0
 
 
 def _runs(kernel: KernelFolder, kinds: Sequence[str]) -> Iterator[Sequence[RunResult]]:

@@ -19,7 +19,7 @@ import time
 import timeit
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -134,12 +134,12 @@ def _times(outcome: RunOutcome) -> Mapping[str, float]:
 def check_delay(folder: Path) -> Iterator[Line]:
     """Each try is a new edit, as an author's would be, so no cache knows it."""
     kinds = {
-        "my.py": (_NUMPY + "EDIT = {}\n", "cpu"),
-        "my.cu": (_CUDA.replace("{", "{{").replace("}", "}}") + "int edit = {};\n", "emulated"),
+        "my.py": (_NUMPY, "EDIT = {}\n", "cpu"),
+        "my.cu": (_CUDA, "int edit = {};\n", "emulated"),
     }
     with installation(folder / "checks", CELERY_BROKER_URL="") as zoo:
         zoo.start(2, flags=("--worker", "--accept-code"))
-        for name, (text, device) in kinds.items():
+        for name, (text, edit, device) in kinds.items():
             file, common = folder / name, ("--kernel", "softmax", "--device", device)
             local = ("run_benchmarks", "--implementation", file, "--preset", "smoke", "--no-upload")
             commands = [(*local, *common), ("submit", file, "--check", "--wait", *common)]
@@ -147,7 +147,7 @@ def check_delay(folder: Path) -> Iterator[Line]:
             # The first round fills this machine's cache with all that does not depend on the edit.
             for _ in range(_ROUNDS + 1):
                 for command, own in zip(commands, times_s, strict=True):
-                    file.write_text(text.format(time.time_ns() % 2**31))
+                    file.write_text(text + edit.format(time.time_ns() % 2**31))
                     started = time.perf_counter()
                     zoo.manage(*command)
                     own.append(time.perf_counter() - started)
@@ -160,20 +160,15 @@ def crowd(folder: Path, count: int) -> Iterator[Line]:
     """One account sends all its candidates before the other begins."""
     with installation(folder / "crowd", CELERY_BROKER_URL="", ZOO_JOB_LEASE_S=str(_LEASE_S)) as zoo:
         zoo.start(2)
-        worker = _Worker(zoo)
-        try:
-            worker.wait_until_ready()
+        with _worker(zoo):
             started = time.perf_counter()
             ids = [pk for name in ("ada", "bob") for pk in _send(zoo, name, count // 2)]
             _wait_until_ended(zoo, len(ids) // 4)
             while not zoo.get("jobs", state="running")["results"]:
                 time.sleep(0.05)
-            worker.kill()
-            worker = _Worker(zoo)
+        with _worker(zoo):
             _wait_until_ended(zoo, len(ids))
             elapsed_s = time.perf_counter() - started
-        finally:
-            worker.kill()
         jobs = _all(zoo, "jobs")
         stored = Counter((s["account"], s["implementation"]) for s in _all(zoo, "submissions"))
     counts = [stored[job["account"], job["name"]] for job in jobs if job["state"] == "done"]
@@ -193,30 +188,25 @@ def busy(folder: Path, count: int = 20) -> Iterator[Line]:
         for _ in range(os.cpu_count() or 1):
             spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
             stack.callback(spinner.kill)
-        stack.callback((worker := _Worker(zoo)).kill)
-        worker.wait_until_ready()
+        stack.enter_context(_worker(zoo))
         _wait_until_ended(zoo, len(list(_send(zoo, "ada", count))))
         unverified = sum(not job["verified"] for job in _all(zoo, "jobs"))
     yield Line(f"Of {count} honest jobs on a busy machine, not verified", unverified, "", 1)
 
 
-class _Worker:
-    def __init__(self, zoo: Installation) -> None:
-        token = zoo.manage("create_token", "worker", "--trusted").stdout.strip()
-        self._zoo = zoo
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", "runner.worker", "--device", "cpu", "--accept-code"],
-            env=zoo.env | {"ZOO_SERVER": zoo.url, "ZOO_TOKEN": token},
-            stderr=subprocess.DEVNULL,
-        )
-
-    def wait_until_ready(self) -> None:
-        while self._process.poll() is None and not self._zoo.get("workers")["results"]:
-            time.sleep(0.2)
-
-    def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+@contextmanager
+def _worker(zoo: Installation) -> Iterator[None]:
+    """It is killed on leaving, whatever it is doing."""
+    token = zoo.manage("create_token", "worker", "--trusted").stdout.strip()
+    command = [sys.executable, "-m", "runner.worker", "--device", "cpu", "--accept-code"]
+    env = zoo.env | {"ZOO_SERVER": zoo.url, "ZOO_TOKEN": token}
+    with subprocess.Popen(command, env=env, stderr=subprocess.DEVNULL) as process:
+        try:
+            while process.poll() is None and not zoo.get("workers")["results"]:
+                time.sleep(0.2)
+            yield
+        finally:
+            process.kill()
 
 
 def _send(zoo: Installation, account: str, count: int) -> Iterator[int]:
