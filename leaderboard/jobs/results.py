@@ -17,7 +17,6 @@ from django.http import HttpRequest
 from leaderboard.ingest.upload import Receipt, ingest
 from leaderboard.jobs.models import Job, JobState, extended
 from leaderboard.models import Submission, Token
-from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.types import Ranking
@@ -120,9 +119,11 @@ def _store(job: Job, bodies: Sequence[bytes], by: Token, doubt: str) -> dict[str
         "log": extended([f"warning: {text}" for each in in_order for text in each.warnings]),
     }
     if own:
-        baseline = next((run for run, _ in runs if run is not own), None)
+        times_s = {case.id: case.time_s for run, _ in runs if run is not own for case in run.cases}
+        for case in cases:
+            case["baseline_time_s"] = times_s.get(case["case"])
         placement = _placement(job, receipts[id(own)].submission_id, cases)
-        changes["placement"] = placement | _beside(baseline, cases) | {"doubt": doubt}
+        changes["placement"] = placement | {"doubt": doubt}
         if is_answered:
             changes["summary"] = _answer(job, cases, changes["placement"])
     return changes
@@ -203,6 +204,7 @@ def _placement(job: Job, submission_id: int, cases: Sequence[JobCase]) -> dict[s
         "score": shown.score,
         "leader": leader.implementation,
         "gap": shown.gap,
+        "speedup": shown.speedup,
     }
 
 
@@ -214,27 +216,6 @@ def _dtype_to_rank_on(ranking: Ranking, cases: Sequence[JobCase]) -> str | None:
         return None
     whole = [case.dtype for case in ranking.cases if case.dtype and case.dtype not in lacking]
     return statistics.mode(whole) if whole else None
-
-
-def _beside(baseline: RunResult | None, cases: Sequence[JobCase]) -> dict[str, Any]:
-    """The speed-up over the baseline in this very run. Also gives each case the baseline's time.
-
-    That is by the worker's clock where the code's own is.
-    """
-    theirs = {case.id: case for case in baseline.cases} if baseline else {}
-    for case in cases:
-        if other := theirs.get(case["case"]):
-            by_worker = next((m.value for m in other.metrics if m.name == WORKER_TIME), None)
-            case["baseline_time_s"] = (
-                by_worker if case["timed_by_worker"] and by_worker else other.time_s
-            )
-    speedups = list(filter(None, (ratio(c["baseline_time_s"], c["time_s"]) for c in cases)))
-    if not (baseline and speedups):
-        return {}
-    return {
-        "baseline": baseline.implementation.name,
-        "speedup": statistics.geometric_mean(speedups),
-    }
 
 
 def _correctness(job: Job, cases: Sequence[JobCase]) -> str:

@@ -90,7 +90,7 @@ class JobSerializer(serializers.Serializer[Any]):
     score = number("The geometric mean of its times.", source="placement.score")
     leader = text(source="placement.leader", allow_null=True)
     gap = number("Its score over the leader's.", source="placement.gap")
-    speedup = number("Over the baseline, which took turns with it.", source="placement.speedup")
+    speedup = number("Over the baseline, as the board had it.", source="placement.speedup")
     board_url = serializers.SerializerMethodField()
 
     def get_place(self, job: Job) -> int | None:

@@ -109,14 +109,14 @@ def test_the_job_names_the_cases_with_the_workers_time(fleet, ada, client):
     assert html.unescape(client.get(f"/jobs/{job_id}/").text).count(">worker's time<") == 1
 
 
-def test_the_jobs_speed_up_compares_times_by_the_same_clock(fleet, ada):
+def test_the_jobs_speed_up_is_the_boards(fleet, ada):
     job_id, slower = submit(ada), metrics(time_s=4, worker_time_s=12)
     mine = run("my", small=confirmed(1), large=confirmed(3, timed_by_worker=1))
     fleet.work(mine, run("library", small=slower, large=slower))
 
     job = ada.job(job_id)
-    assert [case["baseline_time_s"] for case in job["cases"]] == [4, 12]
-    assert job["speedup"] == pytest.approx(4)
+    assert [case["baseline_time_s"] for case in job["cases"]] == [4, 4]
+    assert job["speedup"] == entry("my").speedup == pytest.approx(4 / 3**0.5)
 
 
 def test_a_faulty_clock_is_told_beforehand_and_costs_only_the_mark(fleet, ada, client):
