@@ -28,8 +28,6 @@ LEAST_UNCONFIRMED_STEP = 0.10
 # The chance that noise makes a step in any row at one place.
 _FALSE_STEP_CHANCE = 0.0005
 _FEWEST_BEFORE = 3
-# A first run by itself may have been disturbed.
-_FEWEST_AT_FIRST_LEVEL = 2
 # A stretch's level near a step is taken from this many runs.
 _LEVEL_RUNS = 15
 # These three are in spreads between runs.
@@ -106,7 +104,10 @@ def find_steps(costs: Floats, hosts: Sequence[str] = ()) -> list[Step]:
         for cut in alike:
             place, old, new, is_large = _tested(cut, _agreed_move(cut, votes), drift, chance)
             drift = 0.0 if is_large else new - old
-            if is_large and place >= _FEWEST_AT_FIRST_LEVEL:
+            # The first runs may be the end of a visit, and the very first a disturbance.
+            is_early = place < _FEWEST_BEFORE
+            has_lasted = place > 1 and len(cut.after) > _TIMES_ALL_VISITS * place
+            if is_large and (has_lasted or not is_early):
                 steps.append(_unless_visit(cut, place, old, new, machines[cut.columns]))
     return [step for step in steps if step]
 
@@ -251,7 +252,9 @@ def _unless_visit(
     if not to_new and len(set(earlier[-_FEWEST_BEFORE:])) == 1 and hosts[place] != earlier[-1]:
         same_host = (hosts[place:] == earlier[-1]) & (heights[place:] > 0.5)
         to_new = [] if same_host.any() else [len(earlier)]
-    lasts = _outlasts(own.length, to_new)
+    highest = max((heights[s.start : s.stop].max() for s in visits if s.is_high), default=math.inf)
+    is_beyond = heights[own.start : own.stop] > highest
+    lasts = _outlasts(own.length, to_new, int(is_beyond.sum()) if is_beyond.mean() > 0.75 else 0)
     if not (lasts or (len(to_new) == 1 and own is stays[-1])):
         return None
     # Rounding in the mean must not carry a level past the largest or the smallest double.
@@ -271,10 +274,12 @@ def _stays(heights: Floats, spread: float) -> list[_Stay]:
     return list(map(_Stay, bounds, bounds[1:], is_high[first].tolist()))
 
 
-def _outlasts(length: int, visits: Sequence[int]) -> bool:
+def _outlasts(length: int, visits: Sequence[int], beyond: int = 0) -> bool:
     """If each run ends a visit with one chance, which is known only from these visits, then the
-    length of the next has a beta-geometric distribution.
+    length of the next has a beta-geometric distribution. Nor would most of its runs lie `beyond`
+    all those of the visits, if it were one more of them.
     """
     total, count = sum(visits), len(visits)
     chance = math.comb(total, count) / math.comb(total + length - 1, count)
+    chance *= math.comb(length, beyond) / math.comb(total + length, beyond)
     return length > _TIMES_ALL_VISITS * total or chance < _LONG_VISIT_CHANCE

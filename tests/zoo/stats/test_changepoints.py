@@ -150,3 +150,10 @@ def test_a_slowdown_after_the_second_run_is_found_but_not_a_first_run_that_stand
     costs[0, 2:] *= 3
     costs[1, 1:] *= 3
     assert places(costs) == [(0, 2)]
+
+
+def test_a_stay_beyond_all_earlier_spikes_is_a_step():
+    costs = history(1, 43, noise=0.03)
+    costs[0, [1, 2, 5, 30]] *= 1.8
+    costs[0, 33:] *= 2.2
+    assert [(step.column, step.confirmed) for step in find_steps(costs)] == [(33, True)]
