@@ -7,6 +7,7 @@ from django.core.management.base import CommandParser
 from django.core.management.commands import migrate
 from django.db import DatabaseError, connection, transaction
 from django.db.migrations import Migration
+from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 
 from leaderboard.management.base import DJANGO_FLAGS
@@ -32,8 +33,7 @@ class Command(migrate.Command):
             with ExitStack() as self._step:
                 super().handle(*args, **options)
         except DatabaseError as error:
-            # Django's own command, in an earlier release, committed this one whole and was killed.
-            if not (self._latest and re.search("already exists|duplicate column", str(error))):
+            if not (self._latest and _was_left_unrecorded(error)):
                 raise
             MigrationRecorder(connection).record_applied(self._latest.app_label, self._latest.name)
             with ExitStack() as self._step:
@@ -50,3 +50,10 @@ class Command(migrate.Command):
                 self._step.enter_context(connection.constraint_checks_disabled())
                 self._step.enter_context(transaction.atomic())
         super().migration_progress_callback(action, migration, fake)
+
+
+def _was_left_unrecorded(error: DatabaseError) -> bool:
+    """An earlier release committed it whole and was killed, unless other migrations made these."""
+    loader = MigrationLoader(connection)
+    are_ours = loader.applied_migrations.keys() <= loader.graph.nodes.keys()
+    return are_ours and bool(re.search("already exists|duplicate column", str(error)))
