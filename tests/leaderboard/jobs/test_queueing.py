@@ -202,6 +202,7 @@ def test_beat_has_a_schedule_only_when_kernels_are_named(settings):
         nightly_schedule()
 
 
+@pytest.mark.django_db(transaction=True)  # A chore closes a connection that is in a transaction.
 def test_the_night_is_queued_once_when_serve_and_beat_both_call(caller, sent, settings):
     settings.ZOO_NIGHTLY_KERNELS, settings.ZOO_NIGHTLY_AT = ["nms"], f"{timezone.now():%H:%M}"
     caller.announce("a/cuda:0", "H100")
