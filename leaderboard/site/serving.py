@@ -123,7 +123,8 @@ def _stop(*_: object) -> None:
     """The forked workers inherit this. On SystemExit, waitress lets running requests finish."""
     # Ctrl-C and systemd signal every process, and the parent then does so again.
     for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+        # With SIG_IGN, Python prints a traceback for one that has already arrived.
+        signal.signal(number, lambda *_: None)
     sys.exit()
 
 
