@@ -55,6 +55,8 @@ class KernelFolder:
     forbidden: Sequence[str] = ()
     # `[cannot_tell]`, which the import writes: `why`, and the `problem_hash` that it holds for.
     import_finding: Mapping[str, str] = field(default_factory=dict)
+    # `[traced]`: the device on which its cases' shares of the model's time were measured.
+    traced_device: str = ""
 
     @property
     def torch(self) -> TorchProblem | None:
@@ -294,13 +296,14 @@ def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
         example = '["./bench", "--json"] or, for a shell, ["sh", "-c", "make && ./bench"]'
         raise InputError(Problem("command", f"must be a list such as {example}"))
     fields |= {"signature": list, "set": str, "torch": dict, "scratch": list, "cannot_tell": dict}
-    fields |= {"forbidden": list, "command": list, "devices": list}
+    fields |= {"forbidden": list, "command": list, "devices": list, "traced": dict}
     _check_table("", manifest, fields | {"timeout": float})
     flags = dict.fromkeys(("is_model", "has_weights", "turns_dropout_off", "is_task"), bool)
     _check_table(
         "torch.", manifest.get("torch", {}), flags | {"scalar_tensors": list, "source": str}
     )
     _check_table("cannot_tell.", manifest.get("cannot_tell", {}), {"why": str, "problem_hash": str})
+    _check_table("traced.", manifest.get("traced", {}), {"device": str})
     if not all(isinstance(name, str) for name in manifest.get("scratch", ())):
         raise InputError(Problem("scratch", 'must be a list of inputs, such as ["dy"]'))
     for name in manifest.get("forbidden", ()):
@@ -327,6 +330,7 @@ def _read_manifest(path: Path, manifest: dict[str, Any]) -> KernelFolder:
         scratch=tuple(manifest.get("scratch", ())),
         forbidden=tuple(sorted(set(manifest.get("forbidden", ())))),
         import_finding=manifest.get("cannot_tell", {}),
+        traced_device=manifest.get("traced", {}).get("device", ""),
     )
 
 

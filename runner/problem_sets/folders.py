@@ -34,6 +34,7 @@ class Folder:
     copies: Mapping[str, Path] = field(default_factory=dict)
     scratch: Sequence[str] = ()
     forbidden: Sequence[str] = ()
+    traced_device: str = ""
 
 
 def kernel_name(text: str) -> str:
@@ -83,6 +84,8 @@ def _manifest(folder: Folder) -> Iterator[str]:
     lists = {key: getattr(folder, key) for key in ("signature", "scratch", "forbidden")}
     yield from _lines(head | lists)
     yield from ("", "[torch]", *_lines(asdict(folder.torch)))
+    if folder.traced_device:
+        yield from ("", "[traced]", *_lines({"device": folder.traced_device}))
     yield from ("", "[baselines]", *_lines({"cpu": "eager", "cuda": "eager"}))
     yield from ("", "[tolerances]")
     for dtype, terms in folder.tolerances.items():

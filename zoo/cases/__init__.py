@@ -99,6 +99,9 @@ class CaseDefinition:
     bytes_per_call: float | None = None
     # If not, it is run and ranked only where it is asked for.
     ranked: bool = True
+    # How often one run of a model makes this call, and those calls' part of the model's time.
+    calls: int | None = None
+    share: float | None = None
     # By dtype, in place of the kernel's.
     tolerances: Mapping[str, Tolerance] = field(default_factory=dict)
     # That of the case file, for the data kind `file`.

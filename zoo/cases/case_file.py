@@ -86,6 +86,8 @@ def _read_case(entry: dict[str, Any], folder: Path | None) -> CaseDefinition:
         flops_per_call=counts.get("gflops"),
         bytes_per_call=counts.get("bandwidth"),
         ranked=entry.get("ranked", True),
+        calls=int(entry["calls"]) if "calls" in entry else None,
+        share=entry.get("share"),
         tolerances={dtype: Tolerance(**t) for dtype, t in entry.get("tolerances", {}).items()},
         folder=folder,
     )

@@ -203,3 +203,15 @@ def test_any_damage_gives_cases_or_a_problem_with_a_place(path, value):
         found = [problem.path for problem in error.problems]
     assert found
     assert all(found)
+
+
+def test_calls_and_share_are_no_part_of_the_workload():
+    plain, traced = parse(entry(), entry("traced", calls=12, share=0.083))
+    assert (plain.calls, plain.share, traced.calls, traced.share) == (None, None, 12, 0.083)
+    assert plain.fingerprint == traced.fingerprint
+
+
+@pytest.mark.parametrize(("field", "value"), [("calls", 0), ("calls", 1.5), ("share", 8.3)])
+def test_calls_are_counted_and_a_share_is_no_percentage(field, value):
+    with pytest.raises(InputError, match=f'case "small": {field}'):
+        parse(entry(**{field: value}))
