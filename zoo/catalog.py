@@ -21,7 +21,7 @@ from zoo.device_traits import TRAITS
 from zoo.errors import InputError, Problem, errors_in, excerpt, some_of
 from zoo.problem_kinds import TIMED_KINDS, NumpyProblem, ProgramProblem, TorchProblem
 from zoo.results import DeviceKind
-from zoo.sources import entry_point, source_files
+from zoo.sources import entry_point, has_python_entry, reaches, source_files
 from zoo.text import decode, read_file
 
 BUNDLED = Path(__file__).resolve().parent / "kernels"
@@ -148,9 +148,15 @@ class KernelFolder:
         if self.program:
             file = self.path / self.program.file_name
             return {PROGRAM: file} if kind in self.program.devices else {}
-        folder = self.path / "implementations" / TRAITS[kind].folder
-        native = _solutions_in(folder, TRAITS[kind].native_suffixes)
-        return dict(sorted((native | _modules_in(folder)).items()))
+        own, shared = self.implementation_folders(kind)
+        for_all = _for_all_devices(shared)
+        native = _solutions_in(own, TRAITS[kind].native_suffixes, for_all.values())
+        return dict(sorted((for_all | native | _modules_in(own)).items()))
+
+    def implementation_folders(self, kind: DeviceKind) -> tuple[Path, Path]:
+        """The device's own, whose names win, and that of all devices."""
+        shared = self.path / "implementations"
+        return shared / TRAITS[kind].folder, shared
 
     def baseline_warning(self, kind: DeviceKind) -> str:
         """No error, since the baseline may be an entry that is uploaded from elsewhere."""
@@ -365,13 +371,20 @@ def _check_table(prefix: str, table: dict[str, Any], types: Mapping[str, type]) 
             raise InputError(Problem(prefix + key, f"must be {wanted}"))
 
 
-def _solutions_in(folder: Path, suffixes: Sequence[str]) -> dict[str, Path]:
-    """The files that define `solution`, but for those that a Python file there uses."""
+def _solutions_in(folder: Path, suffixes: Sequence[str], above: Iterable[Path]) -> dict[str, Path]:
+    """The files that define `solution`, but for those that a Python file there or `above` uses."""
     files = [file for file in sorted(folder.glob("[!_.]*")) if file.suffix in suffixes]
     if not (files := [file for file in files if (e := entry_point(file)) and not e.is_device_code]):
         return {}
-    used = {file for module in folder.glob("*.py") for file in source_files(module)}
+    used = {file for module in [*folder.glob("*.py"), *above] for file in source_files(module)}
     return {file.stem: file for file in files if file not in used}
+
+
+def _for_all_devices(folder: Path) -> dict[str, Path]:
+    """The files that can be called, but for those that a device's own files share."""
+    found = {name: file for name, file in _modules_in(folder).items() if has_python_entry(file)}
+    users = list(folder.glob("*/*.py")) if found else []
+    return {n: file for n, file in found.items() if not any(reaches(user, file) for user in users)}
 
 
 def _modules_in(folder: Path) -> dict[str, Path]:

@@ -30,6 +30,11 @@ _NEVER_RUNS = re.compile(r"(?m)^(?:def get_\w*inputs|if __name__).*(?:\n(?:[ \t]
 _HAS_KERNEL = re.compile(r"(?m)^(?:import|from) cupy\b|^from triton .*\bjit|triton\.jit|__global__")
 _USES_CUDA = re.compile(r"""\.cuda\(|[(=] ?["']cuda|\.is_cuda|torch\.cuda\.(?:CUDAGraph|Stream)""")
 _LOOKS_FIRST = re.compile(r"cuda\.is_available|if (?!not)[\w. (]{1,80}\.is_cuda|[=!]= ?.cuda")
+_PYTHON_ENTRY = re.compile(
+    r"(?m)^(?:def |class |from \.\S* import .*\b)?"
+    r"(?:prepare|optimize|run|custom_kernel|ModelNew|Model)\b"
+)
+_LOOKS_UP = re.compile(r"__file__|\bsys\.path\b|\bimplementations\b")
 
 
 def has_gpu_kernel(texts: Iterable[str]) -> bool:
@@ -74,6 +79,19 @@ def source_files(path: Path) -> list[Path]:
                 found.add(file)
                 waiting.append(file)
     return [path, *sorted(found - {path})]
+
+
+def has_python_entry(path: Path) -> bool:
+    return _is_file(path) and bool(_PYTHON_ENTRY.search(_text(path)))
+
+
+def reaches(user: Path, module: Path) -> bool:
+    """Whether a file links to, imports or names a module in the folder above its own."""
+    if user.name == module.name or not _is_file(user):
+        return False
+    text, name = _text(user), re.escape(module.stem)
+    named = rf"""(?m)^\s*(?:from|import) [\w., ]*\b{name}\b|\b{name}\.py["']"""
+    return user.samefile(module) or bool(_LOOKS_UP.search(text) and re.search(named, text))
 
 
 class EntryPoint(NamedTuple):

@@ -72,8 +72,9 @@ class Planner:
         # One C++ file among a hundred in PyTorch must not put them all on the CPU.
         if len({file.suffix for file in files}) > 1:
             files = [Path() if file.suffix in CPP_SUFFIXES else file for file in files]
-        # A name that only a CUDA implementation has stands for its file.
-        self._meant = {t: Path(t if t in for_cpu else for_cuda.get(t, t)) for t in self.named}
+        # A name stands for its CUDA file, unless the CPU has another.
+        meant = {name: file for name, file in for_cuda.items() if for_cpu.get(name, file) == file}
+        self._meant = {text: Path(meant.get(text, text)) for text in self.named}
         find = host.find_devices if host else partial(find_devices, find_gpus=find_gpus)
         self.devices = find(options.device, note, list(map(str, [*self._meant.values(), *files])))
         # The CPU and the emulator each take their own share of the implementations.
@@ -250,9 +251,11 @@ def with_git_baseline(plans: Sequence[Plan], baseline: str | None) -> Iterator[S
             f"--baseline {excerpt(baseline)} compares one implementation with its earlier self; "
             f"give --implementation with one of {names}"
         )
+    folders = plans[0].kernel.implementation_folders(plans[0].device.kind)
+    places = [folder / entrant.path.name for folder in folders if entrant.path.parent in folders]
     with tempfile.TemporaryDirectory(prefix="kernel-zoo-baseline-") as scratch:
         try:
-            checkout = check_out(entrant.path, baseline.removeprefix(_GIT), Path(scratch))
+            checkout = check_out(entrant.path, baseline.removeprefix(_GIT), Path(scratch), places)
         except InputError as error:
             raise error.within(f"--baseline {excerpt(baseline)}") from None
         earlier = replace(

@@ -50,7 +50,7 @@ class Caller:
         self.hint = ""
         self._last: Call | None = None
         path, kernel = process.entrant.path, workload.kernel
-        is_own = path.parent.parent == kernel.path / "implementations"
+        is_own = path.parent in kernel.implementation_folders(process.device.kind)
         is_baseline = is_own and path.stem in ("eager", "compiled", *kernel.baselines.values())
         self.forbidden = () if is_baseline else kernel.forbidden
         # What the child said of the last call.

@@ -73,10 +73,9 @@ def write_folder(folder: Folder, path: Path) -> None:
 
 
 def add_baselines(folder: Path) -> None:
-    for kind in ("cpu", "cuda"):
-        (target := folder / "implementations" / kind).mkdir(parents=True)
-        for file in BASELINES.glob("*.py"):
-            shutil.copyfile(file, target / file.name)
+    (target := folder / "implementations").mkdir()
+    for file in BASELINES.glob("*.py"):
+        shutil.copyfile(file, target / file.name)
 
 
 def _manifest(folder: Folder) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -34,9 +34,10 @@ class Checkout:
         return {"PYTHONPATH": os.pathsep.join(folders)} if self.python_path else {}
 
 
-def check_out(path: Path, ref: str, scratch: Path) -> Checkout:
+def check_out(path: Path, ref: str, scratch: Path, places: Sequence[Path] = ()) -> Checkout:
     """The whole repository that holds the file, since it may include or import any other.
 
+    The first of the `places` that the commit has stands for the file.
     The repository's own files, index and HEAD are not touched, and none of its hooks runs.
     """
     if (repository := repository_of(path)) is None:
@@ -47,6 +48,9 @@ def check_out(path: Path, ref: str, scratch: Path) -> Checkout:
     # A kernel's folder may be the repository itself, and is known by its name.
     root = scratch / "files" / repository.name
     _write_files(repository, commit_id, root, scratch / "index")
+    inside = (each for each in map(Path.resolve, places) if each.is_relative_to(repository))
+    names = (each.relative_to(repository).as_posix() for each in inside)
+    file = next((name for name in names if (root / name).is_file()), file)
     if not (root / file).is_file():
         if (earlier := _earlier_name(repository, commit_id, file)) is None:
             raise InputError(

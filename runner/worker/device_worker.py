@@ -79,7 +79,8 @@ class DeviceWorker:
 
     def has_news(self) -> bool:
         """Whether a kernel or an implementation has come or gone since this was last asked."""
-        folders = [path / "implementations" / self.device.kind for path in kernel_paths().values()]
+        shared = [path / "implementations" for path in kernel_paths().values()]
+        folders = [*shared, *(folder / self.device.kind for folder in shared)]
         before, self._folders_seen = self._folders_seen, {f: _changed_at(f) for f in folders}
         return before != self._folders_seen
 

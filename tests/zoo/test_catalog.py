@@ -48,6 +48,27 @@ def test_a_users_folder_joins_the_bundled_ones(folder):
     assert kernel.implementations("cpu") == {}
 
 
+def test_one_file_serves_every_device_that_has_none_of_that_name(folder):
+    shared = folder / "implementations"
+    for name in ("both.py", "fast.py", "cuda/fast.py"):
+        (shared / name).write_text("def prepare(case): ...")
+    kernel, both = find_kernel("scale"), {"both": shared / "both.py"}
+    assert kernel.implementations("cpu") == both | {"fast": shared / "fast.py"}
+    assert kernel.implementations("emulated") == both | {"fast": shared / "cuda/fast.py"}
+
+
+def test_code_that_the_devices_files_share_is_no_implementation(folder):
+    shared = folder / "implementations"
+    for name in ("common.py", "linked.py", "loaded.py"):
+        (shared / name).write_text("def prepare(case): ...")
+    (shared / "tiles.py").write_text("def prepare_tiles(): ...")
+    (shared / "cuda/a.py").write_text("sys.path.append(ABOVE)\nfrom common import prepare")
+    (shared / "cuda/b.py").symlink_to("../linked.py")
+    (shared / "cuda/c.py").write_text('run_path(Path(__file__).parent / "../loaded.py")')
+    kernel = find_kernel("scale")
+    assert (list(kernel.implementations("cuda")), kernel.implementations("cpu")) == ([*"abc"], {})
+
+
 def test_an_unknown_kernel_lists_the_known_ones(folder):
     with pytest.raises(InputError, match=r'no kernel "scal"; known kernels: .*scale'):
         find_kernel("scal")

@@ -77,6 +77,17 @@ def test_a_checkout_of_a_shallow_clone_has_the_submodules_of_its_commit(tmp_path
     assert [(root / name).read_text() for name in ("tile.h", "third party/tile.h")] == ["old"] * 2
 
 
+def test_a_devices_own_file_is_compared_with_the_one_for_all_devices(toy, run_toy, monkeypatch):
+    monkeypatch.setattr("runner.gating.Gate.second_looks", lambda *_: {})
+    toy.write("kernels/toy/implementations/mine")
+    commit_all(toy.root)
+    toy.write("kernels/toy/implementations/cpu/mine", top="import math")
+    flags = ("--baseline", "git:HEAD", "--case", "small", "--output", "-")
+    documents = run_toy("--implementation", "mine", *flags).documents.values()
+    files = [each["environment"]["source_file"].partition("toy/")[2] for each in documents]
+    assert files == ["implementations/cpu/mine.py", "implementations/mine.py"]
+
+
 @pytest.mark.parametrize("is_committed", [False, True])
 def test_a_renamed_file_is_compared_with_its_earlier_self(toy, run_toy, monkeypatch, is_committed):
     monkeypatch.setattr("runner.gating.Gate.second_looks", lambda *_: {})
