@@ -4,11 +4,9 @@ import ctypes
 import gc
 import os
 import platform
-import re
 import statistics
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from time import perf_counter_ns
 from types import SimpleNamespace
 from typing import Any
@@ -16,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from runner.devices.base import Action, ComputeDevice, DeviceInfo, Memory, Sample, Strided
+from runner.devices.cpu_name import cpu_name
 from runner.devices.dlpack import exporting
 from zoo import results
 from zoo.cases import Array, Tensor
@@ -36,7 +35,7 @@ _pointer = (ctypes.c_char * 0).from_buffer
 
 def discover() -> list[DeviceInfo]:
     """One device, whose index is the core that all implementations share."""
-    model = results.DeviceModel(_model_name(), "cpu", properties={"cores": os.cpu_count() or 1})
+    model = results.DeviceModel(cpu_name(), "cpu", properties={"cores": os.cpu_count() or 1})
     arch = platform.machine() or "cpu"
     return [DeviceInfo(kind="cpu", index=_current_core(), arch=arch, model=model, timing=TIMING)]
 
@@ -144,13 +143,6 @@ def _time_s(call: Action) -> float:
     start = clock()
     call()
     return (clock() - start) / 1e9
-
-
-def _model_name() -> str:
-    with suppress(OSError):
-        if found := re.search(r"^model name\s*:(.*\S)", Path("/proc/cpuinfo").read_text(), re.M):
-            return " ".join(re.sub(r"\((R|TM|tm)\)", "", found[1]).split())
-    return f"{platform.processor() or platform.machine()} CPU"
 
 
 def _current_core() -> int:

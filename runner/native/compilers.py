@@ -13,41 +13,24 @@ from typing import Any
 from runner.devices.emulated import host, settings
 from runner.devices.emulated.errors import CompileException, NotEmulatedError
 from runner.devices.emulated.program import VENDOR_HEADER, build_program
+from runner.native.flags import CPP_FLAGS, cpp_flags, nvcc_flags, nvcc_link_flags
 from runner.native.unit import Compiler, Unit
 from runner.reasons import CaseFailure, Reason
 from runner.toolchain.cache import build_folder, cached_folder
-from runner.toolchain.cxx import (
-    LINK_FLAGS,
-    SECTION_FLAGS,
-    STANDARDS,
-    cached_path,
-    run_compiler,
-)
+from runner.toolchain.cxx import LINK_FLAGS, STANDARDS, cached_path, run_compiler
 from runner.toolchain.toolkit import INSTALL_ADVICE, DeviceCode, Toolkit, find_toolkit
 from zoo.cases.dtypes import C_TYPES
 from zoo.sources import native_code
 
-_CPP_FLAGS = ("-std=gnu++20", "-O3", "-march=native", "-fPIC", "-pthread", "-w", *SECTION_FLAGS)
-_NVCC_FLAGS = (
-    *("-O3", "-w", "-lineinfo", "--expt-relaxed-constexpr", "--extended-lambda", "-Xptxas=-v"),
-    f"-Xcompiler=-fPIC,{','.join(SECTION_FLAGS)}",
-)
 # nvcc reads these itself.
 _FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
-# adapter.h notes each call of these.
-_WAITS = ("cudaDeviceSynchronize", "cudaStreamSynchronize", "cudaEventSynchronize")
-# Each is linked if a header whose name starts so is included.
-_LIBRARIES = ("cublasLt", "cublas", "curand", "cufft", "cusparse", "cusolver", "cudnn")
-# From Hopper on, the suffix "a" adds the instructions of that one architecture, such as wgmma.
-_FIRST_WITH_SUFFIX = 90
 
 
 class CppCompiler(Compiler):
     element_types = C_TYPES
 
     def load(self, unit: Unit) -> ctypes.CDLL:
-        uses_openmp = re.search(r"#\s*pragma\s+omp\b|\bomp_\w+\(", native_code(unit.path))
-        flags = [*_CPP_FLAGS, f"-I{unit.path.parent}", *["-fopenmp"] * bool(uses_openmp)]
+        flags = [*cpp_flags(native_code(unit.path)), f"-I{unit.path.parent}"]
         with build_folder() as folder:
             unit.write(folder / "unit.cpp")
             # With the macros, which also say what this CPU can do.
@@ -59,7 +42,7 @@ class CppCompiler(Compiler):
         return ctypes.CDLL(str(library))
 
     def included_files(self, path: Path) -> list[Path]:
-        arguments = [*_CPP_FLAGS, f"-I{path.parent}", "-E", "-xc++", str(path)]
+        arguments = [*CPP_FLAGS, f"-I{path.parent}", "-E", "-xc++", str(path)]
         text = _compile(arguments, Unit(path, "", {}), path.parent)
         names = re.findall(r'^# \d+ "([^"<]+)"(?: [12])?$', text, re.MULTILINE)
         return sorted({(path.parent / name).resolve() for name in names})
@@ -80,9 +63,7 @@ class NvccCompiler(Compiler):
         if (toolkit := find_toolkit()) is None:
             raise CaseFailure(Reason.UNAVAILABLE, f"nvcc was not found; {INSTALL_ADVICE}")
         self._toolkit: Toolkit = toolkit
-        number = arch.removeprefix("sm_")
-        number += "a" * (number.isdecimal() and int(number) >= _FIRST_WITH_SUFFIX)
-        self._flags = [*_NVCC_FLAGS, f"-gencode=arch=compute_{number},code=sm_{number}"]
+        self._flags = nvcc_flags(arch)
 
     def device_code(self, unit: Unit) -> DeviceCode:
         folder = self._compiled(unit)
@@ -92,15 +73,10 @@ class NvccCompiler(Compiler):
     def load(self, unit: Unit) -> ctypes.CDLL:
         compiled = self._compiled(unit)
         if not (library := compiled / "unit.so").exists():
-            headers = [Path(name).name for name in (compiled / "included").read_text().split("\n")]
-            wanted = [n for n in _LIBRARIES if any(h.startswith(n) for h in headers)]
-            linker = [*(f"--wrap={name}" for name in _WAITS), "--as-needed"]
-            linker += [flag.removeprefix("-Wl,") for flag in LINK_FLAGS]
+            flags = nvcc_link_flags(self._toolkit, (compiled / "included").read_text().split("\n"))
             with build_folder() as folder:
                 shutil.copy(compiled / "unit.o", folder)
-                arguments = ["-shared", "unit.o", "-o", "unit.so", f"-Xlinker={','.join(linker)}"]
-                arguments += [*self._toolkit.link_flags(wanted), self._flags[-1]]
-                self._run([*arguments, *_driver_flags()], unit, folder)
+                self._run(["unit.o", "-o", "unit.so", *flags, self._flags[-1]], unit, folder)
                 (folder / "unit.so").replace(library)
         return ctypes.CDLL(str(library))
 
@@ -164,12 +140,6 @@ class NvccCompiler(Compiler):
             files = [file.resolve() for file in self._dependencies(Unit(path, "", {}), folder)[1:]]
         systems = (self._toolkit.root, Path("/usr/include"), Path("/usr/lib"))
         return sorted({file for file in files if not any(map(file.is_relative_to, systems))})
-
-
-def _driver_flags() -> list[str]:
-    """The very library that CuPy has loaded, which in a container lies where ld does not look."""
-    found = re.search(r"/\S+/libcuda\.so[.\d]*$", Path("/proc/self/maps").read_text(), re.MULTILINE)
-    return [f"-Xlinker={found[0]}"] if found else []
 
 
 class EmulatorCompiler(Compiler):

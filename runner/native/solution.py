@@ -3,7 +3,6 @@
 import ast
 import ctypes
 import hashlib
-import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 
 from runner.native.parameters import check_fit, read_parameters
 from runner.native.unit import Compiler, Unit
+from runner.native.values import values_of
 from runner.reasons import CaseFailure, Reason
 from runner.toolchain.driver import driver_version
 from zoo.cases import Signature
@@ -26,16 +26,6 @@ _Built = TypeVar("_Built")
 _TUNABLES = re.compile(r"^\s*//\s*TUNABLES\s*=(.*)", re.MULTILINE)
 # In cudaGetErrorString's text for a driver that is missing, too old or without a GPU.
 _DRIVER_ERROR = re.compile(r"\bdriver\b|no CUDA-capable device")
-
-
-class _Value(ctypes.Structure):
-    """As in adapter.h."""
-
-    _fields_ = [
-        ("pointer", ctypes.c_void_p),
-        ("integer", ctypes.c_int64),
-        ("real", ctypes.c_double),
-    ]
 
 
 class Solution:
@@ -77,13 +67,7 @@ class Solution:
         if parameters and parameters[-1].is_stream:
             del parameters[-1]
         check_fit(self._entry.name, parameters, arguments, case, self._compiler.element_types)
-        values = (_Value * (len(arguments) + 1))()
-        for slot, (_, value) in zip(values, arguments, strict=False):
-            if value is not None:
-                slot.integer, slot.real = int(value) if math.isfinite(value) else 0, value
-        pointers = [
-            (slot, a.name) for slot, a in zip(values, arguments, strict=False) if a.value is None
-        ]
+        values, pointers = values_of(arguments)
         call: Callable[[Any], bytes | None] = library.kernel_zoo_call
         seen = [None] * len(pointers)
         if self._path.suffix == CUDA_SUFFIX:
