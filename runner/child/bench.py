@@ -13,13 +13,15 @@ from typing import Any
 import numpy as np
 
 from runner.child.returned import ReturnedOutputs, looks_returned
-from runner.devices.base import Action, ComputeDevice
+from runner.devices.base import Action, ComputeDevice, nothing
 from runner.devices.layout import GUARD, HUGE_PAGE_BYTES, BatchLayout, BufferLayout, layouts
-from zoo.cases import Array, Signature
+from runner.reasons import CaseFailure, Reason
+from zoo.cases import Array, Signature, passes
 from zoo.cases.nesting import listed
 
 Views = dict[str, Any]
 Run = Callable[[Views, Views], object]
+Calls = Sequence[Callable[[], object]]
 
 _MAP_FIXED, _MADV_COLLAPSE = 0x10, 25
 
@@ -84,6 +86,10 @@ class Bench:
         # Whether `run` returns its outputs. None until its first call has shown that.
         self._returns: bool | None = getattr(run, "returns_outputs", None)
         self._value: object = None
+        # Of a backward case. Unless this has just been called, `run` makes a forward pass itself.
+        self._forward: Run | None = getattr(run, "forward", None)
+        self._above = passes.upstream(signature) if self._forward else []
+        self._parts = {n: (self._inputs[s], self._pristine[s]) for n, s in inputs.spans.items()}
 
     def call(
         self,
@@ -105,6 +111,7 @@ class Bench:
             device.upload(self._pristine, self._host_inputs)
         self._snapshot, self._previous = self._previous, self._snapshot
         self._returned.spoil(poison)
+        self._run_forward(poison, within)
 
         def before() -> None:
             self._reset(load, poison)
@@ -140,6 +147,7 @@ class Bench:
         device = self._device
         device.upload(self._pristine, self._host_inputs)
         for recorded_as in (None, label):
+            self._run_forward(poison)
             self._reset(True, poison)
             device.bare_call(self._bound_run(), recorded_as)
             if self._returns:
@@ -159,6 +167,27 @@ class Bench:
         self.batch = self._new_batch(count)
         usual = (self._input_views, self._output_views) if copies else None
         self.batch.bind(self._run, returns=bool(self._returns), usual=usual)
+
+    def _run_forward(self, poison: int, within: Callable[[Action], Action] | None = None) -> None:
+        """Anew for each backward pass, which may overwrite what this one saves.
+
+        The gradient from above is garbage until `_reset`, so none of that work can be done here.
+        """
+        if not (forward := self._forward):
+            return
+        device = self._device
+        parts = {name: pair for name, pair in self._parts.items() if pair[0].nbytes}
+        device.copy(self._inputs, self._pristine)
+        for name in parts.keys() & self._above:
+            device.fill(parts.pop(name)[0], poison)
+
+        def call() -> None:
+            forward(self._input_views, self._output_views)
+
+        device.bare_call(within(call) if within else call, None)
+        for name, is_changed in zip(parts, device.differ([*parts.values()]), strict=True):
+            if is_changed:
+                raise CaseFailure(Reason.CHANGES_INPUTS, f"its forward pass changed {name}")
 
     def _collect(self, poison: int) -> None:
         """Once the device is idle, bring what the call returned among the outputs again."""
@@ -249,6 +278,7 @@ class Batch:
         self._written = [name for name in signature.outputs if name not in signature.in_place]
         self._sets: list[tuple[Views, Views]] = []
         self.calls: list[Callable[[], object]] = []
+        self._forwards: list[Callable[[], object]] = []
         for number in range(count):
             inputs, outputs = (
                 {n: device.view(block[side.spans[n]], t) for n, t in side.tensors.items()}
@@ -263,6 +293,9 @@ class Batch:
         bind = getattr(run, "bind", None) or partial(partial, run)
         for inputs, outputs in self._sets:
             call = bind(*map(dict, usual or (inputs, outputs)))
+            if hasattr(call, "forward"):
+                # On the usual buffers, each backward pass has to make its own, within the clock.
+                self._forwards.append(nothing if usual else call.forward)
             if returns:
                 targets = usual[1] if usual else outputs
                 call = _keeping(call, self._written, [targets[name] for name in self._written])
@@ -270,15 +303,18 @@ class Batch:
 
     def run(self, channel_fd: int) -> None:
         """The liars in benchmarks/ replace this, to test the worker's clock."""
-        run_calls(self.calls, channel_fd)
+        run_calls(self.calls, channel_fd, self._forwards)
 
 
-def run_calls(calls: Sequence[Callable[[], object]], channel_fd: int) -> None:
-    """Once to warm up, on what the sets hold, and once between two marks, which is timed."""
+def run_calls(calls: Calls, channel_fd: int, forwards: Calls = ()) -> None:
+    """Once to warm up, on what the sets hold, and once between two marks, which is timed.
+
+    The `forwards` of a backward case take the place of the first.
+    """
     gc.disable()
     try:
-        for _ in range(2):
-            for call in calls:
+        for each in (forwards or calls, calls):
+            for call in each:
                 call()
             os.write(channel_fd, b"\n")
             os.read(channel_fd, 1)

@@ -18,6 +18,7 @@ from runner.native.solution import Solution
 from runner.provenance import dependencies
 from runner.reasons import CaseFailure, Reason
 from zoo.cases.arguments import Argument
+from zoo.cases.passes import gradients
 from zoo.errors import InputError
 from zoo.results import DeviceKind
 from zoo.sources import native_code
@@ -91,6 +92,9 @@ class Session(BaseSession):
         if torch := sys.modules.get("torch"):
             operations.follow_captures(torch)
         module, given, ways, hint = self._module, read_case(case, self._declared), 1, ""
+        if self._problem_folder and gradients(given) and isinstance(module, ModuleType | Solution):
+            why = "a backward case needs autograd; call the kernel from a torch.autograd.Function"
+            raise CaseFailure(Reason.UNSUPPORTED, why)
         if isinstance(module, ModuleType):
             run = module.prepare(given)
         elif isinstance(module, Solution):

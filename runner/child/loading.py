@@ -50,7 +50,7 @@ def load(
     source = read_problem(problem) if problem else None
     # The baseline `eager` has no import of its own.
     if described or (
-        source and re.search(rb"torch|Model|custom_kernel|\boptimize\b", path.read_bytes())
+        source and re.search(rb"torch|Model|Function|custom_kernel|\boptimize\b", path.read_bytes())
     ):
         path, module = _load_with_pytorch(path, described, source)
     else:
@@ -61,6 +61,10 @@ def load(
         return module, path
     names = (usual, "optimize", "run") if problem else (usual,)
     has_entry = any(callable(getattr(module, name, None)) for name in names)
+    if source and "torch" in sys.modules:
+        from runner.pytorch.backward import sole_function
+
+        has_entry = has_entry or bool(sole_function(module))
     if not (described or has_entry or (source and source[1].is_model and _has_own_model(module))):
         advice = f"no {usual}, optimize, run or" if problem else "no function"
         raise CaseFailure(Reason.BUILD, f"{path.name} defines {advice} prepare(case)")

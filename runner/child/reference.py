@@ -4,6 +4,7 @@ import mmap
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from torch.overrides import TorchFunctionMode
 
 from runner.child.requests import Answer, BaseSession, read_case, read_problem
 from runner.devices.layout import BufferLayout
+from runner.pytorch import backward
 from runner.pytorch import problem as problems
 from runner.pytorch.fake_cuda import cuda_as
 from runner.pytorch.task import Task
-from zoo.cases import Array, Signature, Tensor
+from zoo.cases import Array, Signature, Tensor, passes
 from zoo.cases.nesting import listed
 from zoo.cases.task_data import DATA
 from zoo.errors import InputError
@@ -73,7 +75,8 @@ class Session(BaseSession):
             # On the CPU, so that a case holds the same numbers on every machine.
             with cuda_as("cpu"), seeds:
                 made = generate(dict(params), torch.device("cpu")) if params else generate()
-        made = made if isinstance(made, dict) else dict(zip(case.inputs, made, strict=True))
+        given = [name for name in case.inputs if name not in passes.upstream(case)]
+        made = made if isinstance(made, dict) else dict(zip(given, made, strict=True))
         inputs, _ = self._arrays(case)
         for name in (names := [name for name in case.inputs if name in made]):
             _store(name, made[name], inputs[name], case.inputs[name])
@@ -164,18 +167,32 @@ class Session(BaseSession):
             function = problems.reference_of(
                 self._module, self._problem, self._device, in_eval=self._in_eval
             )
-        keywords, before = (
-            problems.keywords(function, case.attrs, len(inputs)),
-            self._random_state(),
-        )
-        watch = TieWatch()
+        keywords = backward.keywords(function, case)
+        weights, function = backward.weights_of(function, inputs), partial(function, **keywords)
+        call: Any = partial(function, *arguments.values())
+        if passes.gradients(case):
+            call = backward.Passes(function, case, arguments, weights.copy)
+        before, watch = self._random_state(), TieWatch()
         with watch if self._may_order else nullcontext():
-            returned = function(*arguments.values(), **keywords)
+            returned = call()
         if self._problem.turns_dropout_off and not self._in_eval and self._random_state() != before:
             self._in_eval = True
-            del arguments, function, returned
+            del arguments, function, weights, call, returned
             return self._call(case, inputs)
+        if passes.is_backward(case):
+            again = partial(self._arguments, case, inputs)
+            self._send_noise(case, call.rounding_noise(again, returned))
         return arguments, returned, watch.open
+
+    def _send_noise(self, case: Signature, noise: Mapping[str, Any]) -> None:
+        """After the outputs, and laid out as they are."""
+        layout = BufferLayout.of(case.outputs)
+        block = np.zeros(layout.nbytes, np.uint8)
+        for name, array in layout.unpack(block).items():
+            _store(name, noise[name], array, case.outputs[name])
+        with open(self.transfer_fd, "r+b", closefd=False) as file:
+            file.seek(BufferLayout.of(case.inputs).nbytes + layout.nbytes)
+            file.write(block.data)
 
     def _arguments(self, case: Signature, inputs: Mapping[str, Array]) -> dict[str, Any]:
         return {

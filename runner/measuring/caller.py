@@ -51,8 +51,8 @@ class Caller:
         self._last: Call | None = None
         path, kernel = process.entrant.path, workload.kernel
         is_own = path.parent in kernel.implementation_folders(process.device.kind)
-        is_baseline = is_own and path.stem in ("eager", "compiled", *kernel.baselines.values())
-        self.forbidden = () if is_baseline else kernel.forbidden
+        self.is_baseline = is_own and path.stem in ("eager", "compiled", *kernel.baselines.values())
+        self.forbidden = () if self.is_baseline else kernel.forbidden
         # What the child said of the last call.
         self.answer: dict[str, Any] = {}
 

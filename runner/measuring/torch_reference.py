@@ -18,6 +18,7 @@ from runner.reasons import CaseFailure, Reason, Timeout
 from zoo.cases import Array, CaseDefinition, Tensor
 from zoo.cases.case_data import make_array
 from zoo.cases.dtypes import is_float
+from zoo.cases.passes import is_backward
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
 from zoo.problems.reference import Answer, Arrays, Reference, Tie
@@ -120,6 +121,9 @@ class TorchReference(Reference):
             child.write(given.pack(inputs))
             told = child.ask("solve", self._timeout_s, case=describe_case(case.signature))
             outputs, ties = wanted.unpack(child.read(given.nbytes, wanted.nbytes)), {}
+            noise = {}
+            if is_backward(case.signature):
+                noise = wanted.unpack(child.read(given.nbytes + wanted.nbytes, wanted.nbytes))
             for name, tie in told["ties"].items():
                 keys = Tensor(tuple(tie["shape"]), np.dtype(tie["dtype"]))
                 ties[name] = Tie(keys.over(child.read(tie["offset"], keys.nbytes)), tie["axis"])
@@ -128,7 +132,7 @@ class TorchReference(Reference):
             hint = (
                 f". The reference's {told['open_order']} met a tie, whose order PyTorch leaves open"
             )
-        return Answer(outputs, ties=ties, hint=hint, habits=told["habits"])
+        return Answer(outputs, ties=ties, hint=hint, habits=told["habits"], noise=noise)
 
     def _make(self, case: CaseDefinition, wanted: Mapping[str, Mapping[str, Any]]) -> Arrays:
         tensors, made = case.signature.inputs, {}

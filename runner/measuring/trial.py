@@ -90,6 +90,8 @@ class Trial:
 
     def begin(self, warm_ups: int) -> None:
         with self.guard():
+            if (forward := self.workload.forward) and not self._caller.is_baseline:
+                self._check_forward(Caller(self.process, forward))
             self._caller.prepare(self.tunables)
             self._check(self.workload.own)
             before_s = self.process.spent_s
@@ -98,6 +100,11 @@ class Trial:
                 # A slow call gains nothing from more.
                 if self.process.spent_s - before_s > 0.01:
                     break
+
+    def _check_forward(self, caller: Caller) -> None:
+        caller.prepare(self.tunables)
+        if (call := caller.call(caller.workload.own)).verdict.symptom:
+            raise diagnose(caller, call)
 
     def take_turn(self) -> None:
         """A burst of calls, whose last gives one sample."""

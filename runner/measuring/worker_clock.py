@@ -12,6 +12,9 @@ No work can begin before the inputs are there, or end after the outputs are read
 time over its calls is an upper bound on a call's. Delays only add to it, so the best batch counts.
 The worker waits on the child's own core. The child cannot then run while the worker reads its
 processor time, and any that it has used outside the batch, or on another core, is added.
+
+For a backward case, the child first gets the sets without their gradients from above, and makes
+each one's forward pass. The clock then runs round the backward passes alone.
 """
 
 import itertools
@@ -19,11 +22,12 @@ import math
 import os
 import random
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from time import clock_gettime, perf_counter
+from typing import Any
 
 from runner.devices.layout import POISONS, BatchLayout
 from runner.measuring.process import ImplementationProcess
@@ -129,6 +133,8 @@ class _Clock:
     def time_batch(self, sets: Sequence[_Set], secret_order: Sequence[int]) -> None:
         checked = [number for number in secret_order if number < len(sets)][:_CHECKED_SETS]
         process, layout = self.trial.process, self._layout
+        if above := self.trial.workload.upstream:
+            self._write(sets, dict.fromkeys(above, 0))
         batch_s, busy_s, outputs = _time(
             process,
             partial(self._write, sets),
@@ -168,10 +174,10 @@ class _Clock:
             process.child.write(own, self._layout.start(number))
         process.ask("lay_out_batch", count=self.count, copies=self.copies)
 
-    def _write(self, sets: Sequence[_Set]) -> None:
+    def _write(self, sets: Sequence[_Set], blanks: Mapping[str, Any] = {}) -> None:
         child, nbytes = self.trial.process.child, self._layout.start(len(sets))
         for number, each in enumerate(sets):
-            child.write(self._layout.pack(each.arrays), self._layout.start(number))
+            child.write(self._layout.pack({**each.arrays, **blanks}), self._layout.start(number))
         # Back into the caches, where the tensors of a call that is repeated would be.
         for start in [*range(0, nbytes if nbytes <= _MOST_BYTES else 0, _READ_BYTES)] * _READS:
             child.read(start, min(_READ_BYTES, nbytes - start))

@@ -12,15 +12,17 @@ import numpy as np
 from runner.child.requests import describe_scalars
 from runner.devices.layout import layouts
 from runner.measuring.correctness import Expected, root_mean_square
-from zoo.cases import Array, CaseDefinition, Tolerance
+from zoo.cases import Array, CaseDefinition, Tolerance, passes
 from zoo.cases.arguments import Argument, arguments_of
 from zoo.cases.dtypes import SMALL_FLOATS, is_float, is_missing
 from zoo.catalog import KernelFolder
-from zoo.errors import InputError
-from zoo.problems.reference import Arrays, Reference
+from zoo.errors import InputError, errors_in
+from zoo.problems.reference import Answer, Arrays, Reference
 
 # Makes inputs in another way than the kernel's `random_inputs`.
 Draw = Callable[[], Arrays]
+# Noise of this many times a gradient's size leaves nothing of it.
+_ALL_NOISE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,9 @@ class Inputs:
 
 
 def arguments_for(kernel: KernelFolder, case: CaseDefinition, inputs: Arrays) -> list[Argument]:
-    """Those of a native implementation."""
+    """Those of a native implementation, which takes no backward case."""
+    if kernel.torch and passes.gradients(case.signature):
+        return []
     try:
         return arguments_of(kernel.signature, case.signature, inputs)
     except InputError as error:
@@ -57,6 +61,12 @@ class Workload:
         self.kernel, self.reference = kernel, reference
         # Seeded by the system, so that no implementation can foresee it.
         self.random = np.random.default_rng()
+        with errors_in(f'case "{case.name}"'):
+            self.upstream = passes.upstream(case.signature) if kernel.torch else []
+        # A backward pass is right only after a forward pass that is.
+        self.forward = None
+        if self.upstream:
+            self.forward = Workload(kernel, reference, passes.forward_of(case))
         started = time.perf_counter()
         inputs = reference.inputs(case)
         self.case = _laid_out(case, reference.strides(case), kernel)
@@ -140,12 +150,19 @@ class Workload:
         if self.reference.compares:
             given = inputs | self.input_layout.unpack(block)
             compare = partial(self.reference.compare, self.case, given, answer.outputs)
-        tolerances, scales = {**self.kernel.tolerances, **self.case.tolerances}, {}
+        tolerances = {**self.kernel.tolerances, **self.case.tolerances}
+        scales: dict[str, Array | float] = {}
+        if answer.noise:
+            tolerances = {
+                n: replace(t, scaled=t.scaled or t.relative) for n, t in tolerances.items()
+            }
         for name, array in answer.outputs.items():
             if name in answer.scales or not tolerances.get(array.dtype.name, Tolerance()).scaled:
                 continue
+            if answer.noise:
+                scales[name] = _gradients_scale(name, answer, tolerances[array.dtype.name])
             # Rounding errors grow with a widened output, and do not shrink with one that cancels.
-            if draw:
+            elif draw:
                 assert self.own.expected is not None
                 scales[name] = max(root_mean_square(array), self.own.expected.scale_of(name))
             else:
@@ -161,6 +178,14 @@ class Workload:
         return Inputs(block, expected, answer.habits, draw)
 
 
+def _gradients_scale(name: str, answer: Answer, tolerance: Tolerance) -> Array:
+    """One that is all noise, as a bias's is before a norm, takes the size of the largest."""
+    size, noise = root_mean_square(answer.outputs[name]), answer.noise[name].astype(np.float32)
+    if root_mean_square(noise) >= _ALL_NOISE * size:
+        size = max(map(root_mean_square, answer.outputs.values()))
+    return size + noise / tolerance.scaled
+
+
 def _laid_out(
     case: CaseDefinition, strides: Mapping[str, tuple[int, ...]], kernel: KernelFolder
 ) -> CaseDefinition:
@@ -168,5 +193,7 @@ def _laid_out(
     inputs = {name: replace(t, strides=strides.get(name)) for name, t in own.inputs.items()}
     outputs = {**own.outputs, **{name: inputs[name] for name in own.in_place}}
     arrays = [name for name, t in inputs.items() if t.shape and name not in own.in_place]
-    scratch = [name for name in arrays if name in kernel.scratch]
+    # A backward pass may overwrite all that it is given, and all that its forward pass has saved.
+    is_backward = kernel.torch and passes.is_backward(own)
+    scratch = [name for name in arrays if is_backward or name in kernel.scratch]
     return replace(case, signature=replace(own, inputs=inputs, outputs=outputs, scratch=scratch))

@@ -6,18 +6,20 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
 
+from runner.pytorch import backward
 from runner.pytorch import problem as problems
 from runner.pytorch.task import Task
 from runner.pytorch.weights import Build, ModelWeights
 from runner.reasons import CaseFailure, Reason
 from runner.toolchain.cache import cached_folder
-from zoo.cases import Signature
+from zoo.cases import Signature, passes
 from zoo.errors import some_of
 from zoo.problem_kinds import TorchProblem
 from zoo.solution_files import SolutionFile
@@ -87,9 +89,14 @@ class TorchSolution:
         self.SYNCHRONIZES = getattr(module, "SYNCHRONIZES", False)
         names = [described.function] if described else ["ModelNew", "optimize", "run", "Model"]
         names = ["custom_kernel"] * self._problem.is_task + names
-        if (name := next((name for name in names if hasattr(module, name)), None)) is None:
+        entries = {name: getattr(module, name) for name in names if hasattr(module, name)}
+        if problem and not described and (function := backward.sole_function(module)):
+            if getattr(entries.get("Model"), "__module__", "") == problems.MODULE:
+                del entries["Model"]
+            entries["Function"] = function
+        if not entries:
             raise CaseFailure(Reason.BUILD, f"the solution defines no function {names[0]}")
-        self._name = name
+        self._name, self._entry = name, _ = next(iter(entries.items()))
         if name == "optimize" and not (described or problem):
             raise CaseFailure(Reason.BUILD, "optimize needs a kernel whose reference is in PyTorch")
         if self._device.type == "cuda":
@@ -99,6 +106,8 @@ class TorchSolution:
         """`habits` are the reference's. `way` chooses among those in which a model can be built."""
         torch.set_grad_enabled(False)
         function, like, ways, hint = self._function(case, habits, way)
+        if self._problem_file and passes.gradients(case):
+            return Prepared(self._passes(function, like, case), ways, hint)
         written = [name for name in case.outputs if name not in case.in_place]
         attrs = problems.keywords(like, case.attrs, len(case.inputs))
         writes = self._writes(function, len(case.inputs), len(written), attrs)
@@ -128,24 +137,37 @@ class TorchSolution:
 
             return call
 
-        bound: list[Callable[[], Any]] = []
+        return Prepared(_binding(bind, bool(written) and not writes), ways, hint)
 
-        def run(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
-            # A case's buffers stay the same from call to call.
-            if not bound:
-                bound.append(bind(inputs, outputs))
-            return bound[0]()
+    def _passes(self, function: Any, like: Any, case: Signature) -> Run:
+        """For a backward case, or the forward pass of one."""
+        attrs, above = backward.keywords(like, case), passes.upstream(case)
+        counts = len(case.inputs) - len(above), len(above or case.outputs)
+        if self._writes(function, *counts, attrs):
+            why = f"a backward case needs autograd, so {self._name} must return its outputs"
+            raise CaseFailure(Reason.UNSUPPORTED, why)
 
-        vars(run)["bind"] = bind
-        # The runner then need not find that out from the first call.
-        vars(run)["returns_outputs"] = bool(written) and not writes
-        return Prepared(run, ways, hint)
+        @cache
+        def weights() -> backward.Weights:
+            holder = function if isinstance(function, torch.nn.Module) else like
+            return backward.matching_weights(holder, self._reference(case, "cpu"), case)
+
+        def bind(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> backward.Passes:
+            arguments = {name: self._argument(name, inputs[name], case) for name in case.inputs}
+            return backward.Passes(partial(function, **attrs), case, arguments, weights)
+
+        return _binding(bind, True, has_forward=bool(above))
+
+    def _reference(self, case: Signature, device: Any, in_eval: bool = False) -> Any:
+        assert self._problem_file
+        source = problems.load_problem(self._problem_file, case.attrs.get(problems.CONSTANTS, {}))
+        return problems.reference_of(source, self._problem, device, in_eval=in_eval)
 
     def _function(
         self, case: Signature, habits: Mapping[str, Any], way: int
     ) -> tuple[Any, Any, int, str]:
         """What to call, whose parameters that has, and the rest of a Prepared."""
-        own, problem = getattr(self._module, self._name), self._problem
+        own, problem = self._entry, self._problem
         if self._problem_file and problem.is_task and self._name in _NESTED:
             task = Task.at(self._problem_file)
             own = own(task.module.ref_kernel) if self._name == "optimize" else own
@@ -155,12 +177,14 @@ class TorchSolution:
         if self._described or self._name == "run":
             return own, own, 1, ""
         in_eval = bool(habits.get("in_eval"))
+        if self._name in ("optimize", "Function"):
+            reference = self._reference(case, self._device, in_eval)
+            if self._name == "optimize":
+                return own(reference), reference, 1, ""
+            applied = backward.applying(own, reference, case)
+            return applied, reference if problem.is_model else applied, 1, ""
         constants = case.attrs.get(problems.CONSTANTS, {})
         source = self._problem_file and problems.load_problem(self._problem_file, constants)
-        if self._name == "optimize":
-            assert source
-            reference = problems.reference_of(source, problem, self._device, in_eval=in_eval)
-            return own(reference), reference, 1, ""
         if source and problem.is_model and "reference" in sys.modules:
             # Its classes stay, or `super(Model, self)` would fail in one that derives from them.
             sizes = {name: each for name, each in vars(source).items() if not callable(each)}
@@ -213,6 +237,24 @@ class TorchSolution:
         if case.inputs[name].shape:
             return torch.from_dlpack(value)
         return problems.as_argument(name, value, self._problem, self._device)
+
+
+def _binding(bind: Run, returns_outputs: bool, *, has_forward: bool = False) -> Run:
+    """`bind` makes a call on given buffers. A case's own stay the same, so it is asked once."""
+    bound: list[Any] = []
+
+    def call_on(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
+        bound.append(bind(inputs, outputs))
+        return bound[0]
+
+    def run(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Any:
+        return (bound[0] if bound else call_on(inputs, outputs))()
+
+    # The runner then need not find out from the first call whether it returns its outputs.
+    vars(run).update(bind=bind, returns_outputs=returns_outputs)
+    if has_forward:
+        vars(run)["forward"] = lambda *views: (bound[0] if bound else call_on(*views)).forward()
+    return run
 
 
 def _requires_grad(argument: Any) -> bool:
