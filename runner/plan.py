@@ -64,6 +64,7 @@ class Plan:
     rule: StoppingCriterion = field(default_factory=StoppingCriterion)
     # What to compare the entrants with: one more that takes turns with them, or earlier results.
     baseline: Entrant | Sequence[RunResult] | None = None
+    allow_more_memory: bool = False
     # The entrant that is there only to give the others a speed-up, if one is.
     baseline_name: str | None = None
     # Whether an entrant stops at its first failed case.

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from runner.devices.base import DeviceInfo
@@ -68,13 +69,14 @@ class ProgramRun(PlanRun):
 
     def _measure_plan(self) -> None:
         program, baseline, only = self._program, self._plan.baseline, self._program.entrant.only
+        judge = partial(compare, allow_more_memory=self._plan.allow_more_memory)
         if isinstance(baseline, Entrant):
             base = _Program(replace(baseline, only=only), self._plan, self._watcher)
-            self._comparison = _alternate(base, program)
+            self._comparison = _alternate(base, program, judge)
             return
         program.run("Measuring", 0, 1)
         if baseline is not None:
-            self._comparison = compare(only_cases(baseline, only), program.runs)
+            self._comparison = judge(only_cases(baseline, only), program.runs)
 
     def _outcome(self) -> RunOutcome:
         device, runs = self._plan.device, self._program.latest
@@ -83,14 +85,14 @@ class ProgramRun(PlanRun):
         return RunOutcome(device=device, submissions=runs)
 
 
-def _alternate(base: "_Program", new: "_Program") -> Comparison:
+def _alternate(base: "_Program", new: "_Program", judge: Callable[..., Comparison]) -> Comparison:
     """Whole runs take turns, and each side goes first in every other round."""
     for stage in ("Measuring", "Measuring again"):
         order = [side for turn in range(_RUNS) for side in (new, base)[:: -1 if turn % 2 else 1]]
         for done, side in enumerate(order):
             side.run(stage, done, len(order))
         # Samples of separate runs are no pairs, whatever the documents say.
-        comparison = compare([replace(run, turns_id=None) for run in base.runs], new.runs)
+        comparison = judge([replace(run, turns_id=None) for run in base.runs], new.runs)
         if comparison.counts.keys().isdisjoint({Verdict.SLOWER, Verdict.INCONCLUSIVE}):
             break
     return comparison

@@ -225,7 +225,7 @@ class _Suite(PlanRun):
         gate = gating.Gate(len(self._plan.cases) * len(self._records))
         self._pool = gating.Pool()
         while (sides := self._sides()) is not None:
-            comparison = compare(*sides)
+            comparison = compare(*sides, allow_more_memory=self._plan.allow_more_memory)
             if not (rules := gate.second_looks(comparison)):
                 return comparison
             suspects = [case for case in self._plan.cases if case.name in rules]

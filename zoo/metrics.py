@@ -18,6 +18,8 @@ NOISE = "noise"
 WORKER_TIME = "worker_time_s"
 TIMED_BY_WORKER = "timed_by_worker"
 TICK = "tick_s"
+# The most memory that one call held, beyond its inputs.
+PEAK_BYTES = "peak_bytes"
 
 
 class Metric(NamedTuple):

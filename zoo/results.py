@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from zoo.metrics import NOISE, Metric, Quantity, find_rate, find_time_s
+from zoo.metrics import NOISE, PEAK_BYTES, Metric, Quantity, find_rate, find_time_s
 from zoo.stats import relative_noise
 from zoo.units import Hint
 
@@ -67,6 +67,10 @@ class CaseResult:
     @property
     def rate(self) -> Quantity | None:
         return find_rate(self.metrics)
+
+    @property
+    def peak_bytes(self) -> float | None:
+        return next((m.value for m in self.metrics if m.name == PEAK_BYTES and m.value >= 0), None)
 
     @property
     def noise(self) -> float | None:

@@ -60,6 +60,10 @@ def short_value(value: float, hint: Hint | None) -> str:
     return _short(value, _SCALES[hint], is_count=hint in (Hint.ITEM_RATE, Hint.BYTES))
 
 
+def short_bytes(size: float) -> str:
+    return short_value(size, Hint.BYTES)
+
+
 def short_duration(time_s: float) -> str:
     return _short(time_s, _DURATION)
 

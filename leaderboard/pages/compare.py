@@ -30,7 +30,7 @@ from zoo.compare.model import CaseComparison, Comparison, Difference, Evidence, 
 from zoo.errors import InputError, Problem
 from zoo.metrics import Metric, Quantity, quantity_of
 from zoo.results import CaseResult, RunResult
-from zoo.units import Hint
+from zoo.units import Hint, short_bytes
 
 _OFFERED = 30
 _SEARCHED = (
@@ -43,6 +43,7 @@ _DOCUMENTS_A_SIDE = 8
 _TONES: dict[str, Tone] = {
     Verdict.FAILED: "bad",
     Verdict.SLOWER: "bad",
+    Verdict.MORE_MEMORY: "bad",
     Verdict.MISSING: "bad",
     Verdict.INCONCLUSIVE: "warn",
     Verdict.FASTER: "good",
@@ -273,13 +274,13 @@ def _cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[Case
         return Cell(case.verdict.value, tone=_TONES.get(case.verdict, "plain"))
 
     def ratio(case: CaseComparison) -> Cell:
-        return Cell(case.ratio, css=f"strong {_TONES.get(case.verdict, 'quiet')}")
+        return Cell(case.ratio, css=f"strong {_time_tone(case)}")
 
     def change(case: CaseComparison) -> Cell | None:
         if not case.ratio:
             return None
         end = 0.5 + math.log(case.ratio) / reach / 2
-        return Cell(case.ratio, bar=(0.5, end), css=_TONES.get(case.verdict, "quiet"))
+        return Cell(case.ratio, bar=(0.5, end), css=_time_tone(case))
 
     def amount(case: CaseComparison, value: float | None) -> Cell:
         if value is None:
@@ -294,6 +295,8 @@ def _cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[Case
         Column("base", "Base", lambda case: amount(case, case.base), formats.number),
         Column("new", "New", lambda case: amount(case, case.new), formats.number),
         Column("quantity", "Quantity", lambda case: case.unit.hint.value, only="export"),
+        Column("base_peak_bytes", "Base memory", lambda case: case.base_peak_bytes, short_bytes),
+        Column("new_peak_bytes", "New memory", lambda case: case.new_peak_bytes, short_bytes),
         Column(
             "detectable",
             "Could see",
@@ -312,6 +315,10 @@ def _cases_table(new: Submission, cases: Sequence[CaseComparison]) -> Table[Case
             " differ from New over Base by the noise."
         )
     return Table("cases", "Cases", shown, cases, caption=caption, empty="Neither side has a case.")
+
+
+def _time_tone(case: CaseComparison) -> str:
+    return "quiet" if case.verdict is Verdict.MORE_MEMORY else _TONES.get(case.verdict, "quiet")
 
 
 def _ratio_text(ratio: float) -> str:

@@ -44,7 +44,7 @@ def run(options: Namespace) -> int:
         _fetch(ids, options) if (ids := _ids(side)) else _read(Path(side), given)
         for side in (options.base, options.new)
     )
-    comparison = compare(base, new, Rule(options.rule))
+    comparison = compare(base, new, Rule(options.rule), allow_more_memory=options.allow_more_memory)
     publish(comparison, options.report, sys.stdout)
     return comparison.exit_status
 

@@ -153,6 +153,7 @@ class Planner:
             rule=stopping.rule_of(options),
             tune=options.tune,
             fail_fast=options.fail_fast,
+            allow_more_memory=options.allow_more_memory,
             keep_failures=True,
             commit=options.commit,
             branch=chosen_branch(options.branch),

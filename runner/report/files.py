@@ -24,6 +24,7 @@ _FOLD_ABOVE = 10
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # GitHub drops a summary or an output of more than 1 MiB.
 _MOST_ROWS = 500
+_SIZES = ("base_peak_bytes", "new_peak_bytes")
 
 
 def add_report(parser: ArgumentParser) -> None:
@@ -34,6 +35,11 @@ def add_report(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         help="also write the comparison: .md, .xml (JUnit) or .json; repeatable",
+    )
+    parser.add_argument(
+        "--allow-more-memory",
+        action="store_true",
+        help="do not fail a case for its peak_bytes, which may otherwise grow by 10%%",
     )
 
 
@@ -67,6 +73,7 @@ def _append(variable: str, text: str) -> None:
 def to_json(comparison: Comparison) -> str:
     cases = [
         {"case": case.title, "verdict": case.verdict, "ratio": case.ratio}
+        | {name: size for name in _SIZES if (size := getattr(case, name)) is not None}
         for case in comparison.cases
     ]
     caveat = {"different_machines": True} if comparison.on_different_machines else {}
@@ -153,7 +160,8 @@ def _message(comparison: Comparison) -> str:
 
 
 def _line(case: CaseComparison, rule: Rule) -> str:
-    if rule is Rule.ONEDNN and case.evidence and case.base and case.new and not case.unit.is_rate:
+    is_of_time = not (case.unit.is_rate or case.verdict is Verdict.MORE_MEMORY)
+    if rule is Rule.ONEDNN and case.evidence and case.base and case.new and is_of_time:
         return f"{case.title}: {milliseconds(case.base)} -> {milliseconds(case.new)} ms"
     return f"{case.title} {wording.describe(case)}"
 

@@ -64,6 +64,7 @@ class CaseReport:
     # What its samples and the baseline's show, if the two were in one run.
     estimate: Estimate | None = None
     noise: float | None = None
+    peak_bytes: float | None = None
     rate: tuple[Unit, float] | None = None
     # Only a job knows the board's leader.
     leader_time_s: float | None = None
@@ -354,6 +355,7 @@ def _case(case: CaseResult, baseline_time_s: float | None, estimate: Estimate | 
         baseline_time_s=baseline_time_s,
         estimate=estimate,
         noise=case.noise,
+        peak_bytes=case.peak_bytes,
         rate=_rate(case),
         timed_by_worker=any(metric.name == TIMED_BY_WORKER for metric in case.metrics),
     )

@@ -14,7 +14,7 @@ from zoo.compare.model import Comparison, Unit, Verdict
 from zoo.errors import excerpt, some_of
 from zoo.results import CANNOT_TELL, Status
 from zoo.stats.ties import fast_p
-from zoo.units import Hint, short_duration, short_flop_rate, short_value, significant
+from zoo.units import Hint, short_bytes, short_duration, short_flop_rate, short_value, significant
 
 WIDTH = 80
 MOST_CASES = 10
@@ -27,6 +27,7 @@ _STATUS_WORDS = {Status.FAILED: "FAILED", Status.NOT_ACCEPTED: "not accepted"}
 _COLOURS = {
     Verdict.FAILED: 31,
     Verdict.SLOWER: 31,
+    Verdict.MORE_MEMORY: 31,
     Verdict.MISSING: 31,
     Verdict.INCONCLUSIVE: 33,
     Verdict.FASTER: 32,
@@ -73,7 +74,7 @@ def _left_out(shown: int, total: int, where_rest: str) -> list[str]:
 
 def _cases(by_case: dict[str, list[tuple[Report, CaseReport]]], *, is_alone: bool) -> list[str]:
     rows: list[Row] = [
-        ("case", "status", "median", "noise", "rate", "speed-up", "vs best", "vs leader")
+        ("case", "status", "median", "noise", "memory", "rate", "speed-up", "vs best", "vs leader")
     ]
     for name, results in by_case.items():
         if is_alone:
@@ -83,7 +84,7 @@ def _cases(by_case: dict[str, list[tuple[Report, CaseReport]]], *, is_alone: boo
         rows.append((name,))
         for report, case in results:
             rows += _named_row(f"  {report.implementation}", _cells(report, case, best_s), room=20)
-    return columns(rows, "<<>>>>>>")
+    return columns(rows, "<<>>>>>>>")
 
 
 def _named_row(name: str, cells: Row, room: int = 33) -> list[Row]:
@@ -100,6 +101,7 @@ def _cells(report: Report, case: CaseReport, best_s: float | None) -> Row:
         status + ", worker's time" * case.timed_by_worker,
         _time(case.time_s),
         "" if case.noise is None else short_value(case.noise, Hint.PERCENTAGE),
+        "" if case.peak_bytes is None else short_bytes(case.peak_bytes),
         _quantity(*case.rate) if case.rate else "",
         "" if report.is_baseline else _factor(case.speedup),
         over(best_s),

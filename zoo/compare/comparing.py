@@ -25,10 +25,12 @@ from zoo.compare.model import (
 )
 from zoo.errors import excerpt
 from zoo.results import RunResult, Status
+from zoo.units import short_bytes
 
 _ORDER = {verdict: position for position, verdict in enumerate(Verdict)}
 _SKIPPED_ON_BOTH = "skipped on both sides"
 _FAILS_ON_BOTH = "fails on both sides"
+_MOST_MEMORY_GROWTH = 0.1
 
 
 def compare(
@@ -36,6 +38,8 @@ def compare(
     new: Sequence[RunResult],
     rule: Rule = Rule.DEFAULT,
     history: Mapping[str, Sequence[float]] | None = None,
+    *,
+    allow_more_memory: bool = False,
 ) -> Comparison:
     """Compare submissions. `history` maps a case's id to earlier values of the base's series."""
     series = pair_series(base, new)
@@ -54,7 +58,7 @@ def compare(
             "The two sides were checked against different references, generators or tolerances, "
             "so they may not have done the same work."
         )
-    comparison = compare_matches(matches, rule)
+    comparison = compare_matches(matches, rule, allow_more_memory=allow_more_memory)
     return replace(
         comparison,
         differences=tuple(differences),
@@ -63,13 +67,16 @@ def compare(
     )
 
 
-def compare_matches(matches: Sequence[Match], rule: Rule = Rule.DEFAULT) -> Comparison:
+def compare_matches(
+    matches: Sequence[Match], rule: Rule = Rule.DEFAULT, *, allow_more_memory: bool = False
+) -> Comparison:
     """Compare cases that are matched already."""
     timed = [replace(match, base=_timed(match.base), new=_timed(match.new)) for match in matches]
     case_count = sum(bool(match.base and match.new) for match in timed)
     cases = [_compare_case(*each, rule, case_count) for each in zip(matches, timed, strict=True)]
     if rule is Rule.DEFAULT:
         cases = default_rule.allow_for_the_machine(list(zip(timed, cases, strict=True)))
+    cases = [_with_memory(case, rule, allow_more_memory) for case in cases]
     cases.sort(key=lambda case: (_ORDER[case.verdict], -(case.ratio or 0)))
     outcome, warnings = _outcome(cases, rule), tuple(_warnings(cases, rule))
     return Comparison(rule=rule, outcome=outcome, cases=tuple(cases), warnings=warnings)
@@ -86,6 +93,8 @@ def _compare_case(match: Match, timed: Match, rule: Rule, case_count: int) -> Ca
         base=base,
         new=new,
         unit=match.unit,
+        base_peak_bytes=_peak_bytes(match.base),
+        new_peak_bytes=_peak_bytes(match.new),
     )
     if settled := _by_status(match):
         return replace(case, verdict=settled[0], note=match.note or settled[1])
@@ -95,6 +104,23 @@ def _compare_case(match: Match, timed: Match, rule: Rule, case_count: int) -> Ca
     if rule is Rule.ONEDNN:
         return onednn_rule.judge(timed, case)
     return default_rule.judge(timed, case, case_count)
+
+
+def _peak_bytes(runs: Sequence[Run]) -> float | None:
+    known = [run.peak_bytes for run in _completed(runs) if run.peak_bytes is not None]
+    return statistics.median_low(known) if known else None
+
+
+def _with_memory(case: CaseComparison, rule: Rule, is_allowed: bool) -> CaseComparison:
+    """Memory has no noise, so a threshold decides, whatever the time did."""
+    base, new = case.base_peak_bytes, case.new_peak_bytes
+    if base is None or new is None or abs(new - base) <= _MOST_MEMORY_GROWTH * base:
+        return case
+    verb = "grew" if new > base else "fell"
+    change = f"peak memory {verb} from {short_bytes(base)} to {short_bytes(new)}"
+    is_blamed = new > base and not (is_allowed or blames(rule, case.verdict))
+    verdict = Verdict.MORE_MEMORY if is_blamed else case.verdict
+    return replace(case, verdict=verdict, note="; ".join(filter(None, [case.note, change])))
 
 
 def _timed(runs: Sequence[Run]) -> tuple[Run, ...]:
@@ -198,6 +224,9 @@ def _warnings(cases: Sequence[CaseComparison], rule: Rule) -> Iterable[str]:
         yield f"Cases that fail on both sides, which is no regression: {failing}."
     if skipped := sum(case.note == _SKIPPED_ON_BOTH for case in cases):
         yield f'Cases that count as "same" only because both sides skipped them: {skipped}.'
+    both_ran = (case for case in cases if case.base is not None and case.new is not None)
+    if lost := sum(c.base_peak_bytes is not None and c.new_peak_bytes is None for c in both_ran):
+        yield f"Cases whose memory was not compared, as only the base has peak_bytes: {lost}."
     missing = sum(case.verdict is Verdict.MISSING for case in cases)
     if missing and not blames(rule, Verdict.MISSING):
         yield f"Cases that are missing, which only warns under this rule: {missing}."

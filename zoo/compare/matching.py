@@ -214,6 +214,7 @@ def run_of(submission: RunResult, result: CaseResult, unit: Unit) -> Run:
         turns_id=None if MEASURED_ALONE in named else submission.turns_id,
         unread=tuple(named.values()) if value is None else (),
         tick_s=max(tick.value, 0.0) if tick else 0.0,
+        peak_bytes=result.peak_bytes,
     )
 
 

@@ -20,6 +20,7 @@ class Verdict(StrEnum):
 
     FAILED = "failed"
     SLOWER = "slower"
+    MORE_MEMORY = "more memory"
     MISSING = "missing"
     INCONCLUSIVE = "inconclusive"
     SAME = "same"
@@ -77,6 +78,7 @@ class Run:
     unread: tuple[Metric, ...] = ()
     # The step of the clock that took the samples.
     tick_s: float = 0.0
+    peak_bytes: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +113,8 @@ class CaseComparison:
     count: int = 0
     # The smallest slowdown that would have been called slower, such as 0.025.
     detectable: float | None = None
+    base_peak_bytes: float | None = None
+    new_peak_bytes: float | None = None
     note: str = ""
 
     @property
@@ -157,4 +161,4 @@ def blames(rule: Rule, verdict: Verdict) -> bool:
     """Whether one case with this verdict makes a comparison a regression."""
     if verdict is Verdict.MISSING:
         return rule is not Rule.ONEDNN
-    return verdict in (Verdict.FAILED, Verdict.SLOWER)
+    return verdict in (Verdict.FAILED, Verdict.SLOWER, Verdict.MORE_MEMORY)

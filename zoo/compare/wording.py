@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from zoo.compare.evidence import LEAST_EFFECT
-from zoo.compare.model import CaseComparison, Comparison, Evidence, Rule, Unit
+from zoo.compare.model import CaseComparison, Comparison, Evidence, Rule, Unit, Verdict
 
 COLUMNS = ("Verdict", "Case", "Base", "New", "Ratio", "Could see", "Evidence", "Note")
 NUMERIC = (False, False, True, True, True, True, False, False)
@@ -40,6 +40,8 @@ def method(comparison: Comparison) -> list[str]:
         typical, worst = percent(statistics.median_high(limits)), percent(max(limits))
         spread = "" if typical == worst else f" in the median case, {worst} in the noisiest"
         sentences.append(f"The smallest slowdown that could have been seen is {typical}{spread}.")
+    if Verdict.MORE_MEMORY in comparison.counts:
+        sentences.append("Peak memory may grow by 10%; --allow-more-memory accepts any growth.")
     return sentences
 
 
@@ -61,7 +63,8 @@ def describe(case: CaseComparison) -> str:
     """slower: 1.000 ms -> 2.000 ms (2.000×)"""
     verdict, _, base, new, ratio, *_ = cells(case)
     change = f"{base} -> {new}" + (f" ({ratio})" if ratio else "") if base and new else ""
-    details = "; ".join(part for part in (change, case.note) if part)
+    parts = [case.note] if case.verdict is Verdict.MORE_MEMORY else [change, case.note]
+    details = "; ".join(filter(None, parts))
     return f"{verdict}: {details}" if details else verdict
 
 

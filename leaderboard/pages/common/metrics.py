@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from leaderboard.web.tables import Cell
-from zoo.metrics import TIMED_BY_WORKER, WORKER_TIME, Metric, Quantity, quantity_of
+from zoo.metrics import PEAK_BYTES, TIMED_BY_WORKER, WORKER_TIME, Metric, Quantity, quantity_of
 from zoo.results import CaseResult
 from zoo.units import Hint, short_flop_rate, short_value
 
@@ -33,6 +33,7 @@ _OF_TIMING = {
     "flops_per_s": "FLOP rate",
 }
 _TITLES = _OF_TIMING | {
+    PEAK_BYTES: "Peak memory",
     "warm_time_s": "Warm time",
     "throttled_count": "Throttled",
     "registers": "Registers",

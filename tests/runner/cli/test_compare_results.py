@@ -7,6 +7,7 @@ from runner.cli import compare_results
 from runner.cli.command import execute
 from tests.conftest import SAMPLES_DIR
 from tests.payloads import case_payload, payload
+from tests.zoo.compare.sides import holding
 
 
 @pytest.fixture
@@ -40,6 +41,22 @@ def test_several_runs_in_a_file_are_repetitions(command, tmp_path, capsys):
     assert reported(tmp_path) == [("slower", 1.05)]
     assert all("slower" in (tmp_path / f"report.{kind}").read_text() for kind in ("md", "xml"))
     assert (command("base", "7", "--rule", "onednn"), command("7", "base")) == (0, 0)
+
+
+def test_more_memory_fails_in_every_report_until_it_is_allowed(command, tmp_path, capsys):
+    for name, size in (("base", 1024), ("new", 2048)):
+        (tmp_path / name).write_text(json.dumps(payload(cases=[case_payload(**holding(size))])))
+    kinds = ("json", "md", "xml")
+    assert command("base", "new", *(f"--report=report.{kind}" for kind in kinds)) == 1
+    as_json, *texts = ((tmp_path / f"report.{kind}").read_text() for kind in kinds)
+    [case] = json.loads(as_json)["cases"]
+    assert (case["verdict"], case["base_peak_bytes"]) == ("more memory", 1024)
+    for text in (*texts, capsys.readouterr().out):
+        assert "peak memory grew from 1.00 KiB to 2.00 KiB" in text
+        assert "--allow-more-memory" in text
+        assert "slower" not in text
+    assert '<failure type="more memory"' in texts[1]
+    assert command("base", "new", "--allow-more-memory") == 0
 
 
 def test_the_flag_that_a_refusal_names_settles_it(command, tmp_path, capsys):

@@ -13,6 +13,11 @@ def run(cases, **overrides):
     return submission(cases=[_case(name, told) for name, told in cases.items()], **overrides)
 
 
+def holding(peak_bytes, time_s=1.0):
+    figures = {"time_s": time_s, "peak_bytes": peak_bytes}
+    return {"metrics": [{"name": name, "value": value} for name, value in figures.items()]}
+
+
 def noisy(level, noise=0.01, count=100, seed=0):
     return (level * np.exp(np.random.default_rng(seed).normal(0, noise, count))).tolist()
 
