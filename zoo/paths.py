@@ -1,4 +1,4 @@
-"""Where the project's own files and the user's data live, and what its command is called."""
+"""Where the project's own files and the user's data live, and how its command is called."""
 
 import os
 import shlex
@@ -7,6 +7,11 @@ from pathlib import Path
 from typing import Literal
 
 _PACKAGE = Path(__file__).resolve().parent
+# They still work, but are no part of our commands' help.
+DJANGO_FLAGS = {
+    *("--version", "--verbosity", "--settings", "--pythonpath"),
+    *("--traceback", "--no-color", "--force-color"),
+}
 
 
 def resource_dir(name: Literal["schemas", "static", "templates"]) -> Path:

@@ -5,12 +5,7 @@ from django.db import DatabaseError
 
 from leaderboard.site.database import prepare_database
 from zoo.errors import InputError
-
-# They still work, but are no part of our commands' help.
-DJANGO_FLAGS = {
-    *("--version", "--verbosity", "--settings", "--pythonpath"),
-    *("--traceback", "--no-color", "--force-color"),
-}
+from zoo.paths import DJANGO_FLAGS
 
 
 class DatabaseCommand(BaseCommand):

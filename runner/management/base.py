@@ -11,12 +11,7 @@ from django.utils.module_loading import import_string
 
 from runner.cli.command import CommandModule, execute
 from runner.upload.delivery import LocalServerAddress
-
-# They still work, but are no part of our commands' help.
-DJANGO_FLAGS = {
-    *("--version", "--verbosity", "--settings", "--pythonpath"),
-    *("--traceback", "--no-color", "--force-color"),
-}
+from zoo.paths import DJANGO_FLAGS
 
 
 def command_of(module: CommandModule) -> type[BaseCommand]:

@@ -10,7 +10,7 @@ from django.db.migrations import Migration
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 
-from leaderboard.management.base import DJANGO_FLAGS
+from zoo.paths import DJANGO_FLAGS
 
 
 class Command(migrate.Command):

@@ -1,30 +1,20 @@
 """PyTorch and Triton code on the emulated device."""
 
-import json
-import re
 import shutil
-import subprocess
-import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
-from runner.devices.discovery import find_devices
 from runner.measuring.sampling import CHECK_ONLY
-from runner.plan import Watcher
 from runner.reasons import Reason
-from runner.sandbox.limits import Limits
-from runner.worker.submitted import run_submitted
-from tests.runner.toy import ROOT, case_entry
-from zoo.catalog import load_kernel
+from tests.runner.pytorch.emulating import check_in_sandbox, each_check_in
+from tests.runner.toy import case_entry
 from zoo.results import Status
 
 pytestmark = pytest.mark.skipif(
     not (find_spec("torch") and find_spec("triton")), reason="needs PyTorch and Triton"
 )
 
-CHECKS = Path(__file__).with_name("emulated_checks.py")
 TOP = """
 import torch, triton, triton.language as tl
 
@@ -47,17 +37,7 @@ scale[(1,)](x, y, float(inputs["factor"]), len(x))
 """
 
 
-@pytest.fixture(scope="module")
-def faults():
-    command = [sys.executable, "-m", "tests.runner.pytorch.emulated_checks"]
-    ran = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
-    assert ran.returncode == 0, ran.stderr
-    return json.loads(ran.stdout)
-
-
-@pytest.mark.parametrize("name", re.findall(r"(?m)^def check_(\w+)", CHECKS.read_text()))
-def test_that(faults, name):
-    assert faults[f"check_{name}"] is None, faults[f"check_{name}"]
+test_that = each_check_in("emulated_checks")
 
 
 def test_code_is_wrong_only_if_it_is_wrong(toy):
@@ -111,12 +91,8 @@ def test_a_triton_that_defeats_the_mending_is_unavailable(toy):
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="install bubblewrap")
 def test_a_check_runs_triton_in_the_sandbox(toy):
     toy.set_cases(case_entry("one", 1))
-    source = {"mine.py": toy.write("mine", RUN, top=TOP).read_text()}
-    job = {"source": source, "entry": "mine.py", "name": "", "check": True, "preset": ""}
-    kernel, [device] = load_kernel(toy.folder), find_devices("emulated")
-    limits = Limits.from_environment()
-    outcome = run_submitted(job, kernel, device, limits, toy.root / "submitted", Watcher())
-    assert [case.status for case in outcome.submissions[0].cases] == [Status.PASSED]
+    cases = check_in_sandbox(toy, "mine.py", toy.write("mine", RUN, top=TOP).read_text())
+    assert [case.status for case in cases] == [Status.PASSED]
 
 
 def test_a_kernel_that_only_loading_reveals_is_not_passed_on_its_fallback(toy, monkeypatch):
