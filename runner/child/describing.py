@@ -19,17 +19,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 from torch.utils.flop_counter import FlopCounterMode
 
-from runner.child.describing_task import describe_task  # noqa: F401  A request too.
+from runner.child.describing_task import describe_task, suits_a_trial  # noqa: F401  A request too.
 from runner.pytorch import problem as problems
 from runner.pytorch.fake_cuda import cuda_as
+from zoo.cases import stated_dtype
 from zoo.cases.nesting import listed
 from zoo.errors import InputError, some_of
 from zoo.problem_kinds import TorchProblem
 
 # A smoke case is shrunk to this, if it can be.
 _SMOKE_ELEMENTS, _SMOKE_FLOPS = 2**19, 2e8
-# Up to this, it is also run on the CPU.
-_TRIAL_BYTES, _TRIAL_FLOPS = 2**27, 2e10
 # Smaller constants are axes, strides and filter sizes.
 _SMALLEST_HALVED = 8
 # Solutions count on whole tiles, so a length keeps its remainder by this for as long as it can.
@@ -116,7 +115,8 @@ def describe_shapes(file: str) -> dict[str, Any]:
         alike = [key] if key in known else [n for n in known if n.lower() == str(key).lower()]
         if len(alike) != 1:
             raise InputError(f'SHAPES has "{key}", but the file assigns only {some_of([*known])}')
-        if not all(type(each) in (bool, int, float, str) for each in tree_leaves(value)):
+        kinds = (bool, int, float, str, *[torch.dtype] * (type(own.get(alike[0])) is not int))
+        if not all(type(each) in kinds for each in tree_leaves(value)):
             raise InputError(f"SHAPES gives {key} the value {value}, which is no number or text")
         if alike[0] not in read and value != own.get(alike[0]):
             why = f"nothing uses the file's {alike[0]}; a function's own variable may hide it"
@@ -125,9 +125,22 @@ def describe_shapes(file: str) -> dict[str, Any]:
     defaults = {n: own[n] for n in known if type(own.get(n)) in (int, float)}
     # After `M = N = 64`, a shape that sets M alone leaves N as it is.
     chained = {n: defaults[n] for n in defaults if getattr(known[n], "targets", [])[1:] and names}
+    # A case states its dtype, which its weights follow, even where that is the file's own.
+    chained |= {n: own[n] for n in names.values() if problems.dtype_of(own.get(n))}
     shapes = [chained | {names[key]: value for key, value in shape.items()} for shape in shapes]
+    shapes = [{n: _as_json(value, own.get(n)) for n, value in shape.items()} for shape in shapes]
     shapes = [shape for number, shape in enumerate(shapes) if shape not in shapes[:number]]
     return {"shapes": shapes, "names": names, "defaults": defaults}
+
+
+def _as_json(value: Any, own: Any) -> Any:
+    """A dtype is "torch.float16", or "float16" where the file's `own` value is such text."""
+    if type(own) is torch.dtype:
+        if (dtype := problems.dtype_of(value)) is None:
+            raise InputError(f'SHAPES has "{value}" in place of {own}, but that is no dtype')
+        return str(dtype)
+    prefix = "torch." * (type(own) is str and not own.startswith("torch."))
+    return tree_map_only(torch.dtype, lambda each: str(each).removeprefix(prefix), value)
 
 
 def _globals_read(body: list[ast.stmt]) -> set[str]:
@@ -158,6 +171,10 @@ def describe_model(file: str, shape: Mapping[str, Any]) -> dict[str, Any]:
             case = _describe(path, problem, shape, watch)
         if watch.operation:
             raise InputError(f"its output is random, since forward calls {watch.operation}")
+    dtype = problems.dtype_of(stated_dtype(shape))
+    tensors = [t for t in (*case.inputs.values(), *case.outputs.values()) if "value" not in t]
+    if dtype and dtype not in [problems.dtype_of(each["dtype"]) for each in tensors]:
+        raise InputError(f"SHAPES says {dtype}, but no input or output has it; see get_inputs")
     scalars = [n for n, each in case.inputs.items() if not each["shape"] and "value" not in each]
     return {
         "case": vars(case),
@@ -178,8 +195,7 @@ def describe_smoke(file: str, shape: Mapping[str, Any], found: Mapping[str, Any]
         again = _describe(path, problem, constants, seed=seed)
         if (again.inputs, again.outputs) != (smoke.inputs, smoke.outputs):
             raise InputError("its shapes depend on its random data, but a case has fixed shapes")
-    is_small = smoke.nbytes <= _TRIAL_BYTES and smoke.flops <= _TRIAL_FLOPS
-    is_noisy = is_small and _is_noisy(path, problem, constants)
+    is_noisy = suits_a_trial(smoke.nbytes, smoke.flops) and _is_noisy(path, problem, constants)
     return {"case": vars(smoke), "constants": constants, "is_noisy": is_noisy}
 
 

@@ -19,8 +19,10 @@ from zoo.cases.nesting import listed
 from zoo.cases.task_data import DATA, RETURNS, identifier
 from zoo.errors import InputError
 
-# Up to this, the smallest case is also run on the CPU.
-_TRIAL_BYTES, _TRIAL_FLOPS = 2**27, 2e10
+
+def suits_a_trial(nbytes: int, flops: int) -> bool:
+    """Whether the import also runs a case of this size on the CPU."""
+    return nbytes <= 2**27 and flops <= 2e10
 
 
 class _Run(NamedTuple):
@@ -77,7 +79,7 @@ def describe_task(file: str, cases: Sequence[Mapping[str, Any]]) -> dict[str, An
         task = Task(Path(file))
     runs, warning = [_sketch(task, case) for case in cases], ""
     case, least = min(zip(cases, runs, strict=True), key=lambda each: each[1].nbytes)
-    if least.nbytes <= _TRIAL_BYTES and least.flops <= _TRIAL_FLOPS:
+    if suits_a_trial(least.nbytes, least.flops):
         try:
             real, other = (_run(task, case, "cpu", shift=shift) for shift in (0, 1))
         except Exception as error:

@@ -11,7 +11,7 @@ from typing import Any
 
 from runner.problem_sets.examining import Describer
 from runner.problem_sets.folders import Folder, kernel_name, read_yaml
-from zoo.cases import expressions
+from zoo.cases import expressions, stated_dtype
 from zoo.catalog import OPERATION_NAME
 from zoo.errors import InputError, errors_in, some_of
 from zoo.problem_kinds import TorchProblem
@@ -114,25 +114,39 @@ class _Sweep:
         notes = f"The sizes of {halved} halved, for a quick check." if halved else _STATED
         case = _case(kernel_name(name), {**described, **counts}, notes)
         case |= {"ranked": False} if halved else {}
+        if (dtype := stated_dtype(constants)) in ("float16", "bfloat16"):
+            # An output is no more exact for being cast to a wider type.
+            wide = {"float32", "float64"} & {each["dtype"] for each in case["outputs"].values()}
+            loose = dict.fromkeys(sorted(wide), _tolerance(self.settings, dtype, "scaled"))
+            case |= {"tolerances": loose} if loose else {}
         return case | {"attrs": {"constants": constants}} if constants else case
 
     def _labels(self, constants: Shape) -> list[str]:
-        """Such as M32, for each value that tells it from another shape."""
+        """Such as M32 or bfloat16, for each value that tells it from another shape."""
         spelt = {name: key for key, name in reversed([*self.names.items()])}
         own = {spelt[name]: constants[name] for name in self.names.values() if name in constants}
         keys = [k for k in own if any(s.get(self.names[k]) != own[k] for s in self.shapes)]
-        return [key + "x".join(re.findall(r"[\w.-]+", str(own[key]))) for key in keys or own]
+        words = {k: re.findall(r"[\w.-]+", str(own[k]).replace("torch.", "")) for k in keys or own}
+        return [key * (key.lower() != "dtype") + "x".join(words[key]) for key in words]
 
 
 def _most_unlike(shapes: Sequence[Shape], cases: Sequence[Shape]) -> list[int]:
-    """Solutions take other paths for few rows, as in decoding, for many, and for a ragged tile."""
+    """Solutions take other paths for few rows, for many, for a ragged tile and for each dtype."""
     rows = [sum(sum(t["shape"][:1]) for t in case["outputs"].values()) for case in cases]
     ragged = [
         number
         for number, shape in enumerate(shapes)
         if any(type(size) is int and size > 128 and size % 128 for size in shape.values())
     ]
-    return sorted({rows.index(min(rows)), rows.index(max(rows)), *ragged[:1]})
+    chosen = {rows.index(min(rows)), rows.index(max(rows)), *ragged[:1]}
+    dtypes = [
+        [stated_dtype(shape), *(t["dtype"] for t in (case["inputs"] | case["outputs"]).values())]
+        for shape, case in zip(shapes, cases, strict=True)
+    ]
+    for number in sorted(range(len(cases)), key=lambda number: -rows[number]):
+        if dtypes[number] not in [dtypes[each] for each in chosen]:
+            chosen.add(number)
+    return sorted(chosen)
 
 
 def _read_settings(path: Path) -> Mapping[str, Any]:

@@ -16,7 +16,8 @@ import numpy as np
 import torch
 
 from runner.pytorch.weights import Build, ModelWeights
-from zoo.cases import Signature
+from zoo.cases import CONSTANTS as CONSTANTS
+from zoo.cases import Signature, stated_dtype
 from zoo.cases.nesting import listed
 from zoo.errors import InputError
 from zoo.problem_kinds import TorchProblem
@@ -25,12 +26,13 @@ Result = TypeVar("Result")
 
 # KernelBench's. `Model` and `ModelNew` are each built after it, and a case's own inputs drawn.
 WEIGHTS_SEED = 42
-# The attr that holds a case's own values for the file's constants.
-CONSTANTS = "constants"
 # The name of a loaded problem.
 MODULE = "zoo_problem"
 # Where a loaded problem keeps the values for its constant parameters.
 _VALUES = "__zoo_values__"
+# And the constants that it was loaded with.
+_CONSTANTS = "__zoo_constants__"
+DTYPES = {name: each for name, each in vars(torch).items() if isinstance(each, torch.dtype)}
 
 
 def set_up() -> None:
@@ -52,12 +54,13 @@ def constants_of(path: Path) -> dict[str, Any]:
 
 
 def assignments_of(tree: ast.Module) -> dict[str, ast.stmt]:
-    """The last top-level statement that assigns each name, in whichever way."""
+    """The last top-level statement that assigns each name. A comprehension's are its own."""
     return {
         node.id: statement
         for statement in tree.body
         if isinstance(statement, ast.Assign | ast.AnnAssign)
-        for node in ast.walk(statement)
+        for target in getattr(statement, "targets", None) or [vars(statement)["target"]]
+        for node in ast.walk(target)
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
     }
 
@@ -67,18 +70,21 @@ def load_problem(path: Path, constants: Mapping[str, Any] = {}) -> ModuleType:
     tree = ast.parse(path.read_bytes(), path)
     assigned, in_any_way = dict(_assignments(tree)), assignments_of(tree)
     for name, value in constants.items():
-        if name in assigned:
-            # JSON has no tuples.
-            value = tuple(value) if isinstance(assigned[name].value, ast.Tuple) else value
-            literal = ast.parse(repr(value), mode="eval").body
+        own = assigned[name].value if name in assigned else None
+        # JSON has neither tuples nor dtypes.
+        code = repr(tuple(value) if isinstance(own, ast.Tuple) else value)
+        if not isinstance(getattr(own, "value", None), str):
+            code = re.sub(rf"'torch\.({'|'.join(DTYPES)})'", r"__import__('torch').\1", code)
+        if own:
+            literal = ast.parse(code, mode="eval").body
             assigned[name].value = ast.increment_lineno(literal, assigned[name].lineno - 1)
         elif last := in_any_way.get(name):
-            again = ast.increment_lineno(ast.parse(f"{name} = {value!r}").body[0], last.lineno - 1)
+            again = ast.increment_lineno(ast.parse(f"{name} = {code}").body[0], last.lineno - 1)
             tree.body.insert(tree.body.index(last) + 1, again)
         else:
             raise InputError(f"attrs.{CONSTANTS} names {name}, which {path.name} does not assign")
     module = sys.modules[MODULE] = ModuleType(MODULE)
-    module.__file__ = str(path)
+    vars(module).update({"__file__": str(path), _CONSTANTS: constants})
     exec(compile(tree, path, "exec"), vars(module))
     return module
 
@@ -90,13 +96,33 @@ def _assignments(tree: ast.Module) -> Iterator[tuple[str, ast.Assign]]:
 
 
 def maker(model_class: Any, module: ModuleType) -> Callable[[], Any]:
+    """A weight that names no dtype gets the case's `dtype`, if that is one to compute in."""
+    constants = vars(module).get(_CONSTANTS, {})
+    dtype = DTYPES.get(stated_dtype(constants))
+    is_default = dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+    # A solution's file is loaded once for all cases, and may have its own copy of the constant.
+    own = vars(inspect.getmodule(model_class) or module)
+    for name in (name for name in constants if dtype_of(vars(module).get(name))):
+        if type(own.get(name)) is type(vars(module)[name]):
+            own[name] = vars(module)[name]
+
     def make() -> Any:
-        seed(WEIGHTS_SEED)
-        arguments = module.get_init_inputs() if hasattr(module, "get_init_inputs") else []
-        seed(WEIGHTS_SEED)
-        return model_class(*arguments)
+        usual = torch.get_default_dtype()
+        torch.set_default_dtype(dtype if is_default else usual)
+        try:
+            seed(WEIGHTS_SEED)
+            arguments = module.get_init_inputs() if hasattr(module, "get_init_inputs") else []
+            seed(WEIGHTS_SEED)
+            return model_class(*arguments)
+        finally:
+            torch.set_default_dtype(usual)
 
     return make
+
+
+def dtype_of(value: Any) -> Any:
+    """The dtype that it is or names, if any."""
+    return DTYPES.get(str(value).removeprefix("torch."))
 
 
 def seed(number: int) -> None:
@@ -106,15 +132,19 @@ def seed(number: int) -> None:
 
 
 @contextmanager
-def shifting_seeds(number: int) -> Iterator[None]:
-    """A `get_inputs` that seeds itself would give the same numbers in every fresh draw."""
+def shifting_seeds(number: int, usual: int = WEIGHTS_SEED) -> Iterator[None]:
+    """A generator that seeds itself would give the same numbers in every fresh draw."""
 
-    def shifted(set_seed: Any) -> Any:
-        return lambda own: set_seed((int(own) + number - WEIGHTS_SEED) % 2**32)
+    def shifted(set_seed: Any, bits: int = 64) -> Any:
+        return lambda seed: set_seed((int(seed) + number - usual) % 2**bits)
+
+    class Generator(torch.Generator):  # type: ignore[misc]
+        def manual_seed(self, seed: int) -> Any:
+            return shifted(super().manual_seed)(seed)
 
     with (
-        patch.object(torch, "manual_seed", shifted(torch.manual_seed)),
-        patch.object(np.random, "seed", shifted(np.random.seed)),
+        patch.multiple(torch, Generator=Generator, manual_seed=shifted(torch.manual_seed)),
+        patch.object(np.random, "seed", shifted(np.random.seed, 32)),
     ):
         yield
 

@@ -14,7 +14,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
-from unittest.mock import patch
 
 import torch
 
@@ -27,7 +26,6 @@ from zoo.errors import InputError
 
 _FUNCTIONS = ("generate_input", "ref_kernel", "check_implementation")
 _SEEDS = 2**12
-_DTYPES = {name: each for name, each in vars(torch).items() if isinstance(each, torch.dtype)}
 
 
 class Task:
@@ -64,22 +62,11 @@ class Task:
         A task may compute with its seed, as by adding it to the data. So the one that it gets stays
         small, and PyTorch's generators are shifted by the whole difference.
         """
-        generate, own, seed_all = (
-            self.module.generate_input,
-            params.get("seed", 0),
-            torch.manual_seed,
-        )
-
-        class Generator(torch.Generator):  # type: ignore[misc]
-            def manual_seed(self, number: int) -> Any:
-                return super().manual_seed(number + seed - own)
-
+        generate, own = self.module.generate_input, params.get("seed", 0)
         if seed != own and ("seed" in params or "seed" in inspect.signature(generate).parameters):
             params = {**params, "seed": own + 1 + seed % _SEEDS}
         problems.seed(seed)
-        with patch.multiple(
-            torch, Generator=Generator, manual_seed=lambda number: seed_all(number + seed - own)
-        ):
+        with problems.shifting_seeds(seed, own):
             return generate(**params)
 
     def flatten(self, data: Any) -> tuple[str, dict[str, Any]]:
@@ -127,15 +114,15 @@ class Task:
 
     def builder(self, nesting: str) -> Callable[[Mapping[str, Any]], Any]:
         """From tensors by name to new containers, since a call may change those."""
-        code = compile(parse_nesting(nesting, _DTYPES), "<attrs>", "eval")
+        code = compile(parse_nesting(nesting, problems.DTYPES), "<attrs>", "eval")
         known = {name: partial(_instance, each) for name, each in self._classes.items()}
-        known |= {"__builtins__": {}, "torch": SimpleNamespace(**_DTYPES)}  # type: ignore[dict-item]
+        known |= {"__builtins__": {}, "torch": SimpleNamespace(**problems.DTYPES)}  # type: ignore[dict-item]
         return partial(eval, code, known)
 
     def flat(self, function: Any, case: Signature, *, converts: bool) -> Callable[..., Any]:
         """As a function of the inputs and the outputs' buffers, which returns the outputs."""
         names, build = [*case.inputs, *case.outputs], self.builder(case.attrs.get(DATA, ""))
-        dtypes = [_DTYPES[tensor.dtype_name] for tensor in case.outputs.values()]
+        dtypes = [problems.DTYPES[tensor.dtype_name] for tensor in case.outputs.values()]
 
         def convert(value: Any, dtype: Any) -> Any:
             if type(value) is not torch.Tensor or value.dtype == dtype:

@@ -297,7 +297,7 @@ def _other_values(tensor: Any, constant: float, generator: Any) -> Any:
     draw = torch.rand(tensor.shape, generator=generator, device="cpu", dtype=torch.float32) - 0.5
     change = 0.8 * draw + 0.1 * draw.sign()
     fan_in = math.prod(tensor.shape[1:])
-    return constant * (1 + change) if constant else change / math.sqrt(fan_in)
+    return (constant * (1 + change) if constant else change / math.sqrt(fan_in)).to(tensor.dtype)
 
 
 def _namesakes(model: Build, solution: Build) -> dict[str, tuple[Any, Any]]:

@@ -19,6 +19,14 @@ from zoo.errors import InputError
 from zoo.results import Scalar
 
 Array = NDArray[Any]
+# The attr that holds a case's own values for the constants of a problem's file.
+CONSTANTS = "constants"
+
+
+def stated_dtype(constants: object) -> str:
+    """The name of the dtype that the constant `dtype` holds, if there is one."""
+    items = constants.items() if isinstance(constants, Mapping) else ()
+    return next((str(v).removeprefix("torch.") for n, v in items if n.lower() == "dtype"), "")
 
 
 @dataclass(frozen=True)
@@ -109,8 +117,11 @@ class CaseDefinition:
 
     @property
     def dtype(self) -> str:
-        """That of its first input that is an array."""
-        tensors = list(self.signature.inputs.values())
+        """The one that its constants state, or that of its first input that is an array."""
+        tensors, stated = list(self.signature.inputs.values()), self.signature.attrs.get(CONSTANTS)
+        for tensor in (*tensors, *self.signature.outputs.values()):
+            if tensor.dtype_name == stated_dtype(stated):
+                return tensor.dtype_name
         return next((tensor for tensor in tensors if tensor.shape), tensors[0]).dtype_name
 
     @property

@@ -48,7 +48,7 @@ class Shape:
 def load_shapes(kernel: Kernel) -> dict[int, Shape]:
     """By case id, for the cases that can rank."""
     cases = kernel.cases.filter(state__in=(CaseState.RANKED, CaseState.WAITING, CaseState.OPTIONAL))
-    shown = cases.only("kernel_id", "name", "label", "axes", "definition")
+    shown = cases.only("kernel_id", "name", "label", "axes", "definition", "dtype")
     return {case.pk: shape_of(case) for case in shown.order_by("position", "pk")}
 
 
@@ -61,7 +61,7 @@ def shape_of(case: Case) -> Shape:
         for axis, length in enumerate(tensor["shape"])
     }
     if tensors:
-        values["dtype"] = next(iter(tensors.values()))["dtype"]
+        values["dtype"] = case.dtype or next(iter(tensors.values()))["dtype"]
     scalars = {name: t["data"].get("value") for name, t in inputs.items() if not t["shape"]}
     for name, value in {**scalars, **case.definition.get("attrs", {}), **case.axes}.items():
         if value is not None:

@@ -1,15 +1,21 @@
 """Problems with `SHAPES`, as kernelbench.com has them, and the sizes of smoke cases."""
 
+import json
+
 import pytest
 
 from runner.cli import import_kernels, run_benchmarks
+from runner.problem_sets.folders import BASELINES
 from runner.problem_sets.kernelbench import ModelFile
 from runner.reasons import Reason
 from tests.runner.conftest import command, write
 from tests.runner.pytorch.problems import model
 from zoo.cases import Tolerance
+from zoo.cases.case_file import parse_cases
 from zoo.catalog import find_kernel
 from zoo.errors import InputError
+from zoo.problem_kinds import TorchProblem
+from zoo.problems.loading import load_module
 
 pytestmark = pytest.mark.usefixtures("pytorch")
 
@@ -61,6 +67,8 @@ class Model(reference.Model):
     def forward(self, *inputs):
         return vars(self).setdefault("answer", super().forward(*inputs)).clone()
 """
+TYPED = model("return x * self.weight", init="self.weight = torch.nn.Parameter(torch.ones(size))")
+TYPED = TYPED.replace("4, size", "4, size, dtype=dtype") + "dtype = torch.float32\n"
 HIDDEN = model("return x").replace("get_inputs()", "get_inputs(size=64)")
 
 
@@ -129,6 +137,53 @@ def test_a_constant_is_in_a_cases_name_once_however_it_is_spelt(tmp_path):
     assert shapes == {"SIZE8": [4, 8], "SIZE16": [4, 16]}
 
 
+def test_each_dtype_has_its_name_its_switch_its_tolerance_and_a_smoke_case(tmp_path):
+    sweep = "[{'size': size, 'dtype': dtype} for size in (8, 2**20) for dtype in DTYPES]"
+    source = f"{TYPED}DTYPES = torch.float16, 'bfloat16'\nSHAPES = {sweep} + [{{'size': 64}}]"
+    source = source.replace("x * self.weight", "(x * self.weight).float()")
+    cases = parse_cases(json.dumps({"cases": cases_of(tmp_path, source)}))
+    loose = {"float32": Tolerance(0.01, 0.01)}
+    assert [(c.name, c.dtype, c.presets, c.tolerances) for c in cases] == [
+        ("size8-float16", "float16", ("smoke",), loose),
+        ("size8-bfloat16", "bfloat16", ("smoke",), loose),
+        ("size1048576-float16", "float16", (), loose),
+        ("size1048576-bfloat16", "bfloat16", (), loose),
+        ("size64-float32", "float32", ("smoke",), {}),
+    ]
+
+
+@pytest.mark.parametrize("given", ["torch.bfloat16", "'bfloat16'"])
+def test_a_file_that_holds_its_dtype_as_text_is_given_text(tmp_path, given):
+    source = TYPED.replace("torch.float32", "'float32'")
+    source = source.replace("rand(4, size, dtype=dtype)", "arange(size)")
+    source = source.replace("x * self.weight", "self.weight[x].to(vars(torch)[dtype])")
+    source += f"SHAPES = [{{'dtype': {given}}}]"
+    [case] = parse_cases(json.dumps({"cases": cases_of(tmp_path, source)}))
+    assert (case.name, case.dtype) == ("bfloat16", "bfloat16")
+
+
+@pytest.mark.parametrize("stated", ["", ", dtype=dtype"])
+def test_weights_have_the_cases_dtype_in_the_model_and_in_a_solution(tmp_path, stated):
+    import torch
+
+    from runner.pytorch.solutions import TorchSolution
+
+    source = TYPED.replace("ones(size)", f"ones(size{stated})")
+    source = source.replace("return x *", "assert self.weight.dtype == x.dtype; return x *")
+    cases = cases_of(tmp_path, source + "SHAPES = [{'dtype': torch.bfloat16}, {}]")
+    problem = tmp_path / "it.py", TorchProblem(is_model=True, has_weights=True)
+    copy = load_module(write(tmp_path / "new.py", source.replace("Model", "ModelNew")))
+    for case in parse_cases(json.dumps({"cases": cases})):
+        found = []
+        for module in (copy, load_module(BASELINES / "eager.py")):
+            x = torch.ones(4, 64, dtype=getattr(torch, case.dtype))
+            with torch.no_grad():
+                run = TorchSolution(module, problem, "cpu").prepare(case.signature, {}, 0).run
+                found.append(run({"x": x}, {}))
+        assert torch.equal(*found)
+        assert (found[0].dtype, bool((found[0] == 1).any())) == (x.dtype, False)
+
+
 def test_a_route_that_large_floats_decide_is_run_for_real(tmp_path):
     source = model("return x * 2 if x.mean() > 0 else x[0]", size=2**17)
     assert cases_of(tmp_path, source)[0]["outputs"]["output"]["shape"] == [4, 2**17]
@@ -143,6 +198,12 @@ def test_a_route_that_large_floats_decide_is_run_for_real(tmp_path):
         (model("return x") + "SHAPES = [{'size': torch.int8}]", "no number or text"),
         (HIDDEN + "SHAPES = [{'size': 8}]", "nothing uses the file's size"),
         (HIDDEN + "twice = 2 * size\nSHAPES = [{'size': 8}]", "would change nothing"),
+        (TYPED + "SHAPES = [{'dtype': 'bf16'}]", "that is no dtype"),
+        (
+            TYPED.replace(", dtype=dtype", "").replace("ones(size)", "ones(size, dtype=dtype)")
+            + "SHAPES = [{'dtype': torch.float16}]",
+            "no input or output has it",
+        ),
     ],
 )
 def test_shapes_that_cannot_be_cases_are_refused(tmp_path, source, words):
