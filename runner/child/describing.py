@@ -19,6 +19,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map_only, tree_unflatten
 from torch.utils.flop_counter import FlopCounterMode
 
+from runner.child.describing_passes import checked_passes, describe_gradients
 from runner.child.describing_task import describe_task, suits_a_trial  # noqa: F401  A request too.
 from runner.pytorch import problem as problems
 from runner.pytorch.fake_cuda import cuda_as
@@ -54,6 +55,8 @@ class Description:
     nbytes: int
     flops: int
     needs_data: bool
+    # Where it was asked for: see describe_gradients.
+    backward: dict[str, Any]
 
     @property
     def excess(self) -> tuple[float, float]:
@@ -101,12 +104,16 @@ def describe_shapes(file: str) -> dict[str, Any]:
     path = Path(file)
     with torch.device("meta"), cuda_as("meta"):
         own = vars(problems.load_problem(path))
-    shapes = own.get("SHAPES", [{}])
-    if "SHAPES" not in own and (beside := path.with_name("shapes.py")).is_file():
+    stated = own
+    if (beside := path.with_name("shapes.py")).is_file():
         try:
-            shapes = runpy.run_path(str(beside))["SHAPES"]
+            stated = runpy.run_path(str(beside)) | own
         except Exception as error:
             raise InputError(f"{beside.name} gives no SHAPES: {error!r}") from None
+        if not stated.keys() & {"SHAPES", "PASSES"}:
+            raise InputError(f"{beside.name} gives no SHAPES")
+    shapes = stated.get("SHAPES", [{}])
+    passes = checked_passes(stated["PASSES"]) if "PASSES" in stated else []
     if not (shapes and isinstance(shapes, list | tuple) and all(type(s) is dict for s in shapes)):
         raise InputError('SHAPES must be a list of dicts, such as [{"M": 1}, {"M": 4096}]')
     tree = ast.parse(path.read_bytes())
@@ -130,7 +137,7 @@ def describe_shapes(file: str) -> dict[str, Any]:
     shapes = [chained | {names[key]: value for key, value in shape.items()} for shape in shapes]
     shapes = [{n: _as_json(value, own.get(n)) for n, value in shape.items()} for shape in shapes]
     shapes = [shape for number, shape in enumerate(shapes) if shape not in shapes[:number]]
-    return {"shapes": shapes, "names": names, "defaults": defaults}
+    return {"shapes": shapes, "names": names, "defaults": defaults, "passes": passes}
 
 
 def _as_json(value: Any, own: Any) -> Any:
@@ -199,6 +206,11 @@ def describe_smoke(file: str, shape: Mapping[str, Any], found: Mapping[str, Any]
     return {"case": vars(smoke), "constants": constants, "is_noisy": is_noisy}
 
 
+def describe_backward(file: str, shape: Mapping[str, Any], table: Any) -> dict[str, Any]:
+    case = _describe(Path(file), TorchProblem(**table), shape, is_backward=True)
+    return case.backward | {"nbytes": case.nbytes + case.backward["nbytes"]}
+
+
 def describe_function(file: str, inputs: list[Mapping[str, Any]]) -> dict[str, Any]:
     """For each case of a definition: its operations, and the inputs that it updates."""
     problems.set_up()
@@ -244,10 +256,11 @@ def _describe(
     constants: Mapping[str, Any],
     watch: Any = None,
     seed: int = 0,
+    is_backward: bool = False,
 ) -> Description:
     for real_bytes in (0, *_REAL_BYTES):
         try:
-            return _describe_once(path, problem, constants, watch, seed, real_bytes)
+            return _describe_once(path, problem, constants, watch, seed, real_bytes, is_backward)
         except (RuntimeError, TypeError) as error:
             if not re.search(r"(?i)meta|data.dependent", str(error)):
                 raise
@@ -262,6 +275,7 @@ def _describe_once(
     watch: Any,
     seed: int,
     real_bytes: int,
+    is_backward: bool,
 ) -> Description:
     device = "cpu" if real_bytes else "meta"
     with _RealIfSmall(real_bytes) if real_bytes else nullcontext(), torch.device(device):
@@ -279,15 +293,14 @@ def _describe_once(
             watch.operation = ""
         with FlopCounterMode(display=False) as counter:
             result, _ = problems.with_autograd_if_needed(lambda: model(*given))
-    returned = listed(result)
-    names = ["output"] if len(returned) == 1 else [f"output_{n}" for n in range(len(returned))]
-    if isinstance(result, dict) and len(result) == len(returned):
-        names = [
-            key if str(key).isidentifier() else n for key, n in zip(result, names, strict=True)
-        ]
-    outputs = {n + "_" * (n in arguments): t for n, t in zip(names, returned, strict=True)}
+        returned = listed(result)
+        names = ["output"] if len(returned) == 1 else [f"output_{n}" for n in range(len(returned))]
+        if isinstance(result, dict) and len(result) == len(returned):
+            names = [k if str(k).isidentifier() else n for k, n in zip(result, names, strict=True)]
+        outputs = {n + "_" * (n in arguments): t for n, t in zip(names, returned, strict=True)}
+        outputs |= {name: arguments[name] for name in _updated(arguments)}
+        backward = describe_gradients(model, arguments, outputs) if is_backward else {}
     tensors = [each for each in [*given, *returned] if torch.is_tensor(each)]
-    outputs |= {name: arguments[name] for name in _updated(arguments)}
     weights = [*model.parameters(), *model.buffers()]
     return Description(
         inputs={name: _described(name, each) for name, each in arguments.items()},
@@ -297,6 +310,7 @@ def _describe_once(
         nbytes=sum(each.nbytes for each in tensors + weights),
         flops=counter.get_total_flops(),
         needs_data=real_bytes > 0,
+        backward=backward,
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from runner.problem_sets.examining import Describer
 from runner.problem_sets.folders import Folder, kernel_name, read_yaml
+from runner.problem_sets.passes import backward_case, in_presets
 from zoo.cases import expressions, stated_dtype
 from zoo.catalog import OPERATION_NAME
 from zoo.errors import InputError, errors_in, some_of
@@ -72,6 +73,12 @@ class ModelFile:
                 made.append(smoke["constants"])
                 cases.append(sweep.case(made[-1], smoke["case"], cases[n]["name"]))
             cases[made.index(smoke["constants"])]["preset"] = "smoke"
+        for case, shape in zip([*cases], made, strict=True):
+            if "backward" in written["passes"]:
+                how = {"shape": shape, "table": found[0]["torch"]}
+                cases.append(
+                    backward_case(case, describer.describe("describe_backward", path, **how))
+                )
         dtypes = {output["dtype"] for case in cases for output in case["outputs"].values()}
         source = "/".join(filter(None, [self.level, f"{self.stem}.py"]))
         number = "".join(filter(str.isdecimal, self.level))
@@ -85,7 +92,7 @@ class ModelFile:
             signature=list(signature_of(cases[0])),
             tolerances={d: _tolerance(settings, d, term) for d in _TOLERANCES if d in dtypes},
             forbidden=forbidden,
-            cases=cases,
+            cases=in_presets(cases, written["passes"]) or cases,
             files=self.files,
         )
         left_out = f"forbidden leaves out {some_of(unknown)}: only what Python calls can be seen"

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from textwrap import indent, wrap
 
-from zoo.cases import CaseDefinition, Tensor
+from zoo.cases import CaseDefinition, Tensor, passes
 from zoo.cases.arguments import Argument, arguments_of
 from zoo.cases.case_data import make_array
 from zoo.cases.dtypes import C_TYPES, CUDA_TYPES
@@ -40,20 +40,25 @@ class Starter:
 def starters(kernel: KernelFolder) -> list[Starter]:
     """A model's weights exist only in PyTorch, so a problem that has some gets no other language.
 
+    Nor does one whose cases are all backward.
     Raises InputError if the folder cannot be read.
     """
     in_pytorch = [
         Starter("PyTorch", "mine_torch.py", _pytorch(kernel, with_triton=False)),
         Starter("Triton", "mine_triton.py", _pytorch(kernel, with_triton=True)),
     ]
-    if kernel.torch and kernel.torch.has_weights:
+    if not (cases := _forward_cases(kernel)) or (kernel.torch and kernel.torch.has_weights):
         return in_pytorch
     others = [
         Starter("CUDA", "mine.cu", _native(kernel, is_cuda=True)),
         Starter("C++", "mine.cpp", _native(kernel, is_cuda=False)),
-        Starter("NumPy or CuPy", "mine.py", _prepare(kernel.cases[0], "{}", "")),
+        Starter("NumPy or CuPy", "mine.py", _prepare(cases[0], "{}", "")),
     ]
     return [*in_pytorch, *others] if kernel.torch else [*others, *in_pytorch]
+
+
+def _forward_cases(kernel: KernelFolder) -> list[CaseDefinition]:
+    return [c for c in kernel.cases if not (kernel.torch and passes.is_backward(c.signature))]
 
 
 def _variable(name: str) -> str:
@@ -88,7 +93,7 @@ def _prepare(case: CaseDefinition, wrap: str, launch: str) -> str:
 
 
 def _pytorch(kernel: KernelFolder, *, with_triton: bool) -> str:
-    case = kernel.cases[0]
+    case = (_forward_cases(kernel) or [passes.forward_of(kernel.cases[0])])[0]
     inputs = list(map(_variable, case.signature.inputs))
     outputs = [_variable(n) for n in case.signature.outputs if n not in case.signature.in_place]
     arrays = [name for name, tensor in case.signature.inputs.items() if tensor.shape]
@@ -141,12 +146,12 @@ def _custom_kernel(case: CaseDefinition, top: str, *, with_triton: bool) -> str:
 
 
 def _native(kernel: KernelFolder, *, is_cuda: bool) -> str:
-    calls = [(case, _arguments(kernel, case)) for case in kernel.cases[:200]]
+    calls = [(case, _arguments(kernel, case)) for case in _forward_cases(kernel)[:200]]
     # Where cases differ in their tensors, the first sets the form.
     calls = [(case, found) for case, found in calls if len(found) == len(calls[0][1])]
     parameters = list(_parameters(calls, CUDA_TYPES if is_cuda else C_TYPES))
     template = "template <class T>\n" * any(re.search(r"\bT\*", each) for each in parameters)
-    listed, to_do = ", ".join(parameters), _to_do(kernel.cases[0])
+    listed, to_do = ", ".join(parameters), _to_do(calls[0][0])
     headers = "#include <cstdint>\n"
     if not is_cuda:
         return f"{headers}\n{template}void solution({listed}) {{\n    // {to_do}\n}}\n"
