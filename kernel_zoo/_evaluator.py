@@ -24,14 +24,14 @@ File = str | os.PathLike[str]
 # Our packages come first, and only while they are found.
 _START = (
     "import sys; sys.path.insert(0, sys.argv[1]); import kernel_zoo, leaderboard, runner, zoo; "
-    "del sys.path[0]; from kernel_zoo._process import main; main()"
+    "del sys.path[0]; from {} import main; main()"
 )
 _POLL_S = 0.05
 _PATIENCE_S = 10
 
 
 class Error(Exception):
-    """Nothing can be evaluated so: the kernel is unknown, say, or the server cannot be reached."""
+    """Nothing can be done so: the kernel is unknown, say, or the server cannot be reached."""
 
 
 class Cancelled(Error):
@@ -177,6 +177,12 @@ def _heed(cancel: threading.Event | None) -> None:
         raise Cancelled("the evaluation was cancelled")
 
 
+def python_command(module: str) -> list[str]:
+    """It runs the `main` of one of our modules."""
+    root = Path(__file__).resolve().parents[1]
+    return [sys.executable, "-Pu", "-c", _START.format(module), str(root)]
+
+
 class _Process:
     """It ends, with all that it started, once its socket is shut or its parent is gone."""
 
@@ -185,7 +191,7 @@ class _Process:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with far_end:
             self._popen = subprocess.Popen(
-                [sys.executable, "-Pu", "-c", _START, str(Path(__file__).resolve().parents[1])],
+                python_command("kernel_zoo._process"),
                 stdin=far_end.fileno(),
                 stdout=self._log,
                 stderr=self._log,

@@ -1,0 +1,379 @@
+"""From the recorded calls that share their code to the contents of a kernel's folder."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils._pytree import tree_leaves
+from torch.utils.flop_counter import FlopCounterMode
+
+from kernel_zoo._recording import Recording, Untraceable, copied, function_of, unique
+
+Json = dict[str, Any]
+
+_TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 2e-2}
+_DTYPES = {*_TOLERANCES, torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
+_MASKED = -1e4
+
+# It goes into problem.py, for the data that a case file has no kind for.
+_DRAW = '''
+def draw(params, device):
+    """An input with the strides or the mask that the model gave it."""
+    shape, strides, dtype = params["shape"], params["strides"], getattr(torch, params["dtype"])
+    size = 1 + sum((n - 1) * step for n, step in zip(shape, strides))
+    if params["kind"] == "normal":
+        values = torch.empty(size).normal_(params["mean"], params["std"])
+    elif params["kind"] == "uniform":
+        values = torch.empty(size).uniform_(params["low"], params["high"])
+    else:
+        values = torch.randint(params["low"], params["high"] + 1, [size])
+    values = values.to(device, dtype)
+    if "masked" in params:
+        values[1:][torch.rand(size - 1) < 0.25] = float(params["masked"])
+    return {params["name"]: values.as_strided(shape, strides)}
+'''
+
+
+class Layout(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    # None if it is row-major.
+    strides: tuple[int, ...] | None
+
+
+class Spread(NamedTuple):
+    mean: float
+    std: float
+    low: float
+    high: float
+    # What an additive mask holds where it hides something. 0 if it is no mask.
+    masked: float
+
+
+@dataclass
+class Seen:
+    """A module's calls with one form of arguments. It keeps no tensor."""
+
+    path: str
+    recording: Recording
+    layouts: dict[str, Layout] = field(init=False)
+    outputs: dict[str, Layout] = field(init=False)
+    spreads: dict[str, Spread] = field(init=False)
+    calls: int = 0
+    # None while all its calls lie inside other traced ones.
+    share: float | None = None
+
+    def __post_init__(self) -> None:
+        tensors, outputs = self.recording.tensors, self.recording.outputs
+        self.layouts = {name: layout_of(tensor) for name, tensor in tensors.items()}
+        self.outputs = {name: layout_of(tensor) for name, tensor in outputs.items()}
+        self.spreads = {name: _spread(tensor) for name, tensor in tensors.items()}
+        tensors.clear()
+        outputs.clear()
+
+    @property
+    def weights(self) -> list[str]:
+        return list(self.layouts)[len(self.layouts) - len(self.recording.module["weights"]) :]
+
+
+def layout_of(tensor: Any) -> Layout:
+    if tensor.dtype not in _DTYPES or not tensor.numel() or tensor.dim() > 8:
+        raise Untraceable(f"no case can be a {tensor.dtype} tensor of {list(tensor.shape)}")
+    strides = None if tensor.is_contiguous() else tensor.stride()
+    return Layout(str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape), strides)
+
+
+def _spread(tensor: Any) -> Spread:
+    low, masked = tensor.min().item(), 0.0
+    values = tensor.detach().flatten()
+    if tensor.is_floating_point() and low <= _MASKED and values[values > _MASKED].abs().sum() == 0:
+        values, masked = values.new_zeros(1), low
+    if tensor.is_floating_point():
+        values = values[:: len(values) // 2**20 * 2 + 1].double().nan_to_num(0, 0, 0)
+    std, mean = torch.std_mean(values.double(), correction=0)
+    return Spread(mean.item(), std.item(), low, tensor.max().item(), masked)
+
+
+def _data(dtype: str, spreads: Sequence[Spread]) -> Json:
+    """Like what was seen, but never constant, or a solution could ignore it."""
+    low, high = min(each.low for each in spreads), max(each.high for each in spreads)
+    if "float" not in dtype:
+        low, high = (0, 1) if dtype == "bool" else (low, high) if low < high else sorted((0, low))
+        return {"kind": "integers", "low": low, "high": high}
+    mean = sum(each.mean for each in spreads) / len(spreads)
+    variance = sum(each.std**2 + (each.mean - mean) ** 2 for each in spreads) / len(spreads)
+    std = max(math.sqrt(variance), abs(mean) / 10) or 0.1
+    if low >= 0 and mean > 0:
+        reach = min(std * math.sqrt(3), mean * 0.9 if low else mean)
+        return {"kind": "uniform", "low": _short(mean - reach), "high": _short(mean + reach)}
+    data = {"kind": "normal", "mean": _short(mean), "std": _short(std)}
+    masked = min(each.masked for each in spreads)
+    return data | ({"masked": str(masked)} if masked else {})
+
+
+def _short(number: float, digits: int = 2) -> float:
+    return float(f"{number:.{digits}g}")
+
+
+def _params(name: str, layout: Layout, data: Json) -> Json:
+    strides = layout.strides or torch.empty(layout.shape, device="meta").stride()
+    return {"name": name, **layout._asdict(), "strides": strides, **data}
+
+
+def _sample(group: Sequence[Seen], device: Any) -> dict[str, Any]:
+    scope, sample = {"torch": torch}, dict[str, Any]()
+    exec(_DRAW, scope)
+    for name, layout in group[0].layouts.items():
+        data = _data(layout.dtype, [each.spreads[name] for each in group])
+        sample |= scope["draw"](_params(name, layout, data), device)
+    return sample
+
+
+def _run(seen: Seen, sample: Mapping[str, Any], numbers: Sequence[float] = ()) -> list[Any]:
+    run = function_of(seen.recording.lines, sample, numbers or seen.recording.numbers)
+    # A copy with the same strides, which autograd can see through.
+    given = [
+        torch.empty_strided(t.shape, t.stride(), dtype=t.dtype, device=t.device).copy_(t)
+        if name in seen.outputs
+        else t
+        for name, t in sample.items()
+    ]
+    return list(tree_leaves(run(*given)))
+
+
+class Problem:
+    def __init__(self, seen: Sequence[Seen], device: Any, backward: bool) -> None:
+        """Raises Untraceable if the code does not run on drawn data as it did in the model."""
+        self._seen, self._first, self._device = seen, seen[0], device
+        self._attrs: dict[str, list[float]] = {}
+        self.remark = ""
+        try:
+            sample = _sample(seen[:1], device)
+            self._numbers = [self._number(i, sample) for i in range(len(seen[0].recording.numbers))]
+            self._is_by_rows = self._works_by_rows(sample)
+            groups: dict[object, list[Seen]] = {}
+            for each in seen:
+                groups.setdefault(
+                    (*each.layouts.values(), *self._attrs_of(each).values()), []
+                ).append(each)
+            self._groups = [(group, self._passes(group, backward)) for group in groups.values()]
+        except (RuntimeError, IndexError, ValueError) as error:
+            raise Untraceable(f"it fails on random data like the model's: {error}") from None
+
+    def _attrs_of(self, seen: Seen) -> Json:
+        index = next(index for index, each in enumerate(self._seen) if each is seen)
+        return {name: values[index] for name, values in self._attrs.items()}
+
+    def _number(self, index: int, sample: Mapping[str, Any]) -> str:
+        """Its text: the size of a weight, an attr where the modules differ, or else the number."""
+        values = [each.recording.numbers[index] for each in self._seen]
+        settings = [each.recording.settings for each in self._seen]
+        names = [
+            name
+            for name in settings[0]
+            if all(v in tree_leaves(own.get(name)) for v, own in zip(values, settings, strict=True))
+        ]
+        for weight in sorted(self._first.weights, key=lambda name: sample[name].dim()):
+            for axis in range(-sample[weight].dim(), 0) if names and min(values) > 1 else ():
+                sizes = [each.layouts[weight].shape[axis:][:1] for each in self._seen]
+                if sizes == [(value,) for value in values] and self._must_be(index, sample):
+                    return f"{weight}.shape[{axis}]"
+        if len(set(values)) == 1:
+            return repr(values[0]) if values[0] >= 0 else f"({values[0]})"
+        name = next((name for name, known in self._attrs.items() if known == values), None)
+        name = name or unique([*names, "value"][0], {*self._taken(), "constants"})
+        self._attrs[name] = values
+        return name
+
+    def _taken(self) -> set[str]:
+        words = re.findall(r"(?<![.\w])\w+\b(?!=)", " ".join(self._first.recording.lines))
+        return {*words, *self._first.layouts, *self._first.outputs, *self._attrs}
+
+    def _must_be(self, index: int, sample: Mapping[str, Any]) -> bool:
+        """Whether the weights leave it no choice. If they do, it equals their size by chance."""
+        numbers = list(self._first.recording.numbers)
+        numbers[index] *= 2
+        try:
+            _run(self._first, sample, numbers)
+        except (RuntimeError, IndexError, ValueError):
+            return True
+        return False
+
+    def _works_by_rows(self, sample: Mapping[str, Any]) -> bool:
+        """Whether its one input may as well be a matrix of rows."""
+        ranks = [
+            len(t.shape)
+            for each in self._seen
+            for t in (each.layouts.get("x"), *each.outputs.values())
+            if t
+        ]
+        if "x" not in sample or len(sample) - len(self._first.weights) > 1 or 0 in ranks:
+            return False
+        try:
+            flat = _run(
+                self._first, {**sample, "x": sample["x"].reshape(-1, sample["x"].shape[-1])}
+            )
+            whole = [each.reshape(-1, each.shape[-1]) for each in _run(self._first, sample)]
+            torch.testing.assert_close(flat, whole, rtol=0.02, atol=0.02 * _scale(whole))
+        except (RuntimeError, IndexError, ValueError, AssertionError):
+            return False
+        return True
+
+    def _passes(self, group: Sequence[Seen], backward: bool) -> list[Json]:
+        seen, inputs = group[0], {}
+        for seed, (name, layout) in enumerate(seen.layouts.items(), start=1):
+            data = _data(layout.dtype, [each.spreads[name] for each in group])
+            if layout.strides or "masked" in data:
+                params = _params(name, layout, data)
+                data = {"kind": "generated", "generator": "draw", "params": params}
+            inputs[name] = _declared(layout) | {"data": data | {"seed": seed}}
+        sample = _sample(group, self._device)
+        with FlopCounterMode(display=False) as counter:
+            outputs = _run(seen, sample)
+        if [each.shape for each in outputs] != [each.shape for each in seen.outputs.values()]:
+            raise Untraceable("the shape of its output depends on the values of its input")
+        if any(each.isnan().float().mean() > 0.1 for each in outputs):
+            raise Untraceable("it gives NaN on random data like the model's")
+        case: Json = {"attrs": self._attrs_of(seen)}
+        case |= {"inputs": inputs, "outputs": {n: _declared(t) for n, t in seen.outputs.items()}}
+        case["tolerances"] = _tolerances(outputs, {*seen.recording.dtypes})
+        paths = list(dict.fromkeys(each.path for each in group))
+        notes = f"Seen in {', '.join(paths[:3])}" + f" and {len(paths) - 3} more" * (len(paths) > 3)
+        case["provenance"] = {"notes": notes}
+        cases = [dict(case), *(self._backward(case, seen, sample) if backward else ())]
+        counts = {"gflops": counter.get_total_flops()}
+        # Code that looks up a few rows of a table reads far less than its tensors hold.
+        if all(each.is_floating_point() for each in sample.values()):
+            counts["bandwidth"] = sum(each.nbytes for each in (*sample.values(), *outputs))
+        cases[0]["bench"] = {"metrics": [{"type": k, "value": n} for k, n in counts.items() if n]}
+        return cases
+
+    def _backward(self, case: Json, seen: Seen, sample: Mapping[str, Any]) -> Iterator[Json]:
+        if not seen.recording.is_differentiable:
+            self.remark = "no backward case, as autograd does not see all of its code"
+            return
+        wanted = {
+            name: copied(tensor).requires_grad_()
+            for name, tensor in sample.items()
+            if tensor.is_floating_point() and name not in seen.recording.buffers
+        }
+        with torch.enable_grad():
+            outputs = dict(zip(seen.outputs, _run(seen, {**sample, **wanted}), strict=True))
+            floats = {name: each for name, each in outputs.items() if each.is_floating_point()}
+            if not (sums := [each.sum() for each in floats.values() if each.requires_grad]):
+                self.remark = "no backward case, as it has no gradient"
+                return
+            found = torch.autograd.grad(sums, list(wanted.values()), allow_unused=True)
+        inputs = dict(case["inputs"])
+        for name in floats:
+            above = seen.outputs[name]._replace(shape=seen.outputs[name].shape or (1,))
+            data = {"data": {"kind": "normal", "seed": len(inputs) + 1}}
+            inputs[f"d_{name}" if len(floats) > 1 else "dy"] = _declared(above) | data
+        names = [name for name, gradient in zip(wanted, found, strict=True) if gradient is not None]
+        grads = {f"grad_{name}": _declared(seen.layouts[name]) for name in names}
+        yield case | {
+            "attrs": case["attrs"] | {"pass": "backward"},
+            "inputs": inputs,
+            "outputs": grads,
+        }
+
+    def _cases(self) -> list[Json]:
+        def size(passes: Sequence[Json]) -> int:
+            tensors = passes[0]["inputs"] | passes[0]["outputs"]
+            return sum(math.prod(each["shape"]) for each in tensors.values())
+
+        cases: dict[str, Json] = {}
+        smallest = min((passes for _, passes in self._groups), key=size)
+        for group, passes in self._groups:
+            shapes = ("x".join(map(str, each["shape"])) for each in passes[0]["inputs"].values())
+            attrs = (f"{name}{value}" for name, value in passes[0]["attrs"].items())
+            label = "-".join([*list(dict.fromkeys(filter(None, shapes)))[:2], *attrs]) or "scalar"
+            label = label.replace("+", "")
+            label += f"--{len(cases) + 1}" * (label in cases)
+            for case, way in zip(passes, ("forward", "backward"), strict=False):
+                presets = ["smoke"] * (passes is smallest) + [way] * (len(passes) > 1)
+                name = label + "-backward" * (way == "backward")
+                head = {"name": name, "preset": presets, "calls": sum(s.calls for s in group)}
+                cases[name] = {key: value for key, value in (head | case).items() if value}
+            if shares := [each.share for each in group if each.share is not None]:
+                cases[label]["share"] = math.floor(sum(shares) * 1e6) / 1e6
+        return list(cases.values())
+
+    def _sizes(self) -> dict[str, str]:
+        """The formulas of the sizes that a C function needs, by their names."""
+        tensors = [each.layouts | each.outputs for each in self._seen]
+        sizes, known = {}, []
+        for name in sorted(tensors[0], key=lambda name: name in self._first.weights):
+            shapes = [each[name].shape for each in tensors]
+            rank = min(map(len, shapes))
+            is_weight = name in self._first.weights
+            axes = {f"{name}_{axis}": axis for axis in range(rank)}
+            if self._is_by_rows and name == "x":
+                sizes["rows"] = "numel(shapes.x) // dim(shapes.x, -1)"
+                axes = {"cols": -1}
+            elif self._is_by_rows and not is_weight:
+                axes = {f"{name}_cols": -1}
+            elif rank != max(map(len, shapes)):
+                sizes[f"{name}_numel"] = f"numel(shapes.{name})"
+                axes = {f"{name}_last{back}": -back for back in range(rank, 0, -1)}
+            values = {size: [shape[axis] for shape in shapes] for size, axis in axes.items()}
+            # A size that equals an earlier one is left out, unless a matrix may change it.
+            has_matrix = any(len(tensors[0][each].shape) > 1 for each in self._first.weights)
+            is_free = name in self._first.outputs and has_matrix
+            is_whole = not (is_weight or all(each in known for each in values.values()))
+            for size, axis in axes.items():
+                if is_free or is_whole or values[size] not in known:
+                    sizes[size] = f"dim(shapes.{name}, {axis})"
+            known += values.values()
+        return {unique(size, {*tensors[0], *self._attrs}): how for size, how in sizes.items()}
+
+    def folder(self) -> Json:
+        """What `_writing` writes."""
+        names, attrs = list(self._first.layouts), list(self._attrs)
+        body = "\n    ".join(self._first.recording.lines)
+        body = re.sub(r"\$(\d+)", lambda found: self._numbers[int(found[1])], body)
+        # A negative number needs its brackets only before a power.
+        body = re.sub(r"(?<!\w)\((-[\d.e+-]+)\)(?! \*\*)", r"\1", body)
+        code = "import torch\n" + "import torch.nn.functional as F\n" * bool(
+            re.search(r"\bF\.", body)
+        )
+        code += f"\n\ndef run({', '.join(names + ['*'] * bool(attrs) + attrs)}):\n    {body}\n"
+        code += f"\n{_DRAW}" * ('"generator": "draw"' in json.dumps(cases := self._cases()))
+        modules = [each.recording.module | {"attrs": self._attrs_of(each)} for each in self._seen]
+        scalars = {n for each in self._seen for n, t in each.layouts.items() if not t.shape}
+        return {
+            "code": code,
+            "cases": cases,
+            "signature": [
+                *(self._first.layouts | self._first.outputs),
+                *(f"{name} = {how}" for name, how in self._sizes().items()),
+                *(f"{name} = attrs.{name}" for name in attrs),
+            ],
+            "scalar_tensors": sorted(scalars),
+            "modules": list({json.dumps(each): each for each in modules}.values()),
+        }
+
+
+def _declared(layout: Layout) -> Json:
+    return {"dtype": layout.dtype, "shape": layout.shape}
+
+
+def _scale(tensors: Sequence[Any]) -> float:
+    sizes = (each.float().nan_to_num(0, 0, 0).square().mean().sqrt().item() for each in tensors)
+    return float(max(sizes))
+
+
+def _tolerances(outputs: Sequence[Any], dtypes: set[Any]) -> Json:
+    """By the least precise type on the way. Rounding grows where the runner's scale stops, at 1."""
+    tolerances = {}
+    for dtype in _TOLERANCES:
+        if own := [each for each in outputs if each.dtype == dtype]:
+            bound = max(_TOLERANCES.get(each, 0) for each in {dtype, *dtypes})
+            beyond = _short(bound * max(min(_scale(own), -_MASKED) - 1, 0), 1)
+            terms = {"relative": bound, "scaled": bound, "absolute": beyond}
+            tolerances[str(dtype).removeprefix("torch.")] = {k: v for k, v in terms.items() if v}
+    return tolerances
