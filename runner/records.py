@@ -19,7 +19,16 @@ from zoo.cases import CaseDefinition
 from zoo.catalog import BUNDLED
 from zoo.compare.matching import MEASURED_ALONE
 from zoo.errors import shortened
-from zoo.metrics import NOISE, SAMPLE_COUNT, TICK, TIME, TIMED_BY_WORKER, WORKER_TIME, Metric
+from zoo.metrics import (
+    NOISE,
+    PEAK_BYTES,
+    SAMPLE_COUNT,
+    TICK,
+    TIME,
+    TIMED_BY_WORKER,
+    WORKER_TIME,
+    Metric,
+)
 from zoo.results import (
     CANNOT_TELL,
     OWN_RUNNER_ID,
@@ -204,13 +213,14 @@ def describe(tunables: Tunables) -> str:
 
 def _metrics(trial: Trial, samples: Sequence[float]) -> Iterator[Metric]:
     count = Metric(SAMPLE_COUNT, len(samples), Hint.SAMPLE_SIZE)
+    memory = [] if trial.peak_bytes is None else [Metric(PEAK_BYTES, trial.peak_bytes, Hint.BYTES)]
     if not samples:
-        yield count
+        yield from (count, *memory)
         return
     case, process = trial.workload.case, trial.process
     time_s = central_time(samples, process.tick_s)
     yield Metric(TIME, time_s, Hint.DURATION)
-    yield count
+    yield from (count, *memory)
     optional = (
         (NOISE, relative_noise(samples, process.tick_s), Hint.PERCENTAGE),
         ("min_s", min(samples), Hint.DURATION),

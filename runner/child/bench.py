@@ -162,6 +162,16 @@ class Bench:
         views = dict(self._input_views), dict(self._output_views)
         self._device.bare_call(partial(follow, self._run, *views), None)
 
+    def let_go(self, poison: int) -> list[range]:
+        """Of what earlier calls returned. Returns the addresses of the runner's own buffers."""
+        self._returned.spoil(poison)
+        vars(self).pop("batch", None)
+        copies = self._pristine, self._snapshot, self._previous
+        return [*self._returned.buffers, *map(self._returned.addresses, copies)]
+
+    def given_bytes(self) -> int:
+        return self._returned.given_bytes()
+
     def lay_out_batch(self, count: int, *, copies: bool) -> None:
         """Its tensors take the place of all else in the transfer file."""
         self.batch = self._new_batch(count)

@@ -11,6 +11,7 @@ from typing import Any
 
 from runner.child import loading, operations
 from runner.child.bench import Bench, run_calls
+from runner.child.memory import Holdings, Meter
 from runner.child.requests import Answer, BaseSession, declared_tunables, read_case, read_scalars
 from runner.child.tripwire import Tripwire
 from runner.devices.base import ComputeDevice, backend
@@ -40,6 +41,8 @@ class Session(BaseSession):
             clock = {"floor_s": self.device.floor_s(), "tick_s": self.device.tick_s()}
         self.tripwire = Tripwire(self.device.guarded())
         self._own_threads = _thread_count()
+        # This hides the device's own arrays from the Holdings.
+        gc.freeze()
         return clock
 
     def load(
@@ -52,6 +55,8 @@ class Session(BaseSession):
         self._problem_folder = problem and Path(problem["path"]).resolve().parent
         self._refuse_gpu_kernels()
         self._declared = declared_tunables(self._module)
+        assert self.device is not None
+        self._holdings = Holdings(self.device, self._kind, self._path)
         # What is loaded by now stays, and need not be walked by each collection.
         gc.freeze()
         synchronizes = bool(getattr(self._module, "SYNCHRONIZES", False))
@@ -85,6 +90,9 @@ class Session(BaseSession):
         assert self.device is not None
         vars(self).pop("_bench", None)
         self._dataflow: Any = None
+        self._weight_bytes: int = habits.get("weight_bytes", 0)
+        # Of the recorded call: the bytes that it took, and the blocks that it held already.
+        self._usage: tuple[int, list[range]] | None = None
         try:
             operations.Forbidden(forbidden)
         except InputError as error:
@@ -143,16 +151,34 @@ class Session(BaseSession):
                 break
             self.tripwire.check()
         self._refuse_gpu_kernels()
-        has_torch = "torch" in sys.modules and not isinstance(self._module, Solution)
-        return {**answer, "calls": number, "has_torch": has_torch}
+        if load:
+            self._holdings.note_writes()
+        is_python = not isinstance(self._module, Solution)
+        used = {f"has_{name}": is_python and name in sys.modules for name in ("torch", "cupy")}
+        return {**answer, "calls": number, **used}
 
     def record(self, forbidden: Sequence[str], **burst: Any) -> Answer:
         """A burst of one call, with the library operations that it ran."""
         rule, record = operations.Forbidden(forbidden), operations.Record()
-        answer = self.burst(within=operations.recording(record, rule.has_functions), **burst)
+        assert self.device is not None
+        meter = Meter(record, rule.has_functions, self.device.torch_type)
+        held = self._holdings.find(self._bench.let_go(burst["poisons"][0]))
+        answer = self.burst(within=meter.recording(), **burst)
         rule.check(record)
+        # On the CPU, `prepare` gets NumPy's arrays. A graph's memory lies in a pool of its own.
+        is_numpy = self._kind == "cpu" and isinstance(self._module, ModuleType)
+        is_seen = bool(record.nested) if is_numpy else not isinstance(self._module, Solution)
+        if is_seen and self._holdings.is_known and not record.has_graph:
+            self._usage = meter.peak_bytes + self._bench.given_bytes(), list(held)
         ran = sorted(record.operations)
         return answer | {"operations": ran, "has_compiled": operations.has_compiled()}
+
+    def peak_bytes(self) -> Answer:
+        """Of the recorded call, once all of the case's calls have shown what they write to."""
+        if self._usage is None:
+            return {}
+        kept = self._holdings.bytes_in_use(self._usage[1])
+        return {"peak_bytes": self._usage[0] + max(kept - self._weight_bytes, 0)}
 
     def rehearse(self, forbidden: Sequence[str], poison: int) -> Answer:
         """One of the two calls that say whose work the outputs are: see Dataflow."""
@@ -187,7 +213,7 @@ class Session(BaseSession):
         self.device.synchronize()
         environment = dict(self.device.environment()) if describe else {}
         vars(self).pop("_bench", None)
-        gc.collect()
+        self._holdings.end_case()
         self.device.release()
         return {"environment": environment}
 

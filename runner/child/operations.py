@@ -10,7 +10,7 @@ import inspect
 import pkgutil
 import re
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -75,14 +75,19 @@ _graphs: WeakKeyDictionary[Any, Record] = WeakKeyDictionary()
 
 
 @contextmanager
-def recording(record: Record, functions: bool) -> Iterator[None]:
-    """Of this thread. Following the `functions` slows Python down."""
+def recording(
+    record: Record, functions: bool, on_allocation: Callable[[int], None] | None = None
+) -> Iterator[None]:
+    """Of this thread. Following the `functions` slows Python down.
+
+    `on_allocation` gets the bytes that PyTorch took from the host, or gave back, step by step.
+    """
     torch, python = sys.modules.get("torch"), cProfile.Profile()
     with ExitStack() as stack:
         _active.append(record)
         stack.callback(_active.pop)
         if torch:
-            stack.enter_context(_profiling(torch, record))
+            stack.enter_context(_profiling(torch, record, on_allocation))
             graph_type = torch.cuda.CUDAGraph
             stack.callback(setattr, graph_type, "replay", graph_type.replay)
             graph_type.replay = _replaying(graph_type.replay, record)
@@ -140,9 +145,11 @@ def _replaying(replay: Any, record: Record) -> Any:
 
 
 @contextmanager
-def _profiling(torch: Any, record: Record) -> Iterator[None]:
-    kinds = torch._C._profiler
-    options = kinds.ProfilerState.CPU, *[False] * 5, kinds._ExperimentalConfig()
+def _profiling(
+    torch: Any, record: Record, on_allocation: Callable[[int], None] | None
+) -> Iterator[None]:
+    kinds, flags = torch._C._profiler, (False, bool(on_allocation), False, False, False)
+    options = kinds.ProfilerState.CPU, *flags, kinds._ExperimentalConfig()
     torch._C._autograd._enable_profiler_legacy(kinds.ProfilerConfig(*options))
     try:
         yield
@@ -153,6 +160,8 @@ def _profiling(torch: Any, record: Record) -> Iterator[None]:
         for event in events:
             if event.kind() == "pop":
                 del stack[-1:]
+            elif on_allocation and event.kind() == "memory_alloc":
+                on_allocation(event.cpu_memory_usage())
             elif event.kind() == "push":
                 stack.append(name := event.name())
                 if re.fullmatch(r"\w+::\w+", name):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 from runner.child.requests import Answer, BaseSession, read_case, read_problem
 from runner.devices.layout import BufferLayout
@@ -152,8 +153,9 @@ class Session(BaseSession):
         strides = {
             n: None if _address(t) in given else list(t.stride()) for n, t in tensors.items()
         }
+        habits = {"strides": strides, "autograd": needs_autograd, "in_eval": self._in_eval}
         return {
-            "habits": {"strides": strides, "autograd": needs_autograd, "in_eval": self._in_eval},
+            "habits": habits | {"weight_bytes": self._weight_bytes},
             "open_order": orderings[0].operation if orderings else "",
             "ties": dict(self._send_keys(tensors, orderings)),
         }
@@ -167,6 +169,7 @@ class Session(BaseSession):
             function = problems.reference_of(
                 self._module, self._problem, self._device, in_eval=self._in_eval
             )
+        self._weight_bytes = _weight_bytes(function)
         keywords = backward.keywords(function, case)
         weights, function = backward.weights_of(function, inputs), partial(function, **keywords)
         call: Any = partial(function, *arguments.values())
@@ -263,6 +266,14 @@ def _store(name: str, value: Any, array: Array, declared: Tensor) -> None:
 
 def _strides(value: Any) -> list[int] | None:
     return list(value.stride()) if torch.is_tensor(value) and not value.is_contiguous() else None
+
+
+def _weight_bytes(model: Any) -> int:
+    """Of the tensors that it was built with. A function has none."""
+    layers = model.modules() if isinstance(model, torch.nn.Module) else ()
+    held = filter(torch.is_tensor, tree_leaves([vars(layer) for layer in layers]))
+    dense = [t for t in held if t.layout == torch.strided and not torch.nn.parameter.is_lazy(t)]
+    return sum({_address(each): each.untyped_storage().nbytes() for each in dense}.values())
 
 
 def _address(tensor: Any) -> int:

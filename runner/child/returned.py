@@ -50,7 +50,7 @@ class ReturnedOutputs:
         the reference returned each output, or None where that was itself a view of an input.
         """
         self._device, self._targets, self._own_types = device, targets, own_types
-        self._own, self._inputs = (list(map(self._range, each)) for each in (own_blocks, inputs))
+        self.buffers, self._inputs = ([*map(self.addresses, each)] for each in (own_blocks, inputs))
         self._returned_as = returned_as
         # Whether it has been seen to return a view.
         self.pays = False
@@ -96,7 +96,13 @@ class ReturnedOutputs:
             for allowed in (dense, theirs or dense)
         )
 
-    def _range(self, memory: Memory) -> range:
+    def given_bytes(self) -> int:
+        """Of the outputs that the last call left in the runner's buffers, not in its own memory."""
+        sizes = [memory.nbytes for _, memory in self._targets.values()]
+        own = [t.target.nbytes for t in self._taken if t.place.address not in self.buffers[1]]
+        return int(sum(sizes) - sum(own))
+
+    def addresses(self, memory: Memory) -> range:
         start = self._device.locate(memory).address
         return range(start, start + memory.nbytes)
 
@@ -117,7 +123,7 @@ class ReturnedOutputs:
     def spoil(self, poison: int) -> None:
         taken, self._taken = self._taken, []
         for target, value, place in taken:
-            is_own = any(place.address in block for block in self._own)
+            is_own = any(place.address in block for block in self.buffers)
             # One element that stands for many is a constant or a weight, and no recycled answer.
             repeats = any(n > 1 and not s for n, s in zip(place.shape, place.strides, strict=True))
             if target.nbytes and not (is_own or repeats or isinstance(value, np.generic)):

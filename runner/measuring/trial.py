@@ -48,6 +48,7 @@ class Trial:
         self.warm_time_s: float | None = None
         # An upper bound on a call's time: see worker_clock.
         self.worker_time_s: float | None = None
+        self.peak_bytes: int | None = None
         # On the case's own contents.
         self.max_abs_err: float | None = None
         self.max_rel_err: float | None = None
@@ -144,11 +145,13 @@ class Trial:
                 if min(self._fresh_times_s) > cache_detection.SUSPECT_RATIO * usual_s:
                     cache_detection.check_for_cache(self._caller, self._lead_in)
 
-    def note_library_use(self, fresh: Sequence[Inputs]) -> None:
-        """After all timing. It adds this case to what the process knows of the others."""
+    def note_usage(self, fresh: Sequence[Inputs]) -> None:
+        """Of memory and of libraries, after all timing. The process keeps the latter."""
         process = self.process
         with self.guard():
             self._record(self.workload.own)
+            size = process.ask("peak_bytes").get("peak_bytes") if self._recorded else None
+            self.peak_bytes = size if isinstance(size, int) and 0 <= size < 2**63 else None
             if not (answer := self._recorded) or not answer.get("has_torch"):
                 return
             known = process.library or LibraryUse(only=True)
@@ -176,7 +179,8 @@ class Trial:
 
     def _record(self, contents: Inputs) -> bool:
         """Once for each case, if there is anything to see. Returns whether it made a call."""
-        if self._recorded or not (self._caller.answer.get("has_torch") or self._caller.forbidden):
+        has_library = any(map(self._caller.answer.get, ("has_torch", "has_cupy")))
+        if self._recorded or not (has_library or self._caller.forbidden):
             return False
         # Recording slows it down, which must not add up to a missed deadline.
         spent_s, self.process.spent_s = self.process.spent_s, 0.0

@@ -56,7 +56,7 @@ def take_turns(
     if confirms:
         confirm_times(list(_going(trials)), workload, fresh)
     for trial in _going(trials):
-        trial.note_library_use(fresh)
+        trial.note_usage(fresh)
         trial.finish()
 
 

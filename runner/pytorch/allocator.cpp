@@ -22,6 +22,7 @@ struct Allocator final : c10::Allocator {
         if (bytes && posix_memalign(&block, kAlignment, bytes + 2 * kMarginBytes)) throw std::bad_alloc();
         char* start = block ? static_cast<char*>(block) + kMarginBytes : nullptr;
         if (start) bytes_at[start] = bytes;
+        c10::profiledCPUMemoryReporter().New(start, bytes);
         return {start, start, raw_deleter(), c10::kCPU};
     }
     c10::DeleterFnPtr raw_deleter() const override;
@@ -35,6 +36,7 @@ c10::DeleterFnPtr Allocator::raw_deleter() const {
     return [](void* start) {
         const std::lock_guard guard(allocator.lock);
         if (start) allocator.freed.push_back(static_cast<char*>(start));
+        if (start) c10::profiledCPUMemoryReporter().Delete(start);
     };
 }
 

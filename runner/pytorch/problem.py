@@ -29,7 +29,7 @@ WEIGHTS_SEED = 42
 # The name of a loaded problem.
 MODULE = "zoo_problem"
 # Where a loaded problem keeps the values for its constant parameters.
-_VALUES = "__zoo_values__"
+VALUES = "__zoo_values__"
 # And the constants that it was loaded with.
 _CONSTANTS = "__zoo_constants__"
 DTYPES = {name: each for name, each in vars(torch).items() if isinstance(each, torch.dtype)}
@@ -161,9 +161,9 @@ def reference_of(
     make = maker(defined, module)
     if device == "meta":
         model = make()
-    elif (values := vars(module).get(_VALUES)) is None:
+    elif (values := vars(module).get(VALUES)) is None:
         weights = ModelWeights(make)
-        model, vars(module)[_VALUES] = weights.model(), weights.values
+        model, vars(module)[VALUES] = weights.model(), weights.values
     else:
         model = Build(make, values).model
     return ready(model, problem, device, in_eval=in_eval)

@@ -161,7 +161,10 @@ class TorchSolution:
     def _reference(self, case: Signature, device: Any, in_eval: bool = False) -> Any:
         assert self._problem_file
         source = problems.load_problem(self._problem_file, case.attrs.get(problems.CONSTANTS, {}))
-        return problems.reference_of(source, self._problem, device, in_eval=in_eval)
+        model = problems.reference_of(source, self._problem, device, in_eval=in_eval)
+        # That copy of its weights would count as the solution's memory.
+        vars(source).pop(problems.VALUES, None)
+        return model
 
     def _function(
         self, case: Signature, habits: Mapping[str, Any], way: int

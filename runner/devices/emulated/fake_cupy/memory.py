@@ -23,6 +23,7 @@ _GUARD_BYTES = 16 * mmap.PAGESIZE
 _libc = ctypes.CDLL(None)
 _libc.mprotect.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 _pinned: list["Memory"] = []
+_hooks: list[Any] = []
 
 
 class OutOfMemoryError(MemoryError):
@@ -105,8 +106,23 @@ class MemoryPool(Partial):
         return None
 
 
+class MemoryHook(Partial):
+    def __enter__(self) -> None:
+        _hooks.append(self)
+
+    def __exit__(self, *_: object) -> None:
+        _hooks.remove(self)
+
+
 def alloc(size: int) -> MemoryPointer:
-    return MemoryPointer(Memory(size), 0)
+    if _hooks and not streams.is_capturing():
+        # Queued work keeps arrays alive that a GPU's pool would have had back by now.
+        streams.get_current_stream().synchronize()
+    memory = Memory(size)
+    for hook in _hooks:
+        hook.malloc_postprocess(mem_size=size, mem_ptr=memory.ptr)
+        weakref.finalize(memory, hook.free_postprocess, mem_size=size)
+    return MemoryPointer(memory, 0)
 
 
 def host_alloc(size: int, flags: int) -> int:

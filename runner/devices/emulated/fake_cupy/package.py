@@ -39,7 +39,7 @@ def _contents() -> dict[str, dict[str, Any]]:
         },
         "cupy.cuda": {
             **_take(streams, "Stream Event get_current_stream get_elapsed_time"),
-            **_take(memory, "Memory MemoryPointer MemoryPool UnownedMemory alloc"),
+            **_take(memory, "Memory MemoryHook MemoryPointer MemoryPool UnownedMemory alloc"),
             "Device": device.FakeDevice,
             "get_device_id": lambda: 0,
             "is_available": lambda: True,
