@@ -127,16 +127,16 @@ class Meter:
 
     def __init__(self, record: Record, functions: bool, torch_type: str) -> None:
         self._record, self._functions, self._is_cuda = record, functions, torch_type == "cuda"
-        self._torch, self._cupy = _Tally(), _Tally()
+        self._of_torch, self._of_cupy = _Tally(), _Tally()
 
     @property
     def peak_bytes(self) -> int:
-        return self._torch.peak + self._cupy.peak
+        return self._of_torch.peak + self._of_cupy.peak
 
     @contextmanager
     def recording(self) -> Iterator[None]:
         torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-        for tally in (self._torch, self._cupy):
+        for tally in (self._of_torch, self._of_cupy):
             tally.peak = tally.held
         with ExitStack() as stack:
             # Or the collector would free cycles of tensors at any moment.
@@ -144,10 +144,10 @@ class Meter:
                 gc.disable()
                 stack.callback(gc.enable)
             if cupy:
-                stack.enter_context(_pool_hook(cupy, self._cupy))
+                stack.enter_context(_pool_hook(cupy, self._of_cupy))
             if torch and self._is_cuda:
-                stack.enter_context(_requests(torch.cuda, self._torch))
-            on_allocation = None if self._is_cuda else self._torch.add
+                stack.enter_context(_requests(torch.cuda, self._of_torch))
+            on_allocation = None if self._is_cuda else self._of_torch.add
             stack.enter_context(recording(self._record, self._functions, on_allocation))
             yield
 
