@@ -22,8 +22,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from runner.child.describing_passes import checked_passes, describe_gradients
 from runner.child.describing_task import describe_task, suits_a_trial  # noqa: F401  A request too.
 from runner.pytorch import problem as problems
+from runner.pytorch import problem_file
 from runner.pytorch.fake_cuda import cuda_as
-from zoo.cases import stated_dtype
+from zoo.cases.constants import stated_dtype
 from zoo.cases.nesting import listed
 from zoo.errors import InputError, some_of
 from zoo.problem_kinds import TorchProblem
@@ -103,7 +104,7 @@ def describe_shapes(file: str) -> dict[str, Any]:
     """`SHAPES`, by the names of the file's constants, which their keys may spell in lower case."""
     path = Path(file)
     with torch.device("meta"), cuda_as("meta"):
-        own = vars(problems.load_problem(path))
+        own = vars(problem_file.load_problem(path))
     stated = own
     if (beside := path.with_name("shapes.py")).is_file():
         try:
@@ -117,7 +118,7 @@ def describe_shapes(file: str) -> dict[str, Any]:
     if not (shapes and isinstance(shapes, list | tuple) and all(type(s) is dict for s in shapes)):
         raise InputError('SHAPES must be a list of dicts, such as [{"M": 1}, {"M": 4096}]')
     tree = ast.parse(path.read_bytes())
-    known, read, names = problems.assignments_of(tree), _globals_read(tree.body), {}
+    known, read, names = problem_file.assignments_of(tree), _globals_read(tree.body), {}
     for key, value in (item for shape in shapes for item in shape.items()):
         alike = [key] if key in known else [n for n in known if n.lower() == str(key).lower()]
         if len(alike) != 1:
@@ -133,7 +134,7 @@ def describe_shapes(file: str) -> dict[str, Any]:
     # After `M = N = 64`, a shape that sets M alone leaves N as it is.
     chained = {n: defaults[n] for n in defaults if getattr(known[n], "targets", [])[1:] and names}
     # A case states its dtype, which its weights follow, even where that is the file's own.
-    chained |= {n: own[n] for n in names.values() if problems.dtype_of(own.get(n))}
+    chained |= {n: own[n] for n in names.values() if problem_file.dtype_of(own.get(n))}
     shapes = [chained | {names[key]: value for key, value in shape.items()} for shape in shapes]
     shapes = [{n: _as_json(value, own.get(n)) for n, value in shape.items()} for shape in shapes]
     shapes = [shape for number, shape in enumerate(shapes) if shape not in shapes[:number]]
@@ -143,7 +144,7 @@ def describe_shapes(file: str) -> dict[str, Any]:
 def _as_json(value: Any, own: Any) -> Any:
     """A dtype is "torch.float16", or "float16" where the file's `own` value is such text."""
     if type(own) is torch.dtype:
-        if (dtype := problems.dtype_of(value)) is None:
+        if (dtype := problem_file.dtype_of(value)) is None:
             raise InputError(f'SHAPES has "{value}" in place of {own}, but that is no dtype')
         return str(dtype)
     prefix = "torch." * (type(own) is str and not own.startswith("torch."))
@@ -156,7 +157,7 @@ def _globals_read(body: list[ast.stmt]) -> set[str]:
     for table in tables:
         tables += table.get_children()
         read |= {s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced()}
-    unread = problems.assignments_of(ast.Module(body, [])).keys() - read
+    unread = problem_file.assignments_of(ast.Module(body, [])).keys() - read
     idle = [s for s in body if isinstance(s, ast.Assign) and _only_works_out(s, unread)]
     return _globals_read([s for s in body if s not in idle]) if idle else read
 
@@ -178,9 +179,9 @@ def describe_model(file: str, shape: Mapping[str, Any]) -> dict[str, Any]:
             case = _describe(path, problem, shape, watch)
         if watch.operation:
             raise InputError(f"its output is random, since forward calls {watch.operation}")
-    dtype = problems.dtype_of(stated_dtype(shape))
+    dtype = problem_file.dtype_of(stated_dtype(shape))
     tensors = [t for t in (*case.inputs.values(), *case.outputs.values()) if "value" not in t]
-    if dtype and dtype not in [problems.dtype_of(each["dtype"]) for each in tensors]:
+    if dtype and dtype not in [problem_file.dtype_of(each["dtype"]) for each in tensors]:
         raise InputError(f"SHAPES says {dtype}, but no input or output has it; see get_inputs")
     scalars = [n for n, each in case.inputs.items() if not each["shape"] and "value" not in each]
     return {
@@ -193,7 +194,7 @@ def describe_model(file: str, shape: Mapping[str, Any]) -> dict[str, Any]:
 def describe_smoke(file: str, shape: Mapping[str, Any], found: Mapping[str, Any]) -> dict[str, Any]:
     """A small case like the one that `describe_model` has found."""
     path, problem = Path(file), TorchProblem(**found["torch"])
-    original = shape or problems.constants_of(path)
+    original = shape or problem_file.constants_of(path)
     constants, smoke = _shrink(
         partial(_describe, path, problem), original, Description(**found["case"]), bool(shape)
     )
@@ -218,7 +219,7 @@ def describe_function(file: str, inputs: list[Mapping[str, Any]]) -> dict[str, A
 
 
 def _describe_call(path: Path, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    module = problems.load_problem(path)
+    module = problem_file.load_problem(path)
     function = problems.reference_of(module, TorchProblem(), "meta")
     parameters = list(inspect.signature(function).parameters)
     if set(parameters) == set(inputs) and parameters != list(inputs):
@@ -279,11 +280,11 @@ def _describe_once(
 ) -> Description:
     device = "cpu" if real_bytes else "meta"
     with _RealIfSmall(real_bytes) if real_bytes else nullcontext(), torch.device(device):
-        module = problems.load_problem(path, constants)
+        module = problem_file.load_problem(path, constants)
         model = problems.reference_of(module, problem, "meta", in_eval=True)
         if not hasattr(module, "get_inputs"):
             raise InputError("defines no get_inputs")
-        problems.seed(seed)
+        problem_file.seed(seed)
         with cuda_as(device):
             given = [
                 each.clone() if torch.is_tensor(each) else each for each in module.get_inputs()
@@ -396,7 +397,7 @@ def _halved(size: int, keeps_tiles: bool) -> int:
 
 def _is_noisy(path: Path, problem: TorchProblem, constants: Mapping[str, Any]) -> bool:
     """Whether its output is mostly rounding error, as a sum that cancels is. It must repeat too."""
-    module = problems.load_problem(path, constants)
+    module = problem_file.load_problem(path, constants)
     model = problems.reference_of(module, problem, "cpu", in_eval=True)
     with cuda_as("cpu"):
         inputs = module.get_inputs()

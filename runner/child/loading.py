@@ -62,7 +62,7 @@ def load(
     names = (usual, "optimize", "run") if problem else (usual,)
     has_entry = any(callable(getattr(module, name, None)) for name in names)
     if source and "torch" in sys.modules:
-        from runner.pytorch.backward import sole_function
+        from runner.pytorch.autograd_functions import sole_function
 
         has_entry = has_entry or bool(sole_function(module))
     if not (described or has_entry or (source and source[1].is_model and _has_own_model(module))):
@@ -90,7 +90,7 @@ def _load_python(path: Path, names: Mapping[str, Any]) -> ModuleType:
 
 def _has_own_model(module: ModuleType) -> bool:
     """And not just the problem's, which it was given or has imported."""
-    from runner.pytorch.problem import MODULE
+    from runner.pytorch.problem_file import MODULE
 
     model = getattr(module, "Model", None)
     return callable(model) and model.__module__ != MODULE
@@ -127,7 +127,8 @@ def _when_imported(library: str, then: Callable[[ModuleType], object]) -> None:
 def _load_with_pytorch(
     path: Path, described: SolutionFile | None, problem: tuple[Path, TorchProblem] | None
 ) -> tuple[Path, ModuleType]:
-    from runner.pytorch.problem import load_problem, set_up
+    from runner.pytorch.problem import set_up
+    from runner.pytorch.problem_file import load_problem
     from runner.pytorch.solutions import build, unpack
     from runner.pytorch.task import Task
 

@@ -14,11 +14,12 @@ from torch.utils._pytree import tree_leaves
 
 from runner.child.requests import Answer, BaseSession, read_case, read_problem
 from runner.devices.layout import BufferLayout
-from runner.pytorch import backward
+from runner.pytorch import backward, problem_file
 from runner.pytorch import problem as problems
 from runner.pytorch.fake_cuda import cuda_as
 from runner.pytorch.task import Task
 from zoo.cases import Array, Signature, Tensor, passes
+from zoo.cases.constants import CONSTANTS
 from zoo.cases.nesting import listed
 from zoo.cases.task_data import DATA
 from zoo.errors import InputError
@@ -53,7 +54,7 @@ class Session(BaseSession):
             # By the cases whose answer its checker has passed: whether it does so in other types.
             self._takes_any_type: dict[str, bool] = {}
             return
-        self._module = problems.load_problem(self._path)
+        self._module = problem_file.load_problem(self._path)
         # The watch would turn some of PyTorch's fast paths off.
         self._may_order = bool(re.search(rb"topk|sort", self._path.read_bytes()))
         self._in_eval = False
@@ -70,7 +71,7 @@ class Session(BaseSession):
         elif not hasattr(self._module, generator):
             raise InputError(f'defines no generator "{generator}"')
         else:
-            problems.seed(seed)
+            problem_file.seed(seed)
             generate = getattr(self._module, generator)
             seeds = problems.shifting_seeds(seed) if self._problem.is_model else nullcontext()
             # On the CPU, so that a case holds the same numbers on every machine.
@@ -234,8 +235,11 @@ class Session(BaseSession):
     def _read(self, described: Mapping[str, Any]) -> Signature:
         """The case, with the problem loaded for its constants."""
         case = read_case(described)
-        if (constants := case.attrs.get(problems.CONSTANTS, {})) != self._constants:
-            self._module, self._constants = problems.load_problem(self._path, constants), constants
+        if (constants := case.attrs.get(CONSTANTS, {})) != self._constants:
+            self._module, self._constants = (
+                problem_file.load_problem(self._path, constants),
+                constants,
+            )
         return case
 
     def _arrays(self, case: Signature) -> tuple[dict[str, Array], dict[str, Array]]:

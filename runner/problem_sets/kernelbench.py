@@ -12,7 +12,8 @@ from typing import Any
 from runner.problem_sets.examining import Describer
 from runner.problem_sets.folders import Folder, kernel_name, read_yaml
 from runner.problem_sets.passes import backward_case, in_presets
-from zoo.cases import expressions, stated_dtype
+from zoo.cases import expressions
+from zoo.cases.constants import stated_dtype
 from zoo.catalog import OPERATION_NAME
 from zoo.errors import InputError, errors_in, some_of
 from zoo.problem_kinds import TorchProblem

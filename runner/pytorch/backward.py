@@ -1,14 +1,13 @@
 """A backward case, as the reference and every solution run it: see zoo.cases.passes."""
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
 
-from runner.pytorch import problem as problems
+from runner.pytorch import problem_file
+from runner.pytorch.autograd_functions import further_arguments
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Signature, passes
 from zoo.cases.nesting import listed
@@ -41,36 +40,14 @@ def weights_of(model: Any, inputs: Any) -> dict[str, Weight]:
 
 def keywords(function: Any, case: Signature) -> dict[str, Any]:
     attrs = {name: value for name, value in case.attrs.items() if name != passes.PASS}
-    return problems.keywords(function, attrs, len(case.inputs) - len(passes.upstream(case)))
-
-
-def sole_function(module: ModuleType) -> Any:
-    """The file's one autograd.Function, which may be an imported one if it defines none."""
-    kinds = {each for each in vars(module).values() if isinstance(each, type)}
-    found = [k for k in kinds - {torch.autograd.Function} if issubclass(k, torch.autograd.Function)]
-    found = [each for each in found if each.__module__ == module.__name__] or found
-    return found[0] if len(found) == 1 else None
+    return problem_file.keywords(function, attrs, len(case.inputs) - len(passes.upstream(case)))
 
 
 def applying(function: Any, reference: Any, case: Signature) -> Callable[..., Any]:
-    """A Function, on the inputs and then the model's parameters.
-
-    Its further parameters get the attrs, or the model's attributes, that have their names.
-    """
+    """A Function, on the inputs and then the model's parameters."""
     weights = [each.parameter for each in weights_of(reference, ()).values()]
-    has_context = function.setup_context is torch.autograd.Function.setup_context
-    count = has_context + len(case.inputs) - len(passes.upstream(case)) + len(weights)
-    signature = inspect.signature(function.forward)
-    known = {**vars(reference), **dict(getattr(reference, "named_buffers", dict)()), **case.attrs}
-    rest = [*signature.parameters.values()][count:]
-    while rest and rest[-1].name not in known:
-        rest.pop()
-    further = [known.get(each.name, each.default) for each in rest]
-    try:
-        signature.bind(*range(count), **{each.name: 0 for each in rest if each.name in known})
-    except TypeError as error:
-        detail = f"{function.__name__} must take the inputs, then {len(weights)} weights: {error}"
-        raise CaseFailure(Reason.BUILD, detail) from None
+    count = len(case.inputs) - len(passes.upstream(case))
+    further = further_arguments(function, count, reference, case.attrs)
     return lambda *inputs: function.apply(*inputs, *weights, *further)
 
 

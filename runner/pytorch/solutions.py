@@ -13,13 +13,15 @@ from typing import Any, NamedTuple
 
 import torch
 
-from runner.pytorch import backward
+from runner.pytorch import backward, problem_file
 from runner.pytorch import problem as problems
+from runner.pytorch.autograd_functions import sole_function
 from runner.pytorch.task import Task
 from runner.pytorch.weights import Build, ModelWeights
 from runner.reasons import CaseFailure, Reason
 from runner.toolchain.cache import cached_folder
 from zoo.cases import Signature, passes
+from zoo.cases.constants import CONSTANTS
 from zoo.errors import some_of
 from zoo.problem_kinds import TorchProblem
 from zoo.solution_files import SolutionFile
@@ -90,8 +92,8 @@ class TorchSolution:
         names = [described.function] if described else ["ModelNew", "optimize", "run", "Model"]
         names = ["custom_kernel"] * self._problem.is_task + names
         entries = {name: getattr(module, name) for name in names if hasattr(module, name)}
-        if problem and not described and (function := backward.sole_function(module)):
-            if getattr(entries.get("Model"), "__module__", "") == problems.MODULE:
+        if problem and not described and (function := sole_function(module)):
+            if getattr(entries.get("Model"), "__module__", "") == problem_file.MODULE:
                 del entries["Model"]
             entries["Function"] = function
         if not entries:
@@ -109,7 +111,7 @@ class TorchSolution:
         if self._problem_file and passes.gradients(case):
             return Prepared(self._passes(function, like, case), ways, hint)
         written = [name for name in case.outputs if name not in case.in_place]
-        attrs = problems.keywords(like, case.attrs, len(case.inputs))
+        attrs = problem_file.keywords(like, case.attrs, len(case.inputs))
         writes = self._writes(function, len(case.inputs), len(written), attrs)
         takes_outputs = writes or (self._problem.is_task and self._name in _NESTED)
         # A function records no graph unless it asks for one. A model would, for its parameters.
@@ -160,7 +162,7 @@ class TorchSolution:
 
     def _reference(self, case: Signature, device: Any, in_eval: bool = False) -> Any:
         assert self._problem_file
-        source = problems.load_problem(self._problem_file, case.attrs.get(problems.CONSTANTS, {}))
+        source = problem_file.load_problem(self._problem_file, case.attrs.get(CONSTANTS, {}))
         model = problems.reference_of(source, self._problem, device, in_eval=in_eval)
         # That copy of its weights would count as the solution's memory.
         vars(source).pop(problems.VALUES, None)
@@ -186,17 +188,17 @@ class TorchSolution:
                 return own(reference), reference, 1, ""
             applied = backward.applying(own, reference, case)
             return applied, reference if problem.is_model else applied, 1, ""
-        constants = case.attrs.get(problems.CONSTANTS, {})
-        source = self._problem_file and problems.load_problem(self._problem_file, constants)
+        constants = case.attrs.get(CONSTANTS, {})
+        source = self._problem_file and problem_file.load_problem(self._problem_file, constants)
         if source and problem.is_model and "reference" in sys.modules:
             # Its classes stay, or `super(Model, self)` would fail in one that derives from them.
             sizes = {name: each for name, each in vars(source).items() if not callable(each)}
             vars(sys.modules["reference"]).update(sizes)
-        make, hint, state = problems.maker(own, source or self._module), "", None
+        make, hint, state = problem_file.maker(own, source or self._module), "", None
         modes = [in_eval, not in_eval] if problem.turns_dropout_off else [False]
         build, mode = divmod(way, len(modes))
         if source and problem.is_model and problem.has_weights:
-            weights, plain = ModelWeights(problems.maker(source.Model, source)), Build(make)
+            weights, plain = ModelWeights(problem_file.maker(source.Model, source)), Build(make)
             ways = weights.ways_for(plain)
             # kernelbench.com's solutions count on a state dict, and may repack it as they load it.
             if self._name == "Model":

@@ -18,6 +18,7 @@ from typing import Any
 import torch
 
 from runner.pytorch import problem as problems
+from runner.pytorch import problem_file
 from zoo.cases import Signature
 from zoo.cases.dtypes import SMALL_FLOATS
 from zoo.cases.nesting import listed
@@ -65,7 +66,7 @@ class Task:
         generate, own = self.module.generate_input, params.get("seed", 0)
         if seed != own and ("seed" in params or "seed" in inspect.signature(generate).parameters):
             params = {**params, "seed": own + 1 + seed % _SEEDS}
-        problems.seed(seed)
+        problem_file.seed(seed)
         with problems.shifting_seeds(seed, own):
             return generate(**params)
 
@@ -114,15 +115,15 @@ class Task:
 
     def builder(self, nesting: str) -> Callable[[Mapping[str, Any]], Any]:
         """From tensors by name to new containers, since a call may change those."""
-        code = compile(parse_nesting(nesting, problems.DTYPES), "<attrs>", "eval")
+        code = compile(parse_nesting(nesting, problem_file.DTYPES), "<attrs>", "eval")
         known = {name: partial(_instance, each) for name, each in self._classes.items()}
-        known |= {"__builtins__": {}, "torch": SimpleNamespace(**problems.DTYPES)}  # type: ignore[dict-item]
+        known |= {"__builtins__": {}, "torch": SimpleNamespace(**problem_file.DTYPES)}  # type: ignore[dict-item]
         return partial(eval, code, known)
 
     def flat(self, function: Any, case: Signature, *, converts: bool) -> Callable[..., Any]:
         """As a function of the inputs and the outputs' buffers, which returns the outputs."""
         names, build = [*case.inputs, *case.outputs], self.builder(case.attrs.get(DATA, ""))
-        dtypes = [problems.DTYPES[tensor.dtype_name] for tensor in case.outputs.values()]
+        dtypes = [problem_file.DTYPES[tensor.dtype_name] for tensor in case.outputs.values()]
 
         def convert(value: Any, dtype: Any) -> Any:
             if type(value) is not torch.Tensor or value.dtype == dtype:

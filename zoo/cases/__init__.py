@@ -13,20 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from zoo.cases.constants import CONSTANTS, stated_dtype
 from zoo.cases.dtypes import name_of
 from zoo.cases.tensor_files import content_hash, open_tensor
 from zoo.errors import InputError
 from zoo.results import Scalar
 
 Array = NDArray[Any]
-# The attr that holds a case's own values for the constants of a problem's file.
-CONSTANTS = "constants"
-
-
-def stated_dtype(constants: object) -> str:
-    """The name of the dtype that the constant `dtype` holds, if there is one."""
-    items = constants.items() if isinstance(constants, Mapping) else ()
-    return next((str(v).removeprefix("torch.") for n, v in items if n.lower() == "dtype"), "")
 
 
 @dataclass(frozen=True)
