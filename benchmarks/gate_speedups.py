@@ -6,6 +6,7 @@ The runner measures on the CPU, and the server's own standings judge. Needs Djan
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 from benchmarks import gate_live
 from leaderboard.ingest.upload import ingest
@@ -48,7 +49,8 @@ def speedups(folder: Path, quick: bool) -> Iterator[tuple[str, bool]]:
         on_boards = {judge: line.implementation in names for judge, names in faster.items()}
         verdicts = {"Runner": line.sure_speedup > 1, **on_boards}
         groups[kind].append(verdicts)
-        if kind == "1.1x" and line.noise <= QUIET_NOISE:
+        noise = max(fmean(case.noise or 0 for case in run.cases) for run in pair)
+        if kind == "1.1x" and noise <= QUIET_NOISE:
             groups[quiet].append(verdicts)
     judges = ["Runner", *faster]
     rows = [

@@ -1,6 +1,7 @@
+from dataclasses import replace
 from typing import Any
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -34,6 +35,17 @@ class RankingQuery(BoardQuery):
     best_of = serializers.ChoiceField(
         ["account"], required=False, allow_blank=True, help_text="Each account's best entry alone."
     )
+    results = serializers.BooleanField(default=False, help_text="Add each entry's `results`.")
+
+
+class CaseResultSerializer(serializers.Serializer[Any]):
+    case = text()
+    fingerprint = text()
+    passed = serializers.BooleanField(help_text="It was checked, is right, and its time counts.")
+    value = number("Seconds, or the rate in `ranks_by`.")
+    speedup = number("Over the baseline.")
+    faster = serializers.BooleanField(help_text="Than the baseline, beyond noise.")
+    submission = serializers.IntegerField(help_text="Its latest run of this case.")
 
 
 class NameField(serializers.CharField):
@@ -44,8 +56,9 @@ class NameField(serializers.CharField):
 class EntrySerializer(serializers.Serializer[Any]):
     rank = serializers.IntegerField(allow_null=True, help_text="Shared by entries within noise.")
     implementation = text()
-    score = number("The geometric mean over the cases: seconds, or the rate in `ranks_by`.")
+    score = number("Over the cases, as `score_is` says: seconds, or the rate in `ranks_by`.")
     account = text()
+    is_own = serializers.SerializerMethodField(help_text="Of the account whose token asks.")
     noise = number("As a ratio.")
     speedup = number("Over the baseline: in their turns, if they took any.")
     cases_won = serializers.IntegerField()
@@ -85,6 +98,32 @@ class EntrySerializer(serializers.Serializer[Any]):
         help_text="That of code which was submitted later, and is not shown as it failed.",
     )
     ran_at = serializers.DateTimeField()
+    results = serializers.SerializerMethodField(
+        help_text="On each chosen case that this version has run. Null unless asked for."
+    )
+
+    def get_is_own(self, entry: RankedEntry) -> bool:
+        return bool(entry.account == self.context["account"])
+
+    @extend_schema_field(CaseResultSerializer(many=True, allow_null=True))
+    def get_results(self, entry: RankedEntry) -> list[dict[str, Any]] | None:
+        if not self.context["results"]:
+            return None
+        ranking: Ranking = self.context["ranking"]
+        is_judged = not (entry.mismatch or ranking.board.kernel.cannot_tell)
+        return [
+            {
+                "case": case.name,
+                "fingerprint": case.fingerprint,
+                "passed": is_judged and cell.counts and cell.status is Status.PASSED,
+                "value": cell.value,
+                "speedup": (found := entry.case_speedups.get(case.id)) and found.ratio,
+                "faster": bool(found and found.sure > 1),
+                "submission": cell.submission_id,
+            }
+            for case in ranking.cases
+            if (cell := entry.cells.get(case.id))
+        ]
 
     def get_missing_cases(self, entry: RankedEntry) -> list[str]:
         return list(self._lacking(entry))
@@ -107,6 +146,9 @@ class LeaderboardSerializer(serializers.Serializer[Any]):
     device = text(source="board.device.name")
     timing = text(source="board.timing")
     ranks_by = text("time, or the rate a second of flops, bytes or items.")
+    score_is = serializers.SerializerMethodField(
+        help_text="`geometric mean`, or `total`: each case's calls times its time, added up."
+    )
     cases = serializers.ListField(child=NameField(), help_text="Those ranked on.")
     waiting_cases = serializers.ListField(
         child=NameField(),
@@ -130,6 +172,9 @@ class LeaderboardSerializer(serializers.Serializer[Any]):
     def get_problem_hashes(self, ranking: Ranking) -> list[str]:
         own, hashes = ranking.board.kernel.problem_hash, read_hashes(ranking.board.kernel)
         return [own, *sorted(hashes.accepted - {own})] if hashes.are_binding else []
+
+    def get_score_is(self, ranking: Ranking) -> str:
+        return "total" if ranking.shares.calls else "geometric mean"
 
     def get_url(self, ranking: Ranking) -> str:
         return str(self.context["url"])
@@ -155,10 +200,11 @@ class Leaderboard(ZooView):
         selection = Selection(
             globs=globs, **chosen, verified_only=bool(trust), best_of_account=bool(best_of)
         )
-        ranking = rank(board, selection, branch)
+        ranking = rank(board, replace(selection, per_case=query["results"]), branch)
         chosen |= {"trust": trust, "best_of": best_of}
         page = links.board(
             kernel.name, board.device.name, board.timing, **chosen, case=globs, branch=branch
         )
         context = {"ranking": ranking, "url": links.absolute_url(request, page)}
+        context |= {"results": query["results"], "account": request.user.get_username()}
         return Response(LeaderboardSerializer(ranking, context=context).data)

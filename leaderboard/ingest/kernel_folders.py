@@ -80,7 +80,7 @@ def _read(path: Path, signatures: object) -> Definition | None:
         hashes += filter(None, [folder.problem_hash()])
         content = b"\0".join([" ".join(hashes).encode(), *(read_file(path / f) for f in files)])
         texts = [folder.title, folder.description, folder.set_name, folder.why_it_cannot_tell]
-        refuse(validation.problems([*texts, dict(folder.baselines)]))
+        refuse(validation.problems([*texts, folder.traced_device, dict(folder.baselines)]))
     except (InputError, OSError, RecursionError) as error:
         _log.warning("Ignoring the kernel folder %s until it is mended:\n%s", path, error)
         return None

@@ -113,7 +113,7 @@ def define(kernel: Kernel, definition: Definition) -> None:
     kernel.defined, kernel.stamp, kernel.folder = True, definition.stamp, str(folder.path)
     kernel.title, kernel.description = folder.title, folder.description
     kernel.baselines, kernel.set_name = dict(folder.baselines), folder.set_name
-    kernel.cannot_tell = folder.why_it_cannot_tell
+    kernel.cannot_tell, kernel.traced_device = folder.why_it_cannot_tell, folder.traced_device
     if folder.program:
         kernel.save()
         Board.objects.mark_changed(kernel)
@@ -163,7 +163,7 @@ def _define_cases(
     # A dropped case ranks on until what replaces it is promoted.
     is_replaced = any(row.state == CaseState.WAITING for row in rows)
     for row in dropped:
-        row.in_catalogue = False
+        row.in_catalogue, row.share = False, None
         row.leaving = is_replaced and row.state == CaseState.RANKED
         row.state = CaseState.RANKED if row.leaving else CaseState.RETIRED
         row.chosen_state, row.chosen_at = row.state, now
@@ -203,6 +203,7 @@ def _describe(row: Case, case: cases.CaseDefinition) -> None:
     row.presets, row.primary, row.notes = list(case.presets), case.primary, case.notes
     row.bytes_per_call, row.flops_per_call = case.bytes_per_call, case.flops_per_call
     row.dtype, row.output_bytes = case.dtype, sum(t.nbytes for t in signature.outputs.values())
+    row.calls, row.share = case.calls, case.share
     row.definition = {
         **({} if case.ranked else {"ranked": False}),
         "inputs": {

@@ -16,6 +16,7 @@ from leaderboard.ingest import entries, order
 from leaderboard.ingest.case_matching import KnownCase, known_cases
 from leaderboard.ingest.case_states import settle_cases
 from leaderboard.ingest.measurements import measure, ranking_kind
+from leaderboard.ingest.pairing import pair
 from leaderboard.ingest.result_rows import derive_rows, insert_results, tally
 from leaderboard.ingest.versions import rebuild_entry, software_key
 from leaderboard.models import Document, Entry, Kernel, RanksBy, Result, RunValues, Submission
@@ -161,6 +162,7 @@ def derive_results(kernel: Kernel, submission_ids: Iterable[int]) -> None:
         Result.objects.filter(submission=submission_id).delete()
         RunValues.objects.filter(submission=submission_id).delete()
         insert_results(submission_id, rows)
+        pair(kernel, stored)
         Submission.objects.filter(pk=submission_id).update(
             software_key=software_key(uploaded.environment, stored.problem_key), **tally(rows)
         )

@@ -14,6 +14,7 @@ from leaderboard.ingest.case_states import adopt, can_adopt
 from leaderboard.ingest.kernel_folders import read_definition
 from leaderboard.ingest.kernel_sync import define, lock_for_folder
 from leaderboard.ingest.measurements import Measurement, measure, ranking_kind
+from leaderboard.ingest.pairing import pair
 from leaderboard.ingest.rebuild import rebuild_entries, take_if_free
 from leaderboard.ingest.result_rows import ResultRow, derive_rows, insert_results, tally
 from leaderboard.ingest.versions import add_submission, live_versions, software_key, version_key
@@ -265,4 +266,5 @@ def _store(
         submitted_files=upload.code.source if upload.code else {},
     )
     insert_large(document)
+    pair(kernel, submission)
     return Receipt(submission.pk, True, tuple(warnings), not submission.branch_key)

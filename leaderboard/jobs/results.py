@@ -16,7 +16,7 @@ from django.http import HttpRequest
 
 from leaderboard.ingest.upload import Receipt, ingest
 from leaderboard.jobs.models import Job, JobState, extended
-from leaderboard.models import Submission, Token
+from leaderboard.models import Case, Submission, Token
 from leaderboard.rankings.ranking import rank
 from leaderboard.rankings.selection import Selection
 from leaderboard.rankings.types import Ranking
@@ -96,11 +96,15 @@ def _store(job: Job, bodies: Sequence[bytes], by: Token, doubt: str) -> dict[str
     runs = [(_read(job, body), body) for body in bodies]
     own = next((run for run, _ in runs if job.entry and run.implementation.name == job.name), None)
     cases = [_case(job, run, case) for run, _ in runs if run is (own or run) for case in run.cases]
-    times_s = {case.id: case.time_s for run, _ in runs if run is not own for case in run.cases}
+    bases = {case.id: case for run, _ in runs if run is not own for case in run.cases}
+    defined = Case.objects.filter(kernel__name=job.kernel, in_catalogue=True)
+    calls = dict(defined.values_list("name", "calls"))
     base = next((run for run, _ in runs if run is not own and run.accept), None)
     shown = estimates(base, own) if base and own else {}
     for case in cases if own else ():
-        case["baseline_time_s"] = times_s.get(case["case"])
+        if theirs := bases.get(case["case"]):
+            case |= {"baseline_time_s": theirs.time_s, "baseline_noise": theirs.noise}
+        case["calls"] = calls.get(case["case"])
         case["estimate"] = asdict(shown[case["case"]]) if case["case"] in shown else None
     failed_count = sum(case["status"] == Status.FAILED for case in cases)
     changes: dict[str, Any] = {"cases": cases, "failed_count": failed_count}
@@ -161,6 +165,7 @@ def _case(job: Job, run: RunResult, case: CaseResult) -> JobCase:
         "reason": case.accept_reason,
         "error": case.error,
         "time_s": case.time_s if is_timed else None,
+        "noise": case.noise if is_timed else None,
         "worker_time_s": stated.get(WORKER_TIME),
         "timed_by_worker": bool(stated.get(TIMED_BY_WORKER)),
         "library_only": bool(run.library and run.library.only),

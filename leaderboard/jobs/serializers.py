@@ -91,7 +91,7 @@ class JobSerializer(serializers.Serializer[Any]):
         source="placement.dtype",
         allow_null=True,
     )
-    score = number("The geometric mean of its times.", source="placement.score")
+    score = number("As on the board.", source="placement.score")
     leader = text(source="placement.leader", allow_null=True)
     gap = number("Its score over the leader's.", source="placement.gap")
     speedup = number("Over the baseline, as the board had it.", source="placement.speedup")
@@ -126,7 +126,10 @@ class JobCaseSerializer(serializers.Serializer[Any]):
         help_text="From `count` samples: the log of its time over the baseline's is `shift`, "
         "less `below` or plus `above` at most.",
     )
+    noise = number("As a ratio.", default=None)
+    calls = serializers.IntegerField(default=None, allow_null=True, help_text="As in its file.")
     baseline_time_s = number()
+    baseline_noise = number(default=None)
     leader_time_s = number()
 
 

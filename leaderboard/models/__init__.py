@@ -12,7 +12,7 @@ from leaderboard.models.kernels import (
     RanksBy,
 )
 from leaderboard.models.rate_limits import RateWindow
-from leaderboard.models.submissions import Document, Result, RunValues, Submission
+from leaderboard.models.submissions import Document, Pairing, Result, RunValues, Submission
 from leaderboard.models.tokens import Token
 from leaderboard.models.versions import Version
 
@@ -26,6 +26,7 @@ __all__ = [
     "Kernel",
     "KernelAlias",
     "Mismatch",
+    "Pairing",
     "ProblemVersion",
     "RanksBy",
     "RateWindow",

@@ -79,6 +79,8 @@ class Kernel(models.Model):
     description = models.TextField(blank=True)
     # The problem set that its folder names, such as "KernelBench level 1".
     set_name = models.TextField(blank=True, editable=False)
+    # Where its cases' shares of a model's time were measured.
+    traced_device = models.TextField(blank=True, editable=False)
     defined = models.BooleanField(default=False)
     # A hash of the folder's files as they were last read.
     stamp = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
@@ -212,6 +214,9 @@ class Case(models.Model):
     flops_per_call = models.FloatField(null=True, blank=True)
     # The size of its outputs, if the case file holds it.
     output_bytes = models.FloatField(null=True, editable=False)
+    # As in the case file: its calls in one run of a model, and their part of the model's time.
+    calls = models.PositiveIntegerField(null=True, editable=False)
+    share = models.FloatField(null=True, editable=False)
 
     objects = CaseQuerySet.as_manager()
 

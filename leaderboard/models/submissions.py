@@ -142,7 +142,7 @@ class Submission(models.Model):
     # Stands for the library and driver versions in the environment, and for the problem's key.
     software_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
     # Stands for its `turns_id`. Empty if any case was measured alone.
-    turns_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
+    turns_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False, db_index=True)
     # What the document says of its device, by the names of Device's fields.
     device_facts = JsonText(default=dict, editable=False)
     file_key = models.CharField(max_length=KEY_LENGTH, blank=True, editable=False)
@@ -319,3 +319,15 @@ class RunValues(models.Model):
 
     def __str__(self) -> str:
         return f"values of submission {self.pk}"
+
+
+class Pairing(models.Model):
+    """What a run's samples show beside those of its baseline. Derived: see ingest.pairing."""
+
+    submission = models.OneToOneField(Submission, models.CASCADE, primary_key=True)
+    baseline = models.ForeignKey(Submission, models.CASCADE, related_name="+")
+    # Five doubles a case: its id, a zoo.stats.ties.Gain, and the baseline's noise.
+    packed = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"pairing of submission {self.pk}"

@@ -21,7 +21,6 @@ from leaderboard.pages.common.shapes import (
     load_shapes,
     values_of,
 )
-from leaderboard.rankings.arithmetic import geometric_mean
 from leaderboard.rankings.loading import load_cases
 from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking
 from leaderboard.web import cells, formats, query
@@ -128,7 +127,7 @@ def _gain(scope: Scope, ranking: Ranking, picks: Sequence[_Pick]) -> dict[str, A
     if not values or len(values) < len(picks):
         return {}
     measure, leader = scope.measure, next(iter(ranking.ranked), None)
-    score = geometric_mean(values, [pick.share for pick in picks])
+    score = ranking.shares.score(values)
     return {
         "leader": leader and scope.entry_cell(leader),
         "single_score": leader and measure.show(leader.score or 0),
@@ -162,6 +161,7 @@ def _picks_table(scope: Scope, picks: Sequence[_Pick], shapes: Mapping[int, Shap
         Column(measure.key, measure.title, lambda p: p.value, measure.show),
         Column(f"single_{measure.key}", "Best single", lambda p: p.single, measure.show),
         Column("gain", "Gain", gain, formats.factor, hint="Over the best single implementation"),
+        Column("calls", "Calls", lambda p: p.case.calls, formats.count),
         Column("weight", "Weight", lambda p: Cell(p.share, css="quiet"), formats.percent),
     ]
     if _entry_count(picks) == 1 and all(pick.single for pick in picks):

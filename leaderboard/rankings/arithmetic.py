@@ -1,10 +1,8 @@
 """Averages and ratios that stay finite for any finite value that an upload may hold."""
 
 import math
-import operator
 from collections.abc import Mapping, Sequence
 
-_LARGEST_EXPONENT = 709.78
 # An upload may claim any size, which must not void the peak that an admin has set.
 _MOST_L2_BYTES = 128 * 2**20
 
@@ -15,14 +13,6 @@ def median(values: Sequence[float]) -> float | None:
     ordered = sorted(values)
     low, high = ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2]
     return low + (high - low) / 2
-
-
-def geometric_mean(values: Sequence[float], shares: Sequence[float]) -> float:
-    """Of values above zero, with shares that sum to one."""
-    logs = map(operator.mul, shares, map(math.log, values))
-    mean = math.exp(min(math.fsum(logs), _LARGEST_EXPONENT))
-    # Rounding must not make the mean of equal values differ from them.
-    return min(max(mean, min(values)), max(values))
 
 
 def ratio(above: float | None, below: float | None) -> float | None:

@@ -1,14 +1,13 @@
 """One entry by itself: which version it shows, and its score or the reason it has none."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median_low
 
 from leaderboard.models import Board, CaseState, Mismatch, RanksBy
 from leaderboard.models.versions import CaseSummary, has_failed
 from leaderboard.rankings.arithmetic import (
-    geometric_mean,
     l2_bytes_of,
     memory_rate,
     ratio,
@@ -20,6 +19,7 @@ from leaderboard.rankings.types import BoardCase, RankedEntry, Trust
 from zoo.errors import some_of
 from zoo.paths import program_name
 from zoo.results import CANNOT_TELL, Status
+from zoo.stats.scoring import Shares, geometric_mean
 from zoo.stats.ties import RunSpread, learn_spread, score_noise, within_noise
 
 _SKIPPED, _UNCHECKED = Status.SKIPPED, Status.UNCHECKED
@@ -30,7 +30,7 @@ class RankingCriteria:
     """What all entries of one ranking are judged on."""
 
     cases: Sequence[BoardCase]
-    shares: Mapping[int, float]
+    shares: Shares[int]
     # By case id, for the cases whose formulas give it; empty on boards ranked by a rate.
     bytes_per_call: Mapping[int, float]
     peak_bytes_per_s: float | None
@@ -52,7 +52,7 @@ def criteria_of(board: Board, cases: Sequence[BoardCase], selection: Selection) 
     by_time = board.kernel.ranks_by == RanksBy.TIME
     traffic = {case.id: case.bytes_per_call for case in cases if case.bytes_per_call and by_time}
     spread = learn_spread(board.run_offsets())
-    chosen, shares = choose(cases, selection)
+    chosen, shares = choose(cases, selection, by_time)
     left_out = [c for c in cases if c.state == CaseState.RANKED and c.id not in shares]
     peak, is_set = board.device.peak_bytes_per_s, board.device.is_set_by_admin("peak_bytes_per_s")
     return RankingCriteria(
@@ -178,11 +178,20 @@ def _score(version: Candidate, criteria: RankingCriteria) -> float | None:
     values = [cell.value for cell in cells if cell and cell.value]
     if not values or len(values) < len(criteria.shares):
         return None
-    return geometric_mean(values, list(criteria.shares.values()))
+    return criteria.shares.score(values)
 
 
 def _noise(version: Candidate, criteria: RankingCriteria) -> float:
-    return score_noise((share, version.cells[i].noise) for i, share in criteria.shares.items())
+    return score_noise(noises(version.cells, criteria.shares))
+
+
+def noises(
+    cells: Mapping[int, CaseSummary], shares: Shares[int]
+) -> Iterable[tuple[float, float | None]]:
+    """Each chosen case's part of the score, and its noise. Every one has a value."""
+    own = [cells[case_id] for case_id in shares]
+    parts = shares.parts([cell.value or 1 for cell in own])
+    return zip(parts, [cell.noise for cell in own], strict=True)
 
 
 def _reproduces(
@@ -207,11 +216,11 @@ def _peak(
     if not (peak := own or criteria.peak_bytes_per_s):
         return None
     l2_bytes, rated = shown.l2_bytes or criteria.l2_bytes, []
-    for case in criteria.cases:
+    for case, (part, _) in zip(criteria.cases, noises(cells, criteria.shares), strict=True):
         rate = cells[case.id].bytes_per_s
         time_s = cells[case.id].value if criteria.by_time else ratio(case.bytes_per_call, rate)
         to_memory = memory_rate(rate, time_s, case.output_bytes, l2_bytes)
-        rated.append((to_memory or 0, criteria.shares[case.id]))
+        rated.append((to_memory or 0, part))
     rates, shares = [r for r, _ in rated if r > 0], [s for r, s in rated if r > 0]
     if not (total := sum(shares)):
         return None

@@ -45,10 +45,11 @@ def load_cases(kernel_ids: Collection[int]) -> dict[int, list[BoardCase]]:
     ).values_list(
         *("kernel_id", "id", "name", "state", "label", "axes", "presets", "primary"),
         *("bytes_per_call", "flops_per_call", "dtype", "output_bytes"),
+        *("calls", "share", "fingerprint"),
     )
     cases = defaultdict(list)
     for kernel_id, pk, name, state, label, axes, presets, *rest in rows.order_by("position", "id"):
-        rest[-2] = rest[-2] or str(axes.get("dtype", ""))
+        rest[3] = rest[3] or str(axes.get("dtype", ""))
         cases[kernel_id].append(BoardCase(pk, name, state, label, axes, tuple(presets), *rest))
     return cases
 

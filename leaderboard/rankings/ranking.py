@@ -4,12 +4,12 @@ import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from statistics import median_low
 
 from leaderboard.models import Board, CaseState, RanksBy
 from leaderboard.rankings.arithmetic import ratio
-from leaderboard.rankings.judging import criteria_of, judge, shown_version
+from leaderboard.rankings.judging import criteria_of, judge, noises, shown_version
 from leaderboard.rankings.loading import (
     Candidate,
     by_entry,
@@ -18,13 +18,17 @@ from leaderboard.rankings.loading import (
     load_outdated,
 )
 from leaderboard.rankings.selection import EVERY_CASE, Selection
-from leaderboard.rankings.turns import Pair, Turns, load_turns
+from leaderboard.rankings.turns import Turns, load_turns
 from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking
+from zoo.stats.scoring import Shares
 from zoo.stats.ties import (
+    MOST_NOISE,
     RunSpread,
     Score,
     Speedup,
+    beyond_scatter,
     find_ties,
+    mean_noise,
     score_noise,
     share_ranks,
     speedup_by_scores,
@@ -63,6 +67,8 @@ def rank_loaded(
     ]
     baseline = _baseline(board, judged)
     judged = [s._replace(is_baseline=True) if s is baseline else s for s in judged]
+    is_compared = baseline and (selection.per_case or (baseline.score and judged[1:]))
+    turns = turns or (load_turns(candidates) if is_compared else Turns())
     scored = sorted(
         (entry for entry in judged if entry.score),
         key=lambda s: ((s.score or 0) * (1 if by_time else -1), s.implementation, s.entry_id),
@@ -80,13 +86,12 @@ def rank_loaded(
     on_each = zip(*(entry.values for entry in scored), strict=True)
     best = dict(zip(shares, map(pick, on_each), strict=False))
     ties = find_ties([tie_score(entry) for entry in scored], board.run_offsets())
+    if baseline and selection.per_case and not criteria.cannot_tell:
+        on_cases = partial(_on_cases, baseline, shares, turns, ties.spread, by_time)
+        scored, unranked = list(map(on_cases, scored)), list(map(on_cases, unranked))
     places = [(tie_score(entry), entry) for entry in scored]
     if baseline and baseline.score:
-        turns = turns or load_turns(candidates if scored[1:] else ())
-        places = [
-            _beside(baseline, s, list(turns.pairs(s, baseline, shares)), ties.spread, by_time)
-            for s in scored
-        ]
+        places = [_beside(baseline, s, shares, turns, ties.spread, by_time) for s in scored]
         places.sort(key=lambda place: place[0].value, reverse=not by_time)
     ranks = share_ranks([score for score, _ in places], ties.spread)
     holders = Counter(ranks)
@@ -119,7 +124,8 @@ def rank_loaded(
 def _beside(
     baseline: RankedEntry,
     entry: RankedEntry,
-    pairs: Sequence[Pair],
+    shares: Shares[int],
+    turns: Turns,
     spread: RunSpread,
     by_time: bool,
 ) -> tuple[Score, RankedEntry]:
@@ -129,17 +135,23 @@ def _beside(
     all by speed-up would add the baseline's noise to the order of entries far ahead of it.
     """
     own, base = tie_score(entry), tie_score(baseline)
-    if entry is baseline:
+    if entry.is_baseline:
         return own, entry._replace(speedup=1.0)
     if not (by_scores := _speedup(own.value, base.value, by_time)):
         return own, entry
     pooled = Speedup(by_scores, tie_margin(own, base, spread))
-    ratios = list(filter(None, (_speedup(pair.own, pair.baseline, by_time) for pair in pairs)))
-    if not ratios:
-        apart = speedup_by_scores(by_scores, own, base, spread)
-        return own, entry._replace(speedup=apart.ratio, speedup_margin=apart.margin)
-    noise = max(own.noise, median_low(pair.baseline_noise for pair in pairs))
-    found = speedup_in_turns(ratios, noise)
+    pairs = list(turns.pairs(entry, baseline, shares, by_time))
+    known = [pair.baseline_noise for pair in pairs if pair.baseline_noise]
+    if pairs:
+        noise = max(own.noise, median_low(known or [base.noise]))
+        found = speedup_in_turns([pair.gain for pair in pairs], noise)
+    else:
+        found = speedup_by_scores(by_scores, own, base, spread)
+    if MOST_NOISE in (own.noise, base.noise) and 2 * len(known) <= len(pairs):
+        sides = [mean_noise(noises(side.cells, shares)) for side in (entry, baseline)]
+        found = beyond_scatter(found, sides)
+    if not pairs:
+        return own, entry._replace(speedup=found.ratio, speedup_margin=found.margin)
     counts = found.ratio <= pooled.ratio or all(pair.is_believed for pair in pairs)
     if not counts:
         found = Speedup(pooled.ratio, max(pooled.margin, found.margin))
@@ -149,6 +161,32 @@ def _beside(
     own = base if found.is_tied else replace(own, apart_from=base)
     entry = entry._replace(took_turns=counts, correction=ratio(own.value, entry.score) or 1.0)
     return own, entry._replace(speedup=found.ratio, speedup_margin=found.margin)
+
+
+def _on_cases(
+    baseline: RankedEntry,
+    shares: Shares[int],
+    turns: Turns,
+    spread: RunSpread,
+    by_time: bool,
+    entry: RankedEntry,
+) -> RankedEntry:
+    """With its speed-up on each case, as if the board had no other."""
+    found = {}
+    for case_id in shares:
+        if (own := _on_case(entry, case_id)) and (base := _on_case(baseline, case_id)):
+            _, own = _beside(base, own, Shares({case_id: 1.0}), turns, spread, by_time)
+            if own.speedup:
+                found[case_id] = Speedup(own.speedup, own.speedup_margin)
+    return entry._replace(case_speedups=found)
+
+
+def _on_case(entry: RankedEntry, case_id: int) -> RankedEntry | None:
+    cell = entry.cells.get(case_id)
+    if entry.mismatch or entry.failed_cases or not (cell and cell.value):
+        return None
+    noise = score_noise([(1, cell.noise)])
+    return entry._replace(score=cell.value, noise=noise, run_count=cell.run_count)
 
 
 def _speedup(score: float, over: float, by_time: bool) -> float | None:
@@ -207,10 +245,8 @@ def tie_score(entry: RankedEntry) -> Score:
 
 def case_score(entry: RankedEntry, case_id: int) -> Score:
     """As `tie_score`, for one case that counts."""
-    cell = entry.cells[case_id]
-    noise = score_noise([(1, cell.noise)])
-    value = (cell.value or 0) * entry.correction
-    return replace(tie_score(entry), value=value, noise=noise, run_count=cell.run_count)
+    score = tie_score(_on_case(entry, case_id) or entry)
+    return replace(score, value=score.value * entry.correction)
 
 
 def _baseline(board: Board, judged: Sequence[RankedEntry]) -> RankedEntry | None:

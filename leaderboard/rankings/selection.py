@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from leaderboard.models import CaseState
 from leaderboard.rankings.types import BoardCase
 from zoo.errors import InputError, Problem, excerpt
+from zoo.stats.scoring import Shares
 
 MAX_PATTERNS = 100
 MAX_PATTERN_LENGTH = 500
@@ -20,20 +21,22 @@ class Selection:
     preset: str | None = None
     globs: Sequence[str] = ()
     names: Sequence[str] | None = None
-    # By case name. A case without one weighs 1; a weight of 0 leaves the case out.
+    # By case name, in place of their calls. A case without one weighs 1, and 0 leaves it out.
     weights: Mapping[str, float] = field(default_factory=dict)
     dtype: str | None = None
     # These two choose entries: each at its latest verified version, and each account's best.
     verified_only: bool = False
     best_of_account: bool = False
+    # Whether to find each entry's speed-up on each case too.
+    per_case: bool = False
 
 
 EVERY_CASE = Selection()
 
 
 def choose(
-    cases: Sequence[BoardCase], selection: Selection
-) -> tuple[list[BoardCase], dict[int, float]]:
+    cases: Sequence[BoardCase], selection: Selection, by_time: bool
+) -> tuple[list[BoardCase], Shares[int]]:
     """The chosen cases and their shares. A waiting case is chosen only if no other fits.
 
     An optional case must be asked for: by its preset, its dtype or its name.
@@ -58,6 +61,8 @@ def choose(
         titles = {case.name: case.label or case.name for case in pool if case.name in names}
         chosen = _matching(titles, settled, selection.globs)
     picked = [case for case in pool if case.name in chosen]
+    if by_time and not selection.weights:
+        return picked, Shares.by_calls({case.id: case.calls for case in picked})
     shares = _shares(picked, selection.weights)
     return [case for case in picked if case.id in shares], shares
 
@@ -118,7 +123,7 @@ def _matching(titles: Mapping[str, str], ranked: set[str], globs: Iterable[str])
     return matched
 
 
-def _shares(cases: Sequence[BoardCase], weights: Mapping[str, float]) -> dict[int, float]:
+def _shares(cases: Sequence[BoardCase], weights: Mapping[str, float]) -> Shares[int]:
     for name, weight in weights.items():
         if not 0 <= weight < math.inf:
             message = f'the weight of "{excerpt(name)}" must be a number of at least 0'
@@ -129,4 +134,4 @@ def _shares(cases: Sequence[BoardCase], weights: Mapping[str, float]) -> dict[in
     # Scaled first, as the sum of huge weights would overflow.
     largest = max(given.values(), default=1.0)
     total = math.fsum(weight / largest for weight in given.values())
-    return {case_id: weight / largest / total for case_id, weight in given.items()}
+    return Shares({case_id: weight / largest / total for case_id, weight in given.items()})

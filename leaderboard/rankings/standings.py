@@ -18,7 +18,6 @@ from django.http import Http404
 
 from leaderboard.models import Board, CaseState, Device, Entry, Kernel, Submission
 from leaderboard.models.boards import defaults_first
-from leaderboard.rankings.arithmetic import geometric_mean
 from leaderboard.rankings.loading import Candidate, load_candidates, load_cases
 from leaderboard.rankings.ranking import rank_loaded, rank_widest
 from leaderboard.rankings.selection import MAX_PATTERN_LENGTH, MAX_PATTERNS, Selection
@@ -26,6 +25,7 @@ from leaderboard.rankings.turns import load_turns
 from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking, Trust
 from zoo.errors import InputError, Problem, excerpt, some_of
 from zoo.results import UNKNOWN
+from zoo.stats.scoring import geometric_mean
 from zoo.stats.ties import Speedup, fast_p
 from zoo.text import natural_key, visible
 

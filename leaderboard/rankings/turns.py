@@ -1,26 +1,29 @@
 """Speed-ups from the runs in which an entry took turns with the baseline.
 
 They are found when a board is read, since the two documents arrive in either order, either can be
-withdrawn, and a kernel can get another baseline.
+withdrawn, and a kernel can get another baseline. What their samples show is stored as a Pairing.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
-from django.db.models import Avg, F, OuterRef, Q, Subquery, Window
-from django.db.models.functions import Coalesce, Least, RowNumber
+import numpy as np
+from django.db.models import F, OuterRef, Q, Subquery, Window
+from django.db.models.functions import RowNumber
 
-from leaderboard.models import Result, Submission, Version
+from leaderboard.models import Submission, Version
 from leaderboard.models.bulk import fetch
 from leaderboard.models.submissions import ORDER
 from leaderboard.models.versions import RUNS_KEPT
-from leaderboard.rankings.arithmetic import geometric_mean
+from leaderboard.rankings.arithmetic import ratio
 from leaderboard.rankings.loading import Candidate
 from leaderboard.rankings.types import RankedEntry
 from leaderboard.series import scores
-from zoo.stats.ties import UNKNOWN_NOISE, score_noise
+from zoo.stats.scoring import Shares
+from zoo.stats.ties import Gain, score_noise
 
 
 class _Run(NamedTuple):
@@ -33,22 +36,19 @@ class _Run(NamedTuple):
     account_id: int
     verified: bool
     entry_file: str
-    noise: float | None
+    submission_id: int
     packed: bytes
-
-    def score(self, shares: Mapping[int, float]) -> float | None:
-        values = scores.unpack(self.packed)
-        if not shares.keys() <= values.keys():
-            return None
-        return geometric_mean([values[case_id] for case_id in shares], list(shares.values()))
+    # Of its Pairing, if it has one.
+    paired_with: int | None
+    paired: bytes
 
 
 class Pair(NamedTuple):
-    """The two scores of one run."""
+    """An entry beside the baseline in one run."""
 
-    own: float
-    baseline: float
-    baseline_noise: float
+    gain: Gain
+    # None unless their samples were held against each other.
+    baseline_noise: float | None
     # The baseline's is one of the runs that the board's own baseline is ranked on, and the entry
     # is that account's too. Any other could be invented, or slowed by the code beside it.
     is_believed: bool
@@ -63,19 +63,44 @@ class Turns:
     )
 
     def pairs(
-        self, entry: RankedEntry, baseline: RankedEntry, shares: Mapping[int, float]
+        self, entry: RankedEntry, baseline: RankedEntry, shares: Shares[int], by_time: bool
     ) -> Iterator[Pair]:
         """From the entry's last runs, where both have a value on every chosen case."""
         for run in self.by_version[entry.submission_id][:RUNS_KEPT]:
             key = run.board_id, baseline.implementation, baseline.source_hash, run.turns_key
-            other = next((each for each in self.by_turns[key] if _ran_beside(run, each)), None)
-            if other and (own := run.score(shares)) and (theirs := other.score(shares)):
+            other = next((each for each in self.by_turns[key] if ran_beside(run, each)), None)
+            if other and (found := _gain(run, other, shares, by_time)):
                 is_own_run = other.account_id == run.account_id and not run.entry_file
-                is_believed = is_own_run and other.version == baseline.submission_id
-                yield Pair(own, theirs, score_noise([(1, other.noise)]), is_believed)
+                yield Pair(*found, is_own_run and other.version == baseline.submission_id)
 
 
-def _ran_beside(run: _Run, other: _Run) -> bool:
+def _gain(
+    run: _Run, other: _Run, shares: Shares[int], by_time: bool
+) -> tuple[Gain, float | None] | None:
+    own, theirs = _values(run.packed), _values(other.packed)
+    if not own.keys() >= shares.keys() <= theirs.keys():
+        return None
+    base = [theirs[case_id] for case_id in shares]
+    rows = _rows(run.paired) if by_time and run.paired_with == other.submission_id else {}
+    if rows.keys() >= shares.keys():
+        *columns, noises = zip(*map(rows.__getitem__, shares), strict=True)
+        noise = score_noise(zip(shares.parts(base), noises, strict=True))
+        return Gain._make(shares.speedup(base, column) for column in columns), noise
+    sides = shares.score(base), shares.score([own[case_id] for case_id in shares])
+    found = ratio(*sides if by_time else reversed(sides))
+    return (Gain.of(found), None) if found else None
+
+
+# A run is asked for one case after another.
+_values = lru_cache(maxsize=4 * RUNS_KEPT)(scores.unpack)
+
+
+@lru_cache(maxsize=2 * RUNS_KEPT)
+def _rows(packed: bytes) -> dict[int, list[float]]:
+    return {int(row[0]): row[1:] for row in np.frombuffer(packed, "<f8").reshape(-1, 5).tolist()}
+
+
+def ran_beside(run: _Run | Submission, other: _Run | Submission) -> bool:
     """Anyone can upload a `turns_id` that they have seen. A worker's baseline is in its account."""
     if run.entry_file or run.verified:
         return other.verified and not other.entry_file
@@ -102,13 +127,10 @@ def load_turns(candidates: Collection[Candidate]) -> Turns:
     shown, newest_first = shown.filter(version__isnull=False), [f"-{column}" for column in ORDER]
     age = Window(RowNumber(), partition_by=F("version"), order_by=newest_first)
     latest = shown.annotate(age=age).filter(age__lte=RUNS_KEPT).values("turns_key")
-    results = Result.objects.filter(submission=OuterRef("pk")).values("submission")
-    noise = Subquery(
-        results.annotate(mean=Avg(Least(Coalesce("noise", UNKNOWN_NOISE), 1.0))).values("mean")
-    )
     rows = shown.filter(turns_key__in=latest, run_values__isnull=False).values_list(
         *("version", "turns_key", "entry__board", "entry__implementation", "source_hash"),
-        *("account", "verified", "entry_file", noise, "run_values__packed"),
+        *("account", "verified", "entry_file", "pk", "run_values__packed"),
+        *("pairing__baseline", "pairing__packed"),
     )
     turns = Turns()
     for run in map(_Run._make, fetch(rows.order_by(*newest_first)) if candidates else ()):

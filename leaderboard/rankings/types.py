@@ -11,7 +11,8 @@ from typing import NamedTuple
 from leaderboard.models import Board, RanksBy
 from leaderboard.models.versions import CaseSummary
 from zoo.results import Scalar
-from zoo.stats.ties import RunSpread
+from zoo.stats.scoring import Shares
+from zoo.stats.ties import RunSpread, Speedup
 
 
 class Trust(StrEnum):
@@ -35,6 +36,9 @@ class BoardCase:
     # From the case file, or else from an axis of that name.
     dtype: str = ""
     output_bytes: float | None = None
+    calls: int | None = None
+    share: float | None = None
+    fingerprint: str = ""
 
     @property
     def title(self) -> str:
@@ -73,6 +77,8 @@ class RankedEntry(NamedTuple):
     flagged: bool
     is_baseline: bool = False
     software_key: str = ""
+    # Where the selection asks: by case id, its speed-up on each chosen case that counts.
+    case_speedups: Mapping[int, Speedup] = {}
     # Its newest run is a copy of another account's.
     is_copy: bool = False
 
@@ -114,7 +120,7 @@ class Ranking:
     ranks_by: str
     # The cases that this ranking is over, and by case id each one's share of the score.
     cases: tuple[BoardCase, ...]
-    shares: Mapping[int, float]
+    shares: Shares[int]
     # All the kernel's ranked cases, chosen or not, and those that wait for promotion.
     board_cases: tuple[BoardCase, ...]
     waiting: tuple[BoardCase, ...]
@@ -131,6 +137,10 @@ class Ranking:
     @property
     def higher_is_better(self) -> bool:
         return self.ranks_by not in ("", RanksBy.TIME)
+
+    @property
+    def score_title(self) -> str:
+        return "Time of all calls" if self.shares.calls else "Geometric mean"
 
     @cached_property
     def ranked(self) -> tuple[RankedEntry, ...]:

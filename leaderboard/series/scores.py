@@ -6,25 +6,28 @@ values in one row, and a board's whole history is scored in a few array operatio
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 from django.db.models import Avg, Count, F, Q, Sum, Window
-from django.db.models.functions import Ln
+from django.db.models.functions import Least, Ln
 
-from leaderboard.models import Case, CaseState, Result, Submission
+from leaderboard.models import Case, CaseState, RanksBy, Result, Submission
 from leaderboard.models.bulk import fetch
 from leaderboard.models.submissions import ORDER
 from leaderboard.series.points import RUN_COLUMNS, Point, as_point
+from zoo.stats.scoring import Shares
 
 TREND_POINTS = 30
 _PACKED = np.dtype([("case", "<i8"), ("value", "<f8")])
 # A board's newest runs are read up to this many results. A run's own row costs as much as 50.
 _MOST_RESULTS, _RESULTS_LIKE_A_RUN = 500_000, 50
 _LARGEST_EXPONENT = 709.78
+# Times any number of calls, it is still a double.
+_MOST_TIME_S = 1e290
 
 
 class PackedRun(NamedTuple):
@@ -101,8 +104,8 @@ def read_runs(board_ids: Collection[int], branch_key: str = "") -> dict[int, lis
     return by_board
 
 
-def score(runs: Sequence[PackedRun], shares: Mapping[int, float]) -> list[Scored]:
-    """Each run with its geometric mean, which is 0 if it lacks one of the cases or fails any."""
+def score(runs: Sequence[PackedRun], shares: Shares[int]) -> list[Scored]:
+    """Each run with its score, which is 0 if it lacks one of the cases or fails any."""
     if not (runs and shares):
         return []
     found = np.frombuffer(b"".join([run.packed for run in runs]), _PACKED)
@@ -113,9 +116,14 @@ def score(runs: Sequence[PackedRun], shares: Mapping[int, float]) -> list[Scored
     table[np.array([*shares]) - lowest] = np.maximum([*shares.values()], 1e-300)
     weights = table.take(found["case"] - lowest, mode="clip")
     owners = np.repeat(np.arange(len(runs)), sizes)
-    logs = np.bincount(owners, weights * np.log(found["value"]), len(runs))
+    if shares.calls:
+        values = found["value"].clip(max=_MOST_TIME_S)
+        sums = shares.calls * np.bincount(owners, weights * values, len(runs))
+    else:
+        logs = np.bincount(owners, weights * np.log(found["value"]), len(runs))
+        sums = np.exp(logs.clip(max=_LARGEST_EXPONENT))
     is_whole = np.bincount(owners, weights > 0, len(runs)) == len(shares)
-    means = (np.exp(logs.clip(max=_LARGEST_EXPONENT)) * is_whole).tolist()
+    means = (sums * is_whole).tolist()
     return [(run, 0.0 if run.is_broken else mean) for run, mean in zip(runs, means, strict=True)]
 
 
@@ -137,17 +145,19 @@ def scores_of(runs: Sequence[Submission]) -> dict[int, RunScore]:
     sizes = dict(cases.order_by().values_list("kernel").annotate(Count("pk")))
     kernel_ids, is_ranked = {r.pk: r.kernel_id for r in runs}, Q(case__state=CaseState.RANKED)
     results = Result.objects.filter(submission__in=kernel_ids, counts=True, value__gt=0)
+    by_time = Q(case__kernel__ranks_by=RanksBy.TIME)
     rows = results.values_list("submission").annotate(
         ranked_log=Avg(Ln("value"), filter=is_ranked),
         ranked=Count("pk", filter=is_ranked),
+        total=Sum(Least("value", _MOST_TIME_S) * F("case__calls"), filter=is_ranked & by_time),
         log=Avg(Ln("value")),
         count=Count("pk"),
     )
     return {
         pk: RunScore(
-            math.exp(min(ranked_log if ranked else log, _LARGEST_EXPONENT)),
+            total or math.exp(min(ranked_log if ranked else log, _LARGEST_EXPONENT)),
             ranked or count,
             is_whole=ranked == sizes.get(kernel_ids[pk], 0),
         )
-        for pk, ranked_log, ranked, log, count in rows
+        for pk, ranked_log, ranked, total, log, count in rows
     }

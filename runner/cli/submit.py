@@ -156,13 +156,14 @@ def _progress(job: Job) -> str:
 
 def report_of(job: Job) -> Report:
     """Of a job that has ended."""
-    shared = ("case", "reason", "error", "time_s", "baseline_time_s", "leader_time_s")
+    shared = ["case", "reason", "error", "time_s", "baseline_time_s", "leader_time_s"]
+    shared += ["noise", "baseline_noise", "calls"]
     cases = [
         CaseReport(
             status=Status(case["status"]),
             timed_by_worker=case.get("timed_by_worker", False),
             estimate=Estimate(**case["estimate"]) if case.get("estimate") else None,
-            **{name: case[name] for name in shared},
+            **{name: case.get(name) for name in shared},
         )
         for case in job["cases"]
     ]

@@ -5,22 +5,24 @@ import math
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from statistics import geometric_mean
 from typing import Any, Literal, Self
 
 from runner.plan import RunOutcome, TuningSweep, has_failed
 from runner.reasons import Reason
+from zoo.cases import CaseDefinition
 from zoo.catalog import KernelFolder
 from zoo.compare import wording
-from zoo.compare.default_rule import bounded_exp, estimates, verdict_of_mean
-from zoo.compare.evidence import CLEAR_GAP, Estimate
-from zoo.compare.model import Unit, Verdict
+from zoo.compare.default_rule import estimates, gain_of
+from zoo.compare.evidence import Estimate
+from zoo.compare.model import Unit
 from zoo.errors import first_line, shortened
 from zoo.metrics import TIMED_BY_WORKER
-from zoo.results import CANNOT_TELL, LIBRARY_ONLY, CaseResult, LibraryUse, RunResult, Status
-from zoo.stats.ties import score_noise, speedup_in_turns
+from zoo.results import CANNOT_TELL, LIBRARY_ONLY, CaseResult, LibraryUse, Status
+from zoo.stats.scoring import Shares
+from zoo.stats.ties import Gain, Speedup, score_noise, speedup_in_turns
 from zoo.units import Hint, short_duration, significant
 
 SOLVED = "solved"
@@ -60,11 +62,15 @@ class CaseReport:
     reason: str
     error: str | None
     time_s: float | None
-    baseline_time_s: float | None
+    baseline_time_s: float | None = None
     # What its samples and the baseline's show, if the two were in one run.
     estimate: Estimate | None = None
     noise: float | None = None
     peak_bytes: float | None = None
+    baseline_noise: float | None = None
+    # As in the kernel's case file.
+    calls: int | None = None
+    share: float | None = None
     rate: tuple[Unit, float] | None = None
     # Only a job knows the board's leader.
     leader_time_s: float | None = None
@@ -82,17 +88,14 @@ class CaseReport:
         return bool(self.time_s) and self.reason != CANNOT_TELL
 
     @property
-    def speedup(self) -> float | None:
-        """That of the two times, as on the board, unless the turns tell of quite another.
-
-        On a machine with two speeds, the two medians may fall one on each.
-        """
+    def gain(self) -> Gain | None:
         if not (self.time_s and self.baseline_time_s) or self.error:
             return None
-        shift = math.log(self.time_s) - math.log(self.baseline_time_s)
-        if self.estimate and abs(shift - self.estimate.shift) > CLEAR_GAP:
-            return bounded_exp(-self.estimate.shift)
-        return self.baseline_time_s / self.time_s
+        return gain_of(self.baseline_time_s, self.time_s, self.estimate)
+
+    @property
+    def speedup(self) -> float | None:
+        return self.gain.ratio if self.gain else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,8 +118,6 @@ class Report:
     # A sentence to end the summary, such as its rank.
     remark: str = ""
     is_baseline: bool = False
-    # Of its speed-up: the larger of its own and the baseline's.
-    noise: float = 0.0
     synchronizes: bool = False
     library: LibraryUse | None = None
     sweeps: Sequence[TuningSweep] = ()
@@ -157,30 +158,34 @@ class Report:
 
     @property
     def time_s(self) -> float | None:
-        """The geometric mean over the timed cases. A wrong implementation earns none."""
-        return self._mean([case.time_s for case in self.cases if case.is_timed])
+        """Its score over the timed cases, as on the board. A wrong implementation earns none."""
+        timed = [case for case in self.cases if case.is_timed and not self.failure]
+        return _shares(timed).score([case.time_s or 0 for case in timed]) if timed else None
+
+    @property
+    def is_total(self) -> bool:
+        """Whether `time_s` is the time of all of a model's calls, and no geometric mean."""
+        return any(case.calls for case in self.cases if case.is_timed)
 
     @property
     def speedup(self) -> float | None:
-        return self._mean([case.speedup for case in self.cases])
+        return self._in_turns.ratio if self._in_turns else None
 
     @property
     def sure_speedup(self) -> float:
         """Less its margin, as a tie within noise is not faster."""
-        return speedup_in_turns([self.speedup or 0.0], self.noise).sure
+        return self._in_turns.sure if self._in_turns else 0.0
 
     @property
     def versus_baseline(self) -> Literal["faster", "slower", "within_noise"] | None:
-        """A difference must show in the samples, and be one that the board does not call a tie."""
-        known = [case.estimate for case in self.cases if case.estimate]
-        if not (self.speedup and self.is_wholly_timed and len(known) == len(self.cases)):
+        found = self._in_turns
+        if not (found and self.is_wholly_timed and all(case.estimate for case in self.cases)):
             return None
-        shown = verdict_of_mean(known)
-        if speedup_in_turns([self.speedup], self.noise).is_tied:
-            return "within_noise"
-        if self.speedup > 1:
-            return "faster" if shown is Verdict.FASTER else "within_noise"
-        return "slower" if shown is Verdict.SLOWER else "within_noise"
+        return "within_noise" if found.is_tied else "faster" if found.ratio > 1 else "slower"
+
+    @cached_property
+    def _in_turns(self) -> Speedup | None:
+        return None if self.failure else _speedup(self.cases)
 
     @property
     def is_wholly_timed(self) -> bool:
@@ -241,7 +246,7 @@ class Report:
         passed = f"Passed {_counted(len(self.cases))}"
         if not self.time_s:
             return [f"{passed}; not timed."]
-        passed += f" at {short_duration(self.time_s)}"
+        passed += f" at {short_duration(self.time_s)}" + " for all calls" * self.is_total
         if self.is_baseline or not self.speedup:
             return [f"{passed}."]
         passed += f", {significant(self.speedup, 3)}x the speed of the baseline"
@@ -269,9 +274,21 @@ class Report:
             advice,
         ]
 
-    def _mean(self, values: Sequence[float | None]) -> float | None:
-        known = list(filter(None, values))
-        return geometric_mean(known) if known and not self.failure else None
+
+def _shares(cases: Sequence[CaseReport]) -> Shares[int]:
+    return Shares.by_calls({place: case.calls for place, case in enumerate(cases)})
+
+
+def _speedup(cases: Sequence[CaseReport]) -> Speedup | None:
+    """Over those that have one, as the board finds it from one run."""
+    gains = list(filter(None, (case.gain for case in cases)))
+    if not (cases := [case for case in cases if case.gain]):
+        return None
+    shares, base = _shares(cases), [case.baseline_time_s or 0 for case in cases]
+    own = zip(shares.parts([c.time_s or 0 for c in cases]), (c.noise for c in cases), strict=True)
+    theirs = zip(shares.parts(base), (case.baseline_noise for case in cases), strict=True)
+    gain = Gain._make(shares.speedup(base, column) for column in zip(*gains, strict=True))
+    return speedup_in_turns([gain], max(score_noise(own), score_noise(theirs)))
 
 
 def _counted(count: int) -> str:
@@ -305,6 +322,7 @@ def reports_of(kernel: KernelFolder, outcome: RunOutcome) -> list[Report]:
     bases = {run.device.name: run for run in runs if run.implementation.name == baseline}
     gap = next(iter(outcome.faults), "the run was interrupted" * outcome.cancelled)
     blank = Report(kernel=kernel.name, device=device.model.name, timing=device.timing, gap=gap)
+    traced = {(c.name, c.fingerprint): c for c in kernel.readable_cases if c.calls or c.share}
     reports = []
     for run in runs:
         name, base = run.implementation.name, bases.get(run.device.name)
@@ -312,6 +330,16 @@ def reports_of(kernel: KernelFolder, outcome: RunOutcome) -> list[Report]:
         shown = estimates(base, run) if base and base is not run else {}
         if compared and not baseline and len(runs) == 1:
             base_times_s = {c.id: c.base for c in compared.cases if c.unit.hint is Hint.DURATION}
+        noises = {case.id: case.noise for case in base.cases} if base else {}
+        cases = [
+            replace(
+                _case(case, traced.get((case.id, case.fingerprint or ""))),
+                baseline_time_s=base_times_s.get(case.id),
+                baseline_noise=noises.get(case.id),
+                estimate=shown.get(case.id),
+            )
+            for case in run.cases
+        ]
         # A program does not say how many cases it meant to run.
         not_run = outcome.not_run.get(name, 0)
         is_cut_short = not_run or outcome.cancelled or kernel.program
@@ -319,13 +347,12 @@ def reports_of(kernel: KernelFolder, outcome: RunOutcome) -> list[Report]:
         report = replace(
             blank,
             implementation=name,
-            cases=tuple(_case(c, base_times_s.get(c.id), shown.get(c.id)) for c in run.cases),
+            cases=tuple(cases),
             failure=(run.accept_reason or "failed") if has_failed(run) else "",
             gap=gap if is_cut_short else "",
             not_run=not_run,
             remark=f"{wording.headline(compared)}." if compared and is_sole_new else "",
             is_baseline=name == baseline,
-            noise=max(_noise(run), _noise(base or run)),
             synchronizes=any(m.name == "synchronizes" for case in run.cases for m in case.metrics),
             library=run.library,
             sweeps=tuple(sweep for sweep in outcome.sweeps if sweep.implementation == name),
@@ -341,19 +368,15 @@ def reports_of(kernel: KernelFolder, outcome: RunOutcome) -> list[Report]:
     return reports or [blank]
 
 
-def _noise(run: RunResult) -> float:
-    return score_noise((1 / len(run.cases), case.noise) for case in run.cases)
-
-
-def _case(case: CaseResult, baseline_time_s: float | None, estimate: Estimate | None) -> CaseReport:
+def _case(case: CaseResult, traced: CaseDefinition | None) -> CaseReport:
     return CaseReport(
         case=case.id,
         status=case.status,
         reason=case.accept_reason,
         error=case.error,
         time_s=case.time_s,
-        baseline_time_s=baseline_time_s,
-        estimate=estimate,
+        calls=traced.calls if traced else None,
+        share=traced.share if traced else None,
         noise=case.noise,
         peak_bytes=case.peak_bytes,
         rate=_rate(case),

@@ -168,7 +168,8 @@ def _summary(reports: Sequence[Report]) -> Iterator[str]:
     shared = set.intersection(*timed) if timed else set()
     means = [replace(r, cases=[case for case in r.cases if case.case in shared]) for r in reports]
     counted = ("passed", "failed", "skipped", "not accepted")
-    rows: list[Row] = [("implementation", *counted, "geometric mean", "speed-up")]
+    score = "time of all calls" if any(mean.is_total for mean in means) else "geometric mean"
+    rows: list[Row] = [("implementation", *counted, score, "speed-up")]
     for report, mean in sorted(
         zip(reports, means, strict=True), key=lambda p: p[1].time_s or 1e300
     ):
@@ -187,7 +188,7 @@ def _summary(reports: Sequence[Report]) -> Iterator[str]:
     if why := next((c.error for r in reports for c in r.cases if c.reason == CANNOT_TELL), None):
         yield from textwrap.wrap(f"Not accepted, as {why}.", WIDTH)
     if shared and any(cases != shared for cases in timed):
-        yield f"The means are over the {len(shared)} cases that all of these timed."
+        yield f"The scores are over the {len(shared)} cases that all of these timed."
     for report in reports:
         if report.not_run:
             yield f"{report.implementation} never came to {report.not_run:,} of its cases."

@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 
 from zoo.compare import evidence
 from zoo.compare.evidence import CLEAR_GAP, LEAST_EFFECT, PLAIN_THRESHOLD, Estimate
 from zoo.compare.matching import run_of
 from zoo.compare.model import CaseComparison, Evidence, Match, Run, Unit, Verdict
 from zoo.results import RunResult, Status
+from zoo.stats.ties import Gain
 
 # The chance that noise alone makes any case of a comparison significant.
 FALSE_ALARM_CHANCE = 0.01
@@ -62,11 +62,20 @@ def estimates(base: RunResult, new: RunResult) -> dict[str, Estimate]:
     return found
 
 
-def verdict_of_mean(cases: Sequence[Estimate]) -> Verdict:
-    """The margins do not shrink with the cases' count, as a busy spell meets them alike."""
-    weakest = max((case.evidence for case in cases), key=LEAST_EFFECT.__getitem__)
-    means = map(fmean, zip(*((c.shift, c.below, c.above) for c in cases), strict=True))
-    return _verdict(Estimate(weakest, len(cases), *means), math.log1p(LEAST_EFFECT[weakest]))
+def gain_of(base_s: float, new_s: float, estimate: Estimate | None) -> Gain:
+    """The ratio of the two times, unless the turns tell of quite another.
+
+    On a machine with two speeds, the two medians may fall one on each.
+    """
+    shift = math.log(new_s) - math.log(base_s)
+    if estimate is None:
+        return Gain.of(bounded_exp(-shift))
+    least = math.log1p(LEAST_EFFECT[estimate.evidence])
+    return Gain(
+        bounded_exp(-(shift if abs(shift - estimate.shift) < PLAIN_THRESHOLD else estimate.shift)),
+        bounded_exp(-estimate.shift - max(estimate.above, least)),
+        bounded_exp(-estimate.shift + max(estimate.below, least)),
+    )
 
 
 def allow_for_the_machine(judged: Sequence[tuple[Match, CaseComparison]]) -> list[CaseComparison]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 # The interquartile range of a normal distribution, in standard deviations.
-_IQR_IN_SIGMAS = 1.349
+IQR_IN_SIGMAS = 1.349
 _FEWEST_FOR_NOISE = 5
 # Two ticks, and room for rounding.
 NEAR_TICKS = 2.5
@@ -39,9 +39,9 @@ def relative_noise(samples: Sequence[float], tick_s: float = 0.0) -> float | Non
     if len(samples) < _FEWEST_FOR_NOISE:
         return None
     low, middle, high = statistics.quantiles(samples, method="inclusive")
-    spread = (high - low) / _IQR_IN_SIGMAS
+    spread = (high - low) / IQR_IN_SIGMAS
     if tick_s:
-        beyond_tick = math.sqrt(max((high - low) ** 2 - tick_s**2, 0)) / _IQR_IN_SIGMAS
+        beyond_tick = math.sqrt(max((high - low) ** 2 - tick_s**2, 0)) / IQR_IN_SIGMAS
         spread = max(beyond_tick, tick_s / math.sqrt(len(samples)))
     noise = spread / middle if middle > 0 else math.nan
     return noise if math.isfinite(noise) else None

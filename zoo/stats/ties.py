@@ -11,6 +11,9 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from zoo.stats import IQR_IN_SIGMAS
 
 UNKNOWN_NOISE = 0.01
 # Identical samples say more about the clock than the kernel, and noise must not buy a rank.
@@ -91,15 +94,40 @@ class Speedup:
         return within_noise(self.ratio, self.margin, 1, 0)
 
 
-def speedup_in_turns(ratios: Sequence[float], noise: float) -> Speedup:
-    """From the speed-up in each run that took turns with the baseline.
+class Gain(NamedTuple):
+    """A speed-up in one run, and the least and the most that its samples allow."""
+
+    ratio: float
+    least: float
+    most: float
+
+    @classmethod
+    def of(cls, ratio: float) -> "Gain":
+        return cls(ratio, ratio, ratio)
+
+
+def speedup_in_turns(gains: Sequence[Gain], noise: float) -> Speedup:
+    """From each run that took turns with the baseline. Boards and a run's report share this rule.
 
     Turns cancel what the machine does, but not the luck of a process, which lasts as long as it
     lives. What a board has learnt of its runs is mostly the machine's doing, and the runner does
     not know it, so the assumed spread stands for that luck.
     """
-    luck = RunSpread().margin(len(ratios), len(ratios))
-    return Speedup(statistics.median_low(ratios), math.hypot(noise, luck))
+    luck = RunSpread().margin(len(gains), len(gains))
+    ratio, least, most = map(statistics.median_low, zip(*gains, strict=True))
+    doubt = ratio / least if ratio > 1 else most / ratio
+    return Speedup(ratio, max(math.hypot(noise, luck), doubt - 1))
+
+
+def beyond_scatter(found: Speedup, noises: Sequence[float]) -> Speedup:
+    """Where no samples were paired, the cap on noise must not turn into a gain.
+
+    The medians of one code may fall one on each of a busy machine's two speeds. So past the cap,
+    a gain must exceed the interquartile ranges of both sides.
+    """
+    if found.ratio < 1 or max(noises) <= MOST_NOISE:
+        return found
+    return Speedup(found.ratio, max(found.margin, IQR_IN_SIGMAS * sum(noises)))
 
 
 def speedup_by_scores(ratio: float, one: Score, baseline: Score, spread: RunSpread) -> Speedup:
@@ -118,9 +146,12 @@ def fast_p(sure_speedups: Sequence[float], p: float, kernel_count: int) -> float
 
 def score_noise(shares_and_noises: Iterable[tuple[float, float | None]]) -> float:
     """From each case's share of the score, and its noise where that is known."""
-    # The mean, not less: a slow spell of the machine hits the cases of one run alike.
-    mean = sum(share * (UNKNOWN_NOISE if n is None else n) for share, n in shares_and_noises)
-    return min(max(mean, LEAST_NOISE), MOST_NOISE)
+    return min(max(mean_noise(shares_and_noises), LEAST_NOISE), MOST_NOISE)
+
+
+def mean_noise(shares_and_noises: Iterable[tuple[float, float | None]]) -> float:
+    """The mean, not less: a slow spell of the machine hits the cases of one run alike."""
+    return sum(share * (UNKNOWN_NOISE if n is None else n) for share, n in shares_and_noises)
 
 
 def within_noise(one: float, one_noise: float, other: float, other_noise: float) -> bool:

@@ -1,6 +1,8 @@
 """Speed-ups from the runs in which an entry took turns with the baseline."""
 
 import json
+import random
+import statistics
 
 import pytest
 from django.core.management import call_command
@@ -11,9 +13,14 @@ from leaderboard.models.tokens import account_named
 from leaderboard.moderation import withdraw
 from leaderboard.rankings.leaders import summarise_boards
 from leaderboard.rankings.standings import tally
-from tests.leaderboard.boards import entry, metrics, ranking, ranks, run
+from runner.devices.discovery import find_devices
+from runner.plan import RunOutcome
+from runner.report.model import reports_of
+from tests.leaderboard.boards import entry, metrics, ranking, ranks, run, write_kernel
 from tests.leaderboard.pages.reading import get, plain, rows
 from tests.payloads import payload
+from zoo.catalog import load_kernel
+from zoo.stats import relative_noise
 from zoo.submitted_code import SubmittedCode
 
 BOARD = {"kernel": "saxpy"}
@@ -154,3 +161,73 @@ def test_without_turns_a_small_gain_counts_once_the_board_knows_its_machine(turn
     upload(**run("library", 7, "library", x=1))
     upload(**run("quick", 8, "quick", x=0.88))
     assert faster() == {"quick", "lucky"}
+
+
+def two_speeds(seed, are_alike=False, **factors):
+    """One run of 40 rounds, in which half of the calls take four times as long."""
+    rng, cases = random.Random(seed), {}
+    for name, factor in factors.items():
+        luck = random.Random(seed) if are_alike else rng
+        modes = [4 if luck.random() < 0.5 else 1 for _ in range(40)]
+        samples = [factor * mode * rng.lognormvariate(0, 0.02) for mode in modes]
+        noise = {"name": "noise", "value": relative_noise(samples), "hint": "percentage"}
+        time_s = {"name": "time_s", "value": statistics.median(samples)}
+        cases[name] = {"metrics": [time_s, noise], "samples": samples}
+    return cases
+
+
+def apart(cases):
+    return cases["library"]["metrics"][0]["value"] / cases["mine"]["metrics"][0]["value"]
+
+
+@pytest.fixture
+def lucky_copy():
+    """The same code, whose median is a fast call while the baseline's is a slow one."""
+    return next(c for seed in range(99) if apart(c := two_speeds(seed, library=1, mine=1)) > 3)
+
+
+@pytest.mark.parametrize("order", [("library", "mine"), ("mine", "library")])
+def test_a_copy_whose_median_fell_on_the_fast_calls_is_not_faster(upload, lucky_copy, order):
+    upload(**run("library", 1, "old", x=1))
+    Kernel.objects.update(baselines={"cuda": "library"})
+    for name in order:
+        upload(**run(name, 2, name, x=lucky_copy[name]), turns_id="t")
+    assert (ranks(), faster()) == ({"mine": 1, "library": 1}, set())
+    assert entry("mine").speedup == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("turns_id", [{}, {"turns_id": "t"}])
+def test_nor_is_it_where_its_samples_were_never_paired(upload, lucky_copy, turns_id):
+    for name, case in lucky_copy.items():
+        upload(**run(name, 1, name, x=case), **turns_id)
+    Kernel.objects.update(baselines={"cuda": "library"})
+    assert faster() == set()
+
+
+@pytest.mark.parametrize(
+    ("factor", "are_alike", "right", "least"),
+    [(1, False, "within_noise", 20), (0.8, True, "faster", 20), (0.5, False, "faster", 1)],
+)
+def test_the_board_and_the_runs_report_agree(upload, kernel_root, factor, are_alike, right, least):
+    """With `are_alike`, a slow spell meets both in the same rounds."""
+    folder, [device] = load_kernel(write_kernel(kernel_root, x=8)), find_devices("cpu")
+    verdicts = []
+    for seed in range(20):
+        cases = two_speeds(seed, are_alike=are_alike, library=1, **{f"e{seed}": factor})
+        stored = [
+            upload(**run(name, seed + 1, name, x=case), turns_id=f"t{seed}")
+            for name, case in cases.items()
+        ]
+        runs = [each.document.read() for each in stored]
+        outcome = RunOutcome(device=device, submissions=runs, baseline_name="library")
+        _, report = reports_of(folder, outcome)
+        assert entry(f"e{seed}").speedup == pytest.approx(report.speedup)
+        assert (f"e{seed}" in faster()) == (report.versus_baseline == "faster")
+        verdicts.append(report.versus_baseline)
+    assert verdicts.count(right) >= least
+
+
+@pytest.mark.parametrize("time_s", [0, 5e-324, 1.7e308])
+def test_any_time_can_be_paired(turns, time_s):
+    turns(5, library={"samples": [1] * 9}, mine={"time_s": time_s, "samples": [5e-324, 1e308] * 9})
+    assert ranks()["library"]

@@ -7,7 +7,7 @@ from runner.report.model import CaseReport, Report
 from zoo.results import Status
 
 
-def report(times_s, baseline_s=1.0, **more):
+def report(times_s, baseline_s=1.0, noise=None, **more):
     """No time is a failure."""
     cases = [
         CaseReport(
@@ -17,6 +17,7 @@ def report(times_s, baseline_s=1.0, **more):
             error=None if time_s else "y[0] is 1.0",
             time_s=time_s,
             baseline_time_s=baseline_s,
+            noise=noise,
         )
         for number, time_s in enumerate(times_s)
     ]
