@@ -60,7 +60,7 @@ class Judge:
         self._watcher = replace(watcher, on_progress=lambda p: on_step(p.done, p.total, p.case))
         self._settings, self._folder = settings, folder / "candidate"
         self._options = _options(settings)
-        self._options.local_server = local_server
+        self._options.local_server, self._options.sandbox = local_server, settings.sandbox
         self._to = replace(delivery.destination(self._options, keep=False), preset=None)
         if settings.check and settings.upload:
             raise InputError("a check takes no times, so it has nothing to upload")

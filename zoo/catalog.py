@@ -17,6 +17,7 @@ from zoo import problem_kinds
 from zoo.cases import CaseDefinition, Tolerance
 from zoo.cases.case_file import load_cases
 from zoo.cases.dtypes import FLOAT_NAMES
+from zoo.derived import with_derived
 from zoo.device_traits import TRAITS
 from zoo.errors import InputError, Problem, errors_in, excerpt, some_of
 from zoo.problem_kinds import TIMED_KINDS, NumpyProblem, ProgramProblem, TorchProblem
@@ -286,7 +287,8 @@ def load_kernel(path: Path) -> KernelFolder:
         if not KERNEL_NAME.fullmatch(path.name):
             raise InputError("a kernel's folder is named with letters, digits and . _ - alone")
         try:
-            return _read_manifest(path, tomllib.loads(decode(read_file(manifest))))
+            stated = tomllib.loads(decode(read_file(manifest)))
+            return _read_manifest(path, with_derived(stated, path))
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"not valid TOML: {error}") from None
 

@@ -28,7 +28,7 @@ class NumpyProblem:
 
     def code_hash(self, folder: Path) -> str | None:
         """Of those files. None if the folder lacks its reference."""
-        return _hash_of(self.files(folder), folder)
+        return hash_of(self.files(folder), folder)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class TorchProblem:
 
     def code_hash(self, folder: Path) -> str | None:
         how = [self.is_model, self.turns_dropout_off, sorted(map(str, self.scalar_tensors))]
-        return _hash_of(self.files(folder), folder, how)
+        return hash_of(self.files(folder), folder, how)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _used_files(main: Path) -> list[Path]:
     """The file, then those below its folder that it imports or names, transitively."""
     found = [main] if main.is_file() else []
     for file in found:
-        named = _named_files(tree, file.parent) if (tree := _parse(file)) else ()
+        named = _named_files(tree, file.parent) if (tree := parse(file)) else ()
         # Unlike Path's, this takes any text, however long.
         found += [p for p in dict.fromkeys(named) if p not in found and os.path.isfile(p)]  # noqa: PTH113
     return found
@@ -105,17 +105,17 @@ def _named_files(tree: ast.Module, folder: Path) -> Iterator[Path]:
                 yield from (stem.with_name(f"{stem.name}.py"), stem / "__init__.py")
 
 
-def _parse(file: Path) -> ast.Module | None:
+def parse(file: Path) -> ast.Module | None:
     try:
         return ast.parse(read_file(file)) if file.suffix == ".py" else None
     except (SyntaxError, ValueError):
         return None
 
 
-def _hash_of(files: Sequence[Path], folder: Path, settings: Sequence[object] = ()) -> str | None:
+def hash_of(files: Sequence[Path], folder: Path, settings: Sequence[object] = ()) -> str | None:
     contents: dict[str, Any] = {}
     for file in files:
-        if tree := _parse(file):
+        if tree := parse(file):
             content = _plain(tree)
         else:
             content = hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()

@@ -64,7 +64,7 @@ def _audit_many(options: Namespace) -> int:
     """A line for each kernel that cannot tell right from wrong."""
     if options.cases:
         raise InputError("--cases is for one kernel, and not for a glob")
-    kernels, rows = selection.kernels(options.kernel), [("kernel", "what no case catches")]
+    kernels, rows = selection.kernels(options), [("kernel", "what no case catches")]
     status = FINE
     with stopping_on_signals() as cancel:
         for number, kernel in enumerate(kernels, start=1):

@@ -10,7 +10,6 @@ from pathlib import Path
 from runner.cli.command import FINE
 from runner.console import printable, say
 from runner.measuring.torch_reference import NO_PYTORCH
-from runner.problem_sets.folders import add_baselines
 from zoo.catalog import MAX_NAME_LENGTH, kernel_paths, suits_a_new_kernel
 from zoo.errors import InputError, excerpt
 from zoo.paths import program_here
@@ -48,17 +47,13 @@ def create(name: str, parent: Path, *, in_torch: bool = False) -> Path:
             target = Path(staging, name, relative)
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(source.read_bytes().replace(b"KERNEL_NAME", name.encode()))
-        if in_torch:
-            add_baselines(Path(staging, name))
         return Path(staging, name).rename(parent / name)
 
 
 def _template_files(in_torch: bool) -> dict[Path, Path]:
-    if in_torch:
-        files = [*_TORCH_TEMPLATE.glob("*.*"), _TEMPLATE / "cases.json"]
-        return {Path(file.name): file for file in files}
-    files = [f for f in _TEMPLATE.rglob("*") if f.is_file() and "__pycache__" not in f.parts]
-    return {file.relative_to(_TEMPLATE): file for file in files}
+    template = _TORCH_TEMPLATE if in_torch else _TEMPLATE
+    files = [f for f in template.rglob("*") if f.is_file() and "__pycache__" not in f.parts]
+    return {file.relative_to(template): file for file in files}
 
 
 def check_name(name: str) -> None:
@@ -96,15 +91,18 @@ def _next_steps(folder: Path, in_torch: bool) -> str:
         f"{program} audit_cases --kernel {folder.name}",
         f"{program} run_benchmarks --kernel {folder.name} --no-upload",
     ]
-    commands = [*export_line(folder.parent), *commands[in_torch:]]
-    files = "reference.py, cases.json, implementations/ and mutants/"
+    what, files = "out = alpha * x + y", "reference.py, cases.json, implementations/ and mutants/"
+    if in_torch:
+        example = f"--implementation eager --implementation {shlex.quote(f'{folder}/example.py')}"
+        commands = [commands[1], f"{commands[2]} {example}"]
+        what, files = "RMSNorm, forward and backward", "edit problem.py, and the cases follow"
     return "\n".join(
         [
-            f"Created {folder}. It computes out = alpha * x + y. Try it:",
+            f"Created {folder}. It computes {what}. Try it:",
             "",
-            *(f"  {command}" for command in commands),
+            *(f"  {command}" for command in (*export_line(folder.parent), *commands)),
             "",
-            f"Then make it yours: {'problem.py and cases.json' if in_torch else files}.",
+            f"Then make it yours: {files}.",
             "Once the cases are settled, leave out --no-upload to give it a board.",
         ]
     )

@@ -57,7 +57,7 @@ class Planner:
         # places, why some cannot run. With --json these get a report, and do not stop the others.
         self.places: dict[tuple[DeviceKind, str], int] = {}
         self.refused: dict[int, str] = {}
-        self._options, self.kernels = options, selection.kernels(options.kernel)
+        self._options, self.kernels = options, selection.kernels(options, note)
         given = options.implementation or []
         for_cpu = self.kernels[0].implementations("cpu") if given else {}
         for_cuda = self.kernels[0].implementations("cuda") if given else {}

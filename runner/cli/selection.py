@@ -3,6 +3,7 @@
 import math
 import os
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from runner.console import say
 from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S
 from runner.measuring.torch_reference import NO_PYTORCH, lacks_pytorch
 from runner.plan import DEFAULT_TIMEOUT_S
+from runner.problem_sets.following import follow
 from zoo.cases import CaseDefinition, select
 from zoo.cases.case_file import load_cases
 from zoo.catalog import KernelFolder, find_kernel, kernel_paths, load_kernel
@@ -62,7 +64,7 @@ def add_build_timeout(parser: ArgumentParser) -> None:
 
 
 def choose(options: Namespace) -> tuple[KernelFolder, list[CaseDefinition]]:
-    kernel = find_kernel(options.kernel)
+    kernel = _up_to_date(find_kernel(options.kernel), options, say)
     return kernel, cases(kernel, options)
 
 
@@ -78,7 +80,17 @@ def is_glob(text: str) -> bool:
     return not set("*?[").isdisjoint(text)
 
 
-def kernels(glob: str) -> list[KernelFolder]:
+def kernels(options: Namespace, note: Callable[[str], None] = say) -> list[KernelFolder]:
+    return [_up_to_date(kernel, options, note) for kernel in _matching(options.kernel)]
+
+
+def _up_to_date(
+    kernel: KernelFolder, options: Namespace, note: Callable[[str], None]
+) -> KernelFolder:
+    return follow(kernel, note, may_write=not any(map(vars(options).get, ("ssh", "sandbox"))))
+
+
+def _matching(glob: str) -> list[KernelFolder]:
     if not is_glob(glob):
         return [find_kernel(glob)]
     paths = kernel_paths()

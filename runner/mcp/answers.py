@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote, urlsplit
 
-from runner.console import columns
+from runner.console import columns, say
+from runner.problem_sets.following import follow
 from runner.upload.client import ServerError
 from runner.upload.delivery import Destination
 from zoo.cases import CaseDefinition
@@ -55,7 +56,7 @@ def problem(name: str, workers: Destination | None) -> str:
         lack = "Its reference and starter files need its folder on this machine's ZOO_KERNEL_PATH."
         parts = [f"# {found['title']}", found["description"], lack, *map(json.dumps, cases)]
         return cut("\n".join(parts), 12_000)
-    kernel = find_kernel(name)
+    kernel = follow(find_kernel(name), say, may_write=True)
     reference = decode(read_file(kernel.reference_file)).rstrip()
     parts = [f"# {kernel.title}", cut(kernel.description, 4000), _RULES]
     if kernel.scratch:

@@ -5,19 +5,18 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from runner.console import printable
 from zoo.catalog import MAX_NAME_LENGTH, load_kernel
+from zoo.derived import DERIVED, cases_digest, problem_digest
 from zoo.errors import InputError
 from zoo.problem_kinds import TorchProblem
 from zoo.text import decode, read_file
 
-BASELINES = Path(__file__).resolve().parents[1] / "torch_template" / "baselines"
+BASELINES = Path(__file__).resolve().parents[1] / "torch_template" / "implementations"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +41,8 @@ def kernel_name(text: str) -> str:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    import yaml  # late, as a run needs none
+
     try:
         content = yaml.safe_load(decode(read_file(path)))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
@@ -57,14 +58,16 @@ def write_folder(folder: Folder, path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".importing-") as staging:
         (draft := Path(staging, path.name)).mkdir()
         (draft / "kernel.toml").write_text("\n".join(_manifest(folder)) + "\n", "utf-8")
-        cases = ",\n".join(f"  {json.dumps(case)}" for case in folder.cases)
-        (draft / "cases.json").write_text(f'{{"cases": [\n{cases}\n]}}\n', "utf-8")
+        (draft / "cases.json").write_text(cases := cases_text(folder), "utf-8")
         for name, content in folder.files.items():
             (draft / name).write_bytes(content)
-        for name, source in folder.copies.items():
+        baselines = {f"implementations/{file.name}": file for file in BASELINES.glob("*.py")}
+        for name, source in {**baselines, **folder.copies}.items():
             (draft / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(source, draft / name)
-        add_baselines(draft)
+        if folder.torch.is_model:
+            record = record_text(folder, problem_digest(draft), cases_digest(cases))
+            (draft / DERIVED).write_text(record, "utf-8")
         try:
             load_kernel(draft).cases  # noqa: B018
         except InputError as error:
@@ -72,13 +75,24 @@ def write_folder(folder: Folder, path: Path) -> None:
         draft.rename(path)
 
 
-def add_baselines(folder: Path) -> None:
-    (target := folder / "implementations").mkdir()
-    for file in BASELINES.glob("*.py"):
-        shutil.copyfile(file, target / file.name)
+def cases_text(folder: Folder) -> str:
+    cases = ",\n".join(f"  {json.dumps(case)}" for case in folder.cases)
+    return f'{{"cases": [\n{cases}\n]}}\n'
+
+
+def record_text(folder: Folder, problem: str | None, written: str) -> str:
+    """Of derived.json."""
+    flags = {key: value for key, value in asdict(folder.torch).items() if value and key != "source"}
+    settings = {"signature": folder.signature, "torch": flags, "tolerances": folder.tolerances}
+    digests = {"problem": problem, "latest": cases_digest(cases_text(folder)), "written": written}
+    return json.dumps(digests | {"settings": settings}, indent=1) + "\n"
 
 
 def _manifest(folder: Folder) -> Iterator[str]:
+    if folder.torch.is_model:
+        # derived.json holds the rest, which follows an edit of the model.
+        stated = TorchProblem(is_model=True, source=folder.torch.source)
+        folder = replace(folder, signature=(), torch=stated)
     head = {"title": folder.title, "description": folder.description, "set": folder.set_name}
     lists = {key: getattr(folder, key) for key in ("signature", "scratch", "forbidden")}
     yield from _lines(head | lists)

@@ -8,10 +8,12 @@ from typing import Any
 
 from runner import stale, tuning
 from runner.cli.progress import device_label
+from runner.console import say
 from runner.devices.base import DeviceInfo
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant
 from runner.plan import Plan, RunOutcome, Watcher
+from runner.problem_sets.following import follow
 from runner.report import terminal
 from runner.report.model import reports_of
 from runner.suite import run_plan
@@ -92,7 +94,7 @@ def _kernel_for(job: Mapping[str, Any], device: DeviceInfo) -> KernelFolder:
             raise InputError(f'"{excerpt(str(name))}" is not a name')
     if job["device"] != device.model.name and device.kind != fleet.EMULATED:
         raise InputError(f"this worker's device is now {device.model.name}")
-    return find_kernel(job["kernel"])
+    return follow(find_kernel(job["kernel"]), say, may_write=False)
 
 
 def _try(worker: DeviceWorker, lease: Lease, job: Mapping[str, Any]) -> _Result:

@@ -7,6 +7,7 @@ import pytest
 
 from runner.cli import audit_cases, import_kernels, new_kernel, run_benchmarks
 from runner.reasons import Reason
+from tests.conftest import ROOT
 from tests.runner.conftest import command, write
 from tests.runner.pytorch.problems import (
     DEFINITION,
@@ -170,7 +171,8 @@ def test_a_definition_that_cannot_be_taken_says_why(tmp_path, kernels, edit, wor
 
 def test_a_new_kernel_in_pytorch_runs_compiled_and_a_hanging_reference_is_stopped(kernels):
     assert command(new_kernel, "own", "--torch", "--into", kernels).status == 0
-    cases = json.loads((kernels / "own/cases.json").read_text())["cases"]
+    write(kernels / "own/problem.py", "def run(alpha, x, y): return alpha * x + y")
+    cases = json.loads((ROOT / "runner/kernel_template/cases.json").read_text())["cases"]
     write(kernels / "own/cases.json", json.dumps({"cases": cases[:1]}))
     assert reasons(run("own", "compiled")) == {"compiled": "ok"}
     write(kernels / "own/problem.py", "import time\ndef run(*inputs): time.sleep(60)")
