@@ -44,11 +44,19 @@ class TallySerializer(BulkSerializer):
     fast_1 = serializers.FloatField(help_text=_FAST.format(1))
     fast_2 = serializers.FloatField(help_text=_FAST.format(2))
     speedup = number("The geometric mean over the kernels that it solved and that have a baseline.")
+    model_speedup = number("Estimated for the whole of `model`.")
     attempted = serializers.IntegerField(help_text="The kernels on whose board it is listed.")
     failed = serializers.IntegerField(help_text="The kernels on which it fails a case.")
     unchecked = serializers.IntegerField(help_text="Of the solved, those that were only timed.")
     library_only = serializers.IntegerField(help_text="Of the solved, those left to PyTorch.")
     is_baseline = serializers.BooleanField(help_text="Of any of the kernels.")
+
+
+class ModelSerializer(serializers.Serializer[Any]):
+    name = text("Empty unless the kernels were traced from one model.")
+    share = number("The part of its time that these kernels' cases take.")
+    best_speedup = number("Estimated, with the best entry of each case.")
+    why_not = text("Why traced kernels give no estimate.")
 
 
 class StandingsSerializer(serializers.Serializer[Any]):
@@ -62,6 +70,7 @@ class StandingsSerializer(serializers.Serializer[Any]):
         help_text="By kernel that counts for nobody: why it cannot tell right from wrong.",
     )
     without_baseline = names("The kernels on which an entry has a rank, but the baseline has none.")
+    model = ModelSerializer()
     entries = TallySerializer(many=True)
 
 
@@ -93,6 +102,7 @@ class Standings(ZooView):
             "kernels": [kernel.name for kernel in kernels],
             "set_aside": aside,
             "without_baseline": [each.board.kernel.name for each in standings.without_baseline],
+            "model": standings.model,
             "entries": standings.entries,
         }
         return Response(StandingsSerializer(answer).data)

@@ -375,7 +375,7 @@ def _score_history(scope: Scope, ranking: Ranking, runs: Sequence[PackedRun]) ->
     trunk = [pair for pair in scored if not pair[0].branch_key]
     records = list(scores.records(trunk, higher_is_better=ranking.higher_is_better))
     names = scope.names(ranking.entries)
-    context: dict[str, Any] = {"scores": _scores_table(scope, scored, records, names)}
+    context: dict[str, Any] = {"scores": _scores_table(scope, ranking, scored, records)}
     drawn = scored if query.choice(scope.request, "runs", ["all"]) else scored[-RECENT_POINTS:]
     if len({(run.placed_at, run.dated_at) for run, _ in drawn}) < 2:
         return context
@@ -427,9 +427,9 @@ def _score_chart(
 
 
 def _scores_table(
-    scope: Scope, runs: Sequence[Scored], records: Sequence[Scored], names: Mapping[int, EntryName]
+    scope: Scope, ranking: Ranking, runs: Sequence[Scored], records: Sequence[Scored]
 ) -> Table[Scored]:
-    holders = {run.submission_id for run, _ in records}
+    holders, names = {run.submission_id for run, _ in records}, scope.names(ranking.entries)
 
     def implementation(row: Scored) -> Cell:
         run = row[0]
@@ -443,7 +443,7 @@ def _scores_table(
         ),
         Column("ran_at", "Ran (UTC)", lambda row: row[0].point(row[1]).ran_at),
         Column("implementation", "Implementation", implementation, css="name short"),
-        Column(scope.measure.key, "Geometric mean", lambda row: row[1], scope.measure.show),
+        Column(scope.measure.key, ranking.score_title, lambda row: row[1], scope.measure.show),
         Column(
             "commit", "Commit", lambda r: cells.commit_link(r[0].commit_id, r[0].dirty), css="mono"
         ),

@@ -59,6 +59,8 @@ def cases_table(scope: Scope) -> Table[Case]:
         Column("state", "State", lambda case: case.state, only="export"),
         Column("shapes", "Shapes", lambda case: describe(shape_of(case)), css="name"),
         Column("presets", "Presets", lambda case: ", ".join(case.presets)),
+        Column("calls", "Calls", lambda case: case.calls, formats.count),
+        Column("share", "Of the model", lambda case: case.share, formats.percent),
         Column("bytes_per_call", "Traffic", lambda case: case.bytes_per_call, size),
         Column("flops_per_call", "Operations", lambda case: case.flops_per_call, formats.items),
         Column("notes", "Notes", lambda case: case.notes, only="export"),

@@ -184,7 +184,7 @@ def _leaders_table(
         Column("device", "Device", lambda s: s.board.device.name, only="export"),
         Column("timing", "Timing", lambda s: s.board.timing, only="export"),
         Column("leader", "Leader", leader, css="short"),
-        Column("score", "Geometric mean", score, formats.number),
+        Column("score", "Score", score, formats.number, hint=cells.SCORE_HINT),
         Column("trend", "Trend", trend, css="trends minor", only="page"),
         Column("change", "Its latest change", change, formats.change, only="page"),
         Column("unit", "Unit", lambda s: measure_of(s.board.kernel).key, only="export"),

@@ -207,7 +207,7 @@ def _versions_table(
     columns: list[Column[_Version]] = [
         Column("version", "Version", name, css="mono"),
         Column("device", "Device", lambda v: scope.title_of(v.newest.entry.board), css="short"),
-        Column(scope.measure.key, "Geometric mean", lambda v: v.score, scope.measure.show),
+        Column(scope.measure.key, "Score", lambda v: v.score, scope.measure.show),
         Column("commit", "Commit", lambda v: commit_cell(v.newest), css="mono"),
         Column("software", "New software", software, css="prose"),
         Column("ran_at", "Last run (UTC)", lambda v: v.newest.ran_at),
@@ -230,7 +230,7 @@ def _standings_table(scope: Scope, places: Sequence[Place]) -> Table[Place]:
         Column("device", "Device", device, css="name"),
         Column("rank", "Rank", lambda p: rank_cell(p.entry), formats.count),
         Column("ranked", "Of", lambda p: len(p.ranking.ranked) or None, formats.count),
-        Column(scope.measure.key, "Geometric mean", lambda p: p.entry.score, scope.measure.show),
+        Column(scope.measure.key, "Score", lambda p: p.entry.score, scope.measure.show),
         Column("speedup", "Speed-up", lambda p: p.entry.speedup, formats.factor),
         Column(
             "cases_won",

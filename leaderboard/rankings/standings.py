@@ -5,11 +5,11 @@ rankings are tallied.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import chain
 from typing import cast
 
@@ -25,6 +25,7 @@ from leaderboard.rankings.turns import load_turns
 from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking, Trust
 from zoo.errors import InputError, Problem, excerpt, some_of
 from zoo.results import UNKNOWN
+from zoo.stats.amdahl import ModelEstimate, TracedCase, estimate_model
 from zoo.stats.scoring import geometric_mean
 from zoo.stats.ties import Speedup, fast_p
 from zoo.text import natural_key, visible
@@ -135,7 +136,8 @@ class SetBoards:
         for board in self.boards:
             with suppress(InputError):
                 own = self.cases[board.kernel_id], self.candidates[board.pk]
-                rankings[board.kernel_id] = rank_loaded(board, *own, (), Selection(preset), turns)
+                selection = Selection(preset, per_case=bool(board.kernel.traced_device))
+                rankings[board.kernel_id] = rank_loaded(board, *own, (), selection, turns)
         return rankings
 
 
@@ -213,6 +215,8 @@ class Tally:
     # By kernel id. The shares are of all `kernel_count` kernels, attempted or not.
     attempts: Mapping[int, Attempt]
     kernel_count: int
+    # Of the whole model, if the kernels were traced from one on this device.
+    model_speedup: float | None = None
 
     @property
     def attempted(self) -> int:
@@ -270,6 +274,7 @@ class SetStandings:
     rankings: Mapping[int, Ranking]
     # By fast_1, then by the number solved, then by speed-up.
     entries: Sequence[Tally]
+    model: ModelEstimate
 
     @property
     def without_baseline(self) -> list[Ranking]:
@@ -285,9 +290,29 @@ def tally(kernels: Sequence[Kernel], rankings: Mapping[int, Ranking]) -> SetStan
         for entry in ranking.entries:
             attempt = Attempt(entry, baseline is not None and entry.rank == baseline.rank)
             attempts[entry.implementation, entry.account][kernel_id] = attempt
-    entries = [Tally(*key, own, len(kernels)) for key, own in sorted(attempts.items())]
+    model = _estimate([each for each in rankings.values() if each.board.kernel.traced_device])
+    entries = [
+        Tally(*key, own, len(kernels), model.best_speedup and model.speedups.get(key, 1.0))
+        for key, own in sorted(attempts.items())
+    ]
     entries.sort(key=lambda entry: (-entry.fast_1, -entry.solved, -(entry.speedup or 0)))
-    return SetStandings(kernels, rankings, entries)
+    return SetStandings(kernels, rankings, entries, model)
+
+
+def _estimate(traced: Sequence[Ranking]) -> ModelEstimate:
+    find, cases = cache(Device.objects.find), []
+    for ranking in traced:
+        kernel = ranking.board.kernel
+        device = str(find(kernel.traced_device) or kernel.traced_device)
+        for case in ranking.cases:
+            found: dict[Hashable, Speedup] = {
+                (entry.implementation, entry.account): speedup
+                for entry in ranking.entries
+                if (speedup := entry.case_speedups.get(case.id))
+            }
+            if case.share:
+                cases.append(TracedCase(kernel.set_name or kernel.name, device, case.share, found))
+    return estimate_model(cases, traced[0].board.device.name if traced else "")
 
 
 def _ranked_baseline(ranking: Ranking) -> RankedEntry | None:

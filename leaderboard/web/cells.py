@@ -10,6 +10,7 @@ from zoo.results import Status
 SYNCHRONIZES = Mark(
     "synchronises", "warn", "Waits for the device, so its time includes launch delay"
 )
+SCORE_HINT = "The geometric mean over the ranked cases, or the time of all of a model's calls"
 LIBRARY_ONLY = Mark("library only", "info", "PyTorch's operations do all of its work")
 FLAGGED = Mark(
     "flagged", "bad", "A time is far below an empty call's, or beats the device's peak bandwidth"

@@ -302,6 +302,8 @@ class _Batch:
         if self._is_many:
             title = f"{options.kernel} on {self._planner.devices[0].model.name}"
             show(f"\n{terminal.many_kernels(title, self._reports, len(kernels))}", stream)
+            if estimate := terminal.whole_model(kernels, self._reports):
+                show(f"\n{estimate}", stream)
         for outcome in self._outcomes:
             if outcome.submissions and not self._is_many:
                 # A comparison has a table of the cases, though not of their tuning.

@@ -103,7 +103,7 @@ class _Tools:
         Begin with preset="smoke" and check=true, which takes seconds. All cases may take minutes.
         The answer is a JSON report. Its `status` is passed, failed, or unavailable if some case was
         not checked, as when a library is missing or the code refuses the case. `error` is the cause
-        to mend. `time_s` and `speedup` are geometric means over the cases; believe a gain only if
+        to mend. `time_s` and `speedup` are the board's score and speed-up; believe a gain only if
         `versus_baseline` is "faster". `cases` has the failed ones first, then those furthest
         behind the baseline. What the code printed follows the report.
         With no GPU, CUDA code is checked on an emulator and not timed; C++ and NumPy are timed.

@@ -3,7 +3,7 @@
 import json
 import math
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -21,6 +21,7 @@ from zoo.compare.model import Unit
 from zoo.errors import first_line, shortened
 from zoo.metrics import TIMED_BY_WORKER
 from zoo.results import CANNOT_TELL, LIBRARY_ONLY, CaseResult, LibraryUse, Status
+from zoo.stats.amdahl import ModelEstimate, TracedCase, estimate_model
 from zoo.stats.scoring import Shares
 from zoo.stats.ties import Gain, Speedup, score_noise, speedup_in_turns
 from zoo.units import Hint, short_duration, significant
@@ -273,6 +274,22 @@ class Report:
             f"It stopped with {self.not_run} left." * bool(self.not_run),
             advice,
         ]
+
+
+def model_estimate(kernels: Sequence[KernelFolder], reports: Sequence[Report]) -> ModelEstimate:
+    """As the standings would give it from these runs alone, on the first one's device."""
+    device, cases = next((report.device for report in reports if report.device), ""), []
+    for kernel in (kernel for kernel in kernels if kernel.traced_device):
+        own = [r for r in reports if (r.kernel, r.device) == (kernel.name, device)]
+        shares = {case.case: case.share for report in own for case in report.cases if case.share}
+        found: dict[str, dict[Hashable, Speedup]] = {name: {} for name in shares}
+        for report in (report for report in own if not report.failure):
+            for case in report.cases:
+                if case.share and case.status is Status.PASSED and (speedup := _speedup([case])):
+                    found[case.case][report.implementation] = speedup
+        model = kernel.set_name or kernel.name, kernel.traced_device
+        cases += [TracedCase(*model, shares[name], found[name]) for name in shares]
+    return estimate_model(cases, device)
 
 
 def _shares(cases: Sequence[CaseReport]) -> Shares[int]:

@@ -8,7 +8,8 @@ from statistics import geometric_mean
 
 from runner.console import columns, printable
 from runner.records import THROTTLED, describe
-from runner.report.model import SOLVED, CaseReport, Report
+from runner.report.model import SOLVED, CaseReport, Report, model_estimate
+from zoo.catalog import KernelFolder
 from zoo.compare import wording
 from zoo.compare.model import Comparison, Unit, Verdict
 from zoo.errors import excerpt, some_of
@@ -236,6 +237,18 @@ def many_kernels(title: str, reports: Sequence[Report], kernel_count: int) -> st
     left_out = [f"Set aside, as they cannot tell right from wrong: {len(set_aside)}."]
     answer = columns(totals, "<>>>>") + left_out * bool(set_aside)
     return paragraphs([title], columns(rows, "<<<>>"), answer)
+
+
+def whole_model(kernels: Sequence[KernelFolder], reports: Sequence[Report]) -> str:
+    """Empty for kernels that were not traced."""
+    if not (model := model_estimate(kernels, reports)).best_speedup:
+        return paragraphs(textwrap.wrap(model.why_not, WIDTH))
+    names = dict.fromkeys(r.implementation for r in reports if r.cases and not r.is_baseline)
+    rows: list[Row] = [(f"the whole of {model.name}, with", "estimated speed-up")]
+    rows += ((name, _factor(model.speedups.get(name, 1))) for name in names)
+    rows += [("the best of each case", _factor(model.best_speedup))] * (len(names) != 1)
+    covered = f"The cases of this run take {model.share:.0%} of its time."
+    return paragraphs([*columns(rows, "<>"), covered])
 
 
 def _totals(reports: Sequence[Report], count: int) -> Row:

@@ -30,6 +30,7 @@ def best_on(
 def ranks_table(scope: Scope, ranking: Ranking) -> Table[RankedEntry]:
     ranked, measure = ranking.ranked, scope.measure
     leader = ranked[0] if ranked else None
+    over = f"{measure.title} over the cases" + ", each times its calls" * bool(ranking.shares.calls)
 
     def gap(entry: RankedEntry) -> Cell:
         if leader is None or entry is leader:
@@ -48,10 +49,10 @@ def ranks_table(scope: Scope, ranking: Ranking) -> Table[RankedEntry]:
         Column("speed", "", speed, css="bars minor", only="page"),
         Column(
             measure.key,
-            "Geometric mean",
+            ranking.score_title,
             lambda e: Cell(e.score, css="strong"),
             measure.show,
-            hint=f"{measure.title} over the cases; {measure.direction}",
+            hint=f"{over}; {measure.direction}",
         ),
         Column("noise", "Noise", _noise, formats.percent, css="minor"),
         Column("gap", "Gap", gap, formats.factor, hint="How many times slower than the leader"),

@@ -139,7 +139,7 @@ def submissions_table(
             "Score",
             lambda s: score_cell(s, scores.get(s.pk)),
             formats.number,
-            hint="The geometric mean over the ranked cases",
+            hint=cells.SCORE_HINT,
         ),
         Column(
             "change",

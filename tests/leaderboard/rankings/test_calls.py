@@ -6,7 +6,7 @@ import pytest
 
 from leaderboard.rankings.leaders import summarise_boards
 from tests.leaderboard.boards import FAILED, SKIPPED, entry, ranking, ranks, run, write_kernel
-from tests.leaderboard.pages.reading import column, rows
+from tests.leaderboard.pages.reading import answer, column, get, plain, rows
 
 BOARD = {"kernel": "saxpy"}
 
@@ -52,6 +52,9 @@ def test_the_leader_has_the_least_total_of_calls_times_time(measure, client):
     assert [api["entries"][0]["score"], summary.score, exported["time_s"]] == [total] * 3
     assert [api["entries"][0]["speedup"], summary.speedup, exported["speedup"]] == [speedup] * 3
     assert rows(client, "/leaderboard/", "scores", **BOARD)[0]["time_s"] == total
+    page = get(client, "/leaderboard/", **BOARD)
+    assert "leads at 5.20 ms for the model's 101 calls of 2 cases" in answer(page)
+    assert ("Time of all calls" in page, "Geometric mean" in page) == (True, False)
     assert total in column(rows(client, "/submissions/", "submissions"), "score")
 
 
@@ -100,3 +103,44 @@ def test_the_api_gives_each_entrys_result_on_each_case(measure, client_of):
     assert (entries["partial"]["is_own"], entries["theirs"]["is_own"]) == (True, False)
     long = entries["partial"]["results"][1]
     assert (long["value"], long["submission"]) == (5e-3, entries["partial"]["submission"])
+
+
+def standings(client, **query):
+    found = client.get("/api/v1/standings/", {"set": "tiny"} | query).json()
+    return found["model"], {e["implementation"]: e["model_speedup"] for e in found["entries"]}
+
+
+def test_the_standings_estimate_the_whole_model(measure, kernel_root, client):
+    """A loss, a tie, a skip and a wrong entry leave the model's own code in place."""
+    write_traced(kernel_root, "other", short={"calls": 1, "share": 0.1}, long={"share": 0.2})
+    measure(mine=(9e-6, 5e-3), partial=(SKIPPED, 2e-3), wrong=(FAILED, 1e-3))
+    measure("other", mine=(0.5e-6, 9.9e-3))
+    model, speedups = standings(client)
+    mine, best = 1 / (1 - 0.25 - 0.05), 1 / (1 - 0.4 - 0.05)
+    assert speedups == pytest.approx({"mine": mine, "partial": 1 / 0.6, "wrong": 1, "library": 1})
+    assert (model["best_speedup"], model["share"]) == pytest.approx((best, 0.805))
+    exported = rows(client, "/standings/", "entries", set="tiny")
+    assert {row["implementation"]: row["model_speedup"] for row in exported} == speedups
+    assert exported[0]["best_model_speedup"] == model["best_speedup"]
+    page = plain(get(client, "/standings/", set="tiny"))
+    assert "the whole of tiny would run about 1.82× as fast" in page
+
+
+@pytest.mark.parametrize(
+    ("other", "why"),
+    [
+        ({"device": "cpu"}, "it was traced on cpu"),
+        ({"model": "huge"}, "several models, huge"),
+        ({}, "its shares add up to 101%"),
+    ],
+)
+def test_shares_that_do_not_belong_together_give_no_figure(
+    measure, kernel_root, client, other, why
+):
+    write_traced(kernel_root, "other", **other)
+    for kernel in ("saxpy", "other"):
+        measure(kernel, mine=(1e-6, 5e-3))
+    model, speedups = standings(client, set="")
+    assert (model["best_speedup"], speedups["mine"]) == (None, None)
+    assert why in model["why_not"]
+    assert why in plain(get(client, "/standings/", kernel="*"))

@@ -1,9 +1,15 @@
 import re
+from dataclasses import replace
 
 import pytest
 
+from runner.devices.discovery import find_devices
+from runner.plan import RunOutcome
 from runner.report import terminal
-from runner.report.model import CaseReport, Report
+from runner.report.model import CaseReport, Report, reports_of
+from tests.payloads import case_payload, submission
+from tests.runner.toy import case_entry
+from zoo.catalog import load_kernel
 from zoo.results import Status
 
 
@@ -58,3 +64,30 @@ def test_the_summary_is_last_and_has_three_digits():
 def test_a_gain_counts_beyond_the_noise_and_the_luck_of_a_process(speedup, noise, factor, is_over):
     totals = terminal.many_kernels("", [report([1 / speedup], noise=noise)], 1).splitlines()[-1]
     assert re.findall(r"(\d) of 1", totals)[factor] == str(int(is_over))
+
+
+@pytest.mark.parametrize("is_here", [True, False])
+def test_a_traced_kernel_is_scored_by_its_calls_and_estimates_its_model(toy, is_here):
+    toy.set_cases(
+        case_entry("short", 8, calls=100, share=0.005), case_entry("long", 9, calls=1, share=0.5)
+    )
+    [device] = find_devices("cpu")
+    kernel = load_kernel(toy.folder)
+    kernel = replace(
+        kernel, set_name="tiny", traced_device=device.model.name if is_here else "H100"
+    )
+    runs = [
+        submission(
+            implementation={"name": name},
+            cases=[
+                case_payload(case.name, time_s, fingerprint=case.fingerprint)
+                for case, time_s in zip(kernel.cases, times_s, strict=True)
+            ],
+        )
+        for name, times_s in {"plain": (1e-6, 10e-3), "mine": (2e-6, 5e-3)}.items()
+    ]
+    reports = reports_of(kernel, RunOutcome(device=device, submissions=runs))
+    assert (reports[1].time_s, reports[1].speedup) == pytest.approx((5.2e-3, 10.1 / 5.2))
+    assert "time of all calls" in terminal.one_kernel(reports, None)
+    text = " ".join(terminal.whole_model([kernel], reports).split())
+    assert ("mine 1.33x" in text, "traced on H100" in text) == (is_here, not is_here)
