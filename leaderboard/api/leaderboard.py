@@ -63,6 +63,7 @@ class EntrySerializer(serializers.Serializer[Any]):
     speedup = number("Over the baseline: in their turns, if they took any.")
     cases_won = serializers.IntegerField()
     share_of_peak = number("Of the device's bandwidth, as a ratio.")
+    peak_bytes = number("The most memory that a call held on any case, if it is known on all.")
     trust = serializers.ChoiceField([trust.value for trust in Trust])
     is_baseline = serializers.BooleanField()
     synchronizes = serializers.BooleanField()

@@ -133,6 +133,7 @@ class ResultSerializer(BulkSerializer):
     time_s = number()
     bytes_per_s = number()
     flops_per_s = number()
+    peak_bytes = number("The most memory that one call held, beyond its inputs.")
     noise = number("The spread of single calls, as a ratio.")
     quantiles_s = serializers.ListField(
         child=serializers.FloatField(),

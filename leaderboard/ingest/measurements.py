@@ -52,6 +52,7 @@ class Measurement(NamedTuple):
     # What an empty call took, by the same clock.
     floor_s: float = 0.0
     timed_by_worker: bool = False
+    peak_bytes: float | None = None
 
 
 def measure(case: CaseResult) -> Measurement:
@@ -86,6 +87,7 @@ def measure(case: CaseResult) -> Measurement:
         cannot_tell=_why_it_cannot_tell(case),
         floor_s=stated.get("floor_s", 0.0),
         timed_by_worker=bool(stated.get(TIMED_BY_WORKER)),
+        peak_bytes=case.peak_bytes,
     )
 
 

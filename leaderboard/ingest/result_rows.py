@@ -34,6 +34,7 @@ class ResultRow(NamedTuple):
     time_s: float | None
     bytes_per_s: float | None
     flops_per_s: float | None
+    peak_bytes: float | None
     noise: float | None
     sample_count: int | None
     max_abs_err: float | None
@@ -105,6 +106,7 @@ def _derive(
         time_s,
         values.get(_BYTES),
         values.get(_FLOPS),
+        item.peak_bytes,
         item.noise,
         item.sample_count,
         item.max_abs_err,

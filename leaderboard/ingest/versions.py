@@ -50,6 +50,7 @@ class _Result(NamedTuple):
     value: float | None
     noise: float | None
     bytes_per_s: float | None
+    peak_bytes: float | None
     submission__library_only: bool | None
 
 
@@ -249,6 +250,7 @@ def _summarise(latest: _Result, recent: Sequence[_Result]) -> CaseSummary:
         noise=_median([row.noise for row in recent]),
         bytes_per_s=_median([row.bytes_per_s for row in recent]),
         run_count=len(recent),
+        peak_bytes=_median([row.peak_bytes for row in recent]),
     )
 
 
@@ -307,7 +309,7 @@ class _Coverage:
 
 def _cases_of(version: Version) -> tuple[set[int], set[int]]:
     """Those that it ran, and those on which a run counts."""
-    cells = list(map(CaseSummary._make, version.cells))
+    cells = [CaseSummary(*cell) for cell in version.cells]
     ran = {cell.case_id for cell in cells if cell.status != Status.SKIPPED}
     return ran, {cell.case_id for cell in cells if cell.run_count}
 

@@ -43,7 +43,7 @@ def _folder_of(kernel: Any) -> Path | None:
 
 
 def fill_runs(apps: Any, editor: Any) -> None:
-    """The server derives again the outdated ones, which the present rules may hold or release."""
+    """The server derives again the outdated ones, which the present rules may read otherwise."""
     documents = apps.get_model("leaderboard", "Document").objects
     runs = apps.get_model("leaderboard", "Submission").objects
     for pk in list(documents.values_list("pk", flat=True)):
@@ -53,9 +53,10 @@ def fill_runs(apps: Any, editor: Any) -> None:
         floor_s = max((m["value"] for m in metrics if m["name"] == "floor_s"), default=0)
         is_under_floor = floor_s > 0 and run.results.filter(time_s__lt=floor_s / 10).exists()
         is_alone = any(metric["name"] == "measured_alone" for metric in metrics)
+        has_memory = any(metric["name"] == "peak_bytes" for metric in metrics)
         turns_id = None if is_alone else content.get("turns_id")
         runs.filter(pk=pk).update(
-            is_outdated=is_under_floor or run.held_count > 0,
+            is_outdated=is_under_floor or has_memory or run.held_count > 0,
             turns_key=key_of(turns_id) if turns_id else "",
             file_key=_file_key(run, content),
         )
@@ -127,6 +128,7 @@ def list_recent_runs(apps: Any, editor: Any) -> None:
                 good[r.case_id].append([when[run.pk], run.pk, r.value, r.noise, r.bytes_per_s])
         latest = {case_id: run_id for run_id, _, _, _, _, _, case_id, *_ in version.cells}
         version.run_ids = [[case, when[pk], sorted(good[case])[-5:]] for case, pk in latest.items()]
+        version.cells = [cell[:11] for cell in version.cells]
         version.save()
 
 

@@ -287,6 +287,7 @@ class Result(models.Model):
     time_s = models.FloatField(null=True)
     bytes_per_s = models.FloatField(null=True)
     flops_per_s = models.FloatField(null=True)
+    peak_bytes = models.FloatField(null=True)
     noise = models.FloatField(null=True)
     sample_count = models.PositiveIntegerField(null=True)
     max_abs_err = models.FloatField(null=True)

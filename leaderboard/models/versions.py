@@ -33,11 +33,13 @@ class CaseSummary(NamedTuple):
     noise: float | None
     bytes_per_s: float | None
     run_count: int
+    # Cells that an earlier release stored end before this.
+    peak_bytes: float | None = None
 
 
 def read_cells(cells: Iterable[Any]) -> dict[int, CaseSummary]:
     """Version.cells by case id."""
-    read = [CaseSummary._make((cell[0], _STATUSES[cell[1]], *cell[2:])) for cell in cells]
+    read = [CaseSummary(cell[0], _STATUSES[cell[1]], *cell[2:]) for cell in cells]
     return {cell.case_id: cell for cell in read}
 
 

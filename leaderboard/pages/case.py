@@ -28,7 +28,7 @@ from leaderboard.web.tables import Cell, Column, Mark, Table
 from zoo.errors import excerpt, some_of
 from zoo.metrics import Metric
 from zoo.stats.ties import RunSpread, Score, is_tied, learn_spread, score_noise
-from zoo.units import short_duration
+from zoo.units import short_bytes, short_duration
 
 _Tensor = tuple[str, str, Mapping[str, Any]]
 _Names = Mapping[int, EntryName]
@@ -64,6 +64,7 @@ class EntryResult:
     run_count: int
     # Of its bandwidth, what cannot have stayed in the L2 cache.
     memory_bytes_per_s: float | None
+    peak_bytes: float | None
 
     @property
     def contends(self) -> bool:
@@ -187,7 +188,8 @@ def _load_outcomes(
         shown = (value, noise, traffic, flops, spread, suspect, run, count)
         time_s = value if scope.measure is TIME else result.time_s
         to_memory = memory_rate(traffic, time_s, case.output_bytes, l2_bytes)
-        outcomes.append(EntryResult(names[entry_id], result, *shown, to_memory))
+        size = source.peak_bytes if result.counts else None
+        outcomes.append(EntryResult(names[entry_id], result, *shown, to_memory, size))
     return sorted(
         outcomes,
         key=lambda o: (o.value is None, o.fails_elsewhere, scope.measure.cost(o.value or 0)),
@@ -243,6 +245,7 @@ def _results_table(
         Column("status", "Status", lambda o: cells.status_cell(o.latest.status, o.latest.held)),
         Column(measure.key, measure.title, lambda o: Cell(o.value, css="strong"), measure.show),
         Column("noise", "Noise", lambda o: o.noise, formats.percent),
+        Column("peak_bytes", "Memory", lambda o: o.peak_bytes, short_bytes),
         Column(
             "run_count",
             "Runs",

@@ -122,10 +122,12 @@ def judge(
         rivals = others if entry.trust is Trust.SELF_REPORTED else ()
         if any(_reproduces(other, shown, score, noise, criteria) for other in rivals):
             entry = entry._replace(trust=Trust.REPRODUCED)
+        sizes = [cell.peak_bytes for _, cell in ran if cell.peak_bytes is not None]
         return entry._replace(
             score=score,
             noise=noise,
             share_of_peak=_peak(shown, cells, criteria),
+            peak_bytes=max(sizes) if len(sizes) == len(ran) else None,
             values=tuple([cell.value or 0 for _, cell in ran]),
             run_count=median_low([cell.run_count for _, cell in ran]),
         )
@@ -165,7 +167,7 @@ def _cases_run(version: Candidate, criteria: RankingCriteria) -> int:
 def as_cell(stored: CaseSummary, criteria: RankingCriteria) -> CaseSummary:
     """As a ranking shows it: no figures unless the latest run counts, and rates by the formulas."""
     if not stored.counts:
-        return stored._replace(value=None, noise=None, bytes_per_s=None)
+        return stored._replace(value=None, noise=None, bytes_per_s=None, peak_bytes=None)
     traffic = criteria.bytes_per_call.get(stored.case_id)
     if traffic is not None and (rate := ratio(traffic, stored.value)) != stored.bytes_per_s:
         return stored._replace(bytes_per_s=rate)

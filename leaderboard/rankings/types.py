@@ -98,6 +98,8 @@ class RankedEntry(NamedTuple):
     gap: float | None = None
     cases_won: int = 0
     share_of_peak: float | None = None
+    # The most on any of the chosen cases, if it is known on all.
+    peak_bytes: float | None = None
     # On each of the chosen cases, in their order; and how many runs one typically comes from.
     values: tuple[float, ...] = ()
     run_count: int = 1

@@ -15,7 +15,7 @@ from leaderboard.web.access import may_read_code
 from leaderboard.web.tables import Cell, Column, Table
 from zoo.metrics import quantity_of
 from zoo.results import CaseResult, Scalar, Status
-from zoo.units import Hint, short_duration
+from zoo.units import Hint, short_bytes, short_duration
 
 _STATUSES = {Status.FAILED: "fail", Status.SKIPPED: "skip"}
 # The rest would be empty in nearly every row, and rows times axes must stay bounded.
@@ -34,6 +34,7 @@ class _Row:
     times_s: tuple[float | None, ...]
     rate: float | None
     reason: str
+    peak_bytes: float | None
 
 
 def wide_table(
@@ -55,9 +56,10 @@ def wide_table(
         Column("max_s", "Max", lambda row: row.times_s[2], short_duration),
         Column("submission", "Submission", lambda row: row.submission_id, formats.number),
         Column("reason", "Reason", lambda row: row.reason),
+        Column("peak_bytes", "Memory", lambda row: row.peak_bytes, short_bytes),
     ]
     if measure is not TIME:
-        columns.insert(-2, Column(measure.key, measure.title, lambda row: row.rate, measure.show))
+        columns.insert(-3, Column(measure.key, measure.title, lambda row: row.rate, measure.show))
     return Table("wide", "Wide table", columns, rows)
 
 
@@ -86,6 +88,7 @@ def _rows(
                 _times_s(case) if is_timed else (None, None, None),
                 rate.value if is_timed and (rate := case.rate) else None,
                 "" if case.accept and is_timed else case.error or case.accept_reason,
+                case.peak_bytes if is_timed else None,
             )
 
 
