@@ -117,11 +117,11 @@ def remember(plan: Plan, source: Implementation, tuned: Values) -> None:
 
 def _remembered(plan: Plan, source: Implementation) -> Values:
     with suppress(OSError):
-        return _parse(_file(plan, source).read_bytes())
+        return read_values(_file(plan, source).read_bytes())
     return {}
 
 
-def _parse(text: str | bytes) -> Values:
+def read_values(text: str | bytes) -> Values:
     """Another runner's file of the same name, or a damaged one, gives none."""
     with suppress(ValueError, AttributeError, RecursionError):
         return {case: dict(values.items()) for case, values in json.loads(text).items()}
@@ -241,7 +241,7 @@ class _Uploads:
                 if source_hash not in self._seen and len(self._seen) <= _VERSIONS_READ:
                     self._seen.add(source_hash)
                     files = client.submission(str(submission_id)).implementation.source
-                    values = _parse(files.get(TUNED_FILE, "{}"))
+                    values = read_values(files.get(TUNED_FILE, "{}"))
                     if with_tuning(self._source, values).source_hash == source_hash:
                         yield values
                     elif values:

@@ -11,6 +11,8 @@ LIBRARIES = ("numpy", "scipy", "onnxruntime", "numba", "cupy", "torch", "torchvi
 OTHER_LIBRARIES = "libraries"
 # Code of the user's own that an implementation imports from outside its hashed files.
 IMPORTED_CODE = "imported_code"
+# The hash of the headers that a C++ or CUDA file includes from outside its folder.
+HEADERS = "headers_version"
 # These two are no part of a version: the machine's name, and the path within the git repository.
 HOST = "host"
 SOURCE_FILE = "source_file"

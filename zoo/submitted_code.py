@@ -69,6 +69,17 @@ def accept(source: Mapping[str, str], entry: str = "", name: str = "") -> Submit
     return SubmittedCode(source, entry, name)
 
 
+def main_file(source: Mapping[str, str], implementation: str, source_file: str) -> str | None:
+    """The one that was run, of the files in a result document."""
+    if source_file.endswith(SOLUTION_SUFFIX):
+        return None  # A solution's files are not the solution.
+    runnable = [file for file in source if file.endswith((".py", *NATIVE_SUFFIXES))]
+    likely = [file for file in runnable if file == PurePosixPath(source_file).name]
+    likely += [file for file in runnable if PurePosixPath(file).stem == implementation]
+    # The runner lists the main file first, and a Python file may launch a .cu of its own name.
+    return next(iter(likely or runnable), None)
+
+
 def _faults(source: Mapping[str, str]) -> Iterator[str]:
     for name, text in source.items():
         is_plain = name.isprintable() and not set('\\"') & set(name)

@@ -33,6 +33,7 @@ COMMANDS = {
         "serve": "serve the dashboard and the REST API",
         "import_results": "upload another tool's results",
         "compare_results": "say whether one set of results is slower than another",
+        "export_kernels": "write the winners into a Python package",
     },
     "Run a fleet": {
         "submit": "send your code to be checked, timed and ranked by a worker",

@@ -19,6 +19,7 @@ from runner.toolchain.driver import driver_version
 from zoo.cases import Signature
 from zoo.cases.arguments import Argument
 from zoo.results import Scalar
+from zoo.software import HEADERS
 from zoo.sources import CUDA_SUFFIX, entry_point, native_code, source_files
 
 Run = Callable[[Mapping[str, Any], Mapping[str, Any]], None]
@@ -53,7 +54,7 @@ class Solution:
         with suppress(CaseFailure, OSError):
             if others := [f for f in self._compiler.included_files(self._path) if f not in own]:
                 digests = sorted(hashlib.sha256(file.read_bytes()).digest() for file in others)
-                software["headers_version"] = hashlib.sha256(b"".join(digests)).hexdigest()[:16]
+                software[HEADERS] = hashlib.sha256(b"".join(digests)).hexdigest()[:16]
         return software
 
     def check_builds(self) -> None:

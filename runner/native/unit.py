@@ -19,6 +19,8 @@ from zoo.cases.dtypes import CUDA_TYPES
 from zoo.results import Scalar
 
 _HERE = Path(__file__).resolve().parent
+# What a unit may include, besides the user's files.
+HEADERS = (_HERE / "adapter.h", _HERE / "elements.h")
 _EXPORTS_NAME = "the runner's adapter"
 _EXPORTS = """
 KERNEL_ZOO_EXPORT const char* kernel_zoo_parameters() {{
@@ -29,7 +31,7 @@ KERNEL_ZOO_EXPORT const char* kernel_zoo_call(const void* kernel_zoo_values) {{
 }}
 """
 # The header that has each element type of a template.
-_HEADERS = {
+_TYPE_HEADERS = {
     "zoo::": f'"{_HERE / "elements.h"}"',
     "__half": "<cuda_fp16.h>",
     "__nv_bfloat16": "<cuda_bf16.h>",
@@ -46,9 +48,9 @@ class Unit:
 
     @property
     def head(self) -> str:
-        wanted = [header for name, header in _HEADERS.items() if f"<{name}" in self.function]
+        wanted = [header for name, header in _TYPE_HEADERS.items() if f"<{name}" in self.function]
         if self.path.suffix != ".cu":
-            wanted = [_HEADERS["zoo::"]]
+            wanted = [_TYPE_HEADERS["zoo::"]]
         return "".join(f"#include {header}\n" for header in [f'"{_HERE / "adapter.h"}"', *wanted])
 
     @property

@@ -1,4 +1,4 @@
-"""A file whose solution is one `torch.autograd.Function`. An exported package has a copy of this."""
+"""A file whose solution is one `torch.autograd.Function`. Exported packages have a copy."""
 
 import inspect
 from collections.abc import Mapping

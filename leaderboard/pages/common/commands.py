@@ -6,7 +6,6 @@ import shlex
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
-from pathlib import PurePosixPath
 
 from django.http import HttpRequest
 
@@ -20,8 +19,8 @@ from zoo.errors import InputError
 from zoo.paths import program_name
 from zoo.results import Implementation
 from zoo.software import SOURCE_FILE
-from zoo.sources import NATIVE_SUFFIXES, read_implementation
-from zoo.submitted_code import MAX_FILES
+from zoo.sources import read_implementation
+from zoo.submitted_code import MAX_FILES, main_file
 
 # The runner adds this file to the source of a run that it tuned.
 _TUNED = "tunables.json"
@@ -90,7 +89,8 @@ def reproduce(request: HttpRequest, submission: Submission, files: Mapping[str, 
         path = folder.implementations("cpu" if kind == "cpu" else "cuda").get(name)
         if path and (folder.program or _is_same(read_implementation(name, path), submission, code)):
             return run(kernel, *chosen, implementation=name, device=kind)
-    main = submission.entry_file or _main_file(submission, code)
+    stated = submission.environment.get(SOURCE_FILE, "")
+    main = submission.entry_file or main_file(code, name, stated)
     if not (main and len(code) <= MAX_FILES and all(map(_stays_inside, code))):
         return None
     into, account = f"run-{submission.pk}", submission.account.get_username()
@@ -128,14 +128,3 @@ def _is_same(here: Implementation, submission: Submission, code: Mapping[str, st
 def _stays_inside(file: str) -> bool:
     """Uploaders choose the names, and none may lead out of the folder that it is fetched into."""
     return file.isprintable() and not {"", ".", ".."} & set(file.split("/"))
-
-
-def _main_file(submission: Submission, code: Mapping[str, str]) -> str | None:
-    runnable = [file for file in code if file.endswith((".py", *NATIVE_SUFFIXES))]
-    name, stated = submission.entry.implementation, submission.environment.get(SOURCE_FILE, "")
-    if stated.endswith(".json"):
-        return None  # A solution's files are not the solution.
-    likely = [file for file in runnable if file == PurePosixPath(stated).name]
-    likely += [file for file in runnable if PurePosixPath(file).stem == name]
-    # The runner lists the main file first, and a Python file may launch a .cu of its own name.
-    return next(iter(likely or runnable), None)
