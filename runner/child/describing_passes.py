@@ -30,11 +30,12 @@ def describe_gradients(
     above = dict(zip([f"d_{n}" for n in names] if names[1:] else ["dy"], names, strict=False))
     if taken := arguments.keys() & {"dy", *above}:
         raise InputError(f"a backward case needs the name {min(taken)}; give that input another")
-    floats = [name for name, each in arguments.items() if floating(each)]
+    floats = [name for name, each in arguments.items() if floating(each) and each.itemsize > 1]
     inputs = [name for name in floats if _takes_a_gradient(model, arguments, name)]
     given, results = _forward(model, arguments, inputs)
     leaves = {GRAD + name: given[name] for name in inputs}
     leaves |= {n: w for n, (w, _) in weights_of(model, arguments).items() if w.requires_grad}
+    leaves = {name: each for name, each in leaves.items() if each.numel()}
     if not (live := [each for each in results if each.requires_grad]):
         raise InputError("it has no backward pass, as no output has a gradient")
     ones = list(map(torch.ones_like, live))

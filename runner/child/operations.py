@@ -37,7 +37,7 @@ _SHORT_FORMS = {
 }
 # Other spellings of an operation, and the kernels that it stands for: see _plain.
 _ALIASES = {
-    r"scaled_dot_product\w*attention\w*|(flash|efficient|cudnn)_attention_forward": (
+    r"scaled_dot_product\w*attention\w*|(flash|efficient|cudnn)_attention(_forward)?": (
         "scaled_dot_product_attention"
     ),
     r"b?mm": "matmul",
@@ -236,8 +236,8 @@ def _meaning(name: str) -> tuple[str, str]:
 
 
 def _plain(operation: str) -> list[str]:
-    """Its names: `softmax` for aten::_softmax, and `relu` for aten::relu_."""
-    name = re.sub(r"^aten::_?(native_|special_|linalg_)?|(_|_v\d)$", "", operation)
+    """Its names: `softmax` for aten::_softmax, `silu` for aten::silu_ and aten::silu_backward."""
+    name = re.sub(r"^aten::_?(native_|special_|linalg_)?|(_|_v\d|_backward\w*)$", "", operation)
     return [name, *(alias for text, alias in _ALIASES.items() if re.fullmatch(text, name))]
 
 

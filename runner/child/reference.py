@@ -84,7 +84,8 @@ class Session(BaseSession):
             _store(name, made[name], inputs[name], case.inputs[name])
         return {"strides": {name: _strides(made[name]) for name in names}}
 
-    def solve(self, case: Any) -> Answer:
+    def solve(self, case: Any, with_noise: bool) -> Answer:
+        self._with_noise = with_noise
         solve = self._solve_task if self._problem.is_task else self._solve
         return self._freeing(solve(self._read(case)))
 
@@ -167,33 +168,34 @@ class Session(BaseSession):
         """A model is built anew each time, so that it holds no memory while others are timed."""
         arguments = self._arguments(case, inputs)
         with torch.no_grad():
-            function = problems.reference_of(
+            model = problems.reference_of(
                 self._module, self._problem, self._device, in_eval=self._in_eval
             )
-        self._weight_bytes = _weight_bytes(function)
-        keywords = backward.keywords(function, case)
-        weights, function = backward.weights_of(function, inputs), partial(function, **keywords)
+        self._weight_bytes = _weight_bytes(model)
+        function = partial(model, **backward.keywords(model, case))
         call: Any = partial(function, *arguments.values())
         if passes.gradients(case):
-            call = backward.Passes(function, case, arguments, weights.copy)
+            call = backward.Passes(
+                function, case, arguments, backward.weights_of(model, inputs).copy
+            )
         before, watch = self._random_state(), TieWatch()
         with watch if self._may_order else nullcontext():
             returned = call()
         if self._problem.turns_dropout_off and not self._in_eval and self._random_state() != before:
             self._in_eval = True
-            del arguments, function, weights, call, returned
+            del arguments, model, function, call, returned
             return self._call(case, inputs)
-        if passes.is_backward(case):
+        if self._with_noise:
             again = partial(self._arguments, case, inputs)
-            self._send_noise(case, call.rounding_noise(again, returned))
+            self._send_noise(case, backward.rounding_noise(model, case, again, returned))
         return arguments, returned, watch.open
 
-    def _send_noise(self, case: Signature, noise: Mapping[str, Any]) -> None:
+    def _send_noise(self, case: Signature, noise: Sequence[Any]) -> None:
         """After the outputs, and laid out as they are."""
         layout = BufferLayout.of(case.outputs)
         block = np.zeros(layout.nbytes, np.uint8)
-        for name, array in layout.unpack(block).items():
-            _store(name, noise[name], array, case.outputs[name])
+        for array, tensor in zip(layout.unpack(block).values(), noise, strict=True):
+            _tensor(array).copy_(tensor)
         with open(self.transfer_fd, "r+b", closefd=False) as file:
             file.seek(BufferLayout.of(case.inputs).nbytes + layout.nbytes)
             file.write(block.data)

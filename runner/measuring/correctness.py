@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,14 @@ import numpy as np
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Array, Tolerance
 from zoo.cases.dtypes import is_float
-from zoo.problems.reference import Tie
+from zoo.problems.reference import Answer, Tie
 
 # Elements at a time, so that the float64 temporaries stay in the cache.
 _PIECE = 2**14
+# A gradient's noise is the range of a few answers, or about three standard deviations. Of its size,
+# this share leaves nothing; and this many tolerances are a jump, which no smooth function makes.
+_TYPICAL_RANGES, _ALL_NOISE, _JUMP = 2, 0.5, 16
+_UNSEEN_JUMPS = 0.01
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,15 @@ class Expected:
         ties: Mapping[str, Tie] = {},
         hint: str = "",
     ) -> None:
-        """`compare` has the last word, where several answers are right."""
+        """`compare` has the last word, where several answers are right.
+
+        `tolerances` are by dtype, or by an output's name.
+        """
         self.outputs, self.compare = outputs, compare
         self._ties, self._hint = ties, hint
         self._tolerances = {
-            n: tolerances.get(a.dtype.name, Tolerance()) for n, a in outputs.items()
+            name: tolerances.get(name) or tolerances.get(array.dtype.name, Tolerance())
+            for name, array in outputs.items()
         }
         self._scales = {
             name: np.broadcast_to(
@@ -159,6 +167,29 @@ class Expected:
             return CaseFailure(Reason.NAN, f"{quote(int(nans.argmax()))}; {count}")
         within = f" within {allowed:.3g}" if 0 < allowed < math.inf else ""
         return CaseFailure(Reason.WRONG, f"{values}{within}; {count}{self._hint}")
+
+
+def expected_gradients(answer: Answer, by_dtype: Mapping[str, Tolerance]) -> Expected:
+    """Beyond the tolerance, an element may be off by its own noise and twice the typical noise.
+
+    A gradient that is all noise, as a bias's is before a norm, takes the size of the largest. Where
+    a ReLU's input rounds to the other sign, a whole term comes or goes. If the noise shows such
+    jumps, a few more elements may make one.
+    """
+    sizes = {name: root_mean_square(array) for name, array in answer.outputs.items()}
+    tolerances, scales = {}, {}
+    for name, array in answer.outputs.items():
+        given, noise = by_dtype.get(array.dtype.name, Tolerance()), answer.noise[name].astype("f")
+        typical, scaled = root_mean_square(noise), given.scaled or given.relative
+        size = max(sizes.values()) if typical >= _ALL_NOISE * sizes[name] else sizes[name]
+        # With `scaled=1`, the scale is itself how far each element may be off.
+        tolerances[name] = replace(given, scaled=1)
+        scales[name] = scaled * size + noise + _TYPICAL_RANGES * typical
+        jumps = noise[noise > _JUMP * (given.relative * np.abs(array) + scaled * size)]
+        if scaled and jumps.size and not given.outliers:
+            limit = 2 * float(jumps.max())
+            tolerances[name] = replace(given, scaled=1, outliers=_UNSEEN_JUMPS, outlier_limit=limit)
+    return Expected(answer.outputs, tolerances, scales, hint=answer.hint)
 
 
 def _are_outliers(

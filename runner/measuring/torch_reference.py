@@ -24,6 +24,8 @@ from zoo.errors import InputError
 from zoo.problems.reference import Answer, Arrays, Reference, Tie
 
 NO_PYTORCH = "PyTorch is not installed; run: pip install torch"
+# The most runs of the reference that gradients and their noise take.
+_NOISE_RUNS = 8
 
 
 def lacks_pytorch(kernel: KernelFolder) -> bool:
@@ -113,16 +115,20 @@ class TorchReference(Reference):
         return self.reseeded_inputs(case, inputs, rng)
 
     def outputs(self, case: CaseDefinition, inputs: Arrays) -> dict[str, Array]:
-        return self.answer(case, inputs).outputs
+        return self._solve(case, inputs, with_noise=False).outputs
 
     def answer(self, case: CaseDefinition, inputs: Arrays) -> Answer:
+        return self._solve(case, inputs, with_noise=is_backward(case.signature))
+
+    def _solve(self, case: CaseDefinition, inputs: Arrays, *, with_noise: bool) -> Answer:
         given, wanted = map(BufferLayout.of, (case.signature.inputs, case.signature.outputs))
         with self._asking(case) as child:
             child.write(given.pack(inputs))
-            told = child.ask("solve", self._timeout_s, case=describe_case(case.signature))
+            how = {"case": describe_case(case.signature), "with_noise": with_noise}
+            told = child.ask("solve", self._timeout_s * (_NOISE_RUNS if with_noise else 1), **how)
             outputs, ties = wanted.unpack(child.read(given.nbytes, wanted.nbytes)), {}
             noise = {}
-            if is_backward(case.signature):
+            if with_noise:
                 noise = wanted.unpack(child.read(given.nbytes + wanted.nbytes, wanted.nbytes))
             for name, tie in told["ties"].items():
                 keys = Tensor(tuple(tie["shape"]), np.dtype(tie["dtype"]))

@@ -11,18 +11,16 @@ import numpy as np
 
 from runner.child.requests import describe_scalars
 from runner.devices.layout import layouts
-from runner.measuring.correctness import Expected, root_mean_square
+from runner.measuring.correctness import Expected, expected_gradients, root_mean_square
 from zoo.cases import Array, CaseDefinition, Tolerance, passes
 from zoo.cases.arguments import Argument, arguments_of
 from zoo.cases.dtypes import SMALL_FLOATS, is_float, is_missing
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError, errors_in
-from zoo.problems.reference import Answer, Arrays, Reference
+from zoo.problems.reference import Arrays, Reference
 
 # Makes inputs in another way than the kernel's `random_inputs`.
 Draw = Callable[[], Arrays]
-# Noise of this many times a gradient's size leaves nothing of it.
-_ALL_NOISE = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,19 +148,14 @@ class Workload:
         if self.reference.compares:
             given = inputs | self.input_layout.unpack(block)
             compare = partial(self.reference.compare, self.case, given, answer.outputs)
-        tolerances = {**self.kernel.tolerances, **self.case.tolerances}
-        scales: dict[str, Array | float] = {}
+        tolerances, scales = {**self.kernel.tolerances, **self.case.tolerances}, {}
         if answer.noise:
-            tolerances = {
-                n: replace(t, scaled=t.scaled or t.relative) for n, t in tolerances.items()
-            }
+            return Inputs(block, expected_gradients(answer, tolerances), answer.habits, draw)
         for name, array in answer.outputs.items():
             if name in answer.scales or not tolerances.get(array.dtype.name, Tolerance()).scaled:
                 continue
-            if answer.noise:
-                scales[name] = _gradients_scale(name, answer, tolerances[array.dtype.name])
             # Rounding errors grow with a widened output, and do not shrink with one that cancels.
-            elif draw:
+            if draw:
                 assert self.own.expected is not None
                 scales[name] = max(root_mean_square(array), self.own.expected.scale_of(name))
             else:
@@ -176,14 +169,6 @@ class Workload:
             message = f"error_scale does not suit the outputs: {error}"
             raise InputError(message).within(f'case "{self.case.name}"') from None
         return Inputs(block, expected, answer.habits, draw)
-
-
-def _gradients_scale(name: str, answer: Answer, tolerance: Tolerance) -> Array:
-    """One that is all noise, as a bias's is before a norm, takes the size of the largest."""
-    size, noise = root_mean_square(answer.outputs[name]), answer.noise[name].astype(np.float32)
-    if root_mean_square(noise) >= _ALL_NOISE * size:
-        size = max(map(root_mean_square, answer.outputs.values()))
-    return size + noise / tolerance.scaled
 
 
 def _laid_out(

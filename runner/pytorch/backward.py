@@ -1,6 +1,8 @@
 """A backward case, as the reference and every solution run it: see zoo.cases.passes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -18,8 +20,6 @@ from zoo.errors import InputError
 _LEAST_NUDGE = 1e-5
 # An output with fewer elements says too little of its own noise in one pair of runs.
 _FEW, _PAIRS_FOR_FEW = 16, 3
-# The runs' range is about three standard deviations, and one in a million elements lies five off.
-_TYPICAL_RANGES = 2
 
 
 class Weight(NamedTuple):
@@ -100,33 +100,6 @@ class Passes:
         found = torch.autograd.grad(outputs, [w.parameter for w in held], above, allow_unused=True)
         return list(map(self._part, self._wanted, held, found))
 
-    def rounding_noise(self, arguments: Callable[[], Any], found: list[Any]) -> dict[str, Any]:
-        """How far each element of the gradients `found` may be off through rounding alone.
-
-        No fixed tolerance suits gradients. A weight's is a long sum, which may cancel to nothing,
-        and where a ReLU's input rounds to the other sign, a whole term comes or goes. So this runs
-        again with its numbers nudged as by a rounding, first one way and then the other. An element
-        may be off by the range of those answers, and by twice the typical range. It spoils the
-        model's weights.
-        """
-        lowest = highest = found
-        originals = {w.parameter: w.parameter.data for w in self._weights().values()}
-        moved = [*self._above, *(name.removeprefix(GRAD) for name in self._wanted)]
-        pairs = _PAIRS_FOR_FEW if any(each.numel() < _FEW for each in found) else 1
-        for seed, sign in product(range(pairs), (1, -1)):
-            torch.manual_seed(seed)
-            self._arguments = {
-                name: _nudged(each, sign) if name in moved else each
-                for name, each in arguments().items()
-            }
-            for parameter, original in originals.items():
-                parameter.data = _nudged(original, sign) if parameter.requires_grad else original
-            again = self()
-            lowest, highest = [*map(torch.fmin, lowest, again)], [*map(torch.fmax, highest, again)]
-        ranges = [each.nan_to_num(0, 0, 0) for each in map(torch.sub, highest, lowest)]
-        noise = [each + _TYPICAL_RANGES * each.double().square().mean().sqrt() for each in ranges]
-        return dict(zip(self._wanted, noise, strict=True))
-
     def _forward(self) -> tuple[list[Any], dict[str, Weight]]:
         given = {n: each for n, each in self._arguments.items() if n not in self._above}
         leaves = {}
@@ -183,12 +156,49 @@ def _places(part: Any, whole: Any) -> Iterator[Weight]:
     wanted = part.detach().flatten().to(whole.device)
     flat = whole.detach().flatten().to(wanted.dtype)
     # It may be some rows of a larger one, as with gate and up projections that are fused.
-    for start in range(0, len(flat) - len(wanted) + 1, max(whole.shape[1:].numel(), 1)):
+    row = max(whole.shape[1:].numel(), 1)
+    firsts = flat[: max(len(flat) - len(wanted) + 1, 0) : row]
+    for start in ((firsts == wanted[0]).nonzero().flatten() * row).tolist():
         if torch.equal(flat[start : start + len(wanted)], wanted):
             yield Weight(whole, start)
 
 
-def _nudged(tensor: Any, sign: int) -> Any:
+def rounding_noise(
+    model: Any, case: Signature, arguments: Callable[[], Mapping[str, Any]], found: list[Any]
+) -> list[Any]:
+    """How far rounding alone moves each element of the gradients `found`. It spoils the model.
+
+    No fixed tolerance suits gradients, for a weight's is a long sum that may cancel to nothing. So
+    the reference runs again with its numbers nudged as by a rounding, first one way and then the
+    other. One in 16 bits also runs in float32, as it may be further from the truth than a solution
+    is. The noise is the range of all those answers.
+    """
+    weights, function = weights_of(model, case.inputs), partial(model, **keywords(model, case))
+    originals = {w: w.data for name, (w, _) in weights.items() if name in case.outputs}
+    moved = [*passes.upstream(case), *(name.removeprefix(GRAD) for name in case.outputs)]
+    lowest, highest = list(found), list(found)
+
+    def run(change: Callable[[Any], Any], names: Collection[str]) -> None:
+        given = {n: change(each) if n in names else each for n, each in arguments().items()}
+        for parameter, original in originals.items():
+            parameter.data = change(original)
+        again = Passes(function, case, given, weights.copy)()
+        lowest[:], highest[:] = map(torch.fmin, lowest, again), map(torch.fmax, highest, again)
+
+    pairs = _PAIRS_FOR_FEW if any(each.numel() < _FEW for each in found) else 1
+    for seed, sign in product(range(pairs), (1, -1)):
+        torch.manual_seed(seed)
+        run(partial(_nudged, sign), moved)
+    if narrow := [name for name, tensor in case.inputs.items() if "float16" in tensor.dtype_name]:
+        # Code that names its dtypes may not run in another.
+        with suppress(RuntimeError):
+            if isinstance(model, torch.nn.Module):
+                model.float()
+            run(lambda each: each.float() if torch.is_tensor(each) else each, narrow)
+    return [each.nan_to_num(0, 0, 0) for each in map(torch.sub, highest, lowest)]
+
+
+def _nudged(sign: int, tensor: Any) -> Any:
     share = sign * max(torch.finfo(tensor.dtype).eps / 4, _LEAST_NUDGE)
     factor = torch.randn(tensor.shape, device=tensor.device).mul_(share).add_(1)
     return torch.empty_like(tensor).copy_(tensor * factor)

@@ -109,9 +109,11 @@ class Reference:
         self, case: CaseDefinition, inputs: Arrays, rng: np.random.Generator
     ) -> Arrays:
         """The case's own kinds of data, with other seeds. Inputs that share a seed still do."""
-        shift, tensors = int(rng.integers(1, 2**32)), case.signature.inputs
+        # One input's seed must not give away another's, such as that of a gradient from above.
+        seeds = {data.get("seed"): int(rng.integers(2**32)) for data in case.data.values()}
+        tensors = case.signature.inputs
         reseeded = {
-            name: {**data, "seed": (int(data["seed"]) + shift) % 2**32}
+            name: {**data, "seed": seeds[data["seed"]]}
             for name, data in case.data.items()
             if "seed" in data and tensors[name].shape
         }

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from runner.devices.layout import POISONS
-from runner.measuring.correctness import Expected
+from runner.measuring.correctness import Expected, expected_gradients
 from runner.reasons import Reason
 from zoo.cases import Tolerance
+from zoo.problems.reference import Answer
 
 NAN, INF = np.nan, np.inf
 
@@ -67,3 +68,16 @@ def test_the_first_difference_is_found_far_into_a_large_output():
 
 def test_a_right_value_that_equals_the_poison_passes():
     assert judge([POISONS[0]] * 4, [POISONS[0]] * 4, "uint8").symptom is None
+
+
+@pytest.mark.parametrize(
+    ("seen_jump", "error", "count", "passes"),
+    [(0.1, 0.1, 5, True), (0, 0.1, 5, False), (0.1, 1, 5, False), (0.1, 0.1, 50, False)],
+)
+def test_a_few_gradients_may_jump_only_as_the_references_do(seen_jump, error, count, passes):
+    right, noise = np.ones(1000, "f"), np.zeros(1000, "f")
+    noise[-1] = seen_jump
+    answer = Answer({"grad_x": right}, noise={"grad_x": noise})
+    expected = expected_gradients(answer, {"float32": Tolerance(relative=1e-4, scaled=1e-4)})
+    got = right + np.float32(error) * (np.arange(1000) < count)
+    assert (expected.judge({"grad_x": got}, POISONS[0]).symptom is None) == passes
