@@ -324,6 +324,9 @@ class _Suite(PlanRun):
         if self._pool:
             self._pool.join(trials)
         for record, trial in zip(records, trials, strict=True):
+            if self._pool and name in record.results:
+                # Chance decides on a further look, whose new process lacks what other cases left.
+                trial.peak_bytes = record.results[name].peak_bytes
             if trial.failure and trial.failure.reason is Reason.OUT_OF_MEMORY and len(trials) > 1:
                 # The others held memory too.
                 self._take_turns([record], workload, fresh, rule)

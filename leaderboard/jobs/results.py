@@ -166,6 +166,7 @@ def _case(job: Job, run: RunResult, case: CaseResult) -> JobCase:
         "error": case.error,
         "time_s": case.time_s if is_timed else None,
         "noise": case.noise if is_timed else None,
+        "peak_bytes": case.peak_bytes,
         "worker_time_s": stated.get(WORKER_TIME),
         "timed_by_worker": bool(stated.get(TIMED_BY_WORKER)),
         "library_only": bool(run.library and run.library.only),

@@ -127,6 +127,7 @@ class JobCaseSerializer(serializers.Serializer[Any]):
         "less `below` or plus `above` at most.",
     )
     noise = number("As a ratio.", default=None)
+    peak_bytes = number(default=None)
     calls = serializers.IntegerField(default=None, allow_null=True, help_text="As in its file.")
     baseline_time_s = number()
     baseline_noise = number(default=None)

@@ -29,7 +29,7 @@ from leaderboard.web.responses import newest_first, page, refusing, respond
 from leaderboard.web.tables import Cell, Column, Mark, Table, Tone, format_time
 from zoo.errors import InputError
 from zoo.paths import program_name
-from zoo.units import short_duration
+from zoo.units import short_bytes, short_duration
 
 _ON_A_PAGE = 30
 _IN_THE_QUEUE = 100
@@ -254,6 +254,7 @@ def cases_table(job: Job) -> Table[JobCase]:
         ),
         Column("status", "Status", status),
         Column("time_s", "Median", median, short_duration),
+        Column("peak_bytes", "Memory", lambda case: case.get("peak_bytes"), short_bytes),
         Column(
             "speedup",
             "Speed-up",

@@ -43,6 +43,7 @@ from zoo.errors import some_of
 from zoo.metrics import Quantity
 from zoo.results import Status
 from zoo.stats.ties import is_tied
+from zoo.units import short_bytes
 
 _LEADERS_NAMED, _LOSSES_NAMED = 3, 5
 
@@ -272,7 +273,8 @@ def _gap(measure: Measure, entry: RankedEntry, is_crowded: bool, row: _Row) -> C
     text = _terse(gap) if is_crowded else None
     # Speed that comes with wrong answers earns no colour.
     shade = "quiet" if entry.failed_cases else f"h{bisect_left(_STEPS, gap)}"
-    return Cell(gap, text, css=shade, hint=measure.show(cell.value))
+    memory = "" if cell.peak_bytes is None else f", {short_bytes(cell.peak_bytes)}"
+    return Cell(gap, text, css=shade, hint=measure.show(cell.value) + memory)
 
 
 def _without_value(cell: CaseSummary, is_crowded: bool) -> Cell:
@@ -317,6 +319,9 @@ def _lone_entry_table(
     def noise(case: BoardCase) -> Cell | None:
         return Cell(cell.noise, css="quiet") if (cell := entry.cells.get(case.id)) else None
 
+    def memory(case: BoardCase) -> float | None:
+        return cell.peak_bytes if (cell := entry.cells.get(case.id)) else None
+
     def trend(case: BoardCase) -> Cell | None:
         if len(own := past(case.id)) < 2:
             return None
@@ -334,6 +339,7 @@ def _lone_entry_table(
         Column(measure.key, measure.title, value, measure.show),
         *([_rate_column(entry)] if measure is TIME else []),
         Column("noise", "Noise", noise, formats.percent, css="minor"),
+        Column("peak_bytes", "Memory", memory, short_bytes),
         Column("trend", "Trend", trend, css="trends minor", only="page"),
         Column("change", "Latest change", change, formats.change),
     ]

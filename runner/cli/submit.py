@@ -157,7 +157,7 @@ def _progress(job: Job) -> str:
 def report_of(job: Job) -> Report:
     """Of a job that has ended."""
     shared = ["case", "reason", "error", "time_s", "baseline_time_s", "leader_time_s"]
-    shared += ["noise", "baseline_noise", "calls"]
+    shared += ["noise", "baseline_noise", "calls", "peak_bytes"]
     cases = [
         CaseReport(
             status=Status(case["status"]),

@@ -48,7 +48,7 @@ class Trial:
         self.warm_time_s: float | None = None
         # An upper bound on a call's time: see worker_clock.
         self.worker_time_s: float | None = None
-        self.peak_bytes: int | None = None
+        self.peak_bytes: float | None = None
         # On the case's own contents.
         self.max_abs_err: float | None = None
         self.max_rel_err: float | None = None

@@ -9,6 +9,7 @@ from leaderboard.rankings.types import BoardCase, RankedEntry, Ranking, Trust
 from leaderboard.web import cells, formats, links, query
 from leaderboard.web.tables import Cell, Column, Mark, Table, Tone
 from zoo.stats.ties import MOST_NOISE, UNKNOWN_NOISE
+from zoo.units import short_bytes
 
 _TRUST: dict[Trust, tuple[Tone, str]] = {
     Trust.VERIFIED: ("good", "Checked and measured by a trusted worker"),
@@ -55,6 +56,7 @@ def ranks_table(scope: Scope, ranking: Ranking) -> Table[RankedEntry]:
             hint=f"{over}; {measure.direction}",
         ),
         Column("noise", "Noise", _noise, formats.percent, css="minor"),
+        Column("peak_bytes", "Memory", lambda e: e.peak_bytes, short_bytes, hint="Highest peak"),
         Column("gap", "Gap", gap, formats.factor, hint="How many times slower than the leader"),
         Column("speedup", "Speed-up", _speedup, formats.factor, hint="Over the baseline"),
         Column("cases_won", "Cases won", lambda e: e.cases_won, formats.count),

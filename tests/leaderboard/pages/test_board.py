@@ -15,6 +15,7 @@ from tests.leaderboard.pages.reading import (
     rows,
 )
 from tests.payloads import case_payload
+from tests.zoo.compare.sides import holding
 
 BOARD = "/leaderboard/"
 
@@ -26,6 +27,7 @@ def test_the_board_ranks_as_the_api_does_and_says_who_leads(client, upload):
     page = get(client, BOARD, kernel="saxpy")
     assert answer(page) == "fast leads at 2.00 ms over 2 cases: 2.00× as fast as slow."
     assert "wrong output at [3]" in page
+    assert "Memory" not in page
     api = client.get("/api/v1/leaderboard/", {"kernel": "saxpy", "device": "gpu"}).json()
     ranks = rows(client, BOARD, "ranks", kernel="saxpy")
     assert [(r["rank"], r["implementation"], r["time_s"]) for r in ranks] == [
@@ -35,6 +37,31 @@ def test_the_board_ranks_as_the_api_does_and_says_who_leads(client, upload):
         {"case": "x", "best_time_s": 1e-3, "fast": 1, "slow": 4, "wrong": pytest.approx(0.1)},
         {"case": "y", "best_time_s": 4e-3, "fast": 1, "slow": 1, "wrong": None},
     ]
+
+
+def test_memory_stands_beside_the_time_once_an_entry_has_it(client, upload):
+    def sized(**sizes):
+        return {case: case_payload(case, **holding(size)) for case, size in sizes.items()}
+
+    base = upload(**entry("lean", sized(x=0, y=1024)))
+    assert column(rows(client, BOARD, "cases", kernel="saxpy"), "peak_bytes") == [0, 1024]
+    upload(**entry("partly", {**sized(x=1), "y": 3.0}))
+    ranks = rows(client, BOARD, "ranks", kernel="saxpy", case="x")
+    assert column(ranks, "peak_bytes") == [0, 1]
+    api = client.get("/api/v1/leaderboard/", {"kernel": "saxpy"}).json()
+    assert column(api["entries"], "peak_bytes") == [1024, None]
+    assert "1.00 KiB" in get(client, BOARD, kernel="saxpy")
+    results = rows(client, "/case/", "results", kernel="saxpy", case="y")
+    assert column(results, "peak_bytes") == [1024, None]
+    assert set(column(rows(client, BOARD, "wide", kernel="saxpy"), "peak_bytes")) == {
+        0,
+        1,
+        1024,
+        None,
+    }
+    new = upload(**entry("lean", sized(x=0, y=2048)))
+    [worst, _] = rows(client, "/compare/", "cases", base=base.pk, new=new.pk)
+    assert (worst["verdict"], worst["new_peak_bytes"]) == ("more memory", 2048)
 
 
 def test_entries_within_noise_share_the_lead(client, upload):

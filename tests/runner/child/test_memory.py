@@ -136,6 +136,17 @@ def test_a_backward_case_counts_what_the_forward_pass_saved(tmp_path):
     assert found == {"plain": plain, "saves": plain + SIZE, "forward_has_a_temporary": plain}
 
 
+@pytest.mark.usefixtures("pytorch")
+def test_the_gate_measures_memory_beside_its_baseline(toy, run_toy):
+    run = "torch.empty({}); torch.mul(torch.from_numpy(x), 2, out=torch.from_numpy(y))"
+    # The baseline is so slow that no second look is taken.
+    old = toy.write("old", run.format(0) + "; time.sleep(0.002)", top="import torch")
+    new = toy.write("new", run.format(1000), top="import torch")
+    ran = run_toy("--implementation", new, "--baseline", old, "--case", "small")
+    assert ran.status == 1
+    assert "Regression: 1 more memory" in ran.out
+
+
 def test_cupys_pool_counts_on_the_emulated_device(toy):
     run = """
     for _ in range(3):
