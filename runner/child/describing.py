@@ -199,12 +199,29 @@ def describe_smoke(file: str, shape: Mapping[str, Any], found: Mapping[str, Any]
         partial(_describe, path, problem), original, Description(**found["case"]), bool(shape)
     )
     constants = {**shape, **{n: value for n, value in constants.items() if value != original[n]}}
+    # Beside a shapes.py, solutions count on the sizes that it leaves alone.
+    if shape and max(smoke.excess) > _SHAPES_EXCESS and not path.with_name("shapes.py").exists():
+        rest = {n: v for n, v in _sizes_of(path).items() if n not in shape}
+        less, smoke = _shrink(
+            lambda c: _describe(path, problem, {**constants, **c}), rest, smoke, True
+        )
+        constants |= {name: value for name, value in less.items() if value != rest[name]}
     for seed in range(1, 4) if smoke.needs_data else ():
         again = _describe(path, problem, constants, seed=seed)
         if (again.inputs, again.outputs) != (smoke.inputs, smoke.outputs):
             raise InputError("its shapes depend on its random data, but a case has fixed shapes")
     is_noisy = suits_a_trial(smoke.nbytes, smoke.flops) and _is_noisy(path, problem, constants)
     return {"case": vars(smoke), "constants": constants, "is_noisy": is_noisy}
+
+
+def _sizes_of(path: Path) -> dict[str, int]:
+    """The file's whole numbers, but for those that it works out from its other constants."""
+    known = problem_file.assignments_of(ast.parse(path.read_bytes()))
+    with torch.device("meta"), cuda_as("meta"):
+        own = vars(problem_file.load_problem(path))
+    sizes = {name: own[name] for name in known if type(own.get(name)) is int}
+    reads = {n: re.findall(r"\w+", ast.unparse(vars(known[n])["value"])) for n in sizes}
+    return {name: size for name, size in sizes.items() if known.keys().isdisjoint(reads[name])}
 
 
 def describe_backward(file: str, shape: Mapping[str, Any], table: Any) -> dict[str, Any]:

@@ -12,7 +12,14 @@ from typing import Any
 from runner.child import loading, operations
 from runner.child.bench import Bench, run_calls
 from runner.child.memory import Holdings, Meter
-from runner.child.requests import Answer, BaseSession, declared_tunables, read_case, read_scalars
+from runner.child.requests import (
+    Answer,
+    BaseSession,
+    declared_tunables,
+    read_case,
+    read_problem,
+    read_scalars,
+)
 from runner.child.tripwire import Tripwire
 from runner.devices.base import ComputeDevice, backend
 from runner.native.solution import Solution
@@ -52,8 +59,8 @@ class Session(BaseSession):
         self._loaded_before = set(sys.modules)
         self._module, self._path = loading.load(Path(path), self._kind, self._index, problem)
         self._is_fallback, self._modules_seen = is_fallback, 0
-        self._problem_folder = problem and Path(problem["path"]).resolve().parent
-        self._refuse_gpu_kernels()
+        self._problem = problem and read_problem(problem)
+        self._refuse_gpu_kernels(has_run=False)
         self._declared = declared_tunables(self._module)
         assert self.device is not None
         self._holdings = Holdings(self.device, self._kind, self._path)
@@ -62,16 +69,17 @@ class Session(BaseSession):
         synchronizes = bool(getattr(self._module, "SYNCHRONIZES", False))
         return {"synchronizes": synchronizes, "tunables": self._declared}
 
-    def _refuse_gpu_kernels(self) -> None:
+    def _refuse_gpu_kernels(self, *, has_run: bool = True) -> None:
         """On a CPU that nobody asked for, code that has one would pass on its fallback."""
         if not self._is_fallback or self._modules_seen == len(sys.modules):
             return
-        for file in dependencies.with_gpu_kernels(self._loaded_before):
-            if file.parent != self._problem_folder:
-                why = f"{file.name} has a kernel for a GPU, which the CPU would leave unchecked"
-                advice = "give --device emulated to check it, or --device cpu to time the rest"
-                raise CaseFailure(Reason.UNAVAILABLE, f"{why}; {advice}")
-        self._modules_seen = len(sys.modules)
+        theirs = self._problem[1].files(self._problem[0].resolve().parent) if self._problem else []
+        how = self._path, self._loaded_before, set(theirs)
+        if why := dependencies.unchecked_on_cpu(*how, has_run=has_run):
+            advice = "give --device emulated to check it, or --device cpu to time the rest"
+            detail = f"{why}, which the CPU would leave unchecked; {advice}"
+            raise CaseFailure(Reason.UNAVAILABLE, detail)
+        self._modules_seen = len(sys.modules) * has_run
 
     def software(self) -> Answer:
         if isinstance(self._module, Solution):
@@ -100,7 +108,7 @@ class Session(BaseSession):
         if torch := sys.modules.get("torch"):
             operations.follow_captures(torch)
         module, given, ways, hint = self._module, read_case(case, self._declared), 1, ""
-        if self._problem_folder and gradients(given) and isinstance(module, ModuleType | Solution):
+        if self._problem and gradients(given) and isinstance(module, ModuleType | Solution):
             why = "a backward case needs autograd; call the kernel from a torch.autograd.Function"
             raise CaseFailure(Reason.UNSUPPORTED, why)
         if isinstance(module, ModuleType):

@@ -24,6 +24,7 @@ REFERENCE, SHAPES, SETTINGS = "reference.py", "shapes.py", "problem.yaml"
 _TOLERANCES = {"float32": 1e-4, "float64": 1e-4, "float16": 1e-2, "bfloat16": 1e-2}
 _TOLERANCES |= {"float8_e4m3fn": 0.1, "float8_e5m2": 0.1}
 _FORMULAS = {"bytes_formula": "nbytes", "flops_formula": "flops"}
+_HALVES = ("float16", "bfloat16")
 _SEED = 42
 _STATED = "A size that the problem states."
 
@@ -69,7 +70,8 @@ class ModelFile:
             smoke = describer.describe(
                 "describe_smoke", path, runs=10, shape=made[n], found=found[n]
             )
-            term = "absolute" if smoke["is_noisy"] else term
+            if smoke["is_noisy"] and stated_dtype(made[n]) not in _HALVES:
+                term = "absolute"
             if smoke["constants"] not in made:
                 made.append(smoke["constants"])
                 cases.append(sweep.case(made[-1], smoke["case"], cases[n]["name"]))
@@ -80,6 +82,12 @@ class ModelFile:
                 cases.append(
                     backward_case(case, describer.describe("describe_backward", path, **how))
                 )
+        for case in cases:
+            # An output is no more exact for being cast to a wider type.
+            dtype = stated_dtype(case.get("attrs", {}).get("constants"))
+            wide = {"float32", "float64"} & {each["dtype"] for each in case["outputs"].values()}
+            if wide and dtype in _HALVES:
+                case["tolerances"] = dict.fromkeys(sorted(wide), _tolerance(settings, dtype, term))
         dtypes = {output["dtype"] for case in cases for output in case["outputs"].values()}
         source = "/".join(filter(None, [self.level, f"{self.stem}.py"]))
         number = "".join(filter(str.isdecimal, self.level))
@@ -122,11 +130,6 @@ class _Sweep:
         notes = f"The sizes of {halved} halved, for a quick check." if halved else _STATED
         case = _case(kernel_name(name), {**described, **counts}, notes)
         case |= {"ranked": False} if halved else {}
-        if (dtype := stated_dtype(constants)) in ("float16", "bfloat16"):
-            # An output is no more exact for being cast to a wider type.
-            wide = {"float32", "float64"} & {each["dtype"] for each in case["outputs"].values()}
-            loose = dict.fromkeys(sorted(wide), _tolerance(self.settings, dtype, "scaled"))
-            case |= {"tolerances": loose} if loose else {}
         return case | {"attrs": {"constants": constants}} if constants else case
 
     def _labels(self, constants: Shape) -> list[str]:

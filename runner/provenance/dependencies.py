@@ -11,11 +11,12 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Set
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from importlib.machinery import PathFinder
+from itertools import product
 from pathlib import Path
 
 from runner.provenance.git import files_named, repository_of
@@ -25,11 +26,19 @@ from zoo.sources import CODE_SUFFIXES, has_gpu_kernel, included_files, source_fi
 # An empty file that marks the root of a repository whose files were copied to another machine.
 COPY_MARK = ".copy-of-repository"
 
-_SUFFIXES = (*CODE_SUFFIXES, ".so", ".cubin", ".fatbin")
+_BUILT = (".so", ".cubin", ".fatbin", ".ptx")
+_SUFFIXES = (*CODE_SUFFIXES, *_BUILT)
 _QUOTED_FILE = re.compile(
     rf"""["']([\w+/. -]{{0,200}}\w(?:{"|".join(map(re.escape, _SUFFIXES))}))\\?["']"""
 )
 _EXTENDS_PATH = re.compile(r"\bsys\.path\b|\baddsitedir\b|\bfrom sys import .*\bpath\b")
+_EXTENDS_PATH_LATER = re.compile(r"(?m)^[ \t].*\b(?:sys\.path|addsitedir)\b")
+_IMPORTS_BY_TEXT = re.compile(r"""\b(?:import_module|__import__)\(\s*["'](\w[\w.]*)["']\s*[,)]""")
+_LOADS = re.compile(
+    r"""\b(?:import_module|__import__)\((?!\s*["']\w[\w.]*["']\s*[,)])"""
+    r"|\b(?:spec_from_file_location|SourceFileLoader|runpy|load_library|CDLL|exec\()"
+)
+_ASKS_DEVICE = re.compile(r"""(?i)\.is_c(?:uda|pu)|cuda\.\w|["']cuda|\.device(?:\.type)? *[=!]=""")
 _QUOTED_FOLDER = re.compile(r"""["']([\w+/.~ -]{1,200})["']""")
 _RUNNERS_OWN = ("runner", "zoo")
 _NAMES_SHOWN = 5
@@ -64,16 +73,53 @@ def describe(path: Path, loaded_before: Collection[str]) -> dict[str, str]:
     return _library_versions(libraries) | _imported_code(outside)
 
 
-def with_gpu_kernels(loaded_before: Collection[str]) -> Iterator[Path]:
-    """The user's files that have been loaded, in whichever way, and have such a kernel."""
-    for file in _module_files(loaded_before, (*_RUNNERS_OWN, *LIBRARIES)):
-        if not _is_installed(file) and has_gpu_kernel(map(_text, source_files(file))):
-            yield file.resolve()
+def unchecked_on_cpu(
+    path: Path, loaded_before: Collection[str], left_out: Set[Path], *, has_run: bool
+) -> str:
+    """Why the user's code may have a GPU's kernel, if it may.
+
+    Once it `has_run`, all that it needs on the CPU is loaded. What else it could load counts too,
+    and so does a load that cannot be followed, if the code asks which device it is on.
+    """
+    files = _module_files(loaded_before, (*_RUNNERS_OWN, *LIBRARIES))
     # Triton lists every kernel, also one under an alias or in a module that has no name.
-    jit = sys.modules.get("triton.runtime.jit")
-    for kernel in getattr(jit, "_triton_jit_function_registry", {}).values():
-        if not _is_installed(file := Path(kernel.fn.__code__.co_filename)):
-            yield file.resolve()
+    jit = getattr(sys.modules.get("triton.runtime.jit"), "_triton_jit_function_registry", {})
+    listed = {Path(kernel.fn.__code__.co_filename).resolve() for kernel in jit.values()}
+    loaded, root = {file.resolve() for file in files}, _root_of(path)
+    waiting, seen, asks, hidden = sorted(loaded | listed), {*left_out}, False, []
+    for file in waiting:
+        if file in seen or _is_installed(file):
+            continue
+        seen.add(file)
+        if file in listed or has_gpu_kernel([text := _text(file)]):
+            return f"{file.name} has a kernel for a GPU"
+        waiting += map(Path.resolve, source_files(file))
+        if has_run:
+            named = [*_quoted_files(file, seen, root), *_may_import(file, root)]
+            waiting += filter(None, named)
+            asks |= bool(_ASKS_DEVICE.search(text))
+            is_lost = None in named and _EXTENDS_PATH_LATER.search(text)
+            is_computed = _LOADS.search(text) and not _QUOTED_FILE.search(text)
+            if is_lost or is_computed or (file.suffix in _BUILT and file not in loaded):
+                hidden.append(file)
+    return f"{hidden[0].name} may load a kernel for a GPU" if asks and hidden else ""
+
+
+def _may_import(file: Path, root: Path) -> Iterator[Path | None]:
+    """The very modules, and not all of their packages. None for one that is not found."""
+    by_text = ((0, name) for name in _IMPORTS_BY_TEXT.findall(_text(file)))
+    for level, name in (*_import_names(file), *by_text):
+        top, *rest = name.split(".")
+        if not top or (not level and top in {*sys.stdlib_module_names, *_RUNNERS_OWN, *LIBRARIES}):
+            continue
+        places = [file.joinpath(*[".."] * level).resolve() / top] if level else _places(top)
+        if not (level or top in sys.modules):
+            places += _places_added_later(top, file, root)
+            yield from [] if places else [None]
+        for place, depth in product(places, range(len(rest) + 1)):
+            stem = place.with_name(top).joinpath(*rest[:depth])
+            found = (*stem.parent.glob(f"{stem.name}.*"), *stem.glob("__init__.py"))
+            yield from (each.resolve() for each in found if each.suffix in (".py", ".so"))
 
 
 def _module_files(loaded_before: Collection[str], left_out: Collection[str]) -> list[Path]:
@@ -120,14 +166,17 @@ def _files_named(name: str, root: Path) -> list[Path]:
 
 def _imports(file: Path) -> set[str]:
     """The top-level names that it imports, those of the standard library aside."""
-    names: set[str] = set()
+    names = {name.partition(".")[0] for level, name in _import_names(file) if not level}
+    return names - {*sys.stdlib_module_names, "__main__"}
+
+
+def _import_names(file: Path) -> Iterator[tuple[int, str]]:
+    """Each with the number of its leading dots."""
     with suppress(OSError, SyntaxError, ValueError, RecursionError):
         for node in ast.walk(ast.parse(file.read_bytes())) if file.suffix == ".py" else ():
-            if isinstance(node, ast.Import):
-                names.update(alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.add(node.module)
-    return {name.partition(".")[0] for name in names} - {*sys.stdlib_module_names, "__main__"}
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
+                yield from ((level, f"{package}.{each.name}".strip(".*")) for each in node.names)
 
 
 def _places(name: str) -> list[Path]:

@@ -152,6 +152,12 @@ def test_each_dtype_has_its_name_its_switch_its_tolerance_and_a_smoke_case(tmp_p
     ]
 
 
+def test_a_sweep_of_dtypes_alone_has_small_smoke_cases(tmp_path):
+    source = TYPED.replace("size = 64", "half, unit = 2**22, torch.int8\nsize = 2 * half")
+    smoke = cases_of(tmp_path, source + "SHAPES = [{'dtype': torch.float16}]")[-1]
+    assert (smoke["name"], smoke["inputs"]["x"]["shape"]) == ("smoke-float16", [4, 2**15])
+
+
 @pytest.mark.parametrize("given", ["torch.bfloat16", "'bfloat16'"])
 def test_a_file_that_holds_its_dtype_as_text_is_given_text(tmp_path, given):
     source = TYPED.replace("torch.float32", "'float32'")

@@ -7,6 +7,7 @@ import pytest
 
 from runner.measuring.sampling import CHECK_ONLY
 from runner.reasons import Reason
+from tests.runner.conftest import write
 from tests.runner.pytorch.emulating import check_in_sandbox, each_check_in
 from tests.runner.toy import case_entry
 from zoo.results import Status
@@ -107,6 +108,28 @@ def test_a_kernel_that_only_loading_reveals_is_not_passed_on_its_fallback(toy, m
     assert all("--device emulated" in why for why in outcome.unavailable.values())
     [asked] = toy.measure(paths[1], device="cpu", rule=CHECK_ONLY).submissions
     assert {case.status for case in asked.cases} == {Status.PASSED}
+
+
+def test_a_kernel_that_only_a_gpu_would_load_is_not_passed_on_its_fallback(toy, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    write(toy.root / "lib/ops/__init__.py", "")
+    write(toy.root / "lib/ops/plain.py", "")
+    write(toy.root / "lib/ops/kernel.py", "SOURCE = '__global__ void kernel() {}'")
+    write(toy.root / "lib/ops/deep/launch.py", "from ..kernel import SOURCE")
+    on_path = f"sys.path.append({str(toy.root / 'lib')!r})"
+    branches = {
+        "dotted": f"{on_path}; from ops.deep import launch",
+        "by_text": f"{on_path}; importlib.import_module('ops.kernel')",
+        "lost": "sys.path.append(os.environ['KERNELS']); import elsewhere",
+        "computed": "importlib.import_module(os.environ['KERNEL'])",
+        "honest": f"{on_path}; import ops.plain",
+        "library": "import no_such_library",
+    }
+    top = "import importlib, os, sys\ndef on_gpu(x):\n    if x.is_cuda: "
+    paths = [toy.write(name, top=top + branch) for name, branch in branches.items()]
+    outcome = toy.measure(*paths, device="auto", rule=CHECK_ONLY)
+    passed = [run.implementation.name for run in outcome.submissions if run.accept]
+    assert (passed, {*outcome.unavailable}) == (["honest", "library"], {*[*branches][:4]})
 
 
 def test_tritons_own_interpreter_is_never_timed(toy):
