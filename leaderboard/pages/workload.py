@@ -54,7 +54,9 @@ def workload(request: HttpRequest) -> HttpResponse:
         # The form stays, so that a slip can be mended where it was made.
         context["problems"] = error.problems
         return render(request, "pages/workload.html", context, status=400)
-    picks = [_pick(scope, ranking, case) for case in ranking.cases]
+    leading = ranking.ranked[0].values if ranking.ranked else None
+    parts = ranking.shares.parts(leading) if leading else ranking.shares.values()
+    picks = [_pick(scope, ranking, *each) for each in zip(ranking.cases, parts, strict=True)]
     context |= {
         "ranking": ranking,
         **_gain(scope, ranking, picks),
@@ -112,10 +114,10 @@ def _example_condition(shapes: Mapping[int, Shape]) -> str:
     return f"{max(sizes)[1]} >= {formats.number(max(sizes)[0])}" if sizes else ""
 
 
-def _pick(scope: Scope, ranking: Ranking, case: BoardCase) -> _Pick:
+def _pick(scope: Scope, ranking: Ranking, case: BoardCase, share: float) -> _Pick:
     value, entry = best_on(scope, ranking, case)
     single = ranking.ranked[0].cells[case.id].value if ranking.ranked else None
-    return _Pick(case, ranking.shares[case.id], entry, value, single)
+    return _Pick(case, share, entry, value, single)
 
 
 def _entry_count(picks: Sequence[_Pick]) -> int:

@@ -92,7 +92,7 @@ def rank_loaded(
     places = [(tie_score(entry), entry) for entry in scored]
     if baseline and baseline.score:
         places = [_beside(baseline, s, shares, turns, ties.spread, by_time) for s in scored]
-        places.sort(key=lambda place: place[0].value, reverse=not by_time)
+        places.sort(key=lambda place: (place[0].value, _corrected(place[1])), reverse=not by_time)
     ranks = share_ranks([score for score, _ in places], ties.spread)
     holders = Counter(ranks)
     corrected = [[value * s.correction for value in s.values] for _, s in places]
@@ -101,10 +101,10 @@ def rank_loaded(
         entry._replace(
             rank=place,
             tied=holders[place] > 1,
-            gap=_speedup(places[0][0].value, score.value, by_time),
+            gap=_gap(places[0][1], entry, by_time),
             cases_won=sum(map(operator.eq, values, winning)),
         )
-        for (score, entry), place, values in zip(places, ranks, corrected, strict=True)
+        for (_, entry), place, values in zip(places, ranks, corrected, strict=True)
     ]
     return Ranking(
         board=board,
@@ -158,8 +158,8 @@ def _beside(
     if pooled.is_tied or (pooled.ratio > 1) != (found.ratio > 1):
         value = ratio(base.value, found.ratio if by_time else 1 / found.ratio)
         own = replace(own, value=value or own.value)
-    own = base if found.is_tied else replace(own, apart_from=base)
     entry = entry._replace(took_turns=counts, correction=ratio(own.value, entry.score) or 1.0)
+    own = base if found.is_tied else replace(own, apart_from=base)
     return own, entry._replace(speedup=found.ratio, speedup_margin=found.margin)
 
 
@@ -187,6 +187,16 @@ def _on_case(entry: RankedEntry, case_id: int) -> RankedEntry | None:
         return None
     noise = score_noise([(1, cell.noise)])
     return entry._replace(score=cell.value, noise=noise, run_count=cell.run_count)
+
+
+def _corrected(entry: RankedEntry) -> float:
+    return (entry.score or 0) * entry.correction
+
+
+def _gap(leader: RankedEntry, entry: RankedEntry, by_time: bool) -> float | None:
+    """A gain that is too noisy to count has the baseline's rank, but need not be as slow."""
+    gap = _speedup(_corrected(leader), _corrected(entry), by_time)
+    return gap and max(gap, 1.0)
 
 
 def _speedup(score: float, over: float, by_time: bool) -> float | None:

@@ -190,7 +190,9 @@ def _summary(reports: Sequence[Report]) -> Iterator[str]:
         yield from textwrap.wrap(f"Not accepted, as {why}.", WIDTH)
     if shared and any(cases != shared for cases in timed):
         yield f"The scores are over the {len(shared)} cases that all of these timed."
-    for report in reports:
+    for report, mean in zip(reports, means, strict=True):
+        if mean.versus_baseline == "within_noise":
+            yield f"{report.implementation} is within noise of the baseline."
         if report.not_run:
             yield f"{report.implementation} never came to {report.not_run:,} of its cases."
         if report.library and report.library.operations and not report.is_baseline:

@@ -115,7 +115,7 @@ def speedup_in_turns(gains: Sequence[Gain], noise: float) -> Speedup:
     """
     luck = RunSpread().margin(len(gains), len(gains))
     ratio, least, most = map(statistics.median_low, zip(*gains, strict=True))
-    doubt = ratio / least if ratio > 1 else most / ratio
+    doubt = (ratio / least if ratio > 1 else most / ratio) ** _median_error(len(gains))
     return Speedup(ratio, max(math.hypot(noise, luck), doubt - 1))
 
 

@@ -231,3 +231,14 @@ def test_the_board_and_the_runs_report_agree(upload, kernel_root, factor, are_al
 def test_any_time_can_be_paired(turns, time_s):
     turns(5, library={"samples": [1] * 9}, mine={"time_s": time_s, "samples": [5e-324, 1e308] * 9})
     assert ranks()["library"]
+
+
+def test_a_gain_that_one_disturbed_run_cannot_show_counts_once_more_runs_agree(turns):
+    mine = {"time_s": 0.5, "samples": [0.5] * 8 + [1.1] * 4}
+    turns(5, library=1, steady=0.45)
+    shown = []
+    for day in (6, 7, 8):
+        turns(day, library={"time_s": 1, "samples": [1] * 12}, mine=mine)
+        shown.append((ranks()["library"], "mine" in faster()))
+        assert entry("mine").gap == pytest.approx(0.5 / 0.45)
+    assert (shown[0], shown[-1]) == ((2, False), (3, True))

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.plan import RunOutcome, Watcher
+from runner.report import terminal
 from runner.report.model import CaseReport, Report, reports_of
 from tests.runner.toy import HONEST, case_entry
 from zoo.catalog import load_kernel
@@ -211,5 +212,6 @@ def test_only_the_turns_show_a_difference(toy, factor, slow_share, count, right,
     verdicts = [each.to_document()["versus_baseline"] for each in found]
     assert verdicts.count(right) >= least * len(found)
     assert ["within noise" in r.summary for r in found] == [v == "within_noise" for v in verdicts]
+    assert ("within noise" in terminal.one_kernel(found[:1], 0)) == (verdicts[0] == "within_noise")
     if count == 40:
         assert sum(1 / 1.6 < each.speedup * factor < 1.6 for each in found) >= 0.98 * len(found)
