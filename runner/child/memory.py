@@ -8,6 +8,7 @@
 """
 
 import gc
+import os
 import re
 import sys
 import zlib
@@ -25,7 +26,7 @@ from zoo.results import DeviceKind
 from zoo.sources import included_files
 
 # Signs of memory that neither allocator reports, or that only C++ holds.
-_UNSEEN = r"""(?mx) (?:cudaMalloc|cuMemAlloc|thrust::device_vector|set_allocator|begin_capture)
+_UNSEEN = r"""(?mx) cudaMalloc | cuMemAlloc | device_vector | set_allocator | begin_capture | CDLL
     | ^\s*(?:import|from)\s+(?:jax|numba|onnxruntime|pycuda|taichi|tensorflow|tensorrt|warp)\b
     | \b(?:static|thread_local)\s[^(){};]*\b(?:Tensor|auto)\b[^(){};]*[;={]
     | ^(?:torch|at)::Tensor\s+\w+\s*[;=,]"""
@@ -61,7 +62,10 @@ class Holdings:
         # What earlier cases left and this one has not written to, each with its checksum.
         self._stale: dict[range, tuple[Any, int]] = {}
         signs = re.compile((_UNSEEN + _UNSEEN_ON.get(kind, "")).encode())
-        self.is_known = not any(signs.search(file.read_bytes()) for file in included_files(path))
+        texts = [file.read_bytes() for file in included_files(path)]
+        # PyTorch's backend cudaMallocAsync counts no requests.
+        texts += (value for name, value in os.environb.items() if name.endswith(b"_ALLOC_CONF"))
+        self.is_known = not any(map(signs.search, texts))
 
     def find(self, given: Sequence[range]) -> Blocks:
         """Apart from views of one another, and of the `given` buffers."""

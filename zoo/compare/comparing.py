@@ -25,12 +25,10 @@ from zoo.compare.model import (
 )
 from zoo.errors import excerpt
 from zoo.results import RunResult, Status
-from zoo.units import short_bytes
 
 _ORDER = {verdict: position for position, verdict in enumerate(Verdict)}
 _SKIPPED_ON_BOTH = "skipped on both sides"
 _FAILS_ON_BOTH = "fails on both sides"
-_MOST_MEMORY_GROWTH = 0.1
 
 
 def compare(
@@ -76,7 +74,7 @@ def compare_matches(
     cases = [_compare_case(*each, rule, case_count) for each in zip(matches, timed, strict=True)]
     if rule is Rule.DEFAULT:
         cases = default_rule.allow_for_the_machine(list(zip(timed, cases, strict=True)))
-    cases = [_with_memory(case, rule, allow_more_memory) for case in cases]
+    cases = cases if allow_more_memory else [_with_memory(case, rule) for case in cases]
     cases.sort(key=lambda case: (_ORDER[case.verdict], -(case.ratio or 0)))
     outcome, warnings = _outcome(cases, rule), tuple(_warnings(cases, rule))
     return Comparison(rule=rule, outcome=outcome, cases=tuple(cases), warnings=warnings)
@@ -111,16 +109,9 @@ def _peak_bytes(runs: Sequence[Run]) -> float | None:
     return statistics.median_low(known) if known else None
 
 
-def _with_memory(case: CaseComparison, rule: Rule, is_allowed: bool) -> CaseComparison:
-    """Memory has no noise, so a threshold decides, whatever the time did."""
-    base, new = case.base_peak_bytes, case.new_peak_bytes
-    if base is None or new is None or abs(new - base) <= _MOST_MEMORY_GROWTH * base:
-        return case
-    verb = "grew" if new > base else "fell"
-    change = f"peak memory {verb} from {short_bytes(base)} to {short_bytes(new)}"
-    is_blamed = new > base and not (is_allowed or blames(rule, case.verdict))
-    verdict = Verdict.MORE_MEMORY if is_blamed else case.verdict
-    return replace(case, verdict=verdict, note="; ".join(filter(None, [case.note, change])))
+def _with_memory(case: CaseComparison, rule: Rule) -> CaseComparison:
+    is_due = case.memory_change == "grew" and not blames(rule, case.verdict)
+    return replace(case, verdict=Verdict.MORE_MEMORY) if is_due else case
 
 
 def _timed(runs: Sequence[Run]) -> tuple[Run, ...]:

@@ -4,6 +4,7 @@ import statistics
 from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
 
 from zoo.metrics import Metric
 from zoo.results import Status
@@ -120,6 +121,14 @@ class CaseComparison:
     @property
     def title(self) -> str:
         return f"{self.series}: {self.name}" if self.series else self.name
+
+    @property
+    def memory_change(self) -> Literal["grew", "fell"] | None:
+        """By over a tenth. Memory has no noise, so a threshold decides."""
+        base, new = self.base_peak_bytes, self.new_peak_bytes
+        if base is None or new is None or abs(new - base) <= base / 10:
+            return None
+        return "grew" if new > base else "fell"
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from zoo.compare.evidence import LEAST_EFFECT
 from zoo.compare.model import CaseComparison, Comparison, Evidence, Rule, Unit, Verdict
+from zoo.units import short_bytes
 
 COLUMNS = ("Verdict", "Case", "Base", "New", "Ratio", "Could see", "Evidence", "Note")
 NUMERIC = (False, False, True, True, True, True, False, False)
@@ -55,15 +56,20 @@ def cells(case: CaseComparison, show: Callable[[Unit, float], str] = Unit.show) 
         ratio_text(case.ratio),
         "" if case.detectable is None else percent(case.detectable),
         evidence_text(case),
-        case.note,
+        "; ".join(filter(None, [case.note, case.memory_change and _memory(case)])),
     )
+
+
+def _memory(case: CaseComparison) -> str:
+    base, new = (short_bytes(size or 0) for size in (case.base_peak_bytes, case.new_peak_bytes))
+    return f"peak memory {case.memory_change} from {base} to {new}"
 
 
 def describe(case: CaseComparison) -> str:
     """slower: 1.000 ms -> 2.000 ms (2.000×)"""
-    verdict, _, base, new, ratio, *_ = cells(case)
+    verdict, _, base, new, ratio, *_, note = cells(case)
     change = f"{base} -> {new}" + (f" ({ratio})" if ratio else "") if base and new else ""
-    parts = [case.note] if case.verdict is Verdict.MORE_MEMORY else [change, case.note]
+    parts = [note] if case.verdict is Verdict.MORE_MEMORY else [change, note]
     details = "; ".join(filter(None, parts))
     return f"{verdict}: {details}" if details else verdict
 

@@ -16,10 +16,11 @@ _BASE_UNITS = {
     Hint.PERCENTAGE: "ratio",
     Hint.FREQUENCY: "Hz",
 }
-# How the time was taken, and what follows from it. These say nothing of its cause.
+# How the time was taken, and what stands beside it. These say nothing of its cause.
 _OF_TIMING = {
     "time_s": "Time",
     "noise": "Noise",
+    PEAK_BYTES: "Memory",
     "sample_count": "Samples",
     "min_s": "Min",
     "max_s": "Max",
@@ -33,7 +34,6 @@ _OF_TIMING = {
     "flops_per_s": "FLOP rate",
 }
 _TITLES = _OF_TIMING | {
-    PEAK_BYTES: "Peak memory",
     "warm_time_s": "Warm time",
     "throttled_count": "Throttled",
     "registers": "Registers",

@@ -3,6 +3,7 @@ import pytest
 from tests.zoo.compare.sides import FAILS, holding, run
 from zoo.compare.comparing import compare
 from zoo.compare.model import Rule
+from zoo.compare.wording import describe
 
 
 def judged(base, new, **how):
@@ -27,7 +28,9 @@ def test_only_growth_of_over_a_tenth_fails(base, new, verdict):
 
 def test_a_slower_or_failed_case_keeps_its_verdict():
     [case] = compare([run({"a": holding(1024)})], [run({"a": holding(2048, 2.0)})]).cases
-    assert (case.verdict, case.note) == ("slower", "peak memory grew from 1.00 KiB to 2.00 KiB")
+    assert describe(case) == (
+        "slower: 1.000 s -> 2.000 s (2.000×); peak memory grew from 1.00 KiB to 2.00 KiB"
+    )
     assert judged(holding(1), holding(9) | FAILS) == ("failed", 1)
 
 
