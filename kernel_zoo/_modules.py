@@ -20,7 +20,7 @@ _ONE_TENSOR = [[TENSOR], {}]
 
 
 def form_of(value: Any, tensors: list[Any]) -> Any:
-    """Arguments without their tensors, which go to `tensors`."""
+    """Arguments without their tensors, which go to `tensors`. Of an object, only its class."""
     if isinstance(value, torch.Tensor):
         tensors.append(value)
         return TENSOR
@@ -28,7 +28,7 @@ def form_of(value: Any, tensors: list[Any]) -> Any:
         return [form_of(each, tensors) for each in value]
     if isinstance(value, dict):
         return {key: form_of(value[key], tensors) for key in sorted(value)}
-    return value
+    return value if isinstance(value, PLAIN) else type(value)
 
 
 def autocast_of(tensor: Any) -> str | None:

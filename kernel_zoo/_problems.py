@@ -1,5 +1,6 @@
 """From the recorded calls that share their code to the contents of a kernel's folder."""
 
+import ast
 import json
 import math
 import re
@@ -11,7 +12,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import FlopCounterMode
 
-from kernel_zoo._recording import Recording, Untraceable, copied, function_of, unique
+from kernel_zoo._recording import Recording, Untraceable, copied, function_of, names_in, unique
 
 Json = dict[str, Any]
 
@@ -54,7 +55,7 @@ class Spread(NamedTuple):
     masked: float
 
 
-@dataclass
+@dataclass(eq=False)
 class Seen:
     """A module's calls with one form of arguments. It keeps no tensor."""
 
@@ -74,6 +75,10 @@ class Seen:
         self.spreads = {name: _spread(tensor) for name, tensor in tensors.items()}
         tensors.clear()
         outputs.clear()
+
+    @property
+    def is_strided(self) -> bool:
+        return any(each.strides for each in self.layouts.values())
 
     @property
     def weights(self) -> list[str]:
@@ -147,26 +152,22 @@ def _run(seen: Seen, sample: Mapping[str, Any], numbers: Sequence[float] = ()) -
 
 class Problem:
     def __init__(self, seen: Sequence[Seen], device: Any, backward: bool) -> None:
-        """Raises Untraceable if the code does not run on drawn data as it did in the model."""
+        """It raises if the code does not run on drawn data as it did in the model."""
         self._seen, self._first, self._device = seen, seen[0], device
         self._attrs: dict[str, list[float]] = {}
         self.remark = ""
-        try:
-            sample = _sample(seen[:1], device)
-            self._numbers = [self._number(i, sample) for i in range(len(seen[0].recording.numbers))]
-            self._is_by_rows = self._works_by_rows(sample)
-            groups: dict[object, list[Seen]] = {}
-            for each in seen:
-                groups.setdefault(
-                    (*each.layouts.values(), *self._attrs_of(each).values()), []
-                ).append(each)
-            self._groups = [(group, self._passes(group, backward)) for group in groups.values()]
-        except (RuntimeError, IndexError, ValueError) as error:
-            raise Untraceable(f"it fails on random data like the model's: {error}") from None
+        sample = _sample(seen[:1], device)
+        self._numbers = [self._number(i, sample) for i in range(len(seen[0].recording.numbers))]
+        self._is_by_rows = self._works_by_rows(sample)
+        groups: dict[object, list[Seen]] = {}
+        for each in seen:
+            groups.setdefault((*each.layouts.values(), *self._attrs_of(each).values()), []).append(
+                each
+            )
+        self._groups = [(group, self._passes(group, backward)) for group in groups.values()]
 
     def _attrs_of(self, seen: Seen) -> Json:
-        index = next(index for index, each in enumerate(self._seen) if each is seen)
-        return {name: values[index] for name, values in self._attrs.items()}
+        return {name: values[self._seen.index(seen)] for name, values in self._attrs.items()}
 
     def _number(self, index: int, sample: Mapping[str, Any]) -> str:
         """Its text: the size of a weight, an attr where the modules differ, or else the number."""
@@ -174,32 +175,31 @@ class Problem:
         settings = [each.recording.settings for each in self._seen]
         names = [
             name
-            for name in settings[0]
-            if all(v in tree_leaves(own.get(name)) for v, own in zip(values, settings, strict=True))
+            for name, _ in settings[0]
+            if all((name, value) in own for value, own in zip(values, settings, strict=True))
         ]
-        for weight in sorted(self._first.weights, key=lambda name: sample[name].dim()):
+        place = f"numbers[{index}]"
+        line = next((each for each in self._first.recording.lines if place in each), "")
+        for weight in sorted(self._first.weights, key=lambda n: (n not in line, sample[n].dim())):
             for axis in range(-sample[weight].dim(), 0) if names and min(values) > 1 else ():
                 sizes = [each.layouts[weight].shape[axis:][:1] for each in self._seen]
                 if sizes == [(value,) for value in values] and self._must_be(index, sample):
                     return f"{weight}.shape[{axis}]"
         if len(set(values)) == 1:
-            return repr(values[0]) if values[0] >= 0 else f"({values[0]})"
+            return repr(values[0])
         name = next((name for name, known in self._attrs.items() if known == values), None)
-        name = name or unique([*names, "value"][0], {*self._taken(), "constants"})
+        taken = {*names_in(self._first.recording.lines), *sample, *self._attrs, "constants"}
+        name = name or unique([*names, "value"][0], taken)
         self._attrs[name] = values
         return name
 
-    def _taken(self) -> set[str]:
-        words = re.findall(r"(?<![.\w])\w+\b(?!=)", " ".join(self._first.recording.lines))
-        return {*words, *self._first.layouts, *self._first.outputs, *self._attrs}
-
     def _must_be(self, index: int, sample: Mapping[str, Any]) -> bool:
-        """Whether the weights leave it no choice. If they do, it equals their size by chance."""
+        """Whether the weights leave it no choice. If they leave one, it is their size by chance."""
         numbers = list(self._first.recording.numbers)
         numbers[index] *= 2
         try:
             _run(self._first, sample, numbers)
-        except (RuntimeError, IndexError, ValueError):
+        except Exception:
             return True
         return False
 
@@ -211,7 +211,8 @@ class Problem:
             for t in (each.layouts.get("x"), *each.outputs.values())
             if t
         ]
-        if "x" not in sample or len(sample) - len(self._first.weights) > 1 or 0 in ranks:
+        has_others = sample.keys() - self._first.weights != {"x"}
+        if has_others or 0 in ranks or self._first.is_strided:
             return False
         try:
             flat = _run(
@@ -219,7 +220,7 @@ class Problem:
             )
             whole = [each.reshape(-1, each.shape[-1]) for each in _run(self._first, sample)]
             torch.testing.assert_close(flat, whole, rtol=0.02, atol=0.02 * _scale(whole))
-        except (RuntimeError, IndexError, ValueError, AssertionError):
+        except Exception:
             return False
         return True
 
@@ -254,7 +255,7 @@ class Problem:
 
     def _backward(self, case: Json, seen: Seen, sample: Mapping[str, Any]) -> Iterator[Json]:
         if not seen.recording.is_differentiable:
-            self.remark = "no backward case, as autograd does not see all of its code"
+            self.remark = "no backward case, as it works in place or hides from autograd"
             return
         wanted = {
             name: copied(tensor).requires_grad_()
@@ -303,45 +304,45 @@ class Problem:
                 cases[label]["share"] = math.floor(sum(shares) * 1e6) / 1e6
         return list(cases.values())
 
-    def _sizes(self) -> dict[str, str]:
-        """The formulas of the sizes that a C function needs, by their names."""
-        tensors = [each.layouts | each.outputs for each in self._seen]
-        sizes, known = {}, []
-        for name in sorted(tensors[0], key=lambda name: name in self._first.weights):
+    def _sizes(self) -> Iterator[str]:
+        """Those that a C function needs. A tensor whose shape follows from others has none."""
+        tensors, weights = [each.layouts | each.outputs for each in self._seen], self._first.weights
+        has_matrix = any(len(tensors[0][name].shape) > 1 for name in weights)
+        shapes_known: list[object] = []
+        sizes_known: list[object] = []
+        if self._is_by_rows:
+            yield "rows = numel(shapes.x) // dim(shapes.x, -1)"
+        for name in sorted(tensors[0], key=lambda name: name in weights):
             shapes = [each[name].shape for each in tensors]
-            rank = min(map(len, shapes))
-            is_weight = name in self._first.weights
-            axes = {f"{name}_{axis}": axis for axis in range(rank)}
-            if self._is_by_rows and name == "x":
-                sizes["rows"] = "numel(shapes.x) // dim(shapes.x, -1)"
-                axes = {"cols": -1}
-            elif self._is_by_rows and not is_weight:
-                axes = {f"{name}_cols": -1}
-            elif rank != max(map(len, shapes)):
-                sizes[f"{name}_numel"] = f"numel(shapes.{name})"
+            rank, ranks = min(map(len, shapes)), {*map(len, shapes)}
+            axes = {f"{name}_dim{axis}": axis for axis in range(rank)}
+            if self._is_by_rows and name not in weights:
+                axes = {f"{name}_cols".removeprefix("x_"): -1}
+            elif len(ranks) > 1:
+                yield f"{name}_numel = numel(shapes.{name})"
                 axes = {f"{name}_last{back}": -back for back in range(rank, 0, -1)}
-            values = {size: [shape[axis] for shape in shapes] for size, axis in axes.items()}
-            # A size that equals an earlier one is left out, unless a matrix may change it.
-            has_matrix = any(len(tensors[0][each].shape) > 1 for each in self._first.weights)
-            is_free = name in self._first.outputs and has_matrix
-            is_whole = not (is_weight or all(each in known for each in values.values()))
-            for size, axis in axes.items():
-                if is_free or is_whole or values[size] not in known:
-                    sizes[size] = f"dim(shapes.{name}, {axis})"
-            known += values.values()
-        return {unique(size, {*tensors[0], *self._attrs}): how for size, how in sizes.items()}
+            sizes = [[shape[axis] for shape in shapes] for axis in axes.values()]
+            if name in weights:
+                is_needed = rank > 2 or any(each not in sizes_known for each in sizes)
+            else:
+                is_needed = shapes not in shapes_known or (
+                    has_matrix and name in self._first.outputs
+                )
+            shapes_known.append(shapes)
+            sizes_known += sizes
+            for size, axis in axes.items() if is_needed else ():
+                yield f"{size} = dim(shapes.{name}, {axis})"
+            if any(each.layouts[name].strides for each in self._seen if name in each.layouts):
+                yield from (f"{name}_stride{n} = stride(shapes.{name}, {n})" for n in range(rank))
 
     def folder(self) -> Json:
-        """What `_writing` writes."""
+        """What `_writing` makes a folder of."""
         names, attrs = list(self._first.layouts), list(self._attrs)
         body = "\n    ".join(self._first.recording.lines)
-        body = re.sub(r"\$(\d+)", lambda found: self._numbers[int(found[1])], body)
-        # A negative number needs its brackets only before a power.
-        body = re.sub(r"(?<!\w)\((-[\d.e+-]+)\)(?! \*\*)", r"\1", body)
-        code = "import torch\n" + "import torch.nn.functional as F\n" * bool(
-            re.search(r"\bF\.", body)
-        )
-        code += f"\n\ndef run({', '.join(names + ['*'] * bool(attrs) + attrs)}):\n    {body}\n"
+        body = re.sub(r"numbers\[(\d+)]", lambda found: f"({self._numbers[int(found[1])]})", body)
+        run = f"def run({', '.join(names + ['*'] * bool(attrs) + attrs)}):\n    {body}"
+        code = "import torch\n" + "import torch.nn.functional as F\n" * ("F" in names_in([run]))
+        code += f"\n\n{ast.unparse(ast.parse(run))}\n"
         code += f"\n{_DRAW}" * ('"generator": "draw"' in json.dumps(cases := self._cases()))
         modules = [each.recording.module | {"attrs": self._attrs_of(each)} for each in self._seen]
         scalars = {n for each in self._seen for n, t in each.layouts.items() if not t.shape}
@@ -350,7 +351,7 @@ class Problem:
             "cases": cases,
             "signature": [
                 *(self._first.layouts | self._first.outputs),
-                *(f"{name} = {how}" for name, how in self._sizes().items()),
+                *self._sizes(),
                 *(f"{name} = attrs.{name}" for name in attrs),
             ],
             "scalar_tensors": sorted(scalars),
@@ -363,8 +364,8 @@ def _declared(layout: Layout) -> Json:
 
 
 def _scale(tensors: Sequence[Any]) -> float:
-    sizes = (each.float().nan_to_num(0, 0, 0).square().mean().sqrt().item() for each in tensors)
-    return float(max(sizes))
+    """The size of a typical element, which a few masked ones do not change."""
+    return float(max(each.double().nan_to_num(0).abs().median() for each in tensors)) * 1.5 or 1.0
 
 
 def _tolerances(outputs: Sequence[Any], dtypes: set[Any]) -> Json:
@@ -373,7 +374,7 @@ def _tolerances(outputs: Sequence[Any], dtypes: set[Any]) -> Json:
     for dtype in _TOLERANCES:
         if own := [each for each in outputs if each.dtype == dtype]:
             bound = max(_TOLERANCES.get(each, 0) for each in {dtype, *dtypes})
-            beyond = _short(bound * max(min(_scale(own), -_MASKED) - 1, 0), 1)
+            beyond = _short(bound * (math.ceil(_scale(own)) - 1), 1)
             terms = {"relative": bound, "scaled": bound, "absolute": beyond}
             tolerances[str(dtype).removeprefix("torch.")] = {k: v for k, v in terms.items() if v}
     return tolerances

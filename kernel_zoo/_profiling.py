@@ -26,7 +26,7 @@ _FEWEST_RUNS, _MOST_RUNS, _ENOUGH_S = 5, 100, 2.0
 _HEAD_START_CYCLES = 10**6
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     module: Any
     parent: "Call | None"

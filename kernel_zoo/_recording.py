@@ -5,16 +5,18 @@ asks for is a Symbol, which carries its expression into the code. Where Python n
 in a branch, the code gets an assertion, so it refuses the inputs for which it would be wrong.
 """
 
-import copy
+import ast
 import inspect
 import keyword
 import math
 import operator
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+import sys
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any
 from unittest.mock import patch
 
 import torch
@@ -31,7 +33,9 @@ _LAYOUT = {"shape", "size", "dim", "ndim", "numel", "dtype", "stride", "__len__"
 _LAYOUT |= {"is_contiguous", "is_floating_point", "is_complex", "element_size"}
 # The answers to these change how a module computes, and not what.
 _PLACE = {"device", "is_cuda", "is_cpu", "is_nested", "is_sparse", "layout", "requires_grad"}
-_RESERVED = {"torch", "F", "run", "draw", "len", "slice", "float", *keyword.kwlist}
+_LONGEST_LINE = 80
+_CONTAINERS = list, dict, OrderedDict
+_RESERVED = {"torch", "F", "run", "draw", "len", "numbers", "float", *keyword.kwlist}
 _INTERNALS = {*vars(torch.nn.Module()), *dir(torch.nn.Module)} - {"forward"}
 
 
@@ -41,20 +45,20 @@ class Untraceable(Exception):
 
 @dataclass(frozen=True)
 class Recording:
-    # The body of `run`. `$0` stands for `numbers[0]`, so that modules can share it.
+    # The body of `run`. It holds `numbers[0]` and so on, so that modules can share it.
     lines: tuple[str, ...]
     numbers: list[float]
     # By the names of `run`'s parameters: the inputs, then the weights.
     tensors: dict[str, Any]
     outputs: dict[str, Any]
     # The module's own settings that it read, to name numbers by.
-    settings: dict[str, Any]
+    settings: list[tuple[str, Any]]
     # The weights that get no gradient.
     buffers: set[str]
     # Its entry in modules.json, but for the attrs.
     module: dict[str, Any]
     dtypes: set[Any]
-    # False if it has a backward pass of its own, or stops gradients with no_grad.
+    # False if it has a backward pass of its own, stops gradients, or overwrites an input.
     is_differentiable: bool
 
 
@@ -70,7 +74,13 @@ class Symbol:
         self.recorder.require(text)
         return self.value
 
-    __index__: ClassVar = fixed
+    def __index__(self) -> int:
+        """PyTorch asks too, only to check the arguments of a call that the recorder then gets."""
+        self.recorder.checks.setdefault(_call_site(), len(self.recorder.lines))
+        return operator.index(self.fixed())
+
+    def __neg__(self) -> "Symbol":
+        return Symbol(self.recorder, f"(-{self.text})", -self.value)
 
     def __float__(self) -> float:
         return float(self.fixed())
@@ -95,6 +105,11 @@ class Symbol:
     def __torch_function__(cls, *_: Any, **__: Any) -> Any:
         """Having this lets it pass for any argument. The recorder takes the call first."""
         return NotImplemented
+
+
+def _call_site() -> tuple[Any, int]:
+    frame = sys._getframe(2)
+    return frame, frame.f_lasti
 
 
 def _operation(name: str, sign: str, is_reflected: bool) -> Callable[[Symbol, Any], Any]:
@@ -147,7 +162,9 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
         self.lines: list[str] = []
         self.numbers: list[float] = []
         self.dtypes: set[Any] = set()
-        self.is_differentiable, self._is_symbolic = True, is_symbolic
+        # How many lines there were when the code at a place asked for a Symbol's value.
+        self.checks: dict[object, int] = {}
+        self.is_pure, self.is_differentiable, self._is_symbolic = True, True, is_symbolic
         # It holds each tensor, so that no id comes twice.
         self._known = {id(tensor): (name, tensor) for name, tensor in tensors.items()}
         self._first_name, self._first = next(iter(tensors.items()))
@@ -174,7 +191,7 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
             return f'float("{value}")'
         if isinstance(value, int | float) and not isinstance(value, bool) and shares:
             self.numbers.append(float(value) if isinstance(value, float) else int(value))
-            return f"${len(self.numbers) - 1}"
+            return f"numbers[{len(self.numbers) - 1}]"
         if value == self._first.device:
             return f"{self._first_name}.device"
         if isinstance(value, (*PLAIN, torch.dtype, torch.memory_format, torch.layout)):
@@ -190,6 +207,8 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
         return "..." if value is ... else self.text(value)
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        del self.lines[self.checks.get(_call_site(), len(self.lines)) :]
+        self.checks.clear()
         kwargs, name = kwargs or {}, function.__name__
         name = function.__self__.__name__ if name == "__get__" else name
         given = [each for each in tree_leaves((args, kwargs)) if torch.is_tensor(each)]
@@ -206,6 +225,7 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
             return symbol if is_open else symbol.fixed()
         if _modules.autocast_of(self._first) != self._autocast:
             raise Untraceable("it switches autocast on or off")
+        self.is_pure &= is_pure
         self.is_differentiable &= torch.is_grad_enabled()
         # With another dtype or layout, `x.float()` and its like would give another tensor.
         result = result.detach() if is_same else result
@@ -232,11 +252,18 @@ class _Recorder(TorchFunctionMode):  # type: ignore[misc]
         if name in ("__getitem__", "__setitem__"):
             item = f"{self.text(args[0])}[{self.index(args[1])}]"
             return f"{item} = {self.text(args[2])}" if args[2:] else item
+        if inspect.isfunction(function):
+            # Such a function passes on even the options that it was not given.
+            known = inspect.signature(function).parameters
+            unused = {k for k, each in known.items() if each.default in (None, False)}
+            kwargs = {
+                k: v for k, v in kwargs.items() if k not in unused or v is not known[k].default
+            }
         texts = [*map(self.text, args), *(f"{k}={self.text(v)}" for k, v in kwargs.items())]
         if function.__name__ == "__get__":
             return f"{texts[0]}.{name}"
-        if known := _functions().get(id(function)):
-            return f"{known}({', '.join(texts)})"
+        if public := _functions().get(id(function)):
+            return f"{public}({', '.join(texts)})"
         if not (args and torch.is_tensor(args[0]) and hasattr(torch.Tensor, name)):
             raise Untraceable(f"it calls {function}, which is not one of PyTorch's functions")
         signs = _OPERATORS | {"div": "/"}
@@ -261,7 +288,7 @@ def copied(tensor: Any) -> Any:
 
 
 def function_of(lines: Collection[str], names: Collection[str], numbers: Any) -> Any:
-    body = re.sub(r"\$(\d+)", r"numbers[\1]", "\n    ".join(lines))
+    body = "\n    ".join(lines)
     scope = {"torch": torch, "F": torch.nn.functional, "numbers": numbers}
     exec(f"def run({', '.join(names)}):\n    {body}", scope)
     return scope["run"]
@@ -270,7 +297,7 @@ def function_of(lines: Collection[str], names: Collection[str], numbers: Any) ->
 def _stand_in(module: Any) -> Any:
     """A copy that a call may change. It shares only the memory of the parameters."""
     twin = object.__new__(type(module))
-    state = {n: copy.copy(v) if isinstance(v, list | dict) else v for n, v in vars(module).items()}
+    state = {n: v.copy() if type(v) in _CONTAINERS else v for n, v in vars(module).items()}
     vars(twin).update(state)
     for store in (vars(twin), twin._parameters, twin._buffers):
         for name, value in store.items():
@@ -296,17 +323,17 @@ def record(module: Any, args: Any, kwargs: Any) -> Recording:
     tensors: list[Any] = []
     for leaf in tree_leaves(_modules.form_of((args, kwargs), tensors)):
         if not isinstance(leaf, PLAIN):
-            raise Untraceable(f"it takes a {type(leaf).__name__}, which no kernel can")
+            raise Untraceable(f"it takes a {leaf.__name__}, which no kernel can")
     if not tensors:
         raise Untraceable("it takes no tensor")
     if any(map(_modules.has_hooks, list(module.modules())[1:])):
         raise Untraceable("a module inside it has a hook")
     with torch.inference_mode(False), torch.enable_grad():
         try:
-            return _record(module, args, kwargs, is_symbolic=True)
+            return _record(module, (args, kwargs), is_symbolic=True)
         except Exception:
             # Some code takes no Symbol, as `torch.finfo(x.dtype)` does not.
-            return _record(module, args, kwargs, is_symbolic=False)
+            return _record(module, (args, kwargs), is_symbolic=False)
 
 
 def _inputs(module: Any, args: Any, kwargs: Any) -> dict[str, Any]:
@@ -324,11 +351,17 @@ def _inputs(module: Any, args: Any, kwargs: Any) -> dict[str, Any]:
     return {"x": named.popitem()[1]} if len(named) == 1 else named
 
 
-def _record(module: Any, given_args: Any, given_kwargs: Any, is_symbolic: bool) -> Recording:
-    args, kwargs = tree_map_only(torch.Tensor, copied, (given_args, given_kwargs))
+def _copies(arguments: Any) -> Any:
+    """A tensor that is given twice has one copy."""
+    copies = {id(each): copied(each) for each in tree_leaves(arguments) if torch.is_tensor(each)}
+    return tree_map(lambda each: copies.get(id(each), each), arguments)
+
+
+def _record(module: Any, given: Any, is_symbolic: bool) -> Recording:
+    args, kwargs = tree_map_only(torch.Tensor, copied, given)
     parts = _modules.parts_of(twin := _stand_in(module))
-    tensors, before = _inputs(twin, args, kwargs), _state(parts)
-    inputs, paths = list(tensors), {}
+    tensors, before, paths = _inputs(twin, args, kwargs), _state(parts), {}
+    first = next(iter(tensors))
     for path, value in before.items():
         if torch.is_tensor(value):
             # A name cannot start with a number, as the path "0.weight" does.
@@ -336,76 +369,95 @@ def _record(module: Any, given_args: Any, given_kwargs: Any, is_symbolic: bool) 
             paths[name := unique(f"weight_{name}" if name[0].isdigit() else name, tensors)] = path
             tensors[name] = value
     versions = {name: tensor._version for name, tensor in tensors.items()}
-    settings = {
-        path: _modules.describe(p, vars(p).keys() - _INTERNALS) for path, p in parts.items()
-    }
     reads: dict[int, set[str]] = {id(part): {"forward"} for part in parts.values()}
 
     def noting(part: Any, name: str) -> Any:
         reads.get(id(part), set()).add(name)
         return object.__getattribute__(part, name)
 
-    random = _random_state(first := tensors[inputs[0]])
-    recorder = _Recorder(tensors, is_symbolic)
+    random, recorder = _random_state(tensors[first]), _Recorder(tensors, is_symbolic)
     with patch.object(torch.nn.Module, "__getattribute__", noting), recorder:
         returned = twin.forward(*args, **kwargs)
-    advice = "; call model.eval() first" * module.training
-    if not torch.equal(random, _random_state(first)):
-        raise Untraceable(f"it draws random numbers{advice}")
     changed = [name for name, tensor in tensors.items() if tensor._version != versions[name]]
-    kept = [paths[name] for name in changed if name in paths]
-    kept += [path for path, value in _state(parts).items() if value is not before.get(path)]
-    for path, part in parts.items():
-        now = _modules.describe(part, settings[path])
-        kept += [name for name, value in settings[path].items() if now[name] != value]
-    if kept:
-        raise Untraceable(f"it changes its {kept[0]}{advice}")
+    lasting = [*(paths[name] for name in changed if name in paths), *_changes(module, twin, before)]
+    if lasting or not torch.equal(random, _random_state(tensors[first])):
+        what = f"changes its {lasting[0]}" if lasting else "draws random numbers"
+        raise Untraceable(f"it {what}" + " in training mode" * module.training)
 
     outputs, returns, in_place = _outputs(returned, tensors, changed)
     lines = [*recorder.lines, f"return {', '.join(map(recorder.text, outputs.values()))}"]
-    if lines[1:] and lines[-2].startswith(last := f"{lines[-1].removeprefix('return ')} = "):
-        lines[-2:] = [f"return {lines[-2].removeprefix(last)}"]
-    if autocast := _modules.autocast_of(first):
-        head = f"with torch.autocast({inputs[0]}.device.type, {autocast}):"
+    lines = _nested(lines) if recorder.is_pure else lines
+    if autocast := _modules.autocast_of(tensors[first]):
+        head = f"with torch.autocast({first}.device.type, {autocast}):"
         lines = [head, *(f"    {line}" for line in lines)]
-    used = set(re.findall(r"(?<![.\w])\w+\b(?!=)", " ".join(lines)))
-    tensors = {name: t for name, t in tensors.items() if name in inputs or name in used}
-    seen = _inputs(twin, given_args, given_kwargs)
-    again = function_of(lines, tensors, recorder.numbers)(
-        *(copied(seen[name]) if name in seen else t for name, t in tensors.items())
-    )
-    args, kwargs = tree_map_only(torch.Tensor, copied, (given_args, given_kwargs))
-    real = [
-        each for each in tree_leaves(_stand_in(module).forward(*args, **kwargs)) if each is not None
-    ]
+    weights = {name: paths[name] for name in paths if name in names_in(lines)}
+    run = function_of(lines, [*(inputs := _inputs(twin, *given)), *weights], recorder.numbers)
+    again = run(*map(copied, inputs.values()), *(tensors[name] for name in weights))
+    args, kwargs = _copies(given)
+    real = filter(torch.is_tensor, tree_leaves(_stand_in(module).forward(*args, **kwargs)))
     try:
-        torch.testing.assert_close(tree_leaves(again), real, equal_nan=True)
+        torch.testing.assert_close(tree_leaves(again), list(real), equal_nan=True)
     except AssertionError:
-        raise Untraceable("some of its work is done outside PyTorch's functions") from None
-    described = {
-        path: {
-            "class": type(part).__name__,
-            "training": part.training,
-            "reads": _modules.describe(part, reads[id(part)] - _INTERNALS - part._modules.keys()),
-        }
-        for path, part in parts.items()
-    }
-    entry = {"parts": described, "arguments": _modules.form_of((given_args, given_kwargs), [])}
-    entry |= {"autocast": autocast, "weights": [paths[name] for name in tensors if name in paths]}
-    read = {n: vars(parts[p]).get(n) for p in reversed(parts) for n in described[p]["reads"]}
-    read |= inspect.signature(twin.forward).bind(*given_args, **given_kwargs).arguments
+        raise Untraceable("its calls of PyTorch's functions do not give its result") from None
+
+    described, settings = {}, []
+    for path, part in parts.items():
+        names = reads[id(part)] - _INTERNALS - part._modules.keys()
+        settings += [(name, vars(part).get(name)) for name in sorted(names)]
+        described[path] = {"class": type(part).__name__, "training": part.training}
+        described[path]["reads"] = _modules.describe(part, names)
+    settings += inspect.signature(twin.forward).bind(*args, **kwargs).arguments.items()
+    entry = {"parts": described, "arguments": _modules.form_of(given, []), "autocast": autocast}
     parameters = dict(module.named_parameters(remove_duplicate=False))
     return Recording(
         lines=tuple(lines),
         numbers=recorder.numbers,
-        tensors=tensors | seen,
+        tensors=inputs | {name: tensors[name] for name in weights},
         outputs=outputs,
-        settings={name: value for name, value in read.items() if _modules.is_plain(value)},
-        buffers={name for name, path in paths.items() if path not in parameters},
-        module=entry | {"returns": returns, "in_place": in_place},
+        settings=[
+            (n, v) for n, own in settings if _modules.is_plain(own) for v in tree_leaves(own)
+        ],
+        buffers={name for name, path in weights.items() if path not in parameters},
+        module=entry | {"weights": [*weights.values()], "returns": returns, "in_place": in_place},
         dtypes=recorder.dtypes,
-        is_differentiable=recorder.is_differentiable,
+        is_differentiable=recorder.is_differentiable and not in_place,
     )
+
+
+def _changes(module: Any, twin: Any, before: Mapping[str, Any]) -> Iterator[str]:
+    """The attributes that a call has left otherwise in the module's stand-in."""
+    original = _state(_modules.parts_of(module))
+    for path, value in _state(_modules.parts_of(twin)).items():
+        if path not in before or value is not before[path]:
+            yield path
+        elif torch.is_tensor(value):
+            # Batch norm updates its statistics with no new version.
+            if not (value.is_set_to(original[path]) or value.equal(original[path])):
+                yield path
+        elif [*map(id, tree_leaves(value))] != [*map(id, tree_leaves(original[path]))]:
+            yield path
+
+
+def names_in(lines: Iterable[str]) -> list[str]:
+    nodes = ast.walk(ast.parse("\n".join(lines)))
+    return [node.id for node in nodes if isinstance(node, ast.Name)]
+
+
+def _nested(lines: list[str]) -> list[str]:
+    """A result that is used once goes where it is used, so that its memory is freed as early."""
+    counts, kept, rest = Counter(names_in(lines)), [], list(lines)
+    while rest:
+        name, _, value = (line := rest.pop(0)).partition(" = ")
+        if counts[name] == 2:
+            index = next(i for i, each in enumerate(rest) if name in names_in([each]))
+            joined = re.sub(rf"(?<![.\w'])({name})\b(?!=)", f"({value})", rest[index])
+            joined = ast.unparse(ast.parse(joined))
+            width = len(re.sub(r"numbers\[\d+]", "0", joined))
+            if width <= _LONGEST_LINE or rest[index] == f"return {name}":
+                rest[index] = joined
+                continue
+        kept.append(line)
+    return kept
 
 
 def _outputs(

@@ -6,7 +6,7 @@ import json
 import re
 import subprocess
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ def trace(
     if len(inputs) == 1 and isinstance(inputs[0], Mapping):
         with suppress(TypeError):
             inspect.signature(model.forward).bind(**inputs[0], **keywords)
-            inputs, keywords = (), {**inputs[0], **keywords}
+            keywords, inputs = {**inputs[0], **keywords}, []
     name = name or getattr(getattr(model, "config", None), "model_type", "") or _kind(model)
     subject, threads = Subject(model, inputs, keywords), torch.get_num_threads()
     try:
@@ -45,7 +45,8 @@ def trace(
         torch.set_num_threads(threads if subject.gpu else 1)
         calls, total_s = profile(subject)
         tracing = _Tracing(subject, calls, _choose(calls, modules))
-        with torch.random.fork_rng([]), torch.no_grad(), torch.inference_mode(False):
+        plain = torch.autocast("cuda" if subject.gpu else "cpu", enabled=False)
+        with torch.random.fork_rng([]), torch.inference_mode(False), torch.no_grad(), plain:
             torch.default_generator.manual_seed(0)
             kernels = tracing.kernels(_snake(name), backward)
     finally:
@@ -56,7 +57,7 @@ def trace(
     where = told["device"] + ", on one thread" * (not subject.gpu)
     lines = [f"{_kind(model)} takes {total_s * 1000:.3g} ms on {where}.", ""]
     print("\n".join([*lines, *tracing.table(told["notes"]), "", *told["next"]]))
-    return list(kernels)
+    return [name for name in kernels if name not in told["refused"]]
 
 
 def _kind(module: Any) -> str:
@@ -65,16 +66,16 @@ def _kind(module: Any) -> str:
 
 def _snake(name: str) -> str:
     """NewGELUActivation gives new_gelu_activation, Conv1D conv1d, and LeakyReLU leaky_relu."""
-    name = re.sub(r"([A-Z][a-z]?)([A-Z]?LU)", lambda found: found[0].capitalize(), name)
+    name = re.sub(r"(PRe|[A-Z][a-z]?[A-Z]?)LU", lambda found: found[0].capitalize(), name)
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z])|(?<=\d)(?=[A-Z]{2})", "_", name)
     return re.sub(r"[^a-z\d]+", "_", name.lower()).strip("_") or "model"
 
 
 def _choose(calls: Sequence[Call], modules: Iterable[str | type] | None) -> list[bool]:
     if modules is None:
-        shares: Counter[str] = Counter()
+        shares: dict[str, float] = defaultdict(float)
         for call in calls:
-            shares[_kind(call.module)] += call.share * call.is_leaf  # type: ignore[assignment]
+            shares[_kind(call.module)] += call.share * call.is_leaf
         return [call.is_leaf and shares[_kind(call.module)] >= _LEAST_SHARE for call in calls]
     chosen = [False] * len(calls)
     for wanted in [modules] if isinstance(modules, str | type) else modules:
@@ -104,8 +105,7 @@ class _Tracing:
         self._known: dict[object, Seen | None] = {}
         self._is_recording = False
         self._hash = hashlib.sha256()
-        # By a call's id.
-        self._seen: dict[int, Seen] = {}
+        self._seen: dict[Call, Seen] = {}
         # By the kind of module: its kernels, and what else there is to say.
         self._kernels: dict[str, list[str]] = defaultdict(list)
         self._remarks: dict[str, dict[str, None]] = defaultdict(dict)
@@ -119,14 +119,10 @@ class _Tracing:
             return forward(*args, **kwargs)
         call, is_chosen = next(self._coming)
         form = _modules.form_of((args, kwargs), tensors := list[Any]())
-        self._hash.update(
-            repr(
-                [
-                    self._paths[module],
-                    [(t.dtype, t.size(-1) if t.is_nested else t.shape) for t in tensors],
-                ]
-            ).encode()
-        )
+        layouts = [
+            (t.dtype, t.shape, t.stride()) for t in tensors if not t.is_nested and not t.is_sparse
+        ]
+        self._hash.update(repr([self._paths[module], _kind(module), layouts]).encode())
         self._is_recording = True
         try:
             if is_chosen:
@@ -140,7 +136,7 @@ class _Tracing:
                         self._paths[module] or "the model", record(module, args, kwargs)
                     )
                 if seen := self._known[key]:
-                    self._seen[id(call)] = seen
+                    self._seen[call] = seen
         except Exception as error:
             self._refuse(module, error)
         self._is_recording = False
@@ -152,35 +148,41 @@ class _Tracing:
 
     def _owner(self, call: Call) -> Call:
         """The call that its time counts for: the outermost traced one around it, or itself."""
-        return next((each for each in reversed(call.outwards()) if id(each) in self._seen), call)
+        return next((each for each in reversed(call.outwards()) if each in self._seen), call)
 
-    def kernels(self, prefix: str, backward: bool) -> dict[str, Json]:
+    def _problems(self, backward: bool) -> Iterator[tuple[list[Call], Problem]]:
         groups: dict[object, list[Call]] = defaultdict(list)
         for call in self._calls:
-            if seen := self._seen.get(id(call)):
+            if seen := self._seen.get(call):
                 code = seen.recording.lines, tuple(seen.layouts), tuple(seen.outputs)
-                groups[_kind(call.module), code].append(call)
-        problems = []
+                # Strides have a kernel of their own, so that the others' solutions need take none.
+                ranks = tuple(len(each.shape) for each in seen.layouts.values() if seen.is_strided)
+                groups[_kind(call.module), code, ranks].append(call)
         for calls in groups.values():
-            own = list({id(seen := self._seen[id(call)]): seen for call in calls}.values())
+            own = list(dict.fromkeys(self._seen[call] for call in calls))
             try:
-                problems.append((calls, Problem(own, self._device, backward)))
-            except Untraceable as error:
+                yield calls, Problem(own, self._device, backward)
+            except Exception as error:
                 self._refuse(calls[0].module, error)
                 for call in calls:
-                    del self._seen[id(call)]
+                    del self._seen[call]
+
+    def kernels(self, prefix: str, backward: bool) -> dict[str, Json]:
+        problems = list(self._problems(backward))
         for call in self._calls:
-            if seen := self._seen.get(id(owner := self._owner(call))):
+            if seen := self._seen.get(owner := self._owner(call)):
                 seen.share = (seen.share or 0) + call.share
-            if seen := self._seen.get(id(call)):
+            if seen := self._seen.get(call):
                 seen.calls += 1
                 if owner is not call:
                     remark = f"its time inside {_kind(owner.module)} counts there"
                     self._remarks[_kind(call.module)][remark] = None
+        plain = {_kind(call.module) for call, seen in self._seen.items() if not seen.is_strided}
         kernels: dict[str, Json] = {}
         for calls, problem in problems:
-            own = _snake(kind := _kind(calls[0].module))
-            own = re.sub(f"^{'_?'.join(prefix.replace('_', ''))}_", "", own)
+            kind = _kind(calls[0].module)
+            own = re.sub(f"^{'_?'.join(prefix.replace('_', ''))}_", "", _snake(kind))
+            own += "_strided" * (self._seen[calls[0]].is_strided and kind in plain)
             name = unique(f"{prefix}_{own}", kernels)
             paths = dict.fromkeys(self._paths[c.module] for c in calls if self._owner(c) is c)
             kernels[name] = problem.folder() | {"kind": kind, "paths": list(paths)}
@@ -189,10 +191,8 @@ class _Tracing:
         return kernels
 
     def table(self, notes: Mapping[str, str]) -> list[str]:
-        counts, shares = (
-            Counter(_kind(call.module) for call in self._calls),
-            defaultdict[str, float](float),
-        )
+        counts = Counter(_kind(call.module) for call in self._calls)
+        shares = dict.fromkeys(counts, 0.0)
         for call in self._calls:
             shares[_kind(self._owner(call).module)] += call.share
         outer = {_kind(call.module) for call in self._calls if not call.is_leaf}

@@ -58,6 +58,7 @@ def _write(request: Json) -> Json:
         )
     into.mkdir(parents=True, exist_ok=True)
     notes = {name: "there already" for name in kernels if name in earlier}
+    refused = {}
     with Examiner(_TIMEOUT_S, threading.Event()) as examiner:
         for name in (name for name in kernels if name not in earlier):
             kernel, paths = kernels[name], kernels[name]["paths"]
@@ -65,11 +66,17 @@ def _write(request: Json) -> Json:
                 notes[name], paths = f"no share, as {other} has some of its time", []
                 for case in kernel["cases"]:
                     case.pop("share", None)
-            write_folder(_folder(kernel, records[name] | {"paths": paths}), into / name)
+            try:
+                write_folder(_folder(kernel, records[name] | {"paths": paths}), into / name)
+            except InputError as error:
+                refused[name] = f"not written: {error}"
+                continue
             if why := examiner.examine(into / name):
                 notes[name] = f"{CANNOT_TELL}: {why}"
-    steps = _next_steps(into, set_name, next(iter(kernels))) if kernels else []
-    return {"device": device, "notes": notes, "next": steps or ["No kernel was written."]}
+    steps = (
+        _next_steps(into, set_name, next(iter(kernels))) if kernels else ["No kernel was written."]
+    )
+    return {"device": device, "notes": notes | refused, "refused": [*refused], "next": steps}
 
 
 def _content(kernel: Json) -> str:

@@ -27,13 +27,14 @@ def arguments_of(
         return [*(_named(name, case, inputs) for name in names), Argument("n", first.size)]
     shapes, arguments = {name: tensor.shape for name, tensor in tensors.items()}, []
     scalars = {name: inputs[name].item() for name, t in case.inputs.items() if not t.shape}
+    strides = {name: tensor.strides for name, tensor in tensors.items()}
     for index, item in enumerate(items):
         place = f"signature[{index}]"
         if item.strip() in tensors:
             arguments.append(_named(item.strip(), case, inputs))
         elif scalar := _SCALAR.fullmatch(item):
             with errors_in(place):
-                value = expressions.evaluate(scalar[2], shapes, case.attrs, scalars)
+                value = expressions.evaluate(scalar[2], shapes, case.attrs, scalars, strides)
             arguments.append(Argument(scalar[1], int(value) if value.is_integer() else value))
         else:
             message = f'"{excerpt(item)}" is neither NAME = FORMULA nor one of {", ".join(tensors)}'

@@ -38,6 +38,7 @@ def evaluate(
     shapes: Mapping[str, tuple[int, ...]],
     attrs: Mapping[str, object],
     scalars: Mapping[str, object] | None = None,
+    strides: Mapping[str, tuple[int, ...] | None] = {},
 ) -> float:
     """A finite count of at least zero. All arithmetic is in doubles, so its cost is bounded.
 
@@ -47,7 +48,7 @@ def evaluate(
         raise InputError(f"the formula is longer than {MAX_LENGTH} characters")
     try:
         tree = ast.parse(formula.strip(), mode="eval")
-        value = _Scope(shapes, attrs, scalars or {}).number(tree.body)
+        value = _Scope(shapes, attrs, scalars or {}, strides).number(tree.body)
     except InputError:
         raise
     except SyntaxError as error:
@@ -64,6 +65,7 @@ class _Scope:
     shapes: Mapping[str, tuple[int, ...]]
     attrs: Mapping[str, object]
     scalars: Mapping[str, object]
+    strides: Mapping[str, tuple[int, ...] | None]
 
     def number(self, node: ast.expr) -> float:
         match node:
@@ -82,7 +84,10 @@ class _Scope:
             case ast.Call(ast.Name("rank"), [shape], []):
                 return float(len(self._shape(shape)))
             case ast.Call(ast.Name("dim"), [shape, axis], []):
-                return self._dim(shape, self.number(axis))
+                return float(self._shape(shape)[self._axis(shape, axis)])
+            case ast.Call(ast.Name("stride"), [ast.Attribute(_, name) as shape, axis], []):
+                index, own = self._axis(shape, axis), self.strides.get(name)
+                return float(own[index] if own else math.prod(self._shape(shape)[index + 1 :]))
             case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
                 return float(_FUNCTIONS[name](*map(self.number, arguments)))
         raise InputError(f'"{excerpt(ast.unparse(node))}" is not allowed; use {_ALLOWED}')
@@ -100,8 +105,8 @@ class _Scope:
         known = ", ".join(f"shapes.{name}" for name in self.shapes)
         raise InputError(f'"{excerpt(ast.unparse(node))}" is not one of {known}')
 
-    def _dim(self, node: ast.expr, axis: float) -> float:
-        shape = self._shape(node)
+    def _axis(self, node: ast.expr, formula: ast.expr) -> int:
+        shape, axis = self._shape(node), self.number(formula)
         if not axis.is_integer() or not -len(shape) <= axis < len(shape):
             raise InputError(f"{ast.unparse(node)} is {list(shape)} and has no axis {axis:g}")
-        return float(shape[int(axis)])
+        return int(axis) % len(shape)

@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 from functools import cache
-from pathlib import Path
 
 import pytest
 
@@ -17,13 +16,13 @@ from tests.runner.toy import ROOT
 from zoo.catalog import load_kernel
 
 
-def each_check_in(module):
-    """A test for each `check_` function of a module beside this one. One child runs them all."""
-    source = Path(__file__).with_name(f"{module}.py").read_text()
+def each_check_in(module, package=__package__):
+    """A test for each `check_` function of a module. One child runs them all."""
+    source = ROOT.joinpath(*package.split("."), f"{module}.py").read_text()
 
     @cache
     def run():
-        command = [sys.executable, "-m", f"{__package__}.{module}"]
+        command = [sys.executable, "-m", f"{package}.{module}"]
         return subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
 
     @pytest.mark.parametrize("name", re.findall(r"(?m)^def check_(\w+)", source))

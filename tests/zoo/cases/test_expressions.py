@@ -15,6 +15,7 @@ ATTRS = {"groups": 8, "mode": "fast"}
         ("4 * (numel(shapes.x) + numel(shapes.k))", 100),
         ("7 * dim(shapes.x, 0) * dim(shapes.x, -1)", 56),
         ("rank(shapes.x) ** 2 - 1", 8),
+        ("stride(shapes.x, 0) + stride(shapes.x, -1)", 13),
         ("ceil(numel(shapes.x) / 5) + 7 // 2 + 7 % 4", 11),
         ("max(1, min(attrs.groups, 16)) * log2(8)", 24),
         ("  1e3\n", 1000),
