@@ -136,7 +136,8 @@ def board(kernel: str, to: Destination) -> str:
         names = map(excerpt, (entry["implementation"], entry["account"]))
         rows.append((str(entry["rank"] or "-"), *names, *numbers, excerpt(note, 120)))
     head = (
-        f"{kernel} on {found['device']}: {len(found['entries'])} entries. {score} is the geometric "
-        f"mean over the {len(found['cases'])} ranked cases, as evaluate gives it with no preset."
+        f"{kernel} on {found['device']}: {len(found['entries'])} entries. {score} is the "
+        f"{found['score_is']} over the {len(found['cases'])} ranked cases, as evaluate gives it "
+        "with no preset."
     )
     return "\n".join([head, *columns(rows, "<<<>><"), found["url"].replace(client.url, public_url)])
