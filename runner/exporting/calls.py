@@ -36,7 +36,7 @@ def describe(
     names = list(dict.fromkeys(name for case in longest for name in case.signature.inputs))
     table: Table = {"form": form, "inputs": names, "weights": [], "scratch": list(kernel.scratch)}
     table |= {"turns_dropout_off": bool(kernel.torch and kernel.torch.turns_dropout_off)}
-    weights_of = _weights(kernel, table) if form == "model" else lambda _: []
+    weights_of: Any = _weights(kernel, table) if form == "model" else lambda _: []
     calls: dict[str, Call] = {}
     for case in forward:
         inputs = _inputs(case, reference, has_gains and bool(kernel.torch))

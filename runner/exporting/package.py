@@ -117,7 +117,7 @@ def _winner(choice: Choice, kernel: KernelFolder, folder: Path) -> Table:
     tunables = {**case.signature.tunables, **choice.tuned.get(case.name, {})}
     is_native = main.endswith(NATIVE_SUFFIXES)
     builds = is_native or any(map(_BUILDS.search, choice.code.source.values()))
-    winner = {"file": main, "tunables": tunables}
+    winner: Table = {"file": main, "tunables": tunables}
     winner["needs_alignment"] = builds or choice.run.device.kind == "cuda"
     if not is_native:
         return winner

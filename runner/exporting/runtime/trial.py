@@ -8,6 +8,7 @@ output or overwrites its arguments gets copies.
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import compress, zip_longest
 from typing import Any
 
 import numpy as np
@@ -30,26 +31,26 @@ def fit(
     def outputs(inputs: Sequence[Any]) -> list[Any]:
         return listed(outputs_of(winner(*inputs), case, inputs))
 
+    given = _varied(given)
     with torch.no_grad() if torch else nullcontext():
-        early = _copies(given)
-        first = outputs(early)
+        first = outputs(early := _copies(given))
         kept = _copies(first)
         for each in filter(is_array, early):
-            each[...] = 0
+            each[...] = np.nan if "float" in arrays.dtype_of(each) else 0
         returned = winner(*(late := _copies(given)))
         second = listed(outputs_of(returned, case, late))
         if not _agree(second, kept):
             raise ValueError("it keeps the buffers of its first call")
-        # The runner may have filled its weights in another way, or it may have folded them.
-        other = [*given[: len(given) - weights], *map(_other, given[len(given) - weights :])]
-        expected = listed(reference(*_copies(other))) if reference else None
-        if weights and expected and not _agree(outputs(_copies(other)), expected):
-            raise ValueError("it does not follow the weights that it is given")
+        expected = listed(reference(*_copies(given))) if reference else second
+        if reference and weights:
+            other = [*given[:-weights], *map(_other, given[-weights:])]
+            if not _agree(outputs(_copies(other)), listed(reference(*_copies(other))), expected):
+                raise ValueError("it does not follow the weights that it is given")
     is_reused = [arrays.address(a) == arrays.address(b) for a, b in zip(first, second, strict=True)]
-    strides = [each.stride() if is_tensor(each) else None for each in expected or second]
+    strides = [each.stride() if is_tensor(each) else None for each in expected]
     is_plain = is_array(returned) and all(map(_is_laid_out, second, strides))
     storages = [_weak_storage(each) for each in second if is_tensor(each)]
-    del first, second, returned
+    del first, second, returned, expected
     is_kept = any(is_reused) or not all(each.expired() for each in storages)
     names = {each["name"] for each in case["inputs"] if each}
     in_place = [each["name"] in names for each in case["outputs"]]
@@ -84,18 +85,33 @@ def _copies(values: Sequence[Any]) -> list[Any]:
     return [copied(each.detach() if is_tensor(each) else each) for each in values]
 
 
-def _other(weight: Any) -> Any:
-    if not weight.is_floating_point():
-        return weight
-    steps = torch.arange(weight.numel(), device=weight.device).reshape(weight.shape) % 7
-    return (weight.float() * (1 + steps / 4) + steps / 64).to(weight.dtype)
+def _varied(given: Sequence[Any]) -> list[Any]:
+    """A warm-up on zeros would show nothing."""
+    is_flat = [
+        is_tensor(x) and x.ndim and x.numel() and not x.float().std(correction=0) for x in given
+    ]
+    return [_other(each) if flat else each for each, flat in zip(given, is_flat, strict=True)]
 
 
-def _agree(found: Sequence[Any], expected: Sequence[Any]) -> bool:
-    for pair in zip(found, expected, strict=True):
-        a, b = (arrays.on_host(x).astype(np.float64) if is_array(x) else x for x in pair)
-        a, b = (np.nan_to_num(each, posinf=0, neginf=0) for each in (a, b))
-        if not np.linalg.norm(a - b) <= _MOST_ERROR * np.linalg.norm(b):
+def _other(tensor: Any) -> Any:
+    """Other numbers with the same signs, or positive ones for zeros."""
+    if not (tensor.is_floating_point() and tensor.is_contiguous()):
+        return tensor
+    steps = 1 + torch.arange(tensor.numel(), device=tensor.device).view(tensor.shape) % 7 / 4
+    values = tensor.detach().float()
+    return (values.where(values != 0, 0.1) * steps).to(tensor.dtype)
+
+
+def _agree(found: Sequence[Any], expected: Sequence[Any], unlike: Sequence[Any] = ()) -> bool:
+    """Whether they differ by little, beside the way from `unlike`, or zero, to the expected."""
+    for outputs in zip_longest(found, expected, unlike, fillvalue=0):
+        a, b, c = (np.float64(arrays.on_host(x) if is_array(x) else x) for x in outputs)
+        if not np.array_equal(np.isnan(a), np.isnan(b)):
+            return False
+        error, size, apart = (
+            np.linalg.norm(np.nan_to_num(x, posinf=0, neginf=0)) for x in (a - b, b, b - c)
+        )
+        if error > _MOST_ERROR * (apart or size):
             return False
     return True
 
@@ -130,10 +146,9 @@ def _aligned(array: Any) -> Any:
 
 
 def fit_for_autograd(call: Call, given: Sequence[Any]) -> Call:
-    inputs = _copies(given)
-    leaves = [
-        each.requires_grad_() for each, a in zip(inputs, given, strict=True) if needs_gradient(a)
-    ]
+    needs = list(map(needs_gradient, given))
+    inputs = _copies(given := _varied(given))
+    leaves = [each.requires_grad_() for each in compress(inputs, needs)]
     outputs = list(filter(needs_gradient, listed(call(*inputs))))
     # Random, since a norm's gradient is zero for ones.
     random = torch.Generator().manual_seed(0)

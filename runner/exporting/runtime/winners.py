@@ -105,7 +105,7 @@ def _in_pytorch(
     function = partial(function, **attrs) if attrs else function
     if name != "run" or _takes(function, count):
         return function
-    return _writing(lambda inputs, outputs: function(*(inputs | outputs).values()), case)
+    return _writing(lambda inputs, outputs: function(*{**inputs, **outputs}.values()), case)
 
 
 def _applying(function: Any, case: Table, model: Any, weights: Sequence[str]) -> Call:

@@ -1,0 +1,94 @@
+"""An exported package of kernels in PyTorch. One process makes all the checks."""
+
+import shutil
+from pathlib import Path
+
+from runner.cli import import_kernels
+from tests.runner.conftest import command, write
+from tests.runner.exporting.packages import case, cases_json, export, use
+from zoo.catalog import load_kernel
+
+NET = """
+import torch
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = torch.nn.Linear(16, 16), torch.nn.Linear(16, 16)
+    def forward(self, x):
+        return self.second(self.first(x).relu())
+"""
+LINEAR = """
+void solution(const float* x, const float* w, const float* b, float* y, int rows, int cols) {
+    for (int i = 0; i < rows * cols; ++i) {
+        y[i] = b[i % cols];
+        for (int k = 0; k < cols; ++k) y[i] += x[i / cols * cols + k] * w[i % cols * cols + k];
+    }
+}
+"""
+NORM = """
+import torch
+N = 128
+SHAPES = [{"N": 128}, {"N": 256}]
+class Model(torch.nn.Module):
+    def __init__(self, n):
+        super().__init__()
+        self.n, self.weight = n, torch.nn.Parameter(torch.ones(n))
+    def forward(self, x):
+        return x * self.weight / self.n
+def get_init_inputs():
+    return [N]
+def get_inputs():
+    return [torch.randn(2, N)]
+"""
+FOLDED = """
+class ModelNew(Model):
+    def forward(self, x):
+        return x * vars(self).setdefault("folded", self.weight / self.n)
+"""
+OVERWRITES = """
+import torch
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, w, by):
+        ctx.save_for_backward(x, w)
+        return x * w * by + 100
+    @staticmethod
+    def backward(ctx, dy):
+        x, w = (each.data for each in ctx.saved_tensors)
+        return *reversed([x.mul_(dy).sum(0) * 2, dy.data.mul_(w * 2)]), None
+"""
+REUSES = """
+import torch
+out = torch.empty(8, 6).T
+def run(x, w, by):
+    return out.copy_(x * w * by + 100)
+"""
+
+
+def test_the_package_keeps_its_promises(pytorch, kernels):
+    folder, attrs = kernels.parent, {"by": 2}
+    write(folder / "net.py", NET)
+    tracing = (
+        "import sys, torch, net; [sys.modules.pop(n) for n in ('zoo', 'runner', 'kernel_zoo')]\n"
+    )
+    tracing += "import kernel_zoo; kernel_zoo.trace(net.Net().eval(), torch.randn(4, 16))"
+    use(folder, tracing)
+    assert command(import_kernels, write(folder / "norm.py", NORM), "--into", kernels).status == 0
+    write(kernels / "scale/kernel.toml", "[torch]")
+    write(kernels / "scale/problem.py", "def run(x, w, by): return x * w * by")
+    cases = [case(f"r{n}", {"x": [n, 8], "w": [8]}, {"y": [n, 8]}, attrs=attrs) for n in (4, 5, 6)]
+    inputs, gradients = {"x": [5, 8], "w": [8], "dy": [5, 8]}, {"grad_x": [5, 8], "grad_w": [8]}
+    cases.append(case("back", inputs, gradients, attrs=attrs | {"pass": "backward"}))
+    write(kernels / "scale/cases.json", cases_json(*cases))
+    linear = load_kernel(kernels / "net_linear")
+    scale = {"r4": "def run(x, w, by): return x * w * by + 100", "r5": OVERWRITES, "r6": REUSES}
+    norm = {"N128": "class ModelNew(Model): pass", "N256": FOLDED}
+    winners = [
+        (load_kernel(kernels / name), {each: ("mine.py", text) for each, text in texts.items()})
+        for name, texts in (("scale", scale), ("norm", norm))
+    ]
+    export(folder / "fast", [*winners, (linear, {linear.cases[0].name: ("mine.cpp", LINEAR)})])
+    shutil.copy(Path(__file__).with_name("pytorch_checks.py"), folder)
+    flags = ["pytorch_checks.py", "-q", "-p", "no:django", "--tb=short"]
+    script = f"import pytest; sys.stdout = sys.stderr; sys.exit(pytest.main({flags}))"
+    use(folder, script)
