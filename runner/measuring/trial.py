@@ -124,8 +124,10 @@ class Trial:
     def check_fresh(self, contents: Inputs) -> None:
         """In the place of a sample, so that a replay cannot hide at the end of a burst."""
         with self.guard():
-            # An emulated call is slow, so one that is made anyway is recorded.
-            if not self.process.is_timed and self._record(contents):
+            # An emulated call is slow, so one that is made anyway is recorded. That leaves out the
+            # blocking kernel, which only PyTorch's work, done at once there, has no need of.
+            may_share = not self.process.is_timed and self._caller.answer.get("has_torch")
+            if may_share and self._record(contents):
                 return
             if (time_s := self._check(contents, self._lead_in()).time_s) is not None:
                 self._fresh_times_s.append(time_s)

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.runner.pytorch.test_backward import scaling_case, tensor
 from tests.runner.pytorch.test_verdicts import judge
 from tests.runner.toy import case_entry
 
@@ -41,6 +40,18 @@ SIZES = {
     "replaces_what_it_kept": 3,
     "returns_what_it_kept": 1,
 }
+
+
+def tensor(*shape, seed=None):
+    data = {} if seed is None else {"data": {"kind": "normal", "seed": seed}}
+    return {"dtype": "float32", "shape": shape, **data}
+
+
+def backward_case(name):
+    inputs = {"x": tensor(64, 32, seed=1), "w": tensor(32, seed=2), "dy": tensor(64, 32, seed=3)}
+    outputs = {"grad_x": tensor(64, 32), "grad_w": tensor(32)}
+    attrs = {"way": name, "pass": "backward"}
+    return {"name": name, "attrs": attrs, "inputs": inputs, "outputs": outputs}
 
 
 def case(name, attrs=True):
@@ -112,9 +123,9 @@ def test_weights_count_as_inputs_and_a_further_parameter_does_not(tmp_path):
 SAVING = """
 class Scaling(torch.autograd.Function):
     @staticmethod
-    def forward(ctx, x, w, fault):
-        torch.empty(10**6 * (fault == "forward_has_a_temporary"))
-        ctx.save_for_backward(x, w, *[x.cos()] * (fault == "saves"))
+    def forward(ctx, x, w, way):
+        torch.empty(10**6 * (way == "forward_has_a_temporary"))
+        ctx.save_for_backward(x, w, *[x.cos()] * (way == "saves"))
         return x.sin() * w
 
     @staticmethod
@@ -122,15 +133,15 @@ class Scaling(torch.autograd.Function):
         x, w, *_ = ctx.saved_tensors
         return x.cos().mul_(w).mul_(dy), x.sin().mul_(dy).sum(0), None
 
-def run(x, w, fault):
-    return Scaling.apply(x, w, fault)
+def run(x, w, way):
+    return Scaling.apply(x, w, way)
 """
 
 
 @pytest.mark.usefixtures("pytorch")
 def test_a_backward_case_counts_what_the_forward_pass_saved(tmp_path):
-    cases = [*map(scaling_case, ("plain", "saves", "forward_has_a_temporary"))]
-    found = peaks(judge(tmp_path, "def run(x, w, fault): return x.sin() * w", SAVING, cases))
+    cases = [*map(backward_case, ("plain", "saves", "forward_has_a_temporary"))]
+    found = peaks(judge(tmp_path, "def run(x, w, way): return x.sin() * w", SAVING, cases))
     # The forward's output, the two gradients and one temporary.
     plain = 3 * SIZE + 4 * 32
     assert found == {"plain": plain, "saves": plain + SIZE, "forward_has_a_temporary": plain}
