@@ -6,6 +6,7 @@ An exported package holds a copy of this file, so it imports only the standard l
 import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -61,7 +62,7 @@ def describe(part: Any, names: Iterable[str]) -> dict[str, Any]:
 def _described(value: Any, depth: int = 4) -> Any:
     if isinstance(value, torch.Tensor):
         return TENSOR if type(value) in (torch.Tensor, torch.nn.Parameter) else type(value).__name__
-    if isinstance(value, (*PLAIN, torch.dtype)):
+    if isinstance(value, PLAIN):
         return repr(value)
     if isinstance(value, (tuple, list)):
         return [_described(each, depth) for each in value]
@@ -73,8 +74,11 @@ def _described(value: Any, depth: int = 4) -> Any:
         return _digest(inspect.unwrap(value), depth)
     if inspect.isroutine(value) or isinstance(value, (type, ModuleType)):
         return getattr(value, "__qualname__", value.__name__)
-    state = value.__reduce__()[1:] if type(value).__name__ == "partial" else None
-    return [type(value).__name__, _described(state or getattr(value, "__dict__", {}), depth - 1)]
+    if isinstance(value, partial):
+        return _described([value.func, value.args, value.keywords], depth)
+    if not hasattr(value, "__dict__"):
+        return repr(value.tolist() if hasattr(value, "tolist") else value)
+    return [type(value).__name__, _described(vars(value), depth - 1)]
 
 
 def _is_foreign(function: Any) -> bool:

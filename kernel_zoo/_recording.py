@@ -304,7 +304,7 @@ def _stand_in(module: Any) -> Any:
             if torch.is_tensor(value):
                 is_shared = store is twin._parameters and not value.is_inference()
                 store[name] = value.detach() if is_shared else copied(value)
-    twin._modules = {name: child and _stand_in(child) for name, child in module._modules.items()}
+    twin._modules.update({n: _stand_in(m) for n, m in module._modules.items() if m is not None})
     vars(twin).pop("forward", None)
     return twin
 

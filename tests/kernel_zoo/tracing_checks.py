@@ -13,6 +13,7 @@ from contextlib import closing, redirect_stdout
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -357,6 +358,17 @@ def check_only_what_computes_the_same_is_patched():
         nn.BatchNorm1d(16, affine=False),
     ]
     assert not any(patched(nn.ModuleList(others).eval(), written())[0].values())
+
+
+def check_an_array_among_the_settings_counts_by_its_values():
+    def scaling(factor):
+        def forward(self, x):
+            return self.nothing(x) * float(self.factors[0])
+
+        return Calling(forward, factors=np.array([factor]), nothing=nn.Sequential())
+
+    kernels, _ = drafts(scaling(2), torch.randn(4))
+    assert [patched(scaling(n), kernels)[0] for n in (2, 3)] == [{"m_calling": 1}, {"m_calling": 0}]
 
 
 def check_a_call_that_differs_from_the_trace_is_declined():
