@@ -121,13 +121,18 @@ def _winner(choice: Choice, kernel: KernelFolder, folder: Path) -> Table:
     winner["needs_alignment"] = builds or choice.run.device.kind == "cuda"
     if not is_native:
         return winner
-    specs = (each for each in choice.call.table["inputs"] if each and "value" in each)
-    scalars = {each["name"]: dtype_named(each["dtype"]).type(each["value"]) for each in specs}
-    arguments = arguments_of(kernel.signature, case.signature, scalars)
+    specs = {each["name"]: each for each in choice.call.table["inputs"] if each}
+    scalars = {
+        n: dtype_named(s["dtype"]).type(s["value"]) for n, s in specs.items() if "value" in s
+    }
+    inputs = {
+        n: replace(t, strides=specs[n].get("strides")) for n, t in case.signature.inputs.items()
+    }
+    signature = replace(case.signature, inputs=inputs, tunables=tunables)
+    arguments = arguments_of(kernel.signature, signature, scalars)
     # Only their names for the element types are needed here.
     compiler = EmulatorCompiler() if main.endswith(CUDA_SUFFIX) else CppCompiler()
-    tuned = replace(case.signature, tunables=tunables)
-    unit = Solution(folder / main, compiler).build_for(tuned, arguments, lambda unit: unit)
+    unit = Solution(folder / main, compiler).build_for(signature, arguments, lambda unit: unit)
     unit = replace(unit, path=Path(main))
     code = unit.head.replace(f"{HEADERS[0].parent}/", "") + unit.body
     return winner | {"unit": code, "arch": choice.run.arch, "arguments": arguments}

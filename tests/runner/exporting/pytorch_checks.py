@@ -83,15 +83,15 @@ def test_apply_shares_the_weights_compiles_whole_and_can_be_undone():
     for each in (model, plain):
         each.first.weight.mul_(2)
     torch.testing.assert_close(model(x), plain(x))
-    assert hits() == 2
+    assert (hits(), fast.stats()["net_relu"]["hits"]) == (2, 1)
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     for given in (x, x[:3], x[:2], x):
         torch.testing.assert_close(compiled(given), plain(given))
     assert hits() == 6
     fast.undo(model)(x)
     assert hits() == 6
-    with pytest.warns(match="cannot use net_linear"):
-        fast.apply(torch.nn.ReLU())
+    with pytest.warns(match="cannot use net_linear, net_relu"):
+        fast.apply(torch.nn.Tanh())
 
 
 def test_a_function_compiles_whole_with_and_without_a_winner():

@@ -14,14 +14,23 @@ class Net(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.first, self.second = torch.nn.Linear(16, 16), torch.nn.Linear(16, 16)
+        self.act = torch.nn.ReLU()
     def forward(self, x):
-        return self.second(self.first(x).relu())
+        return self.second(self.act(self.first(x).T).T.contiguous())
 """
 LINEAR = """
 void solution(const float* x, const float* w, const float* b, float* y, int rows, int cols) {
     for (int i = 0; i < rows * cols; ++i) {
         y[i] = b[i % cols];
         for (int k = 0; k < cols; ++k) y[i] += x[i / cols * cols + k] * w[i % cols * cols + k];
+    }
+}
+"""
+RELU = """
+void solution(const float* x, float* y, int rows, int cols, int row_step, int col_step) {
+    for (int i = 0; i < rows * cols; ++i) {
+        const float value = x[i / cols * row_step + i % cols * col_step];
+        y[i] = value > 0 ? value : 0;
     }
 }
 """
@@ -80,14 +89,16 @@ def test_the_package_keeps_its_promises(pytorch, kernels):
     inputs, gradients = {"x": [5, 8], "w": [8], "dy": [5, 8]}, {"grad_x": [5, 8], "grad_w": [8]}
     cases.append(case("back", inputs, gradients, attrs=attrs | {"pass": "backward"}))
     write(kernels / "scale/cases.json", cases_json(*cases))
-    linear = load_kernel(kernels / "net_linear")
     scale = {"r4": "def run(x, w, by): return x * w * by + 100", "r5": OVERWRITES, "r6": REUSES}
     norm = {"N128": "class ModelNew(Model): pass", "N256": FOLDED}
     winners = [
         (load_kernel(kernels / name), {each: ("mine.py", text) for each, text in texts.items()})
         for name, texts in (("scale", scale), ("norm", norm))
     ]
-    export(folder / "fast", [*winners, (linear, {linear.cases[0].name: ("mine.cpp", LINEAR)})])
+    for name, text in (("net_linear", LINEAR), ("net_relu", RELU)):
+        kernel = load_kernel(kernels / name)
+        winners.append((kernel, {kernel.cases[0].name: ("mine.cpp", text)}))
+    export(folder / "fast", winners)
     shutil.copy(Path(__file__).with_name("pytorch_checks.py"), folder)
     flags = ["pytorch_checks.py", "-q", "-p", "no:django", "--tb=short"]
     script = f"import pytest; sys.stdout = sys.stderr; sys.exit(pytest.main({flags}))"
