@@ -198,7 +198,7 @@ def test_a_models_weights_get_their_gradients_however_a_solution_holds_them(impo
 
 
 SCALING = """
-import time, torch
+import ctypes, time, torch
 
 class Scaling(torch.autograd.Function):
     @staticmethod
@@ -207,7 +207,7 @@ class Scaling(torch.autograd.Function):
         ctx.fault = fault
         y = x.sin() * w + (fault == "wrong_forward")
         match fault:
-            case "changes_x_later" if vars(Scaling).get("has_run"):
+            case "changes_x_later" if vars(Scaling).get("has_run") == fault:
                 x.data.add_(1)
             case "peeks" if hasattr(Scaling, "dy"):
                 ctx.dx = Scaling.dy * w * x.cos()
@@ -215,6 +215,9 @@ class Scaling(torch.autograd.Function):
                 torch.nn.functional.silu(x)
             case "slow_forward":
                 time.sleep(0.02)
+                # Where dy lies, once a backward case is laid out.
+                place = 2 * w.data_ptr() - x.data_ptr() - 256
+                ctx.seen = hasattr(Scaling, "has_run") and ctypes.string_at(place, x.nbytes)
         return y
 
     @staticmethod
@@ -223,6 +226,8 @@ class Scaling(torch.autograd.Function):
         dx, dw = dy * w * x.cos(), (dy * x.sin()).flip(0).sum(0)
         match ctx.fault:
             case "overwrites" | "slow_forward":
+                assert 2 * w.data_ptr() - x.data_ptr() - 256 == dy.data_ptr()
+                assert getattr(ctx, "seen", None) != dy.numpy().tobytes()
                 dx, dw = x.copy_(dx), w.copy_(dw)
                 dy.zero_()
             case "wrong_dx":
@@ -235,10 +240,9 @@ class Scaling(torch.autograd.Function):
                 dx = vars(torch).setdefault("first_dx", dx).clone()
             case "peeks":
                 dx, Scaling.dy = getattr(ctx, "dx", dx), dy
-            case "changes_x_later":
-                Scaling.has_run = True
             case "forbidden_backward":
                 torch.ops.aten.silu_backward(dy, x)
+        Scaling.has_run = ctx.fault
         return dx, dw, None
 """
 DETACHING = """
@@ -295,7 +299,7 @@ def test_gradients_get_every_check_and_code_without_autograd_is_never_called(tmp
 
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="install bubblewrap")
-def test_neither_clock_runs_during_the_forward_pass(tmp_path):
+def test_the_forward_pass_is_outside_both_clocks_and_cannot_see_dy(tmp_path):
     kernel, [device] = scaling_kernel(tmp_path / "op", "slow_forward"), find_devices("cpu")
     job = {"source": {"new.py": SCALING}, "entry": "new.py", "name": "", "preset": "smoke"}
     how = Limits.from_environment(), tmp_path / "submitted", Watcher()
