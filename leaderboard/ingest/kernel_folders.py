@@ -11,12 +11,13 @@ from leaderboard.models import Kernel
 from zoo import validation
 from zoo.cases.case_file import tensor_paths
 from zoo.catalog import KernelFolder, load_kernel
+from zoo.derived import DERIVED
 from zoo.errors import InputError, refuse
 from zoo.text import read_file
 
 _FILES = ("kernel.toml", "cases.json")
 # These decide what kind of problem it is. The folder itself changes when a file is added.
-_CODE_FILES = ("benchmark.py", "reference.py", "problem.py", ".")
+_CODE_FILES = ("benchmark.py", "reference.py", "problem.py", DERIVED, ".")
 # The stamp of such a folder begins with this.
 _PROGRAM_STAMP = "program:"
 _log = logging.getLogger(__name__)
