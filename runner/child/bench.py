@@ -284,7 +284,7 @@ class Batch:
         count: int,
     ) -> None:
         layout = BatchLayout.of(signature)
-        memory = _map(transfer_fd, layout.file_bytes(count))
+        memory = self._memory = _map(transfer_fd, layout.file_bytes(count))
         self._written = [name for name in signature.outputs if name not in signature.in_place]
         self._sets: list[tuple[Views, Views]] = []
         self.calls: list[Callable[[], object]] = []
@@ -313,6 +313,12 @@ class Batch:
 
     def run(self, channel_fd: int) -> None:
         """The liars in benchmarks/ replace this, to test the worker's clock."""
+        if self._forwards:
+            # Backward passes that warm up may overwrite what the next forward passes need.
+            given = self._memory.copy()
+            for call in self.calls:
+                call()
+            self._memory[:] = given
         run_calls(self.calls, channel_fd, self._forwards)
 
 

@@ -84,7 +84,7 @@ class Passes:
         if len(outputs) != len(self._above):
             counts = f"{len(outputs)} floating outputs, for the gradients {', '.join(self._above)}"
             raise CaseFailure(Reason.WRONG, f"its forward pass returned {counts}")
-        pairs = zip(outputs, map(self._arguments.get, self._above), strict=True)
+        pairs = zip(outputs, (self._arguments[name] for name in self._above), strict=True)
         if not (live := [(y, dy if y.ndim else dy.view(())) for y, dy in pairs if y.requires_grad]):
             why = "its output is detached; a torch.autograd.Function gives a kernel its backward"
             raise _missing(self._wanted[0], why)
