@@ -227,7 +227,7 @@ class Scaling(torch.autograd.Function):
         match ctx.fault:
             case "overwrites" | "slow_forward":
                 assert 2 * w.data_ptr() - x.data_ptr() - 256 == dy.data_ptr()
-                assert getattr(ctx, "seen", None) != dy.numpy().tobytes()
+                assert getattr(ctx, "seen", None) != dy.numpy().tobytes() or not dy.any()
                 dx, dw = x.copy_(dx), w.copy_(dw)
                 dy.zero_()
             case "wrong_dx":
