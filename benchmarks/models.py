@@ -111,7 +111,8 @@ def _dispatch() -> Iterator[Line]:
     inputs = x, model[0].weight, model[0].bias
     operator = torch.library.custom_op("benchmarks::affine", direct, mutates_args=())
     calls = [partial(each, *inputs) for each in (direct, package.tiny_affine, operator)]
-    calls += [partial(each, x) for each in (Direct(), package.apply(model)[0])]
+    modules: list[Any] = [Direct(), package.apply(model)[0]]
+    calls += [partial(each, x) for each in modules]
     turns = [[timeit.timeit(call, number=2000) / 2000 for call in calls] for _ in range(101)]
     assert not package.stats()["tiny_affine"]["fallbacks"]
     ours, theirs, patched = (

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,26 +50,26 @@ class Box:
     root: Path
 
     @property
-    def env(self):
+    def env(self) -> dict[str, str]:
         path = f"{self.root / 'bin'}{os.pathsep}{os.environ['PATH']}"
         return {"PATH": path, "ZOO_SSH_PYTHON": shlex.quote(sys.executable)}
 
     @property
-    def clients(self):
+    def clients(self) -> list[int]:
         """The process id of each ssh that has been started."""
         return list(map(int, (self.root / "clients").read_text().split()))
 
     @property
-    def cache(self):
+    def cache(self) -> Path:
         return self.root / "cache" / "kernel-zoo" / "ssh"
 
     @property
-    def leftovers(self):
+    def leftovers(self) -> list[Path]:
         return [*self.cache.glob("session-*"), *(self.root / "tmp").iterdir()]
 
 
 @contextmanager
-def running_sshd(root):
+def running_sshd(root: Path) -> Iterator[Box]:
     ssh = shutil.which("ssh")
     if os.getuid() == 0:
         Path("/run/sshd").mkdir(exist_ok=True)  # As its service does. Only root's sshd needs it.
