@@ -15,7 +15,7 @@ from runner.measuring.torch_reference import TorchReference, require_pytorch
 from runner.upload import delivery
 from runner.upload.client import Client
 from zoo.catalog import KernelFolder
-from zoo.errors import InputError
+from zoo.errors import InputError, excerpt
 from zoo.problems.reference import Reference
 
 _CHOICES_SHOWN = 30
@@ -78,9 +78,11 @@ def _export(
 
 def _summary(into: Path, exported: Sequence[Exported]) -> list[str]:
     rows = [[each.kernel.name, *readme.row(c)[:5]] for each in exported for c in each.choices]
+    rows = [[excerpt(cell, 50) for cell in row] for row in rows]
     titles = ["kernel", "case", "device", "winner", "account", "gain"]
-    table = [*columns([titles, *rows[:_CHOICES_SHOWN]], "<<<<<>"), ""] if rows else []
-    cases = sum(len(each.table["cases"]) for each in exported)
+    table = [*columns([titles, *rows[:_CHOICES_SHOWN]], "<<<<<>")] if rows else []
+    table += [f"and {len(rows) - _CHOICES_SHOWN} more"] * (len(rows) > _CHOICES_SHOWN)
+    cases = sum(len(each.kernel.cases) for each in exported)
     won = cases - sum(len(each.cases_without_winner) for each in exported)
     return [
         *table,

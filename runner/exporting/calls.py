@@ -83,7 +83,7 @@ def _tensor(name: str, tensor: Tensor) -> Table:
 
 def _weights(kernel: KernelFolder, table: Table) -> Any:
     from runner.exporting.runtime.arrays import dtype_of
-    from runner.exporting.runtime.references import ModelReference
+    from runner.exporting.runtime.torch_references import ModelReference
 
     reference = ModelReference(kernel.path, table)
 
@@ -97,7 +97,7 @@ def _weights(kernel: KernelFolder, table: Table) -> Any:
                 "shape": list(t.shape),
                 "strides": list(t.stride()),
             }
-            for name, t in model.state_dict().items()
+            for name, t in model.named_parameters()
         ]
 
     return of

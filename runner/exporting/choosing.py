@@ -38,6 +38,10 @@ class Choice:
     code: SubmittedCode
     tuned: Values
 
+    @property
+    def cases(self) -> list[CaseDefinition]:
+        return self.call.forward + self.call.backward * (self.mode == TRAINING)
+
 
 def device_names(client: Client, wanted: str | None) -> list[str]:
     """`wanted` is a model's name, or a kind such as cpu. None is every model."""
@@ -84,6 +88,8 @@ class Chooser:
         self.passed_over: dict[str, str] = {}
 
     def choose(self, board: Board, call: Call) -> Iterator[Choice]:
+        for entry in (each for each in board["entries"] if each["mismatch"]):
+            self._pass_over(entry, "it was checked against another reference; run it again")
         modes = {FORWARD: call.forward, TRAINING: call.backward and call.forward + call.backward}
         for mode, cases in modes.items():
             gains = [(_gain(entry, cases), entry) for entry in board["entries"] if cases]
@@ -96,13 +102,14 @@ class Chooser:
                 try:
                     run, code = self._usable(entry, number, board)
                 except InputError as error:
-                    self.passed_over[f"{entry['implementation']} by {entry['account']}"] = str(
-                        error
-                    )
+                    self._pass_over(entry, str(error))
                     continue
                 tuned = read_values(run.implementation.source.get(TUNED_FILE, "{}"))
                 yield Choice(call, mode, entry, speedup, number, run, code, tuned)
                 break
+
+    def _pass_over(self, entry: Entry, why: str) -> None:
+        self.passed_over[f"{entry['implementation']} by {entry['account']}"] = why
 
     def _usable(self, entry: Entry, number: int, board: Board) -> tuple[RunResult, SubmittedCode]:
         if not (entry["is_own"] or entry["trust"] == "verified" or self._any_account):

@@ -44,8 +44,8 @@ class Exported:
 
     @property
     def cases_without_winner(self) -> list[str]:
-        won = {choice.call.table["name"] for choice in self.choices}
-        return [case["name"] for case in self.table["cases"] if case["name"] not in won]
+        won = {case.name for choice in self.choices for case in choice.cases}
+        return [case.name for case in self.kernel.cases if case.name not in won]
 
     @property
     def usage(self) -> str:

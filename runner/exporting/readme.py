@@ -60,7 +60,8 @@ def row(choice: Choice) -> list[str]:
     case, entry = choice.call.forward[0], choice.entry
     tuned = choice.tuned.get(case.name, {})
     return [
-        case.name + ", with backward" * (choice.mode == TRAINING),
+        ", ".join(each.name for each in choice.call.forward)
+        + ", with backward" * (choice.mode == TRAINING),
         choice.run.device.name,
         entry["implementation"],
         entry["account"],

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from zoo.cases.dtypes import SMALL_FLOATS, dtype_named
 torch: Any = import_module("torch") if find_spec("torch") else None
 # The runner's buffers start at a multiple of this, so a winner may count on it.
 ALIGNMENT = 64
+# Far beyond rounding. The runner has checked the digits; `agree` looks for another answer.
+_MOST_ERROR = 0.05
 
 
 def is_tensor(value: Any) -> bool:
@@ -25,6 +28,10 @@ def is_tensor(value: Any) -> bool:
 
 def is_array(value: Any) -> bool:
     return hasattr(value, "shape") and not isinstance(value, np.generic)
+
+
+def needs_gradient(value: Any) -> bool:
+    return bool(getattr(value, "requires_grad", False))
 
 
 def dtype_of(array: Any) -> str:
@@ -119,6 +126,21 @@ def as_kind(array: Any, like: Any) -> Any:
 def on_host(array: Any) -> Any:
     array = as_plain(array.detach().cpu()) if is_tensor(array) else array
     return np.asarray(array) if isinstance(array, np.ndarray) else array.get()
+
+
+def agree(found: Sequence[Any], expected: Sequence[Any], unlike: Sequence[Any] = ()) -> bool:
+    """Whether they differ by little, beside the way from `unlike`, or zero, to the expected."""
+    for outputs in zip_longest(found, expected, unlike, fillvalue=0):
+        a, b, c = (np.float64(on_host(each) if is_array(each) else each) for each in outputs)
+        with np.errstate(invalid="ignore"):
+            finite = (np.nan_to_num(each, posinf=0, neginf=0) for each in (a - b, b, b - c))
+            error, size, apart = map(np.linalg.norm, finite)
+        # A way that is little more than rounding says nothing.
+        rounding = 2e-2 if getattr(outputs[1], "itemsize", 4) < 4 else 1e-3
+        most = max(_MOST_ERROR * min(apart, size), rounding * size)
+        if error > most or not np.array_equal(np.isnan(a), np.isnan(b)):
+            return False
+    return True
 
 
 def stream_of(array: Any) -> int:

@@ -12,20 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from runner.exporting.runtime import arrays, trial, winners
-from runner.exporting.runtime.arrays import is_array, is_tensor, torch
-from runner.exporting.runtime.references import (
-    REFERENCES,
-    Table,
-    is_value,
-    needs_gradient,
-    packed,
-)
+from runner.exporting.runtime.arrays import is_array, is_tensor, needs_gradient, torch
+from runner.exporting.runtime.cases import Table, as_json, fits, misuse, packed
+from runner.exporting.runtime.numpy_reference import NumpyReference
 from runner.exporting.runtime.winners import Call
 from zoo.cases.nesting import listed
 
 _HIT = "hit"
-# Kinds of call whose way is remembered. A model that generates text makes a new one at each length.
-_MOST_REMEMBERED = 1024
+# What is remembered of earlier calls. A model that generates text has new shapes at each length.
+_MOST_SHAPES, _MOST_WAYS = 1024, 16
 
 
 def _false() -> bool:
@@ -41,58 +36,65 @@ class Kernel:
     def __init__(self, root: Path, name: str, table: Table, operator: Any) -> None:
         self.name, self.table, self._operator = name, table, operator
         self.folder = root / "_kernels" / name
-        self.reference = REFERENCES[table["form"]](self.folder, table)
-        self.cases = [case for case in table["cases"] if case["winners"]]
-        self._attrs = [self.reference.attrs_of(case) for case in self.cases]
-        # A call may leave out an attr that all the cases agree on.
-        first, *others = map(self.reference.attrs_of, table["cases"])
-        self.defaults = {
-            n: v for n, v in first.items() if all(n in o and o[n] == v for o in others)
-        }
         self.counts: Counter[str] = Counter()
+        self.cases: list[Table] = []
         self._loaded: dict[Any, Call | None] = {}
+        # A winner may have scratch memory, so it serves one thread at a time.
         self._lock = threading.RLock()
+        if table["form"] == "numpy":
+            self.reference: Any = NumpyReference(self.folder, table)
+        elif torch:
+            from runner.exporting.runtime.torch_references import FunctionReference, ModelReference
+
+            kind = ModelReference if table["form"] == "model" else FunctionReference
+            self.reference = kind(self.folder, table)
+        else:
+            self.function: Call = self._needs_pytorch
+            return
+        self.cases = [case for case in table["cases"] if case["winners"]]
+        # A call may leave out an attr that all the cases agree on.
+        first, *rest = map(self.reference.attrs_of, table["cases"])
+        self._defaults = {n: v for n, v in first.items() if all(each.get(n) == v for each in rest)}
         self.attempt, self.function = self._dispatcher(True), self._dispatcher(False)
         self.function.__doc__ = table["usage"]
 
+    def _needs_pytorch(self, *inputs: Any, **attrs: Any) -> None:
+        raise ImportError(f"{self.name} needs PyTorch")
+
     def _dispatcher(self, may_decline: bool) -> Call:
         """With `may_decline` it returns None where it has no winner, and else the reference's."""
-        counts, ways = self.counts, {}  # type: ignore[var-annotated]
+        counts, lock, ways = self.counts, self._lock, dict[Any, list[Any]]()
+        choose = self._choose_in_patch if may_decline else self._choose
         place = next(n for n, s in enumerate(self.table["cases"][0]["inputs"]) if s and s["shape"])
 
         def dispatch(*inputs: Any, **attrs: Any) -> Any:
             if _is_compiling():
                 found = self._in_graph(inputs, attrs)
                 return found if may_decline or found is not None else self._fall_back(inputs, attrs)
-            try:
-                key = (
-                    inputs[place].shape,
-                    len(inputs),
-                    _is_grad_enabled(),
-                    _forward_ad._current_level,
-                )
-            except (IndexError, AttributeError):
-                key = None
+            shape = getattr(inputs[place], "shape", None) if len(inputs) > place else None
+            key = shape, len(inputs), _is_grad_enabled(), _forward_ad._current_level
             for is_alike, known_attrs, outcome, call in ways.get(key, ()):  # noqa: B007
                 if is_alike(*inputs) and attrs == known_attrs:
                     break
             else:
-                outcome, call = (self._choose_in_patch if may_decline else self._choose)(
-                    inputs, attrs
-                )
-                if key and (is_alike := _guard(inputs)) and not any(map(is_array, attrs.values())):
-                    if len(ways) >= _MOST_REMEMBERED or len(ways.get(key, ())) > 16:
+                outcome, call = choose(inputs, attrs)
+                if (is_alike := _guard(inputs)) and not any(map(is_array, attrs.values())):
+                    if len(ways) >= _MOST_SHAPES or len(ways.get(key, ())) >= _MOST_WAYS:
                         ways.clear()
                     ways.setdefault(key, []).append((is_alike, copy.deepcopy(attrs), outcome, call))
             counts[outcome] += 1
             if call:
-                return call(*inputs)
+                with lock:
+                    return call(*inputs)
             return None if may_decline else self._fall_back(inputs, attrs)
 
         return dispatch
 
     def _fall_back(self, inputs: Sequence[Any], attrs: Table) -> Any:
-        return self.reference(inputs, {**self.defaults, **attrs})
+        reference = self.reference
+        if _is_compiling() and self.table["form"] == "numpy":
+            reference = torch.compiler.disable(reference.__call__)
+        return reference(inputs, {**self._defaults, **attrs})
 
     def _choose_in_patch(self, inputs: Sequence[Any], attrs: Table) -> tuple[str, Call | None]:
         """Autocast is on only if it was so in the trace, and then it is part of the problem."""
@@ -110,6 +112,8 @@ class Kernel:
             return "autocast, a tracer or a special tensor", None
         like = given[0]
         places = {(is_tensor(each), arrays.gpu_of(each)) for each in given}
+        if not (is_tensor(like) or self.table["form"] == "numpy"):
+            raise misuse(self.table)
         if (number := self._case_like(inputs, attrs)) is None or len(places) > 1:
             return "no winner for these shapes, dtypes, strides or attrs", None
         case, gpu = self.cases[number], arrays.gpu_of(like)
@@ -125,10 +129,10 @@ class Kernel:
         return _HIT if self._loaded[key] else "the winner cannot run here", self._loaded[key]
 
     def _case_like(self, inputs: Sequence[Any], attrs: Table) -> int | None:
-        attrs = {**self.defaults, **{name: _listed(value) for name, value in attrs.items()}}
+        attrs = as_json({**self._defaults, **attrs})
         for number, case in enumerate(self.cases):
             specs = itertools.zip_longest(inputs, case["inputs"])
-            if attrs == self._attrs[number] and all(_fits(given, spec) for given, spec in specs):
+            if all(fits(*pair) for pair in specs) and self.reference.is_call_of(case, attrs):
                 return number
         return None
 
@@ -136,16 +140,13 @@ class Kernel:
         self, case: Table, winner: Table, inputs: Sequence[Any], like: Any, trains: bool
     ) -> Call | None:
         def reference(*given: Any) -> Any:
-            is_model = self.table["form"] == "model"
-            return self.reference(
-                given, case["attrs"] if is_model else self.reference.attrs_of(case)
-            )
+            return self.reference(given, self.reference.attrs_of(case))
 
-        in_pytorch, weights = self.table["form"] != "numpy", len(self.table["weights"])
+        in_pytorch, is_model = self.table["form"] != "numpy", self.table["form"] == "model"
         try:
             folder = self.folder / winner["folder"]
             call = winners.load(folder, winner, case, self.table, self.reference, like)
-            call = trial.fit(call, reference if in_pytorch else None, case, weights, inputs)
+            call = trial.fit(call, reference if in_pytorch else None, case, is_model, inputs)
             call = trial.fit_for_autograd(call, inputs) if trains else call
         except Exception as error:
             why = f"{type(error).__name__}: {error}"
@@ -172,7 +173,7 @@ class Kernel:
         rest, specs = iter(tensors), self.cases[number]["inputs"]
         inputs = [spec and (spec["value"] if "value" in spec else next(rest)) for spec in specs]
         with torch.no_grad():
-            outputs = listed(self.function(*inputs, **self._attrs[number]))
+            outputs = listed(self.function(*inputs, **self.reference.attrs_of(self.cases[number])))
         # An operation's output may be no view of its input.
         return [
             each.clone(memory_format=torch.contiguous_format)
@@ -210,24 +211,6 @@ def _without_autocast(device_type: str, call: Call, *arguments: Any) -> Any:
 def _shares(output: Any, inputs: Sequence[Any]) -> bool:
     start = output.untyped_storage().data_ptr()
     return any(each.untyped_storage().data_ptr() == start for each in inputs)
-
-
-def _listed(value: Any) -> Any:
-    """As JSON has it."""
-    return [_listed(each) for each in value] if isinstance(value, tuple | list) else value
-
-
-def _fits(given: Any, spec: Table | None) -> bool:
-    if given is None or spec is None:
-        return given is None and spec is None
-    if "value" in spec:
-        return is_value(given, spec)
-    return (
-        is_array(given)
-        and arrays.dtype_of(given) == spec["dtype"]
-        and list(given.shape) == spec["shape"]
-        and arrays.has_strides(given, spec.get("strides") or arrays.dense(spec["shape"]))
-    )
 
 
 def _is_ordinary(array: Any) -> bool:

@@ -3,7 +3,6 @@
 import ctypes
 import hashlib
 import re
-import threading
 from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
@@ -21,32 +20,31 @@ Run = Callable[[Mapping[str, Any], Mapping[str, Any]], Any]
 
 
 def load(folder: Path, winner: Mapping[str, Any], gpu: int | None) -> Run:
-    library, lock = _library(folder, winner["unit"], winner["arch"], gpu)
+    library = _library(folder, winner["unit"], winner["arch"], gpu)
     values, pointers = values_of(winner["arguments"])
     # It was checked on one thread, where a race between OpenMP's threads cannot show.
     has_openmp = hasattr(library, "omp_set_num_threads")
 
     def run(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
-        with lock:
-            for slot, name in pointers:
-                slot.pointer = address(array := outputs[name] if name in outputs else inputs[name])
-            if gpu is not None:
-                values[-1].pointer = stream_of(array)
-            if has_openmp:
-                threads = library.omp_get_max_threads()
-                library.omp_set_num_threads(1)
-            fault = library.kernel_zoo_call(values)
-            if has_openmp:
-                library.omp_set_num_threads(threads)
-            if fault := fault or (gpu is not None and library.kernel_zoo_last_error()):
-                raise RuntimeError(f"{winner['file']} failed: {fault.decode(errors='replace')}")
+        for slot, name in pointers:
+            slot.pointer = address(array := outputs[name] if name in outputs else inputs[name])
+        if gpu is not None:
+            values[-1].pointer = stream_of(array)
+        if has_openmp:
+            threads = library.omp_get_max_threads()
+            library.omp_set_num_threads(1)
+        fault = library.kernel_zoo_call(values)
+        if has_openmp:
+            library.omp_set_num_threads(threads)
+        if fault := fault or (gpu is not None and library.kernel_zoo_last_error()):
+            raise RuntimeError(f"{winner['file']} failed: {fault.decode(errors='replace')}")
 
     return run
 
 
 @cache
-def _library(folder: Path, unit: str, arch: str, gpu: int | None) -> tuple[Any, Any]:
-    """With a lock, as it may keep scratch memory. For the same reason, each GPU has its own."""
+def _library(folder: Path, unit: str, arch: str, gpu: int | None) -> Any:
+    """It may keep scratch memory, so each kernel and each GPU has its own."""
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     code = "\n".join([unit, *(file.read_text("utf-8") for file in files)])
     includes = [f"-I{folder}", f"-I{Path(__file__).parent}"]
@@ -71,7 +69,9 @@ def _library(folder: Path, unit: str, arch: str, gpu: int | None) -> tuple[Any, 
                 return
         raise RuntimeError(done.stdout)
 
-    key = hashlib.sha256(repr((code, arch, gpu, cpu_name(), compiler_version())).encode())
+    key = hashlib.sha256(
+        repr((str(folder), code, arch, gpu, cpu_name(), compiler_version())).encode()
+    )
     built = cached_folder(
         f"winner-{key.hexdigest()[:32]}", build_cpp if gpu is None else build_cuda
     )
@@ -79,4 +79,4 @@ def _library(folder: Path, unit: str, arch: str, gpu: int | None) -> tuple[Any, 
     library.kernel_zoo_call.restype = ctypes.c_char_p
     if gpu is not None:
         library.kernel_zoo_last_error.restype = ctypes.c_char_p
-    return library, threading.Lock()
+    return library

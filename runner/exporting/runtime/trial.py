@@ -1,51 +1,50 @@
 """A winner's first calls, on copies of the inputs, which show what its callers must be spared.
 
-The runner gives a winner the same aligned buffers in every call, takes each output before the next
-call, and lets a backward pass overwrite what it is given. A model does none of that. So a winner
-that keeps a pointer or a weight from one call to the next is refused here, and one that reuses its
-output or overwrites its arguments gets copies.
+The runner gives a winner the same aligned buffers in every call, never changes a model's weights,
+takes each output before the next call, and lets a backward pass overwrite what it is given. A model
+does none of that. So a winner that keeps a pointer, a weight or an activation from one call to the
+next is refused here, and one that reuses its output or overwrites its arguments gets copies.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
-from itertools import compress, zip_longest
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from runner.exporting.runtime import arrays
-from runner.exporting.runtime.arrays import ALIGNMENT, copied, is_array, is_tensor, torch
-from runner.exporting.runtime.references import Table, needs_gradient, outputs_of, packed
+from runner.exporting.runtime.arrays import (
+    ALIGNMENT,
+    agree,
+    copied,
+    is_array,
+    is_tensor,
+    needs_gradient,
+    torch,
+)
+from runner.exporting.runtime.cases import Table, outputs_of, packed
 from runner.exporting.runtime.winners import Call
 from zoo.cases.nesting import listed
 
-# Far beyond rounding. The runner has checked the digits; this looks for another answer altogether.
-_MOST_ERROR = 0.05
+# The inputs are changed one by one, or in so many groups, so that a small effect shows too.
+_MOST_GROUPS = 8
 
 
 def fit(
-    winner: Call, reference: Call | None, case: Table, weights: int, given: Sequence[Any]
+    winner: Call, reference: Call | None, case: Table, is_model: bool, given: Sequence[Any]
 ) -> Call:
-    """`reference` is there if it is in PyTorch. The last `weights` of the inputs are a model's."""
+    """`reference` is there if it is in PyTorch."""
 
     def outputs(inputs: Sequence[Any]) -> list[Any]:
         return listed(outputs_of(winner(*inputs), case, inputs))
 
     given = _varied(given)
     with torch.no_grad() if torch else nullcontext():
-        first = outputs(early := _copies(given))
-        kept = _copies(first)
-        for each in filter(is_array, early):
-            each[...] = np.nan if "float" in arrays.dtype_of(each) else 0
-        returned = winner(*(late := _copies(given)))
+        _check_memory(outputs, reference if is_model else None, given)
+        first, returned = outputs(_copies(given)), winner(*(late := _copies(given)))
         second = listed(outputs_of(returned, case, late))
-        if not _agree(second, kept):
-            raise ValueError("it keeps the buffers of its first call")
         expected = listed(reference(*_copies(given))) if reference else second
-        if reference and weights:
-            other = [*given[:-weights], *map(_other, given[-weights:])]
-            if not _agree(outputs(_copies(other)), listed(reference(*_copies(other))), expected):
-                raise ValueError("it does not follow the weights that it is given")
     is_reused = [arrays.address(a) == arrays.address(b) for a, b in zip(first, second, strict=True)]
     strides = [each.stride() if is_tensor(each) else None for each in expected]
     is_plain = is_array(returned) and all(map(_is_laid_out, second, strides))
@@ -62,6 +61,56 @@ def fit(
         return packed([a if own else _handed_over(a, steps, is_kept) for a, steps, own in results])
 
     return call
+
+
+def _check_memory(outputs: Call, model: Call | None, given: Sequence[Any]) -> None:
+    """New numbers must give one answer, whether they come in the last call's buffers or in others.
+
+    A `model` is the judge of that answer, since the runner has filled its weights in another way.
+    """
+    floats = [place for place, each in enumerate(given) if _can_vary(each)]
+    for start in range(min(len(floats), _MOST_GROUPS)):
+        other = _with_others(given, floats[start::_MOST_GROUPS])
+        before = _copies(outputs(used := _copies(given)))
+        _overwrite(used, other)
+        again = _copies(outputs(used))
+        _overwrite(used, [np.nan] * len(used))
+        if not agree(again, fresh := outputs(_copies(other)), before):
+            raise ValueError("it keeps a buffer or a value from an earlier call")
+        if model and not agree(fresh, listed(model(*_copies(other))), before):
+            raise ValueError("it does not follow the weights that it is given")
+
+
+def _can_vary(value: Any) -> bool:
+    is_float = is_array(value) and value.shape and "float" in arrays.dtype_of(value)
+    return bool(is_float and not (is_tensor(value) and 0 in value.stride()))
+
+
+def _overwrite(inputs: Sequence[Any], values: Sequence[Any]) -> None:
+    """Behind PyTorch's back, as `weight.data.add_` does, and as memory that is used again is."""
+    for array, value in zip(inputs, values, strict=True):
+        if _can_vary(array):
+            (array.data if is_tensor(array) else array)[...] = value
+
+
+def _with_others(given: Sequence[Any], places: Collection[int]) -> list[Any]:
+    """Copies, some with other numbers of the same signs, and positive ones for zeros."""
+    others = _copies(given)
+    for array in (others[place] for place in places):
+        values = arrays.on_host(array).astype(np.float32)
+        steps = np.resize(np.linspace(1.25, 2, 7, dtype=np.float32), values.shape)
+        array[...] = arrays.as_kind(np.where(values == 0, np.float32(0.1), values) * steps, array)
+    return others
+
+
+def _varied(given: Sequence[Any]) -> list[Any]:
+    """A warm-up on zeros would show nothing."""
+    hosted = ((n, arrays.on_host(each)) for n, each in enumerate(given) if _can_vary(each))
+    return _with_others(given, [n for n, values in hosted if (values == values.flat[:1]).all()])
+
+
+def _copies(values: Sequence[Any]) -> list[Any]:
+    return [copied(each.detach() if is_tensor(each) else each) for each in values]
 
 
 def _handed_over(output: Any, strides: Sequence[int] | None, is_kept: bool) -> Any:
@@ -81,45 +130,73 @@ def _weak_storage(tensor: Any) -> Any:
     return StorageWeakRef(tensor.untyped_storage())
 
 
-def _copies(values: Sequence[Any]) -> list[Any]:
-    return [copied(each.detach() if is_tensor(each) else each) for each in values]
+class _Graph:
+    """A forward pass on copies of the inputs."""
+
+    def __init__(self, call: Call, given: Sequence[Any], needs: Sequence[bool]) -> None:
+        self.inputs = _copies(given)
+        self._leaves = [each.requires_grad_() for each in compress(self.inputs, needs)]
+        self._outputs = list(filter(needs_gradient, listed(call(*self.inputs))))
+
+    def above(self) -> list[Any]:
+        """Random, since a norm's gradient is zero for ones."""
+        random = torch.Generator().manual_seed(0)
+        return [torch.randn(each.shape, generator=random).to(each) for each in self._outputs]
+
+    def backward(self, above: Sequence[Any]) -> Any:
+        how = {"retain_graph": True, "materialize_grads": True}
+        return torch.autograd.grad(self._outputs, self._leaves, above, **how)
 
 
-def _varied(given: Sequence[Any]) -> list[Any]:
-    """A warm-up on zeros would show nothing."""
-    is_flat = [
-        is_tensor(x) and x.ndim and x.numel() and not x.float().std(correction=0) for x in given
-    ]
-    return [_other(each) if flat else each for each, flat in zip(given, is_flat, strict=True)]
+def fit_for_autograd(call: Call, given: Sequence[Any]) -> Call:
+    needs, given = list(map(needs_gradient, given)), _varied(given)
+    alone = _Graph(call, given, needs)
+    expected = _copies(alone.backward(used := alone.above()))
+    overwrites_above = not all(map(torch.equal, used, alone.above()))
+    pairs = zip(alone.inputs, given, strict=True)
+    overwritten = [is_tensor(after) and not torch.equal(after, before) for after, before in pairs]
+    try:
+        repeats = agree(alone.backward(alone.above()), expected)
+    except RuntimeError:
+        repeats = False
+    # As two layers of a model do: both forward passes come before either backward pass.
+    other = _with_others(given, [place for place, each in enumerate(given) if _can_vary(each)])
+    first, second = _Graph(call, given, needs), _Graph(call, other, needs)
+    found = first.backward(first.above())
+    second.backward([-each for each in second.above()])
+    if not agree(found, expected):
+        raise ValueError("one call overwrites what another has saved, or its gradients")
+
+    def guarded(*inputs: Any) -> Any:
+        pairs = zip(inputs, overwritten, strict=True)
+        returned = call(*[copied(each) if is_lost else each for each, is_lost in pairs])
+        for output in filter(needs_gradient, listed(returned)):
+            output.register_hook(_before_backward(overwrites_above, repeats))
+        return returned
+
+    return guarded
 
 
-def _other(tensor: Any) -> Any:
-    """Other numbers with the same signs, or positive ones for zeros."""
-    if not (tensor.is_floating_point() and tensor.is_contiguous()):
-        return tensor
-    steps = 1 + torch.arange(tensor.numel(), device=tensor.device).view(tensor.shape) % 7 / 4
-    values = tensor.detach().float()
-    return (values.where(values != 0, 0.1) * steps).to(tensor.dtype)
+def _before_backward(overwrites: bool, repeats: bool) -> Call:
+    is_spent = False
 
+    def hook(gradient: Any) -> Any:
+        nonlocal is_spent
+        if torch.is_grad_enabled():
+            raise RuntimeError("create_graph is refused: a winner's second derivative is unchecked")
+        if is_spent:
+            raise RuntimeError("this backward overwrites what it saved, so it runs only once")
+        is_spent = not repeats
+        # It was checked with a dense one, and `sum()` gives one element that stands for all.
+        if overwrites or not gradient.is_contiguous() or gradient.data_ptr() % ALIGNMENT:
+            return gradient.clone(memory_format=torch.contiguous_format)
+        return None
 
-def _agree(found: Sequence[Any], expected: Sequence[Any], unlike: Sequence[Any] = ()) -> bool:
-    """Whether they differ by little, beside the way from `unlike`, or zero, to the expected."""
-    for outputs in zip_longest(found, expected, unlike, fillvalue=0):
-        a, b, c = (np.float64(arrays.on_host(x) if is_array(x) else x) for x in outputs)
-        if not np.array_equal(np.isnan(a), np.isnan(b)):
-            return False
-        error, size, apart = (
-            np.linalg.norm(np.nan_to_num(x, posinf=0, neginf=0)) for x in (a - b, b, b - c)
-        )
-        if error > _MOST_ERROR * (apart or size):
-            return False
-    return True
+    return hook
 
 
 def aligned(call: Call, case: Table) -> Call:
-    places = [n for n, spec in enumerate(case["inputs"]) if spec and "value" not in spec]
-    outputs = {each["name"] for each in case["outputs"]}
-    in_place = [n for n in places if case["inputs"][n]["name"] in outputs]
+    places = [place for place, spec in enumerate(case["inputs"]) if spec and spec["shape"]]
 
     def aligned_call(*inputs: Any) -> Any:
         for place in places:
@@ -128,7 +205,7 @@ def aligned(call: Call, case: Table) -> Call:
         else:
             return call(*inputs)
         returned = call(*[_aligned(each) if n in places else each for n, each in enumerate(inputs)])
-        return outputs_of(returned, case, inputs) if in_place else returned
+        return outputs_of(returned, case, inputs)
 
     return aligned_call
 
@@ -143,59 +220,3 @@ def _aligned(array: Any) -> Any:
             array.data = copied(array.data)
         return array
     return copied(array)
-
-
-def fit_for_autograd(call: Call, given: Sequence[Any]) -> Call:
-    needs = list(map(needs_gradient, given))
-    inputs = _copies(given := _varied(given))
-    leaves = [each.requires_grad_() for each in compress(inputs, needs)]
-    outputs = list(filter(needs_gradient, listed(call(*inputs))))
-    # Random, since a norm's gradient is zero for ones.
-    random = torch.Generator().manual_seed(0)
-    above = [torch.randn(each.shape, generator=random).to(each) for each in outputs]
-
-    def backward(gradients: Sequence[Any]) -> list[Any]:
-        found = torch.autograd.grad(outputs, leaves, gradients, True, materialize_grads=True)
-        return _copies(found)
-
-    first = backward(used := _copies(above))
-    overwrites_above = not all(map(torch.equal, used, above))
-    overwritten = [
-        is_tensor(a) and not torch.equal(a, b) for a, b in zip(inputs, given, strict=True)
-    ]
-    try:
-        repeats = _agree(backward(_copies(above)), first)
-    except RuntimeError:
-        repeats = False
-
-    def guarded(*inputs: Any) -> Any:
-        returned = call(
-            *[copied(a) if is_lost else a for a, is_lost in zip(inputs, overwritten, strict=True)]
-        )
-        for output in filter(needs_gradient, listed(returned)):
-            output.register_hook(_before_backward(overwrites_above, repeats))
-        return returned
-
-    return guarded
-
-
-def _before_backward(overwrites: bool, repeats: bool) -> Call:
-    is_spent = False
-
-    def hook(gradient: Any) -> Any:
-        nonlocal is_spent
-        if torch.is_grad_enabled():
-            raise RuntimeError(
-                "a winner's second derivative is unchecked, so create_graph is refused"
-            )
-        if is_spent:
-            raise RuntimeError(
-                "this winner's backward overwrites what it saved, so it runs only once"
-            )
-        is_spent = not repeats
-        # It was checked with a dense one, and `sum()` gives one element that stands for all.
-        if overwrites or not gradient.is_contiguous() or gradient.data_ptr() % ALIGNMENT:
-            return gradient.clone(memory_format=torch.contiguous_format)
-        return None
-
-    return hook

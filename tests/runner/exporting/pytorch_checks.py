@@ -1,6 +1,7 @@
 """Run by test_pytorch_kernels.py, beside the package `fast`. Some winners add 100, to show."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import fast
 import pytest
@@ -60,15 +61,36 @@ def test_a_winner_that_reuses_its_output_hands_over_a_copy_with_the_references_s
 
 
 def test_a_models_winner_follows_the_weights_that_it_is_given():
-    for width, is_used in ((128, True), (256, False), (7, False)):
+    for width, is_used in ((128, True), (256, False), (384, False), (7, False)):
         x, w = torch.randn(2, width), torch.randn(width)
         hits = fast.stats()["norm"]["hits"]
-        with pytest.warns(match="does not follow the weights") if width == 256 else torch.no_grad():
+        with (
+            pytest.warns(match="not follow the weights|keeps a") if width > 128 else torch.no_grad()
+        ):
             fast.norm(torch.zeros_like(x), torch.ones_like(w))
         torch.testing.assert_close(fast.norm(x, w), x * w / width)
         assert fast.stats()["norm"]["hits"] == hits + 2 * is_used
     with pytest.raises(TypeError, match=r"call it as norm\(x, weight\)"):
         fast.norm(x)
+    with pytest.raises(TypeError, match="dim is no keyword"):
+        fast.norm(x, w, dim=0)
+    hits, x, w = fast.stats()["norm"]["hits"], torch.randn(2, 128), torch.randn(128)
+    torch.testing.assert_close(fast.norm(x, w, constants={"N": 128}), x * w / 128)
+    assert fast.stats()["norm"]["hits"] == hits + 1
+
+
+def test_a_winner_that_saves_into_one_workspace_does_not_train():
+    x, w = torch.randn(7, 8, requires_grad=True), torch.randn(8, requires_grad=True)
+    with pytest.warns(match="overwrites what another has saved"):
+        found = torch.autograd.grad(fast.scale(fast.scale(x, w), w).sum(), [x, w])
+    torch.testing.assert_close(found, torch.autograd.grad((x * w * w * 4).sum(), [x, w]))
+
+
+def test_a_winner_with_scratch_memory_serves_one_thread_at_a_time():
+    inputs, w = torch.randn(16, 9, 8), torch.ones(8)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda x: fast.scale(x, w), inputs))
+    torch.testing.assert_close(torch.stack(found), inputs * 2)
 
 
 @torch.no_grad()

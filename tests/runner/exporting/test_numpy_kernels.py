@@ -55,7 +55,13 @@ def folder(tmp_path_factory):
     winners = {f"n{n}": ("mine.py", PREPARE.format(b), {"MARK": 100}) for n, b in BODIES.items()}
     winners["n6"] = ("mine.cpp", CPP, {"MARK": 100})
     saxpy = load_kernel(folder / "saxpy")
-    export(folder / "fast", [(saxpy, winners), (find_kernel("nms"), {}), (find_kernel("topk"), {})])
+    others = [(find_kernel(name), {}) for name in ("topk", "prefix_sum")]
+    shutil.copytree(folder / "saxpy", folder / "update")
+    updated = case("n2", {"alpha": 0.5, "x": [2], "y": [2]}, {"y": [2]})
+    (folder / "update/cases.json").write_text(cases_json(updated))
+    adds = PREPARE.format('outputs["y"] += inputs["alpha"] * inputs["x"]').replace('"out"', '"y"')
+    others.append((load_kernel(folder / "update"), {"n2": ("mine.py", adds)}))
+    export(folder / "fast", [(saxpy, winners), (find_kernel("nms"), {}), *others])
     export(folder / "elsewhere", [(saxpy, winners)], DeviceModel("Another CPU", "cpu"))
     return folder
 
@@ -82,7 +88,7 @@ def test_no_call_spoils_an_earlier_answer_or_reads_an_earlier_input(folder):
     script = """
 first, second = fast.saxpy(0.1, ones(3), ones(3)), fast.saxpy(0.1, ones(3), 2 * ones(3))
 assert (first[0].round(), second[0].round()) == (101, 102)
-with pytest.warns(RuntimeWarning, match="keeps the buffers of its first call"):
+with pytest.warns(RuntimeWarning, match="keeps a buffer or a value"):
     assert mark(0.1, ones(4)) == mark(0.1, 5 * ones(4)) == 0
 with pytest.warns(RuntimeWarning, match="mine.py cannot be used. OSError: no such file"):
     assert mark(0.1, ones(5)) == 0
@@ -104,6 +110,28 @@ assert kept[:, 2].tolist() == [0, 1]
     check(folder, script)
 
 
+def test_the_reference_refuses_what_it_is_not_written_for(folder):
+    script = """
+assert fast.saxpy(0.1, ones(2, float), ones(2, float)).dtype == float
+with pytest.raises(ValueError, match="reference of prefix_sum.* refuses"):
+    fast.prefix_sum(np.float64([0.5, 0.5, 0.75]))
+with pytest.raises(TypeError, match="no case has the attr axis"):
+    fast.prefix_sum(ones(3), axis=0)
+with pytest.raises(TypeError, match="call it as prefix_sum"):
+    fast.prefix_sum([1, 2])
+"""
+    check(folder, script)
+
+
+def test_a_winner_updates_an_input_in_place_once(folder):
+    script = """
+for y in (ones(2), ones(3)[1:]):
+    assert fast.update(0.5, ones(2), y) is y and y.tolist() == [1.5, 1.5]
+assert fast.stats()["update"]["hits"] == 2
+"""
+    check(folder, script)
+
+
 @pytest.mark.skipif(find_toolkit() is None, reason="install the extra nvcc")
 def test_a_cuda_winner_builds_from_the_package_alone(tmp_path):
     softmax = load_kernel(BUNDLED / "softmax")
@@ -117,7 +145,7 @@ def test_a_cuda_winner_builds_from_the_package_alone(tmp_path):
     script = f"""
 from fast._runtime import native
 folder = fast._package.kernels["softmax"].folder / {winner["folder"]!r}
-print(native._library(folder, {winner["unit"]!r}, "sm_90", 0)[0]._name, end="")
+print(native._library(folder, {winner["unit"]!r}, "sm_90", 0)._name, end="")
 """
     parameters = ctypes.CDLL(check(tmp_path, script)).kernel_zoo_parameters
     parameters.restype = ctypes.c_char_p

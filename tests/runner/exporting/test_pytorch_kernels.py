@@ -37,7 +37,7 @@ void solution(const float* x, float* y, int rows, int cols, int row_step, int co
 NORM = """
 import torch
 N = 128
-SHAPES = [{"N": 128}, {"N": 256}]
+SHAPES = [{"N": 128}, {"N": 256}, {"N": 384}]
 class Model(torch.nn.Module):
     def __init__(self, n):
         super().__init__()
@@ -53,6 +53,32 @@ FOLDED = """
 class ModelNew(Model):
     def forward(self, x):
         return x * vars(self).setdefault("folded", self.weight / self.n)
+"""
+REPACKED = """
+class ModelNew(Model):
+    def forward(self, x):
+        key = self.weight.data_ptr(), self.weight._version
+        return x * vars(self).setdefault(str(key), self.weight / self.n)
+"""
+WORKSPACE = """
+import torch
+kept = torch.empty(7, 8)
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, w, by):
+        ctx.w = w
+        return kept.copy_(x) * w * by
+    @staticmethod
+    def backward(ctx, dy):
+        return dy * ctx.w * 2, (kept * dy).sum(0) * 2, None
+"""
+SCRATCH = """
+import time, torch
+kept = torch.empty(9, 8)
+def run(x, w, by):
+    kept.copy_(x)
+    time.sleep(0.001)
+    return kept * w * by
 """
 OVERWRITES = """
 import torch
@@ -85,12 +111,16 @@ def test_the_package_keeps_its_promises(pytorch, kernels):
     assert command(import_kernels, write(folder / "norm.py", NORM), "--into", kernels).status == 0
     write(kernels / "scale/kernel.toml", "[torch]")
     write(kernels / "scale/problem.py", "def run(x, w, by): return x * w * by")
-    cases = [case(f"r{n}", {"x": [n, 8], "w": [8]}, {"y": [n, 8]}, attrs=attrs) for n in (4, 5, 6)]
-    inputs, gradients = {"x": [5, 8], "w": [8], "dy": [5, 8]}, {"grad_x": [5, 8], "grad_w": [8]}
-    cases.append(case("back", inputs, gradients, attrs=attrs | {"pass": "backward"}))
+    cases = []
+    for n in (4, 5, 6, 7, 9):
+        inputs, gradients = {"x": [n, 8], "w": [8]}, {"grad_x": [n, 8], "grad_w": [8]}
+        cases.append(case(f"r{n}", inputs, {"y": [n, 8]}, attrs=attrs))
+        back = case(f"b{n}", inputs | {"dy": [n, 8]}, gradients, attrs=attrs | {"pass": "backward"})
+        cases += [back] * (n in (5, 7))
     write(kernels / "scale/cases.json", cases_json(*cases))
     scale = {"r4": "def run(x, w, by): return x * w * by + 100", "r5": OVERWRITES, "r6": REUSES}
-    norm = {"N128": "class ModelNew(Model): pass", "N256": FOLDED}
+    scale |= {"r7": WORKSPACE, "r9": SCRATCH}
+    norm = {"N128": "class ModelNew(Model): pass", "N256": FOLDED, "N384": REPACKED}
     winners = [
         (load_kernel(kernels / name), {each: ("mine.py", text) for each, text in texts.items()})
         for name, texts in (("scale", scale), ("norm", norm))
@@ -103,3 +133,5 @@ def test_the_package_keeps_its_promises(pytorch, kernels):
     flags = ["pytorch_checks.py", "-q", "-p", "no:django", "--tb=short"]
     script = f"import pytest; sys.stdout = sys.stderr; sys.exit(pytest.main({flags}))"
     use(folder, script)
+    script = "import fast, pytest; pytest.raises(ImportError, fast.norm).match('needs PyTorch')"
+    use(folder, script, hidden=["torch"])
