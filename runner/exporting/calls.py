@@ -89,7 +89,12 @@ def _weights(kernel: KernelFolder, table: Table) -> Any:
 
     @cache
     def of(constants: str) -> Sequence[Table]:
-        model = reference.for_case({"attrs": {CONSTANTS: json.loads(constants)}}, "cpu")
+        source = reference.source_of({"attrs": {CONSTANTS: json.loads(constants)}})
+        model = reference.build(source)
+        if fixed := _fixed_tensors(model):
+            other = _fixed_tensors(reference.build(source, shift=1))
+            if drawn := [name for name in fixed if not fixed[name].equal(other[name])]:
+                raise InputError(f"its Model's {drawn[0]} is random, and no parameter to pass")
         return [
             {
                 "name": name,
@@ -101,3 +106,9 @@ def _weights(kernel: KernelFolder, table: Table) -> Any:
         ]
 
     return of
+
+
+def _fixed_tensors(model: Any) -> Table:
+    """Those that a call cannot replace: its buffers and plain attributes."""
+    held = (pair for layer in model.modules() for pair in (vars(layer) | layer._buffers).items())
+    return {name: value for name, value in held if hasattr(value, "data_ptr")}

@@ -59,9 +59,10 @@ class ModelReference:
         own = {**self._defaults, **case["attrs"].get(CONSTANTS, {})}
         return all(name in own and own[name] == value for name, value in constants.items())
 
-    def build(self, source: ModuleType, model_class: Any = None) -> Any:
+    def build(self, source: ModuleType, model_class: Any = None, shift: int = 0) -> Any:
         """As the runner does: dropout does nothing, and a norm uses the batch's statistics."""
-        make = maker(model_class or source.Model, source, torch.default_generator.manual_seed)
+        seed = torch.default_generator.manual_seed
+        make = maker(model_class or source.Model, source, lambda number: seed(number + shift))
         with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
             model = make()
         for layer in model.modules() if self._kernel["turns_dropout_off"] else ():

@@ -8,6 +8,7 @@ from tests.runner.conftest import command, write
 from tests.runner.exporting.packages import case, cases_json, export, use
 from zoo.catalog import load_kernel
 
+OURS = "import pytest, torch; [sys.modules.pop(n) for n in ('zoo', 'runner', 'kernel_zoo')]\n"
 NET = """
 import torch
 class Net(torch.nn.Module):
@@ -103,11 +104,8 @@ def run(x, w, by):
 def test_the_package_keeps_its_promises(pytorch, kernels):
     folder, attrs = kernels.parent, {"by": 2}
     write(folder / "net.py", NET)
-    tracing = (
-        "import sys, torch, net; [sys.modules.pop(n) for n in ('zoo', 'runner', 'kernel_zoo')]\n"
-    )
-    tracing += "import kernel_zoo; kernel_zoo.trace(net.Net().eval(), torch.randn(4, 16))"
-    use(folder, tracing)
+    tracing = "import kernel_zoo, net; kernel_zoo.trace(net.Net().eval(), torch.randn(4, 16))"
+    use(folder, OURS + tracing)
     assert command(import_kernels, write(folder / "norm.py", NORM), "--into", kernels).status == 0
     write(kernels / "scale/kernel.toml", "[torch]")
     write(kernels / "scale/problem.py", "def run(x, w, by): return x * w * by")
@@ -135,3 +133,12 @@ def test_the_package_keeps_its_promises(pytorch, kernels):
     use(folder, script)
     script = "import fast, pytest; pytest.raises(ImportError, fast.norm).match('needs PyTorch')"
     use(folder, script, hidden=["torch"])
+    write(kernels / "norm/problem.py", NORM.replace("= n, torch", "= torch.randn(n), torch"))
+    script = f"""{OURS}
+from runner.exporting.calls import describe
+from runner.measuring.torch_reference import TorchReference
+from zoo.catalog import find_kernel
+reference = TorchReference(kernel := find_kernel("norm"), None, 0)
+pytest.raises(ValueError, describe, kernel, reference, False).match("Model's n is random")
+"""
+    use(folder, script)
