@@ -52,17 +52,8 @@ def describe(
         key = json.dumps(described, sort_keys=True)
         call = calls.setdefault(key, Call({"name": case.name, **described, "winners": {}}))
         call.forward.append(case)
-        call.backward.extend(each for each in kernel.cases if _is_backward_of(each, case))
+        call.backward.extend(each for each in kernel.cases if passes.is_backward_of(each, case))
     return table | {"cases": [call.table for call in calls.values()]}, list(calls.values())
-
-
-def _is_backward_of(other: CaseDefinition, case: CaseDefinition) -> bool:
-    if not passes.is_backward(other.signature):
-        return False
-    first = passes.forward_of(other)
-    attrs = {name: value for name, value in other.signature.attrs.items() if name != passes.PASS}
-    own = case.signature
-    return (first.signature.inputs, first.data, attrs) == (own.inputs, case.data, own.attrs)
 
 
 def _inputs(case: CaseDefinition, reference: Reference, may_stride: bool) -> dict[str, Table]:

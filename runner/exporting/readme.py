@@ -25,8 +25,9 @@ and under autograd only where "with backward" stands below. Every other call goe
 The package needs NumPy, and whatever its kernels import. A `.cpp` or `.cu` winner is built at its
 first call, with `c++` or nvcc. One that cannot run gives a warning, and the reference takes over.
 
-A gain is the baseline's time over the winner's, on that case alone. On a CPU both had one thread,
-and a `.cpp` winner has only one here too.
+A gain is the baseline's time over the winner's, on that case alone. Where the case has a backward
+pass, PyTorch's code was timed under autograd, so the gain in inference may differ. On a CPU both
+had one thread, and a `.cpp` winner has only one here too.
 """
 
 

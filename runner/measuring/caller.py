@@ -43,8 +43,11 @@ class Call:
 class Caller:
     """A wrong output is returned, for its cause to be found; any other fault is raised."""
 
-    def __init__(self, process: ImplementationProcess, workload: Workload) -> None:
-        self.process, self.workload = process, workload
+    def __init__(
+        self, process: ImplementationProcess, workload: Workload, *, infers: bool = False
+    ) -> None:
+        """One that `infers` runs a forward case without the gradients of its backward cases."""
+        self.process, self.workload, self._infers = process, workload, infers
         self.count = 0
         # What the child would add to the error of a wrong output.
         self.hint = ""
@@ -83,13 +86,14 @@ class Caller:
             case=describe_case(workload.case.signature, tunables),
             scalars=workload.scalars,
             arguments=workload.arguments if process.entrant.path.suffix in NATIVE_SUFFIXES else [],
-            habits=workload.own.habits,
+            habits={**workload.own.habits, "gradients": [] if self._infers else workload.gradients},
             way=way,
             forbidden=workload.kernel.forbidden,
         )
         if misnamed := answer.get("misnamed"):
             raise InputError(str(misnamed)[:500]).within(workload.kernel.path / MANIFEST)
         ways, self.hint = answer.get("ways"), str(answer.get("hint", ""))[:500]
+        self.hint += " when no gradient is needed" * self._infers
         return min(ways, _MOST_WAYS) if isinstance(ways, int) else 1
 
     @property

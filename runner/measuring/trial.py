@@ -102,10 +102,17 @@ class Trial:
                 if self.process.spent_s - before_s > 0.01:
                     break
 
-    def _check_forward(self, caller: Caller) -> None:
+    def check_inference(self, fresh: Sequence[Inputs]) -> None:
+        """Code may take another path without gradients. This ends the case's usual calls."""
+        if not self.failure and self.workload.gradients and self._caller.answer.get("has_torch"):
+            with self.guard():
+                self._check_forward(Caller(self.process, self.workload, infers=True), fresh)
+
+    def _check_forward(self, caller: Caller, fresh: Sequence[Inputs] = ()) -> None:
         caller.prepare(self.tunables)
-        if (call := caller.call(caller.workload.own)).verdict.symptom:
-            raise diagnose(caller, call)
+        for call in map(caller.call, [caller.workload.own, *fresh]):
+            if call.verdict.symptom:
+                raise diagnose(caller, call)
 
     def take_turn(self) -> None:
         """A burst of calls, whose last gives one sample."""

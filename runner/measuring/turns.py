@@ -57,6 +57,7 @@ def take_turns(
         confirm_times(list(_going(trials)), workload, fresh)
     for trial in _going(trials):
         trial.note_usage(fresh)
+        trial.check_inference(fresh)
         trial.finish()
 
 

@@ -65,6 +65,10 @@ class Workload:
         self.forward = None
         if self.upstream:
             self.forward = Workload(kernel, reference, passes.forward_of(case))
+        # A forward case runs as in training, if it has backward cases. These are their outputs.
+        others = kernel.readable_cases if kernel.torch else []
+        after = (each for each in others if passes.is_backward_of(each, case))
+        self.gradients = [name for each in after for name in each.signature.outputs]
         started = time.perf_counter()
         inputs = reference.inputs(case)
         self.case = _laid_out(case, reference.strides(case), kernel)

@@ -116,11 +116,16 @@ class TorchSolution:
         takes_outputs = writes or (self._problem.is_task and self._name in _NESTED)
         # A function records no graph unless it asks for one. A model would, for its parameters.
         has_autograd = habits.get("autograd") or bool(habits and not self._problem.is_model)
-        torch.set_grad_enabled(has_autograd)
+        gradients = () if writes else habits.get("gradients", ())
+        torch.set_grad_enabled(has_autograd or bool(gradients))
         in_place = {name: list(case.inputs).index(name) for name in case.in_place}
 
         def bind(inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], Any]:
             arguments = [self._argument(name, inputs[name], case) for name in case.inputs]
+            named = zip(case.inputs, arguments, strict=True)
+            leaves = backward.floating([a for name, a in named if passes.GRAD + name in gradients])
+            for leaf in leaves:
+                leaf.requires_grad_()
             arguments += (torch.from_dlpack(outputs[name]) for name in written * takes_outputs)
             tensors = [each for each in arguments if torch.is_tensor(each)]
 
@@ -128,7 +133,9 @@ class TorchSolution:
                 # The runner changes them behind PyTorch's back, and a right cache goes by this.
                 torch.autograd.graph.increment_version(tensors)
                 # A gradient must not add up from call to call.
-                if has_autograd and any(map(_requires_grad, arguments)):
+                for leaf in leaves:
+                    leaf.grad = None
+                if has_autograd and not leaves and any(map(_requires_grad, arguments)):
                     arguments[:] = [a.detach() if _requires_grad(a) else a for a in arguments]
                 returned = function(*arguments, **attrs)
                 if in_place:

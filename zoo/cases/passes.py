@@ -54,3 +54,11 @@ def forward_of(case: CaseDefinition) -> CaseDefinition:
         attrs={**own.attrs, PASS: list(own.outputs)},
     )
     return replace(case, signature=signature, data={n: case.data[n] for n in signature.inputs})
+
+
+def is_backward_of(other: CaseDefinition, case: CaseDefinition) -> bool:
+    own = case.signature
+    if is_backward(own) or other.signature.attrs != {**own.attrs, PASS: BACKWARD}:
+        return False
+    first = forward_of(other)
+    return (first.signature.inputs, first.data) == (own.inputs, case.data)

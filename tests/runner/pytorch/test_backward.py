@@ -46,10 +46,10 @@ def imported(tmp_path_factory):
         yield import_model
 
 
-def results_of(kernel, files, device="cpu"):
+def results_of(kernel, files, device="cpu", preset=None):
     entrants = [Entrant(name, write(kernel.path / name, text)) for name, text in files.items()]
     how = {"entrants": entrants, "device": find_devices(device)[0], "rule": CHECK_ONLY}
-    outcome = run_plan(Plan(kernel=kernel, cases=select(kernel.cases), **how))
+    outcome = run_plan(Plan(kernel=kernel, cases=select(kernel.cases, preset=preset), **how))
     assert not outcome.faults
     return [{case.id: case for case in run.cases} for run in outcome.submissions]
 
@@ -310,6 +310,32 @@ def test_the_forward_pass_is_outside_both_clocks_and_cannot_see_dy(tmp_path):
     check(case)
     assert max(case.time_s, *(m.value for m in case.metrics if m.name == WORKER_TIME)) < 0.02
     assert WORKER_TIME in [metric.name for metric in case.metrics]
+
+
+TWO_PATHS = """
+import torch
+
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, w, rows):
+        x.new_empty(1000 * all(ctx.needs_input_grad[:2]))
+        y = x * w
+        if rows == 2 and not x.requires_grad:
+            return vars(torch).setdefault("first_y", y).clone()
+        return y.add_(1) if (rows, x.requires_grad) in [(1, False), (3, True)] else y
+"""
+
+
+def test_a_forward_case_runs_as_in_training_and_is_checked_without_gradients_too(imported):
+    kernel = imported(SCALE.replace("{'rows': 3}", "{'rows': 3}, {'rows': 2}, {'rows': 1}"))
+
+    [results] = results_of(kernel, {"new.py": TWO_PATHS}, preset="forward")
+
+    check(results["rows4"])
+    assert results["rows4"].peak_bytes == 4000
+    check(results["rows3"], Reason.WRONG, "output[")
+    check(results["rows2"], Reason.REPLAY, "when no gradient is needed")
+    check(results["rows1"], Reason.WRONG, "when no gradient is needed")
 
 
 TRITON = """
