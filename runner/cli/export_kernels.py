@@ -71,8 +71,8 @@ def _export(
     for entry, why in chooser.passed_over.items():
         say(f"{kernel.name}: {entry} is passed over: {why}")
     if not choices:
-        why = "no entry is faster than the baseline beyond noise" if boards else "it has no results"
-        say(f"{kernel.name} has only its reference" + f": {why}" * (not chooser.passed_over))
+        why = "" if chooser.passed_over else f": {choosing.why_no_gain(boards)}"
+        say(f"{kernel.name} has only its reference{why}")
     return Exported(kernel, table, choices)
 
 

@@ -80,6 +80,20 @@ def has_gains(board: Board) -> bool:
     return any(result["faster"] for entry in board["entries"] for result in entry["results"])
 
 
+def why_no_gain(boards: Sequence[Board]) -> str:
+    entries = [entry for board in boards for entry in board["entries"]]
+    if not entries:
+        return "it has no results"
+    passed = [
+        e for e in entries if not e["failed_cases"] and any(r["passed"] for r in e["results"])
+    ]
+    if not any(entry["is_baseline"] for entry in passed):
+        return "its baseline has no time; run the two together, with --implementation for each"
+    if all(entry["is_baseline"] for entry in passed):
+        return "no entry but the baseline passes"
+    return "no entry is faster than the baseline beyond noise"
+
+
 class Chooser:
     def __init__(self, client: Client, kernel: KernelFolder, any_account: bool) -> None:
         self._client, self._kernel, self._any_account = client, kernel, any_account

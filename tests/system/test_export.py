@@ -66,8 +66,9 @@ def winners(tmp_path):
 
 
 def test_each_case_gets_the_fastest_entry_that_is_right_trusted_and_beyond_noise(lab, tmp_path):
-    store(lab, "plain", 1, 1)
     store(lab, "tie", 0.99, 0.99)
+    assert "its baseline has no time" in export().err
+    store(lab, "plain", 1, 1)
     assert "no entry is faster than the baseline beyond noise" in export().err
     assert winners(tmp_path) == [[], []]
     tuned = json.dumps({"small": {"BLOCK": 64}})

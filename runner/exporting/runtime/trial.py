@@ -45,6 +45,8 @@ def fit(
         first, returned = outputs(_copies(given)), winner(*(late := _copies(given)))
         second = listed(outputs_of(returned, case, late))
         expected = listed(reference(*_copies(given))) if reference else second
+    if any(map(_overflows, second, expected)):
+        raise ValueError("it gives NaN or infinity on these inputs, and the reference does not")
     is_reused = [arrays.address(a) == arrays.address(b) for a, b in zip(first, second, strict=True)]
     strides = [each.stride() if is_tensor(each) else None for each in expected]
     is_plain = is_array(returned) and all(map(_is_laid_out, second, strides))
@@ -79,6 +81,12 @@ def _check_memory(outputs: Call, model: Call | None, given: Sequence[Any]) -> No
             raise ValueError("it keeps a buffer or a value from an earlier call")
         if model and not agree(fresh, listed(model(*_copies(other))), before):
             raise ValueError("it does not follow the weights that it is given")
+
+
+def _overflows(output: Any, expected: Any) -> bool:
+    return is_tensor(output) and bool(
+        (expected.float().isfinite() > output.float().isfinite()).any()
+    )
 
 
 def _can_vary(value: Any) -> bool:

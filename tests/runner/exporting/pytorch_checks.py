@@ -86,6 +86,11 @@ def test_a_winner_that_saves_into_one_workspace_does_not_train():
     torch.testing.assert_close(found, torch.autograd.grad((x * w * w * 4).sum(), [x, w]))
 
 
+def test_a_winner_that_overflows_on_its_first_real_inputs_is_refused():
+    with pytest.warns(match="gives NaN or infinity"):
+        assert mark(torch.randn(10, 8) + 100) == 0
+
+
 def test_a_winner_with_scratch_memory_serves_one_thread_at_a_time():
     inputs, w = torch.randn(16, 9, 8), torch.ones(8)
     with ThreadPoolExecutor(4) as pool:

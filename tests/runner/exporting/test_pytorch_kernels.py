@@ -110,14 +110,18 @@ def test_the_package_keeps_its_promises(pytorch, kernels):
     write(kernels / "scale/kernel.toml", "[torch]")
     write(kernels / "scale/problem.py", "def run(x, w, by): return x * w * by")
     cases = []
-    for n in (4, 5, 6, 7, 9):
+    for n in (4, 5, 6, 7, 9, 10):
         inputs, gradients = {"x": [n, 8], "w": [8]}, {"grad_x": [n, 8], "grad_w": [8]}
         cases.append(case(f"r{n}", inputs, {"y": [n, 8]}, attrs=attrs))
         back = case(f"b{n}", inputs | {"dy": [n, 8]}, gradients, attrs=attrs | {"pass": "backward"})
         cases += [back] * (n in (5, 7))
     write(kernels / "scale/cases.json", cases_json(*cases))
     scale = {"r4": "def run(x, w, by): return x * w * by + 100", "r5": OVERWRITES, "r6": REUSES}
-    scale |= {"r7": WORKSPACE, "r9": SCRATCH}
+    scale |= {
+        "r7": WORKSPACE,
+        "r9": SCRATCH,
+        "r10": "def run(x, w, by): return x.exp().log() * w * by",
+    }
     norm = {"N128": "class ModelNew(Model): pass", "N256": FOLDED, "N384": REPACKED}
     winners = [
         (load_kernel(kernels / name), {each: ("mine.py", text) for each, text in texts.items()})
