@@ -44,6 +44,7 @@ class Case:
     status: Literal["passed", "failed", "skipped", "not_accepted", "unchecked"]
     time_s: float | None
     baseline_time_s: float | None
+    peak_bytes: int | None
 
 
 @dataclass(frozen=True)

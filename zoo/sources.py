@@ -4,6 +4,7 @@ import ast
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ CUDA_SUFFIX = ".cu"
 NATIVE_SUFFIXES = (CUDA_SUFFIX, *CPP_SUFFIXES)
 # One that is never closed runs to the end. Failing there instead would take quadratic time.
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?', re.DOTALL)
+_PYTHON_COMMENT_OR_STRING = re.compile(
+    r"""(?sx) \#[^\n]* | (?:\A|:\n)\s*"{3}.*?"{3} | ("{3}|'{3}|["'])((?:\\.|[^\\])*?)(?:\1|\Z)"""
+)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
 _HEADER = re.compile(r'#[ \t]*include[ \t]*["<](\w[\w+/.-]{0,200})[">]')
 _QUOTED_FOLDER = re.compile(r"""(?<=["'])(?:\./)?\w[\w/-]{0,200}(?=["'])""")
@@ -117,6 +121,16 @@ def native_code(path: Path) -> str:
     """That of the file and its local headers, without comments and strings."""
     texts = (_text(file) for file in included_files(path))
     return "\n".join(_COMMENT_OR_STRING.sub(" ", text) for text in texts)
+
+
+def uncommented(file: Path) -> str:
+    """Its code. Python's docstrings are left out, and its other strings are read as C++."""
+    native = partial(_COMMENT_OR_STRING.sub, " ")
+    if file.suffix != ".py":
+        return native(_text(file))
+    return _PYTHON_COMMENT_OR_STRING.sub(
+        lambda found: native(found.expand(r"\n\2\n").replace(r"\n", "\n")), _text(file)
+    )
 
 
 def included_files(path: Path) -> list[Path]:

@@ -168,15 +168,14 @@ class Session(BaseSession):
     def record(self, forbidden: Sequence[str], **burst: Any) -> Answer:
         """A burst of one call, with the library operations that it ran."""
         rule, record = operations.Forbidden(forbidden), operations.Record()
-        assert self.device is not None
-        meter = Meter(record, rule.has_functions, self.device.torch_type)
+        meter = Meter(record, rule.has_functions, self._kind)
         held = self._holdings.find(self._bench.let_go(burst["poisons"][0]))
         answer = self.burst(within=meter.recording(), **burst)
         rule.check(record)
         # On the CPU, `prepare` gets NumPy's arrays. A graph's memory lies in a pool of its own.
         is_numpy = self._kind == "cpu" and isinstance(self._module, ModuleType)
         is_seen = bool(record.nested) if is_numpy else not isinstance(self._module, Solution)
-        if is_seen and self._holdings.is_known and not record.has_graph:
+        if is_seen and self._holdings.is_known and not (record.has_graph or meter.has_threads):
             self._usage = meter.peak_bytes + self._bench.given_bytes(), list(held)
         ran = sorted(record.operations)
         return answer | {"operations": ran, "has_compiled": operations.has_compiled()}

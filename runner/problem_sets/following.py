@@ -62,6 +62,8 @@ def _derive(problem: Path, file: Path, code: str | None, note: Callable[[str], N
         note(f"Wrote {file} anew, from {problem.name}.")
     written = latest if is_ours or held == latest else record.get("written", "")
     _replace(file.with_name(DERIVED), record_text(folder, code, written))
+    if record and record["settings"] != read_record(file.parent)["settings"]:
+        note(f"Replaced the settings in {file.with_name(DERIVED)}; keep your own in kernel.toml.")
 
 
 def _is_ours(held: str | None, record: Mapping[str, Any]) -> bool:

@@ -231,6 +231,7 @@ class Report:
                 "status": case.status.value,
                 "time_s": _number(case.time_s),
                 "baseline_time_s": _number(case.baseline_time_s),
+                "peak_bytes": None if case.peak_bytes is None else int(case.peak_bytes),
             }
             if (room := room - len(json.dumps(row)) - len(", ")) < 0:
                 break

@@ -29,6 +29,7 @@ from zoo.results import RunResult, Status
 _ORDER = {verdict: position for position, verdict in enumerate(Verdict)}
 _SKIPPED_ON_BOTH = "skipped on both sides"
 _FAILS_ON_BOTH = "fails on both sides"
+_LOST_MEMORY = "only the base has peak_bytes, which --allow-more-memory accepts"
 
 
 def compare(
@@ -110,8 +111,12 @@ def _peak_bytes(runs: Sequence[Run]) -> float | None:
 
 
 def _with_memory(case: CaseComparison, rule: Rule) -> CaseComparison:
-    is_due = case.memory_change == "grew" and not blames(rule, case.verdict)
-    return replace(case, verdict=Verdict.MORE_MEMORY) if is_due else case
+    if blames(rule, case.verdict) or case.verdict is Verdict.MISSING:
+        return case
+    if case.base_peak_bytes is not None and case.new_peak_bytes is None:
+        note = "; ".join(filter(None, [case.note, _LOST_MEMORY]))
+        return replace(case, verdict=Verdict.INCONCLUSIVE, note=note)
+    return replace(case, verdict=Verdict.MORE_MEMORY) if case.memory_change == "grew" else case
 
 
 def _timed(runs: Sequence[Run]) -> tuple[Run, ...]:
@@ -201,6 +206,7 @@ def _outcome(cases: Sequence[CaseComparison], rule: Rule) -> Outcome:
     if any(blames(rule, case.verdict) for case in cases):
         return Outcome.REGRESSION
     in_doubt = rule is Rule.DEFAULT and any(case.verdict is Verdict.INCONCLUSIVE for case in cases)
+    in_doubt |= any(case.note.endswith(_LOST_MEMORY) for case in cases)
     if in_doubt or not any(case.evidence for case in cases):
         return Outcome.INCONCLUSIVE
     return Outcome.PASS
@@ -215,9 +221,6 @@ def _warnings(cases: Sequence[CaseComparison], rule: Rule) -> Iterable[str]:
         yield f"Cases that fail on both sides, which is no regression: {failing}."
     if skipped := sum(case.note == _SKIPPED_ON_BOTH for case in cases):
         yield f'Cases that count as "same" only because both sides skipped them: {skipped}.'
-    both_ran = (case for case in cases if case.base is not None and case.new is not None)
-    if lost := sum(c.base_peak_bytes is not None and c.new_peak_bytes is None for c in both_ran):
-        yield f"Cases whose memory was not compared, as only the base has peak_bytes: {lost}."
     missing = sum(case.verdict is Verdict.MISSING for case in cases)
     if missing and not blames(rule, Verdict.MISSING):
         yield f"Cases that are missing, which only warns under this rule: {missing}."

@@ -97,6 +97,42 @@ def test_given_outputs_and_a_workspace_count_and_numpy_gets_no_figure(toy):
     assert toy.result().peak_bytes is None
 
 
+ELSEWHERE = """
+import threading, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+
+# No cudaMalloc here, and it's no static Tensor either;
+SOURCE = "// nor cudaMalloc here"
+SCALE, pool, caches = float(np.sqrt(4)), ThreadPoolExecutor(1), {}
+
+def run(x, way):
+    \"""Nor cudaMalloc here.\"""
+    match way:
+        case "numpy_temporary":
+            np.empty(10**6, np.uint8)
+        case "numpy_workspace" if not caches:
+            caches["rows"] = np.empty(10**6, np.uint8)[1:]
+        case "numpy_output":
+            return torch.from_numpy(x.numpy() * 2)
+        case "new_thread":
+            (thread := threading.Thread(target=x.clone)).start()
+            thread.join()
+        case "pool":
+            pool.submit(x.clone).result()
+    return x * SCALE
+"""
+
+
+@pytest.mark.usefixtures("pytorch")
+def test_numpy_counts_comments_do_not_and_a_working_thread_gets_no_figure(tmp_path):
+    ways = "plain", "numpy_temporary", "numpy_workspace", "new_thread", "pool", "idle_pool"
+    found = peaks(judge(tmp_path, DOUBLING, ELSEWHERE, [*map(case, ("numpy_output", *ways))]))
+    assert found.pop("numpy_output") == SIZE
+    assert found.pop("numpy_temporary") == pytest.approx(SIZE + 10**6, abs=2**14)
+    sizes = {"plain": SIZE, "numpy_workspace": SIZE + 10**6, "idle_pool": SIZE}
+    assert found == about(sizes | {"new_thread": None, "pool": None})
+
+
 MODEL = """
 class Model(nn.Module):
     def __init__(s):
@@ -167,5 +203,5 @@ def test_cupys_pool_counts_on_the_emulated_device(toy):
     prepare = "state['workspace'] = cupy.empty(1000, 'float32')"
     result = toy.result(run, prepare=prepare, top="import cupy", device="emulated")
     assert result.peak_bytes == 4000 + 2 * 256
-    own_malloc = toy.result(top="import cupy  # cudaMalloc", device="emulated")
+    own_malloc = toy.result(top="import cupy; C = 'cudaMalloc(&p, 4);'", device="emulated")
     assert (own_malloc.accept, own_malloc.peak_bytes) == (True, None)

@@ -66,7 +66,9 @@ def test_cases_and_settings_follow_but_what_the_user_set_stays(pytorch, folder):
     manifest = contents(folder)["kernel.toml"]
     write(folder / "cases.json", json.dumps(json.loads(contents(folder)["cases.json"]), indent=4))
     write(folder / "problem.py", OTHER)
-    assert "cases.json anew" in chosen()[1]
+    _, notes = chosen()
+    assert "cases.json anew" in notes
+    assert "derived.json; keep your own in kernel.toml" in notes
     kernel = find_kernel("own")
     assert [list(case.signature.inputs) for case in kernel.cases] == [["x", "y"]]
     assert (kernel.signature[:3], kernel.torch.has_weights) == (("x", "y", "output"), False)

@@ -53,6 +53,12 @@ def test_its_json_is_valid_and_small_whatever_it_holds(piece, length, count, sta
     assert document["cases"]
 
 
+def test_its_json_has_each_cases_memory():
+    cases = [replace(case("a"), peak_bytes=123456789.0), case("b")]
+    rows = Report(kernel="k", cases=cases).to_document()["cases"]
+    assert [row["peak_bytes"] for row in rows] == [123456789, None]
+
+
 def test_the_summary_says_where_a_time_is_the_workers():
     cases = [case("a"), replace(case("b"), timed_by_worker=True)]
     assert "On 1 case the time is an upper bound" in Report(kernel="k", cases=cases).summary

@@ -39,9 +39,10 @@ def test_allowed_growth_leaves_the_verdict_to_the_time():
     assert judged(holding(1), holding(9, 2.0), allow_more_memory=True) == ("slower", 1)
 
 
-def test_a_side_without_the_metric_passes_and_its_loss_is_told():
-    known, unknown = [run({"a": holding(1000)})], [run({"a": 1.0})]
-    gained, lost = compare(unknown, known), compare(known, unknown)
-    assert (gained.exit_status, gained.warnings, lost.exit_status) == (0, (), 0)
-    assert "only the base has peak_bytes: 1" in lost.warnings[0]
-    assert judged(holding(-1), holding(1000)) == ("same", 0)
+@pytest.mark.parametrize("rule", Rule)
+def test_a_lost_figure_is_inconclusive_and_a_gained_one_passes(rule):
+    assert judged(holding(1000), 1.0, rule=rule) == ("inconclusive", 3)
+    assert judged(holding(1000), 1.0, rule=rule, allow_more_memory=True) == ("same", 0)
+    assert judged(holding(1000), FAILS, rule=rule) == ("failed", 1)
+    assert judged(1.0, holding(1000), rule=rule) == ("same", 0)
+    assert judged(holding(-1), holding(1000), rule=rule) == ("same", 0)
