@@ -141,7 +141,9 @@ def test_a_lone_entry_shows_each_cases_time_rate_trend_and_latest_step(client, h
     history("a", *[metrics(time_s=t, items_per_s=2e6) for t in (6, 6, 6, 6, 2.012, 1.988)], y=2)
     x, y = rows(client, BOARD, "cases", kernel="saxpy")
     assert (x["time_s"], x["rate"], x["change"]) == pytest.approx((1.988, 2e6, 1 / 3), rel=1e-3)
-    assert y == {"case": "y", "time_s": 2, "rate": None, "noise": None, "change": None}
+    assert y == {"case": "y", "time_s": 2} | dict.fromkeys(
+        ["rate", "noise", "peak_bytes", "change"]
+    )
     page = get(client, BOARD, kernel="saxpy")
     assert shown_changes(page, "cases") == [("good", "3.00× faster")]
     assert ("2.00M/s" in page, page.count('class="trend c0"'), "1.00×" in page) == (True, 2, False)
