@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from runner.child.requests import Answer, BaseSession, read_case, read_problem
 from runner.devices.layout import BufferLayout
-from runner.pytorch import backward, problem_file
+from runner.pytorch import backward, problem_file, rounding
 from runner.pytorch import problem as problems
 from runner.pytorch.fake_cuda import cuda_as
 from runner.pytorch.task import Task
@@ -141,13 +141,8 @@ class Session(BaseSession):
         """The answer says how it ran, and which outputs it could as well have ordered otherwise."""
         inputs, outputs = self._arrays(case)
         call, needs_autograd = problems.with_autograd_if_needed(lambda: self._call(case, inputs))
-        arguments, returned, orderings = call
+        arguments, results, orderings = call
         names = [name for name in case.outputs if name not in case.in_place]
-        if not (results := problems.with_in_place(returned, case)):
-            values = listed(returned, names) if names else []
-            if len(values) != len(names):
-                raise InputError(f"returned {len(values)} outputs, but the case has {len(names)}")
-            results = arguments | dict(zip(names, values, strict=True))
         for name, tensor in case.outputs.items():
             _store(name, results[name], outputs[name], tensor)
         given = {_address(each) for each in arguments.values() if torch.is_tensor(each)}
@@ -164,7 +159,7 @@ class Session(BaseSession):
 
     def _call(
         self, case: Signature, inputs: Mapping[str, Array]
-    ) -> tuple[dict[str, Any], Any, list[Ordering]]:
+    ) -> tuple[dict[str, Any], dict[str, Any], list[Ordering]]:
         """A model is built anew each time, so that it holds no memory while others are timed."""
         arguments = self._arguments(case, inputs)
         with torch.no_grad():
@@ -172,33 +167,28 @@ class Session(BaseSession):
                 self._module, self._problem, self._device, in_eval=self._in_eval
             )
         self._weight_bytes = _weight_bytes(model)
-        function = partial(model, **backward.keywords(model, case))
-        call: Any = partial(function, *arguments.values())
-        if passes.gradients(case):
-            call = backward.Passes(
-                function, case, arguments, backward.weights_of(model, inputs).copy
-            )
         before, watch = self._random_state(), TieWatch()
         with watch if self._may_order else nullcontext():
-            returned = call()
+            results = _run(model, case, arguments)
         if self._problem.turns_dropout_off and not self._in_eval and self._random_state() != before:
             self._in_eval = True
-            del arguments, model, function, call, returned
+            del arguments, model, results
             return self._call(case, inputs)
         if self._with_noise:
-            again = partial(self._arguments, case, inputs)
-            self._send_noise(case, backward.rounding_noise(model, case, again, returned))
-        return arguments, returned, watch.open
+            again, solve = partial(self._arguments, case, inputs), partial(_run, model, case)
+            self._send_after(case, rounding.noise_and_truths(model, case, again, solve, results))
+        return arguments, results, watch.open
 
-    def _send_noise(self, case: Signature, noise: Sequence[Any]) -> None:
-        """After the outputs, and laid out as they are."""
+    def _send_after(self, case: Signature, blocks: Sequence[Sequence[Any]]) -> None:
+        """After the outputs, and each laid out as they are."""
         layout = BufferLayout.of(case.outputs)
         block = np.zeros(layout.nbytes, np.uint8)
-        for array, tensor in zip(layout.unpack(block).values(), noise, strict=True):
-            _tensor(array).copy_(tensor)
         with open(self.transfer_fd, "r+b", closefd=False) as file:
             file.seek(BufferLayout.of(case.inputs).nbytes + layout.nbytes)
-            file.write(block.data)
+            for tensors in blocks:
+                for array, tensor in zip(layout.unpack(block).values(), tensors, strict=True):
+                    _tensor(array).copy_(tensor.detach())
+                file.write(block.data)
 
     def _arguments(self, case: Signature, inputs: Mapping[str, Array]) -> dict[str, Any]:
         return {
@@ -248,6 +238,23 @@ class Session(BaseSession):
         inputs, outputs = BufferLayout.of(case.inputs), BufferLayout.of(case.outputs)
         block = np.frombuffer(mmap.mmap(self.transfer_fd, inputs.nbytes + outputs.nbytes), np.uint8)
         return inputs.unpack(block), outputs.unpack(block[inputs.nbytes :])
+
+
+def _run(model: Any, case: Signature, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Each output by its name."""
+    function = partial(model, **backward.keywords(model, case))
+    if passes.gradients(case):
+        weights = backward.weights_of(model, case.inputs)
+        returned = backward.Passes(function, case, arguments, weights.copy)()
+    else:
+        returned = function(*arguments.values())
+    names = [name for name in case.outputs if name not in case.in_place]
+    if not (results := problems.with_in_place(returned, case)):
+        values = listed(returned, names) if names else []
+        if len(values) != len(names):
+            raise InputError(f"returned {len(values)} outputs, but the case has {len(names)}")
+        results = arguments | dict(zip(names, values, strict=True))
+    return {name: results[name] for name in case.outputs}
 
 
 def _tensor(array: Array) -> Any:

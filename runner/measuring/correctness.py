@@ -10,14 +10,17 @@ import numpy as np
 from runner.reasons import CaseFailure, Reason
 from zoo.cases import Array, Tolerance
 from zoo.cases.dtypes import is_float
-from zoo.problems.reference import Answer, Tie
+from zoo.problems.reference import Answer
 
 # Elements at a time, so that the float64 temporaries stay in the cache.
 _PIECE = 2**14
-# A gradient's noise is the range of a few answers, or about three standard deviations. Of its size,
+# An output's noise is the range of a few answers, or about three standard deviations. Of its size,
 # this share leaves nothing; and this many tolerances are a jump, which no smooth function makes.
 _TYPICAL_RANGES, _ALL_NOISE, _JUMP = 2, 0.5, 16
 _UNSEEN_JUMPS = 0.01
+# Of a 16-bit reference's own error: how far from it an output that shares that error lies, on the
+# whole and at most.
+_SHARED_ERROR, _MOST_SHARED_ERROR = 0.6, 3
 
 
 @dataclass(frozen=True)
@@ -46,26 +49,58 @@ class Expected:
         tolerances: Mapping[str, Tolerance],
         scales: Mapping[str, Array | float],
         compare: Callable[[Mapping[str, Array]], str | None] | None = None,
-        ties: Mapping[str, Tie] = {},
-        hint: str = "",
+        answer: Answer | None = None,
     ) -> None:
         """`compare` has the last word, where several answers are right.
 
-        `tolerances` are by dtype, or by an output's name.
+        `tolerances` are by dtype. `answer` has all else that is known.
         """
-        self.outputs, self.compare = outputs, compare
-        self._ties, self._hint = ties, hint
+        self.outputs, self.compare, answer = outputs, compare, answer or Answer({})
+        self._ties, self._hint, self._truths = answer.ties, answer.hint, dict[str, Array]()
         self._tolerances = {
-            name: tolerances.get(name) or tolerances.get(array.dtype.name, Tolerance())
-            for name, array in outputs.items()
+            n: tolerances.get(a.dtype.name, Tolerance()) for n, a in outputs.items()
         }
         self._scales = {
-            name: np.broadcast_to(
-                scales[name] if name in scales else root_mean_square(array), array.shape
-            )
+            name: np.asarray(scales[name] if name in scales else root_mean_square(array), float)
             for name, array in outputs.items()
             if self._tolerances[name].scaled
         }
+        # The part of each element's bound that its own value does not give.
+        self._slack = {
+            name: np.broadcast_to(each.scaled * self._scales.get(name, 0.0), outputs[name].shape)
+            for name, each in self._tolerances.items()
+        }
+        for name, noise in answer.noise.items():
+            if is_float(noise.dtype) and self._tolerances[name] != Tolerance():
+                self._allow(name, noise.astype("f"))
+                self._truths |= {name: answer.truths[name]} if answer.truths else {}
+
+    def _allow(self, name: str, noise: Array) -> None:
+        """Beyond the tolerance, an element may be off by its own noise and twice the typical noise.
+
+        Where a ReLU's input rounds to the other sign, a whole term of a gradient comes or goes. If
+        the noise shows such jumps, a few more elements may make one.
+        """
+        given, slack = self._tolerances[name], self._slack[name]
+        bound = given.absolute + given.relative * np.abs(self.outputs[name]) + slack
+        if (jumps := noise[noise > _JUMP * bound]).size and not given.outliers:
+            limit = 2 * float(jumps.max())
+            self._tolerances[name] = replace(given, outliers=_UNSEEN_JUMPS, outlier_limit=limit)
+        self._slack[name] = np.add(
+            slack, noise + _TYPICAL_RANGES * root_mean_square(noise), dtype="f"
+        )
+
+    def _bands(self, name: str, got: Array) -> Iterator[tuple[Array, Array]]:
+        """Right answers, each with its slack. An output must lie near one of them as a whole."""
+        own, slack = self.outputs[name], self._slack[name]
+        yield own, slack
+        if (truth := self._truths.get(name)) is not None:
+            with np.errstate(all="ignore"):
+                astray, apart = (root_mean_square(each - own) for each in (truth, got))
+            # The reference's own long sum in 16 bits, of numbers that were rounded otherwise.
+            if apart < _SHARED_ERROR * astray:
+                yield own, slack + _MOST_SHARED_ERROR * astray
+            yield truth, slack
 
     def scale_of(self, name: str) -> float:
         return float(self._scales[name].max(initial=0))
@@ -80,15 +115,7 @@ class Expected:
             return self.compare({**self.outputs, name: got}) is None
         if not is_float(expected.dtype):
             return np.array_equal(self._untied(name, got), expected)
-        spare = margin * tolerance.outliers * expected.size
-        for piece in _pieces(got, expected, self._scales.get(name, np.zeros(()))):
-            wrong, bound, _, _ = _compare_floats(piece, tolerance)
-            with np.errstate(all="ignore"):
-                error = np.abs(piece[0] - piece[1])
-                is_near = np.isfinite(error) & (error <= margin * bound)
-            if (spare := spare - np.count_nonzero(wrong & ~is_near)) < 0:
-                return False
-        return True
+        return any(_is_near(got, band, tolerance, margin) for band in self._bands(name, got))
 
     def judge(self, outputs: Mapping[str, Array], poison: int) -> OutputCheck:
         outputs = {name: self._untied(name, outputs[name]) for name in self.outputs}
@@ -123,16 +150,23 @@ class Expected:
         return np.where(ours == theirs, expected, got)
 
     def _compare(self, name: str, got: Array, poison: int) -> _Difference:
-        expected, tolerance = self.outputs[name], self._tolerances[name]
+        for band in self._bands(name, got):
+            if (found := self._difference(name, got, poison, *band)).wrong is None:
+                break
+        return found
+
+    def _difference(
+        self, name: str, got: Array, poison: int, expected: Array, slack: Array
+    ) -> _Difference:
+        tolerance = self._tolerances[name]
         bits, expected_bits = bits_of(got), bits_of(expected)
         if np.array_equal(bits, expected_bits):
             return _Difference()
         wrong = bits != expected_bits
         max_abs_err = max_rel_err = allowed = 0.0
         if is_float(expected.dtype):
-            pieces = _pieces(got, expected, self._scales.get(name, np.zeros(())))
             start = 0
-            for piece in pieces:
+            for piece in _pieces(got, expected, slack):
                 stop = start + piece[0].size
                 outside, bound, abs_err, rel_err = _compare_floats(piece, tolerance)
                 wrong[start:stop] = outside
@@ -147,7 +181,7 @@ class Expected:
     def _symptom(
         self, name: str, wrong: Array, allowed: float, outputs: Mapping[str, Array], poison: int
     ) -> CaseFailure:
-        got, expected = outputs[name], self.outputs[name]
+        got, expected = outputs[name], self._truths.get(name, self.outputs[name])
 
         def quote(at: int) -> str:
             place = element(name, at, got.shape)
@@ -170,26 +204,26 @@ class Expected:
 
 
 def expected_gradients(answer: Answer, by_dtype: Mapping[str, Tolerance]) -> Expected:
-    """Beyond the tolerance, an element may be off by its own noise and twice the typical noise.
+    """A gradient that is all noise, as a bias's is before a norm, takes the size of the largest."""
+    sizes = {name: root_mean_square(a) for name, a in (answer.truths or answer.outputs).items()}
+    tolerances = {name: replace(t, scaled=t.scaled or t.relative) for name, t in by_dtype.items()}
+    scales = {
+        name: max(sizes.values()) if root_mean_square(noise) >= _ALL_NOISE * size else size
+        for (name, size), noise in zip(sizes.items(), answer.noise.values(), strict=True)
+    }
+    return Expected(answer.outputs, tolerances, scales, answer=answer)
 
-    A gradient that is all noise, as a bias's is before a norm, takes the size of the largest. Where
-    a ReLU's input rounds to the other sign, a whole term comes or goes. If the noise shows such
-    jumps, a few more elements may make one.
-    """
-    sizes = {name: root_mean_square(array) for name, array in answer.outputs.items()}
-    tolerances, scales = {}, {}
-    for name, array in answer.outputs.items():
-        given, noise = by_dtype.get(array.dtype.name, Tolerance()), answer.noise[name].astype("f")
-        typical, scaled = root_mean_square(noise), given.scaled or given.relative
-        size = max(sizes.values()) if typical >= _ALL_NOISE * sizes[name] else sizes[name]
-        # With `scaled=1`, the scale is itself how far each element may be off.
-        tolerances[name] = replace(given, scaled=1)
-        scales[name] = scaled * size + noise + _TYPICAL_RANGES * typical
-        jumps = noise[noise > _JUMP * (given.relative * np.abs(array) + scaled * size)]
-        if scaled and jumps.size and not given.outliers:
-            limit = 2 * float(jumps.max())
-            tolerances[name] = replace(given, scaled=1, outliers=_UNSEEN_JUMPS, outlier_limit=limit)
-    return Expected(answer.outputs, tolerances, scales, hint=answer.hint)
+
+def _is_near(got: Array, band: tuple[Array, Array], tolerance: Tolerance, margin: float) -> bool:
+    spare = margin * tolerance.outliers * got.size
+    for piece in _pieces(got, *band):
+        wrong, bound, _, _ = _compare_floats(piece, tolerance)
+        with np.errstate(all="ignore"):
+            error = np.abs(piece[0] - piece[1])
+            is_near = np.isfinite(error) & (error <= margin * bound)
+        if (spare := spare - np.count_nonzero(wrong & ~is_near)) < 0:
+            return False
+    return True
 
 
 def _are_outliers(
@@ -212,10 +246,10 @@ def _compare_floats(
     piece: tuple[Array, Array, Array], tolerance: Tolerance
 ) -> tuple[Array, Array, float, float]:
     """Which elements are wrong, each one's bound, and the largest finite errors."""
-    got, expected, scale = piece
+    got, expected, slack = piece
     with np.errstate(all="ignore"):
         size, error = np.abs(expected), np.abs(got - expected)
-        bound = tolerance.absolute + tolerance.relative * size + tolerance.scaled * scale
+        bound = tolerance.absolute + tolerance.relative * size + slack
         wrong = ~(error <= bound)
         if not math.isfinite(error.max()) or wrong.any():
             # NaN and infinity are right where the reference has the same, and nowhere else.

@@ -17,15 +17,16 @@ from runner.measuring.process import DEFAULT_BUILD_TIMEOUT_S
 from runner.reasons import CaseFailure, Reason, Timeout
 from zoo.cases import Array, CaseDefinition, Tensor
 from zoo.cases.case_data import make_array
+from zoo.cases.constants import CONSTANTS, stated_dtype
 from zoo.cases.dtypes import is_float
-from zoo.cases.passes import is_backward
+from zoo.cases.passes import is_backward, is_narrow
 from zoo.catalog import KernelFolder
 from zoo.errors import InputError
 from zoo.problems.reference import Answer, Arrays, Reference, Tie
 
 NO_PYTORCH = "PyTorch is not installed; run: pip install torch"
-# The most runs of the reference that gradients and their noise take.
-_NOISE_RUNS = 8
+# The most that an answer and its noise take, in runs of the reference.
+_NOISE_RUNS = 24
 
 
 def lacks_pytorch(kernel: KernelFolder) -> bool:
@@ -68,6 +69,7 @@ class TorchReference(Reference):
     ) -> None:
         self._path, self._problem = kernel.reference_file, describe_problem(kernel)
         self._child, self._timeout_s, self._device = child, timeout_s, device
+        self._kernel = kernel
         self._has_checker = bool(kernel.torch and kernel.torch.is_task)
         # By a case's fingerprint.
         self._strides: dict[str, dict[str, tuple[int, ...]]] = {}
@@ -118,7 +120,14 @@ class TorchReference(Reference):
         return self._solve(case, inputs, with_noise=False).outputs
 
     def answer(self, case: CaseDefinition, inputs: Arrays) -> Answer:
-        return self._solve(case, inputs, with_noise=is_backward(case.signature))
+        """Other forward cases than these keep to their tolerance alone, as their sets do."""
+        own, kernel = case.signature, self._kernel
+        allows_rounding = is_narrow(own) and (
+            stated_dtype(own.attrs.get(CONSTANTS))
+            or kernel.traced_device
+            or any(is_backward(each.signature) for each in kernel.readable_cases)
+        )
+        return self._solve(case, inputs, with_noise=is_backward(own) or bool(allows_rounding))
 
     def _solve(self, case: CaseDefinition, inputs: Arrays, *, with_noise: bool) -> Answer:
         given, wanted = map(BufferLayout.of, (case.signature.inputs, case.signature.outputs))
@@ -126,10 +135,9 @@ class TorchReference(Reference):
             child.write(given.pack(inputs))
             how = {"case": describe_case(case.signature), "with_noise": with_noise}
             told = child.ask("solve", self._timeout_s * (_NOISE_RUNS if with_noise else 1), **how)
-            outputs, ties = wanted.unpack(child.read(given.nbytes, wanted.nbytes)), {}
-            noise = {}
-            if with_noise:
-                noise = wanted.unpack(child.read(given.nbytes + wanted.nbytes, wanted.nbytes))
+            blocks, ties = range(1 + with_noise * (1 + is_narrow(case.signature))), {}
+            read = (child.read(given.nbytes + n * wanted.nbytes, wanted.nbytes) for n in blocks)
+            outputs, noise, truths, *_ = *map(wanted.unpack, read), Arrays(), Arrays()
             for name, tie in told["ties"].items():
                 keys = Tensor(tuple(tie["shape"]), np.dtype(tie["dtype"]))
                 ties[name] = Tie(keys.over(child.read(tie["offset"], keys.nbytes)), tie["axis"])
@@ -138,7 +146,7 @@ class TorchReference(Reference):
             hint = (
                 f". The reference's {told['open_order']} met a tie, whose order PyTorch leaves open"
             )
-        return Answer(outputs, ties=ties, hint=hint, habits=told["habits"], noise=noise)
+        return Answer(outputs, {}, ties, hint, told["habits"], noise, truths)
 
     def _make(self, case: CaseDefinition, wanted: Mapping[str, Mapping[str, Any]]) -> Arrays:
         tensors, made = case.signature.inputs, {}

@@ -91,7 +91,7 @@ class Trial:
 
     def begin(self, warm_ups: int) -> None:
         with self.guard():
-            if (forward := self.workload.forward) and not self._caller.is_baseline:
+            if forward := self.workload.forward:
                 self._check_forward(Caller(self.process, forward))
             self._caller.prepare(self.tunables)
             self._check(self.workload.own)

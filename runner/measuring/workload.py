@@ -153,7 +153,7 @@ class Workload:
             given = inputs | self.input_layout.unpack(block)
             compare = partial(self.reference.compare, self.case, given, answer.outputs)
         tolerances, scales = {**self.kernel.tolerances, **self.case.tolerances}, {}
-        if answer.noise:
+        if self.upstream:
             return Inputs(block, expected_gradients(answer, tolerances), answer.habits, draw)
         for name, array in answer.outputs.items():
             if name in answer.scales or not tolerances.get(array.dtype.name, Tolerance()).scaled:
@@ -166,9 +166,7 @@ class Workload:
                 scales[name] = min(root_mean_square(array), self.reference.largest_scale)
         scaled = {**scales, **answer.scales}
         try:
-            expected = Expected(
-                answer.outputs, tolerances, scaled, compare, answer.ties, answer.hint
-            )
+            expected = Expected(answer.outputs, tolerances, scaled, compare, answer)
         except ValueError as error:
             message = f"error_scale does not suit the outputs: {error}"
             raise InputError(message).within(f'case "{self.case.name}"') from None

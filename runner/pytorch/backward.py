@@ -1,9 +1,6 @@
 """A backward case, as the reference and every solution run it: see zoo.cases.passes."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import partial
-from itertools import product
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -15,11 +12,6 @@ from zoo.cases import Signature, passes
 from zoo.cases.nesting import listed
 from zoo.cases.passes import GRAD
 from zoo.errors import InputError
-
-# The least share by which `rounding_noise` moves a number. It is far beyond float32's own errors.
-_LEAST_NUDGE = 1e-5
-# An output with fewer elements says too little of its own noise in one pair of runs.
-_FEW, _PAIRS_FOR_FEW = 16, 3
 
 
 class Weight(NamedTuple):
@@ -161,44 +153,3 @@ def _places(part: Any, whole: Any) -> Iterator[Weight]:
     for start in ((firsts == wanted[0]).nonzero().flatten() * row).tolist():
         if torch.equal(flat[start : start + len(wanted)], wanted):
             yield Weight(whole, start)
-
-
-def rounding_noise(
-    model: Any, case: Signature, arguments: Callable[[], Mapping[str, Any]], found: list[Any]
-) -> list[Any]:
-    """How far rounding alone moves each element of the gradients `found`. It spoils the model.
-
-    No fixed tolerance suits gradients, for a weight's is a long sum that may cancel to nothing. So
-    the reference runs again with its numbers nudged as by a rounding, first one way and then the
-    other. One in 16 bits also runs in float32, as it may be further from the truth than a solution
-    is. The noise is the range of all those answers.
-    """
-    weights, function = weights_of(model, case.inputs), partial(model, **keywords(model, case))
-    originals = {w: w.data for name, (w, _) in weights.items() if name in case.outputs}
-    moved = [*passes.upstream(case), *(name.removeprefix(GRAD) for name in case.outputs)]
-    lowest, highest = list(found), list(found)
-
-    def run(change: Callable[[Any], Any], names: Collection[str]) -> None:
-        given = {n: change(each) if n in names else each for n, each in arguments().items()}
-        for parameter, original in originals.items():
-            parameter.data = change(original)
-        again = Passes(function, case, given, weights.copy)()
-        lowest[:], highest[:] = map(torch.fmin, lowest, again), map(torch.fmax, highest, again)
-
-    pairs = _PAIRS_FOR_FEW if any(each.numel() < _FEW for each in found) else 1
-    for seed, sign in product(range(pairs), (1, -1)):
-        torch.manual_seed(seed)
-        run(partial(_nudged, sign), moved)
-    if narrow := [name for name, tensor in case.inputs.items() if "float16" in tensor.dtype_name]:
-        # Code that names its dtypes may not run in another.
-        with suppress(RuntimeError):
-            if isinstance(model, torch.nn.Module):
-                model.float()
-            run(lambda each: each.float() if torch.is_tensor(each) else each, narrow)
-    return [each.nan_to_num(0, 0, 0) for each in map(torch.sub, highest, lowest)]
-
-
-def _nudged(sign: int, tensor: Any) -> Any:
-    share = sign * max(torch.finfo(tensor.dtype).eps / 4, _LEAST_NUDGE)
-    factor = torch.randn(tensor.shape, device=tensor.device).mul_(share).add_(1)
-    return torch.empty_like(tensor).copy_(tensor * factor)

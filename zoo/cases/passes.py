@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from zoo.cases import CaseDefinition, Signature
+from zoo.cases.constants import CONSTANTS, stated_dtype
 from zoo.errors import InputError
 
 PASS, BACKWARD, GRAD = "pass", "backward", "grad_"
@@ -16,6 +17,12 @@ PASS, BACKWARD, GRAD = "pass", "backward", "grad_"
 
 def is_backward(case: Signature) -> bool:
     return case.attrs.get(PASS) == BACKWARD
+
+
+def is_narrow(case: Signature) -> bool:
+    """Whether it computes in 16 bits."""
+    names = [tensor.dtype_name for tensor in (*case.inputs.values(), *case.outputs.values())]
+    return any("float16" in name for name in (*names, stated_dtype(case.attrs.get(CONSTANTS))))
 
 
 def gradients(case: Signature) -> list[str]:

@@ -35,8 +35,10 @@ class Answer:
     hint: str = ""
     # How the reference ran and what it returned, as far as an implementation may do the same.
     habits: Mapping[str, Any] = field(default_factory=dict)
-    # For gradients: how far each element may be off through rounding, beyond the tolerance.
+    # How far each element may be off through rounding, beyond the tolerance.
     noise: Mapping[str, Array] = field(default_factory=dict)
+    # A 16-bit reference's outputs with its sums made in float32. These are right answers too.
+    truths: Mapping[str, Array] = field(default_factory=dict)
 
 
 class Reference:

@@ -46,10 +46,10 @@ def imported(tmp_path_factory):
         yield import_model
 
 
-def results_of(kernel, files, device="cpu", preset=None):
+def results_of(kernel, files, device="cpu", preset=None, names=()):
     entrants = [Entrant(name, write(kernel.path / name, text)) for name, text in files.items()]
     how = {"entrants": entrants, "device": find_devices(device)[0], "rule": CHECK_ONLY}
-    outcome = run_plan(Plan(kernel=kernel, cases=select(kernel.cases, preset=preset), **how))
+    outcome = run_plan(Plan(kernel=kernel, cases=select(kernel.cases, names, preset=preset), **how))
     assert not outcome.faults
     return [{case.id: case for case in run.cases} for run in outcome.submissions]
 
@@ -195,6 +195,79 @@ def test_a_models_weights_get_their_gradients_however_a_solution_holds_them(impo
     assert [*cases["variantseveral_outputs-backward"].inputs] == ["x", "d_output_0", "d_output_2"]
     for name, each in MODELS.items():
         check(results[f"variant{name}-backward"], *each[3:])
+
+
+ATTEND = "q, k, v = x.unbind(1); "
+PLAIN = "pass", ATTEND + "return (q @ k.mT / 8).softmax(-1) @ v"
+FUSED_ATTENTION = "pass", ATTEND + "return F.scaled_dot_product_attention(q, k, v)"
+LINEAR_NORM = "s.fc, s.norm = nn.Linear(32, 32), nn.LayerNorm(32)"
+SUMS = "s.norm = nn.LayerNorm(32)", NORM[1]
+EXACT_SUMS = """w, b, y = s.norm.weight.float(), s.norm.bias.float(), F.layer_norm(x.float(), [32])
+full = y * w + b; share = torch.ones(len(x), 1); {}
+return (y * w.detach() + b.detach() + share * (full - y * w.detach() - b.detach())).to(x.dtype)"""
+HEADS, ROWS = (2, 3, 1, 128, 64), (8192, 32)
+# The model, the solution, the input's shape, and what becomes of it.
+NARROW = {
+    "exact_sums": (SUMS, (SUMS[0], EXACT_SUMS.format("")), ROWS),
+    "fused": (PLAIN, FUSED_ATTENTION, HEADS),
+    "scaled": (
+        PLAIN,
+        ("pass", FUSED_ATTENTION[1] + " * 1.1"),
+        HEADS,
+        Reason.WRONG,
+        "forward output[",
+    ),
+    "same_long_sum": (
+        (LINEAR_NORM, "return s.norm(s.fc(x))"),
+        (LINEAR_NORM, "return s.norm(x @ s.fc.weight.T + s.fc.bias)"),
+        ROWS,
+    ),
+    "short_sums": (
+        SUMS,
+        (SUMS[0], EXACT_SUMS.format("share[-64:] = 0")),
+        ROWS,
+        Reason.WRONG,
+        "grad_norm",
+    ),
+    "large_sums": (
+        SUMS,
+        (SUMS[0], EXACT_SUMS.format("share *= 1.1")),
+        ROWS,
+        Reason.WRONG,
+        "grad_norm",
+    ),
+}
+IN_BFLOAT16 = f"""
+variant, dtype = "exact_sums", torch.bfloat16
+SHAPES = [{{"variant": name, "dtype": dtype}} for name in {[*NARROW]}]
+PASSES = ["forward", "backward"]
+def Model(variant):
+    return globals()[variant]()
+def get_init_inputs():
+    return [variant]
+def get_inputs():
+    return [torch.randn({ {name: each[2] for name, each in NARROW.items()} }[variant], dtype=dtype)]
+"""
+
+
+def test_16_bits_allow_for_rounding_but_not_for_the_references_long_sums(imported):
+    problem, solution = (
+        TOP + "".join(module(name, *each[side]) for name, each in NARROW.items()) for side in (0, 1)
+    )
+    kernel = imported(problem + IN_BFLOAT16)
+    solution += "def ModelNew(variant):\n    return globals()[variant]()"
+
+    [results] = results_of(kernel, {"new.py": solution}, names=["variantfused", "*-backward"])
+
+    check(results["variantfused"])
+    for name, each in NARROW.items():
+        check(results[f"variant{name}-backward"], *each[3:])
+
+
+def test_a_baselines_forward_output_is_checked_too(tmp_path):
+    files = {"implementations/cpu/compiled.py": SCALING}
+    [results] = results_of(scaling_kernel(tmp_path, "wrong_forward"), files)
+    check(results["wrong_forward"], Reason.WRONG, "forward output[")
 
 
 SCALING = """
