@@ -97,7 +97,11 @@ class ModelFile:
             title=" ".join(str(title).split()),
             description=found[0]["summary"],
             set_name=f"KernelBench level {number}" if number else "",
-            torch=replace(TorchProblem(**found[0]["torch"]), source=source),
+            torch=replace(
+                TorchProblem(**found[0]["torch"]),
+                source=source,
+                has_weights=any(each["torch"]["has_weights"] for each in found),
+            ),
             signature=list(signature_of(cases[0])),
             tolerances={d: _tolerance(settings, d, term) for d in _TOLERANCES if d in dtypes},
             forbidden=forbidden,

@@ -190,6 +190,14 @@ def test_weights_have_the_cases_dtype_in_the_model_and_in_a_solution(tmp_path, s
         assert (found[0].dtype, bool((found[0] == 1).any())) == (x.dtype, False)
 
 
+def test_a_model_has_weights_if_any_shape_has(tmp_path):
+    source = model("return self.layer(x)", init="self.layer = LAYER(size, size)")
+    source += "deep = 0\nLAYER = [torch.nn.Identity, torch.nn.Linear][deep]\n"
+    source += "SHAPES = [{'deep': 0}, {'deep': 1}]"
+    folder, _ = ModelFile(write(tmp_path / "deep.py", source)).folder(InThisProcess())
+    assert folder.torch.has_weights
+
+
 def test_a_route_that_large_floats_decide_is_run_for_real(tmp_path):
     source = model("return x * 2 if x.mean() > 0 else x[0]", size=2**17)
     assert cases_of(tmp_path, source)[0]["outputs"]["output"]["shape"] == [4, 2**17]
