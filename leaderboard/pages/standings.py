@@ -299,7 +299,7 @@ def _tallies_table(standings: SetStandings, names: TallyNames) -> Table[Tally]:
             "Whole model",
             lambda e: Cell(e.model_speedup, css="strong"),
             formats.factor,
-            hint="Estimated. A case on which it is not faster counts as the baseline",
+            hint="Estimated, for the forward pass. A case it does not win counts as the baseline",
         ),
         Column("best_model_speedup", "", lambda _: standings.model.best_speedup, only="export"),
         Column("failed", "Failed", lambda e: e.failed, formats.count),

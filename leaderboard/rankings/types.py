@@ -144,6 +144,12 @@ class Ranking:
     def score_title(self) -> str:
         return "Time of all calls" if self.shares.calls else "Geometric mean"
 
+    @property
+    def calls_by_pass(self) -> dict[str, int]:
+        backward = sum(case.calls or 0 for case in self.cases if "backward" in case.presets)
+        calls = {"forward": self.shares.calls - backward, "backward": backward}
+        return {way: count for way, count in calls.items() if count}
+
     @cached_property
     def ranked(self) -> tuple[RankedEntry, ...]:
         return tuple(entry for entry in self.entries if entry.rank is not None)

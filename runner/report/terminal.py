@@ -249,8 +249,9 @@ def whole_model(kernels: Sequence[KernelFolder], reports: Sequence[Report]) -> s
     rows: list[Row] = [(f"the whole of {model.name}, with", "estimated speed-up")]
     rows += ((name, _factor(model.speedups.get(name, 1))) for name in names)
     rows += [("the best of each case", _factor(model.best_speedup))] * (len(names) != 1)
-    covered = f"The cases of this run take {model.share:.0%} of its time."
-    return paragraphs([*columns(rows, "<>"), covered])
+    covered = f"That is of its forward pass, of which this run's cases take {model.share:.0%}."
+    partly = "It counts each case that an entry wins, even if it skips others and solves no kernel."
+    return paragraphs([*columns(rows, "<>"), covered, partly])
 
 
 def _totals(reports: Sequence[Report], count: int) -> Row:

@@ -53,7 +53,7 @@ def test_the_leader_has_the_least_total_of_calls_times_time(measure, client):
     assert [api["entries"][0]["speedup"], summary.speedup, exported["speedup"]] == [speedup] * 3
     assert rows(client, "/leaderboard/", "scores", **BOARD)[0]["time_s"] == total
     page = get(client, "/leaderboard/", **BOARD)
-    assert "leads at 5.20 ms for the model's 101 calls of 2 cases" in answer(page)
+    assert "leads at 5.20 ms for the model's 101 forward calls" in answer(page)
     assert ("Time of all calls" in page, "Geometric mean" in page) == (True, False)
     assert total in column(rows(client, "/submissions/", "submissions"), "score")
 
@@ -105,6 +105,14 @@ def test_the_api_gives_each_entrys_result_on_each_case(measure, client_of):
     assert (long["value"], long["submission"]) == (5e-3, entries["partial"]["submission"])
 
 
+def test_backward_calls_are_counted_apart(measure, kernel_root, client):
+    write_traced(kernel_root, long={"calls": 1, "preset": ["backward"]})
+    measure()
+    assert "model's 100 forward and 1 backward calls." in answer(
+        get(client, "/leaderboard/", **BOARD)
+    )
+
+
 def standings(client, **query):
     found = client.get("/api/v1/standings/", {"set": "tiny"} | query).json()
     return found["model"], {e["implementation"]: e["model_speedup"] for e in found["entries"]}
@@ -123,7 +131,7 @@ def test_the_standings_estimate_the_whole_model(measure, kernel_root, client):
     assert {row["implementation"]: row["model_speedup"] for row in exported} == speedups
     assert exported[0]["best_model_speedup"] == model["best_speedup"]
     page = plain(get(client, "/standings/", set="tiny"))
-    assert "the whole of tiny would run about 1.82× as fast" in page
+    assert "the forward pass of tiny would run about 1.82× as fast" in page
 
 
 @pytest.mark.parametrize(
