@@ -5,6 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,12 +19,14 @@ Json = dict[str, Any]
 
 _TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-4, torch.float16: 1e-2, torch.bfloat16: 2e-2}
 _DTYPES = {*_TOLERANCES, torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
-_MASKED = -1e4
+_MASKED, _HUGE = -1e4, 1e30
+# Other inputs take a model further than the traced ones: up to its extremes, and down in scale.
+_ABOVE, _BELOW = 2, 16
 
 # It goes into problem.py, for the data that a case file has no kind for.
 _DRAW = '''
 def draw(params, device):
-    """An input with the strides or the mask that the model gave it."""
+    """An input with the strides, the extremes or the mask that the model gave it."""
     shape, strides, dtype = params["shape"], params["strides"], getattr(torch, params["dtype"])
     size = 1 + sum((n - 1) * step for n, step in zip(shape, strides))
     if params["kind"] == "normal":
@@ -32,6 +35,9 @@ def draw(params, device):
         values = torch.empty(size).uniform_(params["low"], params["high"])
     else:
         values = torch.randint(params["low"], params["high"] + 1, [size])
+    if "ends" in params:
+        places = torch.randperm(size)[: max(size // 256, min(size // 2 + 1, 32))]
+        values[places] = torch.linspace(*params["ends"], len(places))
     values = values.to(device, dtype)
     if "masked" in params:
         values[1:][torch.rand(size - 1) < 0.25] = float(params["masked"])
@@ -63,7 +69,8 @@ class Seen:
     recording: Recording
     layouts: dict[str, Layout] = field(init=False)
     outputs: dict[str, Layout] = field(init=False)
-    spreads: dict[str, Spread] = field(init=False)
+    # Of each call, or the one of a weight.
+    spreads: dict[str, list[Spread]] = field(init=False)
     calls: int = 0
     # None while all its calls lie inside other traced ones.
     share: float | None = None
@@ -72,9 +79,13 @@ class Seen:
         tensors, outputs = self.recording.tensors, self.recording.outputs
         self.layouts = {name: layout_of(tensor) for name, tensor in tensors.items()}
         self.outputs = {name: layout_of(tensor) for name, tensor in outputs.items()}
-        self.spreads = {name: _spread(tensor) for name, tensor in tensors.items()}
+        self.spreads = {name: [_spread(tensor)] for name, tensor in tensors.items()}
         tensors.clear()
         outputs.clear()
+
+    def add(self, inputs: Sequence[Any]) -> None:
+        for spreads, tensor in zip(self.spreads.values(), inputs, strict=False):
+            spreads.append(_spread(tensor))
 
     @property
     def is_strided(self) -> bool:
@@ -97,10 +108,9 @@ def _spread(tensor: Any) -> Spread:
     values = tensor.detach().flatten()
     if tensor.is_floating_point() and low <= _MASKED and values[values > _MASKED].abs().sum() == 0:
         values, masked = values.new_zeros(1), low
-    if tensor.is_floating_point():
-        values = values[:: len(values) // 2**20 * 2 + 1].double().nan_to_num(0, 0, 0)
-    std, mean = torch.std_mean(values.double(), correction=0)
-    return Spread(mean.item(), std.item(), low, tensor.max().item(), masked)
+    values = values.nan_to_num(0, 0, 0)
+    std, mean = torch.std_mean(values[:: len(values) // 2**20 * 2 + 1].double(), correction=0)
+    return Spread(mean.item(), std.item(), values.min().item(), values.max().item(), masked)
 
 
 def _data(dtype: str, spreads: Sequence[Spread]) -> Json:
@@ -112,12 +122,34 @@ def _data(dtype: str, spreads: Sequence[Spread]) -> Json:
     mean = sum(each.mean for each in spreads) / len(spreads)
     variance = sum(each.std**2 + (each.mean - mean) ** 2 for each in spreads) / len(spreads)
     std = max(math.sqrt(variance), abs(mean) / 10) or 0.1
-    if low >= 0 and mean > 0:
+    masked = min(each.masked for each in spreads)
+    if low >= 0 and mean > 0 and not masked:
         reach = min(std * math.sqrt(3), mean * 0.9 if low else mean)
         return {"kind": "uniform", "low": _short(mean - reach), "high": _short(mean + reach)}
     data = {"kind": "normal", "mean": _short(mean), "std": _short(std)}
-    masked = min(each.masked for each in spreads)
     return data | ({"masked": str(masked)} if masked else {})
+
+
+def _edges(layout: Layout, spreads: Sequence[Spread], is_weight: bool) -> dict[str, list[Json]]:
+    """Data for the ends of a tensor's range, which pooling hides. The boldest comes first."""
+    if "float" not in layout.dtype or not layout.shape or any(each.masked for each in spreads):
+        return {}
+    low, high = min(each.low for each in spreads), max(each.high for each in spreads)
+    if is_weight:
+        data = _data(layout.dtype, spreads) | {"ends": [low, high]}
+        return {"large": [data]} if len(layout.shape) == 1 else {}
+    by_size = sorted(spreads, key=lambda each: math.hypot(each.mean, each.std))
+    least = next((each for each in by_size if each.mean or each.std), by_size[0])
+    less = Spread(*(each / _BELOW for each in least))
+    std = _short(math.hypot(less.mean, less.std)) or 0.1 / _BELOW
+    # Mostly negative, so that whole windows are.
+    signed = {"kind": "normal", "mean": -std / 2, "std": std}
+    far = _short(min(_ABOVE * max(-low, high), torch.finfo(getattr(torch, layout.dtype)).max / 2.1))
+    ends = [-far, far], [low, far], [low, high]
+    return {
+        "small": [signed, *(_data(layout.dtype, [each]) for each in (less, least))],
+        "large": [_data(layout.dtype, by_size[-1:]) | {"ends": each} for each in ends],
+    }
 
 
 def _short(number: float, digits: int = 2) -> float:
@@ -129,12 +161,11 @@ def _params(name: str, layout: Layout, data: Json) -> Json:
     return {"name": name, **layout._asdict(), "strides": strides, **data}
 
 
-def _sample(group: Sequence[Seen], device: Any) -> dict[str, Any]:
+def _sample(seen: Seen, data: Mapping[str, Json], device: Any) -> dict[str, Any]:
     scope, sample = {"torch": torch}, dict[str, Any]()
     exec(_DRAW, scope)
-    for name, layout in group[0].layouts.items():
-        data = _data(layout.dtype, [each.spreads[name] for each in group])
-        sample |= scope["draw"](_params(name, layout, data), device)
+    for name, own in data.items():
+        sample |= scope["draw"](_params(name, seen.layouts[name], own), device)
     return sample
 
 
@@ -150,13 +181,19 @@ def _run(seen: Seen, sample: Mapping[str, Any], numbers: Sequence[float] = ()) -
     return list(tree_leaves(run(*given)))
 
 
+def _overflows(seen: Seen, sample: Mapping[str, Any]) -> int:
+    """The outputs' elements that are not finite, or might not be in another draw."""
+    return sum(int((~(each * 4).isfinite()).sum()) for each in _run(seen, sample))
+
+
 class Problem:
     def __init__(self, seen: Sequence[Seen], device: Any, backward: bool) -> None:
         """It raises if the code does not run on drawn data as it did in the model."""
         self._seen, self._first, self._device = seen, seen[0], device
         self._attrs: dict[str, list[float]] = {}
         self.remark = ""
-        sample = _sample(seen[:1], device)
+        data = {n: _data(t.dtype, seen[0].spreads[n]) for n, t in seen[0].layouts.items()}
+        sample = _sample(seen[0], data, device)
         self._numbers = [self._number(i, sample) for i in range(len(seen[0].recording.numbers))]
         self._is_by_rows = self._works_by_rows(sample)
         groups: dict[object, list[Seen]] = {}
@@ -164,7 +201,7 @@ class Problem:
             groups.setdefault((*each.layouts.values(), *self._attrs_of(each).values()), []).append(
                 each
             )
-        self._groups = [(group, self._passes(group, backward)) for group in groups.values()]
+        self._groups = [(group, dict(self._ranges(group, backward))) for group in groups.values()]
 
     def _attrs_of(self, seen: Seen) -> Json:
         return {name: values[self._seen.index(seen)] for name, values in self._attrs.items()}
@@ -224,15 +261,36 @@ class Problem:
             return False
         return True
 
-    def _passes(self, group: Sequence[Seen], backward: bool) -> list[Json]:
+    def _ranges(self, group: Sequence[Seen], backward: bool) -> Iterator[tuple[str, list[Json]]]:
+        """Each is a case of its own, as one tolerance cannot suit numbers of all sizes."""
+        seen = group[0]
+        spreads = {name: [s for each in group for s in each.spreads[name]] for name in seen.layouts}
+        usual = {name: _data(t.dtype, spreads[name]) for name, t in seen.layouts.items()}
+        sample = _sample(seen, usual, self._device)
+        yield "", self._passes(group, usual, sample, backward)
+        overflows = _overflows(seen, sample)
+        for edge in ("small", "large"):
+            data, drawn = dict(usual), sample
+            for name, layout in seen.layouts.items():
+                for own in _edges(layout, spreads[name], name in seen.weights).get(edge, ()):
+                    tried = drawn | _sample(seen, {name: own}, self._device)
+                    with suppress(RuntimeError):
+                        if _overflows(seen, tried) <= overflows:
+                            data[name], drawn = own, tried
+                            break
+            if data != usual:
+                yield edge, self._passes(group, data, drawn, backward)
+
+    def _passes(
+        self, group: Sequence[Seen], kinds: Mapping[str, Json], sample: Json, backward: bool
+    ) -> list[Json]:
         seen, inputs = group[0], {}
         for seed, (name, layout) in enumerate(seen.layouts.items(), start=1):
-            data = _data(layout.dtype, [each.spreads[name] for each in group])
-            if layout.strides or "masked" in data:
+            data = kinds[name]
+            if layout.strides or data.keys() & {"masked", "ends"}:
                 params = _params(name, layout, data)
                 data = {"kind": "generated", "generator": "draw", "params": params}
             inputs[name] = _declared(layout) | {"data": data | {"seed": seed}}
-        sample = _sample(group, self._device)
         with FlopCounterMode(display=False) as counter:
             outputs = _run(seen, sample)
         if [each.shape for each in outputs] != [each.shape for each in seen.outputs.values()]:
@@ -241,7 +299,8 @@ class Problem:
             raise Untraceable("it gives NaN on random data like the model's")
         case: Json = {"attrs": self._attrs_of(seen)}
         case |= {"inputs": inputs, "outputs": {n: _declared(t) for n, t in seen.outputs.items()}}
-        case["tolerances"] = _tolerances(outputs, {*seen.recording.dtypes})
+        has_ends = any("ends" in each for each in kinds.values())
+        case["tolerances"] = _tolerances(outputs, {*seen.recording.dtypes}, has_ends)
         paths = list(dict.fromkeys(each.path for each in group))
         notes = f"Seen in {', '.join(paths[:3])}" + f" and {len(paths) - 3} more" * (len(paths) > 3)
         case["provenance"] = {"notes": notes}
@@ -288,18 +347,21 @@ class Problem:
             return sum(math.prod(each["shape"]) for each in tensors.values())
 
         cases: dict[str, Json] = {}
-        smallest = min((passes for _, passes in self._groups), key=size)
-        for group, passes in self._groups:
+        smallest = min((ranges[""] for _, ranges in self._groups), key=size)
+        for group, ranges in self._groups:
+            passes = ranges[""]
             shapes = ("x".join(map(str, each["shape"])) for each in passes[0]["inputs"].values())
             attrs = (f"{name}{value}" for name, value in passes[0]["attrs"].items())
             label = "-".join([*list(dict.fromkeys(filter(None, shapes)))[:2], *attrs]) or "scalar"
             label = label.replace("+", "")
             label += f"--{len(cases) + 1}" * (label in cases)
-            for case, way in zip(passes, ("forward", "backward"), strict=False):
-                presets = ["smoke"] * (passes is smallest) + [way] * (len(passes) > 1)
-                name = label + "-backward" * (way == "backward")
-                head = {"name": name, "preset": presets, "calls": sum(s.calls for s in group)}
-                cases[name] = {key: value for key, value in (head | case).items() if value}
+            for edge, own in ranges.items():
+                calls = 0 if edge else sum(each.calls for each in group)
+                for case, way in zip(own, ("forward", "backward"), strict=False):
+                    presets = ["smoke"] * (passes is smallest) + [way] * (len(own) > 1)
+                    name = label + f"-{edge}" * bool(edge) + "-backward" * (way == "backward")
+                    head = {"name": name, "preset": presets, "calls": calls}
+                    cases[name] = {key: value for key, value in (head | case).items() if value}
             if shares := [each.share for each in group if each.share is not None]:
                 cases[label]["share"] = math.floor(sum(shares) * 1e6) / 1e6
         return list(cases.values())
@@ -363,18 +425,20 @@ def _declared(layout: Layout) -> Json:
     return {"dtype": layout.dtype, "shape": layout.shape}
 
 
-def _scale(tensors: Sequence[Any]) -> float:
-    """The size of a typical element, which a few masked ones do not change."""
-    return float(max(each.double().nan_to_num(0).abs().median() for each in tensors)) * 1.5 or 1.0
+def _scale(tensors: Sequence[Any], has_ends: bool = False) -> float:
+    """The size of a typical element, or of the largest. A few masked ones change neither."""
+    sizes = (each.double().abs().nan_to_num(0, 0) for each in tensors)
+    own = ((each * (each < _HUGE)).max() if has_ends else each.median() * 1.5 for each in sizes)
+    return float(max(own)) or 1.0
 
 
-def _tolerances(outputs: Sequence[Any], dtypes: set[Any]) -> Json:
+def _tolerances(outputs: Sequence[Any], dtypes: set[Any], has_ends: bool) -> Json:
     """By the least precise type on the way. Rounding grows where the runner's scale stops, at 1."""
     tolerances = {}
     for dtype in _TOLERANCES:
         if own := [each for each in outputs if each.dtype == dtype]:
             bound = max(_TOLERANCES.get(each, 0) for each in {dtype, *dtypes})
-            beyond = _short(bound * (math.ceil(_scale(own)) - 1), 1)
+            beyond = _short(bound * (math.ceil(_scale(own, has_ends)) - 1), 1)
             terms = {"relative": bound, "scaled": bound, "absolute": beyond}
             tolerances[str(dtype).removeprefix("torch.")] = {k: v for k, v in terms.items() if v}
     return tolerances

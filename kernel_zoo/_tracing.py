@@ -135,6 +135,8 @@ class _Tracing:
                     self._known[key] = Seen(
                         self._paths[module] or "the model", record(module, args, kwargs)
                     )
+                elif seen := self._known[key]:
+                    seen.add(tensors)
                 if seen := self._known[key]:
                     self._seen[call] = seen
         except Exception as error:

@@ -84,6 +84,7 @@ def _content(kernel: Json) -> str:
     cases = [
         [case["name"], case["calls"], case.get("attrs"), case["outputs"]]
         for case in kernel["cases"]
+        if "calls" in case
     ]
     text = json.dumps([kernel["code"], kernel["modules"], cases])
     return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -155,6 +155,8 @@ def _gain(entry: Entry, cases: Sequence[CaseDefinition]) -> float:
     results = [by_case.get((case.name, case.fingerprint), {}) for case in cases]
     if not all(each.get("passed") and each["speedup"] for each in results):
         return 0
+    # Beside a case that the model calls, one that it does not must only pass.
+    results = [each for each, case in zip(results, cases, strict=True) if case.calls] or results
     baseline_s = sum(each["value"] * each["speedup"] for each in results)
     is_faster = any(each["faster"] for each in results)
     return float(is_faster * baseline_s / sum(each["value"] for each in results))

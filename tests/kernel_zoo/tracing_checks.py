@@ -160,6 +160,7 @@ def check_the_chosen_kinds_are_written_and_an_untraceable_one_is_named():
 def check_settings_that_differ_are_attrs_and_equal_calls_merge():
     traced()
     cases = load_kernel(ROOT / "kernels/tiny_net_rms_norm").cases
+    cases = [case for case in cases if case.calls]
     assert [(dict(case.signature.attrs), case.calls, case.share is None) for case in cases] == [
         ({"eps": 1e-5}, 2, False),
         ({"eps": 1e-5, "pass": "backward"}, 2, True),
@@ -189,22 +190,52 @@ def check_the_folders_pass_their_baseline_and_judge_cpp_files():
     names, _ = traced()
     [device] = find_devices("cpu")
 
-    def faults(name, source=None):
+    def faults(name, source=None, edges=()):
         kernel = load_kernel(ROOT / "kernels" / name)
         file = (
             write(ROOT / "mine.cpp", source) if source else kernel.implementations("cpu")["eager"]
         )
         cases = [case for case in kernel.cases if not source or "forward" in case.presets]
+        cases = [case for case in cases if case.calls or case.name.endswith(edges)]
         how = {"entrants": [Entrant("mine", file)], "device": device, "rule": CHECK_ONLY}
         [run] = run_plan(Plan(kernel=kernel, cases=cases, warm=warm, **how)).submissions
         return [(case.id, case.error) for case in run.cases if not case.accept]
 
+    edges = "-small", "-large"
     with closing(WarmPool()) as warm:
         assert {name: faults(name) for name in names} == {name: [] for name in names}
-        assert faults("tiny_net_rms_norm", NORM.replace("WEIGHT", "weight[c]")) == []
+        assert faults("tiny_net_rms_norm", NORM.replace("WEIGHT", "weight[c]"), edges) == []
         assert len(faults("tiny_net_rms_norm", NORM.replace("WEIGHT", "1"))) == 2
-        assert faults("tiny_net_batch_norm1d", ACROSS) == []
+        no_eps = NORM.replace("WEIGHT", "weight[c]").replace("+ eps", "+ (eps > 0.1f) * eps")
+        assert len(faults("tiny_net_rms_norm", no_eps, edges)) == 1
+        assert faults("tiny_net_batch_norm1d", ACROSS, edges) == []
     assert "float* y, int rows, int cols, float eps)" in written()["tiny_net_rms_norm"]["code"]
+
+
+def check_the_cases_cover_every_calls_range_and_the_signs_that_stay_finite():
+    def drawn(function):
+        inner = Calling(function, var=torch.linspace(1e-6, 2, 64))
+        model = Calling(lambda self, *xs: [self.inner(x) for x in xs], inner=nn.Sequential(inner))
+        first, tiny, spiked = (torch.rand(16, 64) * scale + 1e-6 for scale in (1, 1e-3, 1))
+        spiked[3, 5] = 40
+        [kernel] = drafts(model, first, tiny, spiked, modules=["Sequential"])[0].values()
+        exec(kernel["code"], scope := {})
+        usual, small, large = kernel["cases"]
+        assert [case.get("calls") for case in kernel["cases"]] == [3, None, None]
+        assert "absolute" not in usual["tolerances"]["float32"]
+        [x], [var] = (
+            scope["draw"](each["data"]["params"], "cpu").values()
+            for each in large["inputs"].values()
+        )
+        return small["inputs"]["x"]["data"], x, var
+
+    small, x, var = drawn(lambda self, x: x.tanh() / (self.var + 1).sqrt())
+    assert small["mean"] < 0 < small["std"] < 1e-4
+    assert (x.min(), x.max()) == (-80, 80)
+    assert (var.min(), var.max()) == pytest.approx((1e-6, 2))
+    small, x, _ = drawn(lambda self, x: x.log() / (self.var + 9))
+    assert 0 < small["low"] < small["high"] < 1e-4
+    assert 0 < x.min() < x.max() == 80
 
 
 def check_a_second_trace_changes_no_folder_and_counts_no_time_twice():
