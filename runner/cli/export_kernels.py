@@ -15,7 +15,7 @@ from runner.measuring.torch_reference import TorchReference, require_pytorch
 from runner.upload import delivery
 from runner.upload.client import Client
 from zoo.catalog import KernelFolder
-from zoo.errors import InputError, excerpt
+from zoo.errors import InputError
 from zoo.problems.reference import Reference
 
 _CHOICES_SHOWN = 30
@@ -77,8 +77,7 @@ def _export(
 
 
 def _summary(into: Path, exported: Sequence[Exported]) -> list[str]:
-    rows = [[each.kernel.name, *readme.row(c)[:5]] for each in exported for c in each.choices]
-    rows = [[excerpt(cell, 50) for cell in row] for row in rows]
+    rows = [[each.kernel.name, *readme.row(c, 1)[:5]] for each in exported for c in each.choices]
     titles = ["kernel", "case", "device", "winner", "account", "gain"]
     table = [*columns([titles, *rows[:_CHOICES_SHOWN]], "<<<<<>")] if rows else []
     table += [f"and {len(rows) - _CHOICES_SHOWN} more"] * (len(rows) > _CHOICES_SHOWN)

@@ -57,11 +57,11 @@ def _section(exported: Exported, server_url: str) -> Iterator[str]:
         yield f"The reference takes these cases: {markdown.escape(', '.join(others))}.\n"
 
 
-def row(choice: Choice) -> list[str]:
+def row(choice: Choice, most_names: int | None = None) -> list[str]:
     case, entry = choice.call.forward[0], choice.entry
     tuned = choice.tuned.get(case.name, {})
     return [
-        ", ".join(each.name for each in choice.call.forward)
+        ", ".join(each.name for each in choice.call.forward[:most_names])
         + ", with backward" * (choice.mode == TRAINING),
         choice.run.device.name,
         entry["implementation"],
