@@ -83,7 +83,6 @@ def _summary(into: Path, exported: Sequence[Exported]) -> list[str]:
     table += [f"and {len(rows) - _CHOICES_SHOWN} more"] * (len(rows) > _CHOICES_SHOWN)
     cases = sum(len(each.kernel.cases) for each in exported)
     won = cases - sum(len(each.cases_without_winner) for each in exported)
-    return [
-        *table,
-        f"Wrote {into}, with a winner for {won} of {cases} cases. See its README.md.",
-    ]
+    if any(c.run.device.kind == "cpu" for each in exported for c in each.choices):
+        table.append("On a CPU, these gains hold for one thread. With more, PyTorch may be faster.")
+    return [*table, f"Wrote {into}, with a winner for {won} of {cases} cases. See its README.md."]

@@ -102,8 +102,14 @@ class Chooser:
         self.passed_over: dict[str, str] = {}
 
     def choose(self, board: Board, call: Call) -> Iterator[Choice]:
-        for entry in (each for each in board["entries"] if each["mismatch"]):
-            self._pass_over(entry, "it was checked against another reference; run it again")
+        names = {case.name for case in call.forward}
+        for entry in board["entries"]:
+            ran = {each["case"]: each["faster"] for each in entry["results"]}
+            if entry["mismatch"]:
+                self._pass_over(entry, "it was checked against another reference; run it again")
+            elif any(map(ran.get, names)) and (lacking := sorted(names - ran.keys())):
+                why = f"it must pass all cases of a shape, and has not run {some_of(lacking)}"
+                self._pass_over(entry, why)
         modes = {FORWARD: call.forward, TRAINING: call.backward and call.forward + call.backward}
         for mode, cases in modes.items():
             gains = [(_gain(entry, cases), entry) for entry in board["entries"] if cases]

@@ -35,7 +35,7 @@ def store(zoo, name, small_s, large_s, token=None, files=None, **more):
         case_payload(
             case.name, time_s or 1, fingerprint=case.fingerprint, **{} if time_s else wrong
         )
-        for case, time_s in zip(find_kernel("toy").cases, (small_s, large_s), strict=True)
+        for case, time_s in zip(find_kernel("toy").cases, (small_s, large_s), strict=False)
     ]
     source = {f"{name}.py": f"# {name}"} if files is None else files
     document = payload(
@@ -102,3 +102,16 @@ def test_each_case_gets_the_fastest_entry_that_is_right_trusted_and_beyond_noise
     notes = write(tmp_path / "out/fast/notes.txt", "mine")
     assert "holds notes.txt, which no export wrote" in export(status=2).err
     assert notes.read_text() == "mine"
+
+
+def test_a_winner_must_have_run_every_case_that_a_call_could_be(lab, tmp_path):
+    file = find_kernel("toy").path / "cases.json"
+    small, large = json.loads(file.read_text())["cases"]
+    other = small | {"name": "other", "ranked": False}
+    ones = {"data": {"kind": "constant", "value": 1}}
+    other["inputs"] = {n: t | ones if t["shape"] else t for n, t in small["inputs"].items()}
+    file.write_text(json.dumps({"cases": [small, large, other]}))
+    store(lab, "plain", 1, 1)
+    store(lab, "mine", 0.5, 0.5)
+    assert "has not run other" in export().err
+    assert winners(tmp_path) == [[], ["mine.py"]]
