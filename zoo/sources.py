@@ -85,6 +85,11 @@ def source_files(path: Path) -> list[Path]:
     return [path, *sorted(found - {path})]
 
 
+def named_files(path: Path) -> list[Path]:
+    """Those of its source files that it names itself."""
+    return list(filter(_is_file, _mentioned(path, _include_paths(path))))
+
+
 def has_python_entry(path: Path) -> bool:
     return _is_file(path) and bool(_PYTHON_ENTRY.search(_text(path)))
 

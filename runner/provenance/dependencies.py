@@ -21,7 +21,7 @@ from pathlib import Path
 
 from runner.provenance.git import files_named, repository_of
 from zoo.software import IMPORTED_CODE, LIBRARIES, OTHER_LIBRARIES
-from zoo.sources import CODE_SUFFIXES, has_gpu_kernel, included_files, source_files
+from zoo.sources import CODE_SUFFIXES, has_gpu_kernel, included_files, named_files, source_files
 
 # An empty file that marks the root of a repository whose files were copied to another machine.
 COPY_MARK = ".copy-of-repository"
@@ -141,16 +141,25 @@ def own_code(path: Path) -> tuple[set[Path], set[Path]]:
     root, waiting = _root_of(path), [path]
     found: set[Path] = set()
     folders: set[Path] = set()
+    # A package is listed once, and whole, so no file of it is followed through all the others.
+    listed: set[Path] = set()
+    in_packages: set[Path] = set()
     while waiting:
         if (file := Path(os.path.normpath(waiting.pop()))) in found:
             continue
         found.add(file)
-        waiting += [*source_files(file), *included_files(file), *_quoted_files(file, (), root)]
+        if file in in_packages and file.suffix == ".py":
+            waiting += named_files(file)
+        else:
+            waiting += [*source_files(file), *included_files(file)]
+        waiting += _quoted_files(file, (), root)
         for name in _imports(file) - {*_RUNNERS_OWN, *LIBRARIES}:
             on_path = _places(name)
             places = on_path or _places_added_later(name, file, root)
             if not any(map(_is_installed, places)):
-                waiting += code_files(places)
+                waiting += (files := code_files(set(places) - listed))
+                in_packages |= files if all(place.is_dir() for place in places) else set()
+                listed.update(places)
                 folders.update(place.parent for place in on_path)
     return found, folders
 

@@ -1,5 +1,6 @@
 """What a document says of the libraries and the other code that an implementation uses."""
 
+import ast
 import subprocess
 import threading
 from contextlib import closing
@@ -8,6 +9,7 @@ import pytest
 
 from runner.devices.discovery import find_devices
 from runner.measuring.process import Entrant, ImplementationProcess
+from runner.provenance.dependencies import own_code
 from runner.reasons import CaseFailure
 from tests.repositories import commit_all
 from zoo.catalog import BUNDLED
@@ -133,3 +135,19 @@ def test_an_edit_of_imported_code_is_a_draft_even_if_it_does_not_load(toy, edit)
     (toy.root / "ours.py").write_text(edit)
     runs = toy.measure(mine, toy.folder / "implementations/cpu/plain.py").submissions
     assert [run.commit.branch.startswith("main (draft") for run in runs] == [True, False]
+
+
+def test_a_package_of_ones_own_is_read_once_with_the_data_that_it_names(tmp_path, monkeypatch):
+    (package := tmp_path / "large_package").mkdir()
+    (package / "table.json").write_text("[]")
+    (package / "__init__.py").write_text("TABLE = 'table.json'")
+    for number in range(30):
+        (package / f"m{number}.py").write_text(f"import large_package\nfrom . import m{number + 1}")
+    (mine := tmp_path / "mine.py").write_text("import large_package")
+    monkeypatch.syspath_prepend(tmp_path)
+    parsed, parse = [], ast.parse
+    monkeypatch.setattr(ast, "parse", lambda *given: parsed.append(1) or parse(*given))
+    files, _ = own_code(mine)
+    monkeypatch.undo()
+    assert files == {mine, *package.iterdir()}
+    assert len(parsed) < 3 * len(files)
