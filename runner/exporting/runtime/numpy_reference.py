@@ -78,16 +78,9 @@ class NumpyReference:
         answer = self._module.reference(
             case, {**given, **{n: given[n].copy() for n in case.in_place}}
         )
-        # Where no case has these dtypes, an output that had an input's dtype follows it.
-        follows = {
-            s["dtype"]: given[s["name"]].dtype
-            for s in like["inputs"]
-            if s and s["shape"] and s["name"] in given
-        }
+        follows = {} if has_types else _new_dtypes(like, given)
         results = {
-            name: np.array(
-                answer[name], each.dtype if has_types else follows.get(each.dtype.name, each.dtype)
-            )
+            name: np.array(answer[name], follows.get(each.dtype.name, each.dtype))
             for name, each in outputs.items()
         }
         outputs |= {name: tensor_of(each.dtype.name, each.shape) for name, each in results.items()}
@@ -96,6 +89,13 @@ class NumpyReference:
         except ValueError as refusal:
             return list(results.values()), refusal
         return list(results.values()), None
+
+
+def _new_dtypes(case: Table, given: Table) -> dict[str, Any]:
+    """An output that has an input's dtype in the case follows it, but no float becomes whole."""
+    specs = (each for each in case["inputs"] if each and each["shape"] and each["name"] in given)
+    pairs = ((each["dtype"], given[each["name"]].dtype) for each in specs)
+    return {old: new for old, new in pairs if is_float(new) or "float" not in old}
 
 
 class _Unsized:

@@ -38,6 +38,11 @@ BODIES = {
     4: f'inputs = kept.setdefault(0, inputs); outputs["out"][...] = {SUM}',
     5: "raise OSError('no such file')",
 }
+UNCHECKED = """
+random_inputs = None
+def reference(case, inputs):
+    return dict.fromkeys(case.outputs, inputs["alpha"] * inputs["x"] + inputs["y"])
+"""
 START = """
 import numpy as np, pytest, fast
 ones = lambda n, dtype=np.float32: np.ones(n, dtype)
@@ -57,7 +62,11 @@ def folder(tmp_path_factory):
     saxpy = load_kernel(folder / "saxpy")
     others = [(find_kernel(name), {}) for name in ("topk", "prefix_sum")]
     shutil.copytree(folder / "saxpy", folder / "update")
+    shutil.copytree(folder / "saxpy", folder / "unchecked")
+    (folder / "unchecked/reference.py").write_text(UNCHECKED)
+    others.append((load_kernel(folder / "unchecked"), {}))
     updated = case("n2", {"alpha": 0.5, "x": [2], "y": [2]}, {"y": [2]})
+    (folder / "update/reference.py").write_text(UNCHECKED)
     (folder / "update/cases.json").write_text(cases_json(updated))
     adds = PREPARE.format('outputs["y"] += inputs["alpha"] * inputs["x"]').replace('"out"', '"y"')
     others.append((load_kernel(folder / "update"), {"n2": ("mine.py", adds)}))
@@ -113,6 +122,7 @@ assert kept[:, 2].tolist() == [0, 1]
 def test_the_reference_refuses_what_it_is_not_written_for(folder):
     script = """
 assert fast.saxpy(0.1, ones(2, float), ones(2, float)).dtype == float
+assert fast.unchecked(0.5, ones(2, int), ones(2, int)).tolist() == [1.5, 1.5]
 with pytest.raises(ValueError, match="reference of prefix_sum.* refuses"):
     fast.prefix_sum(np.float64([0.5, 0.5, 0.75]))
 with pytest.raises(TypeError, match="no case has the attr axis"):
