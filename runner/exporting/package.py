@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
+from string import Template
 
 from runner.exporting.calls import Table
 from runner.exporting.choosing import Choice
@@ -79,8 +80,8 @@ def write_package(folder: Path, kernels: Sequence[Exported], readme: str) -> Non
         lines = (
             f'{each.function} = _package.kernels["{each.kernel.name}"].function' for each in kernels
         )
-        text = _TEMPLATE.read_text().replace("FUNCTIONS", "\n".join(lines))
-        _write(draft / "__init__.py", text.replace("NAMES", json.dumps([*_OWN_NAMES, *functions])))
+        parts = {"functions": "\n".join(lines), "names": json.dumps([*_OWN_NAMES, *functions])}
+        _write(draft / "__init__.py", Template(_TEMPLATE.read_text()).substitute(parts))
         _write(draft / "README.md", readme)
         _write(draft / TABLE, json.dumps({"kernels": tables, "files": _files_in(draft)}, indent=1))
         if folder.exists():

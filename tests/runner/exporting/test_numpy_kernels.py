@@ -62,9 +62,9 @@ def folder(tmp_path_factory):
     saxpy = load_kernel(folder / "saxpy")
     others = [(find_kernel(name), {}) for name in ("topk", "prefix_sum")]
     shutil.copytree(folder / "saxpy", folder / "update")
-    shutil.copytree(folder / "saxpy", folder / "unchecked")
-    (folder / "unchecked/reference.py").write_text(UNCHECKED)
-    others.append((load_kernel(folder / "unchecked"), {}))
+    shutil.copytree(folder / "saxpy", folder / "NAMES")
+    (folder / "NAMES/reference.py").write_text(UNCHECKED)
+    others.append((load_kernel(folder / "NAMES"), {}))
     updated = case("n2", {"alpha": 0.5, "x": [2], "y": [2]}, {"y": [2]})
     (folder / "update/reference.py").write_text(UNCHECKED)
     (folder / "update/cases.json").write_text(cases_json(updated))
@@ -122,7 +122,7 @@ assert kept[:, 2].tolist() == [0, 1]
 def test_the_reference_refuses_what_it_is_not_written_for(folder):
     script = """
 assert fast.saxpy(0.1, ones(2, float), ones(2, float)).dtype == float
-assert fast.unchecked(0.5, ones(2, int), ones(2, int)).tolist() == [1.5, 1.5]
+assert fast.NAMES(0.5, ones(2, int), ones(2, int)).tolist() == [1.5, 1.5]
 with pytest.raises(ValueError, match="reference of prefix_sum.* refuses"):
     fast.prefix_sum(np.float64([0.5, 0.5, 0.75]))
 with pytest.raises(TypeError, match="no case has the attr axis"):
