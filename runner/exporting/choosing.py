@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
 
 from runner.exporting.calls import Call
 from runner.records import TUNED_FILE
@@ -45,11 +44,7 @@ class Choice:
 
 def device_names(client: Client, wanted: str | None) -> list[str]:
     """`wanted` is a model's name, or a kind such as cpu. None is every model."""
-    devices, route = [], "devices/"
-    while route:
-        page = client.get(route)
-        devices += page["results"]
-        route = page["next"] and f"devices/?{urlsplit(page['next']).query}"
+    devices = list(client.listed("devices/"))
     names = [
         each["alias_of"] or each["name"]
         for each in devices

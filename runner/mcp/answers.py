@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from runner.console import columns, say
 from runner.problem_sets.following import follow
@@ -31,13 +31,8 @@ def kernels(workers: Destination | None) -> str:
     titles: dict[str, str] = {}
     if workers:
         with workers.connect() as (client, _):
-            route = "kernels/"
-            while route:
-                page = client.get(route)
-                titles |= {
-                    each["name"]: each["title"] for each in page["results"] if each["defined"]
-                }
-                route = page["next"] and f"kernels/?{urlsplit(page['next']).query}"
+            known = client.listed("kernels/")
+            titles = {each["name"]: each["title"] for each in known if each["defined"]}
     for name, path in {} if workers else kernel_paths().items():
         try:
             if not (kernel := load_kernel(path)).program:

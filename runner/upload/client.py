@@ -3,7 +3,7 @@
 import json
 import time
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from http.client import HTTPException
 from typing import Any
@@ -60,6 +60,14 @@ class Client:
 
     def get(self, route: str, **query: str) -> Any:
         return self.request(f"{route}?{urlencode(query)}" if query else route)[1]
+
+    def listed(self, route: str) -> Iterator[Any]:
+        """The results of a list, through all its pages."""
+        page = self.get(route)
+        yield from page["results"]
+        while page["next"]:
+            page = self.get(f"{route}?{urlsplit(page['next']).query}")
+            yield from page["results"]
 
     def post(self, route: str, content: Any) -> Any:
         """Repeated after a fault, so the route must be safe to repeat."""

@@ -8,7 +8,6 @@ import os
 import pickle
 import tempfile
 import time
-import traceback
 from contextlib import closing, redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -30,6 +29,7 @@ from runner.measuring.warm import WarmPool
 from runner.plan import Plan
 from runner.suite import run_plan
 from tests.runner.conftest import write
+from tests.runner.pytorch.checking import run_checks
 from zoo.catalog import load_kernel
 
 
@@ -449,14 +449,7 @@ def check_a_patched_model_compiles_whole():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    faults = {}
     with tempfile.TemporaryDirectory() as folder:
         ROOT = Path(folder)
         os.environ["ZOO_KERNEL_PATH"] = str(ROOT / "kernels")
-        for name in [name for name in globals() if name.startswith("check_")]:
-            torch.manual_seed(0)
-            try:
-                faults[name] = globals()[name]()
-            except BaseException:
-                faults[name] = traceback.format_exc()
-    print(json.dumps(faults))
+        run_checks(globals())

@@ -47,11 +47,12 @@ def _library(folder: Path, unit: str, arch: str, gpu: int | None) -> Any:
     """It may keep scratch memory, so each kernel and each GPU has its own."""
     files = sorted(file for file in folder.rglob("*") if file.is_file())
     code = "\n".join([unit, *(file.read_text("utf-8") for file in files)])
-    includes = [f"-I{folder}", f"-I{Path(__file__).parent}"]
+    includes = [str(folder), str(Path(__file__).parent)]
 
     def build_cpp(made: Path) -> None:
         (made / "unit.cpp").write_text(unit, "utf-8")
-        flags = [*cpp_flags(code), *includes, "unit.cpp", "-shared", *LINK_FLAGS, "-ounit.so"]
+        flags = [*cpp_flags(code), *(f"-I{each}" for each in includes)]
+        flags += ["unit.cpp", "-shared", *LINK_FLAGS, "-ounit.so"]
         if (done := run_compiler(flags, made)).returncode:
             raise RuntimeError(done.stderr)
 
@@ -62,9 +63,8 @@ def _library(folder: Path, unit: str, arch: str, gpu: int | None) -> Any:
         headers = re.findall(r'#\s*include\s*[<"]([^>"]+)', code)
         flags = [*nvcc_flags(arch), "unit.cu", "-o", "unit.so", *nvcc_link_flags(toolkit, headers)]
         # nvcc passes its arguments through a shell, so these folders are none of them.
-        folders = ":".join(each.removeprefix("-I") for each in includes)
         for standard in STANDARDS:
-            done = toolkit.run([f"-std=c++{standard}", *flags], made, CPATH=folders)
+            done = toolkit.run([f"-std=c++{standard}", *flags], made, CPATH=":".join(includes))
             if not done.returncode:
                 return
         raise RuntimeError(done.stdout)

@@ -1,8 +1,5 @@
 """Run as a program, since emulation lasts for a process's life. It prints each check's fault."""
 
-import json
-import traceback
-
 import pytest
 import torch
 import triton
@@ -14,6 +11,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from runner.devices.emulated import errors
 from runner.pytorch import fake_cuda, fake_triton
+from tests.runner.pytorch.checking import run_checks
 
 BF16 = torch.bfloat16
 HALF = tl.constexpr(0.5)
@@ -269,11 +267,4 @@ def check_a_custom_operation_for_cuda_runs():
 if __name__ == "__main__":
     fake_cuda.emulate()
     fake_triton.emulate()
-    faults = {}
-    for name in [name for name in globals() if name.startswith("check_")]:
-        torch.manual_seed(0)
-        try:
-            faults[name] = globals()[name]()
-        except BaseException:
-            faults[name] = traceback.format_exc()
-    print(json.dumps(faults))
+    run_checks(globals())
